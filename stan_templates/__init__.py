@@ -1,0 +1,1 @@
+"""Jinja templates from which stanreg renders Stan programs."""

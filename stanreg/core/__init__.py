@@ -1,0 +1,1 @@
+"""Errors, links, parameters and draws: what every other layer shares."""
