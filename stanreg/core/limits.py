@@ -1,0 +1,11 @@
+"""Stated limits, well above real use. Input past one gets a quick `LimitError`."""
+
+MAX_FORMULA_LENGTH = 200_000  # characters of a formula, prior or hypothesis
+MAX_NESTING = 100  # parentheses, calls and operators inside one another
+MAX_TERMS = 10_000  # terms of one formula, once expanded
+MAX_EXPANSION_STEPS = 2_000_000  # products of terms tried while expanding one formula
+MAX_SEQUENCE_LENGTH = 100_000  # values of a constant such as 1:10
+MAX_DESIGN_COLUMNS = 10_000  # columns of one design matrix
+MAX_FACTOR_LEVELS = 5_000  # levels of a factor that is a predictor; grouping factors have no limit
+MAX_BASIS_SIZE = 500  # columns of poly(), bs() or ns(), and levels of an ordered predictor
+MAX_DEGREE = 25  # degree of poly() or bs()

@@ -1,0 +1,1 @@
+"""Columns from data: tables, levels, transforms, contrasts and design matrices."""

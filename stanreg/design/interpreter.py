@@ -1,0 +1,199 @@
+"""An expression on the rows of a table, learning its transforms or replaying them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import DataError, FormulaError, listing
+from stanreg.design.levels import MISSING, UNSEEN, Levels
+from stanreg.design.operations import apply, contains
+from stanreg.design.options import Options
+from stanreg.design.table import column, row_label
+from stanreg.design.transforms import CONVERSIONS, STATISTICS, TRANSFORMS
+from stanreg.design.values import Values
+from stanreg.formula.functions import PREFIXES, function_name, operator, resolve
+from stanreg.formula.nodes import (
+    BUILT_IN,
+    Binary,
+    Call,
+    Literal,
+    Name,
+    Node,
+    Paren,
+    Unary,
+    arguments,
+    chain,
+    constant,
+    deparse,
+    walk,
+)
+
+LOGICAL = Levels((False, True))
+
+
+@dataclass(frozen=True)
+class Column:
+    """What a column was in the model's data. New data are read as the same kind."""
+
+    logical: bool
+    levels: Levels | None
+    declared: bool
+
+    @classmethod
+    def learn(cls, series: pd.Series) -> "Column":
+        levels = None if series.dtype.kind in "biuf" else Levels.learn(series, keep_unused=True)
+        return cls(series.dtype.kind == "b", levels, isinstance(series.dtype, pd.CategoricalDtype))
+
+    def read(self, series: pd.Series, labels: bool) -> Values:
+        """The values. Where only `labels` matter, numbers may come as text."""
+        if self.levels is not None:
+            return Values.of_labels(series, self.levels, self.declared)
+        if self.logical:
+            codes = LOGICAL.codes(series)
+            self._refuse(series, codes == UNSEEN, "TRUE or FALSE")
+            return Values(np.where(codes == MISSING, np.nan, codes), logical=True)
+        if series.dtype == np.int64:
+            return Values(series.to_numpy())
+        if labels and series.dtype.kind not in "bf":
+            return Values.of_labels(series, Levels(()), declared=False)
+        if series.dtype.kind not in "biuf":
+            is_number = series.astype(object).map(pd.api.types.is_number).to_numpy(dtype=bool)
+            self._refuse(series, ~is_number & series.notna().to_numpy(), "numbers")
+            series = series.astype(object)
+        return Values(series.to_numpy(dtype=float, na_value=np.nan))
+
+    @staticmethod
+    def _refuse(series: pd.Series, bad: np.ndarray, kind: str) -> None:
+        if bad.any():
+            raise DataError(
+                f"Column {series.name!r} held {kind} in the model's data, but has "
+                f"{listing(series[bad].iloc[:1])} in row {row_label(series.index, bad)}. Convert it to {kind}."
+            )
+
+
+class Interpreter:
+    """Evaluates one term. What `state` lacks is learned from the frame and added to it."""
+
+    def __init__(self, term: str, frame: pd.DataFrame, state: dict[Node, Any]) -> None:
+        self.term, self.frame, self.state = term, frame, state
+        self.incomplete = np.zeros(len(frame), dtype=bool)
+
+    def value(self, node: Node, labels: bool = False) -> Values:
+        """The value of a node. `labels` says that its values will only be told apart."""
+        match node:
+            case Name():
+                return self._name(node, labels)
+            case Literal(value):
+                return Values.of_constant(value)
+            case Paren(inner):
+                return self.value(inner, labels)
+            case Unary(op, operand):
+                return apply(operator(op, PREFIXES), [self.value(operand)], self.term)
+            case Call():
+                return self._call(node)
+        first, links = chain(node)
+        result = self.value(first)
+        for op, right in links:
+            if op == "%in%":
+                result = contains(result, right, self.term)
+            else:
+                result = apply(operator(op), [result, self.value(right)], self.term)
+        return result
+
+    def check_finite(self, values: Values) -> None:
+        """Refuse infinity, and missing values on rows whose inputs are there."""
+        bad = values.missing() if values.levels is not None else ~np.isfinite(values.data)
+        bad = (bad.any(axis=1) if bad.ndim == 2 else bad) & ~self.incomplete
+        if bad.any():
+            raise DataError(
+                f"{self.term} is infinite or undefined in row {row_label(self.frame.index, bad)} "
+                f"({bad.sum()} of {len(bad)} rows). Change the term, or correct or drop those rows."
+            )
+
+    def _name(self, node: Name, labels: bool) -> Values:
+        if node not in self.state:
+            built_in = node.name in BUILT_IN and node.name not in self.frame.columns
+            self.state[node] = (
+                BUILT_IN[node.name] if built_in else Column.learn(column(self.frame, node.name))
+            )
+        known = self.state[node]
+        if not isinstance(known, Column):
+            return Values.of_constant(known)
+        values = known.read(column(self.frame, node.name), labels)
+        self.incomplete |= values.missing()
+        return values
+
+    def _call(self, call: Call) -> Values:
+        name = function_name(call)
+        if name == "I" or name in CONVERSIONS:
+            values = self.value(arguments(call, ["x"], 1)["x"])
+            return values if name == "I" else CONVERSIONS[name](values, self.term)
+        if name in STATISTICS or name == "quantile":
+            statistic = self._statistic(call)
+            if isinstance(statistic, list):
+                raise FormulaError(f"{deparse(call)} gives several numbers where {self.term} needs one.")
+            return Values.of_constant(statistic)
+        if name in TRANSFORMS:
+            return self._transform(call)
+        function, args = resolve(call, ["I", "quantile", *TRANSFORMS, *CONVERSIONS, *STATISTICS])
+        return apply(function, [self.value(arg) for arg in args], self.term)
+
+    def _transform(self, call: Call) -> Values:
+        transform = TRANSFORMS[function_name(call)]
+        args = arguments(call, ["x", *transform.settings], 1)
+        values = self.value(args.pop("x"), transform.labels)
+        if call in self.state:
+            return self.state[call](values, self.term)
+        self.check_finite(values)
+        self.state[call] = transform.learn(values, self._options(call, args))
+        result = self.state[call](values, self.term)
+        if result.unseen:
+            new = result.levels.labels[-result.unseen :]
+            raise DataError(
+                f"The levels in {deparse(call)} leave out {listing(new)}. Add them, or drop the rows."
+            )
+        return result
+
+    def _statistic(self, call: Call) -> Any:
+        if call not in self.state:
+            name = function_name(call)
+            if name in ("min", "max") and len(call.args) > 1:
+                raise FormulaError(f"{name}() takes one column. For each row's own, write p{deparse(call)}.")
+            args = arguments(call, ["x", "probs", "na.rm"] if name == "quantile" else ["x", "na.rm"], 1)
+            values = self.value(args.pop("x"))
+            self.check_finite(values)
+            options = self._options(call, args)
+            options.flag("na.rm", True)
+            x = options.observed(values)
+            result = _quantiles(x, options) if name == "quantile" else STATISTICS[name](x)
+            self.state[call] = np.squeeze(result).tolist()
+        return self.state[call]
+
+    def _options(self, call: Call, args: dict[str, Node]) -> Options:
+        given = {name: self._setting(node) for name, node in args.items()}
+        return Options(deparse(call), {name: value for name, value in given.items() if value is not None})
+
+    def _setting(self, node: Node) -> Any:
+        """A constant, which may come from statistics as in `knots = quantile(x, c(0.3, 0.6))`."""
+        if not any(isinstance(item, Call) and item.name != "c" for item in walk(node)):
+            return constant(node)
+        match node:
+            case Call("c", args, ()):
+                items = map(self._setting, args)
+                return [x for item in items for x in (item if isinstance(item, list) else [item])]
+            case Call("quantile" | "range"):
+                return self._statistic(node)
+            case Call() | Binary() | Unary() | Paren():
+                values = self.value(node)
+                if values.data.ndim == 0:
+                    return float(values.numbers(self.term))
+        return constant(node)
+
+
+def _quantiles(x: np.ndarray, options: Options) -> np.ndarray:
+    probs = options.numbers("probs", [0.0, 0.25, 0.5, 0.75, 1.0])
+    if ((probs < 0) | (probs > 1)).any():
+        raise options.refusal("probs", "between 0 and 1")
+    return np.quantile(x, probs)

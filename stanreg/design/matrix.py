@@ -1,0 +1,163 @@
+"""Design matrices, with R's contrasts and brms's column names."""
+
+import math
+import operator
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import DataError, FormulaError, LimitError
+from stanreg.core.limits import MAX_BASIS_SIZE, MAX_DESIGN_COLUMNS, MAX_FACTOR_LEVELS
+from stanreg.design.contrasts import Coding
+from stanreg.design.names import brms_name, unique_names
+from stanreg.design.table import INTERCEPT, NUMBER, as_frame, drop_missing, row_label, select
+from stanreg.design.variable import Variable
+from stanreg.formula.algebra import Terms, expand, is_bar
+from stanreg.formula.nodes import Call, Name, Node, deparse, variables
+from stanreg.formula.update import sides
+
+_RESERVED = Name(INTERCEPT)
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The columns of some terms, learned once and replayed on any rows."""
+
+    columns: tuple[str, ...]
+    assign: tuple[int, ...]  # each column's index among the terms; -1 for the intercept
+    variables: list[str]  # the data columns that it reads
+    _blocks: tuple[tuple[Coding, ...], ...]
+
+    @classmethod
+    def learn(cls, terms: Terms, frame: pd.DataFrame) -> "Design":
+        """Learn levels and transforms from a frame that `select` made."""
+        nodes = list(dict.fromkeys(node for term in terms.terms for node in term))
+        reserved = not terms.intercept and _RESERVED in nodes
+        if reserved and INTERCEPT in frame.columns and not (frame[INTERCEPT] == 1).all():
+            raise DataError("'Intercept' is a reserved name in a formula with '0 +'. Rename the column.")
+        learned = {
+            node: _ones() if reserved and node == _RESERVED else _predictor(node, frame) for node in nodes
+        }
+        blocks = _codings(terms, learned, terms.intercept or reserved)
+        if (
+            terms.intercept + sum(math.prod(len(c.suffixes()) for c in b) for b in blocks)
+            > MAX_DESIGN_COLUMNS
+        ):
+            raise LimitError(
+                f"The formula makes more than the limit of {MAX_DESIGN_COLUMNS:,} columns. "
+                "Use fewer interactions, or a group-level term such as (1 | g) for a factor with many levels."
+            )
+        names, assign = ([INTERCEPT], [-1]) if terms.intercept else ([], [])
+        for index, block in enumerate(blocks):
+            own = _names(block)
+            names += own
+            assign += [index] * len(own)
+        used = dict.fromkeys(name for variable in learned.values() for name in variable.variables)
+        intercept: list[tuple[Coding, ...]] = [()] if terms.intercept else []
+        return cls(tuple(unique_names(names)), tuple(assign), list(used), (*intercept, *blocks))
+
+    def matrix(self, frame: pd.DataFrame) -> np.ndarray:
+        """Rows by columns. A missing value gives NaN in its row; an unseen level is refused."""
+        matrix, start = np.empty((len(frame), len(self.columns))), 0
+        for block in self._blocks:
+            columns = np.ones((len(frame), 1))
+            for coding in block:
+                # The first factor's levels vary fastest.
+                with np.errstate(over="ignore"):
+                    pairs = coding.columns(frame)[:, :, None] * columns[:, None, :]
+                columns = pairs.reshape(len(frame), pairs.shape[1] * pairs.shape[2])
+                if (infinite := np.isinf(columns).any(axis=1)).any():
+                    raise DataError(
+                        f"{':'.join(coding.variable.label for coding in block)} is infinite in row "
+                        f"{row_label(frame.index, infinite)}. Correct or drop that row."
+                    )
+            matrix[:, start : start + columns.shape[1]] = columns
+            start += columns.shape[1]
+        return matrix
+
+
+def _ones() -> Variable:
+    return Variable(_RESERVED, None, 1, {_RESERVED: 1.0})
+
+
+def _predictor(node: Node, frame: pd.DataFrame) -> Variable:
+    if is_bar(node):
+        raise FormulaError(f"({deparse(node)}) must be a term of its own, joined to the others by '+'.")
+    if node == _RESERVED and INTERCEPT not in frame.columns:
+        raise FormulaError(
+            "The data have no column 'Intercept'. For the reserved name, write '0 + Intercept'."
+        )
+    variable = Variable.learn(node, frame)
+    label, levels = variable.label, variable.levels
+    if not variable.variables:
+        raise FormulaError(f"The term {label} uses no column of the data. Remove it, or correct its name.")
+    if levels is None:
+        return variable
+    if len(levels) < 2:
+        only = f"only the level {levels.labels[0]!r}" if len(levels) else "no levels"
+        raise DataError(f"{label} has {only}, so it has no effect to estimate. Remove it from the formula.")
+    text = isinstance(node, Name) and not isinstance(frame[node.name].dtype, pd.CategoricalDtype)
+    if text and len(levels) > 20 and all(map(NUMBER.fullmatch, levels.names)):
+        raise DataError(
+            f"{label} holds {len(levels)} different numbers as text. Convert it with pandas.to_numeric, "
+            f"or write factor({label}) for a coefficient for each."
+        )
+    if len(levels) > (most := MAX_BASIS_SIZE if levels.ordered else MAX_FACTOR_LEVELS):
+        raise LimitError(
+            f"{label} has {len(levels):,} levels; the limit for such a predictor is {most:,}. "
+            f"Use a group-level term, (1 | {label})."
+        )
+    return variable
+
+
+def _codings(terms: Terms, learned: dict[Node, Variable], intercept: bool) -> list[tuple[Coding, ...]]:
+    """R's rule: a factor has contrasts where an earlier term holds the rest of its term."""
+    # brms orders the factors of a term by their first place among these terms, not in the formula.
+    places = {node: place for place, node in enumerate(learned)}
+    holders = dict.fromkeys(learned, 0)  # for each factor, a bit for each earlier term that holds it
+    blocks = []
+    for index, term in enumerate(terms.terms):
+        block = []
+        for node in sorted(term, key=places.__getitem__):
+            variable = learned[node]
+            full = variable.levels is not None and not reduce(
+                operator.and_, (holders[other] for other in term if other != node), -1
+            )
+            if variable.levels is not None and not intercept:
+                full = intercept = True  # the first factor stands in for the absent intercept
+            block.append(Coding(variable, full))
+        for node in term:
+            holders[node] |= 1 << index
+        blocks.append(tuple(block))
+    return blocks
+
+
+def _names(block: tuple[Coding, ...]) -> list[str]:
+    parts = [[coding.variable.label + suffix for suffix in coding.suffixes()] for coding in reversed(block)]
+    return [brms_name(":".join(reversed(names))) for names in product(*parts)]
+
+
+def model_matrix(formula: str, data: Any) -> pd.DataFrame:
+    """The population-level design matrix of a formula, on the data's own index.
+
+    The response, offsets and group-level terms are left out. Rows with a missing predictor are dropped.
+    """
+    frame, (left, right) = as_frame(data), sides(formula)
+    responses = variables(left) if left else []
+    terms = expand(right, [name for name in frame.columns if name not in responses])
+    kept = tuple(term for term in terms.terms if len(term) > 1 or not _is_left_out(term[0]))
+    used = [name for term in kept for node in term for name in variables(node)]
+    # A misspelt name is refused even where it is only taken away.
+    named = [name for name in variables(right) if name not in frame.columns and name != "."]
+    apart = {name for term in terms.terms if _is_left_out(term[0]) for name in variables(term[0])}
+    frame = drop_missing(select(frame, used + [name for name in named if name not in apart]))
+    design = Design.learn(replace(terms, terms=kept), frame)
+    return pd.DataFrame(design.matrix(frame), frame.index, list(design.columns))
+
+
+def _is_left_out(node: Node) -> bool:
+    return is_bar(node) or (isinstance(node, Call) and node.name == "offset")

@@ -1,0 +1,69 @@
+"""Operators and elementwise functions on values that may be labels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import DataError, suggestion
+from stanreg.design.factors import as_character
+from stanreg.design.levels import MISSING, Levels
+from stanreg.design.values import Values
+from stanreg.formula.functions import FUNCTIONS, OPERATORS, Function, is_member, members
+from stanreg.formula.nodes import COMPARISONS, Node
+
+_COMPARISONS = [OPERATORS[op] for op in COMPARISONS]
+
+
+def apply(function: Function, args: Sequence[Values], term: str) -> Values:
+    """Apply a function from the table. Comparisons and `ifelse` also take labels."""
+    labelled = any(arg.levels is not None for arg in args)
+    if labelled and function in _COMPARISONS:
+        return Values(function(*_comparable(function, args, term)), logical=True)
+    if function is not FUNCTIONS["ifelse"]:
+        return Values(function(*(arg.numbers(term) for arg in args)), function.logical)
+    test, *branches = args
+    if not labelled:
+        return Values(function(*(arg.numbers(term) for arg in args)), all(arg.logical for arg in branches))
+    levels, codes = _as_text(branches, term)
+    chosen = function(test.numbers(term), *codes)
+    return Values(np.nan_to_num(chosen, nan=MISSING).astype(np.int64), levels=levels)
+
+
+def contains(values: Values, node: Node, term: str) -> Values:
+    """`values %in% node`. Unlike in R, a missing value stays missing."""
+    if values.levels is None:
+        return Values(is_member(values.numbers(term), node), logical=True)
+    places = {values.levels.position(label) for label in members(node)}
+    return Values(values.by_level([i in places for i in range(len(values.levels))]), logical=True)
+
+
+def _as_text(args: Sequence[Values], term: str) -> tuple[Levels, list[np.ndarray]]:
+    """The names that any argument has, and each argument's places among them."""
+    texts = [as_character(arg, term) for arg in args]
+    names = [text.levels.names if text.levels else () for text in texts]
+    levels = Levels.learn(pd.Series([name for own in names for name in own], dtype=object))
+    return levels, [text.by_level(levels.codes(own).tolist()) for text, own in zip(texts, names, strict=True)]
+
+
+def _comparable(function: Function, args: Sequence[Values], term: str) -> list[np.ndarray]:
+    if function.stan in ("==", "!="):
+        return _as_text(args, term)[1]
+    ordered = [arg for arg in args if arg.levels is not None and arg.levels.ordered]
+    if not ordered:
+        raise DataError(
+            f"{term} compares labels that have no order. Use numbers, or declare the order with "
+            "pandas.Categorical(values, levels, ordered=True)."
+        )
+    orders = {arg.levels.names[: len(arg.levels) - arg.unseen] for arg in ordered if arg.levels}
+    if len(orders) > 1:
+        raise DataError(f"{term} compares factors with different levels. Give them the same ones.")
+    levels = Levels(orders.pop() if orders else ())
+    for arg in args:
+        label = as_character(arg, term).levels
+        if arg.data.ndim == 0 and label and levels.position(label.names[0]) is None:
+            raise DataError(
+                f"{term} has no level {label.names[0]!r}. {suggestion(label.names[0], levels.names)}"
+            )
+    codes = [arg.codes(levels, term) for arg in args]
+    return [np.where(own == MISSING, np.nan, own) for own in codes]

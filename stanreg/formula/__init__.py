@@ -1,0 +1,1 @@
+"""R formula syntax: the tree, its parser, term algebra and elementwise functions."""
