@@ -1,0 +1,1 @@
+"""Running Stan programs: the toolchain, the compile cache, the chains and their warm-up."""

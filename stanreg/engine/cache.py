@@ -1,0 +1,67 @@
+"""The cache folder. An entry is made in a scratch folder under a lock, and appears by one rename."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+from stanreg.core.errors import ToolchainError
+
+
+def cache_folder() -> Path:
+    """Where the toolchain, headers and compiled programs are kept. `STANREG_CACHE` moves it."""
+    chosen = os.environ.get("STANREG_CACHE")
+    return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("stanreg", False)
+
+
+def digest(*parts: object) -> str:
+    """A short name for whatever is determined by these parts."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
+
+
+def size_of(path: Path) -> int:
+    """The bytes in a file, or under a folder."""
+    files = [path] if path.is_file() else [Path(top, name) for top, _, names in os.walk(path) for name in names]
+    return sum(file.lstat().st_size for file in files)
+
+
+@contextmanager
+def making(target: Path) -> Iterator[Path | None]:
+    """Take the lock on an entry, and give a scratch folder beside it, or None if the entry now exists."""
+    from filelock import FileLock
+
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(target.with_name(f"{target.name}.lock")):
+            if target.exists():
+                yield None
+                return
+            # A killed maker's compiler may still be writing, so its folder is never used again.
+            for abandoned in target.parent.glob(f"{target.name}.part-*"):
+                shutil.rmtree(abandoned, ignore_errors=True)
+            with tempfile.TemporaryDirectory(
+                prefix=f"{target.name}.part-", dir=target.parent, ignore_cleanup_errors=True
+            ) as scratch:
+                yield Path(scratch)
+    except OSError as error:
+        raise unwritable(error.strerror or str(error)) from error
+
+
+def unwritable(reason: str) -> ToolchainError:
+    """The error for a cache that is full or read-only."""
+    return ToolchainError(
+        f"Cannot write to the cache at {cache_folder()} ({reason}): free some space, "
+        "or set STANREG_CACHE to a folder that you can write to."
+    )
+
+
+def publish(made: Path, target: Path) -> None:
+    """Move a finished file into place, once it is safely on disk."""
+    with made.open("rb+" if os.name == "nt" else "rb") as file:
+        os.fsync(file.fileno())
+    made.replace(target)

@@ -1,0 +1,170 @@
+"""Running a compiled program: one CmdStan process a chain, in a private folder."""
+
+import re
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+
+from stanreg.core.errors import FileError, SamplingError
+from stanreg.engine import toolchain
+from stanreg.engine.backend import Curvature, Mode, Plan, Start, chains_at_once, failure
+from stanreg.engine.build import Builder
+from stanreg.engine.data import write_data
+from stanreg.engine.installation import Installation
+from stanreg.engine.job import Job, Run, Settings
+from stanreg.engine.output import gather, to_run, whole_draws
+from stanreg.engine.processes import Exit, Processes, Runner
+from stanreg.engine.program import parameters
+from stanreg.engine.progress import Progress
+from stanreg.engine.table import Table, read_table
+
+# From this many multiply-adds a gradient, a tuned program saves seconds on each fit.
+NATIVE_WORK = 2e5
+
+_ITERATION = re.compile(r"Iteration:\s*(\d+) /")
+
+
+def compile_job(job: Job, settings: Settings) -> tuple[Installation, Path]:
+    """The toolchain and the job's executable, installed and compiled as needed."""
+    installation = toolchain.require(settings.silent)
+    native, threads = job.work >= NATIVE_WORK, settings.threads is not None
+    builder = Builder(installation, native=native, threads=threads, silent=settings.silent)
+    return installation, builder.executable(job.code)
+
+
+@contextmanager
+def open_cmdstan(job: Job, settings: Settings, seed: int) -> Iterator["CmdStan"]:
+    """The backend, with a folder that lasts as long as the block."""
+    installation, executable = compile_job(job, settings)
+    with tempfile.TemporaryDirectory(prefix="stanreg-", ignore_cleanup_errors=True) as folder:
+        yield CmdStan(executable, installation.environment(), Path(folder), job, settings, seed)
+
+
+class CmdStan:
+    """The `Backend` for CmdStan. Its points are constrained values by name.
+
+    Commands name their files relative to the folder, so no character in its path can upset CmdStan.
+    """
+
+    def __init__(
+        self, executable: Path, env: Mapping[str, str], folder: Path, job: Job, settings: Settings, seed: int
+    ) -> None:
+        self.folder = folder
+        self._executable, self._settings, self._seed = executable, settings, seed
+        self._processes = Processes(folder, env)
+        self._parameters = parameters(job.code)
+        self._wanted = {*job.keep, *job.watch}
+        write_data(folder / "data.json", job.data)
+
+    def call(self, what: str, name: str, method: Sequence[str], start: Start | None = None) -> Table:
+        """Run one of CmdStan's methods, and read the wanted variables from its output, `name`.csv."""
+        with Progress(what, silent=self._settings.silent):
+            _check(what, self._processes.run(self._command(name, method, start)))
+        return read_table(self.folder / f"{name}.csv", self._wanted)
+
+    def find_mode(self, start: Start) -> Mode | None:
+        if not self._attempt("mode", ["optimize", "jacobian=1"], start):
+            return None
+        point = {name: values[0] for name, values in self._read_parameters("mode").items()}
+        return Mode(point, sum(value.size for value in point.values()))
+
+    def curvature(self, mode: Mode) -> Curvature | None:
+        method = ["laplace", "mode=mode.csv", "jacobian=1", f"draws={self._settings.chains}", "calculate_lp=0"]
+        if not self._attempt("scatter", method, None, "diagnostic_file=hessian.json"):
+            return None
+        try:
+            found = orjson.loads((self.folder / "hessian.json").read_bytes())
+            gradient, hessian = (np.array(found[name], dtype=float) for name in ("gradient", "Hessian"))
+        except ValueError:  # Values that are not finite.
+            return None
+        return Curvature(gradient, hessian.reshape(gradient.size, gradient.size))
+
+    def scatter(self, mode: Mode, covariance: np.ndarray, spread: float) -> Sequence[Any]:
+        # CmdStan gives only constrained draws, so they are stretched where the transform is known.
+        draws = self._read_parameters("scatter")
+        for name, centre in mode.point.items():
+            if self._parameters[name] == "real":
+                draws[name] = centre + spread * (draws[name] - centre)
+            elif self._parameters[name] == "positive":
+                draws[name] = centre * (draws[name] / centre) ** spread
+        return [Start({name: draws[name][at] for name in draws}) for at in range(self._settings.chains)]
+
+    def sample(self, plan: Plan) -> Run:
+        settings = self._settings
+        if plan.covariance is not None:
+            write_data(self.folder / "metric.json", {"inv_metric": plan.covariance})
+        iterations, reached = plan.warmup + settings.samples, [0] * settings.chains
+        method = ["sample", f"num_samples={settings.samples}", f"thin={settings.thin}", *_nuts(plan)]
+        progress = Progress("Sampling", iterations * settings.chains, silent=settings.silent)
+
+        def chain(at: int, run: Runner) -> Table:
+            def advance(line: str) -> None:
+                if iteration := _ITERATION.match(line):
+                    reached[at] = int(iteration[1])
+                    progress.done = sum(reached)
+
+            # If Python is killed, a chain dies at its next report, on the broken pipe.
+            refresh = f"refresh={min(100, max(1, iterations // 40))}"
+            path = self.folder / f"chain{at + 1}.csv"
+            command = [*self._command(path.stem, method, plan.starts[at], refresh), f"id={at + 1}"]
+            _check(f"Chain {at + 1}", run(command, advance))
+            try:
+                table = whole_draws(read_table(path, self._wanted), path)
+            except FileError as error:
+                raise SamplingError(
+                    f"Chain {at + 1} could not write all its draws. Free some space in "
+                    f"{self.folder.parent}, or set TMPDIR to a folder with more."
+                ) from error
+            path.unlink()
+            return table
+
+        with progress:
+            tasks = [partial(chain, at) for at in range(settings.chains)]
+            return to_run(self._processes.each(tasks, chains_at_once(settings)))
+
+    def _command(self, name: str, method: Sequence[str], start: Start | None, *output: str) -> list[str]:
+        command = [str(self._executable), f"method={method[0]}", *method[1:], "data", "file=data.json"]
+        command += ["output", f"file={name}.csv", "sig_figs=17", *output, "random", f"seed={self._seed}"]
+        if start is not None and start.values:
+            write_data(self.folder / f"start-{name}.json", start.values)
+            command.append(f"init=start-{name}.json")
+        elif start is not None:
+            command.append(f"init={start.radius}")
+        return [*command, f"num_threads={self._settings.threads or 1}"]
+
+    def _attempt(self, name: str, method: Sequence[str], start: Start | None, *output: str) -> bool:
+        with Progress("Finding the mode", silent=self._settings.silent):
+            result = self._processes.run(self._command(name, method, start, *output))
+        if result.code < 0:
+            _check("The search for the mode", result)
+        return result.code == 0
+
+    def _read_parameters(self, name: str) -> dict[str, np.ndarray]:
+        table = read_table(self.folder / f"{name}.csv", self._parameters)
+        columns = gather(table.names, [table.rows])
+        return {name: values[0] for name, values in columns.items() if name in self._parameters}
+
+
+def _nuts(plan: Plan) -> list[str]:
+    adapt = ["adapt", f"engaged={int(plan.warmup > 0)}", f"delta={plan.adapt_delta}"]
+    hmc = ["algorithm=hmc", "engine=nuts", f"max_depth={plan.max_treedepth}", f"metric={plan.metric}"]
+    if plan.covariance is not None:
+        # With the iterations in init_buffer instead, Stan would reset the metric on the last of them.
+        adapt += ["init_buffer=0", "window=0", f"term_buffer={plan.warmup}"]
+        hmc.append("metric_file=metric.json")
+    return [f"num_warmup={plan.warmup}", *adapt, *hmc, f"stepsize={plan.step_size}"]
+
+
+def _check(what: str, result: Exit) -> None:
+    if result.code < 0:
+        raise SamplingError(
+            f"{what} was stopped by signal {-result.code}. If memory ran out, lower cores= and try again."
+        )
+    if result.code:
+        raise failure(what, result.output)

@@ -1,0 +1,55 @@
+"""Standalone generated quantities: run a program's last block on given draws."""
+
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stanreg.core.errors import ArgumentError, SamplingError, listing
+from stanreg.engine.cmdstan_backend import open_cmdstan
+from stanreg.engine.job import LARGEST_INT, Job, Settings
+from stanreg.engine.output import gather
+from stanreg.engine.program import parameters
+from stanreg.engine.table import read_table
+
+
+def generate(
+    code: str,
+    data: Mapping[str, Any],
+    draws: Mapping[str, np.ndarray],
+    seed: int | None,
+    backend: str = "cmdstanpy",
+    *,
+    silent: bool = False,
+) -> dict[str, np.ndarray]:
+    """The generated quantities, as (S, *dims), for draws (S, *dims) of the program's parameters.
+
+    Parameters of size zero may be left out of `draws`.
+    """
+    settings = Settings(seed=seed, backend=backend, silent=silent)
+    if backend != "cmdstanpy":
+        raise ArgumentError(f"backend={backend!r} has no standalone generated quantities. Use 'cmdstanpy'.")
+    declared = parameters(code)
+    given = {name: np.asarray(draws[name], dtype=float) for name in declared if name in draws}
+    counts = {len(values) for values in given.values()}
+    if len(counts) != 1 or 0 in counts:
+        raise ArgumentError(f"draws must hold one number of draws for each of {listing(declared)}.")
+    seed = secrets.randbelow(LARGEST_INT) if settings.seed is None else settings.seed
+    with open_cmdstan(Job(code, data, (), ()), settings, seed) as cmdstan:
+        _write_draws(cmdstan.folder / "draws.csv", given)
+        cmdstan.call("Generating quantities", "out", ["generate_quantities", "fitted_params=draws.csv"])
+        table = read_table(cmdstan.folder / "out.csv")
+    if {len(table.rows)} != counts:
+        raise SamplingError(f"Stan generated quantities for only {len(table.rows)} of {counts.pop()} draws.")
+    return {name: values[0] for name, values in gather(table.names, [table.rows]).items()}
+
+
+def _write_draws(path: Path, draws: Mapping[str, np.ndarray]) -> None:
+    names, columns = [], []
+    for name, values in draws.items():
+        # Stan's first index runs fastest.
+        names += [".".join([name, *(str(i + 1) for i in at[::-1])]) for at in np.ndindex(values.shape[:0:-1])]
+        columns.append(values.reshape(len(values), values[0].size, order="F"))
+    np.savetxt(path, np.hstack(columns), fmt="%.17g", delimiter=",", header=",".join(names), comments="")

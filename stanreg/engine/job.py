@@ -1,0 +1,199 @@
+"""What the engine is asked to do, and what it hands back."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from stanreg.core.errors import ArgumentError, choose
+
+ALGORITHMS = ("sampling", "laplace", "pathfinder", "meanfield", "fullrank")
+BACKENDS = ("cmdstanpy", "stanli")
+LARGEST_INT = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Job:
+    """A Stan program with its data.
+
+    `keep` names the variables to return, and `watch` those by which a short warm-up is judged. `inits` holds
+    constrained starting values for some parameters. `has_mode` is false where the joint mode says nothing
+    about the posterior. `work` is about the number of multiply-adds in one gradient.
+    """
+
+    code: str
+    data: Mapping[str, Any]
+    keep: tuple[str, ...]
+    watch: tuple[str, ...]
+    inits: Mapping[str, Any] = field(default_factory=dict)
+    has_mode: bool = True
+    work: float = 0.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The user's options for a run, under brms's names. They are checked and reduced to plain values."""
+
+    chains: int = 4
+    iter: int = 2000
+    warmup: int | None = None
+    thin: int = 1
+    cores: int | None = None
+    threads: int | None = None
+    init: Any = None
+    control: Mapping[str, Any] | None = None
+    seed: int | None = None
+    algorithm: str = "sampling"
+    backend: str = "cmdstanpy"
+    silent: bool = False
+
+    def __post_init__(self) -> None:
+        plain = {name: _whole(name, getattr(self, name), 1) for name in ("chains", "iter", "thin")}
+        for name, least, most in (
+            ("warmup", 0, LARGEST_INT),
+            ("cores", 1, LARGEST_INT),
+            ("threads", 1, LARGEST_INT),
+            ("seed", 0, 2**32 - 1),
+        ):
+            if getattr(self, name) is not None:
+                plain[name] = _whole(name, getattr(self, name), least, most)
+        for name, value in plain.items():
+            object.__setattr__(self, name, value)
+        if self.full_warmup >= self.iter:
+            raise ArgumentError(
+                f"warmup={self.warmup} leaves no draws: iter={self.iter} counts the warm-up too. "
+                "Raise iter or lower warmup."
+            )
+        choose("algorithm", self.algorithm, ALGORITHMS)
+        choose("backend", self.backend, BACKENDS)
+        if not isinstance(self.silent, Integral | np.bool_) or self.silent not in (0, 1, 2):
+            raise ArgumentError(f"silent must be True or False, not {self.silent!r}.")
+        object.__setattr__(self, "silent", bool(self.silent))
+        object.__setattr__(self, "init", _checked_init(self.init, self.chains))
+        object.__setattr__(self, "control", _checked_control(self.control))
+        if self.algorithm != "sampling":
+            self._check_approximation()
+
+    def _check_approximation(self) -> None:
+        if self.backend == "stanli":
+            raise ArgumentError(
+                f"backend='stanli' has no algorithm={self.algorithm!r}. Use backend='cmdstanpy' for it."
+            )
+        if self.control:
+            raise ArgumentError(
+                f"control tunes the sampler, which algorithm={self.algorithm!r} does not run. Leave it out."
+            )
+
+    @property
+    def full_warmup(self) -> int:
+        """The iterations a chain that `iter` sets aside for warm-up."""
+        return self.iter // 2 if self.warmup is None else self.warmup
+
+    @property
+    def samples(self) -> int:
+        """The iterations a chain after warm-up, before thinning."""
+        return self.iter - self.full_warmup
+
+    @property
+    def draws(self) -> int:
+        """The draws that a chain keeps."""
+        return math.ceil(self.samples / self.thin)
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    """How a run was made, in plain JSON values. `warmup` and `draws` count for one chain."""
+
+    algorithm: str = "sampling"
+    backend: str = ""
+    stan_version: str = ""
+    chains: int = 0
+    warmup: int = 0
+    draws: int = 0
+    thin: int = 1
+    seed: int | None = None
+    adaptation: str = ""
+    adapt_delta: float | None = None
+    max_treedepth: int | None = None
+    seconds: float = 0.0
+    pareto_k: float | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    """Stan's variables as (chains, draws, *dims) and the sampler's statistics as (chains, draws)."""
+
+    variables: dict[str, np.ndarray]
+    stats: dict[str, np.ndarray]
+    info: RunInfo = field(default_factory=RunInfo)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and abs(float(value)) < math.inf
+
+
+def _whole(name: str, value: Any, least: int, most: int = LARGEST_INT) -> int:
+    if not _is_number(value) or value != int(value) or not least <= value <= most:
+        raise ArgumentError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
+    return int(value)
+
+
+def _checked_control(control: Any) -> dict[str, Any] | None:
+    if control is None:
+        return None
+    if not isinstance(control, Mapping):
+        raise ArgumentError(f"control must be a dict such as {{'adapt_delta': 0.95}}, not {control!r}.")
+    if "stepsize" in control and "step_size" in control:
+        raise ArgumentError("control has both 'stepsize' and 'step_size', which are one option. Keep one.")
+    checked: dict[str, Any] = {}
+    for name, value in control.items():
+        choose("control option", name, ("adapt_delta", "max_treedepth", "step_size", "stepsize", "metric"))
+        if name == "metric":
+            choose("metric", value, ("diag_e", "dense_e", "unit_e"))
+            checked[name] = value
+        elif name == "max_treedepth":
+            checked[name] = _whole(name, value, 1, 30)
+        elif name == "adapt_delta":
+            if not _is_number(value) or not 0 < value < 1:
+                raise ArgumentError(f"adapt_delta must be above 0 and below 1, not {value!r}.")
+            checked[name] = float(value)
+        else:
+            if not _is_number(value) or value <= 0:
+                raise ArgumentError(f"{name} must be a positive number, not {value!r}.")
+            checked["step_size"] = float(value)
+    return checked
+
+
+def _checked_init(init: Any, chains: int) -> Any:
+    if init is None or (isinstance(init, str) and init == "random"):
+        return init
+    if isinstance(init, str) and init == "0":
+        return 0.0
+    if _is_number(init) and init >= 0:
+        return float(init)
+    if isinstance(init, Mapping):
+        return _checked_values(init)
+    if isinstance(init, list | tuple) and all(isinstance(one, Mapping) for one in init):
+        if len(init) != chains:
+            raise ArgumentError(f"init lists {len(init)} starts for {chains} chains. Give one a chain.")
+        return [_checked_values(one) for one in init]
+    raise ArgumentError(
+        "init must be 'random', 0, a positive radius, a dict of values by Stan parameter name, "
+        f"or a list with one such dict a chain, not {init!r}."
+    )
+
+
+def _checked_values(values: Mapping[str, Any]) -> dict[str, Any]:
+    checked = {}
+    for name, value in values.items():
+        try:
+            array = np.asarray(value, dtype=float)
+        except (TypeError, ValueError):
+            array = np.array(np.nan)
+        if not np.isfinite(array).all():
+            raise ArgumentError(f"init for {name!r} must be a finite number or an array of them.")
+        checked[name] = array.tolist()
+    return checked

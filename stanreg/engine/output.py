@@ -1,0 +1,170 @@
+"""From CmdStan's output files to a `Run`."""
+
+import hashlib
+import math
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from stanreg.core import diagnostics
+from stanreg.core.errors import FileError
+from stanreg.engine.job import Run, RunInfo
+from stanreg.engine.table import Table, read_table
+
+# The setting that states each method's number of rows, and its columns of target and proposal log density.
+_APPROXIMATIONS = {
+    "laplace": ("draws", "log_p__", "log_q__"),
+    "variational": ("output_samples", "log_p__", "log_g__"),
+    "pathfinder": ("num_psis_draws", "lp__", "lp_approx__"),
+}
+_SHARED_SETTINGS = ("model", "method", "algorithm", "thin")
+
+
+def read_csv(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> Run:
+    """Read CmdStan's output, one file a chain, with all its variables and without saved warm-up."""
+    files = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
+    if not files:
+        raise FileError("No CmdStan output files were given. Check the pattern that lists them.")
+    tables = []
+    seen: dict[bytes, Path] = {}
+    for path in files:
+        table = whole_draws(read_table(path), path)
+        tables.append(table)
+        if difference := _difference(tables[0], table):
+            raise FileError(f"{files[0]} and {path} are not chains of one run: {difference}.")
+        digest = hashlib.sha256(np.ascontiguousarray(table.rows)).digest()
+        if digest in seen and (seen[digest].samefile(path) or np.ptp(table.rows, axis=0).any()):
+            raise FileError(
+                f"{seen[digest]} and {path} hold the same draws. List each file once, "
+                "and give each chain its own id or seed."
+            )
+        seen[digest] = path
+    return to_run(tables)
+
+
+def whole_draws(table: Table, path: Path) -> Table:
+    """The table with its posterior draws alone, provided that all of them are there."""
+    config, method = table.config, table.config["method"]
+    if method != "sample" and method not in _APPROXIMATIONS:
+        raise FileError(f"{path} is from CmdStan's {method!r} method, which gives no posterior draws.")
+    try:
+        skipped, expected = _row_counts(config)
+    except (KeyError, ValueError, ZeroDivisionError):
+        raise FileError(f"{path} has lost some of the settings that CmdStan writes at its top.") from None
+    found = max(0, len(table.rows) - skipped)
+    if found != expected or not expected:
+        raise FileError(
+            f"{path} holds {found} draws where its settings call for {expected or 'none'}. "
+            "Wait for the run to finish, or run it again."
+        )
+    return replace(table, rows=table.rows[skipped:])
+
+
+def to_run(tables: Sequence[Table]) -> Run:
+    """Join tables of draws as the chains of a run."""
+    columns = gather(tables[0].names, [table.rows for table in tables])
+    stats = {name: values for name, values in columns.items() if name.endswith("__")}
+    variables = {name: values for name, values in columns.items() if name not in stats}
+    config = tables[0].config
+    method = config["method"]
+    info = RunInfo(
+        backend="cmdstanpy",
+        stan_version=".".join(config.get(f"stan_version_{part}", "0") for part in ("major", "minor", "patch")),
+        chains=len(tables),
+        draws=len(tables[0].rows),
+        thin=int(config.get("thin", 1)),
+        seed=int(config["seed"]) if "seed" in config else None,
+    )
+    if method in _APPROXIMATIONS:
+        _, target, proposal = _APPROXIMATIONS[method]
+        shape = None
+        # Draws that Pathfinder has resampled no longer show how good its proposal was.
+        if target in stats and proposal in stats and not _resampled(config):
+            shape = smoothed_weights((stats[target] - stats[proposal]).ravel())[1]
+        if "log_p__" in stats:
+            stats["lp__"] = stats["log_p__"]
+        algorithm = config.get("algorithm", method) if method == "variational" else method
+        info = replace(info, algorithm=algorithm, pareto_k=shape)
+    elif config.get("algorithm") == "fixed_param":
+        info = replace(info, algorithm="fixed_param")
+    else:
+        warmup = int(config["num_warmup"])
+        info = replace(
+            info,
+            warmup=warmup,
+            adaptation="full warm-up" if warmup else "no warm-up",
+            adapt_delta=round(float(config.get("delta", 0.8)), 12),
+            max_treedepth=int(config.get("max_depth", 10)),
+        )
+    return Run(variables, stats, info)
+
+
+def gather(names: Sequence[str], chains: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+    """Columns named like `b.2.1`, one table a chain, as arrays of shape (chains, draws, *dims)."""
+    places: dict[str, list[int]] = {}
+    for at, name in enumerate(names):
+        places.setdefault(name.partition(".")[0], []).append(at)
+    arrays = {}
+    for stem, columns in places.items():
+        parts = [names[at].split(".")[1:] for at in columns]
+        if not all(part.isdecimal() for part in parts[0]):  # Tuples and complex numbers stay as columns.
+            arrays |= {names[at]: np.stack([rows[:, at] for rows in chains]) for at in columns}
+            continue
+        indices = np.array(parts, dtype=int).T - 1
+        layout = np.full(tuple(indices.max(axis=1) + 1), -1)
+        layout[tuple(indices)] = columns if layout.ndim else columns[0]
+        if layout.size != len(columns) or (layout < 0).any():
+            raise FileError(f"The output has columns of {stem!r} missing or repeated. Use CmdStan's own files.")
+        arrays[stem] = np.empty((len(chains), len(chains[0]), *layout.shape))
+        for chain, rows in enumerate(chains):
+            arrays[stem][chain] = rows[:, layout]
+    return arrays
+
+
+def smoothed_weights(log_ratios: np.ndarray) -> tuple[np.ndarray, float | None]:
+    """Pareto-smoothed importance weights that sum to one, and the shape k if there are draws enough."""
+    finite = np.isfinite(log_ratios)
+    if finite.sum() < 25:
+        return np.full(len(log_ratios), 1 / len(log_ratios)), None
+    weights = finite.astype(float)
+    shape = 0.0
+    if np.ptp(log_ratios[finite]) > 1e-3:  # Otherwise the approximation is exact, and there is no tail to fit.
+        log_weights, shape = diagnostics.array_stats().psislw(-log_ratios[finite])
+        weights[finite] = np.exp(log_weights)
+    # JSON has no infinity, and any k past 1 means the same.
+    return weights / weights.sum(), float(np.nan_to_num(shape, nan=99.0, posinf=99.0))
+
+
+def _is_on(config: dict[str, str], name: str) -> bool:
+    return config.get(name) in ("1", "true")
+
+
+def _resampled(config: dict[str, str]) -> bool:
+    return _is_on(config, "psis_resample") and _is_on(config, "calculate_lp") and config["num_paths"] != "1"
+
+
+def _row_counts(config: dict[str, str]) -> tuple[int, int]:
+    """The number of rows before the draws, and of draws."""
+    method = config["method"]
+    if method == "sample":
+        saved = _is_on(config, "save_warmup") and config.get("algorithm") != "fixed_param"
+        warmup, samples = (math.ceil(int(config[n]) / int(config["thin"])) for n in ("num_warmup", "num_samples"))
+        return warmup if saved else 0, samples
+    if method == "pathfinder" and not _resampled(config):
+        return 0, int(config["num_draws"]) * int(config["num_paths"])
+    # ADVI's first row is the mean.
+    return int(method == "variational"), int(config[_APPROXIMATIONS[method][0]])
+
+
+def _difference(first: Table, other: Table) -> str:
+    for name in _SHARED_SETTINGS:
+        if first.config.get(name) != other.config.get(name):
+            return f"their {name} is {first.config.get(name)!r} and {other.config.get(name)!r}"
+    if first.names != other.names:
+        return "their columns differ"
+    if len(first.rows) != len(other.rows):
+        return f"they hold {len(first.rows)} and {len(other.rows)} draws"
+    return ""

@@ -1,0 +1,138 @@
+"""Running a program in the stanli interpreter, with no compile."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from stanreg.core.errors import CompileError, SamplingError, ToolchainError
+from stanreg.engine.backend import Curvature, Mode, Plan, Start, chains_at_once, failure
+from stanreg.engine.data import encode_data
+from stanreg.engine.job import Job, Run, RunInfo, Settings
+from stanreg.engine.output import gather
+from stanreg.engine.program import parameters
+from stanreg.engine.progress import Progress
+
+
+def _stanli() -> ModuleType:
+    try:
+        import stanli
+    except ImportError as error:
+        raise ToolchainError("backend='stanli' needs stanli: pip install 'stanreg[stanli]'.") from error
+    return stanli
+
+
+@lru_cache(maxsize=32)
+def translate(code: str) -> str:
+    """The program in the form that stanli loads."""
+    try:
+        return _stanli().stan_to_mir(code)
+    except RuntimeError as error:
+        raise CompileError(f"The Stan program does not compile:\n{error}") from None
+
+
+class Stanli:
+    """The `Backend` for stanli. Its points are unconstrained vectors."""
+
+    def __init__(self, job: Job, settings: Settings, seed: int) -> None:
+        self._job, self._settings, self._seed = job, settings, seed
+        self._threads = settings.threads or 1
+        self._rng = np.random.default_rng(seed)
+        try:
+            self._model = _stanli().Model(
+                mir=translate(job.code),
+                data=encode_data(job.data).decode(),
+                seed=seed,
+                threads_per_chain=self._threads,
+            )
+        except RuntimeError as error:
+            raise SamplingError(f"stanli cannot load the program with its data: {error}") from None
+        self._size = self._model.n_unconstrained
+
+    def find_mode(self, start: Start) -> Mode | None:
+        try:
+            point = self._unconstrained(start) if start.values else None
+            found = self._model.optimize(seed=self._seed, init=point, init_radius=start.radius)
+        except (RuntimeError, SamplingError):
+            return None
+        return Mode(found.unconstrained, self._size)
+
+    def curvature(self, mode: Mode) -> Curvature | None:
+        def gradient(point: np.ndarray) -> np.ndarray:
+            return self._model.log_prob_grad(point)[1]
+
+        steps = np.cbrt(np.finfo(float).eps) * np.maximum(1, np.abs(mode.point))
+        try:
+            rows = [gradient(mode.point + step) - gradient(mode.point - step) for step in np.diag(steps)]
+            return Curvature(gradient(mode.point), np.array(rows) / (2 * steps[:, None]))
+        except RuntimeError:
+            return None
+
+    def scatter(self, mode: Mode, covariance: np.ndarray, spread: float) -> Sequence[Any]:
+        noise = self._rng.standard_normal((self._settings.chains, self._size))
+        return list(mode.point + spread * noise @ np.linalg.cholesky(covariance).T)
+
+    def sample(self, plan: Plan) -> Run:
+        settings, first = self._settings, plan.starts[0]
+        if not isinstance(first, Start):
+            where: dict[str, Any] = {"inits": np.array(plan.starts)}
+        elif any(start.values for start in plan.starts):
+            where = {"inits": np.array([self._unconstrained(start) for start in plan.starts])}
+        else:
+            where = {"init_radius": first.radius}
+        with Progress("Sampling", silent=settings.silent):
+            fit = self._nuts(
+                chains=settings.chains,
+                seed=self._seed,
+                warmup=plan.warmup,
+                samples=settings.samples,
+                thin=settings.thin,
+                delta=plan.adapt_delta,
+                max_depth=plan.max_treedepth,
+                metric=plan.metric,
+                inv_metric=plan.covariance,
+                step_size=plan.step_size,
+                adapt_engaged=plan.warmup > 0,
+                parallel_chains=chains_at_once(settings),
+                **where,
+            )
+        stats = dict(zip(_stanli().SAMPLER_COLUMNS, np.moveaxis(fit.sampler_stats, 2, 0), strict=True))
+        variables = _variables(fit)
+        wanted = {*self._job.keep, *self._job.watch}
+        info = RunInfo(stan_version=f"stanli {_stanli().__version__}")
+        return Run({name: draws for name, draws in variables.items() if name in wanted}, stats, info)
+
+    def _nuts(self, **options: Any) -> Any:
+        try:
+            return self._model.sample(refresh=0, threads_per_chain=self._threads, **options)
+        except RuntimeError as error:
+            raise failure("A chain", str(error)) from None
+
+    def _unconstrained(self, start: Start) -> np.ndarray:
+        """stanli unconstrains only a whole point, so values for the rest come from a chain that stands still."""
+        values: dict[str, Any] = {name: [] for name in parameters(self._job.code)}
+        sized = {name.partition("[")[0] for name in self._model.constrained_names} & set(values)
+        if sized - set(start.values):
+            still = self._nuts(
+                chains=1,
+                seed=int(self._rng.integers(2**31)),
+                warmup=0,
+                samples=1,
+                max_depth=1,
+                step_size=1e-100,
+                adapt_engaged=False,
+                init_radius=start.radius,
+            )
+            values |= {name: draws[0, 0] for name, draws in _variables(still).items() if name in sized}
+        flat = {name: np.ravel(value, order="F") for name, value in {**values, **start.values}.items()}
+        try:
+            return self._model.unconstrain(flat)
+        except ValueError as error:
+            raise failure("A chain", f"Initialization failed.\n{error}") from None
+
+
+def _variables(fit: Any) -> dict[str, np.ndarray]:
+    names = [name.replace("[", ".").replace(",", ".").rstrip("]") for name in fit.names]
+    return gather(names, list(fit.draws()))
