@@ -52,7 +52,7 @@ class Polynomial:
             return cls(1.0, ((0.0, 0.0, 1.0),) * degree)
         if degree >= (distinct := len(np.unique(x))):
             raise DataError(
-                f"{options.term} needs more than {degree} distinct values, but has {distinct}. Lower the degree."
+                f"{options.term} needs over {degree} distinct values, not {distinct}. Lower the degree."
             )
         first, norm, steps = len(x) ** -0.5, 0.0, []
         previous, current = np.zeros_like(x), np.full_like(x, first)

@@ -16,7 +16,6 @@ from stanreg.design.values import Values
 from stanreg.formula.functions import PREFIXES, function_name, operator, resolve
 from stanreg.formula.nodes import (
     BUILT_IN,
-    Binary,
     Call,
     Literal,
     Name,
@@ -69,7 +68,7 @@ class Column:
         if bad.any():
             raise DataError(
                 f"Column {series.name!r} held {kind} in the model's data, but has "
-                f"{listing(series[bad].iloc[:1])} in row {row_label(series.index, bad)}. Convert it to {kind}."
+                f"{listing(series[bad].iloc[:1])} in row {row_label(series.index, bad)}. Convert it."
             )
 
 
@@ -185,11 +184,8 @@ class Interpreter:
                 return [x for item in items for x in (item if isinstance(item, list) else [item])]
             case Call("quantile" | "range"):
                 return self._statistic(node)
-            case Call() | Binary() | Unary() | Paren():
-                values = self.value(node)
-                if values.data.ndim == 0:
-                    return float(values.numbers(self.term))
-        return constant(node)
+        values = self.value(node)
+        return float(values.numbers(self.term)) if values.data.ndim == 0 else constant(node)
 
 
 def _quantiles(x: np.ndarray, options: Options) -> np.ndarray:

@@ -81,6 +81,7 @@ class Design:
 
 
 def _ones() -> Variable:
+    """The reserved name, as a variable that has learned it to be the constant 1."""
     return Variable(_RESERVED, None, 1, {_RESERVED: 1.0})
 
 

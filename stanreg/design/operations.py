@@ -58,7 +58,7 @@ def _comparable(function: Function, args: Sequence[Values], term: str) -> list[n
     orders = {arg.levels.names[: len(arg.levels) - arg.unseen] for arg in ordered if arg.levels}
     if len(orders) > 1:
         raise DataError(f"{term} compares factors with different levels. Give them the same ones.")
-    levels = Levels(orders.pop() if orders else ())
+    levels = Levels(orders.pop())
     for arg in args:
         label = as_character(arg, term).levels
         if arg.data.ndim == 0 and label and levels.position(label.names[0]) is None:

@@ -16,7 +16,7 @@ from stanreg.formula.nodes import BUILT_IN
 INTERCEPT = "Intercept"
 
 NUMBER = re.compile(r"\s*[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*")
-_MISWRITTEN_NUMBER = re.compile(r"\s*[-+−]?\d+([,. ]\d+)*\s*")
+_MISWRITTEN_NUMBER = re.compile(r"\s*[-+−]?[$€£]?\d+([,. ]\d+)*\s*(%\s*)?")
 _MISSING_MARKS = {"", ".", "-", "--", "?", "na", "n/a", "n.a.", "#n/a", "nan", "null", "missing"}
 _DATES = ("datetime64", "datetime", "date", "time", "period", "timedelta64", "timedelta")
 
@@ -182,7 +182,7 @@ def _check_stray_text(values: pd.Series) -> None:
     if numbers > 10 * len(labels) or (numbers > len(labels) and (decimals or rare)):
         name, row = values.name, row_label(values.index, values.isin(strays).to_numpy())
         raise DataError(
-            f"Column {name!r} looks like numbers, but holds the text {listing(strays, 4)} (first in row {row}). "
+            f"Column {name!r} looks like numbers, but holds {listing(strays, 4)} (first in row {row}). "
             f"Correct it, or make it missing with pandas.to_numeric(data[{name!r}], errors='coerce'). "
             f"If these are labels, declare them with pandas.Categorical(data[{name!r}])."
         )

@@ -111,7 +111,7 @@ class _Expansion:
             return left
         if not left and op in ("*", "/"):
             raise FormulaError(
-                f"No term stands before '{op} {deparse(operand)}'. Write arithmetic inside I(), as in I(1 / x)."
+                f"No term stands before '{op} {deparse(operand)}'. Put arithmetic in I(), as in I(1/x)."
             )
         if op == "%in%":
             return self.product(left, [reduce(operator.or_, right, 0)])

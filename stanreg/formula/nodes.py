@@ -210,7 +210,7 @@ def deparse(node: Node) -> str:
 
 
 def arguments(call: Call, names: Sequence[str], required: int = 0) -> dict[str, Node]:
-    """Match a call's arguments to `names`, by name and then by position. The first `required` must be there."""
+    """Match a call's arguments to `names`, by name and then position. The first `required` must be given."""
     matched: dict[str, Node] = {}
     for key, value in call.kwargs:
         if key not in names:
@@ -241,8 +241,8 @@ def constant(node: Node) -> Any:
             return None
         case Name(name) if name in BUILT_IN:
             return BUILT_IN[name]
-        case Unary("+" | "-" as op, operand):
-            return _combine("*", -1.0 if op == "-" else 1.0, constant(operand), node)
+        case Unary("+" | "-" as sign, operand):
+            return _combine("*", -1.0 if sign == "-" else 1.0, constant(operand), node)
         case Call("c", args, ()):
             values: list[Any] = []
             for value in map(constant, args):

@@ -1,7 +1,7 @@
 """R's `update()` for formulas."""
 
-from stanreg.core.errors import FormulaError
-from stanreg.formula.algebra import expand, is_bar
+from stanreg.core.errors import FormulaError, warn
+from stanreg.formula.algebra import Terms, expand, is_bar
 from stanreg.formula.nodes import Binary, Call, Name, Node, Paren, Unary, chain, deparse, unchain, variables
 from stanreg.formula.parse import parse
 
@@ -25,8 +25,22 @@ def update_formula(old: str, new: str) -> str:
     updated = _substitute(right, old_right)
     # Only a changed sum of terms is simplified: the old side may be non-linear, or hold the data's own dot.
     simplify = right != _DOT and "." in variables(right) and "." not in variables(old_right)
+    if simplify:
+        _check_removals(right, old_right)
     text = expand(updated).text() if simplify else deparse(updated)
     return f"~{text}" if left is None else f"{deparse(left)} ~ {text}"
+
+
+def _check_removals(new: Node, old: Node) -> None:
+    """R passes over a term that is not there, which would refit the old model without a word."""
+    first, links = chain(new)
+    removed = [term for op, node in links if op == "-" for term in expand(_substitute(node, old)).terms]
+    before = expand(_substitute(unchain(first, [link for link in links if link[0] != "-"]), old))
+    present = set(map(frozenset, before.terms))
+    if absent := tuple(term for term in removed if frozenset(term) not in present):
+        warn(
+            f"The formula has no term {Terms(True, absent).text()} to remove. Its terms are {before.text()}."
+        )
 
 
 def _response(old: Node | None, new: Node) -> Node | None:
