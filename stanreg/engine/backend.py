@@ -58,7 +58,10 @@ class Curvature:
 
 @dataclass(frozen=True)
 class Plan:
-    """One run of NUTS. With a `covariance` as the dense metric, the warm-up adapts the step size alone."""
+    """One run of NUTS. With a `covariance` as the dense metric, the warm-up adapts the step size alone.
+
+    A `fixed` plan is for a program without parameters, and only runs its generated quantities.
+    """
 
     starts: Sequence[Any]
     warmup: int
@@ -67,6 +70,7 @@ class Plan:
     step_size: float = 1.0
     metric: str = "diag_e"
     covariance: np.ndarray | None = None
+    fixed: bool = False
 
 
 class Backend(Protocol):

@@ -61,7 +61,9 @@ class Builder:
         """The precompiled header, which is built if it is not in the cache."""
         with cache.making(self._precompiled) as scratch:
             if scratch:
-                shutil.copyfile(self._installation.home / "stan/src/stan/model/model_header.hpp", self._header)
+                shutil.copyfile(
+                    self._installation.home / "stan/src/stan/model/model_header.hpp", self._header
+                )
                 command = [*self._compiler(), "-x", "c++-header", self._header, "-o", scratch / "header"]
                 with self._waiting("Precompiling Stan's header", "once; it speeds up later compiles"):
                     _check(self._processes(scratch).run(command))

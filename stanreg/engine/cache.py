@@ -26,7 +26,9 @@ def digest(*parts: object) -> str:
 
 def size_of(path: Path) -> int:
     """The bytes in a file, or under a folder."""
-    files = [path] if path.is_file() else [Path(top, name) for top, _, names in os.walk(path) for name in names]
+    files = (
+        [path] if path.is_file() else [Path(top, name) for top, _, names in os.walk(path) for name in names]
+    )
     return sum(file.lstat().st_size for file in files)
 
 

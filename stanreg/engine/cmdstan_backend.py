@@ -75,7 +75,13 @@ class CmdStan:
         return Mode(point, sum(value.size for value in point.values()))
 
     def curvature(self, mode: Mode) -> Curvature | None:
-        method = ["laplace", "mode=mode.csv", "jacobian=1", f"draws={self._settings.chains}", "calculate_lp=0"]
+        method = [
+            "laplace",
+            "mode=mode.csv",
+            "jacobian=1",
+            f"draws={self._settings.chains}",
+            "calculate_lp=0",
+        ]
         if not self._attempt("scatter", method, None, "diagnostic_file=hessian.json"):
             return None
         try:
@@ -100,7 +106,7 @@ class CmdStan:
         if plan.covariance is not None:
             write_data(self.folder / "metric.json", {"inv_metric": plan.covariance})
         iterations, reached = plan.warmup + settings.samples, [0] * settings.chains
-        method = ["sample", f"num_samples={settings.samples}", f"thin={settings.thin}", *_nuts(plan)]
+        method = ["sample", f"num_samples={settings.samples}", f"thin={settings.thin}", *_sampler(plan)]
         progress = Progress("Sampling", iterations * settings.chains, silent=settings.silent)
 
         def chain(at: int, run: Runner) -> Table:
@@ -151,7 +157,9 @@ class CmdStan:
         return {name: values[0] for name, values in columns.items() if name in self._parameters}
 
 
-def _nuts(plan: Plan) -> list[str]:
+def _sampler(plan: Plan) -> list[str]:
+    if plan.fixed:
+        return ["num_warmup=0", "algorithm=fixed_param"]
     adapt = ["adapt", f"engaged={int(plan.warmup > 0)}", f"delta={plan.adapt_delta}"]
     hmc = ["algorithm=hmc", "engine=nuts", f"max_depth={plan.max_treedepth}", f"metric={plan.metric}"]
     if plan.covariance is not None:

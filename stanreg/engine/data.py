@@ -22,7 +22,9 @@ def write_data(path: str | os.PathLike[str], data: Mapping[str, Any]) -> None:
     try:
         Path(path).write_bytes(encode_data(data))
     except OSError as error:
-        raise FileError(f"Cannot write {path}: {error.strerror}. Free space or use another folder.") from error
+        raise FileError(
+            f"Cannot write {path}: {error.strerror}. Free space or use another folder."
+        ) from error
 
 
 def _serialisable(name: str, value: Any) -> Any:

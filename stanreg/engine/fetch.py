@@ -7,23 +7,28 @@ obstacle. It prints `progress DONE TOTAL` as it goes.
 import asyncio
 import sys
 from pathlib import Path
-from typing import Any
 
 import rattler
 
 
 class _Reporter(rattler.InstallerReporter):
-    def __init__(self, sizes: dict[str, int]) -> None:
-        self._sizes, self._done = sizes, 0
+    def __init__(self, total: int) -> None:
+        self._total = total
+        self._fetched: dict[int, int] = {}
 
-    def on_link_start(self, operation: int, package_name: str) -> int:
-        self._done += self._sizes.get(package_name, 0)
-        print("progress", self._done, sum(self._sizes.values()), flush=True)
+    def on_download_start(self, cache_entry: int) -> int:
+        return cache_entry
+
+    def on_populate_cache_start(self, operation: int, package_name: str) -> int:
         return operation
+
+    def on_download_progress(self, download_idx: int, progress: int, total: int | None) -> None:
+        self._fetched[download_idx] = progress
+        print(f"progress {sum(self._fetched.values())} {self._total}\n", end="", flush=True)
 
 
 async def _fetch(prefix: str, downloads: str, recorded_prefix: str) -> None:
-    records: list[Any] = await rattler.solve(
+    records = await rattler.solve(
         ["conda-forge"],
         ["cmdstan>=2.37,<3"],
         gateway=rattler.Gateway(cache_dir=Path(downloads, "index")),
@@ -35,7 +40,7 @@ async def _fetch(prefix: str, downloads: str, recorded_prefix: str) -> None:
         cache_dir=Path(downloads, "packages"),
         alternative_target_prefix=recorded_prefix,
         show_progress=False,
-        reporter=_Reporter({record.name.normalized: record.size or 0 for record in records}),
+        reporter=_Reporter(sum(record.size or 0 for record in records)),
     )
 
 

@@ -133,7 +133,9 @@ def inspect(home: Path) -> Installation:
     prefix = next((up for up in home.parents[1:3] if home.parent.name == "bin" and _is_conda(up)), None)
     folders = _program_folders(prefix)
     search = os.pathsep.join([*map(str, folders), os.environ.get("PATH", os.defpath)])
-    own = (file for pattern in _CONDA_COMPILERS for folder in folders for file in sorted(folder.glob(pattern)))
+    own = (
+        file for pattern in _CONDA_COMPILERS for folder in folders for file in sorted(folder.glob(pattern))
+    )
     compiler = next(own, None) or shutil.which(_compiler_name(home), path=search)
     make = shutil.which("make", path=search) or shutil.which("mingw32-make", path=search)
     if not compiler or not make:

@@ -132,7 +132,7 @@ class Run:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and abs(float(value)) < math.inf
+    return isinstance(value, Real) and not isinstance(value, bool) and bool(abs(value) < math.inf)
 
 
 def _whole(name: str, value: Any, least: int, most: int = LARGEST_INT) -> int:

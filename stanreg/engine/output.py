@@ -4,6 +4,7 @@ import hashlib
 import math
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -72,7 +73,9 @@ def to_run(tables: Sequence[Table]) -> Run:
     method = config["method"]
     info = RunInfo(
         backend="cmdstanpy",
-        stan_version=".".join(config.get(f"stan_version_{part}", "0") for part in ("major", "minor", "patch")),
+        stan_version=".".join(
+            config.get(f"stan_version_{part}", "0") for part in ("major", "minor", "patch")
+        ),
         chains=len(tables),
         draws=len(tables[0].rows),
         thin=int(config.get("thin", 1)),
@@ -113,15 +116,22 @@ def gather(names: Sequence[str], chains: Sequence[np.ndarray]) -> dict[str, np.n
         if not all(part.isdecimal() for part in parts[0]):  # Tuples and complex numbers stay as columns.
             arrays |= {names[at]: np.stack([rows[:, at] for rows in chains]) for at in columns}
             continue
-        indices = np.array(parts, dtype=int).T - 1
-        layout = np.full(tuple(indices.max(axis=1) + 1), -1)
-        layout[tuple(indices)] = columns if layout.ndim else columns[0]
-        if layout.size != len(columns) or (layout < 0).any():
-            raise FileError(f"The output has columns of {stem!r} missing or repeated. Use CmdStan's own files.")
+        layout = _layout(stem, parts, columns)
         arrays[stem] = np.empty((len(chains), len(chains[0]), *layout.shape))
         for chain, rows in enumerate(chains):
             arrays[stem][chain] = rows[:, layout]
     return arrays
+
+
+def _layout(stem: str, parts: list[list[str]], columns: list[int]) -> np.ndarray:
+    """A variable's column numbers, arranged in its own shape."""
+    with suppress(ValueError, OverflowError):
+        indices = np.array(parts, dtype=int).T - 1
+        shape = tuple((indices.max(axis=1) + 1).tolist())
+        places = np.atleast_1d(np.ravel_multi_index(tuple(indices), shape))
+        if math.prod(shape) == len(columns) == len(np.unique(places)):
+            return np.array(columns)[np.argsort(places)].reshape(shape)
+    raise FileError(f"The output has columns of {stem!r} missing or repeated. Use CmdStan's own files.")
 
 
 def smoothed_weights(log_ratios: np.ndarray) -> tuple[np.ndarray, float | None]:
@@ -131,7 +141,9 @@ def smoothed_weights(log_ratios: np.ndarray) -> tuple[np.ndarray, float | None]:
         return np.full(len(log_ratios), 1 / len(log_ratios)), None
     weights = finite.astype(float)
     shape = 0.0
-    if np.ptp(log_ratios[finite]) > 1e-3:  # Otherwise the approximation is exact, and there is no tail to fit.
+    if (
+        np.ptp(log_ratios[finite]) > 1e-3
+    ):  # Otherwise the approximation is exact, and there is no tail to fit.
         log_weights, shape = diagnostics.array_stats().psislw(-log_ratios[finite])
         weights[finite] = np.exp(log_weights)
     # JSON has no infinity, and any k past 1 means the same.
@@ -151,7 +163,9 @@ def _row_counts(config: dict[str, str]) -> tuple[int, int]:
     method = config["method"]
     if method == "sample":
         saved = _is_on(config, "save_warmup") and config.get("algorithm") != "fixed_param"
-        warmup, samples = (math.ceil(int(config[n]) / int(config["thin"])) for n in ("num_warmup", "num_samples"))
+        warmup, samples = (
+            math.ceil(int(config[n]) / int(config["thin"])) for n in ("num_warmup", "num_samples")
+        )
         return warmup if saved else 0, samples
     if method == "pathfinder" and not _resampled(config):
         return 0, int(config["num_draws"]) * int(config["num_paths"])

@@ -33,7 +33,9 @@ def read_table(path: Path, wanted: Collection[str] | None = None) -> Table:
         with path.open("rb") as file:
             config, names = _read_header(file, path)
             stems = [name.partition(".")[0] for name in names]
-            kept = [at for at, stem in enumerate(stems) if wanted is None or stem in wanted or stem[-2:] == "__"]
+            kept = [
+                at for at, stem in enumerate(stems) if wanted is None or stem in wanted or stem[-2:] == "__"
+            ]
             blocks = [np.empty((0, len(kept)))]
             while lines := file.readlines(_BLOCK_BYTES):
                 if rows := [line for line in lines if not line.startswith(b"#") and not line.isspace()]:

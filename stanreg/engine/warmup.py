@@ -12,6 +12,7 @@ import numpy as np
 from stanreg.core import diagnostics
 from stanreg.engine.backend import Backend, Mode, Plan, Start, StartError
 from stanreg.engine.job import Job, Run, Settings
+from stanreg.engine.program import parameters
 
 # Stan leaves the metric alone in a warm-up of under 150 iterations, which stanli relies on.
 SHORT_WARMUP = 100
@@ -19,12 +20,15 @@ SHORT_STEP_SIZE = 0.7
 SHORT_TREEDEPTH = 8
 SPREAD = 2.0
 LEAST_RELATIVE_ESS = 0.2
+_NO_PARAMETERS = "there are no parameters"
 
 Strategy = Callable[[Backend, Job, Settings], Run | str]
 
 
 def sample(backend: Backend, job: Job, settings: Settings) -> Run:
     """Run NUTS after the cheapest warm-up that serves."""
+    if not parameters(job.code):
+        return _without_parameters(backend, settings)
     reason = ""
     if settings.warmup is None and settings.full_warmup and "metric" not in (settings.control or {}):
         for strategy in _STRATEGIES:
@@ -58,6 +62,8 @@ def find_laplace(
         mode = backend.find_mode(start)
         if mode is None:
             continue
+        if mode.size == 0:
+            return _NO_PARAMETERS
         if mode.size > largest:
             return "too many parameters for a dense metric"
         curvature = backend.curvature(mode)
@@ -74,7 +80,7 @@ def _from_laplace(backend: Backend, job: Job, settings: Settings) -> Run | str:
     # Stan factorises a dense metric at every iteration, which only costly gradients can outweigh.
     found = find_laplace(backend, job, settings, largest=np.clip(np.cbrt(150 * job.work), 300, 1000))
     if isinstance(found, str):
-        return found
+        return _without_parameters(backend, settings) if found == _NO_PARAMETERS else found
     mode, covariance = found
     plan = Plan(
         backend.scatter(mode, covariance, SPREAD) if settings.init is None else starts(job, settings),
@@ -89,6 +95,12 @@ def _from_laplace(backend: Backend, job: Job, settings: Settings) -> Run | str:
     except StartError:
         return "the short one could not start"
     return _fault(run, job) or _labelled(run, plan, "short warm-up from the Laplace approximation")
+
+
+def _without_parameters(backend: Backend, settings: Settings) -> Run:
+    run = backend.sample(Plan([Start()] * settings.chains, 0, fixed=True))
+    info = replace(run.info, algorithm="fixed_param", adaptation=f"no warm-up ({_NO_PARAMETERS})")
+    return Run(run.variables, {"lp__": run.stats["lp__"]}, info)
 
 
 def _fault(run: Run, job: Job) -> str:

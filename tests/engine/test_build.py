@@ -1,0 +1,150 @@
+import os
+import platform
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from stanreg.core.errors import CompileError, SamplingError, ToolchainError
+from stanreg.engine import toolchain
+from stanreg.engine.cmdstan_backend import compile_job
+from stanreg.engine.job import Job, Settings
+from stanreg.engine.run import run
+
+CODE = "parameters { real x; }"
+PRELUDE = f"""
+import signal
+from stanreg.engine.job import Job, Settings
+from stanreg.engine.run import prepare, run
+signal.signal(signal.SIGINT, signal.default_int_handler)
+job = Job({CODE!r}, {{}}, (), ())
+"""
+
+
+def build(code=CODE, work=0, **settings):
+    return compile_job(Job(code, {}, (), (), work=work), Settings(**settings))[1]
+
+
+def python(line):
+    return subprocess.Popen([sys.executable, "-c", PRELUDE + line], stderr=subprocess.DEVNULL)
+
+
+def test_the_header_waits_for_a_second_structure(fake):
+    before = sorted(fake.home.rglob("*"))
+    first = build()
+    assert first.is_relative_to(fake.cache)
+    assert not fake.calls("c++-header")
+    build("second")
+    build("third")
+    assert len(fake.calls("c++-header")) == 1
+    assert len(fake.calls("-Winvalid-pch -include")) == 2
+    assert sorted(fake.home.rglob("*")) == before
+
+
+def test_a_known_structure_starts_no_process(fake, monkeypatch):
+    first = build()
+    monkeypatch.delattr(subprocess, "Popen")
+    assert build(iter=50, seed=3) == first
+
+
+def test_flags_and_toolchain_are_in_the_key(fake):
+    built = {build(), build(threads=2), build(work=4e5)}
+    with (fake.home / "make/local").open("a") as file:
+        file.write("STAN_THREADS = true\n")
+    assert len({*built, build()}) == 4
+    assert len(fake.calls("-DSTAN_THREADS")) == 2
+    assert (fake.root / "stanc.log").read_text().count("--O1") == 1
+    if platform.machine() == "x86_64":
+        assert ["-march=native" in call for call in fake.calls("main.cpp")] == [True]
+
+
+def test_threads_and_processes_share_one_compile(fake):
+    (fake.root / "hook").write_text("sleep 0.5")
+    others = [python("prepare(job, Settings())") for _ in range(2)]
+    with ThreadPoolExecutor(6) as pool:
+        built = set(pool.map(lambda _: build(), range(6)))
+    assert [process.wait() for process in others] == [0, 0]
+    assert [path.read_text() for path in built] == ["#!/bin/sh\n"]
+    assert len(fake.calls("model.hpp")) == 1
+
+
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
+def test_a_stopped_compile_leaves_nothing_half_made(fake, watch, stop):
+    pid = fake.root / "pid"
+    (fake.root / "hook").write_text(
+        'sleep 100 & echo $! > "$FAKE/new"; mv "$FAKE/new" "$FAKE/pid"; wait; exit 1'
+    )
+    process = python("prepare(job, Settings())")
+    watch.until(pid.exists)
+    process.send_signal(getattr(signal, stop))
+    assert process.wait(30) != 0
+    (fake.root / "hook").unlink()
+    (fake.root / "hook").write_text("")
+    assert build().read_text() == "#!/bin/sh\n"
+    assert not list(fake.cache.rglob("*.part-*"))
+    if stop == "SIGKILL":
+        os.kill(int(pid.read_text()), signal.SIGKILL)
+    watch.until(lambda: watch.is_gone(pid.read_text()))
+
+
+def test_ctrl_c_stops_running_and_queued_chains(fake, watch):
+    pids = fake.root / "pids"
+    pids.touch()
+    (fake.root / "executable").write_text('#!/bin/sh\necho $$ >> "$FAKE/pids"\nexec sleep 100\n')
+    process = python("run(job, Settings(warmup=10, cores=2))")
+    watch.until(lambda: len(pids.read_text().split()) == 2)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(60) != 0
+    assert [watch.is_gone(pid) for pid in pids.read_text().split()] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        ('case "$*" in *id=3*) echo "bad luck"; exit 1;; esac; exec sleep 100', "Chain 3 failed.*bad luck"),
+        ("kill -9 $$", "signal 9"),
+        ("exit 0", "could not write all its draws"),
+    ],
+)
+def test_one_failed_chain_fails_the_run(fake, script, words):
+    (fake.root / "executable").write_text(f"#!/bin/sh\n{script}\n")
+    with pytest.raises(SamplingError, match=words):
+        run(Job(CODE, {}, (), ()), Settings(warmup=10, cores=4))
+
+
+@pytest.mark.parametrize(
+    ("said", "error", "words"),
+    [
+        ("x: error: no such thing", CompileError, "no such thing"),
+        ("No space left", ToolchainError, "is full"),
+    ],
+)
+def test_compiler_failures_are_not_cached(fake, said, error, words):
+    (fake.root / "hook").write_text(f"echo '{said}'; exit 1")
+    with pytest.raises(error, match=words):
+        build()
+    (fake.root / "hook").write_text("")
+    assert build().read_text() == "#!/bin/sh\n"
+
+
+def test_a_stan_error_comes_before_any_long_build(fake):
+    build()
+    with pytest.raises(CompileError, match="line 3"):
+        build("wrong")
+    assert not fake.calls("c++-header")
+
+
+def test_a_stale_header_is_dropped(fake):
+    header = toolchain.build_header()
+    (fake.root / "hook").write_text("echo 'warning: not used [-Winvalid-pch]'")
+    build()
+    assert not header.exists()
+
+
+def test_silence(fake, capfd):
+    build(silent=True)
+    assert capfd.readouterr() == ("", "")
+    build("second")
+    assert "Compiling" in capfd.readouterr().err
