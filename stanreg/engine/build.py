@@ -14,8 +14,6 @@ from stanreg.engine.installation import EXE, Installation
 from stanreg.engine.processes import Exit, Processes, Runner
 from stanreg.engine.progress import Progress, say
 
-FLAGS = ("-O2", "-g0")
-
 
 class Builder:
     """Compiles with one toolchain and one set of flags, which share a precompiled header.
@@ -31,7 +29,8 @@ class Builder:
         self._stanc_flags = ["--O1"] if native else []
         # GCC misaligns the stack for AVX on Windows, and other processors gain little.
         self._tuned = native and platform.machine() == "x86_64" and sys.platform != "win32"
-        self._flags = [*FLAGS, *(["-march=native"] if self._tuned else [])]
+        # -O1 compiles a third faster than -O3, and its gradients take about a tenth longer.
+        self._flags = ["-O3" if native else "-O1", "-g0", *(["-march=native"] if self._tuned else [])]
         key = cache.digest(installation.key(), self._recipe, self._flags, self._tuned and _processor())
         self._folder = cache.cache_folder() / "builds" / key
         self._header = self._folder / "model_header.hpp"

@@ -73,6 +73,6 @@ def _fetch(prefix: Path, scratch: Path, silent: bool) -> None:
         said = result.output.rpartition("\nrattler.")[2].strip().splitlines() or ["it was stopped"]
         reason = " ".join(said) if "\nrattler." in result.output else said[-1]
         raise ToolchainError(
-            f"Could not install CmdStan from conda-forge ({reason[:400]}). Check the network and the disk and "
-            "try again, set CMDSTAN to a built CmdStan, or use backend='stanli'."
+            f"Could not install CmdStan from conda-forge ({reason[:400]}). Check the network and the disk "
+            "and try again, set CMDSTAN to a built CmdStan, or use backend='stanli'."
         )

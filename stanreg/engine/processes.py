@@ -50,7 +50,7 @@ class Processes:
         def run(command: Sequence[str | Path], on_line: Callable[[str], None] | None) -> Exit:
             return self._run(command, on_line, stopped)
 
-        # Only the main thread is interrupted, so a worker cannot lose a process between starting and noting it.
+        # Only the main thread is interrupted, so no process is lost between its start and its record.
         with ThreadPoolExecutor(at_once) as pool:
             try:
                 futures = [pool.submit(task, run) for task in tasks]

@@ -111,7 +111,7 @@ class Stanli:
             raise failure("A chain", str(error)) from None
 
     def _unconstrained(self, start: Start) -> np.ndarray:
-        """stanli unconstrains only a whole point, so values for the rest come from a chain that stands still."""
+        """stanli unconstrains only a whole point, so the other values come from a chain that stands still."""
         values: dict[str, Any] = {name: [] for name in parameters(self._job.code)}
         sized = {name.partition("[")[0] for name in self._model.constrained_names} & set(values)
         if sized - set(start.values):
