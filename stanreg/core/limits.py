@@ -9,3 +9,4 @@ MAX_DESIGN_COLUMNS = 10_000  # columns of one design matrix
 MAX_FACTOR_LEVELS = 5_000  # levels of a factor that is a predictor; grouping factors have no limit
 MAX_BASIS_SIZE = 500  # columns of poly(), bs() or ns(), and levels of an ordered predictor
 MAX_DEGREE = 25  # degree of poly() or bs()
+MAX_CATEGORIES = 500  # categories of a response

@@ -1,0 +1,1 @@
+"""Rendering Stan from the templates."""

@@ -1,0 +1,109 @@
+"""The Jinja environment, and the few helpers that templates call."""
+
+import math
+import textwrap
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from stanreg.core.fragment import Operand
+
+
+class Expr(str):
+    """Stan code for a quantity on its natural scale."""
+
+    #: The same on the scale of its link.
+    linear: str
+    link: str
+    #: It is a vector with one value a row.
+    by_row: bool
+
+
+def expr(linear: str, link: str = "identity", by_row: bool = False) -> Expr:
+    result = Expr(macros("links.stan.j2").inverse(link, linear).strip())
+    result.linear, result.link, result.by_row = linear, link, by_row
+    return result
+
+
+def operands(dpars: Iterable[Operand], channels: Iterable[Any] = (), row: str = "") -> dict[str, Expr]:
+    """A family's `p`: for all rows, or for those that `row` indexes (`n` is one row)."""
+    found = {
+        one.name: expr(
+            f"{one.stan}[{row}]" if one.by_row and row else one.stan, one.link, one.by_row and row != "n"
+        )
+        for one in dpars
+    }
+    return found | {part.channel: expr(part.operand(row), by_row=part.by_row) for part in channels}
+
+
+def number(value: Any) -> str:
+    """A number as Stan reads it back exactly; text passes through."""
+    if isinstance(value, str):
+        return value
+    if math.isinf(value):
+        return "positive_infinity()" if value > 0 else "negative_infinity()"
+    return str(int(value)) if value == int(value) and abs(value) < 2**31 else repr(float(value))
+
+
+def with_suffix(distribution: str, suffix: str, y: str = "") -> str:
+    """`normal(a, b)` as `normal_lpdf(y | a, b)`, or without `y` as `normal_rng(a, b)`."""
+    name, _, rest = distribution.partition("(")
+    lead = "" if not y else y if rest == ")" else f"{y} | "
+    return f"{name}_{suffix}({lead}{rest}"
+
+
+def _plain(text: Any) -> str:
+    return "".join(char if char.isprintable() else " " for char in str(text))
+
+
+@jinja2.pass_context
+def remark(context: Any, text: Any) -> str:
+    """User text for the end of a `//` comment. A cached program has none, since it serves many models."""
+    return "" if context["generic"] else _plain(text)
+
+
+@jinja2.pass_context
+def legend(context: Any, title: str, labels: Iterable[Any]) -> str:
+    """Comment lines that number some labels."""
+    if context["generic"]:
+        return ""
+    # Non-breaking spaces keep each number beside its label while the lines are wrapped.
+    entries = ", ".join(f"{k} = {_plain(label)}".replace(" ", "\xa0") for k, label in enumerate(labels, 1))
+    lines = textwrap.wrap(
+        f"{_plain(title)}: {entries}",
+        90,
+        subsequent_indent="  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return "\n".join(f"// {line}".replace("\xa0", " ") for line in lines)
+
+
+@cache
+def environment() -> jinja2.Environment:
+    made = jinja2.Environment(
+        loader=jinja2.PackageLoader("stan_templates", "."),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+        extensions=["jinja2.ext.do"],
+    )
+    made.globals.update(expr=expr, operands=operands, remark=remark, legend=legend)
+    made.filters.update(number=number, with_suffix=with_suffix)
+    return made
+
+
+@cache
+def template(source: str | Path) -> jinja2.Template:
+    """A template of the package by name, or any other by path."""
+    if isinstance(source, Path):
+        return environment().from_string(source.read_text(encoding="utf-8"))
+    return environment().get_template(source)
+
+
+def macros(name: str) -> Any:
+    return template(name).module

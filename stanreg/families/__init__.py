@@ -1,0 +1,1 @@
+"""Response distributions: one file a family, or a few close relatives."""

@@ -1,0 +1,116 @@
+"""Additions to the response, `y | weights(w) + trials(n)`: what each reads from the data."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import FamilyError, FormulaError, suggestion
+from stanreg.design.variable import Variable
+from stanreg.families.base import Family, Known
+from stanreg.families.support import COUNTS, NON_NEGATIVE, Support
+from stanreg.formula.nodes import Call, Node, arguments, constant, deparse, summands, variables
+
+ADDITIONS: dict[str, type["Addition"]] = {}
+
+
+class Addition:
+    """Known values that go with each response. They reach the family as `p[name]`, and Stan as `name`."""
+
+    name: ClassVar[str]
+    signature: ClassVar[tuple[str, ...]] = ("x",)
+    required: ClassVar[int] = 1
+    #: Arguments that are settings, not data.
+    settings: ClassVar[tuple[str, ...]] = ()
+    support: ClassVar[Support]
+    #: Only the likelihood needs it, so new data may lack it for predictions.
+    likelihood_only: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        ADDITIONS[cls.name] = cls
+
+    def __init__(self, call: Call) -> None:
+        given = arguments(call, self.signature, self.required)
+        self.nodes = {key: node for key, node in given.items() if key not in self.settings}
+        self.options = {key: constant(node) for key, node in given.items() if key in self.settings}
+        self.variables: dict[str, Variable] = {}
+
+    def columns(self) -> list[str]:
+        return [name for node in self.nodes.values() for name in variables(node)]
+
+    def learn(self, frame: pd.DataFrame) -> None:
+        self.variables = {key: Variable.learn(node, frame) for key, node in self.nodes.items()}
+
+    def series(self, key: str, frame: pd.DataFrame) -> pd.Series:
+        return self.variables[key].series(frame).rename(deparse(self.nodes[key]))
+
+    def known(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
+        """Checked floats, one a row, NaN where missing."""
+        return {self.name: self.support.check(self.series("x", frame), f"{self.name}()")}
+
+    def stan_data(self, known: Known) -> dict[str, np.ndarray]:
+        """Its arrays for Stan, which declares them by their type."""
+        return {self.name: known[self.name].astype(int if self.support.integer else float)}
+
+
+class Weights(Addition):
+    """Each row's log likelihood is multiplied by its weight."""
+
+    name = "weights"
+    signature = ("x", "scale")
+    settings = ("scale",)
+    support = NON_NEGATIVE
+    likelihood_only = True
+    divisor = 1.0
+
+    def learn(self, frame: pd.DataFrame) -> None:
+        super().learn(frame)
+        if self.options.get("scale"):
+            self.divisor = float(self.known(frame)["weights"].mean()) or 1.0
+
+    def known(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
+        return {"weights": super().known(frame)["weights"] / self.divisor}
+
+
+class Trials(Addition):
+    """The number of trials behind each count."""
+
+    name = "trials"
+    support = COUNTS
+
+
+class Thres(Addition):
+    """The number of thresholds, and groups that have their own. The thresholds term reads the groups."""
+
+    name = "thres"
+    signature = ("x", "gr")
+    required = 0
+    support = Support("whole numbers from 1", 1, integer=True)
+    likelihood_only = True
+
+    def known(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
+        return super().known(frame) if "x" in self.nodes else {}
+
+    def stan_data(self, known: Known) -> dict[str, np.ndarray]:
+        return {}
+
+
+def read_additions(node: Node | None, family: Family) -> Mapping[str, Addition]:
+    """The additions after a response's `|`, if the family takes them."""
+    found: dict[str, Addition] = {}
+    for call in summands(node) if node else ():
+        name = call.name.removeprefix("resp_") if isinstance(call, Call) else deparse(call)
+        if not isinstance(call, Call) or name not in ADDITIONS:
+            raise FormulaError(f"stanreg has no addition {name!r}. {suggestion(name, ADDITIONS)}")
+        if name not in family.additions:
+            raise FamilyError(
+                f"{name}() does not suit the {family.name} family, which takes "
+                f"{', '.join(sorted(family.additions)) or 'no additions'}."
+            )
+        if name in found:
+            raise FormulaError(f"{name}() is given twice. Keep one.")
+        found[name] = ADDITIONS[name](call)
+    for name in sorted(family.required_additions - set(found)):
+        raise FamilyError(f"The {family.name} family needs {name}(), as in 'y | {name}(n) ~ x'.")
+    return found

@@ -1,0 +1,234 @@
+"""What a family states and provides. Subclass `Family`, with a `name`, to add one."""
+
+import copy
+import math
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import DataError, FamilyError, suggestion
+from stanreg.core.fragment import Fragment
+from stanreg.core.links import LINKS, POSITIVE_LINKS
+from stanreg.families.support import REALS, Support
+from stanreg.families.values import Values
+
+#: Stands for brms's default prior that is scaled to the response.
+SCALED = "scaled"
+FAMILIES: dict[str, type["Family"]] = {}
+#: The values of a response's additions, one a row, by name.
+Known = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Dpar:
+    """A distributional parameter."""
+
+    name: str
+    #: The links it allows when it has a formula; the first is the default.
+    links: tuple[str, ...] = ("identity",)
+    lower: float = -math.inf
+    upper: float = math.inf
+    #: Its default prior when it has no formula. `SCALED` also says that it is in the response's units.
+    prior: str = ""
+    #: The default prior of its intercept, on the default link.
+    intercept_prior: str = "student_t(3, 0, 2.5)"
+    #: Its value unless it is given a formula or another value.
+    fixed: float | None = None
+    #: It takes the response's formula unless it has its own.
+    main: bool = False
+    #: Its name in Stan, where `name` comes from the user's labels.
+    alias: str = ""
+
+    @property
+    def link(self) -> str:
+        return self.links[0]
+
+    @property
+    def stan(self) -> str:
+        return self.alias or self.name
+
+
+def mu(*links: str) -> Dpar:
+    """The parameter that the response's formula predicts."""
+    return Dpar("mu", links, intercept_prior=SCALED, main=True)
+
+
+SIGMA = Dpar("sigma", POSITIVE_LINKS, lower=0, prior=SCALED)
+
+
+@dataclass(frozen=True)
+class Pull:
+    """What some rows demand of a direction in which their likelihood never falls.
+
+    The weighted sum of linear predictors must not fall along it or, if `pinned`, must not move.
+    """
+
+    rows: np.ndarray
+    #: By parameter name; for an ordinal family, by the position of a threshold (predictor minus threshold).
+    weights: Mapping[str | int, float]
+    pinned: bool = False
+    #: Rows whose predictors are subtracted from those of `rows`.
+    against: np.ndarray | None = None
+
+
+class Family:
+    """A response distribution: facts as class data, and its density, mean and draws in NumPy.
+
+    Methods take `y` as rows x 1 (categories x rows x 1 for a vector response) and return rows x draws.
+    """
+
+    name: ClassVar[str]
+    aliases: ClassVar[tuple[str, ...]] = ()
+    dpars: tuple[Dpar, ...]
+    support: Support = REALS
+    template: ClassVar[str | Path]
+    #: The template that adds the rows' densities to the target.
+    likelihood: ClassVar[str | Path] = "likelihood.stan.j2"
+    additions: ClassVar[frozenset[str]] = frozenset({"weights"})
+    required_additions: ClassVar[frozenset[str]] = frozenset()
+    #: The link through which the response scales default priors, if not that of `mu`; "" for none.
+    prior_link: ClassVar[str | None] = None
+    #: The intercept of `mu`: "own", "none" (it cancels), or "thresholds".
+    intercept: ClassVar[str] = "own"
+    #: Labels along the leading axis of `mean`, for outcomes that have one.
+    categories: tuple[Any, ...] | None = None
+    #: The response has a column for each category.
+    vector_valued: ClassVar[bool] = False
+    #: The column whose rows form one observation, for folds, chunks and `log_lik`; they read as `p["unit"]`.
+    unit: str | None = None
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            FAMILIES.update({spelling.casefold(): cls for spelling in (cls.name, *cls.aliases)})
+
+    def __init__(self, link: str | None = None, **links: str) -> None:
+        #: The arguments that rebuild this family through `family(name, **options)`.
+        self.options: dict[str, Any] = {**({"link": link} if link else {}), **links}
+        keywords = {"link" if dpar.name == "mu" else f"link_{dpar.name}": dpar for dpar in self.dpars}
+        for keyword, chosen in self.options.items():
+            if keyword not in keywords:
+                raise FamilyError(f"{self.name} has no option {keyword!r}. {suggestion(keyword, keywords)}")
+            allowed = keywords[keyword].links
+            if chosen not in allowed:
+                raise FamilyError(f"{self.name} has no {keyword} {chosen!r}. {suggestion(chosen, allowed)}")
+            keywords[keyword] = replace(keywords[keyword], links=(chosen, *allowed))
+        self.dpars = tuple(keywords.values())
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(f'{key}={value!r}' for key, value in self.options.items())})"
+
+    @property
+    def link(self) -> str:
+        return self.dpars[0].link
+
+    # Meeting the data
+
+    def columns(self) -> list[str]:
+        """Columns that the family itself names."""
+        return []
+
+    def learn(self, response: pd.DataFrame, known: Known) -> Self:
+        """A copy that knows whatever it needs from the response, such as its categories."""
+        if response.shape[1] > 1 and not self.vector_valued:
+            raise DataError(
+                f"{self.name} takes one response column, not cbind(). Use 'y | trials(n)' for counts of "
+                "successes, multinomial for counts of categories, or mvbind() for several responses."
+            )
+        return copy.copy(self)
+
+    def known(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
+        """Values, one a row, that the family takes from its own `columns`."""
+        return {}
+
+    def encode(self, response: pd.DataFrame, known: Known) -> np.ndarray:
+        """The response as checked floats, NaN where missing: rows, or categories x rows."""
+        return self.support.check(response.iloc[:, 0], f"the {self.name} family")
+
+    def decode(self, sampled: np.ndarray) -> np.ndarray:
+        """Draws from `sample` as the outcome's own values."""
+        return sampled.astype(np.int64) if self.support.integer and np.isfinite(sampled).all() else sampled
+
+    def prior_numbers(self) -> dict[str, float]:
+        """Numbers that priors may use by name."""
+        return {}
+
+    def notes(self) -> dict[str, str]:
+        """Labelled lines for the head of the summary."""
+        return {}
+
+    def typical(self, y: np.ndarray, known: Known) -> tuple[float, float]:
+        """Rough centre and spread of `mu` on its link's scale, to start the sampler."""
+        link = LINKS[self.link if self.prior_link is None else self.prior_link or "identity"]
+        if self.prior_link == "" or self.categories:
+            return 0.0, 1.0
+        with np.errstate(all="ignore"):
+            share = y / np.maximum(known["trials"], 1) if "trials" in known else y
+            linked = link.forward(share)
+            if link is LINKS["identity"] and self.support.lower < 0:
+                return float(np.median(y)), float(np.std(y)) or 1.0
+            centre = float(np.median(linked) if self.prior_link else link.forward(np.mean(share)))
+        if not math.isfinite(centre):
+            return 0.0, 1.0
+        # Under these links only one sign is valid, so the chains must start near the centre.
+        one_sided = not self.prior_link and self.link in ("identity", "inverse", "1/mu^2", "sqrt")
+        return centre, (0.1 * abs(centre) or 1.0) if one_sided else 1.0
+
+    def pulls(self, y: np.ndarray, known: Known) -> Iterator[Pull]:
+        """How the rows bound the linear predictors. A parameter that no pull names is pinned by every row."""
+        return iter(())
+
+    # Stan
+
+    def fragment(self) -> Fragment:
+        """The family's template. It sees the family as `family`."""
+        return Fragment(self.template, {"family": self})
+
+    def stan_labels(self) -> list[Any]:
+        """The categories in the order that Stan numbers them."""
+        return list(self.categories or ())
+
+    def stan_response(self, y: np.ndarray) -> np.ndarray:
+        """The encoded response as Stan's `Y`."""
+        return (y.astype(np.int64) if self.support.integer else y).T
+
+    # NumPy
+
+    def linear(self, p: Values) -> np.ndarray:
+        """What `posterior_linpred` returns."""
+        return p.linear("mu")
+
+    def linear_labels(self, channels: Collection[str]) -> list[Any] | None:
+        """Labels along the leading axis of `linear`, if it has one."""
+        return None
+
+    def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:
+        raise NotImplementedError
+
+    def mean(self, p: Values) -> np.ndarray:
+        return p["mu"]
+
+    def sample(self, p: Values, rng: np.random.Generator) -> np.ndarray:
+        raise NotImplementedError
+
+    def log_cdf(self, y: np.ndarray, p: Values) -> np.ndarray:
+        """log P(Y <= y), for families that take `cens` or `trunc`."""
+        raise NotImplementedError
+
+    def log_sf(self, y: np.ndarray, p: Values) -> np.ndarray:
+        """log P(Y > y), for families that take `cens` or `trunc`."""
+        raise NotImplementedError
+
+    def numeric(self, encoded: np.ndarray) -> np.ndarray:
+        """An encoded or sampled response on the scale of `mean`."""
+        return encoded
+
+
+def binary_pulls(dpar: str | int, successes: np.ndarray, failures: np.ndarray) -> Iterator[Pull]:
+    """The pulls on a probability, from masks of the rows that saw a success and a failure."""
+    yield Pull(np.flatnonzero(successes & ~failures), {dpar: 1})
+    yield Pull(np.flatnonzero(failures & ~successes), {dpar: -1})
+    yield Pull(np.flatnonzero(successes & failures), {dpar: 1}, pinned=True)

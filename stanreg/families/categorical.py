@@ -1,0 +1,126 @@
+"""Softmax regression."""
+
+from collections.abc import Collection, Iterator
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import FamilyError, suggestion
+from stanreg.core.links import log_sum_exp
+from stanreg.core.parameter import Namer
+from stanreg.design.levels import Levels
+from stanreg.families.base import Dpar, Family, Known, Pull, mu
+from stanreg.families.categories import Categories
+from stanreg.families.values import Values
+
+
+def category_dpars(levels: Levels) -> list[str]:
+    """brms's parameter name for each category. On a collision, a label that needs no cleaning keeps it."""
+    cleaned = ["".join(filter(str.isalnum, name)) for name in levels.names]
+    namer = Namer()
+    namer.claim("mu")
+    order = sorted(range(len(levels)), key=lambda k: cleaned[k] != levels.names[k])
+    names = {k: namer.claim(f"mu{cleaned[k]}") for k in order}
+    return [names[k] for k in range(len(levels))]
+
+
+class Softmax(Family):
+    """One linear predictor for each category but the reference, turned into shares."""
+
+    prior_link = ""
+    levels: Levels
+    #: Position of the category whose predictor is zero, if any.
+    reference: int | None
+    #: The parameter of each category; None for the reference.
+    logit_names: list[str | None]
+    stan_order: list[int]
+
+    def __init__(self, link: str | None = None, refcat: Any = None, **links: str) -> None:
+        super().__init__(link, **links)
+        if refcat is not None:
+            self.options["refcat"] = refcat
+
+    def learn_reference(self, levels: Levels) -> None:
+        """Replace `mu` by the parameters of the categories."""
+        refcat = self.options.get("refcat", levels.labels[0])
+        self.reference = None if pd.isna(refcat) is True else levels.position(refcat)
+        if self.reference is None and pd.isna(refcat) is not True:
+            raise FamilyError(f"refcat={refcat!r} is not a category. {suggestion(refcat, levels.names)}")
+        names = category_dpars(levels)
+        self.logit_names = [None if k == self.reference else name for k, name in enumerate(names)]
+        # With the reference first in Stan, one program serves any choice of it.
+        self.stan_order = sorted(range(len(levels)), key=lambda k: k != self.reference)
+        own = [
+            Dpar(names[k], main=True, alias=f"mu{place}")
+            for place, k in enumerate(self.stan_order, 1)
+            if k != self.reference
+        ]
+        self.dpars = (*own, *(dpar for dpar in self.dpars if not dpar.main))
+        self.levels, self.categories = levels, levels.labels
+
+    @property
+    def link(self) -> str:
+        return "logit"
+
+    def stan_labels(self) -> list[Any]:
+        return [self.levels.labels[k] for k in self.stan_order]
+
+    def notes(self) -> dict[str, str]:
+        reference = "none" if self.reference is None else self.levels.labels[self.reference]
+        return {"Levels": f"{', '.join(map(str, self.levels.labels))} (reference: {reference})"}
+
+    def logits(self, p: Values) -> np.ndarray:
+        """Categories x rows x draws, with zeros for the reference."""
+        logits = np.empty((len(self.logit_names), *p.shape))
+        for k, name in enumerate(self.logit_names):
+            logits[k] = p.linear(name) if name else 0
+        return logits
+
+    def linear(self, p: Values) -> np.ndarray:
+        return self.logits(p)[[name is not None for name in self.logit_names]]
+
+    def linear_labels(self, channels: Collection[str]) -> list[Any] | None:
+        return [label for label, name in zip(self.levels.labels, self.logit_names, strict=True) if name]
+
+    def log_probabilities(self, p: Values) -> np.ndarray:
+        logits = self.logits(p)
+        logits -= log_sum_exp(logits)
+        return logits
+
+    def shares(self, p: Values) -> np.ndarray:
+        """The softmax, in place: this is the hot loop of `fitted`."""
+        shares = self.logits(p)
+        shares -= shares.max(axis=0)
+        np.exp(shares, out=shares)
+        shares /= shares.sum(axis=0)
+        return shares
+
+    def seen_pulls(self, seen: np.ndarray) -> Iterator[Pull]:
+        """No category may gain on one that a row saw. `seen` is a mask of categories x rows."""
+        for winner, rows in zip(self.logit_names, map(np.flatnonzero, seen), strict=True):
+            for rival in self.logit_names:
+                if rival != winner:
+                    yield Pull(rows, {name: sign for name, sign in ((winner, 1), (rival, -1)) if name})
+
+
+class Categorical(Softmax, Categories):
+    """Unordered labels. `refcat` is the reference category: the first by default, or `pandas.NA` for none."""
+
+    name = "categorical"
+    dpars: tuple[Dpar, ...] = (mu("logit"),)
+    template = "families/categorical.stan.j2"
+
+    def learn(self, response: pd.DataFrame, known: Known) -> Self:
+        learned = super().learn(response, known)
+        learned.learn_reference(learned.levels)
+        return learned
+
+    def pulls(self, y: np.ndarray, known: Known) -> Iterator[Pull]:
+        return self.seen_pulls(y == np.arange(len(self.levels))[:, None])
+
+    def stan_response(self, y: np.ndarray) -> np.ndarray:
+        return np.argsort(self.stan_order)[y.astype(np.intp)] + 1
+
+    def mean(self, p: Values) -> np.ndarray:
+        return self.shares(p)

@@ -1,0 +1,32 @@
+"""The normal distribution."""
+
+import numpy as np
+from scipy import special
+
+from stanreg.core.links import REAL_LINKS
+from stanreg.families.base import SIGMA, Family, mu
+from stanreg.families.values import Values
+
+HALF_LOG_2PI = 0.5 * np.log(2 * np.pi)
+
+
+class Gaussian(Family):
+    """Real numbers with mean `mu` and standard deviation `sigma`."""
+
+    name = "gaussian"
+    aliases = ("normal",)
+    dpars = (mu(*REAL_LINKS, "logit"), SIGMA)
+    template = "families/gaussian.stan.j2"
+    additions = frozenset({"weights", "se", "cens", "trunc"})
+
+    def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:
+        return -0.5 * np.square((y - p["mu"]) / p["sigma"]) - (p.log("sigma") + HALF_LOG_2PI)
+
+    def sample(self, p: Values, rng: np.random.Generator) -> np.ndarray:
+        return p["mu"] + p["sigma"] * rng.standard_normal(p.shape)
+
+    def log_cdf(self, y: np.ndarray, p: Values) -> np.ndarray:
+        return special.log_ndtr((y - p["mu"]) / p["sigma"])
+
+    def log_sf(self, y: np.ndarray, p: Values) -> np.ndarray:
+        return special.log_ndtr((p["mu"] - y) / p["sigma"])

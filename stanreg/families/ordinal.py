@@ -1,0 +1,165 @@
+"""Ordered categories: cumulative, sequential and adjacent-category models."""
+
+from collections.abc import Collection, Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import DataError, choose, listing, warn
+from stanreg.core.links import CDF_LINKS, LINKS, POSITIVE_LINKS, log_diff_exp, log_sum_exp
+from stanreg.design.levels import Levels
+from stanreg.families.base import Dpar, Known, Pull, binary_pulls, mu
+from stanreg.families.categories import Categories, check_category_count
+from stanreg.families.values import Values
+
+DISC = Dpar("disc", POSITIVE_LINKS, lower=0, intercept_prior="normal(0, 1)", fixed=1.0)
+
+
+class Ordinal(Categories):
+    """Categories in order, cut by thresholds. `threshold` is "flexible" or "equidistant"."""
+
+    dpars = (mu(*CDF_LINKS), DISC)
+    template = "families/ordinal.stan.j2"
+    additions = frozenset({"weights", "thres"})
+    intercept = "thresholds"
+    #: The thresholds must increase.
+    ordered_thresholds: ClassVar[bool] = False
+
+    def __init__(self, link: str | None = None, threshold: str = "flexible", **links: str) -> None:
+        super().__init__(link, **links)
+        choose("threshold", threshold, ("flexible", "equidistant"))
+        self.equidistant = threshold == "equidistant"
+        if self.equidistant:
+            self.options["threshold"] = threshold
+
+    def learn_levels(self, values: pd.Series, known: Known) -> Levels:
+        name = values.name
+        if pd.api.types.is_numeric_dtype(values):
+            if "thres" in known:
+                count = int(known["thres"].max()) + 1
+                check_category_count(count, name, values.iloc[0])
+                return Levels.learn(pd.Series(np.arange(1, count + 1)))
+            levels = Levels.learn(values)
+            if levels.labels[0] == 1 and len(levels) < levels.labels[-1] <= 2 * len(levels):
+                warn(
+                    f"{name!r} skips some numbers, and the model has only the categories that occur. To keep "
+                    "the others, declare them with pd.Categorical(values, categories, ordered=True)."
+                )
+            return levels
+        levels = Levels.learn(values, keep_unused=True)
+        if not levels.ordered:
+            raise DataError(
+                f"{self.name} needs ordered categories, but the order of {name!r} is unknown. Declare it, lowest "
+                f"first: data[{name!r}] = pd.Categorical(data[{name!r}], [{listing(levels.labels)}], ordered=True)"
+            )
+        check_category_count(len(levels), name, values.iloc[0])
+        seen = set(values.unique())
+        if empty := [label for label in levels.labels if label not in seen]:
+            warn(
+                f"{name!r} never takes {listing(empty)}. It keeps its place, and the priors shape its thresholds."
+            )
+        return levels
+
+    def notes(self) -> dict[str, str]:
+        return {"Levels": " < ".join(map(str, self.levels.labels))}
+
+    def linear(self, p: Values) -> np.ndarray:
+        return p.linear("mu") + p["cs"] if "cs" in p else p.linear("mu")
+
+    def linear_labels(self, channels: Collection[str]) -> list[Any] | None:
+        """With `cs()`, the category below each threshold."""
+        return list(self.levels.labels[:-1]) if "cs" in channels else None
+
+    def distances(self, p: Values) -> np.ndarray:
+        """Thresholds x rows x draws: how far each threshold lies above the predictor."""
+        gaps = p["disc"] * (p["thresholds"] - self.linear(p))
+        return np.broadcast_to(gaps, (len(gaps), *p.shape))
+
+
+def _padded(values: np.ndarray, before: float | None = None, after: float | None = None) -> np.ndarray:
+    """Add a constant layer at either end of the leading axis."""
+    first, last = ([] if edge is None else [np.full_like(values[:1], edge)] for edge in (before, after))
+    return np.concatenate([*first, values, *last])
+
+
+class Cumulative(Ordinal):
+    """A latent variable with location `mu`, cut at increasing thresholds."""
+
+    name = "cumulative"
+    ordered_thresholds = True
+
+    def pulls(self, y: np.ndarray, known: Known) -> Iterator[Pull]:
+        for k in range(len(self.levels) - 1):
+            yield from binary_pulls(k, y > k, y <= k)
+
+    def _between(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        # Subtract in whichever tail is nearer, where the difference does not cancel.
+        link, upper_tail = LINKS[self.link], low > 0
+        result = np.empty(low.shape)
+        result[upper_tail] = log_diff_exp(link.log1m(low[upper_tail]), link.log1m(high[upper_tail]))
+        result[~upper_tail] = log_diff_exp(link.log(high[~upper_tail]), link.log(low[~upper_tail]))
+        return result
+
+    def log_probabilities(self, p: Values) -> np.ndarray:
+        cuts = _padded(self.distances(p), -np.inf, np.inf)
+        return self._between(cuts[:-1], cuts[1:])
+
+    def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:
+        cuts, below, rows = (
+            _padded(self.distances(p), -np.inf, np.inf),
+            y[:, 0].astype(np.intp),
+            np.arange(len(y)),
+        )
+        return self._between(cuts[below, rows], cuts[below + 1, rows])
+
+    def mean(self, p: Values) -> np.ndarray:
+        return np.diff(LINKS[self.link].inverse(self.distances(p)), axis=0, prepend=0, append=1)
+
+
+class StoppingRatio(Ordinal):
+    """Steps taken in order; the link gives the chance of stopping at each."""
+
+    name = "sratio"
+
+    def pulls(self, y: np.ndarray, known: Known) -> Iterator[Pull]:
+        for k in range(len(self.levels) - 1):
+            yield from binary_pulls(k, y > k, y == k)
+
+    def stop_and_go(self, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        link = LINKS[self.link]
+        return link.log(distances), link.log1m(distances)
+
+    def log_probabilities(self, p: Values) -> np.ndarray:
+        stop, go = self.stop_and_go(self.distances(p))
+        return _padded(np.cumsum(go, axis=0), before=0) + _padded(stop, after=0)
+
+
+class ContinuationRatio(StoppingRatio):
+    """Steps taken in order; the link gives the chance of going on from each."""
+
+    name = "cratio"
+
+    def stop_and_go(self, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        go, stop = super().stop_and_go(-distances)
+        return stop, go
+
+
+class AdjacentCategory(Ordinal):
+    """The link gives the chance of each category against the one below it."""
+
+    name = "acat"
+
+    def pulls(self, y: np.ndarray, known: Known) -> Iterator[Pull]:
+        for seen in range(len(self.levels)):
+            rows = np.flatnonzero(y == seen)
+            for rival in range(len(self.levels)):
+                if steps := range(min(seen, rival), max(seen, rival)):
+                    yield Pull(rows, dict.fromkeys(steps, 1 if seen > rival else -1))
+
+    def log_probabilities(self, p: Values) -> np.ndarray:
+        odds = -self.distances(p)
+        if self.link != "logit":
+            odds = LINKS[self.link].log(odds) - LINKS[self.link].log1m(odds)
+        scores = _padded(np.cumsum(odds, axis=0), before=0)
+        return scores - log_sum_exp(scores)

@@ -1,0 +1,43 @@
+"""Finding a family by name."""
+
+import importlib
+import pkgutil
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from stanreg.core.errors import FamilyError, suggestion
+from stanreg.families.base import FAMILIES, Family
+
+
+@cache
+def _import_built_in() -> None:
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        importlib.import_module(f"{__package__}.{module.name}")
+
+
+def families() -> dict[str, type[Family]]:
+    """Every known family, by its own name."""
+    _import_built_in()
+    return {kind.name: kind for kind in FAMILIES.values()}
+
+
+def family(name: str, link: str | None = None, **options: Any) -> Family:
+    """A family by name, in any letter case, as in `family("bernoulli", link="probit")`.
+
+    `link_sigma=` and its kin set the links of other parameters.
+    """
+    _import_built_in()
+    kind = FAMILIES.get(name.casefold()) if isinstance(name, str) else None
+    if kind is None:
+        raise FamilyError(f"stanreg has no family {name!r}. {suggestion(name, families())}")
+    return kind(link=link, **options)
+
+
+def as_family(given: Any) -> Family:
+    """A family from a name, a constructor or a family."""
+    if isinstance(given, Family):
+        return given
+    if isinstance(given, type) and issubclass(given, Family):
+        return given()
+    return family(given)

@@ -1,0 +1,66 @@
+"""What a family reads: its parameters and the known data, on some rows."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from stanreg.core.links import LINKS
+
+
+class Values:
+    """Arrays that broadcast to rows x draws, with any axis of categories or thresholds in front.
+
+    `p["mu"]` is a parameter on its natural scale. Known data such as `p["trials"]` are rows x 1.
+    """
+
+    def __init__(
+        self, linear: Mapping[str, np.ndarray], links: Mapping[str, str], shape: tuple[int, int]
+    ) -> None:
+        self._linear = dict(linear)
+        self._links = dict(links)
+        self._natural: dict[str, np.ndarray] = {}
+        #: Rows and draws.
+        self.shape = shape
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._linear
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._natural:
+            self._natural[name] = LINKS[self.link(name)].inverse(self._linear[name])
+        return self._natural[name]
+
+    def link(self, name: str) -> str:
+        return self._links.get(name, "identity")
+
+    def linear(self, name: str) -> np.ndarray:
+        """A parameter on the scale of its link."""
+        return self._linear[name]
+
+    def log(self, name: str) -> np.ndarray:
+        """The log of a parameter, finite even where the parameter underflows."""
+        return LINKS[self.link(name)].log(self._linear[name])
+
+    def log1m(self, name: str) -> np.ndarray:
+        """The log of one minus a probability."""
+        return LINKS[self.link(name)].log1m(self._linear[name])
+
+    def with_value(self, name: str, linear: np.ndarray, link: str = "identity") -> "Values":
+        """A copy with one array added or replaced."""
+        return Values({**self._linear, name: linear}, {**self._links, name: link}, self.shape)
+
+    def incomplete(self) -> np.ndarray:
+        """Which rows lack a value. A missing predictor spoils every draw, so the first tells."""
+        rows = np.zeros(self.shape[0], bool)
+        for array in self._linear.values():
+            if array.ndim > 1:
+                rows |= np.isnan(array[..., 0]).reshape(-1, array.shape[-2]).any(axis=0)
+        return rows
+
+    def take(self, rows: np.ndarray) -> "Values":
+        """The rows at some positions."""
+        linear = {
+            name: array[..., rows, :] if array.ndim > 1 and array.shape[-2] == self.shape[0] else array
+            for name, array in self._linear.items()
+        }
+        return Values(linear, self._links, (len(rows), self.shape[1]))

@@ -1,0 +1,22 @@
+"""`Fit`: what `brm` returns."""
+
+from stanreg.fit.criteria import Criteria
+from stanreg.fit.display import Display
+from stanreg.fit.effects import Effects
+from stanreg.fit.estimates import Estimates
+from stanreg.fit.nominal import Nominal
+from stanreg.fit.predictions import Predictions
+from stanreg.fit.questions import Questions
+from stanreg.fit.saving import Saving
+from stanreg.fit.summary import Summary, summarise
+
+
+class Fit(Estimates, Predictions, Criteria, Questions, Effects, Display, Saving, Nominal):
+    """A fitted model, with brms's methods."""
+
+    def summary(self, prob: float = 0.95, robust: bool = False) -> Summary:
+        """Estimates with intervals of mass `prob`, R-hat and effective sample sizes, and any sampler problem."""
+        return summarise(self, prob, robust)
+
+    def __repr__(self) -> str:
+        return repr(self.summary())

@@ -1,0 +1,81 @@
+"""Signs that a run cannot be trusted, each with its remedy."""
+
+import numpy as np
+
+from stanreg.fit.base import FitBase
+
+RHAT_LIMIT = 1.01
+ESS_A_CHAIN = 100
+PARETO_K_LIMIT = 0.7
+
+
+def problems(fit: FitBase) -> list[str]:
+    """One paragraph for each problem."""
+    info = fit.info
+    if info is None:
+        return []
+    if info.algorithm != "sampling":
+        if info.pareto_k is not None and info.pareto_k <= PARETO_K_LIMIT:
+            return []
+        k = (
+            "could not be estimated"
+            if info.pareto_k is None
+            else f"is {info.pareto_k:.2f}, above {PARETO_K_LIMIT}"
+        )
+        return [
+            f"The {info.algorithm} approximation is unreliable: its Pareto k {k}. Use algorithm='sampling'."
+        ]
+    return [*sampler_problems(fit), *convergence_problems(fit)]
+
+
+def sampler_problems(fit: FitBase) -> list[str]:
+    info, stats, total, found = fit.info, fit.stats, len(fit.draws), []
+    if info and (divergent := int(np.sum(stats.get("divergent__", 0)))):
+        higher = 0.95 if (info.adapt_delta or 0) < 0.95 else 1 - (1 - (info.adapt_delta or 0)) / 5
+        found.append(
+            f"{divergent} of {total} transitions diverged, so the estimates may be biased. "
+            f"Refit with control={{'adapt_delta': {higher:.6g}}}, or with tighter priors."
+        )
+    if (
+        info
+        and info.max_treedepth
+        and (deep := int(np.sum(stats.get("treedepth__", np.zeros(1)) >= info.max_treedepth)))
+    ):
+        found.append(
+            f"{deep} of {total} transitions reached the largest tree depth, which slows the chains. "
+            f"Refit with control={{'max_treedepth': {info.max_treedepth + 2}}}, or with tighter priors."
+        )
+    energy = stats.get("energy__", np.zeros((1, 1)))
+    if energy.shape[1] > 50 and (np.square(np.diff(energy)).mean(axis=1) < 0.2 * energy.var(axis=1)).any():
+        found.append(
+            "A chain moved poorly between energy levels (E-BFMI below 0.2). Use tighter priors on scales."
+        )
+    return found
+
+
+def convergence_problems(fit: FitBase) -> list[str]:
+    table, found = fit.convergence, []
+    chains = fit.draws.by_chain(fit.headline)
+    moving = np.ptp(chains, axis=(1, 2)) > 0
+    if (
+        "accept_stat__" in fit.stats
+        and len(table)
+        and not moving.any()
+        and fit.stats.get("divergent__", np.zeros(1)).any()
+    ):
+        return ["The chains never moved. Check the priors, or give init=0."]
+    if (table["rhat"] > RHAT_LIMIT).any():
+        found.append(
+            f"The chains disagree: R-hat is {table['rhat'].max():.3f} for {table['rhat'].idxmax()}, "
+            f"above {RHAT_LIMIT}. Refit with a larger iter, or with tighter priors."
+        )
+    least, enough = (
+        table[["ess_bulk", "ess_tail"]].min(axis=1).fillna(0)[moving],
+        ESS_A_CHAIN * fit.draws.chains,
+    )
+    if (least < enough).any():
+        found.append(
+            f"The effective sample size (ESS) is {least.min():.0f} for {least.idxmin()}, below {enough}, so its "
+            "estimate and interval are imprecise. Refit with a larger iter."
+        )
+    return found

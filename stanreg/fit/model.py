@@ -1,0 +1,100 @@
+"""`Model`: a checked model that can show its Stan program and be fitted."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanreg.codegen.render import render
+from stanreg.core.errors import warn
+from stanreg.engine.job import Settings
+from stanreg.fit.fit import Fit
+from stanreg.fit.health import problems
+from stanreg.fit.sampling import sample, supplied_draws
+from stanreg.model.checked import CheckedModel
+from stanreg.model.program import Program
+from stanreg.priors.table import default_table
+
+
+class Model(CheckedModel):
+    """A checked, unfitted model. It needs no CmdStan, and it pickles.
+
+    Args:
+        formula: Text such as `"y ~ x + (1 | g)"`, or what `bf` or `mvbf` returns.
+        data: A pandas frame, a dict of columns, or a Polars or Arrow table.
+        family: A name such as `"categorical"`, or a family such as `cumulative(link="probit")`.
+        prior: What `prior` returns, or a list of them.
+        stanvars: What `stanvar` returns, or a list of them.
+        sample_prior: "yes" adds draws from the priors; "only" ignores the likelihood.
+        reformulate: False keeps the textbook Stan program, at any size.
+        data2: Matrices that the formula names, as in `gr(g, cov = A)`.
+    """
+
+    def __repr__(self) -> str:
+        families = ", ".join(repr(response.family) for response in self.responses)
+        return f"<Model {'; '.join(self.formula.lines())}; {families}; {len(self.rows)} rows>"
+
+    def stancode(self, generated: Iterable[str] = ()) -> str:
+        """The Stan program. `generated=("log_lik", "y_rep")` adds those quantities."""
+        return render(Program(self, generated=generated))
+
+    def standata(self, generated: Iterable[str] = ()) -> dict[str, Any]:
+        """The data for `stancode`'s program."""
+        data = Program(self, generated=generated).data
+        return {
+            name: np.array(value) if np.ndim(value) else np.asarray(value).item()
+            for name, value in data.items()
+        }
+
+    def default_prior(self) -> pd.DataFrame:
+        """Every address that takes a prior, with its default. "" is flat, or the prior of a broader row."""
+        return default_table(self.assigned)
+
+    def fit(
+        self,
+        *,
+        chains: int = 4,
+        iter: int = 2000,
+        warmup: int | None = None,
+        thin: int = 1,
+        cores: int | None = None,
+        threads: int | None = None,
+        init: Any = None,
+        control: Mapping[str, Any] | None = None,
+        seed: int | None = None,
+        algorithm: str = "sampling",
+        backend: str = "cmdstanpy",
+        silent: bool = False,
+    ) -> Fit:
+        """Sample the posterior.
+
+        Args:
+            chains: The number of Markov chains.
+            iter: Iterations a chain, warm-up included.
+            warmup: None keeps `iter / 2` draws after as short a warm-up as the model allows.
+            thin: Keep every so many draws.
+            cores: Chains that run at once; all cores by default. The draws do not depend on it.
+            threads: Threads within each chain.
+            init: "random", 0, a radius, or values by Stan parameter name.
+            control: `adapt_delta`, `max_treedepth`, `step_size` or `metric`.
+            seed: Governs all randomness.
+            algorithm: "sampling", or an approximation: "laplace", "pathfinder", "meanfield" or "fullrank".
+            backend: "cmdstanpy", or "stanli", which needs no compiler.
+            silent: Show no progress.
+        """
+        settings = Settings(
+            chains, iter, warmup, thin, cores, threads, init, control, seed, algorithm, backend, silent
+        )
+        fit = sample(self, settings)
+        for problem in problems(fit):
+            warn(problem)
+        return fit
+
+    def from_draws(self, draws: Any) -> Fit:
+        """A fit from a table of draws under the public names. `.chain` and unused parameters are optional."""
+        fit = Fit(self, supplied_draws(self, draws))
+        for response in self.responses:
+            # Binding reads every parameter that the likelihood needs, so an absent one is named now.
+            response.bind(fit.prediction(draw_ids=[1]).request, {})
+        return fit

@@ -1,0 +1,65 @@
+"""From a model to a job for the engine, and from its run to a fit."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from stanreg.codegen.render import render
+from stanreg.core.draws import Draws
+from stanreg.core.errors import DataError, listing
+from stanreg.engine.job import Job, Run, Settings
+from stanreg.fit.fit import Fit
+from stanreg.model.program import Program
+from stanreg.model.stanvar import output_names
+from stanreg.priors.sampling import prior_draws
+
+if TYPE_CHECKING:
+    from stanreg.fit.model import Model
+
+
+def job_of(program: Program) -> Job:
+    public = program.public
+    keep = (*(parameter.stan for parameter in public), *output_names(program.model.stanvars))
+    watch = tuple(parameter.stan for parameter in public if parameter.section.title)
+    return Job(render(program), program.data, keep, watch, program.inits, program.has_mode, program.work)
+
+
+def fit_of(model: "Model", program: Program, run: Run, settings: Settings | None = None) -> Fit:
+    """Give a run's variables their public names."""
+    extra = {name: run.variables[name] for name in output_names(model.stanvars) if name in run.variables}
+    if model.sample_prior == "yes":
+        shape = next(iter(run.variables.values())).shape[:2]
+        sampled = prior_draws(
+            model.parameters, model.assigned, shape[0] * shape[1], np.random.default_rng(run.info.seed)
+        )
+        extra |= {name: values.reshape(shape) for name, values in sampled.items()}
+    labels = [piece.label for piece in program.reformulations if not piece.textbook]
+    return Fit(model, program.draws(run.variables, extra), run.stats, run.info, settings, labels)
+
+
+def sample(model: "Model", settings: Settings) -> Fit:
+    """Fit a model, without warnings about the result."""
+    from stanreg.engine.run import run
+
+    program = Program(model, generic=True)
+    return fit_of(model, program, run(job_of(program), settings), settings)
+
+
+def supplied_draws(model: "Model", table: Any) -> Draws:
+    """Draws from a table under the public names. Its `.chain` column, if any, sorts them into chains."""
+    frame, chains = pd.DataFrame(table), 1
+    if ".chain" in frame:
+        frame, sizes = frame.sort_values(".chain", kind="stable"), frame[".chain"].value_counts(dropna=False)
+        chains = len(sizes) if sizes.nunique() == 1 else 1
+    frame = frame.drop(columns=[".chain", ".iteration", ".draw", "lp__"], errors="ignore")
+    frame = frame.assign(**{name: value for name, value in model.constants.items() if name not in frame})
+    bad = [name for name, kind in frame.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)]
+    if not len(frame) or bad or frame.columns.has_duplicates:
+        raise DataError(
+            f"The draws must be rows of numbers under distinct names. {f'Remove {listing(bad)}.' if bad else ''}"
+        )
+    draws = Draws(frame.columns.astype(object), frame.to_numpy(float, na_value=np.nan).T.copy(), chains)
+    if not (finite := np.isfinite(draws.values).all(axis=1)).all():
+        raise DataError(f"The draws of {listing(draws.names[~finite])} are not all finite. Drop those rows.")
+    return draws

@@ -1,0 +1,1 @@
+"""The checked model: responses, predictors, priors and the tree of Stan fragments."""

@@ -1,0 +1,160 @@
+"""The checked model: everything that is known before sampling."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import ArgumentError, FamilyError, PriorError, choose, suggestion
+from stanreg.core.parameter import Namer, Parameter
+from stanreg.design.table import as_frame, drop_missing, select
+from stanreg.formula.bf import Formula, Formulas
+from stanreg.model.likelihood import Independent
+from stanreg.model.propriety import check_propriety
+from stanreg.model.response import Response
+from stanreg.model.stanvar import as_stanvars, words
+from stanreg.model.syntax import ResponseSyntax, one_for_each_response
+from stanreg.priors.distributions import Vocabulary
+from stanreg.priors.matching import assign
+from stanreg.priors.prior import as_priors
+from stanreg.terms.base import Term, kinds
+from stanreg.terms.predictor import Kind, Predictor
+from stanreg.terms.scope import Rows
+
+
+class CheckedModel:
+    """Responses and terms learned from the data, with a prior for every parameter."""
+
+    def __init__(
+        self,
+        formula: str | Formula | Formulas,
+        data: Any,
+        family: Any = "gaussian",
+        *,
+        prior: Any = None,
+        stanvars: Any = None,
+        sample_prior: str | bool = "no",
+        reformulate: bool = True,
+        data2: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.formula = one_for_each_response(formula)
+        self.priors, self.stanvars, self.data2 = as_priors(prior), as_stanvars(stanvars), dict(data2 or {})
+        self.sample_prior = ("no", "yes")[sample_prior] if isinstance(sample_prior, bool) else sample_prior
+        choose("sample_prior", self.sample_prior, ("no", "yes", "only"))
+        choose("reformulate", reformulate, (True, False))
+        self.reformulate = reformulate
+
+        frame = as_frame(data)
+        syntaxes = [
+            ResponseSyntax(one, own, list(frame.columns))
+            for one, own in zip(self.formula.responses, self._families(family), strict=True)
+        ]
+        #: The column whose rows form one observation, if not each row alone.
+        self.unit = next(filter(None, (syntax.family.unit for syntax in syntaxes)), None)
+        self.rows = Rows(self._complete(select(frame, [name for one in syntaxes for name in one.columns])))
+        namer, several = Namer(), len(syntaxes) > 1
+        self.responses = [
+            Response(syntax, self.rows, namer, self.data2, name, f"_y{k}" if several else "")
+            for k, (syntax, name) in enumerate(zip(syntaxes, self._response_names(syntaxes), strict=True), 1)
+        ]
+        for kind in kinds():
+            kind.connect([term for term in self.terms if type(term) is kind])
+        self.likelihood = self._likelihood(namer)
+        self.assigned = assign(self.parameters, self.priors, self._vocabulary())
+        #: The reformulations that a refit keeps from its parent; None to choose them from the data.
+        self.inherited: tuple[str, ...] | None = None
+        self._check_posterior()
+
+    def _check_posterior(self) -> None:
+        check_propriety(self.responses, self.rows, self.assigned, self.sample_prior == "only")
+
+    def _families(self, family: Any) -> list[Any]:
+        count = len(self.formula.responses)
+        if not isinstance(family, list | tuple):
+            return [family] * count
+        if len(family) != count:
+            raise FamilyError(f"There are {len(family)} families for {count} responses. Give one for each.")
+        return list(family)
+
+    def _complete(self, frame: pd.DataFrame) -> pd.DataFrame:
+        if self.unit:
+            # A gap in one row spoils its whole observation.
+            spoiled = frame[self.unit].isin(frame.loc[frame.isna().any(axis=1).to_numpy(), self.unit])
+            frame = (
+                frame.assign(**{self.unit: frame[self.unit].astype("category").mask(spoiled)})
+                if spoiled.any()
+                else frame
+            )
+        return drop_missing(frame)
+
+    def _response_names(self, syntaxes: list[ResponseSyntax]) -> list[str]:
+        if len(syntaxes) == 1:
+            return [""]
+        if self.unit:
+            raise FamilyError("A choice model cannot be one of several responses. Fit it alone.")
+        if len({syntax.text for syntax in syntaxes}) < len(syntaxes):
+            raise ArgumentError("A multivariate model has the same response twice. Keep one.")
+        namer = Namer()
+        return [namer.claim("".join(filter(str.isalnum, syntax.text)) or "y") for syntax in syntaxes]
+
+    def _likelihood(self, namer: Namer) -> Independent:
+        return Independent(self.responses)
+
+    def _vocabulary(self) -> Vocabulary:
+        numbers = {k: v for response in self.responses for k, v in response.family.prior_numbers().items()}
+        own = words(self.stanvars)
+        densities = [word.removesuffix("_lpdf") for word in own if word.endswith("_lpdf")]
+        sampled = {parameter.stan for parameter in self.parameters if not parameter.derived}
+        return Vocabulary(numbers, own | sampled, densities, joint=())
+
+    @property
+    def data(self) -> pd.DataFrame:
+        """The rows and columns that the model uses."""
+        return self.rows.frame.copy()
+
+    @property
+    def predictors(self) -> list[Predictor]:
+        return [predictor for response in self.responses for predictor in response.all_predictors]
+
+    @property
+    def terms(self) -> list[Term]:
+        return [term for predictor in self.predictors for term in predictor.terms]
+
+    def terms_of(self, kind: type[Kind]) -> list[Kind]:
+        return [term for predictor in self.predictors for term in predictor.terms_of(kind)]
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        """Every parameter, in the order of the draws."""
+        found = [parameter for term in self.terms for parameter in term.parameters]
+        found += [parameter for response in self.responses for parameter in response.scalars.values()]
+        return sorted([*found, *self.likelihood.parameters], key=lambda parameter: parameter.section.rank)
+
+    @property
+    def constants(self) -> dict[str, float]:
+        """Distributional parameters that are fixed, by public name."""
+        return {name: value for response in self.responses for name, value in response.constants.items()}
+
+    def response(self, resp: str | None = None) -> Response:
+        """The response of that name, or the only one."""
+        names = {name: one for one in self.responses for name in (one.syntax.text, one.name) if name}
+        if resp is None and len(self.responses) == 1:
+            return self.responses[0]
+        if resp not in names:
+            cause = (
+                "This needs one response, given as resp=." if resp is None else f"{resp!r} is not a response."
+            )
+            raise ArgumentError(f"{cause} {suggestion(resp or '', names)}")
+        return names[resp]
+
+    def on_rows(self, positions: np.ndarray, inherited: tuple[str, ...]) -> Self:
+        """The same model, with its levels, bases and priors, on some of its rows."""
+        part = copy.copy(self)
+        part.rows, part.inherited = Rows(self.rows.frame.iloc[positions]), inherited
+        try:
+            part._check_posterior()
+        except PriorError as error:
+            raise type(error)(f"With some rows held out: {error}") from None
+        return part

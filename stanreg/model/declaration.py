@@ -1,0 +1,157 @@
+"""A parameter's Stan declaration and prior statements, from its record and its assigned priors."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stanreg.core.errors import PriorError
+from stanreg.core.fragment import Fragment
+from stanreg.core.parameter import Parameter
+from stanreg.formula.stan import to_stan
+from stanreg.priors.distributions import LAWS, WHOLE
+from stanreg.priors.matching import Assigned
+from stanreg.terms.scope import Build
+
+#: A cached program always has statements for these, so that swapping one for another needs no compile.
+_STANDING = ("normal", "student_t")
+
+
+@dataclass(frozen=True)
+class Statement:
+    """`x[where] ~ name(args)`. `where` is None for all elements, their positions, or the data that hold them."""
+
+    name: str
+    args: Sequence[Any]
+    where: Sequence[int] | str | None = None
+    #: Bounds to normalise by, which matter only when the arguments are parameters.
+    truncation: tuple[float, float] | None = None
+
+
+class Declaration:
+    """Works out the template's context, the data that replace its numbers, and a starting value."""
+
+    def __init__(self, parameter: Parameter, build: Build) -> None:
+        self.parameter, self.generic = parameter, build.generic
+        self.priors = [build.priors[slot] for slot in parameter.slots]
+        self.data: dict[str, Any] = {}
+        self.start: Any = None
+        self.context: dict[str, Any] = {"p": parameter, "constraints": {}, "fixed": None, "statements": []}
+        if parameter.type in WHOLE.values():
+            self._whole(self.priors[0] if self.priors else None)
+        elif len(parameter.slots) == parameter.size:
+            self._elementwise()
+
+    def fragment(self) -> Fragment:
+        return Fragment("parameter.stan.j2", self.context | {"numbers": self.data}, self.data)
+
+    def _number(self, role: str, values: Any, literal: bool = False) -> Any:
+        """A number to write in, or the name of the data that hold it."""
+        values = np.asarray(values)
+        uniform = values.size and (values == values.flat[0]).all()
+        if uniform and (literal or not self.generic):
+            return values.flat[0].item()
+        self.data[name := f"{self.parameter.stan}_{role}"] = values
+        return name
+
+    def _whole(self, prior: Assigned | None) -> None:
+        if prior is None or prior.distribution is None:
+            return
+        values = prior.distribution.args
+        if prior.name == "dirichlet":
+            if len(values) not in (1, self.parameter.size):
+                raise PriorError(f"The prior {prior.text!r} needs one number or {self.parameter.size}.")
+            args = [self._number("concentration", np.broadcast_to(values, self.parameter.shape))]
+        else:
+            args = [
+                self._number("eta", values[0]) if isinstance(values[0], float) else to_stan(values[0], str)
+            ]
+        self.context["statements"] = [Statement(prior.name, args)]
+
+    def _elementwise(self) -> None:
+        p, priors = self.parameter, self.priors
+        constant = np.array([prior.name == "constant" for prior in priors], bool)
+        if constant.any():
+            self._fix(constant)
+        free = np.flatnonzero(~constant)
+        shape = (len(free),) if constant.any() else p.shape
+        lower, upper = (np.array([getattr(priors[k], side) for k in free]) for side in ("lower", "upper"))
+        centre, scale = self._hints(free)
+        bounded = np.isfinite(lower).any() or np.isfinite(upper).any()
+        if p.type == "ordered" and not constant.all():
+            if bounded or constant.any():
+                raise PriorError("Ordered thresholds take no bounds, and constant() only on all of them.")
+            self.start = centre
+        elif bounded:
+            for side, values in (("lower", lower), ("upper", upper)):
+                if np.isfinite(values).any():
+                    natural = all(
+                        getattr(p.slots[k], side) == value for k, value in zip(free, values, strict=True)
+                    )
+                    self.context["constraints"][side] = self._number(
+                        side, values.reshape(shape, order="F"), natural
+                    )
+            if (scale != 1).any() or centre.any():
+                margin = np.minimum(scale, (upper - lower) / 2)
+                self.start = np.clip(centre, lower + margin, upper - margin).reshape(shape, order="F")
+        elif not constant.all() or (self.generic and not p.size):
+            # The program that users read shows these only where Stan would struggle without them.
+            if self.generic or (np.abs(np.log10(scale)) > 2).any() or (np.abs(centre) > 100 * scale).any():
+                for role, values in (("offset", centre), ("multiplier", scale)):
+                    self.context["constraints"][role] = self._number(role, values.reshape(shape, order="F"))
+        self._state(free)
+
+    def _hints(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rough centre and spread, or the prior's where that is the narrower."""
+        centre, scale = (
+            self.parameter.elements(hint)[free] for hint in (self.parameter.centre, self.parameter.scale)
+        )
+        for j, k in enumerate(free):
+            distribution = self.priors[k].distribution
+            if distribution and self.priors[k].source and self.parameter.type != "ordered":
+                if (narrow := distribution.argument("sigma", math.inf)) < scale[j]:
+                    centre[j], scale[j] = distribution.argument("mu", centre[j]), narrow
+                elif self.parameter.slots[k].nlpar:  # Only the prior knows where a non-linear parameter lies.
+                    centre[j] = distribution.argument("mu", centre[j])
+                    scale[j] = narrow if math.isfinite(narrow) else scale[j]
+        return centre, scale
+
+    def _fix(self, constant: np.ndarray) -> None:
+        values = [
+            prior.distribution.args[0]
+            for prior in self.priors
+            if prior.distribution and prior.name == "constant"
+        ]
+        if not all(isinstance(value, float) for value in values):
+            raise PriorError("constant() takes a number.")
+        shown = self._number("fixed", values[0] if self.parameter.type == "real" else values)
+        self.context["fixed"] = {"values": shown, "count": len(values), "all": bool(constant.all())}
+        if not constant.all():
+            self.data[f"{self.parameter.stan}_order"] = np.argsort(np.argsort(constant, kind="stable")) + 1
+            self.context["fixed"]["count"] = self._number("nfixed", len(values))
+
+    def _state(self, free: np.ndarray) -> None:
+        groups: dict[Any, list[int]] = {name: [] for name in _STANDING} if self.generic else {}
+        for k in free.tolist():
+            prior = self.priors[k]
+            if prior.distribution:
+                merged = self.generic and prior.distribution.numeric
+                groups.setdefault(
+                    prior.name if merged else (prior.text, prior.lower, prior.upper), []
+                ).append(k)
+        for key in sorted(groups, key=lambda key: key if isinstance(key, str) else "~"):
+            places = np.array(groups[key], int)
+            chosen = [one for k in places if (one := self.priors[k].distribution)]
+            if isinstance(key, str):
+                table = np.array([one.args for one in chosen]).reshape(len(places), len(LAWS[key].arguments))
+                args = [self._number(f"{key}_{j + 1}", column) for j, column in enumerate(table.T)]
+                statement = Statement(key, args, self._number(f"{key}_at", places + 1))
+                self.data[f"{statement.where}_size"] = np.asarray(len(places))
+            else:
+                args = [arg if isinstance(arg, float) else to_stan(arg, str) for arg in chosen[0].args]
+                where = None if len(places) == self.parameter.size else (places + 1).tolist()
+                cut = not chosen[0].numeric and chosen[0].name in LAWS and np.isfinite(key[1:]).any()
+                statement = Statement(chosen[0].name, args, where, key[1:] if cut else None)
+            self.context["statements"].append(statement)

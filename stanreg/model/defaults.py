@@ -1,0 +1,36 @@
+"""brms's default priors that follow the scale of the response."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from stanreg.core.links import LINKS
+from stanreg.families.base import Family
+
+_SCALING_LINKS = ("identity", "log", "inverse", "sqrt", "1/mu^2")
+
+
+@dataclass(frozen=True)
+class ResponseScale:
+    """The response's median and MAD on the scale of the link, to one decimal; the MAD is at least 2.5."""
+
+    location: float = 0.0
+    scale: float = 2.5
+    #: The link is one through which the response informs the priors.
+    informed: bool = False
+
+    @classmethod
+    def of(cls, family: Family, y: np.ndarray) -> "ResponseScale":
+        link = family.link if family.prior_link is None else family.prior_link
+        if link not in _SCALING_LINKS or family.categories:
+            return cls()
+        with np.errstate(all="ignore"):
+            linked = LINKS[link].forward(y if link in ("identity", "sqrt") else np.where(y == 0, 0.1, y))
+            median = float(np.median(linked))
+            mad = 1.4826 * float(np.median(np.abs(linked - median)))
+        location = round(median, 1) if math.isfinite(median) else 0.0
+        return cls(location, max(2.5, round(mad, 1)) if math.isfinite(mad) else 2.5, True)
+
+    def prior(self, location: float = 0.0) -> str:
+        return f"student_t(3, {location + 0.0:.15g}, {self.scale:.15g})"

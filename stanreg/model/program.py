@@ -1,0 +1,109 @@
+"""A model as Stan sees it: fragments in order, their data, and the way back to public names."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.draws import Draws
+from stanreg.core.errors import choose
+from stanreg.core.fragment import Fragment
+from stanreg.core.parameter import Parameter
+from stanreg.model.checked import CheckedModel
+from stanreg.model.declaration import Declaration
+from stanreg.model.reformulations.selection import choose_reformulations
+from stanreg.model.stanvar import stanvar_fragment
+from stanreg.terms.scope import Build
+
+GENERATED = ("log_lik", "y_rep")
+
+
+class Program:
+    """`generic=True` gives the program for the compile cache, in which every number is data."""
+
+    def __init__(self, model: CheckedModel, generic: bool = False, generated: Iterable[str] = ()) -> None:
+        asked = [generated] if isinstance(generated, str) else list(generated)
+        for name in asked:
+            choose("generated quantity", name, GENERATED)
+        quantities = tuple(name for name in GENERATED if name in asked)
+        self.model = model
+        self.build = build = Build(
+            model.rows, model.assigned, generic, quantities, model.sample_prior == "only"
+        )
+        # Pointwise quantities need the rows, which a reformulation may have summed away.
+        self.reformulations = choose_reformulations(model, textbook=bool(quantities))
+        tree = self._textbook()
+        for piece in self.reformulations:
+            tree = piece.rewrite(tree, model, build)
+
+        self.fragments: list[Fragment] = []
+        self.parameters: list[Parameter] = []
+        self.inits: dict[str, Any] = {}
+        for fragment in tree.walk():
+            self.fragments.append(fragment)
+            self.parameters += fragment.parameters
+        #: The declaration and priors of each parameter that Stan samples.
+        self.declarations: list[Fragment] = []
+        for parameter in self.parameters:
+            if not parameter.derived:
+                declaration = Declaration(parameter, build)
+                self.declarations.append(declaration.fragment())
+                if declaration.start is not None and declaration.context["fixed"] is None:
+                    self.inits[parameter.stan] = declaration.start
+        self.opening, self.closing = (stanvar_fragment(model.stanvars, end) for end in ("start", "end"))
+
+    def _textbook(self) -> Fragment:
+        build = self.build
+        flag = {"prior_only": int(build.prior_only)} if build.generic or build.prior_only else {}
+        size = Fragment("rows.stan.j2", data={"N": len(build.rows)} | flag, key="rows")
+        return Fragment(
+            "root.stan.j2", parts={"size": size, "likelihoods": self.model.likelihood.fragments(build)}
+        )
+
+    @property
+    def data(self) -> dict[str, Any]:
+        fragments = [*self.fragments, *self.declarations, self.opening, self.closing]
+        return {name: value for fragment in fragments for name, value in fragment.data.items()}
+
+    @property
+    def has_mode(self) -> bool:
+        """Whether the joint mode and its curvature describe the posterior."""
+        hierarchical = any(term.hierarchical for term in self.model.terms)
+        return not hierarchical or any(piece.gives_mode for piece in self.reformulations)
+
+    @property
+    def work(self) -> float:
+        """About the multiply-adds of one gradient."""
+        rows = next(fragment.data["N"] for fragment in self.fragments if fragment.key == "rows")
+        return float(rows * sum(term.width() for term in self.model.terms))
+
+    @property
+    def public(self) -> list[Parameter]:
+        return [parameter for parameter in self.parameters if len(parameter.names)]
+
+    def draws(self, variables: Mapping[str, np.ndarray], extra: Mapping[str, np.ndarray]) -> Draws:
+        """Stan's variables, each chains x draws x sizes, under public names. `extra` ones keep their names."""
+        chains, count = next(iter([*variables.values(), *extra.values()])).shape[:2]
+        constants = self.model.constants
+        own = [name for parameter in self.model.parameters for name in parameter.names if name]
+        extra_names = {stan: _element_names(stan, values.shape[2:]) for stan, values in extra.items()}
+        names = pd.Index(
+            [*own, *constants, *(n for group in extra_names.values() for n in group)], dtype=object
+        )
+        values = np.empty((len(names), chains * count))
+        values[len(own) : len(own) + len(constants)] = np.array(list(constants.values()))[:, None]
+        sources = [(p.names, variables[p.stan]) for p in self.public]
+        for labels, array in [*sources, *((extra_names[stan], array) for stan, array in extra.items())]:
+            places = names.get_indexer(pd.Index(labels, dtype=object))
+            elements = array.reshape(chains * count, *array.shape[2:]).T.reshape(-1, chains * count)
+            values[places[places >= 0]] = elements if (places >= 0).all() else elements[places >= 0]
+        return Draws(names, values, chains)
+
+
+def _element_names(stan: str, shape: tuple[int, ...]) -> list[str]:
+    if not shape:
+        return [stan]
+    return [
+        f"{stan}[{','.join(str(k + 1) for k in reversed(index))}]" for index in np.ndindex(*reversed(shape))
+    ]

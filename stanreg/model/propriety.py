@@ -1,0 +1,156 @@
+"""Refusing a model whose flat priors leave the posterior improper."""
+
+from collections.abc import Mapping, Sequence
+from typing import NoReturn
+
+import numpy as np
+
+from stanreg.core.errors import ImproperPosteriorError, listing, warn
+from stanreg.core.parameter import Slot
+from stanreg.families import observation
+from stanreg.families.base import Pull
+from stanreg.model.cones import movable_rows, null_space, sparsest_direction, surely_bounded
+from stanreg.model.response import Response
+from stanreg.priors.matching import Assigned
+from stanreg.priors.prior import Prior
+from stanreg.terms.base import spread_of
+from stanreg.terms.scope import Rows
+
+#: An intercept with one of these priors follows runaway slopes almost freely.
+_HEAVY_TAILED = ("student_t", "cauchy")
+
+
+def _remedy(slots: Sequence[Slot]) -> str:
+    priors = (
+        Prior(
+            "normal(0, 5)", slot.class_, resp=slot.resp, dpar="" if slot.main else slot.dpar, nlpar=slot.nlpar
+        )
+        for slot in slots
+    )
+    return f"prior={' + '.join(dict.fromkeys(map(repr, priors)))}, with a scale that suits your units"
+
+
+class _System:
+    """The linear coefficients of a response, and the constraints that its rows put on them."""
+
+    def __init__(self, response: Response, rows: Rows, assigned: Mapping[Slot, Assigned]) -> None:
+        self.blocks, self.names, self.slots = [], [], []
+        for name, predictor in (response.nlpars | response.predictors).items():
+            for effects in (one for term in predictor.terms for one in term.effects(rows)):
+                places = slice(len(self.names), len(self.names) + len(effects.names))
+                self.blocks.append((name, effects, places, spread_of(effects.matrix, centred=False)))
+                self.names += effects.names
+                self.slots += effects.slots
+        self.priors = [assigned[slot] for slot in self.slots]
+        known = response.known(rows.frame)
+        self.pulls = list(observation.pulls(response.family, response.encoded(rows.frame), known))
+        self.pulls += [Pull(np.arange(len(rows)), {name: 1}, pinned=True) for name in response.nlpars]
+
+    def _constraints(self, pull: Pull, some: slice) -> np.ndarray:
+        A = np.zeros((len(pull.rows[some]), len(self.names)))
+        for name, effects, places, spread in self.blocks:
+            weight = sum(
+                value
+                * (1 if effects.by_threshold is None or isinstance(key, str) else effects.by_threshold[key])
+                for key, value in pull.weights.items()
+                if name == ("mu" if isinstance(key, int) else key)
+            )
+            if weight:
+                against = 0 if pull.against is None else effects.matrix[pull.against[some]]
+                A[:, places] = (effects.matrix[pull.rows[some]] - against) * (weight / spread)
+        return A
+
+    def constraints(self, most: int) -> tuple[np.ndarray, np.ndarray, bool]:
+        """The inequalities and the equalities from about `most` rows, and whether that is all of them."""
+        parts: dict[bool, list[np.ndarray]] = {
+            pinned: [np.zeros((0, len(self.names)))] for pinned in (False, True)
+        }
+        each = max(20, most // len(self.pulls))
+        for pull in self.pulls:
+            parts[pull.pinned].append(self._constraints(pull, slice(None, None, len(pull.rows) // each + 1)))
+        return (
+            np.vstack(parts[False]),
+            np.vstack(parts[True]),
+            all(len(pull.rows) < each for pull in self.pulls),
+        )
+
+    def involved(self, columns: np.ndarray, directions: np.ndarray) -> list[int]:
+        size = np.abs(directions).reshape(len(columns), -1).max(axis=1)
+        return columns[size > 1e-6 * size.max()].tolist()
+
+    def refuse(self, places: list[int], cause: str, otherwise: str) -> NoReturn:
+        raise ImproperPosteriorError(
+            f"{cause.format(listing(self.names[k] for k in places))}, so under flat priors the posterior is "
+            f"improper. Add {_remedy([self.slots[k] for k in places])}, or {otherwise}."
+        )
+
+    def check(self) -> None:
+        free = np.flatnonzero([prior.name != "constant" for prior in self.priors])
+        flat = np.flatnonzero([prior.flat for prior in self.priors])
+        loose = np.flatnonzero(
+            [
+                s.class_ == "Intercept" and p.name in _HEAVY_TAILED
+                for s, p in zip(self.slots, self.priors, strict=True)
+            ]
+        )
+        unbounded = np.r_[flat, loose].astype(int)
+        signs = np.array([np.isfinite(p.lower) * 1.0 - np.isfinite(p.upper) for p in self.priors])
+        bounds = np.diag(signs)[signs != 0]
+        # What some rows bound, all rows bound, and a few hundred are nearly always enough.
+        most, complete = 400 + 20 * len(self.names), False
+        while not complete:
+            A, E, complete = self.constraints(most)
+            aliases = null_space(np.vstack([A, E])[:, free])
+            A = np.vstack([A, bounds])
+            bounded = not len(flat) or _surely_bounded(A[:, unbounded], E[:, unbounded])
+            if bounded and not aliases.size:
+                return
+            most *= 16
+        if not bounded:
+            self._refuse_if_unbounded(A, E, flat, loose.astype(int))
+        if aliases.size:
+            warn(
+                f"The data cannot tell {listing(self.names[k] for k in self.involved(free, aliases))} apart "
+                "(their columns are aliased), so only the priors do. Drop a column unless that is meant."
+            )
+
+    def _refuse_if_unbounded(self, A: np.ndarray, E: np.ndarray, flat: np.ndarray, loose: np.ndarray) -> None:
+        if (aliases := null_space(np.vstack([A, E])[:, flat])).size:
+            cause = "The data cannot tell {} apart (their columns are aliased or constant)"
+            self.refuse(self.involved(flat, aliases), cause, "drop a column")
+        # Rows that the intercepts separate alone, as when all outcomes are equal, are held by the intercepts' prior.
+        rows = np.vstack([A, E, -E])
+        rows = rows[~movable_rows(rows[:, loose])]
+        direction = sparsest_direction(
+            rows[:, np.r_[flat, loose]], np.r_[np.ones(len(flat)), np.full(len(loose), 1e-6)]
+        )
+        # That prior has three degrees of freedom, so it holds at most two slopes.
+        unheld = null_space(rows[:, flat])
+        if direction is not None or unheld.shape[1] > 2:
+            places = self.involved(flat, unheld if direction is None else direction[: len(flat)])
+            self.refuse(
+                places, "The outcomes are separated: nothing in the data bounds {}", "merge rare levels"
+            )
+
+
+def _surely_bounded(A: np.ndarray, E: np.ndarray) -> bool:
+    within = A @ null_space(E)
+    return not within.shape[1] or (not null_space(within).size and surely_bounded(within))
+
+
+def check_propriety(
+    responses: Sequence[Response], rows: Rows, assigned: Mapping[Slot, Assigned], prior_only: bool
+) -> None:
+    """Refuse separation and aliasing under flat priors, and warn of aliasing under proper ones."""
+    if not prior_only:
+        for response in responses:
+            _System(response, rows, assigned).check()
+    elif flat := [
+        slot
+        for slot, prior in assigned.items()
+        if prior.flat and slot.class_ not in ("cor", "rescor", "simo")
+    ]:
+        raise ImproperPosteriorError(
+            f"sample_prior='only' needs proper priors, but those of "
+            f"{listing(dict.fromkeys(slot.coef or slot.class_ for slot in flat))} are flat. Add {_remedy(flat)}."
+        )

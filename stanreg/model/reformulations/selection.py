@@ -1,0 +1,22 @@
+"""Which reformulations a model gets."""
+
+from stanreg.model.checked import CheckedModel
+from stanreg.model.reformulations.base import Reformulation
+from stanreg.model.reformulations.softmax_glm import SoftmaxGlm
+
+#: In order of preference.
+REFORMULATIONS: tuple[Reformulation, ...] = (SoftmaxGlm(),)
+
+
+def choose_reformulations(model: CheckedModel, textbook: bool = False) -> list[Reformulation]:
+    """The pieces that apply and pay; for a refit, those of its parent."""
+    if model.inherited is not None:
+        return [piece for piece in REFORMULATIONS if piece.label in model.inherited]
+    # The user's own Stan code is written against the textbook program.
+    textbook = textbook or not model.reformulate or bool(model.stanvars) or model.sample_prior == "only"
+    chosen: list[Reformulation] = []
+    for piece in REFORMULATIONS:
+        taken = piece.exclusive and any(other.exclusive for other in chosen)
+        if not taken and (piece.textbook or not textbook) and piece.applies(model) and piece.pays(model):
+            chosen.append(piece)
+    return chosen

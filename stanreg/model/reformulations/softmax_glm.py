@@ -1,0 +1,36 @@
+"""A softmax whose categories share one design, as a single `categorical_logit_glm`."""
+
+from stanreg.core.fragment import Fragment
+from stanreg.model.checked import CheckedModel
+from stanreg.model.reformulations.base import Reformulation
+from stanreg.terms.population import Population
+from stanreg.terms.scope import Build
+
+
+def shared_design(model: CheckedModel) -> list[Population]:
+    """The categories' terms, if the model is a softmax with one design and nothing else."""
+    if len(model.responses) > 1 or model.responses[0].family.name != "categorical":
+        return []
+    populations = model.terms_of(Population)
+    plain = len(populations) == len(model.terms) and len({one.design for one in populations}) == 1
+    return populations if plain else []
+
+
+class SoftmaxGlm(Reformulation):
+    label = "one coefficient matrix"
+    textbook = True
+
+    def applies(self, model: CheckedModel) -> bool:
+        # The user's Stan code may name each category's coefficients, as in brms.
+        return bool(shared_design(model)) and not model.responses[0].additions and not model.stanvars
+
+    def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
+        response, populations = model.responses[0], shared_design(model)
+        parts = {
+            "response": response.data_fragment(build),
+            "population": populations[0].fragment(build, populations),
+        }
+        context = {"reference": len(populations) < len(response.family.categories or ())}
+        return tree.substitute(
+            response.key, Fragment("reformulations/softmax_glm.stan.j2", context, parts=parts)
+        )

@@ -1,0 +1,223 @@
+"""One response: its family, additions and predictors, learned from the data."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import FormulaError, suggestion
+from stanreg.core.fragment import Fragment, Operand
+from stanreg.core.parameter import FURTHER, Namer, Parameter, Slot
+from stanreg.design.variable import Variable
+from stanreg.families.base import SCALED, Dpar, Known
+from stanreg.families.values import Values
+from stanreg.formula.algebra import Terms
+from stanreg.model.defaults import ResponseScale
+from stanreg.model.syntax import ResponseSyntax
+from stanreg.terms.base import Share, sort_terms
+from stanreg.terms.offset import Offset
+from stanreg.terms.predictor import Predictor
+from stanreg.terms.scope import Build, Request, Rows, Scope
+
+
+class Response:
+    """Each distributional parameter is predicted, estimated as one number, or fixed."""
+
+    def __init__(
+        self,
+        syntax: ResponseSyntax,
+        rows: Rows,
+        namer: Namer,
+        data2: Mapping[str, Any],
+        name: str,
+        suffix: str,
+    ) -> None:
+        #: `name` and `suffix` are empty unless the model has several responses.
+        self.syntax, self.name, self.suffix = syntax, name, suffix
+        self.additions, self.family, frame = syntax.additions, syntax.family, rows.frame
+        self.outcomes = [(label, Variable.learn(node, frame)) for label, node in syntax.outcomes]
+        for addition in self.additions.values():
+            addition.learn(frame)
+        self.family = syntax.family.learn(self.observed(frame), self.known(frame))
+        known = self.known(frame)
+        self.y = self.family.encode(self.observed(frame), known)
+        self.scale = ResponseScale.of(self.family, self.y)
+        self.centre, self.spread = self.family.typical(self.y, known)
+        self._check_names()
+
+        self.predictors: dict[str, Predictor] = {}
+        self.nlpars: dict[str, Predictor] = {}
+        self.scalars: dict[str, Parameter] = {}
+        self.fixed: dict[str, float] = {}
+        #: Fixed parameters appear in the draws, as in brms.
+        self.constants: dict[str, float] = {}
+        shared = Scope(
+            rows, namer, self.family, self.additions, self.y, data2, self.family.dpars[0], name, "", suffix,
+            self.scale.prior(), "",
+        )  # fmt: skip
+        for k, nlpar in enumerate(syntax.nlpars, 1):
+            scope = replace(shared, nlpar=nlpar, suffix=f"_nl{k}{suffix}", centred=False)
+            self.nlpars[nlpar] = Predictor(syntax.further[nlpar], scope)
+        for dpar in self.family.dpars:
+            self._learn_dpar(dpar, shared)
+
+    def _check_names(self) -> None:
+        formula, dpars = self.syntax.formula, [dpar.name for dpar in self.family.dpars]
+        for name in (*self.syntax.further, *formula.fixed):
+            if name in self.syntax.nlpars and name in dpars:
+                raise FormulaError(f"{name!r} is a parameter of the {self.family.name} family. Rename yours.")
+            if name not in dpars and name not in self.syntax.nlpars:
+                raise FormulaError(
+                    f"{name!r} is not a parameter of the {self.family.name} family"
+                    f"{', nor is it in the non-linear formula' if formula.nl else ''}. {suggestion(name, dpars)}"
+                )
+        if formula.nl and sum(dpar.main for dpar in self.family.dpars) > 1:
+            raise FormulaError(
+                f"{self.family.name} has several predictors here, so its formula cannot be non-linear."
+            )
+
+    def _learn_dpar(self, dpar: Dpar, shared: Scope) -> None:
+        syntax, name = self.syntax, dpar.name
+        value = syntax.formula.fixed.get(name, None if name in syntax.further else dpar.fixed)
+        if value is None and (dpar.main or name in syntax.further):
+            terms = syntax.further.get(name, syntax.main)
+            self.predictors[name] = Predictor(terms, self._scope(dpar, terms, shared))
+            return
+        public = shared.namer.claim("_".join(filter(None, [name, self.name])))
+        if value is not None:
+            if dpar.main or not dpar.lower <= value <= dpar.upper:
+                raise FormulaError(
+                    f"{name!r} cannot be fixed at {value:g}. "
+                    + (
+                        f"Write '{name} ~ 0' for a zero predictor."
+                        if dpar.main
+                        else f"It lies from {dpar.lower:g} to {dpar.upper:g}."
+                    )
+                )
+            self.fixed[name] = self.constants[public] = value
+            return
+        scaled = dpar.prior == SCALED
+        default = self.scale.prior() if scaled else dpar.prior
+        self.scalars[name] = Parameter(
+            dpar.stan + self.suffix,
+            names=[public],
+            slots=[Slot(name, resp=self.name, default=default, lower=dpar.lower, upper=dpar.upper)],
+            section=FURTHER,
+            scale=self._units() if scaled else 1.0,
+        )
+
+    def _units(self) -> float:
+        """The size of a parameter that is in the response's units."""
+        return self.spread if self.family.prior_link else float(np.std(self.y)) or 1.0
+
+    def _scope(self, dpar: Dpar, terms: Terms, shared: Scope) -> Scope:
+        thres = self.additions.get("thres")
+        scope = replace(
+            shared,
+            dpar=dpar,
+            suffix=("" if dpar.stan == "mu" else f"_{dpar.stan}") + self.suffix,
+            intercept_prior=dpar.intercept_prior,
+            centred=self.syntax.formula.center and not (dpar.main and thres and "gr" in thres.nodes),
+            nlpars=self.nlpars if terms is self.syntax.main else {},
+        )
+        if dpar.intercept_prior == SCALED:
+            offset = float(
+                Offset(sort_terms(terms)[Offset], shared.rows.frame).values(shared.rows.frame).mean()
+            )
+            scope.intercept_prior = self.scale.prior(self.scale.location - offset * self.scale.informed)
+            scope.centre, scope.spread = self.centre - offset, self.spread
+        elif dpar.prior == SCALED and dpar.link == "identity":
+            scope.intercept_prior, scope.centre, scope.spread = (
+                self.scale.prior(),
+                self._units(),
+                0.1 * self._units(),
+            )
+        elif dpar.prior == SCALED and dpar.link == "log":
+            scope.centre = float(np.log(self._units()))
+        elif dpar.link == "identity" and np.isfinite(dpar.lower):
+            scope.centre, scope.spread = dpar.lower + min(1.0, (dpar.upper - dpar.lower) / 2), 0.1
+        return scope
+
+    @property
+    def all_predictors(self) -> list[Predictor]:
+        return [*self.nlpars.values(), *self.predictors.values()]
+
+    # Data
+
+    def observed(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The response's own values."""
+        columns = [variable.series(frame).array for _, variable in self.outcomes]
+        observed = pd.DataFrame(dict(enumerate(columns)), index=frame.index)
+        return observed.set_axis([label for label, _ in self.outcomes], axis=1)
+
+    def known(self, frame: pd.DataFrame, likelihood: bool = True) -> dict[str, np.ndarray]:
+        """The values of its additions. Predictions need fewer than the likelihood does."""
+        known = self.family.known(frame)
+        for addition in self.additions.values():
+            if likelihood or not addition.likelihood_only:
+                known |= addition.known(frame)
+        return known
+
+    def encoded(self, frame: pd.DataFrame) -> np.ndarray:
+        return self.family.encode(self.observed(frame), self.known(frame, likelihood=False))
+
+    # Stan
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return "likelihood", self.suffix
+
+    def operands(self) -> list[Operand]:
+        """Its distributional parameters as Stan sees them, in the family's order."""
+        found = {name: predictor.operand for name, predictor in self.predictors.items()}
+        found |= {name: Operand(name, parameter.stan) for name, parameter in self.scalars.items()}
+        found |= {name: Operand(name, repr(value)) for name, value in self.fixed.items()}
+        return [found[dpar.name] for dpar in self.family.dpars]
+
+    def data_fragment(self, build: Build) -> Fragment:
+        """The response and its additions as Stan data, and the parameters that are one number."""
+        frame, s, family = build.rows.frame, self.suffix, self.family
+        known = self.known(frame)
+        added = {k: v for addition in self.additions.values() for k, v in addition.stan_data(known).items()}
+        Y = family.stan_response(self.encoded(frame))
+        context = {"s": s, "family": family, "text": self.syntax.text, "Y": Y, "added": added}
+        data = {f"Y{s}": Y} | {name + s: values for name, values in added.items()}
+        data |= {f"ncat{s}": len(family.categories)} if family.categories else {}
+        return Fragment("response.stan.j2", context, data, list(self.scalars.values()), key=("response", s))
+
+    def fragment(self, build: Build) -> Fragment:
+        """The textbook likelihood."""
+        response = self.data_fragment(build)
+        added = [Operand(name, name + self.suffix, by_row=True) for name in response.context["added"]]
+        parts: dict[str, Any] = {
+            "response": response,
+            "family": self.family.fragment(),
+            "predictors": [predictor.fragment(build) for predictor in self.predictors.values()],
+        }
+        context = {
+            "s": self.suffix,
+            "dpars": [*self.operands(), *added],
+            "integer": self.family.support.integer,
+        }
+        return Fragment(self.family.likelihood, context, parts=parts, key=self.key)
+
+    # NumPy
+
+    def bind(self, request: Request, known: Known) -> Callable[[np.ndarray], Values]:
+        """The family's parameters on the rows at any positions."""
+        draws = request.draws
+        shares: dict[str, Share] = {}
+        for name, predictor in self.predictors.items():
+            shares |= {channel or name: share for channel, share in predictor.bind(request).items()}
+        steady = {name: draws[parameter.names[0]] for name, parameter in self.scalars.items()}
+        steady |= {name: np.full(len(draws), value) for name, value in self.fixed.items()}
+        links = {name: predictor.scope.dpar.link for name, predictor in self.predictors.items()}
+
+        def values(rows: np.ndarray) -> Values:
+            arrays = {name: share(rows) for name, share in shares.items()}
+            arrays |= {name: column[rows, None] for name, column in known.items()}
+            return Values(steady | arrays, links, (len(rows), len(draws)))
+
+        return values

@@ -1,0 +1,1 @@
+"""Answers from the draws: predictions, summaries, criteria and effects."""

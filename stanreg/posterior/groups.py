@@ -1,0 +1,92 @@
+"""Group-level effects, coefficients and covariances, by grouping factor."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.draws import Draws
+from stanreg.core.errors import ArgumentError, choose
+from stanreg.model.checked import CheckedModel
+from stanreg.posterior.summaries import Summariser
+from stanreg.terms.group import Group
+from stanreg.terms.group_block import GroupBlock
+
+
+def blocks_by_group(
+    model: CheckedModel, groups: str | Sequence[str] | None = None
+) -> dict[str, list[GroupBlock]]:
+    found: dict[str, list[GroupBlock]] = {}
+    for block in sorted({term.block for term in model.terms_of(Group)}, key=lambda block: block.id):
+        found.setdefault(block.grouping.name, []).append(block)
+    if not found:
+        raise ArgumentError("The model has no group-level terms. fixef() gives its coefficients.")
+    wanted = [groups] if isinstance(groups, str) else groups or list(found)
+    for name in wanted:
+        choose("grouping factor", name, found)
+    return {name: found[name] for name in wanted}
+
+
+def by_level(
+    blocks: Sequence[GroupBlock],
+    draws: Draws,
+    population: dict[str, np.ndarray],
+    summariser: Summariser | None,
+) -> Any:
+    """Each level's effects plus the `population` ones: a table, or draws x levels x coefficients."""
+    grouping = blocks[0].grouping
+    own = {c.label: block.names_of(k) for block in blocks for k, c in enumerate(block.coefficients)}
+    labels = list(dict.fromkeys([*population, *own]))
+
+    def values(label: str) -> np.ndarray:
+        if label in own:
+            return draws.take(own[label]) + population.get(label, 0)
+        # A predictor moves an ordinal outcome up exactly as lowering its thresholds does.
+        stem = label.partition("[")[0]
+        shift = (
+            draws.take(own[stem])
+            if stem in own and stem.endswith("Intercept")
+            else np.zeros((len(grouping), 1))
+        )
+        return population[label] - shift
+
+    labels = [label for label in labels if not any(other.startswith(f"{label}[") for other in population)]
+    if summariser is None:
+        return np.array([values(label) for label in labels]).T
+    table = np.stack([summariser(values(label)) for label in labels], axis=1)
+    index = pd.MultiIndex.from_product([list(grouping.labels), labels], names=[grouping.name, "coef"])
+    return pd.DataFrame(table.reshape(len(index), -1), index, summariser.columns)
+
+
+def _spreads(
+    sd: np.ndarray, cor: np.ndarray | None, labels: Sequence[str], summariser: Summariser
+) -> pd.DataFrame:
+    """One table of standard deviations and, from size x size x draws, each pair's correlation and covariance."""
+    rows = {("sd", label, ""): values for label, values in zip(labels, sd, strict=True)}
+    for kind, matrices in {"cor": cor, "cov": cor * sd * sd[:, None]}.items() if cor is not None else ():
+        rows |= {(kind, a, b): matrices[j, k] for j, a in enumerate(labels) for k, b in enumerate(labels)}
+    return summariser.frame(
+        np.array(list(rows.values())), pd.MultiIndex.from_tuples(rows, names=["kind", "coef", "with"])
+    )
+
+
+def variance_components(model: CheckedModel, draws: Draws, summariser: Summariser) -> dict[str, pd.DataFrame]:
+    """The spreads of each grouping factor's effects, and of the residuals where `sigma` is one number."""
+    sigmas = {one.name: one.scalars["sigma"].names[0] for one in model.responses if "sigma" in one.scalars}
+    result = {}
+    for name, blocks in (blocks_by_group(model) if model.terms_of(Group) or not sigmas else {}).items():
+        parts = [(block, k, stratum) for block in blocks for k, stratum in enumerate(block.grouping.strata)]
+        labels = [c.label + stratum for block, _, stratum in parts for c in block.coefficients]
+        cor, start = np.zeros((len(labels), len(labels), len(draws))), 0
+        for block, k, _ in parts:
+            own = slice(start, start + len(block.coefficients))
+            cor[own, own], start = block.correlation_matrices(draws, k).T, own.stop
+        sd = np.vstack([draws.take(block.sds[k].names) for block, k, _ in parts])
+        result[name] = _spreads(
+            sd, cor if any(block.correlated for block in blocks) else None, labels, summariser
+        )
+    if sigmas:
+        residual = model.likelihood.correlations(draws) if len(sigmas) == len(model.responses) else None
+        result["residual__"] = _spreads(draws.take(list(sigmas.values())), residual, list(sigmas), summariser)
+    return result

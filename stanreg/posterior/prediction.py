@@ -1,0 +1,205 @@
+"""The one predictor: the model's parameters on any rows, in chunks that hold all draws."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, TypedDict
+
+import numpy as np
+import pandas as pd
+from tqdm.auto import tqdm
+
+from stanreg.core.draws import Draws
+from stanreg.core.errors import ArgumentError, choose, suggestion
+from stanreg.design.table import as_frame, select
+from stanreg.families.values import Values
+from stanreg.formula.algebra import Terms, expand
+from stanreg.formula.update import sides
+from stanreg.model.checked import CheckedModel
+from stanreg.model.response import Response
+from stanreg.terms.group import Group, read_bars
+from stanreg.terms.new_levels import METHODS
+from stanreg.terms.scope import Request, Rows
+
+#: Numbers in one array of a chunk: small enough for the processor's cache, large enough to hide Python.
+CHUNK_CELLS = 400_000
+
+
+class Options(TypedDict, total=False):
+    """What everything that predicts takes, besides `newdata`."""
+
+    re_formula: Any
+    allow_new_levels: bool
+    sample_new_levels: str
+    ndraws: int | None
+    draw_ids: Sequence[int] | None
+    seed: int | None
+    resp: str | None
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some complete rows. The lists have an entry for each response asked for."""
+
+    rows: np.ndarray
+    ps: list[Values]
+    ys: list[np.ndarray]
+    rng: np.random.Generator
+
+
+def _whole(name: str, value: Any, least: int, most: float) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or not least <= int(value) <= most:
+        raise ArgumentError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
+    return int(value)
+
+
+def choose_draws(draws: Draws, ndraws: Any, draw_ids: Any, rng: np.random.Generator) -> Draws:
+    """A random `ndraws` of the draws, or those with these `.draw` numbers, which count from 1."""
+    if draw_ids is not None:
+        ids = np.atleast_1d(draw_ids)
+        if (
+            not ids.size
+            or ids.ndim > 1
+            or ids.dtype.kind not in "iu"
+            or ids.min() < 1
+            or ids.max() > len(draws)
+        ):
+            raise ArgumentError(f"draw_ids are whole numbers from 1 to {len(draws)}, as in the column .draw.")
+        return draws.subset(ids - 1)
+    if ndraws is None:
+        return draws
+    return draws.subset(
+        np.sort(rng.choice(len(draws), _whole("ndraws", ndraws, 1, len(draws)), replace=False))
+    )
+
+
+def _group_terms(re_formula: Any, model: CheckedModel) -> Terms | None:
+    if re_formula is None:
+        return None
+    if pd.isna(re_formula) is True or re_formula in ("NA", "~NA"):
+        return Terms(False, ())
+    if not isinstance(re_formula, str):
+        raise ArgumentError(f"re_formula is None, '~0' or text such as '~(1 | g)', not {re_formula!r}.")
+    terms, groups = expand(sides(re_formula)[1]), model.terms_of(Group)
+    for bar in (bar for factors in terms.terms for bar in read_bars(factors)):
+        if not any(group.wanted(bar) for group in groups):
+            names = [group.grouping.name for group in groups]
+            raise ArgumentError(
+                f"re_formula asks for effects over {bar.group.name!r} that the model lacks. "
+                f"{suggestion(bar.group.name, names)}"
+            )
+    return terms
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Prediction:
+    """A model and its draws on some rows."""
+
+    def __init__(
+        self,
+        model: CheckedModel,
+        draws: Draws,
+        newdata: Any = None,
+        *,
+        re_formula: Any = None,
+        allow_new_levels: bool = False,
+        sample_new_levels: str = "uncertainty",
+        ndraws: int | None = None,
+        draw_ids: Sequence[int] | None = None,
+        seed: int | None = None,
+        resp: str | None = None,
+        **unknown: Any,
+    ) -> None:
+        for name in unknown:
+            raise ArgumentError(
+                f"There is no argument {name!r}. {suggestion(name, ['newdata', *Options.__annotations__])}"
+            )
+        choose("sample_new_levels", sample_new_levels, METHODS)
+        self.model = model
+        self.responses: Sequence[Response] = model.responses if resp is None else [model.response(resp)]
+        self.seed = int(
+            np.random.default_rng(None if seed is None else _whole("seed", seed, 0, 2**64)).integers(2**62)
+        )
+        self.draws = choose_draws(draws, ndraws, draw_ids, np.random.default_rng(self.seed))
+        rows = model.rows
+        if newdata is not None:
+            frame = as_frame(newdata)
+            rows = Rows(select(frame, [name for name in rows.frame if name in frame.columns], checks=False))
+        self.frame = rows.frame
+        self.request = Request(
+            rows,
+            self.draws,
+            newdata is None,
+            _group_terms(re_formula, model),
+            allow_new_levels,
+            sample_new_levels,
+            self.seed,
+        )
+        #: The observation that each row belongs to, and the observations' labels.
+        self.units, self.unit_index = np.arange(len(rows)), self.frame.index
+        if model.unit:
+            self.units = self.responses[0].family.known(self.frame)["unit"]
+            self.unit_index = pd.Index(self.frame[model.unit].dropna().unique().tolist(), name=model.unit)
+
+    def _batches(self) -> list[np.ndarray]:
+        """Row positions, cut between observations."""
+        width = sum(len(response.family.categories or "1") for response in self.responses)
+        size = max(1, CHUNK_CELLS // (width * len(self.draws)))
+        order = np.argsort(self.units, kind="stable")[: int(np.isfinite(self.units).sum())]
+        starts = np.flatnonzero(np.diff(self.units[order], prepend=-1))
+        cuts = starts[np.unique(starts // size, return_index=True)[1]]
+        return np.split(order, cuts[1:]) if len(order) else []
+
+    def map(
+        self, function: Callable[[Chunk], Any], observed: bool = False
+    ) -> Iterator[tuple[np.ndarray, Any]]:
+        """Apply a function to each chunk, on all cores, and give the chunk's rows with the result.
+
+        `observed` also reads the responses, and the additions that only the likelihood needs.
+        """
+        binders = [one.bind(self.request, one.known(self.frame, observed)) for one in self.responses]
+        outcomes = [one.encoded(self.frame)[..., None] for one in self.responses] if observed else []
+
+        def work(numbered: tuple[int, np.ndarray]) -> tuple[np.ndarray, Any]:
+            number, rows = numbered
+            with np.errstate(all="ignore"):
+                ps = [bind(rows) for bind in binders]
+                gaps = [np.isnan(y[..., rows, 0]).reshape(-1, len(rows)).any(axis=0) for y in outcomes]
+                spoiled = np.any([*gaps, *(p.incomplete() for p in ps)], axis=0)
+                if spoiled.any():
+                    kept = np.flatnonzero(~np.isin(self.units[rows], self.units[rows[spoiled]]))
+                    rows, ps = rows[kept], [p.take(kept) for p in ps]
+                rng = np.random.default_rng([self.seed, number])
+                return rows, function(Chunk(rows, ps, [y[..., rows, :] for y in outcomes], rng)) if len(
+                    rows
+                ) else None
+
+        batches, cores = list(enumerate(self._batches())), _cores()
+        with (
+            ThreadPoolExecutor(cores) as pool,
+            tqdm(total=len(batches), desc="Predicting", delay=3, leave=False, disable=None) as bar,
+        ):
+            # A few chunks at a time, so that finished ones do not pile up and Ctrl-C acts at once.
+            for start in range(0, len(batches), 8 * cores):
+                for rows, result in pool.map(work, batches[start : start + 8 * cores]):
+                    bar.update()
+                    if len(rows):
+                        yield rows, result
+
+    def collect(
+        self,
+        function: Callable[[Chunk], np.ndarray],
+        shape: tuple[int, ...],
+        observed: bool = False,
+        by_unit: bool = False,
+    ) -> np.ndarray:
+        """Each chunk's `shape[:-1]` x rows x `shape[-1]`, joined over the rows. Incomplete rows are NaN."""
+        result = np.full((*shape[:-1], len(self.unit_index if by_unit else self.frame), shape[-1]), np.nan)
+        for rows, values in self.map(function, observed):
+            result[..., np.unique(self.units[rows]).astype(int) if by_unit else rows, :] = values
+        return result

@@ -1,0 +1,193 @@
+"""What can be asked of the predictor: expectations, linear predictors, draws, errors and log likelihood."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import ArgumentError, choose, suggestion
+from stanreg.families import observation
+from stanreg.families.values import Values
+from stanreg.model.likelihood import Independent
+from stanreg.model.response import Response
+from stanreg.posterior.prediction import Chunk, Prediction
+from stanreg.posterior.summaries import Summariser
+from stanreg.terms.base import Share
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """Something with a value for each row and draw, and perhaps for each label of one more axis."""
+
+    prediction: Prediction
+    compute: Callable[[Chunk], np.ndarray]
+    axis: pd.Index | None = None
+    #: It needs the observed response.
+    observed: bool = False
+    #: It has a value for each observation, which may span several rows.
+    by_unit: bool = False
+
+    def reduce(self, function: Callable[[np.ndarray], np.ndarray], size: int) -> np.ndarray:
+        """[Labels x] rows x `size`: a function of each row's draws, without ever holding all of them."""
+        lead = () if self.axis is None else (len(self.axis),)
+        count = len(self.prediction.draws)
+
+        def reduced(chunk: Chunk) -> np.ndarray:
+            values = self.compute(chunk)
+            return function(
+                values if self.by_unit else np.broadcast_to(values, (*lead, len(chunk.rows), count))
+            )
+
+        return self.prediction.collect(reduced, (*lead, size), self.observed, self.by_unit)
+
+    def array(self) -> np.ndarray:
+        """Draws x rows [x labels]."""
+        return self.reduce(np.asarray, len(self.prediction.draws)).T
+
+    def table(self, summariser: Summariser) -> pd.DataFrame:
+        """Summaries on the data's own index, with the labels as one more level."""
+        values = self.reduce(summariser, len(summariser.columns))
+        index = self.prediction.frame.index
+        if self.axis is not None:
+            levels = [index.get_level_values(k).repeat(len(self.axis)) for k in range(index.nlevels)]
+            index = pd.MultiIndex.from_arrays(
+                [*levels, self.axis[np.tile(np.arange(len(self.axis)), len(index))]]
+            )
+            values = values.swapaxes(0, 1).reshape(-1, values.shape[-1])
+        return pd.DataFrame(values, index, summariser.columns)
+
+
+def _axis(labels: Sequence[Any] | None, name: str = "category") -> pd.Index | None:
+    return None if labels is None else pd.Index(list(labels), name=name, tupleize_cols=False)
+
+
+def _joined(
+    prediction: Prediction, compute: Callable[[Chunk], Sequence[np.ndarray]], axes: Sequence[pd.Index | None]
+) -> Quantity:
+    """One response's quantity, or several responses' along an axis of their own."""
+    if len(axes) == 1:
+        return Quantity(prediction, lambda chunk: compute(chunk)[0], axes[0])
+    names = [response.name for response in prediction.responses]
+    if any(axis is not None for axis in axes):
+        raise ArgumentError(
+            f"A response with categories must be asked for alone, with resp=. {suggestion('', names)}"
+        )
+    return Quantity(
+        prediction,
+        lambda chunk: np.stack([np.broadcast_to(values, chunk.ps[0].shape) for values in compute(chunk)]),
+        _axis(names, "resp"),
+    )
+
+
+def _each(
+    prediction: Prediction, compute: Callable[[Response, Values], np.ndarray], axes: Sequence[pd.Index | None]
+) -> Quantity:
+    return _joined(prediction, lambda chunk: list(map(compute, prediction.responses, chunk.ps)), axes)
+
+
+def _categories(prediction: Prediction) -> list[pd.Index | None]:
+    return [_axis(response.family.categories) for response in prediction.responses]
+
+
+def parameter(prediction: Prediction, dpar: str | None, nlpar: str | None, natural: bool) -> Quantity:
+    """One distributional or non-linear parameter, on its natural scale or on that of its link."""
+    responses = prediction.responses
+    if dpar and nlpar:
+        raise ArgumentError("Give dpar or nlpar, not both.")
+    for response in responses:
+        valid = list(response.nlpars) if nlpar else [one.name for one in response.family.dpars]
+        choose("nlpar" if nlpar else "dpar", nlpar or dpar, valid)
+    flat = [None] * len(responses)
+    if nlpar:
+        shares: list[Share] = [response.nlpars[nlpar].bind(prediction.request)[""] for response in responses]
+        return _joined(prediction, lambda chunk: [share(chunk.rows) for share in shares], flat)
+    return _each(prediction, lambda _, p: p[str(dpar)] if natural else p.linear(str(dpar)), flat)
+
+
+def expectation(prediction: Prediction, dpar: str | None = None, nlpar: str | None = None) -> Quantity:
+    """The response's mean, or each category's probability."""
+    if dpar or nlpar:
+        return parameter(prediction, dpar, nlpar, natural=True)
+    return _each(prediction, lambda one, p: observation.expectation(one.family, p), _categories(prediction))
+
+
+def linear_predictor(
+    prediction: Prediction, dpar: str | None = None, nlpar: str | None = None, transform: bool = False
+) -> Quantity:
+    """The predictor on its link's scale: one for each predicted category, node or threshold, if it has several."""
+    if dpar or nlpar:
+        return parameter(prediction, dpar, nlpar, natural=transform)
+    if transform:
+        several = any(response.family.categories for response in prediction.responses)
+        return expectation(prediction, None if several else "mu")
+    axes = [
+        _axis(
+            one.family.linear_labels(
+                [term.channel for each in one.predictors.values() for term in each.terms]
+            )
+        )
+        for one in prediction.responses
+    ]
+    return _each(prediction, lambda one, p: one.family.linear(p), axes)
+
+
+def _likelihood(prediction: Prediction) -> Independent:
+    whole = prediction.model.likelihood
+    return whole if len(prediction.responses) == len(whole.responses) else Independent(prediction.responses)
+
+
+def simulation(prediction: Prediction, numeric: bool) -> Quantity:
+    """New responses: as codes, or with `numeric` on the scale of the expectation."""
+    likelihood, families = _likelihood(prediction), [response.family for response in prediction.responses]
+
+    def compute(chunk: Chunk) -> list[np.ndarray]:
+        sampled = likelihood.sample(chunk.ps, prediction.draws, chunk.rng)
+        return (
+            [family.numeric(one) for family, one in zip(families, sampled, strict=True)]
+            if numeric
+            else sampled
+        )
+
+    axes = [_axis(family.categories) if numeric or family.vector_valued else None for family in families]
+    return _joined(prediction, compute, axes)
+
+
+def predicted_responses(prediction: Prediction) -> np.ndarray:
+    """Draws x rows of new responses, as the outcome's own labels."""
+    sampled, families = (
+        simulation(prediction, numeric=False).array(),
+        [one.family for one in prediction.responses],
+    )
+    if len(families) == 1:
+        return families[0].decode(sampled)
+    decoded = [family.decode(sampled[..., k]) for k, family in enumerate(families)]
+    return np.stack(decoded, axis=-1, dtype=object if any(one.dtype == object for one in decoded) else None)
+
+
+def errors(prediction: Prediction, method: str) -> Quantity:
+    """The observed response minus its prediction; for labels, the indicator of each category."""
+    choose("method", method, ("posterior_predict", "posterior_epred"))
+    predicted = (
+        expectation(prediction) if method == "posterior_epred" else simulation(prediction, numeric=True)
+    )
+    actual = _joined(
+        prediction,
+        lambda chunk: [one.family.numeric(y) for one, y in zip(prediction.responses, chunk.ys, strict=True)],
+        _categories(prediction),
+    )
+    return replace(
+        predicted, compute=lambda chunk: actual.compute(chunk) - predicted.compute(chunk), observed=True
+    )
+
+
+def log_likelihood(prediction: Prediction) -> Quantity:
+    """The log density of each observation, over all responses asked for."""
+    likelihood, count = _likelihood(prediction), len(prediction.draws)
+
+    def compute(chunk: Chunk) -> np.ndarray:
+        values = likelihood.log_lik(chunk.ys, chunk.ps, prediction.draws)
+        return np.broadcast_to(values, (len(values), count))
+
+    return Quantity(prediction, compute, observed=True, by_unit=True)

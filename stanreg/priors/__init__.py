@@ -1,0 +1,1 @@
+"""Priors: how they are written, and which parameters they reach."""

@@ -1,0 +1,117 @@
+"""Which prior each slot gets: the most specific of the user's, or else the default."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from stanreg.core.errors import PriorError, suggestion, warn
+from stanreg.core.parameter import Parameter, Slot
+from stanreg.priors.distributions import WHOLE, Distribution, Vocabulary, read
+from stanreg.priors.prior import ADDRESS, Prior
+
+#: Classes that brms also accepts under the name of their Cholesky factor.
+_CLASS_ALIASES = {"L": "cor", "Lrescor": "rescor"}
+
+
+@dataclass(frozen=True)
+class Assigned:
+    """The prior of one slot. Its bounds include the support of its distribution."""
+
+    text: str
+    distribution: Distribution | None
+    lower: float
+    upper: float
+    #: The user's prior that gave the distribution; None for a default.
+    source: Prior | None
+
+    @property
+    def name(self) -> str:
+        return self.distribution.name if self.distribution else ""
+
+    @property
+    def flat(self) -> bool:
+        """Improper: without a distribution, and open on at least one side."""
+        return self.distribution is None and self.upper - self.lower == float("inf")
+
+
+def _agrees(prior: Prior, slot: Slot, part: str) -> bool:
+    wanted, actual = getattr(prior, part), getattr(slot, part)
+    if part == "class_":
+        return _CLASS_ALIASES.get(wanted, wanted) == actual
+    if not wanted and part in ("coef", "group", "dpar"):
+        return part != "dpar" or slot.main
+    return wanted == actual
+
+
+def _specificity(prior: Prior) -> tuple[bool, ...]:
+    return bool(prior.coef), bool(prior.group), bool(prior.dpar)
+
+
+def _refuse_unmatched(prior: Prior, slots: Sequence[Slot]) -> None:
+    """Narrow the slots part by part, so that the message names the part that is wrong."""
+    for part in ("class_", "resp", "nlpar", "dpar", "group", "coef"):
+        remaining = [slot for slot in slots if _agrees(prior, slot, part)]
+        if not remaining:
+            valid = [getattr(slot, part) for slot in slots if getattr(slot, part)]
+            wanted = getattr(prior, part)
+            cause = f"none has {part}={wanted!r}" if wanted else f"it needs {part}="
+            mend = suggestion(wanted, valid) if valid else f"Leave {part} out."
+            raise PriorError(
+                f"{prior!r} matches no parameter: {cause}. {mend} default_prior() lists them all."
+            )
+        slots = remaining
+
+
+def _check_kind(assigned: Assigned, parameter: Parameter, slot: Slot) -> None:
+    needed = next((name for name, kind in WHOLE.items() if kind == parameter.type), None)
+    bounded = (assigned.lower, assigned.upper) != (slot.lower, slot.upper)
+    if needed and (assigned.name not in ("", needed) or bounded):
+        raise PriorError(f"Class {slot.class_!r} takes only a {needed}() prior without bounds.")
+    if not needed and assigned.name in WHOLE:
+        raise PriorError(f"The prior {assigned.text!r} does not suit class {slot.class_!r}. Try normal().")
+    if assigned.lower >= assigned.upper:
+        raise PriorError(
+            f"The prior {assigned.text!r} and the bounds on class {slot.class_!r} leave no values "
+            f"(from {assigned.lower:g} to {assigned.upper:g}). Widen them."
+        )
+    value = assigned.distribution.args[0] if assigned.distribution and assigned.name == "constant" else None
+    if isinstance(value, float) and not assigned.lower <= value <= assigned.upper:
+        raise PriorError(
+            f"The prior {assigned.text!r} is outside the range of class {slot.class_!r}, "
+            f"{assigned.lower:g} to {assigned.upper:g}."
+        )
+
+
+def assign(
+    parameters: Iterable[Parameter], priors: Sequence[Prior], vocabulary: Vocabulary
+) -> dict[Slot, Assigned]:
+    """Give every slot its prior. A prior that matches nothing, or repeats an address, is refused."""
+    owners = {slot: parameter for parameter in parameters for slot in parameter.slots}
+    addresses: dict[tuple[str, ...], Prior] = {}
+    for prior in priors:
+        _refuse_unmatched(prior, list(owners))
+        other = addresses.setdefault(tuple(getattr(prior, part) for part in ADDRESS), prior)
+        if other != prior:
+            raise PriorError(f"{other!r} and {prior!r} have the same address. Keep one.")
+    texts = {prior.prior for prior in priors} | {slot.default for slot in owners}
+    distributions = {text: read(text, vocabulary) for text in sorted(texts)}
+    ranked = sorted(priors, key=_specificity, reverse=True)
+
+    result = {}
+    for slot, parameter in owners.items():
+        matching = [prior for prior in ranked if all(_agrees(prior, slot, part) for part in ADDRESS)]
+        # A prior with bounds alone leaves the distribution to a broader one.
+        source = next((p for p in matching if p.prior or (p.lb is None and p.ub is None)), None)
+        text = source.prior if source else slot.default
+        distribution = distributions[text]
+        low, high = distribution.support if distribution else (slot.lower, slot.upper)
+        lower = next((p.lb for p in matching if p.lb is not None), slot.lower)
+        upper = next((p.ub for p in matching if p.ub is not None), slot.upper)
+        bounds = max(lower, low, slot.lower), min(upper, high, slot.upper)
+        result[slot] = Assigned(text, distribution, *bounds, source)
+        _check_kind(result[slot], parameter, slot)
+
+    used = {assigned.source for assigned in result.values()}
+    for prior in priors:
+        if prior not in used and prior.lb is None and prior.ub is None:
+            warn(f"{prior!r} has no effect: more specific priors cover all its parameters.")
+    return result

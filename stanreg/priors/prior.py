@@ -1,0 +1,105 @@
+"""`prior`: one prior as the user writes it."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from stanreg.core.errors import PriorError
+
+ADDRESS = ("class_", "coef", "group", "resp", "dpar", "nlpar")
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A distribution and the address of the parameters that it covers. Make it with `prior`."""
+
+    prior: str
+    class_: str = "b"
+    coef: str = ""
+    group: str = ""
+    resp: str = ""
+    dpar: str = ""
+    nlpar: str = ""
+    lb: float | None = None
+    ub: float | None = None
+
+    def __add__(self, other: "Prior | Iterable[Prior]") -> "Priors":
+        return Priors([self]) + other
+
+    def __radd__(self, other: Iterable["Prior"]) -> "Priors":
+        return Priors(other) + self
+
+    def __repr__(self) -> str:
+        given = [f"{key}={getattr(self, key)!r}" for key in ADDRESS if getattr(self, key)]
+        given += [f"{key}={getattr(self, key):g}" for key in ("lb", "ub") if getattr(self, key) is not None]
+        return f"prior({self.prior!r}, {', '.join(given)})"
+
+
+class Priors(list[Prior]):
+    """A list of priors that `+` extends by one or by several."""
+
+    def __add__(self, other: Any) -> "Priors":  # type: ignore[override]
+        return Priors([*self, *as_priors(other)])
+
+    __iadd__ = __add__  # type: ignore[assignment]
+
+
+def _bound(name: str, value: Any) -> float | None:
+    if value is None or value is pd.NA or value == "":
+        return None
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        raise PriorError(f"{name} must be a number, not {value!r}.") from None
+    return None if math.isnan(number) else number
+
+
+def prior(
+    prior: str = "",
+    class_: str = "b",
+    *,
+    coef: str | int = "",
+    group: str = "",
+    resp: str = "",
+    dpar: str = "",
+    nlpar: str = "",
+    lb: float | str | None = None,
+    ub: float | str | None = None,
+) -> Prior:
+    """Set a prior, as in `prior("normal(0, 5)", class_="b", coef="x")`. Combine with a list or `+`.
+
+    Args:
+        prior: A Stan distribution, `constant(value)`, or "" for a flat prior.
+        class_: The kind of parameter: `b`, `Intercept`, `sd`, `cor`, `sigma`, ...
+        coef: One coefficient of the class.
+        group: One grouping factor.
+        resp: One response of a multivariate model.
+        dpar: One distributional parameter, softmax category or tree node. Without it, the prior covers
+            `mu`, every category and every node.
+        nlpar: One non-linear parameter.
+        lb: A lower bound.
+        ub: An upper bound.
+    """
+    if not isinstance(prior, str):
+        raise PriorError(f"A prior is text such as 'normal(0, 5)', not {type(prior).__name__}.")
+    address = ["" if part is None else str(part) for part in (class_, coef, group, resp, dpar, nlpar)]
+    class_, coef, group, resp, dpar, nlpar = address
+    return Prior(prior.strip(), class_, coef, group, resp, dpar, nlpar, _bound("lb", lb), _bound("ub", ub))
+
+
+def as_priors(given: Any) -> list[Prior]:
+    """A flat list from None, one prior, nested lists, or an edited `default_prior` table."""
+    if given is None:
+        return []
+    if isinstance(given, Prior):
+        return [given]
+    if isinstance(given, pd.DataFrame) and {"prior", "class"} <= set(given.columns):
+        table = given.rename(columns={"class": "class_"}).filter(["prior", *ADDRESS, "lb", "ub"])
+        rows = [prior(**row) for row in table.astype(object).fillna("").to_dict("records")]
+        return [row for row in rows if row.prior or row.lb is not None or row.ub is not None]
+    if isinstance(given, list | tuple):
+        return [one for item in given for one in as_priors(item)]
+    raise PriorError(f"{given!r} is not a prior. Write prior('normal(0, 5)', class_='b'), or a list of them.")

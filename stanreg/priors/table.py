@@ -1,0 +1,59 @@
+"""The prior table, in brms's columns."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import pandas as pd
+
+from stanreg.core.parameter import Slot
+from stanreg.priors.matching import Assigned
+
+COLUMNS = ["prior", "class", "coef", "group", "resp", "dpar", "nlpar", "lb", "ub"]
+
+
+def _row(text: str, slot: Slot, lower: float, upper: float) -> list[str]:
+    bounds = [f"{bound:.15g}" if math.isfinite(bound) else "" for bound in (lower, upper)]
+    dpar = "" if slot.dpar == "mu" else slot.dpar
+    return [text, slot.class_, slot.coef, slot.group, slot.resp, dpar, slot.nlpar, *bounds]
+
+
+def _lineage(slot: Slot) -> list[Slot]:
+    """The addresses that reach a slot, broadest first."""
+    return list(dict.fromkeys([replace(slot, coef="", group=""), replace(slot, coef=""), slot]))
+
+
+def _frame(rows: list[list[str]], columns: list[str]) -> pd.DataFrame:
+    table = pd.DataFrame(rows, columns=columns)
+    order = ["resp", "dpar", "nlpar", "class", "group", "coef"]
+    return table.sort_values(
+        order, key=lambda column: column.str.casefold(), kind="stable", ignore_index=True
+    )
+
+
+def default_table(slots: Iterable[Slot]) -> pd.DataFrame:
+    """Every address that takes a prior. An empty prior falls to the row above it, or is flat."""
+    rows = {}
+    for slot in slots:
+        lineage = _lineage(slot)
+        for address in lineage:
+            holds_default = address == (slot if slot.own_default else lineage[0])
+            bounds = (slot.lower, slot.upper) if address == lineage[0] else (-math.inf, math.inf)
+            rows[address] = _row(slot.default if holds_default else "", address, *bounds)
+    return _frame(list(rows.values()), COLUMNS)
+
+
+def used_table(assigned: Mapping[Slot, Assigned]) -> pd.DataFrame:
+    """The prior that each parameter really has; a class or group shows one where its members agree."""
+    members: dict[Slot, list[Assigned]] = {}
+    for slot, prior in assigned.items():
+        for address in _lineage(slot):
+            members.setdefault(address, []).append(prior)
+    rows = []
+    for address, priors in members.items():
+        if len({(prior.text, prior.lower, prior.upper) for prior in priors}) == 1:
+            first = priors[0]
+            rows.append(
+                [*_row(first.text, address, first.lower, first.upper), "user" if first.source else "default"]
+            )
+    return _frame(rows, [*COLUMNS, "source"])

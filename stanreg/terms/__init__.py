@@ -1,0 +1,1 @@
+"""Kinds of term, one file each, and the predictor that sums them."""

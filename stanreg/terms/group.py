@@ -1,0 +1,194 @@
+"""Group-level terms: `(x | g)`, `(x || g)` and `(x | id | g)`."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from stanreg.core.errors import DataError, FormulaError, listing
+from stanreg.core.fragment import Fragment
+from stanreg.design.levels import MISSING, UNSEEN
+from stanreg.formula.algebra import Terms, expand, is_bar
+from stanreg.formula.nodes import Binary, Node, deparse, variables
+from stanreg.terms.base import Share, Term, spread_of
+from stanreg.terms.group_block import Coefficient, GroupBlock
+from stanreg.terms.grouping import Grouping, GroupSyntax, read_groups
+from stanreg.terms.new_levels import NewLevels
+from stanreg.terms.scope import Build, Request, Scope
+
+
+@dataclass(frozen=True)
+class Bar:
+    """A group-level term as written, for one grouping factor."""
+
+    effects: Node
+    group: GroupSyntax
+    id: str | None
+    correlated: bool
+
+
+def read_bars(factors: tuple[Node, ...]) -> list[Bar]:
+    bar = factors[0]
+    if len(factors) > 1 or not (isinstance(bar, Binary) and is_bar(bar)):
+        raise FormulaError(
+            f"{':'.join(map(deparse, factors))} is not a group-level term such as (1 + x | g)."
+        )
+    effects, shared, correlated = bar.left, None, bar.op == "|"
+    if isinstance(effects, Binary) and is_bar(effects):
+        effects, shared, correlated = effects.left, effects.right, correlated and effects.op == "|"
+    bars = []
+    for position, group in enumerate(read_groups(bar.right)):
+        named = shared or group.options.get("id")
+        # Each factor of `a/b` gets a covariance matrix of its own.
+        identity = deparse(named).strip('"') + "'" * position if named else None
+        bars.append(Bar(effects, group, identity, correlated and group.flag("cor")))
+    return bars
+
+
+class Group(Term):
+    order = 60
+    hierarchical = True
+    block: GroupBlock
+    #: Its coefficients' places in the block.
+    places: range
+
+    def __init__(self, bar: Bar, scope: Scope) -> None:
+        self.bar, self.scope = bar, scope
+        self.formula = expand(bar.effects)
+        self.design = scope.rows.design(self.formula)
+        if not self.design.columns:
+            raise FormulaError(
+                f"Nothing varies over {bar.group.name!r}. Write it as in (1 | {bar.group.name})."
+            )
+        self.grouping = Grouping(bar.group, scope.rows.frame, scope.data2)
+        scales = scope.spread / spread_of(scope.rows.matrix(self.design), centred=False)
+        self.coefficients = [
+            Coefficient(scope, *pair) for pair in zip(self.design.columns, scales, strict=True)
+        ]
+
+    @classmethod
+    def claims(cls, factors: tuple[Node, ...]) -> bool:
+        return any(map(is_bar, factors))
+
+    @classmethod
+    def columns(cls, factors: tuple[Node, ...]) -> list[str]:
+        return [
+            name for bar in read_bars(factors) for name in (*variables(bar.effects), *bar.group.columns())
+        ]
+
+    @classmethod
+    def learn(cls, claimed: Terms, scope: Scope, earlier: Sequence[Term]) -> Sequence[Self]:
+        terms = [cls(bar, scope) for factors in claimed.terms for bar in read_bars(factors)]
+        seen = set()
+        for pair in ((term.grouping.name, coef) for term in terms for coef in term.design.columns):
+            if pair in seen:
+                raise FormulaError(
+                    f"{pair[1]!r} varies over {pair[0]!r} in two terms. Keep one; '0 +' removes an intercept."
+                )
+            seen.add(pair)
+        return terms
+
+    @classmethod
+    def connect(cls, terms: Sequence[Self]) -> None:
+        joined: dict[Hashable, list[Self]] = {}
+        for term in sorted(terms, key=lambda term: term.grouping.name.casefold()):
+            joined.setdefault(term.bar.id or term, []).append(term)
+        for members in joined.values():
+            first = members[0]
+            if any(member.bar.group != first.bar.group for member in members):
+                raise FormulaError(
+                    f"Terms that share the id {first.bar.id!r} must have the same grouping factor."
+                )
+            coefficients = [coefficient for member in members for coefficient in member.coefficients]
+            correlated = all(member.bar.correlated for member in members)
+            block, start = GroupBlock(first.grouping, coefficients, correlated, first.scope.namer), 0
+            first.parameters = block.parameters
+            for member in members:
+                member.block, member.places = block, range(start, start + len(member.coefficients))
+                start = member.places.stop
+
+    def width(self) -> int:
+        return 10 * len(self.places)
+
+    def fragment(self, build: Build) -> Fragment:
+        block, frame, grouping = self.block, build.rows.frame, self.grouping
+        whole = len(self.places) == len(block.coefficients)
+        s = f"_{block.id}" if whole else f"_{block.id}_{self.places.start + 1}"
+        intercept_only = self.design.columns == ("Intercept",)
+        Z = build.rows.matrix(self.design)
+        data: dict[str, Any] = {} if intercept_only else {f"Z{s}": Z[:, 0] if Z.shape[1] == 1 else Z}
+        codes = grouping.codes(frame) + 1
+        data |= {f"J{s}": codes, f"W{s}": grouping.weights(frame)} if len(codes) > 1 else {f"J{s}": codes[0]}
+        context = {
+            "s": s,
+            "members": len(codes),
+            "intercept_only": intercept_only,
+            "whole": whole,
+            "places": self.places,
+        }
+        return Fragment(
+            "terms/group.stan.j2", context, data, parts={"block": block.fragment(build)}, key=("bar", s)
+        )
+
+    def wanted(self, bar: Bar) -> list[int]:
+        """Which of its columns a term of `re_formula` asks for."""
+        asked = expand(bar.effects)
+        terms = [set(term) for term in asked.terms]
+        return [
+            column
+            for column, term in enumerate(self.design.assign)
+            if bar.group.name == self.grouping.name
+            and (asked.intercept if term < 0 else set(self.formula.terms[term]) in terms)
+        ]
+
+    def _levels(self, request: Request) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Codes, and where some are new, the labels and strata of the rows."""
+        frame, grouping = request.rows.frame, self.grouping
+        if request.allow_new_levels:
+            needed = [
+                name for member in self.bar.group.members for part in member for name in variables(part)
+            ]
+            frame = frame.assign(**{name: np.nan for name in needed if name not in frame})
+        codes = grouping.codes(frame)
+        if request.allow_new_levels:
+            codes[codes == MISSING] = UNSEEN
+        if not (codes == UNSEEN).any():
+            return codes, codes, codes
+        labels = grouping.row_labels(frame)
+        if not request.allow_new_levels:
+            raise DataError(
+                f"{grouping.name!r} has levels that the model never saw: {listing(dict.fromkeys(labels[codes == UNSEEN]))}. "
+                "Pass allow_new_levels=True, or re_formula='~0' to leave group effects out."
+            )
+        return codes, labels, grouping.row_strata(frame)
+
+    def bind(self, request: Request, so_far: Share) -> Share:
+        columns: Sequence[int] = range(len(self.places))
+        if request.re_terms is not None:
+            columns = sorted(
+                {c for term in request.re_terms.terms for bar in read_bars(term) for c in self.wanted(bar)}
+            )
+        if not columns:
+            return lambda rows: np.zeros((1, 1))
+        draws, Z = request.draws, request.rows.matrix(self.design)
+        codes, labels, strata = self._levels(request)
+        weights = np.where(codes == MISSING, np.nan, self.grouping.weights(request.rows.frame))
+        located = {column: draws.locate(self.block.names_of(self.places[column])) for column in columns}
+        new = NewLevels(self.block, request) if (codes == UNSEEN).any() else None
+
+        def share(rows: np.ndarray) -> np.ndarray:
+            total = np.zeros((len(rows), len(draws)))
+            for member, own in enumerate(codes[:, rows]):
+                unseen: dict[tuple[str, int], list[int]] = {}
+                for k in np.flatnonzero(own == UNSEEN):
+                    unseen.setdefault((labels[member, rows[k]], strata[member, rows[k]]), []).append(int(k))
+                for column, known in located.items():
+                    effects = draws.at(known[np.maximum(own, 0)])
+                    for (label, stratum), positions in unseen.items() if new else ():
+                        effects[positions] = new.effect(label, stratum, self.places[column], known)  # type: ignore[union-attr]
+                    effects *= (weights[member, rows] * Z[rows, column])[:, None]
+                    total += effects
+            return total
+
+        return share

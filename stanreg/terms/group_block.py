@@ -1,0 +1,149 @@
+"""Group-level effects that share one covariance matrix, across predictors where an `|id|` joins them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stanreg.core.draws import Draws
+from stanreg.core.fragment import Fragment
+from stanreg.core.parameter import Namer, Parameter, Section, Slot
+from stanreg.terms.grouping import Grouping
+from stanreg.terms.scope import Build, Scope
+
+HYPERPARAMETERS = "Multilevel Hyperparameters"
+
+
+@dataclass(frozen=True)
+class Coefficient:
+    """One effect that varies over the levels."""
+
+    scope: Scope
+    name: str
+    #: Rough size of its effects.
+    scale: float
+
+    @property
+    def label(self) -> str:
+        return self.scope.label(self.name)
+
+
+class GroupBlock:
+    """Non-centred effects `r = (diag(sd) L z)'`, with an `sd` and `L` for each stratum."""
+
+    def __init__(
+        self, grouping: Grouping, coefficients: Sequence[Coefficient], correlated: bool, namer: Namer
+    ) -> None:
+        self.grouping, self.coefficients = grouping, coefficients
+        self.id = i = namer.count("group")
+        count, levels, group = len(coefficients), len(grouping), grouping.name
+        self.single = count == 1
+        self.correlated = correlated and not self.single
+        self.suffixes = [f"_{i}_{k + 1}" if stratum else f"_{i}" for k, stratum in enumerate(grouping.strata)]
+        subtitle = f"~{group} (Number of levels: {levels})"
+        self.sds: list[Parameter] = []
+        self.roots: list[Parameter] = []
+        self.correlations: list[Parameter] = []
+        for s, stratum in zip(self.suffixes, grouping.strata, strict=True):
+            labels = [coefficient.label + stratum for coefficient in coefficients]
+            self.sds.append(
+                Parameter(
+                    f"sd{s}",
+                    *(("real", (), ()) if self.single else ("vector", (f"M_{i}",), (count,))),
+                    [namer.claim(f"sd_{group}__{label}") for label in labels],
+                    [
+                        c.scope.slot("sd", c.name, group, default=c.scope.scale_prior, lower=0)
+                        for c in coefficients
+                    ],
+                    Section(HYPERPARAMETERS, 30, subtitle),
+                    [f"sd({label})" for label in labels],
+                    "standard deviation of the group-level effects",
+                    scale=np.array([0.5 * coefficient.scale for coefficient in coefficients]),
+                )
+            )
+            if self.correlated:
+                slot = Slot("cor", group=group, default="lkj(1)")
+                root, public = correlation(
+                    s, f"M_{i}", labels, slot, f"cor_{group}", Section(HYPERPARAMETERS, 31, subtitle), namer
+                )
+                self.roots.append(root)
+                self.correlations.append(public)
+
+        def shaped(*order: int) -> tuple[Any, ...]:
+            sizes = [((f"G_{i}", levels), (f"M_{i}", count))[k] for k in ([0] if self.single else order)]
+            return "vector" if self.single else "matrix", *zip(*sizes, strict=True)
+
+        stems = [f"r_{group}__{c.scope.prefix}" if c.scope.prefix else f"r_{group}" for c in coefficients]
+        names = [
+            f"{stem}[{level},{c.name}]"
+            for stem, c in zip(stems, coefficients, strict=True)
+            for level in grouping.names
+        ]
+        self.standardised = Parameter(f"z_{i}", *shaped(1, 0), comment="standardised group-level effects")
+        self.effects = Parameter(f"r_{i}", *shaped(0, 1), names, derived=True)
+        self.parameters = [*self.sds, *self.roots, self.standardised, self.effects, *self.correlations]
+
+    @property
+    def key(self) -> tuple[str, int]:
+        return "group", self.id
+
+    def fragment(self, build: Build) -> Fragment:
+        """The parameters without the rows."""
+        i, grouping = self.id, self.grouping
+        data: dict[str, Any] = {f"G_{i}": len(grouping)} | (
+            {} if self.single else {f"M_{i}": len(self.coefficients)}
+        )
+        for k, s in enumerate(self.suffixes if grouping.by_variables else ()):
+            levels = np.flatnonzero(grouping.stratum == k) + 1
+            data |= {f"G{s}": len(levels), f"levels{s}": levels}
+        if grouping.root is not None:
+            data[f"Lcov_{i}"] = grouping.root
+        context = {
+            "i": i,
+            "group": grouping.name,
+            "single": self.single,
+            "correlated": self.correlated,
+            "strata": self.suffixes,
+            "by": bool(grouping.by_variables),
+            "cov": grouping.root is not None,
+        }
+        return Fragment("terms/group_block.stan.j2", context, data, self.parameters, key=self.key)
+
+    def names_of(self, column: int) -> Sequence[str]:
+        """The public names of one coefficient's effects, level by level."""
+        return self.effects.names[column * len(self.grouping) : (column + 1) * len(self.grouping)]
+
+    def correlation_matrices(self, draws: Draws, stratum: int) -> np.ndarray:
+        """Draws x coefficients x coefficients."""
+        if not self.correlated:
+            return np.tile(np.eye(len(self.coefficients)), (len(draws), 1, 1))
+        return correlation_matrices(self.correlations[stratum], draws)
+
+
+def correlation(
+    suffix: str, size: str, labels: Sequence[str], slot: Slot, stem: str, section: Section, namer: Namer
+) -> tuple[Parameter, Parameter]:
+    """A Cholesky factor `L<suffix>`, and the matrix `Cor<suffix>` whose upper triangle is public."""
+    count = len(labels)
+    pairs = [(a, b) if j < k else None for k, b in enumerate(labels) for j, a in enumerate(labels)]
+    names = [namer.claim(f"{stem}__{pair[0]}__{pair[1]}") if pair else "" for pair in pairs]
+    shown = [f"{slot.class_}({pair[0]},{pair[1]})" if pair else "" for pair in pairs]
+    comment = "Cholesky factor of the correlations"
+    return (
+        Parameter(
+            f"L{suffix}", "cholesky_factor_corr", (size,), (count, count), slots=[slot], comment=comment
+        ),
+        Parameter(
+            f"Cor{suffix}", "matrix", (size, size), (count, count), names, (), section, shown, derived=True
+        ),
+    )
+
+
+def correlation_matrices(public: Parameter, draws: Draws) -> np.ndarray:
+    """Draws x size x size, from the named upper triangle."""
+    size = public.shape[0]
+    matrices = np.tile(np.eye(size), (len(draws), 1, 1))
+    later, earlier = np.tril_indices(size, -1)
+    matrices[:, later, earlier] = matrices[:, earlier, later] = draws.take(list(filter(None, public.names))).T
+    return matrices

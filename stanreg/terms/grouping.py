@@ -1,0 +1,195 @@
+"""What stands after a `|`: the levels of a grouping factor, and which rows belong to them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import DataError, FormulaError, listing, suggestion
+from stanreg.design.levels import MISSING, UNSEEN, Levels, label_name
+from stanreg.design.names import unique_names
+from stanreg.design.variable import Variable
+from stanreg.families.support import NON_NEGATIVE, refuse_rows
+from stanreg.formula.algebra import expand
+from stanreg.formula.nodes import Call, Name, Node, arguments, constant, deparse, variables
+
+_OPTIONS = {"gr": ("by", "cor", "id", "cov"), "mm": ("by", "cor", "id", "cov", "weights", "scale")}
+
+
+@dataclass(frozen=True)
+class GroupSyntax:
+    """One grouping factor as written. Each member of an `mm()` has its own tuple of crossed factors."""
+
+    members: tuple[tuple[Node, ...], ...]
+    options: dict[str, Node] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        names = [
+            ":".join(part.name if isinstance(part, Name) else deparse(part) for part in member)
+            for member in self.members
+        ]
+        return names[0] if len(names) == 1 else "mm" + "".join(names)
+
+    def columns(self) -> list[str]:
+        nodes = [*(part for member in self.members for part in member)]
+        nodes += [self.options[key] for key in ("by", "weights") if key in self.options]
+        return [name for node in nodes for name in variables(node)]
+
+    def flag(self, name: str) -> bool:
+        value = constant(self.options[name]) if name in self.options else True
+        if not isinstance(value, bool):
+            raise FormulaError(f"{name}= must be TRUE or FALSE, not {value!r}.")
+        return value
+
+
+def read_groups(node: Node) -> list[GroupSyntax]:
+    """The grouping factors in `g`, `a/b`, `a:b`, `gr(g, ...)` or `mm(g1, g2, ...)`."""
+    found = []
+    for factors in expand(node).terms:
+        call = factors[0]
+        if not (len(factors) == 1 and isinstance(call, Call) and call.name in _OPTIONS):
+            found.append(GroupSyntax((factors,)))
+            continue
+        options = arguments(Call(call.name, (), call.kwargs), _OPTIONS[call.name])
+        members = [expand(arg).terms for arg in call.args]
+        if call.name == "gr" and len(members) == 1:
+            found += [GroupSyntax((member,), options) for member in members[0]]
+        elif call.name == "mm" and len(members) > 1 and all(len(m) == len(m[0]) == 1 for m in members if m):
+            found.append(GroupSyntax(tuple(member[0] for member in members if member), options))
+        else:
+            raise FormulaError(f"{deparse(call)} must have the form gr(g, by = b) or mm(g1, g2).")
+    if not found:
+        raise FormulaError(f"'| {deparse(node)}' names no grouping factor. Write it as in (1 | g).")
+    return found
+
+
+class Grouping:
+    """The learned levels of a grouping factor, with their strata (`by`) and known covariance (`cov`)."""
+
+    def __init__(self, syntax: GroupSyntax, frame: pd.DataFrame, data2: Any) -> None:
+        self.syntax, self.name = syntax, syntax.name
+        self.members = [[Variable.learn(part, frame) for part in member] for member in syntax.members]
+        self.parts = [
+            Levels.learn(pd.concat([variable.series(frame) for variable in same]))
+            for same in zip(*self.members, strict=True)
+        ]
+        self.labels: Sequence[Any] = self.parts[0].labels
+        self.combinations: pd.MultiIndex | None = None
+        if len(self.parts) > 1:
+            self._learn_combinations(frame)
+        self.names = unique_names(
+            "".join("." if c.isspace() else c for c in label_name(label)) for label in self.labels
+        )
+
+        self.weight_variables = [Variable.learn(node, frame) for node in self._columns_of("weights")]
+        self.by_variables = [Variable.learn(node, frame) for node in self._columns_of("by")]
+        #: The stratum of each level, and the strata's names as they end a parameter's name.
+        self.stratum, self.strata = np.zeros(len(self.labels), int), [""]
+        if self.by_variables:
+            self._learn_strata(frame)
+        self.root = self._covariance_root(data2) if "cov" in syntax.options else None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def _columns_of(self, option: str) -> Sequence[Node]:
+        node = self.syntax.options.get(option)
+        if node is None:
+            return ()
+        nodes = node.args if isinstance(node, Call) and node.name == "cbind" else (node,)
+        if len(nodes) != len(self.members):
+            raise FormulaError(f"{option}= needs one column for each member, as in {option} = cbind(a, b).")
+        return nodes
+
+    def _part_codes(self, member: Sequence[Variable], frame: pd.DataFrame) -> np.ndarray:
+        return np.array([levels.codes(v.series(frame)) for levels, v in zip(self.parts, member, strict=True)])
+
+    def _learn_combinations(self, frame: pd.DataFrame) -> None:
+        seen = np.unique(self._part_codes(self.members[0], frame), axis=1)
+        joined = unique_names(
+            "_".join(levels.names[code] for levels, code in zip(self.parts, codes, strict=True))
+            for codes in seen.T
+        )
+        order = Levels.learn(pd.Series(joined, dtype=object))
+        self.labels = order.labels
+        self.combinations = pd.MultiIndex.from_arrays(seen[:, np.argsort(order.codes(joined))])
+
+    def _learn_strata(self, frame: pd.DataFrame) -> None:
+        values = pd.concat([variable.series(frame) for variable in self.by_variables])
+        self.by_levels = Levels.learn(values)
+        self.strata = [
+            f":{self.by_variables[0].label}{name}".replace(" ", "") for name in self.by_levels.names
+        ]
+        codes, strata = self.codes(frame).ravel(), self.by_levels.codes(values)
+        self.stratum[codes] = strata
+        refuse_rows(
+            self.stratum[codes] != strata, values, f"by= needs one value for each level of {self.name!r}"
+        )
+
+    def _covariance_root(self, data2: Any) -> np.ndarray:
+        key = deparse(self.syntax.options["cov"])
+        if key not in data2:
+            raise DataError(f"cov = {key} needs data2={{{key!r}: matrix}}. {suggestion(key, data2)}")
+        matrix = data2[key]
+        if not isinstance(matrix, pd.DataFrame) or matrix.shape[0] != matrix.shape[1]:
+            raise DataError(
+                f"data2[{key!r}] must be a square DataFrame whose index holds the levels of {self.name!r}."
+            )
+        places = Levels(tuple(matrix.index.tolist())).codes(list(self.labels))
+        if (places < 0).any():
+            absent = listing(label for label, place in zip(self.labels, places, strict=True) if place < 0)
+            raise DataError(
+                f"The index of data2[{key!r}] lacks {absent}. Add a row and column for each level."
+            )
+        by_label = Levels(tuple(matrix.columns.tolist())).codes(list(self.labels))
+        try:
+            covariance = matrix.to_numpy(float)[np.ix_(places, places if (by_label < 0).any() else by_label)]
+            if np.allclose(covariance, covariance.T):
+                return np.linalg.cholesky(covariance)
+        except (np.linalg.LinAlgError, ValueError):
+            pass
+        raise DataError(f"data2[{key!r}] must be a symmetric, positive definite matrix of numbers.")
+
+    def codes(self, frame: pd.DataFrame) -> np.ndarray:
+        """Members x rows: the level of each, or `MISSING` or `UNSEEN`."""
+        result = []
+        for member in self.members:
+            codes = self._part_codes(member, frame)
+            if self.combinations is not None:
+                found = self.combinations.get_indexer(pd.MultiIndex.from_arrays(codes))
+                codes = [
+                    np.where((codes == MISSING).any(axis=0), MISSING, np.where(found < 0, UNSEEN, found))
+                ]
+            result.append(codes[0])
+        return np.array(result)
+
+    def row_labels(self, frame: pd.DataFrame) -> np.ndarray:
+        """Members x rows: the level's name, seen or not."""
+        columns = [[variable.series(frame).tolist() for variable in member] for member in self.members]
+        return np.array(
+            [["_".join(map(label_name, row)) for row in zip(*one, strict=True)] for one in columns], object
+        )
+
+    def row_strata(self, frame: pd.DataFrame) -> np.ndarray:
+        """Members x rows: the stratum that a new level would belong to."""
+        strata = np.zeros((len(self.members), len(frame)), int)
+        for k, variable in enumerate(self.by_variables):
+            strata[k] = self.by_levels.codes(values := variable.series(frame))
+            refuse_rows(strata[k] < 0, values, f"by= knows only {listing(self.by_levels.labels)}")
+        return strata
+
+    def weights(self, frame: pd.DataFrame) -> np.ndarray:
+        """Members x rows: each member's share of the row."""
+        if not self.weight_variables:
+            return np.full((len(self.members), len(frame)), 1 / len(self.members))
+        if not self.syntax.flag("scale"):
+            return np.array([variable.numbers(frame) for variable in self.weight_variables])
+        weights = np.array([NON_NEGATIVE.check(v.series(frame), "mm()") for v in self.weight_variables])
+        total = weights.sum(axis=0)
+        refuse_rows(
+            total == 0, self.weight_variables[0].series(frame), "a row's mm() weights cannot all be zero"
+        )
+        return weights / total

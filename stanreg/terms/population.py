@@ -1,0 +1,121 @@
+"""Population-level effects: the intercept and the ordinary columns of a formula."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from stanreg.core.errors import FormulaError
+from stanreg.core.fragment import Fragment
+from stanreg.core.parameter import INTERCEPTS, SLOPES, Parameter, side_by_side
+from stanreg.formula.algebra import Terms
+from stanreg.terms.base import Effects, Share, Term, spread_of
+from stanreg.terms.scope import Build, Request, Rows, Scope
+
+
+class Population(Term):
+    """As in brms, the intercept's prior stands at the means of the columns, and `b_Intercept` is derived."""
+
+    order = 0
+
+    def __init__(self, claimed: Terms, scope: Scope) -> None:
+        self.scope = scope
+        own_intercept = scope.intercept == "own"
+        self.design = scope.rows.design(claimed if own_intercept else replace(claimed, intercept=True))
+        has_intercept = claimed.intercept and own_intercept and scope.centred
+        #: Leading columns of the design that `b` leaves out.
+        self.skipped = int(has_intercept or not own_intercept)
+        self.centred = has_intercept or (scope.intercept == "thresholds" and scope.centred)
+        X = self.matrix(scope.rows)
+        self.means = X.mean(axis=0) if self.centred else np.zeros(X.shape[1])
+
+        s, coefs = scope.suffix, self.design.columns[self.skipped :]
+        self.intercept = self.public_intercept = None
+        if has_intercept:
+            slot = scope.slot("Intercept", default=scope.intercept_prior)
+            comment = "intercept at the predictors' means"
+            self.intercept = Parameter(
+                f"Intercept{s}", slots=[slot], comment=comment, centre=scope.centre, scale=scope.spread
+            )
+            names = [scope.name("b", "Intercept")]
+            self.public_intercept = Parameter(
+                f"b{s}_Intercept", names=names, labels=[names[0][2:]], section=INTERCEPTS, derived=True
+            )
+        names = [scope.name("b", coef) for coef in coefs]
+        self.slopes = Parameter(
+            f"b{s}",
+            "vector",
+            (f"K{s}",),
+            (len(coefs),),
+            names,
+            [scope.slot("b", coef) for coef in coefs],
+            SLOPES,
+            [name[2:] for name in names],
+            "population-level effects",
+            centre=np.array([scope.centre * (coef == "Intercept") for coef in coefs]),
+            scale=scope.spread / spread_of(X, self.centred),
+        )
+        self.parameters = [one for one in (self.slopes, self.intercept, self.public_intercept) if one]
+
+    @classmethod
+    def learn(cls, claimed: Terms, scope: Scope, earlier: Sequence[Term]) -> Sequence[Self]:
+        if scope.intercept == "thresholds" and not claimed.intercept and not scope.nlpars:
+            raise FormulaError("An ordinal model's thresholds are its intercepts. Remove the '0 +' or '- 1'.")
+        return [cls(claimed, scope)]
+
+    def matrix(self, rows: Rows) -> np.ndarray:
+        """The columns that `b` multiplies."""
+        return rows.matrix(self.design)[:, self.skipped :]
+
+    def has_slopes(self, build: Build) -> bool:
+        """Whether Stan sees `b`. A cached program keeps an empty one, so that `y ~ 1` shares it."""
+        return bool(self.slopes.size) or (build.generic and not self.scope.nlpars)
+
+    def coefficients(self, build: Build, stacked: Sequence["Population"] = ()) -> Fragment:
+        """The parameters without the rows. `stacked` sets those of several predictors side by side."""
+        s, parameters, slopes = self.scope.suffix, self.parameters, self.has_slopes(build)
+        if stacked:
+            s = ""
+            parameters = [
+                side_by_side(same, stan, "C", f"{same[0].comment}, for each predicted category")
+                for same, stan in zip(
+                    zip(*(one.parameters for one in stacked), strict=True),
+                    ("b", "Intercept", "b_Intercept"),
+                    strict=False,
+                )
+            ]
+            parameters[0] = replace(parameters[0], dims=("K", "C"))
+        context = {"s": s, "slopes": slopes, "intercept": bool(self.intercept), "stacked": bool(stacked)}
+        data = {f"K{s}": self.slopes.size} if slopes else {}
+        return Fragment(
+            "terms/coefficients.stan.j2",
+            context | {"centred": self.centred and slopes},
+            data
+            | ({f"means_X{s}": self.means} if self.centred and slopes else {})
+            | ({"C": len(stacked)} if stacked else {}),
+            parameters if slopes else parameters[1:],
+            key=("coefficients", s),
+        )
+
+    def fragment(self, build: Build, stacked: Sequence["Population"] = ()) -> Fragment:
+        coefficients = self.coefficients(build, stacked)
+        s = coefficients.context["s"]
+        return Fragment(
+            "terms/population.stan.j2",
+            {**coefficients.context, "columns": self.design.columns[self.skipped :]},
+            {f"X{s}": self.matrix(build.rows)} if self.has_slopes(build) else {},
+            parts={"coefficients": coefficients},
+            key=("population", s),
+        )
+
+    def bind(self, request: Request, so_far: Share) -> Share:
+        names = [*(self.public_intercept.names if self.public_intercept else ()), *self.slopes.names]
+        X = request.rows.matrix(self.design) if self.intercept else self.matrix(request.rows)
+        b = request.draws.take(names)
+        return lambda rows: X[rows] @ b
+
+    def effects(self, rows: Rows) -> Iterator[Effects]:
+        if self.intercept and self.public_intercept:
+            yield Effects(self.public_intercept.names, self.intercept.slots, np.ones((len(rows), 1)))
+        yield Effects(self.slopes.names, self.slopes.slots, self.matrix(rows) - self.means)

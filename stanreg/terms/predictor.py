@@ -1,0 +1,81 @@
+"""A linear predictor: the sum of the terms of one formula."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from stanreg.core.fragment import Fragment, Operand
+from stanreg.formula.algebra import Terms
+from stanreg.terms.base import Share, Term, sort_terms
+from stanreg.terms.population import Population
+from stanreg.terms.scope import Build, Request, Scope
+
+Kind = TypeVar("Kind", bound=Term)
+_LINK_PREFIXES = {"identity": "", "1/mu^2": "inv_square_"}
+
+
+def columns_of(terms: Terms) -> list[str]:
+    """The data columns that a formula's terms read."""
+    return [
+        name for kind, own in sort_terms(terms).items() for term in own.terms for name in kind.columns(term)
+    ]
+
+
+def _total(shares: Sequence[Share], rows: np.ndarray) -> np.ndarray:
+    total = shares[0](rows) if shares else np.zeros((len(rows), 1))
+    for share in shares[1:]:
+        total = total + share(rows)
+    return total
+
+
+class Predictor:
+    """The terms of one distributional or non-linear parameter."""
+
+    def __init__(self, terms: Terms, scope: Scope) -> None:
+        self.scope = scope
+        self.formula = terms
+        self.terms: list[Term] = []
+        for kind, claimed in sort_terms(terms).items():
+            self.terms.extend(kind.learn(claimed, scope, tuple(self.terms)))
+
+    def terms_of(self, kind: type[Kind]) -> list[Kind]:
+        return [term for term in self.terms if isinstance(term, kind)]
+
+    @property
+    def population(self) -> Population:
+        return self.terms_of(Population)[0]
+
+    @property
+    def operand(self) -> Operand:
+        """Its Stan vector, which is named for its scale: `mu`, `log_sigma`."""
+        scope = self.scope
+        link = "identity" if scope.nlpar else scope.dpar.link
+        stem = scope.suffix[1:] if scope.nlpar or scope.dpar.stan != "mu" else f"mu{scope.suffix}"
+        return Operand(
+            scope.nlpar or scope.dpar.name, _LINK_PREFIXES.get(link, f"{link}_") + stem, link, True
+        )
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return "predictor", self.scope.suffix
+
+    def fragment(self, build: Build) -> Fragment:
+        parts = {
+            "terms": [term.fragment(build) for term in self.terms if not term.channel],
+            "channels": [term.fragment(build) for term in self.terms if term.channel],
+        }
+        return Fragment("predictor.stan.j2", {"name": self.operand.stan}, parts=parts, key=self.key)
+
+    def bind(self, request: Request) -> dict[str, Share]:
+        """The sum of its terms, under "", and each channel under its name."""
+        summands: list[Share] = []
+        channels = {}
+        for term in self.terms:
+            share = term.bind(request, partial(_total, tuple(summands)))
+            if term.channel:
+                channels[term.channel] = share
+            else:
+                summands.append(share)
+        return {"": partial(_total, summands), **channels}

@@ -1,0 +1,122 @@
+"""What a term is handed: when it learns, when it writes Stan, and when it predicts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.draws import Draws
+from stanreg.core.parameter import Namer, Slot
+from stanreg.design.matrix import Design
+from stanreg.families.additions import Addition
+from stanreg.families.base import Dpar, Family
+from stanreg.formula.algebra import Terms
+from stanreg.priors.matching import Assigned
+
+if TYPE_CHECKING:
+    from stanreg.terms.predictor import Predictor
+
+
+class Rows:
+    """Checked columns. Designs and matrices are made once, however many predictors share them."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self.frame = frame
+        self._designs: dict[Terms, Design] = {}
+        self._matrices: dict[Design, np.ndarray] = {}
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def design(self, terms: Terms) -> Design:
+        """Learn the design of some terms from these rows."""
+        if terms not in self._designs:
+            self._designs[terms] = Design.learn(terms, self.frame)
+        return self._designs[terms]
+
+    def matrix(self, design: Design) -> np.ndarray:
+        if design not in self._matrices:
+            self._matrices[design] = design.matrix(self.frame)
+        return self._matrices[design]
+
+
+@dataclass(eq=False)
+class Scope:
+    """The predictor that a term belongs to."""
+
+    rows: Rows
+    namer: Namer
+    family: Family
+    additions: Mapping[str, Addition]
+    #: The encoded response.
+    y: np.ndarray
+    data2: Mapping[str, Any]
+    dpar: Dpar
+    resp: str
+    nlpar: str
+    #: Ends the Stan identifiers of this predictor.
+    suffix: str
+    #: brms's default priors for a scale and for the intercept.
+    scale_prior: str
+    intercept_prior: str
+    #: Rough centre and spread of the predictor.
+    centre: float = 0.0
+    spread: float = 1.0
+    #: The intercept's prior stands at the means of the columns.
+    centred: bool = True
+    #: The predictors that a non-linear formula can name.
+    nlpars: Mapping[str, "Predictor"] = field(default_factory=dict)
+
+    @property
+    def prefix(self) -> str:
+        """What brms puts before a coefficient's name, such as `sigma_y`."""
+        dpar = "" if self.nlpar or self.dpar.name == "mu" else self.dpar.name
+        return "_".join(filter(None, [dpar, self.resp, self.nlpar]))
+
+    @property
+    def intercept(self) -> str:
+        """The family's kind of intercept where it applies, else "own"."""
+        return self.family.intercept if self.dpar.main and not self.nlpar else "own"
+
+    def label(self, coef: str) -> str:
+        """A coefficient with its prefix."""
+        return "_".join(filter(None, [self.prefix, coef]))
+
+    def name(self, kind: str, coef: str = "") -> str:
+        """A public name such as `b_sigma_x`, with a suffix if it is taken."""
+        return self.namer.claim("_".join(filter(None, [kind, self.label(coef)])))
+
+    def slot(self, class_: str, coef: str = "", group: str = "", **defaults: Any) -> Slot:
+        dpar = "" if self.nlpar else self.dpar.name
+        return Slot(
+            class_, coef, group, self.resp, dpar, self.nlpar, bool(self.nlpar) or self.dpar.main, **defaults
+        )
+
+
+@dataclass(frozen=True)
+class Build:
+    """The Stan program being written."""
+
+    rows: Rows
+    priors: Mapping[Slot, Assigned]
+    #: The program is for the compile cache: it must not depend on sizes, names or numbers.
+    generic: bool = False
+    generated: tuple[str, ...] = ()
+    prior_only: bool = False
+
+
+@dataclass(frozen=True)
+class Request:
+    """The prediction being made."""
+
+    rows: Rows
+    draws: Draws
+    #: The rows that the model was fitted to are the ones asked for.
+    original: bool = True
+    #: The group-level terms to include; None for all.
+    re_terms: Terms | None = None
+    allow_new_levels: bool = False
+    sample_new_levels: str = "uncertainty"
+    seed: int = 0

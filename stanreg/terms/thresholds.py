@@ -1,0 +1,138 @@
+"""The thresholds of an ordinal model: flexible or equidistant, and by group with `thres(gr=)`."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from stanreg.core.errors import DataError, listing
+from stanreg.core.fragment import Fragment
+from stanreg.core.parameter import FURTHER, INTERCEPTS, Parameter
+from stanreg.design.levels import MISSING, UNSEEN, Levels
+from stanreg.families.support import refuse_rows
+from stanreg.formula.algebra import Terms
+from stanreg.terms.base import Effects, Share, Term
+from stanreg.terms.population import Population
+from stanreg.terms.scope import Build, Request, Rows, Scope
+
+
+class ThresholdSet:
+    """The thresholds of one group of rows."""
+
+    def __init__(self, scope: Scope, y: np.ndarray, count: int, group: str, suffix: str) -> None:
+        family: Any = scope.family
+        s = self.suffix = suffix
+        self.count = count
+        below = np.cumsum(np.bincount(y.astype(np.intp), minlength=count + 1) + 0.5)
+        start = special.logit(below[:-1] / below[-1]) / (1 if family.link == "logit" else 1.7)
+        steps = [str(k) for k in range(1, count + 1)]
+        names = [scope.name("b", f"Intercept[{group},{k}]" if group else f"Intercept[{k}]") for k in steps]
+        sized: dict[str, Any] = {"dims": (f"nthres{s}",), "shape": (count,)}
+        labels = [name[2:] for name in names]
+        self.public = Parameter(
+            f"b{s}_Intercept", "vector", names=names, labels=labels, section=INTERCEPTS, derived=True, **sized
+        )
+        if family.equidistant:
+            first = [scope.slot("Intercept", group=group, default=scope.intercept_prior)]
+            delta = [scope.slot("delta", group=group, lower=0 if family.ordered_thresholds else -np.inf)]
+            name = scope.name("delta", suffix.removeprefix(scope.suffix)[1:])
+            self.free = [
+                Parameter(f"first_Intercept{s}", slots=first, comment="first threshold", centre=start[0]),
+                Parameter(
+                    f"delta{s}",
+                    names=[name],
+                    slots=delta,
+                    section=FURTHER,
+                    comment="distance between thresholds",
+                ),
+            ]
+        else:
+            slots = [scope.slot("Intercept", k, group, default=scope.intercept_prior) for k in steps]
+            kind = "ordered" if family.ordered_thresholds else "vector"
+            self.free = [
+                Parameter(f"Intercept{s}", kind, slots=slots, comment="thresholds", centre=start, **sized)
+            ]
+
+
+class Thresholds(Term):
+    order = 5
+    channel = "thresholds"
+
+    def __init__(self, scope: Scope, population: Population) -> None:
+        self.scope, self.population = scope, population
+        self.addition = scope.additions.get("thres")
+        self.groups: Levels | None = None
+        most = len(scope.family.categories or ()) - 1
+        if not (self.addition and "gr" in self.addition.nodes):
+            self.sets = [ThresholdSet(scope, scope.y, most, "", scope.suffix)]
+        else:
+            self.groups = Levels.learn(self.addition.series("gr", scope.rows.frame))
+            codes = self.codes(scope.rows.frame)
+            counts = self.addition.known(scope.rows.frame).get("thres", scope.y)
+            self.sets = []
+            for k, name in enumerate(self.groups.names):
+                y, count = scope.y[codes == k], int(counts[codes == k].max())
+                if not max(1, y.max()) <= count <= most:
+                    raise DataError(
+                        f"Group {name!r} of thres() has {count} thresholds, which does not suit its responses. "
+                        "State their number, as in thres(3, gr = g)."
+                    )
+                self.sets.append(ThresholdSet(scope, y, count, name, f"{scope.suffix}_{k + 1}"))
+        self.parameters = [parameter for one in self.sets for parameter in (*one.free, one.public)]
+
+    @classmethod
+    def learn(cls, claimed: Terms, scope: Scope, earlier: Sequence[Term]) -> Sequence[Self]:
+        population = next(term for term in earlier if isinstance(term, Population))
+        return [cls(scope, population)] if scope.intercept == "thresholds" else []
+
+    def codes(self, frame: pd.DataFrame) -> np.ndarray:
+        """Which set of thresholds each row has."""
+        if self.groups is None or self.addition is None:
+            return np.zeros(len(frame), int)
+        values = self.addition.series("gr", frame)
+        codes = self.groups.codes(values)
+        refuse_rows(
+            codes == UNSEEN, values, f"the model has thresholds only for {listing(self.groups.labels)}"
+        )
+        return codes
+
+    def fragment(self, build: Build) -> Fragment:
+        s, coefficients = self.scope.suffix, self.population.coefficients(build)
+        data: dict[str, Any] = {f"nthres{one.suffix}": one.count for one in self.sets}
+        if self.groups:
+            ends, codes = np.cumsum([0, *(one.count for one in self.sets)]), self.codes(build.rows.frame)
+            data |= {f"thres_from{s}": ends[codes] + 1, f"thres_to{s}": ends[codes + 1]}
+        context = {
+            "s": s,
+            "channel": self.channel,
+            "by_row": self.groups is not None,
+            "sets": [one.suffix for one in self.sets],
+            "equidistant": len(self.sets[0].free) > 1,
+            "centred": coefficients.context["centred"],
+        }
+        parts = {"coefficients": coefficients}
+        return Fragment("terms/thresholds.stan.j2", context, data, self.parameters, parts, ("thresholds", s))
+
+    def bind(self, request: Request, so_far: Share) -> Share:
+        # A category that a group lacks lies beyond an infinite threshold; the last layer is for missing groups.
+        table = np.full(
+            (len(self.scope.family.categories or ()) - 1, len(self.sets) + 1, len(request.draws)), np.inf
+        )
+        table[:, MISSING] = np.nan
+        for k, one in enumerate(self.sets):
+            table[: one.count, k] = request.draws.take(one.public.names)
+        codes = self.codes(request.rows.frame)
+        return (lambda rows: table[:, codes[rows]]) if self.groups else (lambda rows: table[:, :1])
+
+    def effects(self, rows: Rows) -> Iterator[Effects]:
+        codes, steps = self.codes(rows.frame), np.arange(len(self.scope.family.categories or ()) - 1)
+        for k, one in enumerate(self.sets):
+            member = -(codes == k).astype(float)[:, None]
+            if len(one.free) > 1:
+                yield Effects(one.public.names[:1], one.free[0].slots, member)
+                yield Effects(one.free[1].names, one.free[1].slots, member, steps)
+            else:
+                for step, (name, slot) in enumerate(zip(one.public.names, one.free[0].slots, strict=True)):
+                    yield Effects([name], [slot], member, steps == step)

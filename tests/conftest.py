@@ -1,0 +1,14 @@
+import os
+
+# Tests run side by side, so each keeps to one thread.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+import pytest
+
+from tests.support import read_sim
+
+
+@pytest.fixture
+def sim():
+    return read_sim()
