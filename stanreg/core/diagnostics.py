@@ -1,6 +1,7 @@
 """R-hat and effective sample sizes, as in R's posterior package, over arrays (..., chains, draws).
 
-A quantity that is constant, or not finite, or has under four draws in half a chain, gets NaN.
+A quantity that is constant, or not finite, or has under four draws in half a chain, gets NaN. Where chains
+are correlated at every lag, ArviZ sums two more lags than R, which moves a poor ESS by a few percent.
 """
 
 import sys
@@ -28,8 +29,10 @@ def importing() -> Iterator[None]:
         return
     thread = threading.Thread(target=array_stats)
     thread.start()
-    yield
-    thread.join()
+    try:
+        yield
+    finally:
+        thread.join()
 
 
 def rhat(x: ArrayLike) -> np.ndarray:

@@ -96,7 +96,7 @@ def chains_at_once(settings: Settings) -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     slots = max(1, cores // (settings.threads or 1))
     # Sharing the cores beats a queue whose last chain runs alone.
-    return settings.chains if settings.chains <= 2 * slots else slots
+    return settings.chains if settings.chains < 2 * slots else slots
 
 
 def failure(what: str, output: str) -> SamplingError:

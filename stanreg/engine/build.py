@@ -41,7 +41,7 @@ class Builder:
         programs = self._folder / "programs"
         target = programs / cache.digest(code, self._stanc_flags) / f"model{EXE}"
         if not target.exists():
-            with cache.making(target) as scratch:
+            with cache.making(target, self._silent) as scratch:
                 if scratch:
                     self._translate(code, scratch)
                     # The header costs more than it saves on one program, so the first does without.
@@ -58,7 +58,7 @@ class Builder:
 
     def header(self) -> Path:
         """The precompiled header, which is built if it is not in the cache."""
-        with cache.making(self._precompiled) as scratch:
+        with cache.making(self._precompiled, self._silent) as scratch:
             if scratch:
                 shutil.copyfile(
                     self._installation.home / "stan/src/stan/model/model_header.hpp", self._header
@@ -71,7 +71,7 @@ class Builder:
 
     def _translate(self, code: str, scratch: Path) -> None:
         (scratch / "model.stan").write_text(code, encoding="utf-8")
-        stanc = [self._installation.stanc, *self._stanc_flags, "--o=model.hpp", "model.stan"]
+        stanc = [str(self._installation.stanc), *self._stanc_flags, "--o=model.hpp", "model.stan"]
         result = Processes(scratch, self._installation.environment()).run(stanc)
         if result.code:
             raise CompileError(f"The Stan program does not compile:\n{result.output.strip()}")
@@ -93,13 +93,15 @@ class Builder:
         processes = self._processes(scratch)
         with self._waiting("Compiling the Stan program", "once for each model structure"):
             processes.each(tasks, 2)
-            link = [*self._recipe.link, *self._flags, compiled, main, *self._recipe.libraries]
+            link = [*self._recipe.link, *self._flags, str(compiled), str(main), *self._recipe.libraries]
             _check(processes.run([*link, "-o", scratch / f"model{EXE}"]))
 
     def _compile_main(self, run: Runner, main: Path) -> None:
         with cache.making(main) as scratch:
             if scratch:
-                _check(run([*self._compiler(), "src/cmdstan/main.cpp", "-o", scratch / "main.o"], None))
+                # The time goes in the program's gradients, so the sampler is not worth optimising further.
+                command = [*self._compiler(), "-O1", "src/cmdstan/main.cpp", "-o", scratch / "main.o"]
+                _check(run(command, None))
                 cache.publish(scratch / "main.o", main)
 
     def _compiler(self) -> Sequence[str | Path]:

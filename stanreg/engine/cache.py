@@ -5,12 +5,16 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import platformdirs
 
 from stanreg.core.errors import ToolchainError
+from stanreg.engine.progress import Progress
+
+# Matches the names that `digest` gives, and so nothing else that a user keeps in the same folder.
+DIGEST_PATTERN = "[0-9a-f]" * 20
 
 
 def cache_folder() -> Path:
@@ -33,13 +37,16 @@ def size_of(path: Path) -> int:
 
 
 @contextmanager
-def making(target: Path) -> Iterator[Path | None]:
+def making(target: Path, silent: bool = True) -> Iterator[Path | None]:
     """Take the lock on an entry, and give a scratch folder beside it, or None if the entry now exists."""
     from filelock import FileLock
 
+    lock = FileLock(target.with_name(f"{target.name}.lock"))
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(target.with_name(f"{target.name}.lock")):
+        with ExitStack() as held:
+            with Progress("Waiting for another fit's build", silent=silent):
+                held.enter_context(lock)
             if target.exists():
                 yield None
                 return

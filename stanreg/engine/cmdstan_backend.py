@@ -69,7 +69,9 @@ class CmdStan:
         return read_table(self.folder / f"{name}.csv", self._wanted)
 
     def find_mode(self, start: Start) -> Mode | None:
-        if not self._attempt("mode", ["optimize", "jacobian=1"], start):
+        result = self._attempt("mode", ["optimize", "jacobian=1"], start)
+        # A line search often fails only because it is at the mode already. The gradient there will tell.
+        if result.code and "Line search failed" not in result.output:
             return None
         point = {name: values[0] for name, values in self._read_parameters("mode").items()}
         return Mode(point, sum(value.size for value in point.values()))
@@ -82,7 +84,7 @@ class CmdStan:
             f"draws={self._settings.chains}",
             "calculate_lp=0",
         ]
-        if not self._attempt("scatter", method, None, "diagnostic_file=hessian.json"):
+        if self._attempt("scatter", method, None, "diagnostic_file=hessian.json").code:
             return None
         try:
             found = orjson.loads((self.folder / "hessian.json").read_bytes())
@@ -144,12 +146,12 @@ class CmdStan:
             command.append(f"init={start.radius}")
         return [*command, f"num_threads={self._settings.threads or 1}"]
 
-    def _attempt(self, name: str, method: Sequence[str], start: Start | None, *output: str) -> bool:
+    def _attempt(self, name: str, method: Sequence[str], start: Start | None, *output: str) -> Exit:
         with Progress("Finding the mode", silent=self._settings.silent):
             result = self._processes.run(self._command(name, method, start, *output))
         if result.code < 0:
             _check("The search for the mode", result)
-        return result.code == 0
+        return result
 
     def _read_parameters(self, name: str) -> dict[str, np.ndarray]:
         table = read_table(self.folder / f"{name}.csv", self._parameters)

@@ -34,13 +34,14 @@ async def _fetch(prefix: str, downloads: str, recorded_prefix: str) -> None:
         gateway=rattler.Gateway(cache_dir=Path(downloads, "index")),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
+    reporter = _Reporter(sum(record.size or 0 for record in records))  # type: ignore[abstract]
     await rattler.install(
         records,
         target_prefix=prefix,
         cache_dir=Path(downloads, "packages"),
         alternative_target_prefix=recorded_prefix,
         show_progress=False,
-        reporter=_Reporter(sum(record.size or 0 for record in records)),
+        reporter=reporter,
     )
 
 

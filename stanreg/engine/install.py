@@ -34,13 +34,23 @@ def installed_prefix() -> Path | None:
         return None
 
 
+def prefixes() -> list[Path]:
+    """Every installation, finished or not."""
+    return list(folder().glob("env-" + "[0-9a-f]" * 8))
+
+
+def forget() -> None:
+    """Mark the installation as absent."""
+    (folder() / "current").unlink(missing_ok=True)
+
+
 def install_prefix(silent: bool = False) -> None:
     """Install, unless another process has just done so."""
     pointer = folder() / "current"
-    with cache.making(pointer) as scratch:
+    with cache.making(pointer, silent) as scratch:
         if scratch is None:
             return
-        for abandoned in folder().glob("env-*"):
+        for abandoned in prefixes():
             shutil.rmtree(abandoned, ignore_errors=True)
         if shutil.disk_usage(scratch).free < _NEEDED_BYTES:
             raise cache.unwritable("CmdStan needs 1.5 GB")

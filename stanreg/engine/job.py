@@ -132,7 +132,9 @@ class Run:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and bool(abs(value) < math.inf)
+    if isinstance(value, Integral):
+        return not isinstance(value, bool)
+    return isinstance(value, Real) and math.isfinite(value)
 
 
 def _whole(name: str, value: Any, least: int, most: int = LARGEST_INT) -> int:

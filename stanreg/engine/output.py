@@ -36,7 +36,7 @@ def read_csv(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -
         tables.append(table)
         if difference := _difference(tables[0], table):
             raise FileError(f"{files[0]} and {path} are not chains of one run: {difference}.")
-        digest = hashlib.sha256(np.ascontiguousarray(table.rows)).digest()
+        digest = hashlib.sha256(np.ascontiguousarray(table.rows).data).digest()
         if digest in seen and (seen[digest].samefile(path) or np.ptp(table.rows, axis=0).any()):
             raise FileError(
                 f"{seen[digest]} and {path} hold the same draws. List each file once, "
@@ -110,7 +110,7 @@ def gather(names: Sequence[str], chains: Sequence[np.ndarray]) -> dict[str, np.n
     places: dict[str, list[int]] = {}
     for at, name in enumerate(names):
         places.setdefault(name.partition(".")[0], []).append(at)
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for stem, columns in places.items():
         parts = [names[at].split(".")[1:] for at in columns]
         if not all(part.isdecimal() for part in parts[0]):  # Tuples and complex numbers stay as columns.

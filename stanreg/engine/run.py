@@ -10,6 +10,7 @@ from stanreg.engine import warmup
 from stanreg.engine.approximate import approximate
 from stanreg.engine.cmdstan_backend import compile_job, open_cmdstan
 from stanreg.engine.job import LARGEST_INT, Job, Run, Settings
+from stanreg.engine.main_thread import on_main_thread
 from stanreg.engine.program import parameters
 from stanreg.engine.stanli_backend import Stanli, translate
 
@@ -17,7 +18,7 @@ from stanreg.engine.stanli_backend import Stanli, translate
 def prepare(job: Job, settings: Settings) -> None:
     """Install and compile whatever `run` will need."""
     if settings.backend == "stanli":
-        translate(job.code)
+        on_main_thread(translate, job.code)
     else:
         compile_job(job, settings)
 
@@ -25,6 +26,12 @@ def prepare(job: Job, settings: Settings) -> None:
 def run(job: Job, settings: Settings) -> Run:
     """Draw from the job's posterior."""
     _check_init_names(job, settings)
+    if settings.backend == "stanli":
+        return on_main_thread(_run, replace(job, data=dict(job.data), inits=dict(job.inits)), settings)
+    return _run(job, settings)
+
+
+def _run(job: Job, settings: Settings) -> Run:
     seed = secrets.randbelow(LARGEST_INT) if settings.seed is None else settings.seed
     with diagnostics.importing():
         if settings.backend == "stanli":

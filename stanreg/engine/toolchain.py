@@ -15,7 +15,7 @@ from stanreg.engine.progress import say
 
 def find() -> tuple[Installation | None, list[str]]:
     """The user's CmdStan, else stanreg's own, and the reasons for passing over any. Installs nothing."""
-    passed_over = []
+    passed_over: list[str] = []
     for home in (_users_home(), _own_home()):
         if home is not None:
             try:
@@ -51,7 +51,7 @@ def install(silent: bool = False) -> Installation:
             say(reason)
         home = _own_home()
         if home is not None and not home.exists():
-            (own.folder() / "current").unlink(missing_ok=True)
+            own.forget()
         own.install_prefix(silent)
         installation, passed_over = find()
     if installation is None:
@@ -100,13 +100,15 @@ def list_cache() -> list[dict[str, Any]]:
 
 def clear_cache(*, toolchain: bool = False) -> int:
     """Delete compiled programs and headers, and on request stanreg's own CmdStan. Returns the bytes freed."""
-    folders = [_builds(), cache.cache_folder() / "recipes", *([own.folder()] if toolchain else [])]
+    folders = [*_builds().glob(cache.DIGEST_PATTERN), *(own.prefixes() if toolchain else [])]
     freed = sum(cache.size_of(folder) for folder in folders)
     try:
         if toolchain:  # First, so that an interrupted deletion leaves nothing that looks installed.
-            (own.folder() / "current").unlink(missing_ok=True)
-        for folder in filter(Path.exists, folders):
+            own.forget()
+        for folder in folders:
             shutil.rmtree(folder)
+        for recipe in cache.cache_folder().glob(f"recipes/{cache.DIGEST_PATTERN}.json"):
+            recipe.unlink()
     except OSError as error:
         raise ToolchainError(f"Cannot delete {error.filename}: {error.strerror}.") from error
     return freed

@@ -1,5 +1,6 @@
 import json
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -72,6 +73,15 @@ def test_one_seed_governs_all_at_any_cores(make_job, backend):
     other = run(job, replace(settings, seed=first.info.seed + 1))
     np.testing.assert_array_equal(first.variables["b"], again.variables["b"])
     assert len({*first.variables["b"][:, 0, 0], *other.variables["b"][:, 0, 0]}) == 8
+
+
+def test_a_fit_from_another_thread(make_job, backend):
+    job, settings = make_job(), Settings(iter=60, chains=1, seed=1, backend=backend)
+    with ThreadPoolExecutor(2) as pool:
+        fitted = pool.submit(run, job, settings)
+        refused = pool.submit(prepare, replace(job, code="wrong"), settings)
+    np.testing.assert_array_equal(fitted.result().variables["b"], run(job, settings).variables["b"])
+    assert isinstance(refused.exception(), CompileError)
 
 
 def test_stated_options_reach_stan(make_job, backend):

@@ -86,10 +86,11 @@ def test_the_newest_in_the_home_folder_is_found(fake, fetch):
 def test_listing_and_clearing(fake, fetch):
     Builder(toolchain.require()).executable("first")
     toolchain.build_header()
-    (fake.cache / "notes.txt").write_text("the user's own")
+    (fake.cache / "builds" / "notes.txt").write_text("the user's own")
     assert [entry["kind"] for entry in toolchain.list_cache()] == ["toolchain", "header", "program"]
     assert (toolchain.status()["header"], toolchain.status()["programs"]) == (True, 1)
     assert toolchain.clear_cache() > 0
     assert [entry["kind"] for entry in toolchain.list_cache()] == ["toolchain"]
     toolchain.clear_cache(toolchain=True)
-    assert [path.name for path in fake.cache.iterdir()] == ["notes.txt"]
+    assert toolchain.list_cache() == []
+    assert [path.name for path in (fake.cache / "builds").iterdir()] == ["notes.txt"]
