@@ -1,7 +1,84 @@
 """A fit's methods that judge how well it predicts."""
 
+from collections.abc import Sequence
+from typing import Any, Self, Unpack
+
+import numpy as np
+
+from stanreg.core.errors import ArgumentError, choose, warn
 from stanreg.fit.base import FitBase
+from stanreg.posterior import scores
+from stanreg.posterior.criterion import DEVIANCES, Criterion
+from stanreg.posterior.fingerprint import Fingerprint
+from stanreg.posterior.prediction import Options
+from stanreg.posterior.r_squared import r_squared
+from stanreg.posterior.summaries import PROBS, Summariser
+
+
+def _advised(criterion: Criterion) -> Criterion:
+    if advice := criterion.advice():
+        warn(advice)
+    return criterion
 
 
 class Criteria(FitBase):
-    pass
+    """Called without arguments, each of these returns what `add_criterion` stored, if anything."""
+
+    @property
+    def fingerprint(self) -> Fingerprint:
+        """Digests of the rows and response values, which fits must share to be compared."""
+        return Fingerprint.of(self.model.responses, self.model.rows.frame)
+
+    def criterion(self, name: str, newdata: Any = None, **options: Any) -> Criterion:
+        """The criterion of that name, without a warning about its diagnostics."""
+        choose("criterion", name, DEVIANCES)
+        if name in self.criteria and newdata is None and not options:
+            return self.criteria[name]
+        return (scores.loo if name == "loo" else scores.waic)(self.prediction(newdata, **options))
+
+    def waic(self, newdata: Any = None, **options: Unpack[Options]) -> Criterion:
+        """The widely applicable information criterion."""
+        return _advised(self.criterion("waic", newdata, **options))
+
+    def loo(self, newdata: Any = None, **options: Unpack[Options]) -> Criterion:
+        """Leave-one-out cross-validation, by Pareto smoothed importance sampling."""
+        return _advised(self.criterion("loo", newdata, **options))
+
+    def bayes_R2(
+        self,
+        newdata: Any = None,
+        *,
+        summary: bool = True,
+        robust: bool = False,
+        probs: Sequence[float] = PROBS,
+        **options: Unpack[Options],
+    ) -> Any:
+        """The share of variance explained: a table, or with `summary=False` draws x responses."""
+        summariser, prediction = Summariser(probs, robust), self.prediction(newdata, **options)
+        stored = "bayes_R2" in self.criteria and newdata is None and not options
+        values = np.array(self.criteria["bayes_R2"]).T if stored else r_squared(prediction)
+        names = [f"R2{response.name}" for response in prediction.responses]
+        return summariser.frame(values, names) if summary else values.T
+
+    def add_criterion(
+        self, criterion: str | Sequence[str], *, overwrite: bool = False, **options: Any
+    ) -> Self:
+        """Store "loo", "waic", "kfold" or "bayes_R2", or several, in `criteria`, and return this same fit.
+
+        `options` go to the method of that name. A stored criterion is kept unless there are options, or
+        `overwrite`.
+        """
+        names = list(criterion) if isinstance(criterion, list | tuple) else [criterion]
+        for name in names:
+            choose("criterion", name, [*DEVIANCES, "bayes_R2"])
+        if {"newdata", "resp", "summary"} & set(options):
+            raise ArgumentError(
+                "A stored criterion describes the whole fit on its own data, so it takes no newdata, resp or "
+                "summary. Call the method itself; loo_compare takes its results."
+            )
+        for name in names:
+            if overwrite and not options:
+                self.criteria.pop(name, None)
+            raw = {"summary": False} if name == "bayes_R2" else {}
+            self.criteria[name] = getattr(self, name)(**options, **raw)
+        return self

@@ -55,6 +55,11 @@ def _whole(name: str, value: Any, least: int, most: float) -> int:
     return int(value)
 
 
+def generator(seed: Any) -> np.random.Generator:
+    """Random numbers from the user's seed, or fresh ones for None."""
+    return np.random.default_rng(None if seed is None else _whole("seed", seed, 0, 2**64))
+
+
 def choose_draws(draws: Draws, ndraws: Any, draw_ids: Any, rng: np.random.Generator) -> Draws:
     """A random `ndraws` of the draws, or those with these `.draw` numbers, which count from 1."""
     if draw_ids is not None:
@@ -122,9 +127,7 @@ class Prediction:
         choose("sample_new_levels", sample_new_levels, METHODS)
         self.model = model
         self.responses: Sequence[Response] = model.responses if resp is None else [model.response(resp)]
-        self.seed = int(
-            np.random.default_rng(None if seed is None else _whole("seed", seed, 0, 2**64)).integers(2**62)
-        )
+        self.seed = int(generator(seed).integers(2**62))
         self.draws = choose_draws(draws, ndraws, draw_ids, np.random.default_rng(self.seed))
         rows = model.rows
         if newdata is not None:

@@ -1,0 +1,133 @@
+"""`loo_compare` and `model_weights`: several models of the same observations, side by side."""
+
+from collections.abc import Mapping
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import ArgumentError, DataError, choose, listing, warn
+from stanreg.core.parameter import Namer
+from stanreg.fit.criteria import Criteria
+from stanreg.posterior import weighting
+from stanreg.posterior.criterion import DEVIANCES, Criterion, total_error
+from stanreg.posterior.fingerprint import Fingerprint
+from stanreg.posterior.prediction import generator
+
+
+def _named(fits: Any, more: tuple[Any, ...], model_names: Any) -> dict[Any, Criteria | Criterion]:
+    if isinstance(fits, Mapping):
+        names, models = list(fits), [*fits.values(), *more]
+    else:
+        models = [*fits, *more] if isinstance(fits, list | tuple) else [fits, *more]
+        names = []
+    for model in models:
+        if not isinstance(model, Criteria | Criterion):
+            raise ArgumentError(
+                f"Only fits, or their loo(), waic() or kfold(), can be compared, not a {type(model).__name__}."
+            )
+    if len(models) < 2:
+        raise ArgumentError("A comparison needs at least two fits, as in {'small': fit1, 'large': fit2}.")
+    if model_names is None:
+        namer = Namer()
+        taken = [namer.claim(str(name)) for name in names]
+        names += [namer.claim(f"model{k + 1}") for k in range(len(taken), len(models))]
+    else:
+        names = list(model_names) if pd.api.types.is_list_like(model_names) else []
+    if not len(names) == len(set(names)) == len(models):
+        raise ArgumentError(f"model_names must list {len(models)} distinct names, not {model_names!r}.")
+    return dict(zip(names, models, strict=True))
+
+
+def _criteria(models: Mapping[Any, Criteria | Criterion], name: str | None) -> dict[Any, Criterion]:
+    """Each model's criterion, once they are known to be about the same observations."""
+    given = {model.name for model in models.values() if isinstance(model, Criterion)}
+    if len(kinds := given | ({name} if name else set())) > 1:
+        raise ArgumentError(
+            f"The criteria {listing(sorted(kinds))} cannot be compared. Use one for all models."
+        )
+    kind = next(iter(kinds), "loo")
+    # Before anything slow is computed.
+    _check_same_data({key: model.fingerprint for key, model in models.items()})
+    found = {key: one if isinstance(one, Criterion) else one.criterion(kind) for key, one in models.items()}
+    if len({one.fingerprint.discrete for one in found.values()}) > 1:
+        warn(
+            "Some of these models give probabilities and others densities. The two are comparable only "
+            "roughly, and only if the density changes little from one whole number to the next."
+        )
+    folds = [pd.factorize(one.diagnostics["fold"])[0] for one in found.values() if "fold" in one.diagnostics]
+    if any(not np.array_equal(one, folds[0]) for one in folds):
+        warn("The models were cross-validated on different folds. Give each kfold() the same folds.")
+    for key, one in found.items():
+        if advice := one.advice():
+            warn(f"In {key!r}: {advice}")
+    return found
+
+
+def _check_same_data(fingerprints: Mapping[Any, Fingerprint]) -> None:
+    for (first, one), (second, other) in combinations(fingerprints.items(), 2):
+        if difference := one.difference(other):
+            raise DataError(
+                f"{first!r} and {second!r} were fitted to different {difference}, so neither can be ranked "
+                "above the other. Fit both to the same rows, after dropping those with a missing value in "
+                "either model, and to the same response: for log(y), use family='lognormal' on y."
+            )
+
+
+def loo_compare(fits: Any, *more: Any, criterion: str | None = None, model_names: Any = None) -> pd.DataFrame:
+    """Rank models by expected log predictive density, best first, with each one's distance from the best.
+
+    Args:
+        fits: A dict or list of fits, or of their criteria; or the first of several.
+        more: The others, if they are given one by one.
+        criterion: "loo" (the default for fits), "waic" or "kfold". A stored one is used, or else it is computed.
+        model_names: Labels for the rows; by default the dict's keys, or `model1`, `model2`, ...
+    """
+    if criterion is None and more and isinstance(more[-1], str):
+        criterion, more = more[-1], more[:-1]
+    if criterion is not None:
+        choose("criterion", criterion, DEVIANCES)
+    found = _criteria(_named(fits, more, model_names), criterion)
+    ranked = sorted(found, key=lambda key: -found[key].elpd.sum())
+    rows = []
+    for key in ranked:
+        own, best = found[key].elpd, found[ranked[0]].elpd
+        difference = np.subtract(own, best, out=np.zeros(len(own)), where=own != best)
+        row = {"elpd_diff": difference.sum(), "se_diff": float(total_error(difference))}
+        for name, (estimate, error) in found[key].estimates.iterrows():
+            row |= {name: estimate, f"se_{name}": error}
+        rows.append(row)
+    return pd.DataFrame(rows, pd.Index(ranked, tupleize_cols=False))
+
+
+def model_weights(
+    fits: Any, *more: Any, weights: str = "stacking", model_names: Any = None, seed: int | None = 1
+) -> pd.Series:
+    """Weights for averaging the models' predictions, which sum to one.
+
+    Args:
+        fits: As for `loo_compare`.
+        more: As for `loo_compare`.
+        weights: "stacking" finds the mixture that predicts best. "loo", "waic" and "kfold" are proportional
+            to the exponential of each elpd, and "pseudobma" also allows for the uncertainty of loo's.
+        model_names: As for `loo_compare`.
+        seed: For the Bayesian bootstrap of "pseudobma".
+    """
+    if more and isinstance(more[-1], str):
+        weights, more = more[-1], more[:-1]
+    choose("kind of weights", weights, ("stacking", "pseudobma", *DEVIANCES))
+    rng = generator(seed)
+    found = _criteria(_named(fits, more, model_names), weights if weights in DEVIANCES else None)
+    elpd = np.column_stack([one.elpd for one in found.values()])
+    if np.isneginf(elpd.sum(axis=0)).all():
+        raise DataError(
+            "Every model finds some observation impossible, so none has any weight. See .pointwise."
+        )
+    if weights == "stacking":
+        values = weighting.stacking(elpd)
+    else:
+        values = (
+            weighting.pseudo_bma(elpd, rng) if weights == "pseudobma" else weighting.akaike(elpd.sum(axis=0))
+        )
+    return pd.Series(values, pd.Index(list(found), tupleize_cols=False), name=weights)

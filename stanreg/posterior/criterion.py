@@ -1,0 +1,147 @@
+"""`Criterion`: what `waic`, `loo` and `kfold` return."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanreg.posterior.fingerprint import Fingerprint
+from stanreg.posterior.psis import pareto_k_limit
+from stanreg.posterior.summaries import standard_deviation
+
+#: The name of each criterion on the deviance scale.
+DEVIANCES = {"loo": "looic", "waic": "waic", "kfold": "kfoldic"}
+P_WAIC_LIMIT = 0.4
+#: With more refits than this, K-fold cross-validation is the cheaper mend.
+_FEW_REFITS = 10
+
+
+def total_error(pointwise: np.ndarray) -> np.ndarray:
+    """The standard error of a sum over the last axis."""
+    with np.errstate(invalid="ignore"):
+        return math.sqrt(pointwise.shape[-1]) * standard_deviation(pointwise)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Criterion:
+    """An estimate of how well a model predicts new observations."""
+
+    name: str
+    #: A row for each observation, with the columns of R's loo package.
+    pointwise: pd.DataFrame
+    #: On the same index: `pareto_k`, `n_eff` and `r_eff` for loo, and `fold` for kfold.
+    diagnostics: pd.DataFrame
+    ndraws: int
+    fingerprint: Fingerprint
+
+    @property
+    def elpd(self) -> np.ndarray:
+        """Each observation's expected log predictive density."""
+        return self.pointwise[f"elpd_{self.name}"].to_numpy()
+
+    @property
+    def estimates(self) -> pd.DataFrame:
+        """The elpd, the effective number of parameters and the information criterion, with their errors."""
+        rows = [f"elpd_{self.name}", f"p_{self.name}", DEVIANCES[self.name]]
+        values = self.pointwise[rows].to_numpy().T
+        return pd.DataFrame({"Estimate": values.sum(axis=1), "SE": total_error(values)}, rows)
+
+    def unreliable(self, k_threshold: float | None = None) -> np.ndarray:
+        """A mask of the observations whose Pareto k, or `p_waic`, is too high."""
+        if "pareto_k" in self.pointwise:
+            limit = pareto_k_limit(self.ndraws) if k_threshold is None else k_threshold
+            return self.pointwise["pareto_k"].to_numpy() > limit
+        if "p_waic" in self.pointwise:
+            return self.pointwise["p_waic"].to_numpy() > P_WAIC_LIMIT
+        return np.zeros(len(self.pointwise), bool)
+
+    def advice(self) -> str:
+        """Why the estimate may be off and what to do about it; "" if all is well."""
+        if not (count := int(self.unreliable().sum())):
+            return ""
+        share = f"{count} of {len(self.pointwise)} observations"
+        if "p_waic" in self.pointwise:
+            return f"p_waic is above {P_WAIC_LIMIT} for {share}, so waic may be too optimistic. Use loo()."
+        limit = pareto_k_limit(self.ndraws)
+        if not self.unreliable(0.7).any():
+            mend = "Refit with a larger iter: from 2,200 draws on, k up to 0.7 is fine."
+        elif count <= _FEW_REFITS:
+            mend = "Use loo(reloo=True), which refits the model without each of them."
+        else:
+            mend = "Use kfold(K=10), and check whether the model suits these observations."
+        return f"Pareto k is above {limit:.2g} for {share}, so loo may be too optimistic. {mend}"
+
+    def pareto_k_table(self) -> pd.DataFrame:
+        """How many observations have a good, bad and very bad Pareto k."""
+        limit, k = pareto_k_limit(self.ndraws), self.diagnostics["pareto_k"].to_numpy()
+        counts = np.bincount(np.searchsorted([limit, 1], k), minlength=3)
+        least = self.diagnostics["n_eff"][k <= limit].min()
+        return pd.DataFrame(
+            {"Count": counts, "Pct.": 100 * counts / len(k), "Min. ESS": [least, np.nan, np.nan]},
+            [f"(-Inf, {limit:.2g}] (good)", f"({limit:.2g}, 1] (bad)", "(1, Inf) (very bad)"],
+        )
+
+    def __repr__(self) -> str:
+        if "fold" in self.diagnostics:
+            head = f"Based on {self.diagnostics['fold'].nunique()}-fold cross-validation."
+        else:
+            head = f"Computed from {self.ndraws} by {len(self.pointwise)} log-likelihood matrix."
+        table = self.estimates.to_string(float_format="{:.1f}".format)
+        if "pareto_k" in self.pointwise:
+            table += f"\n------\n{self._importance_sampling()}"
+        return "\n\n".join(filter(None, [head, table, self.advice()]))
+
+    def _importance_sampling(self) -> str:
+        r_eff = self.diagnostics["r_eff"]
+        error = f"{np.linalg.norm(self.pointwise['mcse_elpd_loo']):.1f}"
+        verdict = f"All Pareto k estimates are good (k < {pareto_k_limit(self.ndraws):.2g})."
+        if self.unreliable().any():
+            table = self.pareto_k_table().to_string(
+                formatters={"Pct.": "{:.1f}%".format, "Min. ESS": "{:.0f}".format}, na_rep="NA"
+            )
+            error, verdict = "NA", f"Pareto k diagnostic values:\n{table}"
+        return (
+            f"MCSE of elpd_loo is {error}.\n"
+            f"MCSE and ESS estimates assume MCMC draws (r_eff in [{r_eff.min():.1f}, {r_eff.max():.1f}]).\n\n"
+            f"{verdict}"
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain values for strict JSON. Index labels that JSON lacks, such as dates, become text."""
+        index = self.pointwise.index
+        return {
+            "name": self.name,
+            "pointwise": {name: _plain(column) for name, column in self.pointwise.items()},
+            "diagnostics": {name: _plain(column) for name, column in self.diagnostics.items()},
+            "index": [_plain(index.get_level_values(k)) for k in range(index.nlevels)],
+            "index_names": _plain(pd.Index(index.names, dtype=object, tupleize_cols=False)),
+            "ndraws": self.ndraws,
+            "fingerprint": asdict(self.fingerprint),
+        }
+
+    @classmethod
+    def from_json(cls, plain: Mapping[str, Any]) -> "Criterion":
+        """The criterion that `to_json` described."""
+        levels, names = plain["index"], plain["index_names"]
+        index = (
+            pd.MultiIndex.from_arrays(levels, names=names)
+            if levels[1:]
+            else pd.Index(levels[0], name=names[0])
+        )
+        pointwise, diagnostics = (
+            pd.DataFrame({name: pd.to_numeric(column) for name, column in plain[key].items()}, index)
+            for key in ("pointwise", "diagnostics")
+        )
+        return cls(
+            plain["name"], pointwise, diagnostics, plain["ndraws"], Fingerprint(**plain["fingerprint"])
+        )
+
+
+def _plain(values: pd.Series | pd.Index) -> list[Any]:
+    def exact(value: Any) -> bool:
+        return math.isfinite(value) if isinstance(value, float) else isinstance(value, int | str | None)
+
+    return [value if exact(value) else str(value) for value in values.tolist()]

@@ -1,0 +1,92 @@
+"""Digests of what a criterion was computed on, by which a comparison knows that it is fair."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from stanreg.model.response import Response
+
+#: Additions that are part of what was observed, not of the model, and the value at which each says nothing.
+_OBSERVED_ADDITIONS = {"weights": 1, "trials": 1, "cens": 0}
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """The rows and response values behind a criterion, whatever their columns' names and types."""
+
+    index: str
+    values: str
+    #: Which rows of a discrete response are equal: all that its probabilities depend on.
+    pattern: str
+    #: The response holds words, which may stand for another fit's numbers.
+    worded: bool
+    discrete: bool
+    additions: dict[str, str]
+    predictors: dict[str, str]
+
+    @classmethod
+    def of(cls, responses: Sequence[Response], frame: pd.DataFrame) -> "Fingerprint":
+        values, patterns, worded = [], [], False
+        added: dict[str, list[str]] = {}
+        for response in responses:
+            for _, column in response.observed(frame).items():
+                plain = _plain(column)
+                worded |= plain.dtype == object
+                values.append(_digest(plain))
+                patterns.append(_digest(pd.factorize(plain)[0]) if _is_discrete(response) else values[-1])
+            for name, neutral in _OBSERVED_ADDITIONS.items():
+                known = response.additions[name].known(frame) if name in response.additions else {}
+                if name in known and (known[name] != neutral).any():
+                    added.setdefault(name, []).extend(map(_digest, known.values()))
+        columns = {name for one in responses for name in one.syntax.predictor_columns if name in frame}
+        return cls(
+            _digest(frame.index.to_flat_index().astype(str).to_numpy(object)),
+            _joined(values),
+            _joined(patterns),
+            worded,
+            all(map(_is_discrete, responses)),
+            {name: _joined(digests) for name, digests in added.items()},
+            {name: _digest(_plain(frame[name])) for name in sorted(columns)},
+        )
+
+    def difference(self, other: "Fingerprint") -> str | None:
+        """What the two do not share, if anything."""
+        relabelled = self.pattern == other.pattern and (self.worded or other.worded)
+        if self.values != other.values and not relabelled:
+            return "response values" if self.index == other.index else "rows, or orders of rows"
+        if self.index != other.index and not self._renumbered(other):
+            return "rows (by the data's index)"
+        differing = (
+            name for name in _OBSERVED_ADDITIONS if self.additions.get(name) != other.additions.get(name)
+        )
+        return next((f"values of {name}()" for name in differing), None)
+
+    def _renumbered(self, other: "Fingerprint") -> bool:
+        """Whether equal responses under another index are the same rows. Discrete ones may agree by chance."""
+        shared = self.predictors.keys() & other.predictors.keys()
+        agree = bool(shared) and all(self.predictors[name] == other.predictors[name] for name in shared)
+        return agree or not self.discrete
+
+
+def _is_discrete(response: Response) -> bool:
+    return response.family.support.integer
+
+
+def _plain(column: pd.Series) -> np.ndarray:
+    """Floats if every value reads as a number, and otherwise text."""
+    codes, labels = pd.factorize(column, use_na_sentinel=False)
+    try:
+        return (np.asarray(labels, float) + 0.0)[codes]  # adding zero turns -0.0 into 0.0
+    except (TypeError, ValueError):
+        return np.array([str(label) for label in labels], object)[codes]
+
+
+def _digest(values: np.ndarray) -> str:
+    return hashlib.sha256(pd.util.hash_array(np.ravel(values)).tobytes()).hexdigest()[:32]
+
+
+def _joined(digests: Iterable[str]) -> str:
+    return _digest(np.array(sorted(digests), object))

@@ -1,0 +1,84 @@
+"""WAIC and PSIS-LOO, computed chunk by chunk from the log likelihood."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import ArgumentError, DataError, listing, warn
+from stanreg.posterior.criterion import Criterion
+from stanreg.posterior.fingerprint import Fingerprint
+from stanreg.posterior.prediction import Prediction
+from stanreg.posterior.psis import log_mean_exp, relative_efficiency, smoothed_log_weights
+from stanreg.posterior.quantities import log_likelihood
+from stanreg.posterior.summaries import standard_deviation
+
+
+def log_predictive_density(prediction: Prediction) -> np.ndarray:
+    """The log of each observation's mean likelihood."""
+    return log_likelihood(prediction).reduce(lambda log_lik: log_mean_exp(log_lik)[:, None], 1)[:, 0]
+
+
+def _by_observation(
+    prediction: Prediction, function: Callable[[np.ndarray], Sequence[np.ndarray]], columns: Sequence[str]
+) -> tuple[pd.DataFrame, Fingerprint]:
+    """Some statistics of each complete observation's log likelihood."""
+    if prediction.model.sample_prior == "only":
+        raise ArgumentError(
+            "These draws ignore the data (sample_prior='only'), so they cannot score the fitted model. "
+            "Refit with update(sample_prior='no')."
+        )
+    if len(prediction.draws) < 2:
+        raise ArgumentError("A criterion needs at least two draws, and a good one needs a thousand.")
+
+    def statistics(log_lik: np.ndarray) -> np.ndarray:
+        return np.column_stack([log_lik.max(axis=1) < np.inf, *function(log_lik)])
+
+    values = log_likelihood(prediction).reduce(statistics, 1 + len(columns))
+    defined, index = values[:, 0], prediction.unit_index
+    if (defined == 0).any():
+        raise DataError(
+            f"The likelihood of {listing(index[defined == 0])} is infinite or undefined under some draws. "
+            "Check these observations, and whether the link keeps each parameter in its range."
+        )
+    complete = defined == 1
+    if not complete.any():
+        raise DataError("newdata has no complete observation to score.")
+    if not complete.all():
+        warn(f"Left out {(~complete).sum()} of {len(complete)} observations with missing values.")
+    frame = prediction.frame[np.isin(prediction.units, np.flatnonzero(complete))]
+    table = pd.DataFrame(values[complete, 1:], index[complete], columns)
+    return table, Fingerprint.of(prediction.responses, frame)
+
+
+def waic(prediction: Prediction) -> Criterion:
+    """The widely applicable information criterion."""
+
+    def statistics(log_lik: np.ndarray) -> list[np.ndarray]:
+        penalty = np.where(np.isneginf(log_lik.min(axis=1)), np.inf, standard_deviation(log_lik) ** 2)
+        elpd = log_mean_exp(log_lik) - penalty
+        return [elpd, penalty, -2 * elpd]
+
+    table, fingerprint = _by_observation(prediction, statistics, ["elpd_waic", "p_waic", "waic"])
+    return Criterion("waic", table, table[[]], len(prediction.draws), fingerprint)
+
+
+def loo(prediction: Prediction) -> Criterion:
+    """Leave-one-out cross-validation by Pareto smoothed importance sampling."""
+
+    def statistics(log_lik: np.ndarray) -> list[np.ndarray]:
+        r_eff = relative_efficiency(log_lik, prediction.draws.chains)
+        log_weights, k = smoothed_log_weights(log_lik, r_eff)
+        weighted = log_lik + log_weights
+        elpd = log_mean_exp(weighted) + np.log(log_lik.shape[1])
+        weights = np.exp(log_weights)
+        deviations = np.exp(weighted - elpd[:, None]) - weights
+        error = np.sqrt(np.log1p(np.einsum("ns,ns->n", deviations, deviations) / r_eff))
+        n_eff = r_eff / np.einsum("ns,ns->n", weights, weights)
+        penalty = np.where(np.isneginf(elpd), np.inf, log_mean_exp(log_lik) - elpd)
+        return [elpd, error, penalty, -2 * elpd, k, k, n_eff, r_eff]
+
+    pointwise = ["elpd_loo", "mcse_elpd_loo", "p_loo", "looic", "influence_pareto_k", "pareto_k"]
+    table, fingerprint = _by_observation(prediction, statistics, [*pointwise, "n_eff", "r_eff"])
+    diagnostics = table[["pareto_k", "n_eff", "r_eff"]]
+    return Criterion("loo", table[pointwise], diagnostics, len(prediction.draws), fingerprint)
