@@ -126,7 +126,9 @@ def _check(result: Exit) -> Exit:
     if result.code < 0 or "Killed" in result.output:
         raise CompileError("The C++ compiler was stopped. It needs about 3 GB of memory; try again.")
     lines = result.output.splitlines()
-    errors = [line for line in lines if "error" in line] or lines[-8:]
+    errors = [
+        line for line in lines if re.search("error|undefined|cannot find", line, re.IGNORECASE)
+    ] or lines[-8:]
     raise CompileError("The C++ compiler failed:\n" + "\n".join(line[:400] for line in errors[:8]))
 
 

@@ -1,7 +1,7 @@
 """A script that installs conda-forge's CmdStan: `fetch.py PREFIX DOWNLOADS RECORDED_PREFIX`.
 
 It has a process of its own so that an interrupt stops every download, and a notebook's event loop is no
-obstacle. It prints `progress DONE TOTAL` as it goes.
+obstacle. It prints `progress DONE TOTAL` as it goes, and the reason for a failure on its last line.
 """
 
 import asyncio
@@ -46,4 +46,7 @@ async def _fetch(prefix: str, downloads: str, recorded_prefix: str) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(_fetch(*sys.argv[1:]))
+    try:
+        asyncio.run(_fetch(*sys.argv[1:]))
+    except Exception as error:  # rattler's errors share no base class.
+        sys.exit(" ".join(str(error).split()))

@@ -80,8 +80,7 @@ def _fetch(prefix: Path, scratch: Path, silent: bool) -> None:
 
         result = Processes(scratch).run([sys.executable, "-P", _FETCH, prefix, scratch, recorded], advance)
     if result.code:
-        said = result.output.rpartition("\nrattler.")[2].strip().splitlines() or ["it was stopped"]
-        reason = " ".join(said) if "\nrattler." in result.output else said[-1]
+        reason = result.output.strip().rpartition("\n")[2] if result.code > 0 else "it was stopped"
         raise ToolchainError(
             f"Could not install CmdStan from conda-forge ({reason[:400]}). Check the network and the disk "
             "and try again, set CMDSTAN to a built CmdStan, or use backend='stanli'."

@@ -121,7 +121,7 @@ def _builds() -> Path:
 def _users_home() -> Path | None:
     # cmdstanpy.set_cmdstan_path() sets this variable too.
     if stated := os.environ.get("CMDSTAN"):
-        return Path(stated).expanduser().absolute()
+        return Path(stated).expanduser().resolve()
     usual = Path(os.path.expanduser("~/.cmdstan"))
     if not usual.is_dir():
         return None
