@@ -49,6 +49,8 @@ class Term:
     hierarchical: bool = False
     #: A row's share depends on other rows' responses, so rows cannot be merged or left out freely.
     serial: ClassVar[bool] = False
+    #: Its columns are predictors whose effects are shown by default, unlike offsets and groups.
+    explanatory: ClassVar[bool] = True
     parameters: Sequence[Parameter] = ()
 
     def __init_subclass__(cls) -> None:
@@ -63,6 +65,11 @@ class Term:
     def columns(cls, factors: tuple[Node, ...]) -> list[str]:
         """The data columns that a claimed term reads."""
         return [name for factor in factors for name in variables(factor)]
+
+    @classmethod
+    def stepwise(cls, factors: tuple[Node, ...]) -> list[str]:
+        """Those of its columns that have no values between whole numbers."""
+        return []
 
     @classmethod
     def learn(cls, claimed: Terms, scope: Scope, earlier: Sequence["Term"]) -> Sequence[Self]:

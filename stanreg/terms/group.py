@@ -49,6 +49,7 @@ def read_bars(factors: tuple[Node, ...]) -> list[Bar]:
 class Group(Term):
     order = 60
     hierarchical = True
+    explanatory = False
     block: GroupBlock
     #: Its coefficients' places in the block.
     places: range
