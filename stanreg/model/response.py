@@ -191,9 +191,10 @@ class Response:
         """The textbook likelihood."""
         response = self.data_fragment(build)
         added = [Operand(name, name + self.suffix, by_row=True) for name in response.context["added"]]
+        family = self.family.fragment()
         parts: dict[str, Any] = {
             "response": response,
-            "family": self.family.fragment(),
+            "family": replace(family, context={"s": self.suffix, **family.context}),
             "predictors": [predictor.fragment(build) for predictor in self.predictors.values()],
         }
         context = {
