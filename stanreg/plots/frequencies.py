@@ -1,0 +1,92 @@
+"""Predictive checks of how often each value occurs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from stanreg.core.errors import choose
+from stanreg.plots import drawing
+from stanreg.plots.drawing import BLUE
+from stanreg.plots.replicates import Replicates
+from stanreg.plots.style import GREY, INK
+
+#: Each panel, with the positions of its observations.
+Panels = Sequence[tuple[Axes, np.ndarray]]
+#: Whole numbers that one axis can show.
+MAX_VALUES = 300
+_OBSERVED: dict[str, Any] = {"color": "#cfcfcf", "label": "observed"}
+
+
+def _values(data: Replicates, sampled: np.ndarray) -> tuple[int, list[Any]]:
+    """The first value and every value's label. The ends take in any replicates beyond them."""
+    if data.labels:
+        return 0, list(data.labels)
+    low, high = np.quantile(sampled, (0.001, 0.999), method="nearest")
+    reach = max(5, np.ptp(data.y) // 2)
+    first = int(np.clip(np.nan_to_num(low), data.y.min() - reach, data.y.min()))
+    last = int(np.clip(np.nan_to_num(high), data.y.max(), data.y.max() + reach))
+    labels = list(data.family.decode(np.arange(first, last + 1.0)))
+    labels[0] = f"≤{labels[0]}" if sampled.min() < first else labels[0]
+    labels[-1] = f"≥{labels[-1]}" if sampled.max() > last else labels[-1]
+    return first, labels
+
+
+def _counts(data: Replicates, values: np.ndarray, first: int, size: int) -> np.ndarray:
+    """Draws x values, from draws x [categories x] observations."""
+    if data.family.vector_valued:
+        return values.sum(axis=-1)
+    codes = np.clip(values - first, 0, size - 1) + size * np.arange(len(values))[:, None]
+    return np.bincount(codes[~np.isnan(codes)].astype(int), minlength=size * len(values)).reshape(-1, size)
+
+
+def _tallies(data: Replicates, grid: Panels) -> list[tuple[Axes, np.ndarray, np.ndarray]]:
+    """Each panel, with its axis labelled, and its observed and replicated counts."""
+    sampled = data.sample(1000)
+    first, labels = _values(data, sampled)
+    for axes, _ in grid:
+        drawing.label_ticks(axes, np.arange(len(labels)), labels)
+        axes.set_xlabel(drawing.wrapped(data.name))
+    return [
+        (
+            axes,
+            _counts(data, data.y[None][..., own], first, len(labels))[0],
+            _counts(data, sampled[..., own], first, len(labels)),
+        )
+        for axes, own in grid
+    ]
+
+
+def bars(data: Replicates, grid: Panels, *, prob: float = 0.9, freq: bool = True) -> None:
+    """Observed counts as bars, and the replicates' as medians with intervals."""
+    drawing.check_mass(prob)
+    choose("freq", freq, (True, False))
+    for axes, observed, replicated in _tallies(data, grid):
+        total, x = 1 if freq else observed.sum(), np.arange(len(observed))
+        median, low, high = np.quantile(replicated / total, [0.5, *drawing.tails(prob)], axis=0)
+        axes.bar(x, observed / total, **_OBSERVED)
+        axes.errorbar(
+            x, median, [median - low, high - median], fmt="o", color=BLUE, markersize=5 if len(x) < 25 else 3,
+            label=f"replicated: median, {drawing.percent(prob)} interval",
+        )  # fmt: skip
+        axes.set_ylabel(("total" if data.family.vector_valued else "count") if freq else "share")
+
+
+def rootogram(data: Replicates, grid: Panels, *, prob: float = 0.9, style: str = "standing") -> None:
+    """Square roots of counts, which give rare values room. Bars stand, hang from the expectation, or show the gap."""
+    drawing.check_mass(prob)
+    choose("style", style, ("standing", "hanging", "suspended"))
+    for axes, counts, replicated in _tallies(data, grid):
+        x, observed, expected = np.arange(len(counts)), np.sqrt(counts), np.sqrt(replicated.mean(axis=0))
+        if style == "suspended":
+            axes.bar(x, expected - observed, **_OBSERVED | {"label": "expected − observed"})
+        else:
+            axes.bar(x, observed, bottom=expected - observed if style == "hanging" else 0, **_OBSERVED)
+        band = np.sqrt(np.quantile(replicated, drawing.tails(prob), axis=0))
+        axes.fill_between(
+            x, *band, color=BLUE, alpha=0.2, linewidth=0, label=f"{drawing.percent(prob)} interval"
+        )
+        axes.plot(x, expected, color=BLUE, label="expected")
+        axes.axhline(0, color=GREY if style == "standing" else INK, linewidth=0.8)
+        axes.set_ylabel("square root of count")

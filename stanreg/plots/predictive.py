@@ -1,0 +1,103 @@
+"""`pp_check`: which types of check suit a response, and which suits it best."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stanreg.core.draws import Draws
+from stanreg.core.errors import ArgumentError, choose, listing
+from stanreg.model.checked import CheckedModel
+from stanreg.plots import calibration, drawing, frequencies, overlays
+from stanreg.plots.replicates import Replicates
+from stanreg.plots.style import Figure, panels
+from stanreg.posterior.prediction import Options
+
+#: Whole numbers over a range this narrow get bars by default, and up to the next a rootogram.
+FEW_VALUES, SOME_VALUES = 10, 100
+
+
+def _span(data: Replicates) -> float:
+    """How many whole numbers the observed responses range over."""
+    return np.ptp(data.y) + 1 if data.family.support.integer else np.inf
+
+
+def _countable(data: Replicates) -> bool:
+    return bool(data.labels) or _span(data) <= frequencies.MAX_VALUES
+
+
+def _ordered(data: Replicates) -> bool:
+    return data.ordered
+
+
+@dataclass(frozen=True)
+class Type:
+    draw: Callable[..., None]
+    suits: Callable[[Replicates], bool] = _ordered
+    needs: str = "numbers or ordered categories"
+    #: It pools the observations, so that their weights matter.
+    pools: bool = True
+
+
+_WHOLE = f"whole numbers within a range of {frequencies.MAX_VALUES}"
+TYPES = {
+    "bars": Type(frequencies.bars, _countable, f"categories, or {_WHOLE}"),
+    "rootogram": Type(frequencies.rootogram, lambda data: _countable(data) and not data.labels, _WHOLE),
+    "dens_overlay": Type(overlays.dens_overlay),
+    "ecdf_overlay": Type(overlays.ecdf_overlay),
+    "stat": Type(overlays.stat),
+    "intervals": Type(overlays.intervals, pools=False),
+    "loo_pit": Type(calibration.ecdf, pools=False),
+    "loo_pit_ecdf": Type(calibration.ecdf, pools=False),
+    "loo_pit_qq": Type(calibration.qq, pools=False),
+    "loo_pit_overlay": Type(calibration.overlay, pools=False),
+}
+
+
+def default_type(data: Replicates) -> str:
+    if data.labels or _span(data) <= FEW_VALUES:
+        return "bars"
+    if _span(data) <= SOME_VALUES:
+        return "rootogram"
+    # A density would smear whole numbers, or the share of responses that sit on a bound.
+    support = data.family.support
+    lumpy = support.integer or np.isin(data.y, (support.lower, support.upper)).any()
+    return "ecdf_overlay" if lumpy else "dens_overlay"
+
+
+def pp_check(
+    model: CheckedModel,
+    draws: Draws,
+    kind: str | None,
+    group: str | None,
+    newdata: Any,
+    options: Mapping[str, Any],
+) -> Figure:
+    if kind is not None:
+        choose("type of pp_check", kind, [*TYPES, *(f"{name}_grouped" for name in TYPES)])
+        if kind.endswith("_grouped") and group is None:
+            raise ArgumentError(f"type={kind!r} needs group=, the column whose values get a panel each.")
+    predicting = {name: value for name, value in options.items() if name in Options.__annotations__}
+    own = {name: value for name, value in options.items() if name not in predicting}
+    data = Replicates(model, draws, newdata, predicting)
+    kind = kind or default_type(data)
+    check = TYPES[kind.removesuffix("_grouped")]
+    if not check.suits(data):
+        suitable = listing((name for name, other in TYPES.items() if other.suits(data)), 10)
+        raise ArgumentError(
+            f"type={kind!r} needs {check.needs}, which the {data.family.name} response "
+            f"{data.response.syntax.text!r} is not. Use {suitable}."
+        )
+    drawing.check_options(kind, check.draw, own, ("type", "group", "newdata", *Options.__annotations__))
+    if check.pools:
+        data.expand_weights()
+    groups = list(data.groups(group))
+    figure, grid = panels(len(groups), size=None if len(groups) <= 9 else (2.8, 2.2))
+    for axes, (title, _) in zip(grid, groups, strict=True):
+        axes.set_title(drawing.wrapped(title), fontsize=10)
+    check.draw(data, [(axes, places) for axes, (_, places) in zip(grid, groups, strict=True)], **own)
+    drawing.legend(figure, grid[0])
+    if data.notes:
+        drawing.footnote(figure, " ".join(data.notes))
+    return figure
