@@ -11,7 +11,7 @@ from stanreg.fit.saving import Saving
 from stanreg.fit.summary import Summary, summarise
 
 
-class Fit(Estimates, Predictions, Criteria, Questions, Effects, Display, Saving, Nominal):
+class Fit(Criteria, Questions, Effects, Display, Nominal, Estimates, Predictions, Saving):
     """A fitted model, with brms's methods."""
 
     def summary(self, prob: float = 0.95, robust: bool = False) -> Summary:
