@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -100,6 +100,8 @@ class Family:
     vector_valued: ClassVar[bool] = False
     #: The column whose rows form one observation, for folds, chunks and `log_lik`; they read as `p["unit"]`.
     unit: str | None = None
+    #: If its draws only restate those of another family: the one that has the priors and that Stan samples.
+    original: "Family | None" = None
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -159,6 +161,10 @@ class Family:
     def notes(self) -> dict[str, str]:
         """Labelled lines for the head of the summary."""
         return {}
+
+    def contests(self) -> list[tuple[Sequence[Any], Sequence[Any]]]:
+        """The two sets of categories that each of its thresholds or nodes decides between, if it has any."""
+        return []
 
     def typical(self, y: np.ndarray, known: Known) -> tuple[float, float]:
         """Rough centre and spread of `mu` on its link's scale, to start the sampler."""

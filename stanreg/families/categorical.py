@@ -11,7 +11,7 @@ from stanreg.core.links import log_sum_exp
 from stanreg.core.parameter import Namer
 from stanreg.design.levels import Levels
 from stanreg.families.base import Dpar, Family, Known, Pull, mu
-from stanreg.families.categories import Categories
+from stanreg.families.categories import Categories, plain_label
 from stanreg.families.values import Values
 
 
@@ -26,7 +26,10 @@ def category_dpars(levels: Levels) -> list[str]:
 
 
 class Softmax(Family):
-    """One linear predictor for each category but the reference, turned into shares."""
+    """One linear predictor for each category but the reference, turned into shares.
+
+    `prior_refcat`, which `Fit.relevel` sets, is the reference of the priors where it is not `refcat`.
+    """
 
     prior_link = ""
     levels: Levels
@@ -36,10 +39,30 @@ class Softmax(Family):
     logit_names: list[str | None]
     stan_order: list[int]
 
-    def __init__(self, link: str | None = None, refcat: Any = None, **links: str) -> None:
+    def __init__(
+        self, link: str | None = None, refcat: Any = None, prior_refcat: Any = None, **links: str
+    ) -> None:
         super().__init__(link, **links)
         if refcat is not None:
             self.options["refcat"] = refcat
+        if prior_refcat is not None:
+            if pd.isna(refcat) is True:
+                raise FamilyError(
+                    "prior_refcat needs a category as refcat. Give one, or leave prior_refcat out."
+                )
+            self.options["prior_refcat"] = prior_refcat
+            self.original = type(self)(link, prior_refcat, **links)
+
+    def against(self, refcat: Any) -> Self:
+        """The family that reports the same posterior against another category."""
+        place = None if pd.isna(refcat) is True else self.levels.position(refcat)
+        if place is None:
+            raise FamilyError(f"refcat={refcat!r} is not a category. {suggestion(refcat, self.levels.names)}")
+        options = dict(self.options)
+        sampled = options.pop("prior_refcat", options.get("refcat", plain_label(self.levels.labels[0])))
+        if pd.isna(sampled) is True or self.levels.position(sampled) != place:
+            options["prior_refcat"] = sampled
+        return type(self)(**options | {"refcat": plain_label(self.levels.labels[place])})
 
     def learn_reference(self, levels: Levels) -> None:
         """Replace `mu` by the parameters of the categories."""
@@ -68,7 +91,12 @@ class Softmax(Family):
 
     def notes(self) -> dict[str, str]:
         reference = "none" if self.reference is None else self.levels.labels[self.reference]
-        return {"Levels": f"{', '.join(map(str, self.levels.labels))} (reference: {reference})"}
+        notes = {"Levels": f"{', '.join(map(str, self.levels.labels))} (reference: {reference})"}
+        if self.original:
+            sampled = self.options["prior_refcat"]
+            against = "no reference category" if pd.isna(sampled) is True else f"the reference {sampled}"
+            notes["Priors"] = f"stated against {against}, as is the Stan program"
+        return notes
 
     def logits(self, p: Values) -> np.ndarray:
         """Categories x rows x draws, with zeros for the reference."""

@@ -1,16 +1,22 @@
 """What all outcomes with labelled categories share."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from stanreg.core.errors import DataError, LimitError, listing, warn
 from stanreg.core.limits import MAX_CATEGORIES
-from stanreg.design.levels import MISSING, UNSEEN, Levels
+from stanreg.design.levels import MISSING, UNSEEN, Levels, label_name
 from stanreg.families.base import Family, Known
 from stanreg.families.support import COUNTS, refuse_rows
 from stanreg.families.values import Values
+
+
+def plain_label(label: Any) -> Any:
+    """A label that survives JSON and still matches its level."""
+    label = label.item() if isinstance(label, np.number | np.bool_ | np.str_) else label
+    return label if isinstance(label, str | int | float) else label_name(label)
 
 
 def codes_of(levels: Levels, values: pd.Series) -> np.ndarray:

@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from stanreg.core.errors import FamilyError, LimitError
 from stanreg.core.limits import MAX_CATEGORIES, MAX_NESTING
-from stanreg.design.levels import label_name
+from stanreg.families.categories import plain_label
 
 _EXAMPLE = "as in cond_log((1, (2, (3, 4))))"
 
@@ -18,12 +16,6 @@ class Node(NamedTuple):
     start: int
     cut: int
     stop: int
-
-
-def _plain(label: Any) -> Any:
-    """A label that survives JSON and still matches its level."""
-    label = label.item() if isinstance(label, np.number | np.bool_ | np.str_) else label
-    return label if isinstance(label, str | int | float) else label_name(label)
 
 
 def flatten(tree: Any) -> tuple[list[Any], list[Node]]:
@@ -40,7 +32,7 @@ def flatten(tree: Any) -> tuple[list[Any], list[Node]]:
                 "For a longer chain, put the levels in order and use family='cond_log_1'."
             )
         if not isinstance(branch, tuple | list):
-            leaves.append(_plain(branch))
+            leaves.append(plain_label(branch))
             return
         if len(branch) != 2:
             raise FamilyError(

@@ -1,7 +1,38 @@
 """A fit's methods for softmax and custom families."""
 
+import warnings
+from typing import TYPE_CHECKING, Any, Self
+
+from stanreg.core.errors import FamilyError, StanregWarning
+from stanreg.families.categorical import Softmax
 from stanreg.fit.base import FitBase
+from stanreg.model.relevelling import check_relevellable, relevelled_draws
+
+if TYPE_CHECKING:
+    from stanreg.fit.model import Model
 
 
 class Nominal(FitBase):
-    pass
+    def relevel(self, refcat: Any) -> Self:
+        """The same softmax fit against another reference category, without refitting.
+
+        Coefficients and group effects become differences from `refcat`; predictions do not change. The priors
+        and the Stan program keep the reference that they were written for, in any refit too.
+        """
+        family = self.model.responses[0].family
+        if not isinstance(family, Softmax):
+            raise FamilyError(
+                f"The {family.name} family has no reference category. relevel() suits categorical, "
+                "multinomial, dirichlet and dirichlet_multinomial fits."
+            )
+        check_relevellable(self.model)
+        # The data's warnings were given when the model was first built.
+        with warnings.catch_warnings(action="ignore", category=StanregWarning):
+            fit = self.restated(self.model.with_family(family.against(refcat)))
+        fit.criteria.update(self.criteria)
+        return fit
+
+    def restated(self, model: "Model") -> Self:
+        """This fit under a model that differs only in its reference category."""
+        draws = relevelled_draws(self.draws, self.model, model)
+        return type(self)(model, draws, self.stats, self.info, self.settings, self.reformulations)

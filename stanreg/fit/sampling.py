@@ -27,6 +27,8 @@ def job_of(program: Program) -> Job:
 
 def fit_of(model: "Model", program: Program, run: Run, settings: Settings | None = None) -> Fit:
     """Give a run's variables their public names."""
+    if model.original:
+        return fit_of(model.original, program, run, settings).restated(model)
     extra = {name: run.variables[name] for name in output_names(model.stanvars) if name in run.variables}
     if model.sample_prior == "yes":
         shape = next(iter(run.variables.values())).shape[:2]
@@ -43,7 +45,9 @@ def sample(model: "Model", settings: Settings) -> Fit:
     from stanreg.engine.run import run
 
     program = Program(model, generic=True)
-    return fit_of(model, program, run(job_of(program), settings), settings)
+    fit = fit_of(model, program, run(job_of(program), settings), settings)
+    fit.sampled = True
+    return fit
 
 
 def supplied_draws(model: "Model", table: Any) -> Draws:

@@ -2,22 +2,24 @@
 
 import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from stanreg.core.errors import ArgumentError, FamilyError, PriorError, choose, suggestion
-from stanreg.core.parameter import Namer, Parameter
+from stanreg.core.parameter import Namer, Parameter, Slot
 from stanreg.design.table import as_frame, drop_missing, select
 from stanreg.formula.bf import Formula, Formulas
 from stanreg.model.likelihood import Independent
 from stanreg.model.propriety import check_propriety
+from stanreg.model.relevelling import check_relevellable
 from stanreg.model.response import Response
 from stanreg.model.stanvar import as_stanvars, words
 from stanreg.model.syntax import ResponseSyntax, one_for_each_response
 from stanreg.priors.distributions import Vocabulary
-from stanreg.priors.matching import assign
+from stanreg.priors.matching import Assigned, assign
 from stanreg.priors.prior import as_priors
 from stanreg.terms.base import Term, kinds
 from stanreg.terms.predictor import Kind, Predictor
@@ -54,6 +56,10 @@ class CheckedModel:
         #: The column whose rows form one observation, if not each row alone.
         self.unit = next(filter(None, (syntax.family.unit for syntax in syntaxes)), None)
         self.rows = Rows(self._complete(select(frame, [name for one in syntaxes for name in one.columns])))
+        #: The caller's table, not copied, for columns that `update` or `kfold` name later. It is never saved.
+        self._source: pd.DataFrame | None = frame
+        #: The used columns in the data's own order, which is that of a `.` in a formula.
+        self.column_order = [name for name in frame.columns if name in self.rows.frame.columns]
         namer, several = Namer(), len(syntaxes) > 1
         self.responses = [
             Response(syntax, self.rows, namer, self.data2, name, f"_y{k}" if several else "")
@@ -62,13 +68,43 @@ class CheckedModel:
         for kind in kinds():
             kind.connect([term for term in self.terms if type(term) is kind])
         self.likelihood = self._likelihood(namer)
-        self.assigned = assign(self.parameters, self.priors, self._vocabulary())
+        #: The model that has the priors and that Stan samples, if this one only restates its draws.
+        self.original = self._original()
+        self.assigned: dict[Slot, Assigned] = (
+            self.original.assigned
+            if self.original
+            else assign(self.parameters, self.priors, self._vocabulary())
+        )
         #: The reformulations that a refit keeps from its parent; None to choose them from the data.
         self.inherited: tuple[str, ...] | None = None
         self._check_posterior()
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_source": None}
+
     def _check_posterior(self) -> None:
-        check_propriety(self.responses, self.rows, self.assigned, self.sample_prior == "only")
+        responses = (self.original or self).responses
+        check_propriety(responses, self.rows, self.assigned, self.sample_prior == "only")
+
+    def _original(self) -> Self | None:
+        family = next(filter(None, (response.family.original for response in self.responses)), None)
+        if family is None:
+            return None
+        check_relevellable(self)
+        return self.with_family(family)
+
+    def with_family(self, family: Any) -> Self:
+        """A model of one response, under another family."""
+        return type(self)(
+            replace(self.formula.responses[0], family=None),
+            self.rows.frame[self.column_order],
+            family,
+            prior=self.priors,
+            stanvars=self.stanvars,
+            sample_prior=self.sample_prior,
+            reformulate=self.reformulate,
+            data2=self.data2,
+        )
 
     def _families(self, family: Any) -> list[Any]:
         count = len(self.formula.responses)
@@ -110,9 +146,28 @@ class CheckedModel:
         return Vocabulary(numbers, own | sampled, densities, joint=())
 
     @property
+    def has_joint_prior(self) -> bool:
+        """Whether some coefficients share a shrinkage prior."""
+        joint = self._vocabulary().joint
+        return any(prior.name in joint for prior in self.assigned.values())
+
+    @property
     def data(self) -> pd.DataFrame:
         """The rows and columns that the model uses."""
         return self.rows.frame.copy()
+
+    def all_columns(self) -> pd.DataFrame:
+        """The rows that the model uses, with the caller's other columns too if they are still at hand."""
+        used, source = self.rows.frame[self.column_order], self._source
+        if source is not None and len(source) > len(used):
+            gaps = source[self.column_order].isna().any(axis=1).to_numpy()
+            source = source[~(source[self.unit].isin(source[self.unit][gaps]).to_numpy() if self.unit else gaps)]
+        if source is None or not source.index.equals(used.index):
+            return used
+        whole = source.copy(deep=False)
+        for name, values in used.items():
+            whole[name] = values
+        return whole
 
     @property
     def predictors(self) -> list[Predictor]:
@@ -153,6 +208,7 @@ class CheckedModel:
         """The same model, with its levels, bases and priors, on some of its rows."""
         part = copy.copy(self)
         part.rows, part.inherited = Rows(self.rows.frame.iloc[positions]), inherited
+        part.original = self.original and self.original.on_rows(positions, inherited)
         try:
             part._check_posterior()
         except PriorError as error:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stanreg.core.checksum import data_checksum
 from stanreg.core.draws import Draws
 from stanreg.core.errors import choose
 from stanreg.core.fragment import Fragment
@@ -27,7 +28,7 @@ class Program:
         for name in asked:
             choose("generated quantity", name, GENERATED)
         quantities = tuple(name for name in GENERATED if name in asked)
-        self.model = model
+        self.model = model = model.original or model
         self.build = build = Build(
             model.rows, model.assigned, generic, quantities, model.sample_prior == "only"
         )
@@ -64,19 +65,25 @@ class Program:
     @property
     def data(self) -> dict[str, Any]:
         fragments = [*self.fragments, *self.declarations, self.opening, self.closing]
-        return {name: value for fragment in fragments for name, value in fragment.data.items()}
+        data = {name: value for fragment in fragments for name, value in fragment.data.items()}
+        if not self.build.generic:
+            names = (name for parameter in self.model.parameters for name in parameter.names)
+            data["data_checksum"] = data_checksum(data, names)
+        return data
 
     @property
     def has_mode(self) -> bool:
         """Whether the joint mode and its curvature describe the posterior."""
         hierarchical = any(term.hierarchical for term in self.model.terms)
-        return not hierarchical or any(piece.gives_mode for piece in self.reformulations)
+        return not hierarchical or any(piece.gives_mode(self.model) for piece in self.reformulations)
 
     @property
     def work(self) -> float:
         """About the multiply-adds of one gradient."""
-        rows = next(fragment.data["N"] for fragment in self.fragments if fragment.key == "rows")
-        return float(rows * sum(term.width() for term in self.model.terms))
+        work = float(len(self.model.rows) * sum(term.width() for term in self.model.terms))
+        for piece in self.reformulations:
+            work = piece.work(self.model, work)
+        return work
 
     @property
     def public(self) -> list[Parameter]:

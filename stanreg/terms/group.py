@@ -56,6 +56,8 @@ class Group(Term):
 
     def __init__(self, bar: Bar, scope: Scope) -> None:
         self.bar, self.scope = bar, scope
+        #: Against a new reference, all categories' effects hold that category's, so they are correlated.
+        self.relevelled = bool(scope.family.original) and scope.dpar.main
         self.formula = expand(bar.effects)
         self.design = scope.rows.design(self.formula)
         if not self.design.columns:
@@ -94,7 +96,8 @@ class Group(Term):
     def connect(cls, terms: Sequence[Self]) -> None:
         joined: dict[Hashable, list[Self]] = {}
         for term in sorted(terms, key=lambda term: term.grouping.name.casefold()):
-            joined.setdefault(term.bar.id or term, []).append(term)
+            shared = (term.grouping.name, deparse(term.bar.effects)) if term.relevelled else term
+            joined.setdefault(term.bar.id or shared, []).append(term)
         for members in joined.values():
             first = members[0]
             if any(member.bar.group != first.bar.group for member in members):
@@ -102,7 +105,7 @@ class Group(Term):
                     f"Terms that share the id {first.bar.id!r} must have the same grouping factor."
                 )
             coefficients = [coefficient for member in members for coefficient in member.coefficients]
-            correlated = all(member.bar.correlated for member in members)
+            correlated = first.relevelled or all(member.bar.correlated for member in members)
             block, start = GroupBlock(first.grouping, coefficients, correlated, first.scope.namer), 0
             first.parameters = block.parameters
             for member in members:

@@ -1,0 +1,107 @@
+"""A softmax model's draws, restated against another reference category."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.draws import Draws
+from stanreg.core.errors import FamilyError
+from stanreg.model.stanvar import output_names
+from stanreg.terms.group import Group
+from stanreg.terms.group_block import GroupBlock
+from stanreg.terms.population import Population
+
+if TYPE_CHECKING:
+    from stanreg.model.checked import CheckedModel
+
+#: For each new parameter of the family, the signs of the old ones whose sum it is.
+Contrasts = Mapping[str, Mapping[str, int]]
+
+
+def check_relevellable(model: "CheckedModel") -> None:
+    """Refuse a model in which the difference of two categories' predictors is not of the same form."""
+    response = model.responses[0]
+    own = {name: one for name, one in response.predictors.items() if one.scope.dpar.main}
+    if len(model.responses) > 1:
+        cause = "it has several responses"
+    elif response.syntax.nlpars or set(own) & set(response.syntax.further):
+        cause = "a category has a formula of its own or a non-linear one"
+    elif any(len(one.terms) > 1 + len(one.terms_of(Group)) for one in own.values()):
+        cause = "it has an offset or a special term"
+    else:
+        return
+    raise FamilyError(
+        f"Another reference category would make this another model, since {cause}. Refit it with refcat=."
+    )
+
+
+def _contrasts(old: Any, new: Any) -> Contrasts:
+    found = {dpar.name: {dpar.name: 1} for dpar in new.dpars if not dpar.main}
+    reference = old.logit_names[new.reference]
+    for before, after in zip(old.logit_names, new.logit_names, strict=True):
+        if after:
+            found[after] = {name: sign for name, sign in ((before, 1), (reference, -1)) if name}
+    return found
+
+
+def _linear_names(model: "CheckedModel", dpar: str) -> list[str]:
+    """The coefficients and group effects of one category, in an order that all categories share."""
+    predictor = model.responses[0].predictors[dpar]
+    names = [name for term in predictor.terms_of(Population) for one in term.parameters for name in one.names]
+    for group in predictor.terms_of(Group):
+        names += [name for place in group.places for name in group.block.names_of(place)]
+    return names
+
+
+def _blocks(model: "CheckedModel") -> list[GroupBlock]:
+    return list(dict.fromkeys(group.block for group in model.terms_of(Group)))
+
+
+def _covariance_parameters(
+    block: GroupBlock, sources: list[GroupBlock], contrasts: Contrasts, draws: Draws
+) -> Iterator[tuple[str, np.ndarray]]:
+    """A new block's standard deviations and correlations, from the old blocks of its grouping factor."""
+    shares = {}
+    for source in sources:
+        signs = [
+            [contrasts[new.scope.dpar.name].get(old.scope.dpar.name, 0) * (new.name == old.name)
+             for old in source.coefficients]
+            for new in block.coefficients
+        ]  # fmt: skip
+        if source.grouping.name == block.grouping.name and np.any(signs):
+            shares[source] = np.array(signs)
+    needed = [name for source in shares for one in (*source.sds, *source.correlations) for name in one.names]
+    if not all(name in draws for name in needed if name):  # Supplied draws may lack them.
+        return
+    for stratum, deviations in enumerate(block.sds):
+        covariance: Any = 0
+        for source, share in shares.items():
+            scaled = share * draws.take(source.sds[stratum].names).T[:, None, :]
+            covariance += scaled @ source.correlation_matrices(draws, stratum) @ scaled.swapaxes(1, 2)
+        sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
+        yield from zip(deviations.names, sd.T, strict=True)
+        if block.correlated:
+            sd = np.where(sd > 0, sd, 1)
+            correlations = covariance / (sd[:, :, None] * sd[:, None, :])
+            yield from zip(
+                block.correlations[stratum].names, correlations.reshape(len(sd), -1).T, strict=True
+            )
+
+
+def relevelled_draws(draws: Draws, old: "CheckedModel", new: "CheckedModel") -> Draws:
+    """The draws of `old` under the names of `new`. Draws from the priors are left behind."""
+    family = new.responses[0].family
+    contrasts = _contrasts(old.responses[0].family, family)
+    values: dict[str, np.ndarray] = {}
+    for dpar in (dpar.name for dpar in family.dpars if dpar.main):
+        total = sum(sign * draws.take(_linear_names(old, name)) for name, sign in contrasts[dpar].items())
+        values.update(zip(_linear_names(new, dpar), np.asarray(total), strict=True))
+    for block in _blocks(new):
+        values.update(_covariance_parameters(block, _blocks(old), contrasts, draws))
+    own = [name for one in new.parameters for name in one.names if name and (name in values or name in draws)]
+    outputs = {*new.constants, *output_names(new.stanvars)}
+    names = [*own, *(name for name in draws.names if name.partition("[")[0] in outputs)]
+    table = np.array([values[name] if name in values else draws[name] for name in names])
+    return Draws(pd.Index(names, dtype=object), table.reshape(len(names), len(draws)), draws.chains)
