@@ -38,6 +38,9 @@ class Fragment:
                 yield from child.walk(seen)
         yield self
 
+    def find(self, key: Hashable) -> "Fragment":
+        return next(fragment for fragment in self.walk() if fragment.key == key)
+
     def substitute(self, key: Hashable, new: "Fragment") -> "Fragment":
         """This tree with `new` wherever a fragment has `key`."""
         if self.key == key:

@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from stanreg.fit.model import Model
 
 
+def program_to_run(model: "Model", settings: Settings) -> Program:
+    return Program(model, generic=True, padded=settings.backend == "cmdstanpy")
+
+
 def job_of(program: Program) -> Job:
     public = program.public
     keep = (*(parameter.stan for parameter in public), *output_names(program.model.stanvars))
@@ -44,7 +48,7 @@ def sample(model: "Model", settings: Settings) -> Fit:
     """Fit a model, without warnings about the result."""
     from stanreg.engine.run import run
 
-    program = Program(model, generic=True)
+    program = program_to_run(model, settings)
     fit = fit_of(model, program, run(job_of(program), settings), settings)
     fit.sampled = True
     return fit

@@ -23,14 +23,16 @@ GENERATED = ("log_lik", "y_rep")
 class Program:
     """`generic=True` gives the program for the compile cache, in which every number is data."""
 
-    def __init__(self, model: CheckedModel, generic: bool = False, generated: Iterable[str] = ()) -> None:
+    def __init__(
+        self, model: CheckedModel, generic: bool = False, generated: Iterable[str] = (), padded: bool = False
+    ) -> None:
         asked = [generated] if isinstance(generated, str) else list(generated)
         for name in asked:
             choose("generated quantity", name, GENERATED)
         quantities = tuple(name for name in GENERATED if name in asked)
         self.model = model = model.original or model
         self.build = build = Build(
-            model.rows, model.assigned, generic, quantities, model.sample_prior == "only"
+            model.rows, model.assigned, generic, quantities, model.sample_prior == "only", padded
         )
         # Pointwise quantities need the rows, which a reformulation may have summed away.
         self.reformulations = choose_reformulations(model, textbook=bool(quantities))

@@ -95,6 +95,11 @@ class Grouping:
     def __len__(self) -> int:
         return len(self.labels)
 
+    @property
+    def is_plain(self) -> bool:
+        """Each row has one level, and the levels are independent and alike."""
+        return len(self.members) == 1 and not self.by_variables and self.root is None
+
     def _columns_of(self, option: str) -> Sequence[Node]:
         node = self.syntax.options.get(option)
         if node is None:

@@ -69,8 +69,8 @@ class Population(Term):
         return rows.matrix(self.design)[:, self.skipped :]
 
     def has_slopes(self, build: Build) -> bool:
-        """Whether Stan sees `b`. A cached program keeps an empty one, so that `y ~ 1` shares it."""
-        return bool(self.slopes.size) or (build.generic and not self.scope.nlpars)
+        """Whether Stan sees `b`."""
+        return bool(self.slopes.size) or (build.padded and not self.scope.nlpars)
 
     def coefficients(self, build: Build, stacked: Sequence["Population"] = ()) -> Fragment:
         """The parameters without the rows. `stacked` sets those of several predictors side by side."""

@@ -105,6 +105,8 @@ class Build:
     generic: bool = False
     generated: tuple[str, ...] = ()
     prior_only: bool = False
+    #: Keep an empty design matrix, so that `y ~ 1` shares the executable of `y ~ x`. stanli misreads one.
+    padded: bool = False
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,26 @@
 
 from stanreg.model.checked import CheckedModel
 from stanreg.model.reformulations.base import Reformulation
+from stanreg.model.reformulations.centring import Centring
+from stanreg.model.reformulations.collapse import Collapse
+from stanreg.model.reformulations.marginal import MarginalGroups
 from stanreg.model.reformulations.softmax_glm import SoftmaxGlm
+from stanreg.model.reformulations.steps import BernoulliSteps
+from stanreg.model.reformulations.sufficient import SufficientStatistics
+from stanreg.model.reformulations.tree_nodes import BernoulliNodes
+from stanreg.model.reformulations.vectorised_logits import VectorisedLogits
 
 #: In order of preference.
-REFORMULATIONS: tuple[Reformulation, ...] = (SoftmaxGlm(),)
+REFORMULATIONS: tuple[Reformulation, ...] = (
+    SufficientStatistics(),
+    MarginalGroups(),
+    Collapse(),
+    VectorisedLogits(),
+    BernoulliSteps(),
+    BernoulliNodes(),
+    SoftmaxGlm(),
+    Centring(),
+)
 
 
 def choose_reformulations(model: CheckedModel, textbook: bool = False) -> list[Reformulation]:
@@ -16,7 +32,7 @@ def choose_reformulations(model: CheckedModel, textbook: bool = False) -> list[R
     textbook = textbook or not model.reformulate or bool(model.stanvars) or model.sample_prior == "only"
     chosen: list[Reformulation] = []
     for piece in REFORMULATIONS:
-        taken = piece.exclusive and any(other.exclusive for other in chosen)
+        taken = any(other.takes & piece.takes for other in chosen)
         if not taken and (piece.textbook or not textbook) and piece.applies(model) and piece.pays(model):
             chosen.append(piece)
     return chosen

@@ -1,0 +1,191 @@
+"""Each reformulation has the textbook program's density, up to a constant, or else its posterior."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from stanreg import Model, bf, family, prior
+from stanreg.model.program import Program
+from stanreg.model.reformulations.centring import Centring
+from stanreg.model.reformulations.collapse import Collapse
+from stanreg.model.reformulations.marginal import MarginalGroups
+from stanreg.model.reformulations.steps import BernoulliSteps
+from stanreg.model.reformulations.sufficient import SufficientStatistics
+from stanreg.model.reformulations.tree_nodes import BernoulliNodes
+from stanreg.model.reformulations.vectorised_logits import VectorisedLogits
+from tests.support import at_points, interpreted, quick_fit, random_points, read_sim
+
+SIM = read_sim()
+LARGE = SIM.sample(2400, replace=True, random_state=1)
+LARGE = LARGE.assign(x=LARGE.x + np.random.default_rng(1).normal(0, 0.1, len(LARGE)))
+
+
+def program(model, piece, generic=True):
+    made = Program(model, generic=generic)
+    assert piece in map(type, made.reformulations)
+    return made
+
+
+def assert_constant(differences, size):
+    assert np.isfinite(differences).all()
+    assert np.ptp(differences) < 1e-7 + 1e-11 * np.abs(size).max()
+
+
+SAME_PARAMETERS = [
+    (SufficientStatistics, "y ~ x + z + a", LARGE, "gaussian"),
+    (SufficientStatistics, "y | weights(wt) ~ 0 + x + offset(z)", LARGE, "gaussian"),
+    (SufficientStatistics, bf("y ~ 1", sigma=2), LARGE, "gaussian"),
+    (Collapse, "mode ~ a + b", LARGE, "categorical"),
+    (Collapse, "bin | weights(wt) ~ a + (1 | site)", LARGE, "bernoulli"),
+    (Collapse, "ord ~ cs(b)", LARGE, "acat"),
+    (Collapse, "o | cens(rcens) + trunc(lb = 1) ~ b", LARGE, "poisson"),
+    (VectorisedLogits, "mode ~ x + a", LARGE, family("categorical", refcat="walk")),
+    (VectorisedLogits, "mode ~ 0 + Intercept + x", LARGE, "categorical"),
+    (VectorisedLogits, "bin ~ x + z", LARGE, "bernoulli"),
+    (BernoulliSteps, "ord ~ cs(x) + cs(b)", SIM, "sratio"),
+    (BernoulliSteps, "ord ~ z + cs(x) + offset(w) + (1 | g)", SIM, "cratio"),
+    (BernoulliSteps, "ord ~ 1", SIM, family("sratio", threshold="equidistant")),
+    (BernoulliNodes, "ord ~ x + b", LARGE, "cond_log_2"),
+    (BernoulliNodes, bf("ord ~ x + (1 | g)", "mub ~ 1"), LARGE, "cond_log_1"),
+]
+
+
+@pytest.mark.parametrize("generic", [True, False])
+@pytest.mark.parametrize(("piece", "formula", "data", "kind"), SAME_PARAMETERS)
+def test_density_equals_the_textbook_one(piece, formula, data, kind, generic):
+    fast = interpreted(program(Model(formula, data, kind), piece, generic))
+    plain_program = Program(Model(formula, data, kind, reformulate=False), generic=generic)
+    plain = interpreted(plain_program)
+    for radius in (1, 8) if piece in (SufficientStatistics, Collapse) else (1, 8, 400):
+        if radius > 100 and "|" in str(formula):
+            continue  # A scale of exp(400) overflows in any form.
+        points = random_points(plain, radius=radius) / (8 if "cens" in str(formula) else 1)
+        moved = same_values(plain, fast, points)
+        (ours, our_slopes), (theirs, their_slopes) = (
+            zip(*map(stan.log_prob_grad, at), strict=True) for stan, at in ((fast, moved), (plain, points))
+        )
+        assert_constant(np.subtract(ours, theirs), theirs)
+        np.testing.assert_allclose(np.sort(our_slopes), np.sort(their_slopes), rtol=1e-5, atol=1e-5)
+
+
+def same_values(plain, fast, points):
+    """The same points in the order of the reformulated program's parameters."""
+
+    def plain_name(name):
+        # One matrix for all categories is the same numbers as one vector for each.
+        stem, _, index = name.rstrip("]").partition("[")
+        stem, _, category = stem.partition("_mu")
+        if category.isdigit():
+            index = ",".join(filter(None, [index, str(int(category) - 1)]))
+            return f"{stem}[{index}]"
+        return name
+
+    theirs, ours = (stan.constrained_names[: stan.n_unconstrained] for stan in (plain, fast))
+    if set(map(plain_name, ours)) != set(theirs):
+        return points  # A Bernoulli model's vector has become a matrix of one column.
+    return points[:, [theirs.index(plain_name(name)) for name in ours]]
+
+
+def textbook_point(stan, variables, k):
+    """The textbook program's coordinates of draw k of a model with one block of group effects."""
+    own = {name: values[k] for name, values in variables.items()}
+    r = own["r_1"].reshape(len(own["r_1"]), -1)
+    root = np.atleast_1d(own["sd_1"])[:, None] * own.get("L_1", np.eye(r.shape[1]))
+    own["z_1"] = np.linalg.solve(root, r.T)
+    declared = {name.partition("[")[0] for name in stan.constrained_names} - {"r_1", "Cor_1", "b_Intercept"}
+    return stan.unconstrain({name: np.ravel(own[name], order="F") for name in declared})
+
+
+def grouped_counts(levels=5, size=30):
+    rng = np.random.default_rng(3)
+    g = np.repeat(np.arange(levels), size)
+    x, z = rng.normal(size=(2, len(g)))
+    effects = rng.normal(0, 0.7, (3, levels))[:, g]
+    return pd.DataFrame(
+        {"g": g, "x": x, "z": z, "y": rng.poisson(np.exp(2 + effects[0] + effects[1] * x + effects[2] * z))}
+    )
+
+
+@pytest.mark.parametrize("term", ["(1 | g)", "(0 + x | g)", "(x || g)", "(x + z | g)"])
+def test_centring_is_an_exact_change_of_variables(term):
+    data, formula = grouped_counts(), f"y ~ x + {term}"
+    made = program(Model(formula, data, "poisson"), Centring)
+    fast, plain = (
+        interpreted(made),
+        interpreted(Program(Model(formula, data, "poisson", reformulate=False), True)),
+    )
+
+    def mapped(points):
+        variables = at_points(made, fast, points)[1]
+        return np.array([textbook_point(plain, variables, k) for k in range(len(points))])
+
+    differences = []
+    for point in [*random_points(fast, 3), *random_points(fast, 2, radius=1.5, seed=1)]:
+        steps = 1e-5 * np.eye(len(point))
+        jacobian = (mapped(point + steps) - mapped(point - steps)) / 2e-5
+        expected = plain.log_prob_grad(mapped([point])[0])[0] + np.linalg.slogdet(jacobian)[1]
+        differences.append((fast.log_prob_grad(point)[0] - expected, expected))
+    gaps, sizes = np.transpose(differences)
+    assert np.ptp(gaps) < 1e-5 + 1e-12 * np.abs(sizes).max()
+
+
+@pytest.mark.parametrize("term", ["(1 | g)", "(0 + x | g)", "(x || g)", "(x + b | g)"])
+def test_integrated_effects_give_the_multivariate_normal(term):
+    data = SIM.iloc[:45]  # Some levels have fewer rows than effects.
+    model = Model(f"y ~ z + offset(w) + {term}", data)
+    made = program(model, MarginalGroups)
+    stan, priors = interpreted(made), interpreted(made, prior_only=1)
+    points = np.vstack([random_points(stan), random_points(stan, radius=4)])
+    fit, variables = at_points(made, stan, points)
+    columns = {"Intercept": np.ones(len(data)), "x": data.x, "btrt": data.b == "trt"}
+    Z = np.column_stack([columns[name] for name in fit.ranef()["g"].index.unique("coef")]).astype(float)
+    same = data.g.to_numpy()[:, None] == data.g.to_numpy()
+    expected = []
+    for k, mean in enumerate(fit.posterior_epred(re_formula="~0")):
+        root = np.atleast_1d(variables["sd_1"][k])[:, None] * (
+            variables["L_1"][k] if "L_1" in variables else np.eye(Z.shape[1])
+        )
+        covariance = same * (Z @ root @ root.T @ Z.T) + variables["sigma"][k] ** 2 * np.eye(len(data))
+        expected.append(stats.multivariate_normal(mean, covariance).logpdf(data.y))
+    ours = [stan.log_prob_grad(q)[0] - priors.log_prob_grad(q)[0] for q in points]
+    np.testing.assert_allclose(
+        np.subtract(ours, ours[0]), np.subtract(expected, expected[0]), rtol=1e-6, atol=1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    ("piece", "formula", "data", "kind"),
+    [
+        (MarginalGroups, "y ~ x + (x | g)", SIM.iloc[:100], "gaussian"),
+        (MarginalGroups, "y ~ x + (1 | g)", SIM.iloc[:100], "gaussian"),
+        (Centring, "y ~ x + (1 | g)", grouped_counts(12, 4), "poisson"),
+    ],
+)
+def test_posterior_equals_the_textbook_one(piece, formula, data, kind):
+    fast, plain = (quick_fit(formula, data, kind, iter=4000, reformulate=flag) for flag in (True, False))
+    assert fast.reformulations == (piece.label,)
+    assert piece.label in str(fast)
+    assert plain.reformulations == ()
+    ours, theirs = fast.summarise_draws(), plain.summarise_draws()
+    assert list(ours.index) == list(theirs.index)
+    error = theirs["sd"] * np.sqrt(1 / ours["ess_bulk"] + 1 / theirs["ess_bulk"])
+    assert (np.abs(ours["mean"] - theirs["mean"]) < 4.5 * error).all()
+    np.testing.assert_allclose(ours["mad"], theirs["mad"], rtol=0.15)
+
+
+def test_weakly_informed_groups_stay_non_centred():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"g": np.arange(100) // 2, "y": rng.poisson(2, 100)})
+    assert Program(Model("y ~ (1 | g)", data, "poisson")).reformulations == []
+
+
+def test_a_prior_that_holds_the_scale_near_zero_prevents_centring():
+    model = Model("y ~ (1 | g)", grouped_counts(), "poisson", prior=prior("normal(0, 0.01)", class_="sd"))
+    assert Program(model).reformulations == []
+
+
+def test_small_softmax_keeps_the_glm():
+    assert [piece.textbook for piece in Program(Model("mode ~ a", SIM, "categorical")).reformulations] == [
+        True
+    ]
