@@ -1,7 +1,7 @@
 """Conditional logistic regression: a binary tree over the categories, with a logistic model at each node."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from string import ascii_lowercase
 from typing import Any, Self
 
@@ -64,6 +64,9 @@ class Tree(Categories):
         return {
             name: (labels[start:cut], labels[cut:stop]) for name, (start, cut, stop) in self.nodes.items()
         }
+
+    def contests(self) -> list[tuple[Sequence[Any], Sequence[Any]]]:
+        return list(self.splits.values())
 
     def notes(self) -> dict[str, str]:
         lines = (

@@ -1,6 +1,6 @@
 """Ordered categories: cumulative, sequential and adjacent-category models."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -89,6 +89,10 @@ class Cumulative(Ordinal):
     name = "cumulative"
     ordered_thresholds = True
 
+    def contests(self) -> list[tuple[Sequence[Any], Sequence[Any]]]:
+        labels = self.levels.labels
+        return [(labels[:k], labels[k:]) for k in range(1, len(labels))]
+
     def pulls(self, y: np.ndarray, known: Known) -> Iterator[Pull]:
         for k in range(len(self.levels) - 1):
             yield from binary_pulls(k, y > k, y <= k)
@@ -122,6 +126,10 @@ class StoppingRatio(Ordinal):
 
     name = "sratio"
 
+    def contests(self) -> list[tuple[Sequence[Any], Sequence[Any]]]:
+        labels = self.levels.labels
+        return [(labels[k - 1 : k], labels[k:]) for k in range(1, len(labels))]
+
     def pulls(self, y: np.ndarray, known: Known) -> Iterator[Pull]:
         for k in range(len(self.levels) - 1):
             yield from binary_pulls(k, y > k, y == k)
@@ -149,6 +157,10 @@ class AdjacentCategory(Ordinal):
     """The link gives the chance of each category against the one below it."""
 
     name = "acat"
+
+    def contests(self) -> list[tuple[Sequence[Any], Sequence[Any]]]:
+        labels = self.levels.labels
+        return [(labels[k - 1 : k], labels[k : k + 1]) for k in range(1, len(labels))]
 
     def pulls(self, y: np.ndarray, known: Known) -> Iterator[Pull]:
         for seen in range(len(self.levels)):

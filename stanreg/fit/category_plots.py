@@ -1,0 +1,131 @@
+"""A fit's plots of outcomes with categories."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import ArgumentError, LimitError
+from stanreg.design.table import as_frame
+from stanreg.fit.base import FitBase
+from stanreg.posterior.boundaries import boundaries, outcome_labels, plane, probabilities
+from stanreg.posterior.conditional import (
+    check_resolution,
+    interval_summariser,
+    matching_rows,
+    observed_shares,
+    read_conditions,
+)
+from stanreg.posterior.covariates import Covariates, crossed, spelled
+from stanreg.posterior.marginal import Estimand, averaged, by_columns, by_row, row_weights, seeded
+from stanreg.posterior.prediction import Prediction
+from stanreg.posterior.quantities import Quantity
+
+if TYPE_CHECKING:
+    from stanreg.plots.style import Figure
+
+#: Enough draws to place the regions' borders more finely than a line is wide.
+_REGION_DRAWS = 400
+_MAX_LINE_CELLS = 50_000_000
+
+
+class CategoryPlots(FitBase):
+    def _on_grid(self, options: dict[str, Any], grid: pd.DataFrame, new_groups: bool) -> Prediction:
+        return self.prediction(grid, **{"allow_new_levels": new_groups} | options)
+
+    def plot_probabilities(
+        self,
+        newdata: Any = None,
+        *,
+        by: Any = None,
+        prob: float = 0.95,
+        robust: bool = True,
+        wts: Any = None,
+        **options: Any,
+    ) -> "Figure":
+        """Each category's probability with its interval: averaged over the data, or for each row of `newdata`.
+
+        `by` averages within the levels of some columns, or with True over all rows.
+        """
+        from stanreg.plots.categories import check_groups, draw_probabilities
+
+        outcome, summariser = (
+            self.model.response(options.get("resp")).syntax.text,
+            interval_summariser(prob, robust),
+        )
+        frame = self.model.rows.frame if newdata is None else as_frame(newdata)
+        names = by_columns(newdata is None or wts is not None if by is None else by)
+        estimand = Estimand.of(probabilities(self.prediction(newdata, **options)))
+        if names is None:
+            check_groups(len(frame))
+            table = by_row(estimand, frame[[]], summariser)
+            shown = [name for name in frame if name in self.model.rows.frame and frame[name].nunique() > 1]
+            keys = frame[shown] if shown else pd.DataFrame({"row": list(frame.index)})
+        else:
+            table = averaged(estimand, frame, names, row_weights(wts, frame), summariser)
+            keys = table.iloc[:: len(table["category"].unique()), : len(names)].set_axis(names, axis=1)
+            check_groups(len(keys))
+        ticks = [", ".join(map(spelled, row)) for row in keys.itertuples(index=False)]
+        return draw_probabilities(
+            table, ticks if names or len(keys) > 1 else [], ", ".join(map(str, keys)), outcome
+        )
+
+    def plot_boundaries(
+        self,
+        x: str | None = None,
+        y: str | None = None,
+        *,
+        ndraws: int | None = None,
+        conditions: Any = None,
+        points: bool = True,
+        resolution: int = 100,
+        re_formula: Any = "~0",
+        **options: Any,
+    ) -> "Figure":
+        """The most probable category over two predictors, the data, and lines from `ndraws` (30) draws.
+
+        The lines are where the two sides of a tree's node or of an ordinal threshold are equally likely, or else
+        where the most probable category changes. Other predictors are held as in `conditional_effects`.
+        """
+        from stanreg.plots.categories import draw_boundaries
+
+        response = self.model.response(options.get("resp"))
+        labels, covariates = outcome_labels(response.family), Covariates(self.model, [response])
+        (x, y), held, frame = (
+            plane(covariates, x, y),
+            read_conditions(conditions, covariates),
+            covariates.frame,
+        )
+        if len(held) > 1 or {x, y} & set(held):
+            raise ArgumentError(f"conditions takes one value for each predictor other than {x!r} and {y!r}.")
+        check_resolution(resolution)
+        xs, ys = (np.array(covariates.span(name, resolution)) for name in (x, y))
+        grid = covariates.completed(crossed({x: xs.tolist(), y: ys.tolist()}).merge(held, how="cross"))
+        options = seeded(options | {"re_formula": re_formula})
+
+        def chances(count: int) -> Quantity:
+            return probabilities(
+                self._on_grid(options | {"ndraws": count}, grid, covariates.lacks_groups(grid))
+            )
+
+        lines = chances(min(30, self.ndraws()) if ndraws is None else ndraws)
+        if len(grid) * len(lines.prediction.draws) * len(labels) > _MAX_LINE_CELLS:
+            raise LimitError("The lines would take too much memory. Lower ndraws or resolution.")
+        mean = chances(min(_REGION_DRAWS, self.ndraws())).reduce(lambda v: v.mean(axis=-1, keepdims=True), 1)
+        shares = observed_shares(response, frame).to_numpy()
+        seen = shares.argmax(axis=1) if response.family.categories else shares[:, 0]
+        shown = matching_rows(covariates, held.iloc[0].to_dict()) & points
+        data = pd.DataFrame(np.column_stack([frame[x], frame[y], seen])[shown], columns=[x, y, ""])
+        regions = pd.DataFrame(mean[..., 0].T, columns=list(labels))
+        return draw_boundaries(
+            xs, ys, regions, boundaries(response.family, lines.array()), data, response.syntax.text
+        )
+
+    def plot_tree(self, resp: str | None = None) -> "Figure":
+        """The tree of a `cond_log` model, with each node's parameter name."""
+        from stanreg.plots.categories import draw_tree
+
+        family = self.model.response(resp).family
+        if not hasattr(family, "splits"):
+            raise ArgumentError(f"A {family.name} model has no tree. Fit one with family=cond_log(tree).")
+        return draw_tree(family.splits, outcome_labels(family))

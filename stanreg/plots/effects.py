@@ -1,0 +1,56 @@
+"""Conditional effects as a table and as a figure."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from stanreg.core.errors import ArgumentError, suggestion
+from stanreg.posterior.conditional import Effect
+
+if TYPE_CHECKING:
+    from stanreg.plots.style import Figure
+
+
+class UnknownEffectError(ArgumentError, KeyError):
+    """An effect that was not computed."""
+
+    __str__ = ArgumentError.__str__
+
+
+class ConditionalEffects(Mapping[str, pd.DataFrame]):
+    """Tables of estimates by effect. `.data` has them all, and `.plot()` draws them."""
+
+    def __init__(self, effects: Sequence[Effect]) -> None:
+        self.effects = list(effects)
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        tables = [effect.table for effect in self.effects if effect.name == name]
+        if not tables:
+            raise UnknownEffectError(f"There is no effect {name!r} here. {suggestion(name, self)}")
+        return pd.concat(tables, ignore_index=True)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(dict.fromkeys(effect.name for effect in self.effects))
+
+    def __len__(self) -> int:
+        return len({effect.name for effect in self.effects})
+
+    @property
+    def data(self) -> pd.DataFrame:
+        """Every table, with its name in `effect` (in `effect__` if a predictor is called that)."""
+        column = "effect__" if any("effect" in effect.table for effect in self.effects) else "effect"
+        table = pd.concat([one.table.assign(**{column: one.name}) for one in self.effects], ignore_index=True)
+        return table[[column, *table.columns.drop(column)]]
+
+    def plot(self, points: bool = False, ncol: int | None = None) -> "Figure":
+        """A panel for each effect and condition. `points` adds the data; for categories, their shares."""
+        from stanreg.plots.curves import draw_effects
+
+        return draw_effects(self.effects, points, ncol)
+
+    def __repr__(self) -> str:
+        return f"Conditional effects of {', '.join(self)}; .plot() draws them.\n{self.data!r}"
+
+    def _repr_png_(self) -> Any:
+        return self.plot()._repr_png_()

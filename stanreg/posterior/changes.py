@@ -1,0 +1,123 @@
+"""The changes to a predictor that comparisons and slopes measure, in marginaleffects' words."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import combinations, pairwise, permutations
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import ArgumentError, DataError, choose
+from stanreg.design.table import column
+from stanreg.posterior.covariates import Covariates, spelled
+
+
+def _log_odds(p: np.ndarray) -> np.ndarray:
+    return np.log(p) - np.log1p(-p)
+
+
+#: How two predictions are compared, and how the contrast of two values is written.
+COMPARISONS: dict[str, tuple[Callable[[np.ndarray, np.ndarray], np.ndarray], str]] = {
+    "difference": (np.subtract, "{high} - {low}"),
+    "ratio": (np.divide, "{high} / {low}"),
+    "lnratio": (lambda high, low: np.log(high / low), "ln({high} / {low})"),
+    "lnor": (lambda high, low: _log_odds(high) - _log_odds(low), "ln(odds({high}) / odds({low}))"),
+    "lift": (lambda high, low: (high - low) / low, "lift({high}, {low})"),
+}
+SLOPES = {"dydx": "dY/dX", "eyex": "eY/eX", "eydx": "eY/dX", "dyex": "dY/eX"}
+_PAIRINGS: dict[str, Callable[[list[Any]], Any]] = {
+    "reference": lambda levels: [(levels[0], level) for level in levels[1:]],
+    "sequential": pairwise,
+    "pairwise": lambda levels: combinations(levels, 2),
+    "all": lambda levels: permutations(levels, 2),
+    "minmax": lambda levels: [(levels[0], levels[-1])],
+}
+_REVERSED = ("revreference", "revsequential", "revpairwise")
+_SPANS: dict[str, Callable[[pd.Series], Any]] = {
+    "sd": lambda x: x.mean() + x.std() * np.array([-0.5, 0.5]),
+    "2sd": lambda x: x.mean() + x.std() * np.array([-1, 1]),
+    "iqr": lambda x: x.quantile([0.25, 0.75]),
+    "minmax": lambda x: (x.min(), x.max()),
+}
+
+
+@dataclass(frozen=True)
+class Change:
+    """From one value, or one for each row, to another."""
+
+    term: str
+    low: Any
+    high: Any
+    #: Its name, where that is not made of its two values.
+    label: str = ""
+    #: It is a small step, to be divided by its length.
+    derivative: bool = False
+
+    def contrast(self, pattern: str) -> str:
+        return self.label or pattern.format(low=spelled(self.low), high=spelled(self.high))
+
+
+def named(variables: Any, covariates: Covariates, default: list[str]) -> dict[str, Any]:
+    """The predictors asked for, each with what was said about it, or None."""
+    if variables is None:
+        variables = default
+    elif not pd.api.types.is_list_like(variables):
+        variables = [variables]
+    covariates.check("variables", variables)
+    return dict(variables) if isinstance(variables, Mapping) else dict.fromkeys(variables)
+
+
+def has_levels(name: str, covariates: Covariates) -> bool:
+    """A factor, a monotonic predictor, or an indicator of zeros and ones."""
+    return (
+        covariates.discrete(name)
+        or name in covariates.whole
+        or set(covariates.frame[name].unique()) == {0, 1}
+    )
+
+
+def numbers(frame: pd.DataFrame, name: str) -> np.ndarray:
+    try:
+        return column(frame, name).to_numpy(float, na_value=np.nan)
+    except (TypeError, ValueError):
+        raise DataError(
+            f"{name!r} held numbers when the model was fitted. Give numbers in newdata too."
+        ) from None
+
+
+def changes(name: str, how: Any, covariates: Covariates, frame: pd.DataFrame) -> Iterator[Change]:
+    """A step of one, or each level against the first, unless `how` says otherwise."""
+    if pd.api.types.is_list_like(how):
+        if len(how) != 2 or not all(pd.api.types.is_scalar(value) and pd.notna(value) for value in how):
+            raise ArgumentError(f"Give {name!r} two values, from and to, not {how!r}.")
+        yield Change(name, *how)
+    elif covariates.discrete(name) or (
+        has_levels(name, covariates) and how in (None, *_PAIRINGS, *_REVERSED)
+    ):
+        how = "reference" if how is None else how
+        choose(f"contrast for {name!r}", how, [*_PAIRINGS, *_REVERSED])
+        for pair in _PAIRINGS[how.removeprefix("rev")](covariates.span(name, 2)):
+            yield Change(name, *(pair[::-1] if how in _REVERSED else pair))
+    elif how is None or (isinstance(how, Real) and np.isfinite(float(how))):
+        step, values = 1.0 if how is None else float(how), numbers(frame, name)
+        yield Change(name, values, values + step, f"{step:+g}")
+    else:
+        choose(f"contrast for {name!r}, which also takes a step or two values", how, _SPANS)
+        yield Change(name, *map(float, _SPANS[how](covariates.frame[name])))
+
+
+def small_step(
+    name: str, eps: float | None, label: str, covariates: Covariates, frame: pd.DataFrame
+) -> Change:
+    """A step centred on each row. It never crosses an end of the data, where a transform may end too."""
+    values, low, high = numbers(frame, name), covariates.frame[name].min(), covariates.frame[name].max()
+    half: Any = (eps or 1e-4 * (high - low or 1)) / 2
+    if low > 0 and not eps:  # log(x) bends fastest near zero
+        half = np.where(values > 0, np.minimum(half, 1e-4 * values), half)
+    below, above = values - half, values + half
+    if low < high:
+        below = np.where(values >= low, np.maximum(below, low), below)
+        above = np.where(values <= high, np.minimum(above, high), above)
+    return Change(name, below, above, label, derivative=True)

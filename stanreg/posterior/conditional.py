@@ -1,0 +1,283 @@
+"""Conditional effects: predictions along one or two predictors, with the others held still."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import ArgumentError, choose, warn
+from stanreg.design.levels import Levels
+from stanreg.design.table import as_frame
+from stanreg.model.response import Response
+from stanreg.posterior import quantities
+from stanreg.posterior.covariates import Covariates, as_values, check_size, crossed, spelled
+from stanreg.posterior.prediction import Prediction
+from stanreg.posterior.quantities import Quantity
+from stanreg.posterior.situations import Situations
+from stanreg.posterior.summaries import Summariser
+
+SUMMARIES = ["estimate__", "se__", "lower__", "upper__"]
+_METHODS = {
+    "posterior_epred": "posterior_epred", "fitted": "posterior_epred", "posterior_linpred": "posterior_linpred",
+    "posterior_predict": "posterior_predict", "predict": "posterior_predict",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Effect:
+    """One effect's table, with what a plot of it needs to know."""
+
+    name: str
+    #: The one or two predictors in `effect1__` and `effect2__`.
+    variables: tuple[str, ...]
+    #: Has `effect1__`, `cond__` and the `SUMMARIES`, and perhaps `effect2__` and `cats__`.
+    table: pd.DataFrame
+    #: What the estimates are, and what `cats__` holds.
+    label: str
+    category_label: str = ""
+    #: The first predictor has labels, not numbers.
+    discrete: bool = False
+    surface: bool = False
+    probability: bool = False
+    #: The data on the estimates' scale, in `observed__`, beside the predictors; None if they have no place there.
+    points: Callable[[], pd.DataFrame] | None = None
+
+
+def interval_summariser(mass: Any, robust: bool, argument: str = "prob") -> Summariser:
+    """Summaries with a central interval of this mass."""
+    if not isinstance(mass, Real) or not 0 < float(mass) < 1:
+        raise ArgumentError(f"{argument} must be a number between 0 and 1, such as 0.95, not {mass!r}.")
+    return Summariser((0.5 - float(mass) / 2, 0.5 + float(mass) / 2), robust)
+
+
+def check_resolution(resolution: Any) -> None:
+    if not isinstance(resolution, Integral) or not 2 <= int(resolution) <= 100_000:
+        raise ArgumentError(f"resolution must be a whole number from 2 to 100,000, not {resolution!r}.")
+
+
+def read_conditions(conditions: Any, covariates: Covariates) -> pd.DataFrame:
+    """A row for each condition, named in `cond__`. The values of a dict are crossed."""
+    if conditions is None or (isinstance(conditions, Mapping) and not conditions):
+        return pd.DataFrame({"cond__": ["1"]})
+    if isinstance(conditions, Mapping) and "cond__" not in conditions:
+        covariates.check("conditions", conditions)
+        conditions = crossed({k: as_values(v, covariates.frame[k]) for k, v in conditions.items()})
+    frame = as_frame(conditions).drop_duplicates()
+    covariates.check("conditions", frame.columns.drop("cond__", errors="ignore"))
+    if "cond__" not in frame:
+        rows = frame.to_dict("records")
+        titles = [", ".join(f"{k} = {spelled(v)}" for k, v in row.items()) for row in rows]
+        frame["cond__"] = titles if frame.index.dtype.kind == "i" else frame.index.map(str)
+    if frame.empty or frame["cond__"].duplicated().any():
+        raise ArgumentError("conditions needs at least one row, and a different name in cond__ for each.")
+    for name in frame.columns[frame.isna().any()].difference(list(covariates.groups)):
+        raise ArgumentError(f"conditions lacks a value of {name!r}. Give one, or leave the column out.")
+    return frame.reset_index(drop=True)
+
+
+def matching_rows(covariates: Covariates, condition: Mapping[Any, Any]) -> np.ndarray:
+    """A mask of the rows whose factors are as a condition sets them."""
+    mask = np.ones(len(covariates.frame), bool)
+    for name, value in condition.items():
+        if covariates.discrete(name) and pd.notna(value):
+            levels = Levels.learn(covariates.frame[name])
+            mask &= levels.codes(covariates.frame[name]) == levels.position(value)
+    return mask
+
+
+def observed_shares(response: Response, frame: pd.DataFrame) -> pd.DataFrame:
+    """Rows x categories (or one column) of the response, as shares where it counts trials."""
+    values = response.family.numeric(response.encoded(frame)[..., None])[..., 0]
+    with np.errstate(invalid="ignore"):
+        return pd.DataFrame(
+            np.atleast_2d(values / response.known(frame, likelihood=False).get("trials", 1)).T
+        )
+
+
+@dataclass(frozen=True)
+class Conditional:
+    """One response's conditional effects. `predict` makes the prediction on a grid."""
+
+    predict: Callable[..., Prediction]
+    covariates: Covariates
+    conditions: pd.DataFrame
+    int_conditions: Mapping[str, Any]
+    summariser: Summariser
+    method: str = "posterior_epred"
+    categorical: bool | None = None
+    resolution: int = 100
+    surface: bool = False
+    dpar: str | None = None
+    nlpar: str | None = None
+    situations: Situations | None = None
+
+    def __post_init__(self) -> None:
+        choose("method", self.method, _METHODS)
+        choose("categorical", self.categorical, (None, True, False))
+        check_resolution(self.resolution)
+        self.covariates.check("int_conditions", self.int_conditions)
+        family, parameter = self.response.family, self.dpar or self.nlpar
+        if parameter and self.kind == "posterior_predict":
+            raise ArgumentError("dpar and nlpar have no predictive draws. Use method='posterior_epred'.")
+        if self.categorical and not self.situations and (parameter or not family.categories):
+            raise ArgumentError("categorical=True needs an outcome with categories, and no dpar or nlpar.")
+        if family.categories and not parameter and self.kind != "posterior_linpred":
+            if self.categorical is False and family.intercept != "thresholds":
+                raise ArgumentError("Unordered categories have no average. Use categorical=True, or dpar=.")
+            if (
+                self.categorical is not False
+                and self.kind == "posterior_predict"
+                and not family.vector_valued
+            ):
+                raise ArgumentError("The chance of each category needs method='posterior_epred'.")
+
+    @property
+    def response(self) -> Response:
+        return self.covariates.responses[0]
+
+    @property
+    def kind(self) -> str:
+        return _METHODS[self.method]
+
+    def read(self, effects: Any) -> list[tuple[str, ...]]:
+        """The effects that were named, or those that the model estimates."""
+        if effects is None:
+            layout = {self.situations.unit, self.situations.alternative} if self.situations else set()
+            found = [tuple(n for n in one if n not in layout) for one in self.covariates.default_effects()]
+            return list(dict.fromkeys(filter(None, found)))
+        found = []
+        for effect in effects if pd.api.types.is_list_like(effects) else [effects]:
+            whole = not isinstance(effect, str) or effect in self.covariates.inputs
+            names = (effect,) if whole else tuple(part.strip().strip("`") for part in effect.split(":"))
+            if len(names) > 2 or names[1:] == names[:1]:
+                raise ArgumentError(
+                    f"{effect!r} is not one predictor or two, as in 'x:z'. Set more in conditions=."
+                )
+            found.append(names)
+        return list(dict.fromkeys(found))
+
+    def _values(self, name: str, first: bool) -> dict[Any, Any]:
+        """The values of a predictor, with their labels."""
+        given = self.int_conditions.get(name)
+        if isinstance(given, Mapping):
+            return dict(
+                zip(as_values(list(given.values()), self.covariates.frame[name]), given, strict=False)
+            )
+        if given is not None:
+            values = as_values(given, self.covariates.frame[name])
+        elif first or self.surface:
+            values = self.covariates.span(name, self.resolution)
+        else:
+            values = self.covariates.landmarks(name)
+        if self.covariates.discrete(name) or not all(isinstance(value, Real) for value in values):
+            return dict(zip(values, values, strict=True))
+        values = sorted(values)
+        rounded = np.round(values, 2).tolist()
+        exact = first or self.surface or len(set(rounded)) < len(values)
+        return dict(zip(values, values if exact else rounded, strict=True))
+
+    def _quantity(self, grid: pd.DataFrame) -> Quantity:
+        prediction = self.predict(grid, self.covariates.lacks_groups(grid))
+        if self.kind == "posterior_linpred":
+            return quantities.linear_predictor(prediction, self.dpar, self.nlpar)
+        if self.kind == "posterior_predict":
+            quantity = quantities.simulation(prediction, numeric=True)
+        else:
+            quantity = quantities.expectation(prediction, self.dpar, self.nlpar)
+        if self.categorical is False and quantity.axis is not None:
+            ranks = np.arange(1.0, len(quantity.axis) + 1)
+            return Quantity(prediction, lambda chunk: np.tensordot(ranks, quantity.compute(chunk), 1))
+        return quantity
+
+    def _summarised(self, grid: pd.DataFrame) -> pd.DataFrame:
+        grid = self.covariates.completed(grid)
+        quantity = self._quantity(grid)
+        values = quantity.reduce(self.summariser, len(SUMMARIES)).reshape(-1, len(SUMMARIES))
+        if quantity.axis is not None:
+            grid = pd.concat([grid.assign(cats__=label) for label in quantity.axis], ignore_index=True)
+        return grid.join(pd.DataFrame(values, columns=SUMMARIES))
+
+    def _choices(self, situations: Situations, grid: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+        situations.check(grid.columns)
+        varied, tables = [name for name in names if situations.is_attribute(name)], []
+        for target in situations.labels if varied else [None]:
+            table = self._summarised(situations.offer(grid, varied, target))
+            table["cats__"] = table[situations.alternative]
+            if varied:
+                title = f"{' and '.join(varied)} of {target}"
+                table["cond__"] = (
+                    title if len(self.conditions) == 1 else table["cond__"].astype(str) + f": {title}"
+                )
+                table["changed__"] = target
+            tables.append(table)
+        return pd.concat(tables, ignore_index=True)
+
+    def effect(self, names: tuple[str, ...]) -> Effect:
+        """The effect of one predictor or two."""
+        covariates = self.covariates
+        covariates.check("effects", names)
+        values = {name: self._values(name, name == names[0]) for name in names}
+        grid = crossed({name: list(own) for name, own in values.items()})
+        grid = grid.assign(
+            **{f"effect{k}__": grid[name].map(values[name]) for k, name in enumerate(names, 1)}
+        )
+        check_size(len(grid) * len(self.conditions))
+        grid = self.conditions.drop(columns=list(names), errors="ignore").merge(grid, how="cross")
+        table = self._choices(self.situations, grid, names) if self.situations else self._summarised(grid)
+        if table["estimate__"].isna().any():
+            warn(
+                f"The model has no prediction at some values of {':'.join(names)}. Set others in conditions=."
+            )
+        if "cats__" in table and len(names) == 1:
+            table["effect2__"] = table["cats__"]
+        own_scale = not (self.dpar or self.nlpar or self.kind == "posterior_linpred")
+        shares = own_scale and "cats__" in table and not covariates.trials & set(grid)
+        labelled = [
+            covariates.discrete(name) or isinstance(self.int_conditions.get(name), Mapping) for name in names
+        ]
+        text = self.response.syntax.text
+        effect = Effect(
+            ":".join(names), names, table, self._label(shares), self.situations.alternative if self.situations else text,
+            labelled[0], self.surface and len(names) == 2 and not any(labelled), shares,
+        )  # fmt: skip
+        return (
+            replace(effect, points=lambda: self._points(effect))
+            if own_scale and not self.situations
+            else effect
+        )
+
+    def _label(self, shares: bool) -> str:
+        name = self.dpar or self.nlpar or self.response.syntax.text
+        if self.kind == "posterior_linpred":
+            return f"{name} (link scale)"
+        if name != self.response.syntax.text:
+            return name
+        if shares:
+            return "Share" if self.response.family.vector_valued else "Probability"
+        if self.categorical is False and self.response.family.categories:
+            return f"{name} (mean rank)"
+        return f"{name} per trial" if self.covariates.trials - set(self.conditions) else name
+
+    def _points(self, effect: Effect) -> pd.DataFrame:
+        """For each condition, the rows whose factors match it."""
+        frame, names, parts = self.covariates.frame.reset_index(drop=True), list(effect.variables), []
+        shares, categories = observed_shares(self.response, frame), self.response.family.categories
+        for condition in self.conditions.to_dict("records"):
+            others = {name: value for name, value in condition.items() if name not in names}
+            rows = frame.loc[matching_rows(self.covariates, others), names].assign(cond__=condition["cond__"])
+            if "trials" in self.response.additions:
+                at = effect.table[effect.table["cond__"] == condition["cond__"]].head(1)
+                known = self.response.known(
+                    frame if self.covariates.trials & set(names) else at, likelihood=False
+                )
+                values = shares * known["trials"][:, None]
+            else:
+                values = shares
+            if "cats__" in effect.table:
+                parts += [rows.assign(cats__=c, observed__=values[k]) for k, c in enumerate(categories or ())]
+            else:
+                parts.append(rows.assign(observed__=values @ np.arange(1, values.shape[1] + 1)))
+        return pd.concat(parts, ignore_index=True).dropna(subset=["observed__", "cond__"])

@@ -1,0 +1,179 @@
+"""The columns of a model as things to vary: their kinds, their typical values, and grids over them."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import ArgumentError, LimitError, suggestion
+from stanreg.design.levels import Levels
+from stanreg.formula.nodes import Call, Name, Node, variables, walk
+from stanreg.model.checked import CheckedModel
+from stanreg.model.response import Response
+from stanreg.posterior.summaries import median_deviation
+from stanreg.terms.base import Term, kinds, sort_terms
+from stanreg.terms.group import Group
+
+MAX_GRID_ROWS = 2_000_000
+_FACTOR_CALLS = (
+    "factor",
+    "as.factor",
+    "ordered",
+    "as.ordered",
+    "as.character",
+    "relevel",
+    "interaction",
+    "C",
+)
+
+
+def _claims(responses: Sequence[Response]) -> Iterator[tuple[type[Term], tuple[Node, ...]]]:
+    for response in responses:
+        for predictor in (*response.predictors.values(), *response.nlpars.values()):
+            for kind, own in sort_terms(predictor.formula).items():
+                yield from ((kind, factors) for factors in own.terms)
+
+
+def check_size(rows: int) -> None:
+    if rows > MAX_GRID_ROWS:
+        raise LimitError(
+            f"The grid would have {rows:,} rows; the most is {MAX_GRID_ROWS:,}. Give fewer values."
+        )
+
+
+def crossed(values: Mapping[str, Sequence[Any]]) -> pd.DataFrame:
+    """Every combination, with the first column changing slowest."""
+    check_size(math.prod(map(len, values.values())))
+    places = np.indices([len(own) for own in values.values()])
+    return pd.DataFrame(
+        {
+            name: pd.Series(list(own)).array[at.ravel()]
+            for (name, own), at in zip(values.items(), places, strict=True)
+        }
+    )
+
+
+def spelled(value: Any) -> str:
+    """A value for a title or a tick."""
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def as_values(given: Any, column: pd.Series) -> list[Any]:
+    """One value, several, or a function of the column that gives them."""
+    given = given(column) if callable(given) else given
+    values = list(given) if pd.api.types.is_list_like(given) and not isinstance(given, Mapping) else [given]
+    if not values or not all(pd.api.types.is_scalar(value) and not pd.isna(value) for value in values):
+        raise ArgumentError(
+            f"{column.name!r} needs a value or a list of values, none missing, not {given!r}."
+        )
+    return list(dict.fromkeys(values))
+
+
+class Covariates:
+    """What the formulas of some responses read."""
+
+    def __init__(self, model: CheckedModel, responses: Sequence[Response]) -> None:
+        self.frame = frame = model.rows.frame
+        self.responses = responses
+        #: The predictors of each term, and whether it is an ordinary one.
+        self._terms: list[tuple[list[str], bool]] = []
+        #: Numbers that have no values between whole ones.
+        self.whole: set[str] = set()
+        self._labels = {name for name in frame if frame[name].dtype.kind not in "iuf"}
+        for kind, factors in _claims(responses):
+            if kind.explanatory:
+                names = [name for name in dict.fromkeys(kind.columns(factors)) if name in frame]
+                self._terms.append((names, kind is kinds()[0]))
+            self.whole.update(kind.stepwise(factors))
+            for node in (node for factor in factors for node in walk(factor)):
+                if isinstance(node, Call) and node.name in _FACTOR_CALLS:
+                    self._labels.update(arg.name for arg in node.args if isinstance(arg, Name))
+        self.predictors = list(dict.fromkeys(name for names, _ in self._terms for name in names))
+        members = [member for term in model.terms_of(Group) for member in term.bar.group.members]
+        grouping = {name for member in members for part in member for name in variables(part)}
+        #: Grouping factors that are not also predictors.
+        self.groups = grouping - set(self.predictors)
+        self._labels |= self.groups
+        additions = [addition for response in responses for addition in response.additions.values()]
+        self.trials = {name for one in additions if one.name == "trials" for name in one.columns()}
+        counts = [one for one in additions if hasattr(one, "support") and one.support.integer]
+        self.whole.update(name for one in counts for name in one.columns())
+        outcomes = {name for response in responses for name in response.syntax.response_columns}
+        read = [name for response in responses for name in response.syntax.columns if name not in outcomes]
+        #: Every column that a prediction may depend on.
+        self.inputs = [name for name in dict.fromkeys([*self.predictors, *read]) if name in frame]
+
+    def check(self, argument: str, names: Any) -> None:
+        """Refuse a name that no prediction depends on."""
+        for name in names:
+            if name not in self.inputs:
+                raise ArgumentError(
+                    f"{argument} names {name!r}, which is not a predictor of the model. "
+                    f"{suggestion(name, self.inputs)}"
+                )
+
+    def discrete(self, name: str) -> bool:
+        return name in self._labels
+
+    def levels(self, name: str) -> list[Any]:
+        return list(Levels.learn(self.frame[name]).labels)
+
+    def default_effects(self) -> list[tuple[str, ...]]:
+        """The main effects and two-way interactions that the model estimates, numbers before factors."""
+        found: dict[frozenset[str], tuple[str, ...]] = {}
+        for names, ordinary in self._terms:
+            sizes = [len(names)] if ordinary and len(names) in (1, 2) else [1, 2]
+            for effect in (effect for size in sizes for effect in combinations(names, size)):
+                found.setdefault(frozenset(effect), tuple(sorted(effect, key=self.discrete)))
+        return sorted(found.values(), key=len)
+
+    def typical(self, name: str, rows: Any = slice(None)) -> Any:
+        """Where brms holds a column: the mean or the first level, one trial, and no group in particular."""
+        column = self.frame[name].iloc[rows]
+        if name in self.groups:
+            return np.nan
+        if name in self.trials:
+            return 1
+        if self.discrete(name):
+            return Levels.learn(column).labels[0]
+        return round(column.median()) if name in self.whole else column.mean()
+
+    def span(self, name: str, resolution: int) -> list[Any]:
+        """Values that cover a column."""
+        if self.discrete(name):
+            return self.levels(name)
+        low, high = self.frame[name].min(), self.frame[name].max()
+        if name in self.whole:
+            return np.unique(
+                np.linspace(low, high, min(int(high - low) + 1, 10_000)).round().astype(int)
+            ).tolist()
+        return np.unique(np.linspace(low, high, resolution)).tolist()
+
+    def landmarks(self, name: str) -> list[Any]:
+        """A few values to compare: the levels, or the mean and one standard deviation to either side."""
+        if self.discrete(name):
+            return self.levels(name)
+        column, steps = self.frame[name], np.array([-1, 0, 1])
+        if name in self.whole:
+            values = column.median() + steps * median_deviation(column.to_numpy(float))
+            return np.unique(values.round().clip(column.min(), column.max()).astype(int)).tolist()
+        values = column.mean() + steps * np.nan_to_num(column.std())
+        transformed = any(name in variables(f) and not isinstance(f, Name) for f in self._factors())
+        # log(x) and its kin have no value below zero.
+        return np.unique(
+            np.where(transformed & (values <= 0) & (column.min() >= 0), column.min(), values)
+        ).tolist()
+
+    def _factors(self) -> list[Node]:
+        return [factor for _, factors in _claims(self.responses) for factor in factors]
+
+    def lacks_groups(self, grid: pd.DataFrame) -> bool:
+        """Whether some rows belong to no group in particular, and so to a new one."""
+        return any(grid[name].isna().any() for name in self.groups & set(grid))
+
+    def completed(self, grid: pd.DataFrame) -> pd.DataFrame:
+        """The grid with every other column at its typical value."""
+        return grid.assign(**{name: self.typical(name) for name in self.inputs if name not in grid})
