@@ -1,10 +1,13 @@
 """From a program's fragments to its text."""
 
-import hashlib
-from collections.abc import Hashable, Mapping
+import re
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from stanreg.codegen.environment import template
+from stanreg.core.checksum import checksum
 from stanreg.core.fragment import Fragment
 from stanreg.model.program import Program
 
@@ -17,6 +20,7 @@ BLOCKS = (
     "model",
     "generated_quantities",
 )
+_STATED = re.compile(r"(?<=^  int program_id = )\d{1,6}(?=;)", re.MULTILINE)
 
 
 class Part:
@@ -63,9 +67,24 @@ class Renderer:
         return self._parts[fragment]
 
 
-def checksum(content: bytes) -> int:
-    """A number that Stan's output keeps exactly, even at six significant figures."""
-    return int.from_bytes(hashlib.sha256(content).digest()[:8]) % 1_000_000
+def text_checksum(text: str) -> int:
+    """The checksum of a program's code. Comments hold the labels, which count among the data."""
+    return checksum(" ".join(re.sub(r"//.*", "", _STATED.sub("", text)).split()).encode())
+
+
+def stated_checksum(text: str) -> int | None:
+    """The checksum that a program gives for itself."""
+    return int(found[0]) if (found := _STATED.search(text)) else None
+
+
+def _renamed_columns(program: Program) -> Iterator[tuple[str, str]]:
+    """CmdStan's name and the public name of each summarised value that no declaration's legend lists."""
+    for parameter in program.public:
+        if parameter.section.title and (parameter.derived or not parameter.dims):
+            for index, name in zip(np.ndindex(*reversed(parameter.shape)), parameter.names, strict=True):
+                column = ".".join([parameter.stan, *(str(k + 1) for k in reversed(index))])
+                if name and name != column:
+                    yield column, name
 
 
 def render(program: Program) -> str:
@@ -84,9 +103,11 @@ def render(program: Program) -> str:
     blocks["functions"] = list(
         dict.fromkeys([*(_tidy(template(name).render()) for name in needed), *blocks["functions"]])
     )
-    return template("program.stan.j2").render(
+    text = template("program.stan.j2").render(
         blocks={name: list(filter(None, texts)) for name, texts in blocks.items()},
         formulas=program.model.formula.lines(),
         families=[repr(response.family) for response in program.model.responses],
+        columns=[] if build.generic else list(_renamed_columns(program)),
         **renderer.shared,
     )
+    return text if build.generic else _STATED.sub(str(text_checksum(text)), text)

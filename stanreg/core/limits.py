@@ -10,3 +10,7 @@ MAX_FACTOR_LEVELS = 5_000  # levels of a factor that is a predictor; grouping fa
 MAX_BASIS_SIZE = 500  # columns of poly(), bs() or ns(), and levels of an ordered predictor
 MAX_DEGREE = 25  # degree of poly() or bs()
 MAX_CATEGORIES = 500  # categories of a response
+MAX_FIT_BYTES = 64 * 2**30  # a saved fit, unpacked
+MAX_FIT_EXPANSION = 100  # times its own size that a saved fit may unpack to,
+SMALL_FIT_BYTES = 16 * 2**20  # unless it unpacks to less than this
+MAX_EXACT_GP_POINTS = 2_000  # distinct points of a gp() without k

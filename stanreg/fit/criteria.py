@@ -1,12 +1,13 @@
 """A fit's methods that judge how well it predicts."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any, Self, Unpack
 
 import numpy as np
 
 from stanreg.core.errors import ArgumentError, choose, warn
-from stanreg.fit.base import FitBase
+from stanreg.fit.saving import Saving
 from stanreg.posterior import scores
 from stanreg.posterior.criterion import DEVIANCES, Criterion
 from stanreg.posterior.fingerprint import Fingerprint
@@ -21,7 +22,7 @@ def _advised(criterion: Criterion) -> Criterion:
     return criterion
 
 
-class Criteria(FitBase):
+class Criteria(Saving):
     """Called without arguments, each of these returns what `add_criterion` stored, if anything."""
 
     @property
@@ -34,15 +35,61 @@ class Criteria(FitBase):
         choose("criterion", name, DEVIANCES)
         if name in self.criteria and newdata is None and not options:
             return self.criteria[name]
+        if name == "kfold":
+            return self.kfold(**options)
         return (scores.loo if name == "loo" else scores.waic)(self.prediction(newdata, **options))
 
     def waic(self, newdata: Any = None, **options: Unpack[Options]) -> Criterion:
         """The widely applicable information criterion."""
         return _advised(self.criterion("waic", newdata, **options))
 
-    def loo(self, newdata: Any = None, **options: Unpack[Options]) -> Criterion:
-        """Leave-one-out cross-validation, by Pareto smoothed importance sampling."""
-        return _advised(self.criterion("loo", newdata, **options))
+    def loo(
+        self,
+        newdata: Any = None,
+        *,
+        reloo: bool = False,
+        k_threshold: float | None = None,
+        **options: Unpack[Options],
+    ) -> Criterion:
+        """Leave-one-out cross-validation, by Pareto smoothed importance sampling.
+
+        `reloo=True` is `reloo(k_threshold=k_threshold)`.
+        """
+        if not reloo and k_threshold is None:
+            return _advised(self.criterion("loo", newdata, **options))
+        if not reloo or newdata is not None or options:
+            raise ArgumentError("reloo=True takes k_threshold and nothing else, and k_threshold needs it.")
+        return self.reloo(k_threshold=k_threshold)
+
+    def reloo(self, k_threshold: float | None = None, **settings: Any) -> Criterion:
+        """`loo()`, with a refit in place of importance sampling for each observation that needs one.
+
+        Args:
+            k_threshold: Refit where Pareto k is above this; by default, wherever `loo()` would warn.
+            settings: Sampler options for the refits, such as `iter`, where they differ from the fit's.
+        """
+        from stanreg.fit.refits import reloo
+
+        if k_threshold is not None and (not isinstance(k_threshold, Real) or np.isnan(k_threshold)):
+            raise ArgumentError(f"k_threshold is a number such as 0.7, not {k_threshold!r}.")
+        return _advised(reloo(self, self.criterion("loo"), k_threshold, settings))
+
+    def kfold(self, K: int | None = None, folds: Any = None, group: Any = None, **settings: Any) -> Criterion:
+        """K-fold cross-validation: refit without each fold, and score the observations in it.
+
+        Args:
+            K: The number of folds; 10 by default.
+            folds: "random"; "stratified", which spreads each level of `group` evenly; "grouped", which keeps
+                each level together; "loo", one observation a fold; or a label for each observation.
+            group: A column's name, or its values. Alone, it leaves out one level at a time.
+            settings: Sampler options for the refits, such as `iter`, where they differ from the fit's.
+                Random folds depend on `seed` alone, so without one all models get the same.
+        """
+        from stanreg.fit.refits import kfold
+
+        if "kfold" in self.criteria and not settings and all(given is None for given in (K, folds, group)):
+            return self.criteria["kfold"]
+        return kfold(self, K, folds, group, settings)
 
     def bayes_R2(
         self,
@@ -81,4 +128,5 @@ class Criteria(FitBase):
                 self.criteria.pop(name, None)
             raw = {"summary": False} if name == "bayes_R2" else {}
             self.criteria[name] = getattr(self, name)(**options, **raw)
+        self._update_file()
         return self

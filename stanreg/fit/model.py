@@ -1,13 +1,15 @@
 """`Model`: a checked model that can show its Stan program and be fitted."""
 
+import os
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from stanreg.codegen.render import render
-from stanreg.core.errors import warn
+from stanreg.core.errors import choose, warn
 from stanreg.engine.job import Settings
 from stanreg.fit.fit import Fit
 from stanreg.fit.health import problems
@@ -15,6 +17,8 @@ from stanreg.fit.sampling import sample, supplied_draws
 from stanreg.model.checked import CheckedModel
 from stanreg.model.program import Program
 from stanreg.priors.table import default_table
+
+REFITS = ("on_change", "never", "always")
 
 
 class Model(CheckedModel):
@@ -65,6 +69,8 @@ class Model(CheckedModel):
         seed: int | None = None,
         algorithm: str = "sampling",
         backend: str = "cmdstanpy",
+        file: str | os.PathLike[str] | None = None,
+        file_refit: str = "on_change",
         silent: bool = False,
     ) -> Fit:
         """Sample the posterior.
@@ -81,15 +87,39 @@ class Model(CheckedModel):
             seed: Governs all randomness.
             algorithm: "sampling", or an approximation: "laplace", "pathfinder", "meanfield" or "fullrank".
             backend: "cmdstanpy", or "stanli", which needs no compiler.
+            file: Save the fit here, with `.stanreg` appended, and use it again while nothing has changed.
+            file_refit: "on_change"; "always"; or "never", which returns whatever fit the file holds.
             silent: Show no progress.
         """
         settings = Settings(
             chains, iter, warmup, thin, cores, threads, init, control, seed, algorithm, backend, silent
         )
-        fit = sample(self, settings)
-        for problem in problems(fit):
-            warn(problem)
-        return fit
+        choose("file_refit", file_refit, REFITS)
+        if file is None:
+            return _with_warnings(sample(self, settings))
+        from stanreg.fit.reuse import FitFile
+
+        return _with_warnings(FitFile(file, file_refit, self, settings).fit(lambda: sample(self, settings)))
+
+    def export(
+        self, directory: str | os.PathLike[str], generated: Iterable[str] = (), *, overwrite: bool = False
+    ) -> Path:
+        """Write `model.stan` and `data.json`, which run on a bare CmdStan, and return their folder.
+
+        Args:
+            directory: The folder, which is created if need be.
+            generated: `("log_lik", "y_rep")` adds those quantities.
+            overwrite: Replace files of those names even if they are not an unedited export.
+        """
+        from stanreg.fit.export import export
+
+        return export(self, directory, generated, overwrite)
+
+    def from_csv(self, paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> Fit:
+        """A fit from CmdStan's output, one file a chain, for the program and data that `export` wrote."""
+        from stanreg.fit.export import from_csv
+
+        return _with_warnings(from_csv(self, paths))
 
     def from_draws(self, draws: Any) -> Fit:
         """A fit from a table of draws under the public names. `.chain` and unused parameters are optional."""
@@ -98,3 +128,9 @@ class Model(CheckedModel):
             # Binding reads every parameter that the likelihood needs, so an absent one is named now.
             response.bind(fit.prediction(draw_ids=[1]).request, {})
         return fit
+
+
+def _with_warnings(fit: Fit) -> Fit:
+    for problem in problems(fit):
+        warn(problem)
+    return fit

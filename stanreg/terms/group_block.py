@@ -102,6 +102,8 @@ class GroupBlock:
         context = {
             "i": i,
             "group": grouping.name,
+            "levels": grouping.names,
+            "labels": [coefficient.label for coefficient in self.coefficients],
             "single": self.single,
             "correlated": self.correlated,
             "strata": self.suffixes,

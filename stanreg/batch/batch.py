@@ -1,0 +1,217 @@
+"""`brm_batch`: many models, side by side."""
+
+import os
+from collections.abc import Hashable, Iterable, Mapping
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from dataclasses import fields, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from stanreg.batch.names import file_name, seed_of
+from stanreg.batch.results import Batch, LazyFits, Record
+from stanreg.batch.workers import Workers, open_workers
+from stanreg.core.errors import (
+    ArgumentError,
+    SamplingError,
+    ToolchainError,
+    choose,
+    listing,
+    suggestion,
+    warn,
+)
+from stanreg.engine.job import Settings
+from stanreg.engine.progress import Progress
+from stanreg.engine.run import prepare
+from stanreg.fit.atomic import as_path, check_writable
+from stanreg.fit.fit import Fit
+from stanreg.fit.model import REFITS, Model
+from stanreg.fit.reuse import FitFile
+from stanreg.fit.sampling import job_of, sample
+from stanreg.model.program import Program
+
+
+def _work(model: Model, settings: Settings) -> tuple[Fit, Record]:
+    fit = sample(model, settings)
+    return fit, Record.of(fit)
+
+
+def _check_model(name: Hashable, model: Any) -> None:
+    if not isinstance(model, Model):
+        raise ArgumentError(
+            f"{name!r} is a {type(model).__name__}. Give a Model(formula, data, ...) for each name."
+        )
+
+
+class _Runner:
+    """Hands models to the workers, a few at a time, and keeps what comes back."""
+
+    def __init__(
+        self,
+        models: Mapping[Any, Model],
+        settings: Settings,
+        folder: Path | None,
+        refit: str,
+        workers: Workers,
+    ) -> None:
+        self.models, self.settings, self.folder, self.refit, self.workers = (
+            models,
+            settings,
+            folder,
+            refit,
+            workers,
+        )
+        #: The fits, or with a folder the functions that read them.
+        self.kept: dict[Hashable, Any] = {}
+        self.records: dict[Hashable, Record] = {}
+        self.errors: dict[Hashable, BaseException] = {}
+        self.progress = Progress("Fitting models", len(models), silent=settings.silent)
+        self._running: dict[Future, tuple[Hashable, FitFile | None]] = {}
+        self._compiled: set[str] = set()
+
+    def run(self, names: Iterable[Hashable], window: int) -> None:
+        try:
+            for name in names:
+                while len(self._running) >= window:
+                    self._collect()
+                try:
+                    self._start(name)
+                except ToolchainError:  # No other model would fare better.
+                    raise
+                except Exception as error:
+                    self._fail(name, error)
+            while self._running:
+                self._collect()
+        finally:
+            if not self.workers.own:
+                for future in self._running:
+                    future.cancel()
+
+    def _start(self, name: Hashable) -> None:
+        _check_model(name, model := self.models[name])
+        given = self.settings
+        cores = 1 if self.workers.own else given.cores or 1
+        settings = replace(given, seed=seed_of(name, given.seed), cores=cores, silent=True)
+        file = FitFile(self.folder / file_name(name), self.refit, model, settings) if self.folder else None
+        if file and (fit := file.existing()) is not None:
+            self._keep(name, fit, Record.of(fit), file)
+            return
+        if self.workers.own and given.backend != "stanli":
+            # Here, so that an install or a compile shows its progress and holds up no worker.
+            job = job_of(Program(model, generic=True))
+            if job.code not in self._compiled:
+                prepare(job, given)
+                self._compiled.add(job.code)
+        self._running[self.workers.submit(partial(_work, model, settings))] = name, file
+
+    def _collect(self) -> None:
+        # Windows delivers no Ctrl-C during a wait without a timeout.
+        for future in wait(self._running, 0.25, FIRST_COMPLETED).done:
+            name, file = self._running.pop(future)
+            try:
+                fit, record = future.result()
+                if file:
+                    file.write(fit)
+                self._keep(name, fit, record, file)
+            except Exception as error:
+                self._fail(name, error)
+
+    def _keep(self, name: Hashable, fit: Fit, record: Record, file: FitFile | None) -> None:
+        self.kept[name], self.records[name] = file.reader(fit) if file else fit, record
+        self.errors.pop(name, None)
+        self.progress.done = len(self.kept) + len(self.errors)
+
+    def _fail(self, name: Hashable, error: BaseException) -> None:
+        # Tracebacks would keep the failed models in memory.
+        link: BaseException | None = error
+        while link is not None:
+            link = link.with_traceback(None).__context__
+        self.errors[name] = error
+        self.progress.done = len(self.kept) + len(self.errors)
+
+    def retry_crashed(self) -> None:
+        """A worker that dies takes every fit under way with it, so each of those gets a turn alone."""
+
+        def crashed() -> list[Hashable]:
+            return [name for name, error in self.errors.items() if isinstance(error, BrokenExecutor)]
+
+        self.run(crashed(), 1)
+        for name in crashed():
+            self.errors[name] = SamplingError(
+                f"The process that fitted {name!r} died. If memory ran out, lower cores= or iter=."
+            )
+
+
+def _warn(batch: Batch) -> None:
+    doubtful = [name for name, record in batch.records.items() if record.problems]
+    total, parts = len(batch.fits) + len(batch.errors), []
+    if batch.errors:
+        first = str(next(iter(batch.errors.values())))
+        parts.append(f"{len(batch.errors)} of {total} models failed: {listing(batch.errors)}. See .errors.")
+        parts.append(f"The first says: {first}")
+    if doubtful:
+        parts.insert(
+            0,
+            f"{len(doubtful)} of {total} fits have convergence problems: {listing(doubtful)}. "
+            "See the column 'problems' of .table().",
+        )
+    if parts:
+        warn(" ".join(parts))
+
+
+def brm_batch(
+    models: Mapping[Any, Model],
+    *,
+    executor: Any = None,
+    directory: str | os.PathLike[str] | None = None,
+    file_refit: str = "on_change",
+    **fit_options: Any,
+) -> Batch:
+    """Fit many models. One that fails does not stop the others.
+
+    Args:
+        models: `Model`s by name. A mapping may make each one only when it is asked for.
+        executor: A `concurrent.futures` executor or a Dask `Client`. By default, a process for each core.
+        directory: Save each fit here as it ends, and keep none in memory. The same call then resumes.
+        file_refit: When to fit again a model that has a file in `directory`, as in `Model.fit`.
+        fit_options: Those of `Model.fit`. Each model's seed follows from `seed` and its name. `cores` is the
+            number of processes or, with an `executor`, of the chains that one fit runs at once.
+
+    Returns:
+        An object with `.fits`, `.errors` and `.table()`.
+    """
+    if not isinstance(models, Mapping):
+        raise ArgumentError(f"models must be a dict of Models by name, not a {type(models).__name__}.")
+    valid = [field.name for field in fields(Settings)]
+    for option in fit_options:
+        if option not in valid:
+            mend = (
+                "Give directory=."
+                if option == "file"
+                else suggestion(option, [*valid, "executor", "directory"])
+            )
+            raise ArgumentError(f"brm_batch has no option {option!r}. {mend}")
+    choose("file_refit", file_refit, REFITS)
+    settings, names = Settings(**fit_options), list(models)
+    for name in names:
+        seed_of(name, settings.seed)
+        if type(models) is dict:
+            _check_model(name, models[name])
+    folder = None if directory is None else as_path(directory, "directory")
+    if folder:
+        check_writable(folder / "fits")
+
+    with open_workers(executor, settings.cores, len(names)) as workers:
+        runner = _Runner(models, settings, folder, file_refit, workers)
+        with runner.progress:
+            runner.run(names, workers.window)
+            if workers.own:
+                runner.retry_crashed()
+
+    kept, errors, records = (
+        {name: found[name] for name in names if name in found}
+        for found in (runner.kept, runner.errors, runner.records)
+    )
+    batch = Batch(LazyFits(kept) if folder else kept, errors, records)
+    _warn(batch)
+    return batch

@@ -1,0 +1,52 @@
+"""Whether draws that were written with few digits still give the right answers."""
+
+import numpy as np
+
+from stanreg.core.draws import Draws
+from stanreg.core.errors import FileError
+from stanreg.engine.job import Run
+from stanreg.fit.base import FitBase
+from stanreg.fit.witness import linear_predictors, spread_out
+from stanreg.posterior.prediction import Prediction
+
+#: The largest share of a quantity's posterior sd that rounding may add to it.
+TOLERANCE = 0.02
+_DRAWS, _FEWEST, _EXACT = 20, 6, 17
+
+
+def _digits(run: Run) -> int:
+    """The significant figures that the output was written with."""
+    arrays = [*run.stats.values(), *run.variables.values()]
+    values = [float(one.flat[k]) for one in arrays for k in spread_out(one.size, 50)]
+    values = [value for value in values if np.isfinite(value)]
+    exact = (n for n in range(_FEWEST, _EXACT) if all(float(f"{value:.{n}g}") == value for value in values))
+    return next(exact, _EXACT)
+
+
+def check_precision(fit: FitBase, run: Run) -> None:
+    """Shake some draws by as much as rounding did, and refuse if a parameter or a predictor feels it."""
+    model, digits = fit.model, _digits(run)
+    if digits > 15:
+        return
+    values = fit.draws.values[:, spread_out(len(fit.draws), _DRAWS)]
+    rounded = fit.draws.names.isin([name for parameter in model.parameters for name in parameter.names])
+    if len(fit.draws) == 1 or any(prior.name == "constant" for prior in model.assigned.values()):
+        # Elsewhere, a parameter that never moves has lost all its spread to rounding.
+        rounded &= np.ptp(fit.draws.values, axis=1) > 0
+    with np.errstate(all="ignore"):
+        unit = rounded[:, None] * 10 ** (np.floor(np.log10(np.abs(values))) + 1 - digits)
+        shaken = values + unit * np.random.default_rng(0).uniform(-0.5, 0.5, values.shape)
+        predictors = [
+            linear_predictors(Prediction(model, Draws(fit.draws.names, one), seed=0))
+            for one in (values, shaken)
+        ]
+        spoiled = any(
+            (np.sqrt(np.square(after - before).mean(axis=-1)) > TOLERANCE * before.std(axis=-1)).any()
+            for before, after in ((values, shaken), predictors)
+        )
+    if spoiled:
+        raise FileError(
+            f"The output has {digits} significant figures, too few for this model: its parameters or predictors "
+            "are large beside their spread, or its chains never moved. Run CmdStan again with "
+            "'output sig_figs=17'."
+        )

@@ -1,0 +1,64 @@
+"""A few of a fit's answers, saved with it, by which a rebuilt model shows that it is still the same."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from stanreg.fit.base import FitBase
+from stanreg.posterior.prediction import Chunk, Prediction
+from stanreg.posterior.quantities import log_likelihood
+
+_DRAWS, _ROWS = 3, 50
+
+
+def spread_out(size: int, most: int) -> np.ndarray:
+    """At most so many positions, from the first to the last."""
+    return np.linspace(0, size - 1, min(size, most)).astype(int)
+
+
+def linear_predictors(prediction: Prediction) -> np.ndarray:
+    """Predicted parameters x rows x draws, on the scales of their links. This never needs Stan."""
+
+    def compute(chunk: Chunk) -> np.ndarray:
+        pairs = zip(prediction.responses, chunk.ps, strict=True)
+        return np.stack(
+            [np.broadcast_to(p.linear(name), p.shape) for one, p in pairs for name in one.predictors]
+        )
+
+    count = sum(len(response.predictors) for response in prediction.responses)
+    return prediction.collect(compute, (count, len(prediction.draws)))
+
+
+def _condensed(values: np.ndarray) -> np.ndarray:
+    """Some rows, and the mean size of all."""
+    size = np.abs(values).mean(axis=-2, keepdims=True)
+    return np.concatenate([values[..., spread_out(values.shape[-2], _ROWS), :], size], axis=-2)
+
+
+def witness_of(fit: FitBase) -> dict[str, Any]:
+    model = fit.model
+    prediction = fit.prediction(draw_ids=spread_out(len(fit.draws), _DRAWS) + 1, seed=0)
+    found = {
+        "priors": sorted({prior.text for prior in model.assigned.values()} - {""}),
+        "categories": [[str(label) for label in one.family.categories or ()] for one in model.responses],
+        "predictors": _condensed(linear_predictors(prediction)),
+    }
+    # A density among the user's own functions could be evaluated only by Stan.
+    if not any(stanvar.block == "functions" for stanvar in model.stanvars):
+        found["log_lik"] = _condensed(log_likelihood(prediction).array().T)
+    return found
+
+
+def disagreement(fit: FitBase, stored: Mapping[str, Any]) -> str | None:
+    """The name of an answer that is no longer the stored one, if any."""
+    found = witness_of(fit)
+    return next((name for name, value in stored.items() if not _same(found.get(name), value)), None)
+
+
+def _same(found: Any, stored: Any) -> bool:
+    if not isinstance(stored, np.ndarray):
+        return bool(found == stored)
+    # Another machine's arithmetic differs a little, most where large terms cancel.
+    size = np.abs(np.where(np.isfinite(stored), stored, 0)).max(axis=-2, keepdims=True)
+    return np.shape(found) == stored.shape and np.allclose(found, stored, 0, 1e-5 * size, equal_nan=True)
