@@ -96,6 +96,8 @@ class Family:
     intercept: ClassVar[str] = "own"
     #: Labels along the leading axis of `mean`, for outcomes that have one.
     categories: tuple[Any, ...] | None = None
+    #: The response is `mu` plus `sigma` times normal noise, or t noise if the family has a `nu`.
+    has_residuals: ClassVar[bool] = False
     #: The response has a column for each category.
     vector_valued: ClassVar[bool] = False
     #: The column whose rows form one observation, for folds, chunks and `log_lik`; they read as `p["unit"]`.

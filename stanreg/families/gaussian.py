@@ -16,6 +16,7 @@ class Gaussian(Family):
     name = "gaussian"
     aliases = ("normal",)
     dpars = (mu(*REAL_LINKS, "logit"), SIGMA)
+    has_residuals = True
     template = "families/gaussian.stan.j2"
     additions = frozenset({"weights", "se", "cens", "trunc"})
 

@@ -12,7 +12,8 @@ from stanreg.core.errors import ArgumentError, FamilyError, PriorError, choose, 
 from stanreg.core.parameter import Namer, Parameter, Slot
 from stanreg.design.table import as_frame, drop_missing, select
 from stanreg.formula.bf import Formula, Formulas
-from stanreg.model.likelihood import Independent
+from stanreg.model.joint_priors import JOINT_PRIORS, JointPrior, joint_priors
+from stanreg.model.likelihood import joint_likelihood
 from stanreg.model.propriety import check_propriety
 from stanreg.model.relevelling import check_relevellable
 from stanreg.model.response import Response
@@ -67,7 +68,8 @@ class CheckedModel:
         ]
         for kind in kinds():
             kind.connect([term for term in self.terms if type(term) is kind])
-        self.likelihood = self._likelihood(namer)
+        self.likelihood = joint_likelihood(self.responses, self.formula.rescor, namer)
+        self.joint_priors: list[JointPrior] = []
         #: The model that has the priors and that Stan samples, if this one only restates its draws.
         self.original = self._original()
         self.assigned: dict[Slot, Assigned] = (
@@ -75,6 +77,8 @@ class CheckedModel:
             if self.original
             else assign(self.parameters, self.priors, self._vocabulary())
         )
+        if not self.original:
+            self.joint_priors = joint_priors(self.responses, self.assigned)
         #: The reformulations that a refit keeps from its parent; None to choose them from the data.
         self.inherited: tuple[str, ...] | None = None
         self._check_posterior()
@@ -135,15 +139,12 @@ class CheckedModel:
         namer = Namer()
         return [namer.claim("".join(filter(str.isalnum, syntax.text)) or "y") for syntax in syntaxes]
 
-    def _likelihood(self, namer: Namer) -> Independent:
-        return Independent(self.responses)
-
     def _vocabulary(self) -> Vocabulary:
         numbers = {k: v for response in self.responses for k, v in response.family.prior_numbers().items()}
         own = words(self.stanvars)
         densities = [word.removesuffix("_lpdf") for word in own if word.endswith("_lpdf")]
         sampled = {parameter.stan for parameter in self.parameters if not parameter.derived}
-        return Vocabulary(numbers, own | sampled, densities, joint=())
+        return Vocabulary(numbers, own | sampled, densities, JOINT_PRIORS)
 
     @property
     def has_joint_prior(self) -> bool:
@@ -185,7 +186,13 @@ class CheckedModel:
         """Every parameter, in the order of the draws."""
         found = [parameter for term in self.terms for parameter in term.parameters]
         found += [parameter for response in self.responses for parameter in response.scalars.values()]
-        return sorted([*found, *self.likelihood.parameters], key=lambda parameter: parameter.section.rank)
+        found += [parameter for owner in (self.likelihood, *self.joint_priors) for parameter in owner.parameters]
+        return sorted(dict.fromkeys(found), key=lambda parameter: parameter.section.rank)
+
+    @property
+    def has_joint_prior(self) -> bool:
+        """Whether `horseshoe()` or `R2D2()` declares some predictor's coefficients."""
+        return bool(self.joint_priors)
 
     @property
     def constants(self) -> dict[str, float]:

@@ -46,14 +46,19 @@ class Program:
         for fragment in tree.walk():
             self.fragments.append(fragment)
             self.parameters += fragment.parameters
+        self.parameters = list(dict.fromkeys(self.parameters))
+        covered = {parameter.stan for prior in model.joint_priors for parameter in prior.covered}
         #: The declaration and priors of each parameter that Stan samples.
         self.declarations: list[Fragment] = []
         for parameter in self.parameters:
-            if not parameter.derived:
+            if not parameter.derived and parameter.stan not in covered:
                 declaration = Declaration(parameter, build)
                 self.declarations.append(declaration.fragment())
                 if declaration.start is not None and declaration.context["fixed"] is None:
                     self.inits[parameter.stan] = declaration.start
+        for prior in model.joint_priors:
+            self.declarations.append(prior.fragment(build))
+            self.parameters += prior.parameters
         self.opening, self.closing = (stanvar_fragment(model.stanvars, end) for end in ("start", "end"))
 
     def _textbook(self) -> Fragment:
@@ -77,7 +82,8 @@ class Program:
     def has_mode(self) -> bool:
         """Whether the joint mode and its curvature describe the posterior."""
         hierarchical = any(term.hierarchical for term in self.model.terms)
-        return not hierarchical or any(piece.gives_mode(self.model) for piece in self.reformulations)
+        useful = not hierarchical or any(piece.gives_mode(self.model) for piece in self.reformulations)
+        return useful and not self.model.has_joint_prior
 
     @property
     def work(self) -> float:

@@ -55,7 +55,7 @@ class Response:
         self.constants: dict[str, float] = {}
         shared = Scope(
             rows, namer, self.family, self.additions, self.y, data2, self.family.dpars[0], name, "", suffix,
-            self.scale.prior(), "",
+            self.scale.prior(), "", self,
         )  # fmt: skip
         for k, nlpar in enumerate(syntax.nlpars, 1):
             scope = replace(shared, nlpar=nlpar, suffix=f"_nl{k}{suffix}", centred=False)

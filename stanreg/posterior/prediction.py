@@ -37,6 +37,7 @@ class Options(TypedDict, total=False):
     draw_ids: Sequence[int] | None
     seed: int | None
     resp: str | None
+    incl_autocor: bool
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Chunk:
     rng: np.random.Generator
 
 
-def _whole(name: str, value: Any, least: int, most: float) -> int:
+def whole_number(name: str, value: Any, least: int, most: float) -> int:
     if not isinstance(value, Integral) or isinstance(value, bool) or not least <= int(value) <= most:
         raise ArgumentError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
     return int(value)
@@ -57,7 +58,7 @@ def _whole(name: str, value: Any, least: int, most: float) -> int:
 
 def generator(seed: Any) -> np.random.Generator:
     """Random numbers from the user's seed, or fresh ones for None."""
-    return np.random.default_rng(None if seed is None else _whole("seed", seed, 0, 2**64))
+    return np.random.default_rng(None if seed is None else whole_number("seed", seed, 0, 2**64))
 
 
 def choose_draws(draws: Draws, ndraws: Any, draw_ids: Any, rng: np.random.Generator) -> Draws:
@@ -76,7 +77,7 @@ def choose_draws(draws: Draws, ndraws: Any, draw_ids: Any, rng: np.random.Genera
     if ndraws is None:
         return draws
     return draws.subset(
-        np.sort(rng.choice(len(draws), _whole("ndraws", ndraws, 1, len(draws)), replace=False))
+        np.sort(rng.choice(len(draws), whole_number("ndraws", ndraws, 1, len(draws)), replace=False))
     )
 
 
@@ -98,7 +99,7 @@ def _group_terms(re_formula: Any, model: CheckedModel) -> Terms | None:
     return terms
 
 
-def _cores() -> int:
+def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -118,12 +119,14 @@ class Prediction:
         draw_ids: Sequence[int] | None = None,
         seed: int | None = None,
         resp: str | None = None,
+        incl_autocor: bool = True,
         **unknown: Any,
     ) -> None:
         for name in unknown:
             raise ArgumentError(
                 f"There is no argument {name!r}. {suggestion(name, ['newdata', *Options.__annotations__])}"
             )
+        choose("incl_autocor", incl_autocor, (True, False))
         choose("sample_new_levels", sample_new_levels, METHODS)
         self.model = model
         self.responses: Sequence[Response] = model.responses if resp is None else [model.response(resp)]
@@ -142,6 +145,7 @@ class Prediction:
             allow_new_levels,
             sample_new_levels,
             self.seed,
+            incl_autocor,
         )
         #: The observation that each row belongs to, and the observations' labels.
         self.units, self.unit_index = np.arange(len(rows)), self.frame.index
@@ -182,7 +186,7 @@ class Prediction:
                     rows
                 ) else None
 
-        batches, cores = list(enumerate(self._batches())), _cores()
+        batches, cores = list(enumerate(self._batches())), available_cores()
         with (
             ThreadPoolExecutor(cores) as pool,
             tqdm(total=len(batches), desc="Predicting", delay=3, leave=False, disable=None) as bar,

@@ -16,6 +16,7 @@ from stanreg.formula.algebra import Terms
 from stanreg.priors.matching import Assigned
 
 if TYPE_CHECKING:
+    from stanreg.model.response import Response
     from stanreg.terms.predictor import Predictor
 
 
@@ -61,6 +62,8 @@ class Scope:
     #: brms's default priors for a scale and for the intercept.
     scale_prior: str
     intercept_prior: str
+    #: The response that it helps to predict, which is complete only once all terms are learned.
+    response: "Response"
     #: Rough centre and spread of the predictor.
     centre: float = 0.0
     spread: float = 1.0
@@ -122,3 +125,5 @@ class Request:
     allow_new_levels: bool = False
     sample_new_levels: str = "uncertainty"
     seed: int = 0
+    #: Include the terms that depend on earlier rows of a series.
+    autocorrelation: bool = True

@@ -13,7 +13,7 @@ def shared_design(model: CheckedModel) -> list[Population]:
         return []
     populations = model.terms_of(Population)
     plain = len(populations) == len(model.terms) and len({one.design for one in populations}) == 1
-    return populations if plain else []
+    return populations if plain and not model.has_joint_prior else []
 
 
 class SoftmaxGlm(Reformulation):

@@ -1,0 +1,70 @@
+"""What `s()`, `t2()` and `gp()` share: any number of numeric covariates, settings, and a `by` variable."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import DataError, FormulaError
+from stanreg.design.levels import MISSING
+from stanreg.design.names import brms_name
+from stanreg.design.options import Options
+from stanreg.design.variable import Variable
+from stanreg.families.support import refuse_rows
+from stanreg.formula.nodes import Call, Node, arguments, constant, deparse, variables
+
+
+def covariate_columns(call: Call) -> list[str]:
+    """The data columns of a call's covariates and its `by`."""
+    return [
+        name for node in (*call.args, *(v for k, v in call.kwargs if k == "by")) for name in variables(node)
+    ]
+
+
+class Covariates:
+    """The arguments of one call, learned from the data."""
+
+    def __init__(self, call: Call, settings: Sequence[str], frame: pd.DataFrame) -> None:
+        self.text = deparse(call)
+        given: dict[str, Node] = arguments(replace(call, args=()), ["by", *settings])
+        by = given.pop("by", None)
+        self.options = Options(self.text, {name: constant(node) for name, node in given.items()})
+        if not call.args or not all(map(variables, call.args)) or len(set(call.args)) < len(call.args):
+            raise FormulaError(
+                f"{self.text} needs distinct covariates and named settings, as in {call.name}(x, k = 10)."
+            )
+        self.variables = [Variable.learn(node, frame) for node in call.args]
+        self.by = Variable.learn(by, frame) if by is not None and variables(by) else None
+        self.levels = self.by.levels if self.by else None
+        #: brms's stem of the names, such as `sxz`.
+        self.stem = brms_name(call.name + "".join(variable.label for variable in self.variables))
+        for variable, values in zip(self.variables, self.points(frame).T, strict=True):
+            if np.ptp(values) == 0:
+                raise DataError(f"In {self.text}, {variable.label} does not vary. Remove it.")
+
+    def _numbers(self, variable: Variable, frame: pd.DataFrame) -> np.ndarray:
+        values = variable.values(frame).numbers(self.text)
+        refuse_rows(
+            np.isinf(values), pd.Series(values, frame.index, name=variable.label), "it must be finite"
+        )
+        return values
+
+    def points(self, frame: pd.DataFrame) -> np.ndarray:
+        """Rows x covariates."""
+        return np.column_stack([self._numbers(variable, frame) for variable in self.variables])
+
+    @property
+    def by_names(self) -> list[str]:
+        """What each curve adds to the names: one for each level of a factor, or else one in all."""
+        label = self.by.label if self.by else ""
+        return [brms_name(label + level) for level in (self.levels.names if self.levels else [""])]
+
+    def multiplier(self, frame: pd.DataFrame, curve: int) -> np.ndarray:
+        """What multiplies one of the curves in each row."""
+        if self.by is None:
+            return np.ones(len(frame))
+        if self.levels is None:
+            return self._numbers(self.by, frame)
+        codes = self.by.values(frame, labels=True).codes(self.levels, self.by.label)
+        return np.where(codes == MISSING, np.nan, codes == curve)

@@ -1,0 +1,258 @@
+"""`gp(x)`: a Gaussian process with a squared-exponential kernel, exact or in a Hilbert-space basis."""
+
+import hashlib
+from collections.abc import Sequence
+from itertools import product
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from tqdm.auto import tqdm
+
+from stanreg.core.errors import DataError, FormulaError, LimitError
+from stanreg.core.fragment import Fragment
+from stanreg.core.limits import MAX_DESIGN_COLUMNS, MAX_EXACT_GP_POINTS
+from stanreg.core.parameter import Parameter, Section
+from stanreg.design.distances import diameter, length_scale_prior
+from stanreg.design.names import brms_name
+from stanreg.formula.algebra import Terms
+from stanreg.formula.nodes import Literal, Node
+from stanreg.terms.base import Share, Term
+from stanreg.terms.centring import information
+from stanreg.terms.covariates import Covariates, covariate_columns
+from stanreg.terms.offset import lone_call
+from stanreg.terms.scope import Build, Request, Scope
+
+_SETTINGS = ("k", "c", "iso", "gr", "scale", "cov", "cmc")
+HYPERPARAMETERS = "Gaussian Process Hyperparameters"
+#: Added to the correlations' diagonal, so that they factorise at any length scale.
+JITTER = 1e-9
+
+
+class Process(Term):
+    """One curve of a call: what its exact and approximate forms share. Covariates are scaled, as in brms."""
+
+    order = 45
+    hierarchical = True
+    #: It takes the calls that give `k`.
+    approximate: ClassVar[bool | None] = None
+
+    def __init__(self, given: Covariates, curve: int, scope: Scope) -> None:
+        self.covariates, self.curve, self.scope = given, curve, scope
+        self.suffix = s = f"{scope.suffix}_{scope.namer.count('gp')}"
+        frame, options = scope.rows.frame, given.options
+        points = given.points(frame)[self._members(frame)]
+        distinct = np.unique(points, axis=0)
+        if not np.ptp(distinct, axis=0).all():
+            raise DataError(f"{given.text} needs covariates that vary within {given.by_names[curve]!r}.")
+        self.unit = diameter(distinct) if options.flag("scale", True) else 1.0
+        self.points = distinct / self.unit
+        self.centre = (distinct if options.flag("gr", True) else points).mean(axis=0) / self.unit
+
+        self.coef = coef = given.stem + given.by_names[curve]
+        name = scope.name("sdgp", coef)
+        self.sd = Parameter(
+            f"sdgp{s}",
+            names=[name],
+            slots=[scope.slot("sdgp", coef, default=scope.scale_prior, lower=0)],
+            section=Section(HYPERPARAMETERS, 36),
+            labels=[f"sdgp({name[5:]})"],
+            comment="standard deviation of the Gaussian process",
+            scale=scope.spread,
+        )
+        self.isotropic = options.flag("iso", True) or len(given.variables) == 1
+        axes = [(coef + brms_name(one.label), self.points[:, [k]]) for k, one in enumerate(given.variables)]
+        axes = [(coef, self.points)] if self.isotropic else axes
+        names = [scope.name("lscale", own) for own, _ in axes]
+        self.lscale = Parameter(
+            f"lscale{s}",
+            *(("real", (), ()) if self.isotropic else ("vector", (f"Dgp{s}",), (len(axes),))),
+            names,
+            [
+                scope.slot("lscale", own, default=length_scale_prior(x), own_default=True, lower=0)
+                for own, x in axes
+            ],
+            Section(HYPERPARAMETERS, 37),
+            [f"lscale({name[7:]})" for name in names],
+            "its length scale",
+            scale=np.array([0.1 * diameter(x) for _, x in axes]),
+        )
+
+    @classmethod
+    def claims(cls, factors: tuple[Node, ...]) -> bool:
+        absent = Literal(np.nan)
+        return super().claims(factors) and cls.approximate == (
+            dict(lone_call(factors).kwargs).get("k", absent) != absent
+        )
+
+    @classmethod
+    def columns(cls, factors: tuple[Node, ...]) -> list[str]:
+        return covariate_columns(lone_call(factors))
+
+    @classmethod
+    def learn(cls, claimed: Terms, scope: Scope, earlier: Sequence[Term]) -> Sequence[Self]:
+        terms = []
+        for call in map(lone_call, claimed.terms):
+            given = Covariates(call, _SETTINGS, scope.rows.frame)
+            if given.options.given.get("cov", "exp_quad") != "exp_quad" or not given.options.flag(
+                "cmc", True
+            ):
+                raise FormulaError(f'In {given.text}, only cov = "exp_quad" and cmc = TRUE are supported.')
+            terms += [cls(given, curve, scope) for curve in range(len(given.by_names))]
+        return terms
+
+    def _members(self, frame: pd.DataFrame) -> np.ndarray:
+        by = self.covariates.multiplier(frame, self.curve)
+        return by == 1 if self.covariates.levels else ~np.isnan(by)
+
+    def _vector(self, kind: str, size: str, count: int) -> Parameter:
+        stem = self.scope.name(kind, self.coef)
+        names = [f"{stem}[{k + 1}]" for k in range(count)]
+        return Parameter(kind + self.suffix, "vector", (size + self.suffix,), (count,), names, derived=True)
+
+    def locate(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The distinct scaled points, each row's place among them (-1 for none), and each row's multiplier."""
+        points = self.covariates.points(frame) / self.unit
+        complete = ~np.isnan(points).any(axis=1)
+        members, places = self._members(frame) & complete, np.full(len(frame), -1)
+        distinct, inverse = np.unique(points[members], axis=0, return_inverse=True)
+        places[members] = inverse.ravel()
+        return distinct, places, np.where(complete, self.covariates.multiplier(frame, self.curve), np.nan)
+
+    def _fragment(self, form: str, own: dict[str, Any], count: int, places: np.ndarray, by: Any) -> Fragment:
+        """`places` index the `count` points at which Stan computes the curve."""
+        given, s = self.covariates, self.suffix
+        multiplied = given.by is not None and given.levels is None
+        data = {"Ugp": count, "Dgp": self.points.shape[1], "Jgp": np.where(places < 0, count, places) + 1}
+        data |= own | ({"Cgp": by} if multiplied else {})
+        context = {"s": s, "text": given.text, "isotropic": self.isotropic}
+        context |= {"multiplied": multiplied, "partial": given.levels is not None}
+        curve = Fragment(f"terms/gp_{form}.stan.j2", context, parameters=self.parameters)
+        rows = Fragment("terms/gp_rows.stan.j2", context, {name + s: value for name, value in data.items()})
+        return Fragment("terms/gp.stan.j2", context, parts={"rows": rows, "curve": curve})
+
+
+class ExactProcess(Process):
+    """Its values at the distinct points are in the draws, as `fgp_...`."""
+
+    functions = ("gp",)
+    approximate = False
+
+    def __init__(self, given: Covariates, curve: int, scope: Scope) -> None:
+        super().__init__(given, curve, scope)
+        if len(self.points) > MAX_EXACT_GP_POINTS:
+            raise LimitError(
+                f"{given.text} has {len(self.points):,} distinct points; the limit for an exact process is "
+                f"{MAX_EXACT_GP_POINTS:,}. Approximate it by adding k = 20."
+            )
+        self.latent = self._vector("fgp", "Ugp", len(self.points))
+        self.parameters = [self.sd, self.lscale, self.latent]
+
+    def width(self) -> int:
+        return len(self.points) ** 3 // len(self.scope.rows) + 1
+
+    def _among_known(self, points: np.ndarray) -> np.ndarray:
+        """Each point's place among the model's own, or -1."""
+        known = {point: k for k, point in enumerate(map(tuple, self.points.tolist()))}
+        return np.array([known.get(point, -1) for point in map(tuple, points.tolist())], int)
+
+    def fragment(self, build: Build) -> Fragment:
+        distinct, places, by = self.locate(build.rows.frame)
+        places = np.append(self._among_known(distinct), -1)[places]
+        data = {"Xgp": self.points - self.centre, "jitter": JITTER}
+        return self._fragment("exact", data, len(self.points), places, by)
+
+    def _conditional(self, points: np.ndarray, request: Request) -> np.ndarray:
+        """Points x draws: each from its own normal distribution, given the values at the model's points."""
+        from scipy.linalg import cholesky, solve_triangular
+        from scipy.spatial.distance import cdist
+
+        draws, nugget = request.draws, JITTER * np.eye(len(self.points))
+        latent, lscale, sd = (
+            draws.take(self.latent.names),
+            draws.take(self.lscale.names),
+            draws[self.sd.names[0]],
+        )
+        # A point's noise depends on the seed and the point alone, never on the other rows.
+        digests = (hashlib.sha256(self.sd.names[0].encode() + (x + 0.0).tobytes()).digest() for x in points)
+        seeds = ([request.seed, int.from_bytes(digest[:8])] for digest in digests)
+        values = np.array([np.random.default_rng(seed).standard_normal(len(draws)) for seed in seeds])
+        for d in tqdm(range(len(draws)), "Gaussian process", delay=3, leave=False, disable=None):
+            old, new = ((x - self.centre) / lscale[:, d] for x in (self.points, points))
+            root = cholesky(np.exp(-0.5 * cdist(old, old, "sqeuclidean")) + nugget, lower=True)
+            across = np.exp(-0.5 * cdist(old, new, "sqeuclidean"))
+            solved = solve_triangular(root, np.column_stack([latent[:, d], across]), lower=True)
+            left = np.maximum(1 + JITTER - np.square(solved[:, 1:]).sum(axis=0), 0)
+            values[:, d] = solved[:, 0] @ solved[:, 1:] + sd[d] * np.sqrt(left) * values[:, d]
+        return values
+
+    def bind(self, request: Request, so_far: Share) -> Share:
+        distinct, places, by = self.locate(request.rows.frame)
+        known = self._among_known(distinct)
+        values = np.zeros((len(distinct) + 1, len(request.draws)))
+        values[:-1] = request.draws.take(self.latent.names)[known]
+        if (new := np.flatnonzero(known < 0)).size:
+            values[new] = self._conditional(distinct[new], request)
+        return lambda rows: by[rows, None] * values[places[rows]]
+
+
+class ApproximateProcess(Process):
+    """A sum of sine waves whose variances follow the kernel's spectrum (Riutort-Mayol and others, 2023)."""
+
+    functions = ("gp",)
+    approximate = True
+
+    def __init__(self, given: Covariates, curve: int, scope: Scope) -> None:
+        super().__init__(given, curve, scope)
+        options, count = given.options, self.points.shape[1]
+        k, c = options.count("k", 1, most=MAX_DESIGN_COLUMNS), options.numbers("c", 1.25)
+        if k**count > MAX_DESIGN_COLUMNS:
+            raise LimitError(f"{given.text} is past the limit of {MAX_DESIGN_COLUMNS:,} columns. Lower k.")
+        if len(c) not in (1, count) or not (np.isfinite(c) & (c > 0)).all():
+            raise options.refusal("c", "one positive number, or one for each covariate")
+        #: The waves vanish this far from the centre.
+        self.boundary = np.broadcast_to(c * max(1.0, np.ptp(self.points - self.centre)), count)
+        self.frequencies = (
+            np.array(list(product(range(1, k + 1), repeat=count)))[:, ::-1] * np.pi / (2 * self.boundary)
+        )
+        self.standardised = self._vector("zgp", "Mgp", len(self.frequencies))
+        self.parameters = [self.sd, self.lscale, self.standardised]
+        self.waves(self.points)
+
+    def width(self) -> int:
+        return len(self.frequencies)
+
+    def waves(self, points: np.ndarray) -> np.ndarray:
+        """Scaled points x basis functions."""
+        if (np.abs(points - self.centre) > self.boundary).any():
+            raise DataError(
+                f"{self.covariates.text} has a point beyond the boundary of its approximation, where the curve "
+                "would mirror itself. Fit it with a larger c, and raise k in step."
+            )
+        columns = np.full((len(points), len(self.frequencies)), 1 / np.sqrt(self.boundary.prod()))
+        for x, frequencies in zip((points - self.centre + self.boundary).T, self.frequencies.T, strict=True):
+            columns *= np.sin(np.outer(x, frequencies))
+        return columns
+
+    def fragment(self, build: Build) -> Fragment:
+        distinct, places, by = self.locate(build.rows.frame)
+        waves = self.waves(distinct)
+        on_rows = waves[places[places >= 0]] * by[places >= 0, None]
+        data = {
+            "Mgp": len(self.frequencies),
+            "Xgp": waves,
+            "frequencies": self.frequencies,
+            "info_wgp": information(on_rows, self.scope, build),
+        }
+        return self._fragment("approximate", data, len(distinct), places, by)
+
+    def bind(self, request: Request, so_far: Share) -> Share:
+        draws, count = request.draws, self.points.shape[1]
+        lscale = np.broadcast_to(draws.take(self.lscale.names), (count, len(draws)))
+        height = draws[self.sd.names[0]] * np.sqrt((np.sqrt(2 * np.pi) * lscale).prod(axis=0))
+        weights = (
+            height * np.exp(-0.25 * self.frequencies**2 @ lscale**2) * draws.take(self.standardised.names)
+        )
+        distinct, places, by = self.locate(request.rows.frame)
+        waves = np.pad(self.waves(distinct), ((0, 1), (0, 0)))
+        return lambda rows: (by[rows, None] * waves[places[rows]]) @ weights

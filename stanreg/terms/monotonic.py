@@ -1,0 +1,203 @@
+"""`mo(x)`: an effect that only rises or only falls over the levels of an ordered predictor."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import DataError, FormulaError, LimitError
+from stanreg.core.fragment import Fragment
+from stanreg.core.limits import MAX_BASIS_SIZE
+from stanreg.core.parameter import COEFFICIENTS, Parameter, Section
+from stanreg.design.levels import MISSING
+from stanreg.design.matrix import Design
+from stanreg.design.variable import Variable
+from stanreg.families.support import refuse_rows
+from stanreg.formula.algebra import Terms, is_bar
+from stanreg.formula.nodes import Call, Name, Node, arguments, deparse, variables
+from stanreg.terms.base import Effects, Share, Term, spread_of
+from stanreg.terms.scope import Build, Request, Rows, Scope
+
+SIMPLEXES = Section("Monotonic Simplex Parameters", 55)
+
+
+def _is_mo(node: Node) -> bool:
+    return isinstance(node, Call) and node.name == "mo"
+
+
+def _arguments(node: Node) -> dict[str, Node]:
+    assert isinstance(node, Call)
+    return arguments(node, ["x", "id"], 1)
+
+
+class Ladder:
+    """The levels of an ordered factor, or every whole number from the least to the greatest."""
+
+    def __init__(self, node: Node, frame: pd.DataFrame) -> None:
+        self.variable = variable = Variable.learn(node, frame)
+        self.label = f"mo({variable.label})"
+        if variable.levels is None:
+            values = variable.numbers(frame)
+            self.least, steps = values.min(), np.ptp(values)
+            ordered = bool(np.isfinite(values).all() and (values == np.round(values)).all())
+        else:
+            steps, ordered = len(variable.levels) - 1, variable.levels.ordered
+        if not ordered:
+            raise DataError(
+                f"{self.label} needs whole numbers or ordered levels. Declare their order with "
+                "pandas.Categorical(values, categories=[...], ordered=True)."
+            )
+        if steps < 1:
+            raise DataError(f"{self.label} has one level, so it has no effect to estimate. Remove it.")
+        if steps >= MAX_BASIS_SIZE:
+            raise LimitError(f"{self.label} is past the limit of {MAX_BASIS_SIZE} levels. Use s() instead.")
+        self.steps = int(steps)
+
+    def codes(self, frame: pd.DataFrame) -> np.ndarray:
+        """Each row's rung, from 0, or `MISSING`."""
+        if self.variable.levels is not None:
+            return self.variable.values(frame, labels=True).codes(self.variable.levels, self.label)
+        rungs = self.variable.numbers(frame) - self.least
+        known = ~np.isnan(rungs)
+        refuse_rows(
+            known & ~np.isin(rungs, np.arange(self.steps + 1)),
+            self.variable.series(frame),
+            f"{self.label} knows the whole numbers from {self.least:g} to {self.least + self.steps:g}",
+        )
+        return np.where(known, rungs, MISSING).astype(int)
+
+
+def _heights(steps: np.ndarray) -> np.ndarray:
+    """Levels x draws, and a last row of NaN that `MISSING` picks."""
+    return np.vstack([0 * steps[:1], len(steps) * steps.cumsum(axis=0), np.nan * steps[:1]])
+
+
+class Monotonic(Term):
+    """As in brms, a coefficient is the mean step, and each has its own simplexes unless an `id` joins them."""
+
+    functions = ("mo",)
+    order = 15
+
+    def __init__(self, claimed: Terms, scope: Scope) -> None:
+        self.scope, s, frame = scope, scope.suffix, scope.rows.frame
+        calls = list(dict.fromkeys(node for term in claimed.terms for node in term if _is_mo(node)))
+        nodes = list(dict.fromkeys(_arguments(call)["x"] for call in calls))
+        self.ladders = [Ladder(node, frame) for node in nodes]
+        # With a column of ones standing in for each mo(), the design holds what multiplies it.
+        self.ones = {deparse(call): 1.0 for call in calls}
+        terms = tuple(tuple(Name(deparse(n)) if _is_mo(n) else n for n in term) for term in claimed.terms)
+        self.design = Design.learn(Terms(True, terms), frame.assign(**self.ones))
+        self.multiplied = [not all(map(_is_mo, claimed.terms[k])) for k in self.design.assign[1:]]
+
+        simplexes: dict[Hashable, Parameter] = {}
+        #: For each coefficient, its simplexes and the places of their ladders.
+        self.factors: list[list[tuple[Parameter, int]]] = []
+        coefs = self.design.columns[1:]
+        for coef, term in zip(coefs, self.design.assign[1:], strict=True):
+            self.factors.append([])
+            for k, call in enumerate((call for call in calls if call in claimed.terms[term]), 1):
+                given = _arguments(call)
+                place, key = nodes.index(given["x"]), given.get("id", (coef, k))
+                if key not in simplexes:
+                    simplexes[key] = self._simplex(f"{coef}{k}", place, len(simplexes) + 1)
+                if simplexes[key].size != self.ladders[place].steps:
+                    raise FormulaError(f"{deparse(call)} shares its id with a predictor of other levels.")
+                self.factors[-1].append((simplexes[key], place))
+
+        names = [scope.name("bsp", coef) for coef in coefs]
+        self.slopes = Parameter(
+            f"bsp{s}",
+            "vector",
+            (f"Ksp{s}",),
+            (len(coefs),),
+            names,
+            [scope.slot("b", coef) for coef in coefs],
+            Section(COEFFICIENTS, 14),
+            [name[4:] for name in names],
+            "mean steps of the monotonic effects",
+            scale=scope.spread / spread_of(self._typical(scope.rows), centred=False),
+        )
+        self.parameters = [self.slopes, *simplexes.values()]
+
+    def _simplex(self, coef: str, place: int, number: int) -> Parameter:
+        scope, steps = self.scope, self.ladders[place].steps
+        stem = scope.name("simo", coef)
+        names = [f"{stem}[{k + 1}]" for k in range(steps)]
+        return Parameter(
+            f"simo{scope.suffix}_{number}",
+            "simplex",
+            (f"Jmo{scope.suffix}_{place + 1}",),
+            (steps,),
+            names,
+            [scope.slot("simo", coef, default="dirichlet(1)", own_default=True)],
+            SIMPLEXES,
+            [name[5:] for name in names],
+            "each step's part of the whole effect",
+        )
+
+    @classmethod
+    def claims(cls, factors: tuple[Node, ...]) -> bool:
+        return any(map(_is_mo, factors)) and not any(map(is_bar, factors))
+
+    @classmethod
+    def columns(cls, factors: tuple[Node, ...]) -> list[str]:
+        return [
+            name for node in factors for name in variables(_arguments(node)["x"] if _is_mo(node) else node)
+        ]
+
+    @classmethod
+    def stepwise(cls, factors: tuple[Node, ...]) -> list[str]:
+        return cls.columns(tuple(filter(_is_mo, factors)))
+
+    @classmethod
+    def stepwise(cls, factors: tuple[Node, ...]) -> list[str]:
+        return cls.columns(tuple(filter(_is_mo, factors)))
+
+    @classmethod
+    def learn(cls, claimed: Terms, scope: Scope, earlier: Sequence[Term]) -> Sequence[Self]:
+        return [cls(claimed, scope)] if claimed.terms else []
+
+    def _multipliers(self, rows: Rows) -> np.ndarray:
+        return self.design.matrix(rows.frame.assign(**self.ones))[:, 1:]
+
+    def _typical(self, rows: Rows) -> np.ndarray:
+        """Its columns at steps that are not quite equal, so that none is aliased with a linear term."""
+        columns = self._multipliers(rows)
+        heights = [(ladder.codes(rows.frame) / ladder.steps) ** 1.1 * ladder.steps for ladder in self.ladders]
+        for k, factors in enumerate(self.factors):
+            columns[:, k] *= np.prod([heights[place] for _, place in factors], axis=0)
+        return columns
+
+    def effects(self, rows: Rows) -> Iterator[Effects]:
+        yield Effects(self.slopes.names, self.slopes.slots, self._typical(rows))
+
+    def fragment(self, build: Build) -> Fragment:
+        s, multipliers = self.scope.suffix, self._multipliers(build.rows)
+        data: dict[str, Any] = {f"Ksp{s}": self.slopes.size}
+        for j, ladder in enumerate(self.ladders, 1):
+            data |= {f"Jmo{s}_{j}": ladder.steps, f"Xmo{s}_{j}": ladder.codes(build.rows.frame) + 1}
+        data |= {f"Csp{s}_{k + 1}": multipliers[:, k] for k in np.flatnonzero(self.multiplied)}
+        pairs = [[(simplex.stan, place + 1) for simplex, place in factors] for factors in self.factors]
+        context = {
+            "s": s,
+            "predictors": [ladder.variable.label for ladder in self.ladders],
+            "columns": list(zip(pairs, self.multiplied, strict=True)),
+        }
+        return Fragment("terms/monotonic.stan.j2", context, data, self.parameters)
+
+    def bind(self, request: Request, so_far: Share) -> Share:
+        multipliers, slopes = self._multipliers(request.rows), request.draws.take(self.slopes.names)
+        codes = [ladder.codes(request.rows.frame) for ladder in self.ladders]
+        heights = {simplex: _heights(request.draws.take(simplex.names)) for simplex in self.parameters[1:]}
+
+        def share(rows: np.ndarray) -> np.ndarray:
+            total = np.zeros((len(rows), len(request.draws)))
+            for k, factors in enumerate(self.factors):
+                effect = multipliers[rows, k, None] * slopes[k]
+                for simplex, place in factors:
+                    effect *= heights[simplex][codes[place][rows]]
+                total += effect
+            return total
+
+        return share

@@ -1,0 +1,67 @@
+"""The rows of time series: which row comes before which."""
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import DataError
+from stanreg.design.levels import Levels, label_name
+from stanreg.design.table import row_label
+from stanreg.design.variable import Variable
+from stanreg.formula.nodes import Binary, Node, variables
+
+
+def _parts(node: Node) -> list[Node]:
+    return [*_parts(node.left), node.right] if isinstance(node, Binary) and node.op == ":" else [node]
+
+
+class Series:
+    """A time and a grouping, either of which may be absent. Without a time, the rows' own order counts."""
+
+    def __init__(self, text: str, time: Node | None, group: Node | None, frame: pd.DataFrame) -> None:
+        self.text = text
+        self.time = Variable.learn(time, frame) if time and variables(time) else None
+        self.groups = (
+            [Variable.learn(part, frame) for part in _parts(group)] if group and variables(group) else []
+        )
+        if (
+            self.time
+            and self.time.levels
+            and not isinstance(self.time.series(frame).dtype, pd.CategoricalDtype)
+        ):
+            raise DataError(
+                f"In {text}, the order of the times is unknown. Make {self.time.label} a number, or declare "
+                "its order with pandas.Categorical."
+            )
+
+    def keys(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Each row's groups, as text, and then its time."""
+        columns = [
+            group.series(frame).astype(object).map(label_name, na_action="ignore") for group in self.groups
+        ]
+        if self.time is None:
+            times = np.arange(len(frame), dtype=float)
+        elif self.time.levels:
+            times = self.time.values(frame, labels=True).ranks(self.text)
+        else:
+            times = self.time.numbers(frame)
+        return pd.DataFrame(dict(enumerate([*(column.to_numpy() for column in columns), times])))
+
+    def arrange(self, frame: pd.DataFrame, lags: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's step in its series (-1 if it has no place), and lags x rows of earlier rows (-1 for none)."""
+        keys = self.keys(frame).dropna()
+        if (repeated := keys.duplicated()).any():
+            row = row_label(frame.index[keys.index], repeated.to_numpy())
+            raise DataError(
+                f"In {self.text}, row {row} repeats a time within its series. Name the series with gr=, "
+                "or when predicting, leave the autocorrelation out with incl_autocor=False."
+            )
+        codes = [Levels.learn(keys[k]).codes(keys[k]) for k in range(len(self.groups))]
+        order = np.lexsort([keys.iloc[:, -1], *codes])
+        places = np.arange(len(order))
+        starts = np.any([places == 0, *(np.diff(own[order], prepend=-1) != 0 for own in codes)], axis=0)
+        rows, within = keys.index.to_numpy()[order], places - np.maximum.accumulate(places * starts)
+        steps, before = np.full(len(frame), -1), np.full((lags, len(frame)), -1)
+        steps[rows] = within
+        for lag in range(1, lags + 1):
+            before[lag - 1, rows[within >= lag]] = rows[places[within >= lag] - lag]
+        return steps, before

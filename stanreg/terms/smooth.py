@@ -1,0 +1,230 @@
+"""`s(x)` and `t2(x, z)`: penalised splines."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import DataError, FormulaError, LimitError, listing
+from stanreg.core.fragment import Fragment
+from stanreg.core.limits import MAX_BASIS_SIZE, MAX_DESIGN_COLUMNS
+from stanreg.core.parameter import COEFFICIENTS, Parameter, Section
+from stanreg.design.eigen import eigen
+from stanreg.design.options import Options
+from stanreg.design.smooths import MixedBasis, single, tensor
+from stanreg.design.splines import BASES, Basis
+from stanreg.formula.algebra import Terms
+from stanreg.formula.nodes import Call, Node
+from stanreg.terms.base import Effects, Share, Term, spread_of
+from stanreg.terms.centring import information
+from stanreg.terms.covariates import Covariates, covariate_columns
+from stanreg.terms.offset import lone_call
+from stanreg.terms.scope import Build, Request, Rows, Scope
+
+HYPERPARAMETERS = Section("Smoothing Spline Hyperparameters", 35)
+
+
+def _basis(options: Options, points: np.ndarray) -> Basis:
+    name, count = options.given["bs"], points.shape[1]
+    if not isinstance(name, str) or name not in BASES:
+        raise FormulaError(
+            f"In {options.term}, bs = {name!r} is not supported. Choose from {listing(BASES)}."
+        )
+    kind = BASES[name]
+    if not kind.multivariate and (count > 1 or "m" in options):
+        raise FormulaError(
+            f'In {options.term}, bs = "{name}" takes one covariate and no m. Use "tp", or t2().'
+        )
+    if count > 6:
+        raise LimitError(f"{options.term} is past the limit of 6 covariates. Split it, or use gp().")
+    order = options.count("m", (count + 1) // 2 + 1, least=count // 2 + 1, most=4)
+    least, default = kind.sizes(count, order)
+    size = options.count("k", default, least=least, most=MAX_BASIS_SIZE)
+    if size > (distinct := len(np.unique(points, axis=0))):
+        mend = f"Set k = {distinct} or less." if distinct >= least else "Use an ordinary term."
+        raise DataError(f"{options.term} has {distinct} distinct values, too few for k = {size}. {mend}")
+    return kind(points, size, order)
+
+
+def _mixed(call: Call, options: Options, points: np.ndarray, centred: bool) -> MixedBasis:
+    if call.name == "s":
+        return single(_basis(replace(options, given={"bs": "tp"} | options.given), points), points, centred)
+    count = points.shape[1]
+    each = {"bs": options.items("bs", "cr"), "k": options.items("k", 5.0)}
+    for name, values in each.items():
+        if len(values) not in (1, count):
+            raise options.refusal(name, "one value, or one for each covariate")
+    margins = [
+        _basis(replace(options, given={name: v[k % len(v)] for name, v in each.items()}), points[:, [k]])
+        for k in range(count)
+    ]
+    if np.prod([float(len(margin.penalty)) for margin in margins]) > 4 * MAX_BASIS_SIZE:
+        raise LimitError(f"{options.term} is past the limit of {4 * MAX_BASIS_SIZE:,} columns. Lower k.")
+    return tensor(margins, points, centred)
+
+
+def _outside(columns: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The part of some columns that the others do not span."""
+    others = others / spread_of(others, centred=False)
+    return columns - others @ np.linalg.lstsq(others, columns, rcond=None)[0]
+
+
+class Smooth(Term):
+    """One call, with a curve for each level of a `by` factor. Its columns are the free ones, then the rest."""
+
+    functions = ("s", "t2")
+    order = 40
+    hierarchical = True
+
+    def __init__(self, call: Call, scope: Scope, siblings: Sequence["Smooth"]) -> None:
+        frame = scope.rows.frame
+        self.scope, self.suffix = scope, f"{scope.suffix}_{scope.namer.count('smooth')}"
+        self.covariates = given = Covariates(call, ["k", "bs", *(["m"] * (call.name == "s"))], frame)
+        points = given.points(frame)
+        numeric_by = given.by is not None and given.levels is None
+        self.basis = _mixed(
+            call, given.options, points, not (numeric_by and np.ptp(given.multiplier(frame, 0)))
+        )
+        # As in mgcv, an ordered factor's curves are differences from its first level, which has none.
+        self.curves = range(bool(given.levels and given.levels.ordered), len(given.by_names))
+        if not self.curves:
+            raise DataError(f"The by variable of {given.text} has one level. Leave it out.")
+        if len(self.curves) * len(self.basis.free) > MAX_DESIGN_COLUMNS:
+            raise LimitError(f"{given.text} is past the limit of {MAX_DESIGN_COLUMNS:,} columns. Lower k.")
+        raw, taken = self.basis.raw(points), self._taken(siblings)
+        #: For each curve, the combinations of the raw basis that are free, and each penalised block.
+        self.free: list[np.ndarray] = []
+        self.blocks: list[list[np.ndarray]] = []
+        for curve in self.curves:
+            own = raw * given.multiplier(frame, curve)[:, None]
+            free = self.basis.free[:, self._new(own @ self.basis.free, taken)]
+            # A rotation leaves a block's prior as it is, and makes its posterior nearly uncorrelated.
+            outside = [_outside(own @ block, own @ free) for block in self.basis.blocks]
+            self.blocks.append(
+                [b @ eigen(Z.T @ Z)[1] for b, Z in zip(self.basis.blocks, outside, strict=True)]
+            )
+            self.free.append(free)
+        self._matrix = self._columns(frame, raw)
+        self._name_parameters()
+
+    def _taken(self, siblings: Sequence["Smooth"]) -> np.ndarray:
+        """The free columns of earlier smooths that share a covariate, and a constant if there are any."""
+        own = {variable.node for variable in self.covariates.variables}
+        shared = [
+            one.matrix(self.scope.rows)[:, : one.slopes.size]
+            for one in siblings
+            if own & {variable.node for variable in one.covariates.variables}
+        ]
+        return np.hstack([np.ones((len(self.scope.rows), int(bool(shared)))), *shared])
+
+    def _new(self, free: np.ndarray, taken: np.ndarray) -> list[int]:
+        """The free columns that nested smooths, as in `s(x) + t2(x, z)`, have not supplied already."""
+        kept: list[int] = []
+        for k, column in enumerate(free.T):
+            rest = _outside(column, np.hstack([taken, free[:, kept]]))
+            if not taken.size or np.linalg.norm(rest) > 1e-6 * np.linalg.norm(column):
+                kept.append(k)
+        return kept
+
+    def _name_parameters(self) -> None:
+        scope, given, s = self.scope, self.covariates, self.suffix
+        coefs, sds, weights = [], [], []
+        for curve, free, blocks in zip(self.curves, self.free, self.blocks, strict=True):
+            by = given.by_names[curve]
+            coefs += [f"{given.stem}{':' * bool(by)}{by}_{k + 1}" for k in range(free.shape[1])]
+            for k, block in enumerate(blocks, 1):
+                sds.append(scope.name("sds", f"{given.stem}{by}_{k}"))
+                weights += [f"s{sds[-1][3:]}[{j + 1}]" for j in range(block.shape[1])]
+        names = [scope.name("bs", coef) for coef in coefs]
+        self.slopes = Parameter(
+            f"bs{s}",
+            "vector",
+            (f"Ks{s}",),
+            (len(coefs),),
+            names,
+            [scope.slot("b", coef) for coef in coefs],
+            Section(COEFFICIENTS, 12),
+            [name[3:] for name in names],
+            "unpenalised spline coefficients",
+            scale=scope.spread / spread_of(self._matrix[:, : len(coefs)], centred=False),
+        )
+        self.sds = Parameter(
+            f"sds{s}",
+            "vector",
+            (f"Gs{s}",),
+            (len(sds),),
+            sds,
+            [scope.slot("sds", given.text, default=scope.scale_prior, lower=0)] * len(sds),
+            HYPERPARAMETERS,
+            [f"sds({name[4:]})" for name in sds],
+            "standard deviations of the penalised spline coefficients",
+            scale=scope.spread,
+        )
+        self.weights = Parameter(f"s{s}", "vector", (f"Ms{s}",), (len(weights),), weights, derived=True)
+        self.parameters = [*([self.slopes] if coefs else []), self.sds, self.weights]
+
+    @classmethod
+    def columns(cls, factors: tuple[Node, ...]) -> list[str]:
+        return covariate_columns(lone_call(factors))
+
+    @classmethod
+    def learn(cls, claimed: Terms, scope: Scope, earlier: Sequence[Term]) -> Sequence[Self]:
+        terms: list[Self] = []
+        for call in sorted(map(lone_call, claimed.terms), key=lambda call: len(call.args)):
+            terms.append(cls(call, scope, terms))
+        return terms
+
+    def _columns(self, frame: pd.DataFrame, raw: np.ndarray) -> np.ndarray:
+        by = [self.covariates.multiplier(frame, curve)[:, None] for curve in self.curves]
+        parts = [*self.free, *map(np.hstack, self.blocks)]
+        return np.hstack([raw @ part * multiplier for part, multiplier in zip(parts, by * 2, strict=True)])
+
+    def matrix(self, rows: Rows) -> np.ndarray:
+        """Rows x coefficients; NaN where a covariate is missing."""
+        if rows is self.scope.rows:
+            return self._matrix
+        points = self.covariates.points(rows.frame)
+        raw = self.basis.raw(np.nan_to_num(points))
+        raw[np.isnan(points).any(axis=1)] = np.nan
+        return self._columns(rows.frame, raw)
+
+    def effects(self, rows: Rows) -> Iterator[Effects]:
+        yield Effects(self.slopes.names, self.slopes.slots, self.matrix(rows)[:, : self.slopes.size])
+
+    def width(self) -> int:
+        return self._matrix.shape[1]
+
+    def fragment(self, build: Build) -> Fragment:
+        s, frame, given = self.suffix, build.rows.frame, self.covariates
+        free, penalised = np.hsplit(self.matrix(build.rows), [self.slopes.size])
+        overlap = np.linalg.lstsq(free, penalised, rcond=None)[0]
+        outside = penalised - free @ overlap
+        # Under a flat prior the free coefficients can absorb the overlap, which ties them to the others.
+        priors = [build.priors[slot] for slot in self.slopes.slots]
+        sheared = bool(priors) and all(p.flat and -p.lower == p.upper for p in priors)
+        inputs = np.column_stack([given.points(frame), *(given.multiplier(frame, k) for k in self.curves)])
+        _, first, places = np.unique(inputs, axis=0, return_index=True, return_inverse=True)
+        sizes = [block.shape[1] for blocks in self.blocks for block in blocks]
+        data: dict[str, Any] = {
+            f"Us{s}": len(first),
+            f"Ms{s}": sum(sizes),
+            f"Gs{s}": len(sizes),
+            f"Bs{s}": np.hstack([free, outside if sheared else penalised])[first],
+            f"Js{s}": places.ravel() + 1,
+            f"blocks{s}": np.repeat(np.arange(len(sizes)) + 1, sizes),
+            f"info_s{s}": information(outside, self.scope, build),
+        }
+        data |= {f"Ks{s}": len(priors)} if priors else {}
+        data |= {f"overlap{s}": overlap, f"trend_scale{s}": self.slopes.scale} if sheared else {}
+        parameters = [
+            replace(p, derived=True) if sheared and p is self.slopes else p for p in self.parameters
+        ]
+        context = {"s": s, "text": given.text, "free": bool(priors), "sheared": sheared}
+        return Fragment("terms/smooth.stan.j2", context, data, parameters)
+
+    def bind(self, request: Request, so_far: Share) -> Share:
+        matrix = self.matrix(request.rows)
+        coefficients = request.draws.take([*self.slopes.names, *self.weights.names])
+        return lambda rows: matrix[rows] @ coefficients
