@@ -1,13 +1,17 @@
 """A fit's plots, report and hand-over to ArviZ."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
 
 from stanreg.core.errors import ArgumentError, choose
+from stanreg.fit.atomic import as_path, check_writable, replacing
 from stanreg.fit.base import FitBase
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from stanreg.fit.fit import Fit
 
 Names = str | Sequence[str] | None
 
@@ -57,6 +61,28 @@ def mcmc_plot(
 
 
 class Display(FitBase):
+    def _repr_html_(self) -> str:
+        return cast("Fit", self).summary()._repr_html_()
+
+    def report(self, path: str | Path, *, title: str | None = None, seed: int = 1) -> Path:
+        """Write one self-contained HTML page: model, estimates, priors, diagnostics, effects, checks and program.
+
+        Args:
+            path: The file. Its folder is created, and an older file is replaced only by a whole new one.
+            title: The heading; by default the formula.
+            seed: Governs the replicates in the predictive checks.
+        """
+        from stanreg.fit.report import page
+
+        target = as_path(path, "path")
+        # A bad seed would otherwise only show on the page, as the reason for each missing figure.
+        self.prediction(seed=seed)
+        check_writable(target)
+        text = page(cast("Fit", self), title, seed)
+        with replacing(target) as file:
+            file.write(text.encode("utf-8", "replace"))
+        return target
+
     def plot(self, variable: Names = None, *, regex: bool = False) -> "Figure":
         """Each parameter's density beside its trace."""
         return mcmc_plot(self, "combo", variable=variable, regex=regex)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from stanreg.codegen.html import render_html
 from stanreg.core.errors import ArgumentError
 from stanreg.core.parameter import COEFFICIENTS, FURTHER
 from stanreg.fit.base import FitBase
@@ -41,6 +42,13 @@ class Summary:
             subtitle: table for (title, subtitle), table in self.tables.items() if title == HYPERPARAMETERS
         }
         return {subtitle[1:].rpartition(" (Number")[0]: table for subtitle, table in found.items()}
+
+    def captioned(self) -> dict[str, pd.DataFrame]:
+        """The tables as text, each under one caption."""
+        return {": ".join(filter(None, key)): formatted(table) for key, table in self.tables.items()}
+
+    def _repr_html_(self) -> str:
+        return render_html("summary", summary=self)
 
     def __repr__(self) -> str:
         width = max(len(name) for name, _ in self.header)

@@ -8,6 +8,7 @@ import numpy as np
 
 from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, choose, listing
+from stanreg.families.base import Family
 from stanreg.model.checked import CheckedModel
 from stanreg.plots import calibration, drawing, frequencies, overlays
 from stanreg.plots.replicates import Replicates
@@ -27,8 +28,13 @@ def _countable(data: Replicates) -> bool:
     return bool(data.labels) or _span(data) <= frequencies.MAX_VALUES
 
 
+def has_order(family: Family) -> bool:
+    """Whether one response can be larger than another."""
+    return family.intercept == "thresholds" or not (family.categories or family.unit)
+
+
 def _ordered(data: Replicates) -> bool:
-    return data.ordered
+    return has_order(data.family)
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,6 @@ class Replicates:
             )
         #: The categories that `y` numbers from 0, if it does.
         self.labels: Sequence[Any] | None = self.family.categories
-        self.ordered = self.family.intercept == "thresholds" or not (self.labels or self.family.unit)
         if self.family.unit:
             self._read_choices()
 
