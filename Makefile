@@ -1,0 +1,42 @@
+# Every target sets up what it needs, given Python 3.11 or later.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# The folder with brms's recorded answers and check.py, which is not part of this repository.
+REFERENCE ?= ../shared/brms-reference
+
+.PHONY: example test lint conformance calibrate bench docs
+
+example: $(VENV)/installed
+	$(BIN)/python examples/softmax.py
+
+test: $(VENV)/installed-dev
+	$(BIN)/pytest -n 2 --dist worksteal
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+conformance: $(VENV)/installed
+	for mode in designs exact published sample; do $(BIN)/python $(REFERENCE)/check.py $$mode || exit 1; done
+
+calibrate: $(VENV)/installed-dev
+	$(BIN)/python -m benchmarks.calibration
+
+bench: $(VENV)/installed-dev
+	$(BIN)/python -m benchmarks.run $(SUITES)
+
+docs: $(VENV)/installed-dev
+	$(BIN)/python -m pip install --quiet -e ".[docs]"
+	$(BIN)/mkdocs build --strict
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet -e .
+	touch $@
+
+$(VENV)/installed-dev: $(VENV)/installed
+	$(BIN)/python -m pip install --quiet -e ".[dev]"
+	touch $@

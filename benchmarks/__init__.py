@@ -1,0 +1,1 @@
+"""Measurements of stanreg beside its peers. `make bench` runs them all."""

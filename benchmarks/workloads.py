@@ -1,0 +1,227 @@
+"""The models that are timed, on simulated data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+import stanreg
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    formulas: tuple[str, ...]
+    family: str
+    simulate: Callable[[np.random.Generator], pd.DataFrame]
+    target: float
+    peers: tuple[str, ...] = ("brms",)
+    #: Keyword arguments of `stanreg.prior`.
+    priors: tuple[dict[str, str], ...] = ()
+    nl: bool = False
+
+    def data(self) -> pd.DataFrame:
+        return self.simulate(np.random.default_rng(2024))
+
+    def arguments(self, data: pd.DataFrame) -> dict:
+        priors = [stanreg.prior(**one) for one in self.priors]
+        return {
+            "formula": stanreg.bf(*self.formulas, nl=self.nl),
+            "data": data,
+            "family": self.family,
+            "prior": priors,
+        }
+
+
+def draw_category(logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return np.argmax(logits + rng.gumbel(size=logits.shape), axis=1) + 1
+
+
+def correlated(rng: np.random.Generator, rows: int, count: int, correlation: float) -> pd.DataFrame:
+    lags = np.abs(np.subtract.outer(np.arange(count), np.arange(count)))
+    X = rng.standard_normal((rows, count)) @ np.linalg.cholesky(correlation**lags).T
+    return pd.DataFrame(X, columns=[f"x{k + 1}" for k in range(count)])
+
+
+def columns(count: int) -> str:
+    return " + ".join(f"x{k + 1}" for k in range(count))
+
+
+def softmax_small(rng):
+    X = correlated(rng, 475, 2, 0)
+    logits = np.column_stack([0 * X.x1, 3 + 5 * X.x1 + X.x2, 2 + X.x1 + 5 * X.x2, 10 * X.x1 + 3 * X.x2])
+    return X.assign(y=draw_category(logits, rng))
+
+
+def sequential(rng):
+    X = correlated(rng, 475, 2, 0)
+    logits = np.column_stack(
+        [-4 - 5 * X.x1, -2 + X.x1 - 5 * X.x2, -1 + 3 * X.x1 + 3 * X.x2, np.full(475, np.inf)]
+    )
+    return X.assign(y=np.argmax(rng.random(logits.shape) < special.expit(logits), axis=1) + 1)
+
+
+def softmax_large(rng, rows=10_000):
+    X = correlated(rng, rows, 10, 0.5)
+    return X.assign(y=draw_category(X.to_numpy() @ rng.normal(0, 0.4, (10, 5)) + rng.normal(0, 0.3, 5), rng))
+
+
+def regression(rng, rows=20_000, count=20, correlation=0.7, binary=False):
+    X = correlated(rng, rows, count, correlation)
+    eta = 0.3 + X.to_numpy() @ rng.normal(0, 1.3 / np.sqrt(count), count)
+    return X.assign(y=rng.binomial(1, special.expit(eta)) if binary else rng.normal(eta))
+
+
+def reaction_times(rng):
+    g, days = np.repeat(np.arange(18), 10), np.tile(np.arange(10), 18)
+    y = rng.normal(251 + rng.normal(0, 25, 18)[g] + rng.normal(10.5, 6, 18)[g] * days, 26)
+    return pd.DataFrame({"y": y, "days": days, "g": g})
+
+
+def seizures(rng):
+    age, base, treated = rng.normal(size=59), rng.gamma(2, 0.7, 59) - 1.4, rng.binomial(1, 0.5, 59)
+    rate = np.exp(1.8 + 0.1 * age + 0.7 * base - 0.27 * treated + rng.normal(0, 0.58, 59))
+    patients = pd.DataFrame({"age": age, "base": base, "treated": treated, "g": np.arange(59)})
+    return patients.loc[patients.index.repeat(4)].assign(y=rng.poisson(rate.repeat(4))).reset_index(drop=True)
+
+
+def grouped(rng, levels=40, size=10, sd=0.8, outcome="real", crossed=0):
+    rows = levels * size
+    g, h, x = (
+        np.repeat(np.arange(levels), size),
+        rng.integers(max(crossed, 1), size=rows),
+        rng.normal(size=rows),
+    )
+    eta = (
+        0.4 + 0.5 * x + rng.normal(0, sd, levels)[g] + rng.normal(0, 0.5 * bool(crossed), max(crossed, 1))[h]
+    )
+    outcomes = {
+        "real": lambda: rng.normal(eta),
+        "count": lambda: rng.poisson(np.exp(eta)),
+        "overdispersed": lambda: rng.poisson(np.exp(eta + 1) * rng.gamma(3, 1 / 3, rows)),
+        "binary": lambda: rng.binomial(1, special.expit(eta)),
+        "ordinal": lambda: np.digitize(eta + rng.logistic(size=rows), [-1, 0.3, 1.5]) + 1,
+        "nominal": lambda: draw_category(
+            np.column_stack([0 * x, eta, rng.normal(0, sd, levels)[g] - x]), rng
+        ),
+    }
+    return pd.DataFrame({"y": outcomes[outcome](), "x": x, "g": g, "h": h})
+
+
+def rare_categories(rng):
+    X = correlated(rng, 800, 3, 0.3)
+    return X.assign(y=draw_category(X.to_numpy() @ rng.normal(0, 0.5, (3, 5)) + [0, 0, -1, -3.5, -4], rng))
+
+
+def curves(rng, rows=300):
+    x, z, level, g = (
+        rng.normal(size=rows),
+        rng.uniform(0, 6, rows),
+        rng.integers(1, 6, rows),
+        np.arange(rows) // 15,
+    )
+    noise = rng.normal(0, 0.5, (3, rows))
+    serial = noise[2].copy()
+    for n in np.flatnonzero(np.arange(rows) % 15):
+        serial[n] += 0.6 * serial[n - 1]
+    return pd.DataFrame(
+        {
+            "x": x,
+            "z": z,
+            "level": level,
+            "g": g,
+            "time": np.arange(rows) % 15,
+            "wave": 0.5 * x + np.sin(1.5 * z) + noise[0],
+            "rising": 0.5 * x + np.log(level) + noise[0],
+            "partner": -0.3 * x + 0.6 * noise[0] + noise[1],
+            "decay": rng.normal(5, 0.7, rows // 15)[g] * np.exp(-0.5 * z) + 0.5 * noise[1],
+            "series": 0.5 * x + serial,
+        }
+    )
+
+
+def sparse(rng):
+    X = correlated(rng, 150, 30, 0.3)
+    return X.assign(y=rng.normal(X.x1 - 0.7 * X.x5 + 0.5 * X.x9))
+
+
+ALL = ("brms", "bambi", "rstanarm")
+HEADLINE = [
+    Workload("softmax_small", ("y ~ x1 + x2",), "categorical", softmax_small, 20, ALL[:2]),
+    Workload("sratio_cs", ("y ~ cs(x1) + cs(x2)",), "sratio", sequential, 20),
+    Workload("softmax_large", (f"y ~ {columns(10)}",), "categorical", softmax_large, 20, ALL[:2]),
+    Workload(
+        "logistic_large", (f"y ~ {columns(20)}",), "bernoulli", partial(regression, binary=True), 6, ALL
+    ),
+    Workload("gaussian_large", (f"y ~ {columns(20)}",), "gaussian", regression, 15, ALL),
+    Workload(
+        "gaussian_groups", ("y ~ days + (days | g)",), "gaussian", reaction_times, 8, ("brms", "rstanarm")
+    ),
+    Workload("poisson_groups", ("y ~ age + base * treated + (1 | g)",), "poisson", seizures, 8, ALL),
+]
+
+NONLINEAR_PRIORS = (
+    {"prior": "normal(5, 2)", "nlpar": "top"},
+    {"prior": "normal(1, 1)", "nlpar": "k", "lb": "0"},
+)
+TERMS = [
+    Workload("monotonic", ("rising ~ x + mo(level)",), "gaussian", curves, 2),
+    Workload(
+        "nonlinear",
+        ("decay ~ top * exp(-k * z)", "top ~ 1 + (1 | g)", "k ~ 1"),
+        "gaussian",
+        curves,
+        2,
+        priors=NONLINEAR_PRIORS,
+        nl=True,
+    ),
+    Workload(
+        "horseshoe", (f"y ~ {columns(30)}",), "gaussian", sparse, 2, priors=({"prior": "horseshoe(1)"},)
+    ),
+    Workload("r2d2", (f"y ~ {columns(30)}",), "gaussian", sparse, 2, priors=({"prior": "R2D2(0.3, 3)"},)),
+    Workload("smooth", ("wave ~ x + s(z)",), "gaussian", curves, 2),
+    Workload("gp", ("wave ~ x + gp(z, k = 20, c = 1.25)",), "gaussian", curves, 2),
+    Workload("autoregression", ("series ~ x + ar(time, g)",), "gaussian", curves, 2),
+    Workload("multivariate", ("mvbind(rising, partner) ~ x + level",), "gaussian", curves, 2),
+]
+
+ONE = ("y ~ x + (1 | g)",)
+CROSSED = ("y ~ x + (1 | g) + (1 | h)",)
+UNTUNED = [
+    Workload(
+        "two_rows_a_group", ONE, "poisson", partial(grouped, levels=150, size=2, sd=0.5, outcome="count"), 1
+    ),
+    Workload("scale_near_zero", ONE, "gaussian", partial(grouped, sd=0.02), 1),
+    Workload("binary_scale_near_zero", ONE, "bernoulli", partial(grouped, sd=0.02, outcome="binary"), 1),
+    Workload("crossed", CROSSED, "gaussian", partial(grouped, levels=50, size=12, crossed=15), 1),
+    Workload(
+        "crossed_binary",
+        CROSSED,
+        "bernoulli",
+        partial(grouped, levels=60, size=20, crossed=20, outcome="binary"),
+        1,
+    ),
+    Workload("rare_categories", (f"y ~ {columns(3)}",), "categorical", rare_categories, 1),
+    Workload(
+        "200_predictors",
+        (f"y ~ {columns(200)}",),
+        "bernoulli",
+        partial(regression, rows=3000, count=200, correlation=0.3, binary=True),
+        1,
+    ),
+    Workload("ordinal_groups", ONE, "cumulative", partial(grouped, outcome="ordinal"), 1),
+    Workload(
+        "softmax_groups", ONE, "categorical", partial(grouped, levels=25, size=16, outcome="nominal"), 1
+    ),
+    Workload(
+        "overdispersed_slopes",
+        ("y ~ x + (x | g)",),
+        "negbinomial",
+        partial(grouped, levels=30, outcome="overdispersed"),
+        1,
+    ),
+]
+SUITES = {"headline": HEADLINE, "terms": TERMS, "untuned": UNTUNED}

@@ -1,0 +1,65 @@
+"""Recorded answers of brms for models of sim.csv."""
+
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import stanreg
+from tests.support import DATA, read_sim
+
+CASES = {path.stem: json.loads(path.read_text()) for path in sorted((DATA / "cases").glob("*.json"))}
+ADDRESS = ["class", "coef", "group", "resp", "dpar", "nlpar"]
+SAMPLED = [
+    "gaussian_tight_intercept", "gaussian_bounded_slopes", "gaussian_constant_prior", "poisson_offset",
+    "categorical_tight_priors", "categorical_refcat", "cumulative", "cumulative_equidistant", "cratio",
+    "factor_slopes", "crossed", "bernoulli_groups", "distributional",
+]  # fmt: skip
+
+
+def build(case):
+    data = read_sim()
+    for column, factor in (case.get("factors") or {}).items():
+        data[column] = pd.Categorical(data[column].astype(str), factor["levels"], factor["ordered"])
+    family = stanreg.family(
+        **{key: pd.NA if value is None else value for key, value in case["family"].items()}
+    )
+    options = {key: case[key] for key in ("nl", "rescor") if key in case} | case.get("fixed", {})
+    priors = [
+        stanreg.prior(**{key.replace("class", "class_"): value for key, value in one.items()})
+        for one in case["priors"]
+    ]
+    return stanreg.Model(stanreg.bf(*case["formula"], **options), data, family, prior=priors)
+
+
+def rounded(text):
+    return re.sub(r"-?\d+\.?\d*", lambda number: f"{float(number[0]):.5g}", text.replace(" ", ""))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_priors_and_answers_at_brms_draws(name):
+    brms, model = CASES[name]["brms"], build(CASES[name])
+    ours = model.default_prior().set_index(ADDRESS)["prior"].to_dict()
+    for row in brms["default_prior"]:
+        if row["prior"]:
+            assert rounded(ours[tuple(row[key] for key in ADDRESS)]) == rounded(row["prior"])
+    fit, rows = model.from_draws(brms["draws"]), len(brms["log_lik"][0])
+    np.testing.assert_allclose(fit.log_lik()[:, :rows], brms["log_lik"], atol=1e-6)
+    np.testing.assert_allclose(fit.log_lik().sum(axis=1), brms["log_lik_total"], atol=1e-4)
+    # brms integrates a truncated mean only roughly.
+    np.testing.assert_allclose(
+        fit.posterior_epred()[:, :rows], brms["epred"], 1e-3 if "trunc" in name else 1e-7, 1e-7
+    )
+
+
+@pytest.mark.filterwarnings("ignore::stanreg.StanregWarning")
+@pytest.mark.parametrize("name", SAMPLED)
+def test_posterior_agrees_with_brms(name):
+    draws = build(CASES[name]).fit(backend="stanli", seed=1, silent=True, chains=2).as_draws_df()
+    for row in CASES[name]["brms"]["posterior"]:
+        if not row["variable"].startswith(("par_", "first_")):
+            values = draws[row["variable"]]
+            assert values.mean() == pytest.approx(row["mean"], abs=1e-9 + 0.25 * row["sd"])
+            assert values.std() == pytest.approx(row["sd"], rel=0.2, abs=1e-9)
