@@ -152,6 +152,13 @@ class Family:
         """The response as checked floats, NaN where missing: rows, or categories x rows."""
         return self.support.check(response.iloc[:, 0], f"the {self.name} family")
 
+    def check(self, y: np.ndarray, frame: pd.DataFrame) -> None:
+        """Refuse an encoded response that does not suit the family's own `columns`."""
+
+    def observation_weights(self, weights: np.ndarray, known: Known | Values) -> np.ndarray:
+        """The weight of each observation, from those of its rows."""
+        return weights
+
     def decode(self, sampled: np.ndarray) -> np.ndarray:
         """Draws from `sample` as the outcome's own values."""
         return sampled.astype(np.int64) if self.support.integer and np.isfinite(sampled).all() else sampled
@@ -194,6 +201,10 @@ class Family:
     def fragment(self) -> Fragment:
         """The family's template. It sees the family as `family`."""
         return Fragment(self.template, {"family": self})
+
+    def stan_data(self, known: Known) -> dict[str, np.ndarray]:
+        """Its own arrays for Stan, with one value a row."""
+        return {}
 
     def stan_labels(self) -> list[Any]:
         """The categories in the order that Stan numbers them."""

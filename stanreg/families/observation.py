@@ -10,7 +10,10 @@ from stanreg.families.values import Values
 
 def log_likelihood(family: Family, y: np.ndarray, p: Values) -> np.ndarray:
     density = family.log_density(y, p)
-    return np.where(p["weights"] > 0, p["weights"] * density, 0) if "weights" in p else density
+    if "weights" not in p:
+        return density
+    weights = family.observation_weights(p["weights"], p)
+    return np.where(weights > 0, weights * density, 0)
 
 
 def expectation(family: Family, p: Values) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from stanreg.core.errors import ArgumentError, FamilyError, PriorError, choose, suggestion
+from stanreg.core.errors import ArgumentError, DataError, FamilyError, PriorError, choose, suggestion, warn
 from stanreg.core.parameter import Namer, Parameter, Slot
 from stanreg.design.table import as_frame, drop_missing, select
 from stanreg.formula.bf import Formula, Formulas
@@ -119,15 +119,16 @@ class CheckedModel:
         return list(family)
 
     def _complete(self, frame: pd.DataFrame) -> pd.DataFrame:
-        if self.unit:
-            # A gap in one row spoils its whole observation.
-            spoiled = frame[self.unit].isin(frame.loc[frame.isna().any(axis=1).to_numpy(), self.unit])
-            frame = (
-                frame.assign(**{self.unit: frame[self.unit].astype("category").mask(spoiled)})
-                if spoiled.any()
-                else frame
-            )
-        return drop_missing(frame)
+        complete = drop_missing(frame)
+        if not self.unit or len(complete) == len(frame):
+            return complete
+        # A gap in one row spoils its whole observation.
+        spoiled = frame[self.unit].isin(frame.loc[frame.isna().any(axis=1).to_numpy(), self.unit]).to_numpy()
+        if spoiled.all():
+            raise DataError(f"Every {self.unit} has a missing value. Fill them in, or leave a column out.")
+        if others := len(complete) - (~spoiled).sum():
+            warn(f"Dropped {others} more rows, since a missing value spoils its whole {self.unit}.")
+        return select(frame.loc[~spoiled], frame.columns, checks=False)
 
     def _response_names(self, syntaxes: list[ResponseSyntax]) -> list[str]:
         if len(syntaxes) == 1:

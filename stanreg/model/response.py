@@ -43,6 +43,7 @@ class Response:
         self.family = syntax.family.learn(self.observed(frame), self.known(frame))
         known = self.known(frame)
         self.y = self.family.encode(self.observed(frame), known)
+        self.family.check(self.y, frame)
         self.scale = ResponseScale.of(self.family, self.y)
         self.centre, self.spread = self.family.typical(self.y, known)
         self._check_names()
@@ -161,7 +162,9 @@ class Response:
         return known
 
     def encoded(self, frame: pd.DataFrame) -> np.ndarray:
-        return self.family.encode(self.observed(frame), self.known(frame, likelihood=False))
+        y = self.family.encode(self.observed(frame), self.known(frame, likelihood=False))
+        self.family.check(y, frame)
+        return y
 
     # Stan
 
@@ -181,6 +184,7 @@ class Response:
         frame, s, family = build.rows.frame, self.suffix, self.family
         known = self.known(frame)
         added = {k: v for addition in self.additions.values() for k, v in addition.stan_data(known).items()}
+        added |= family.stan_data(known)
         Y = family.stan_response(self.encoded(frame))
         context = {"s": s, "family": family, "text": self.syntax.text, "Y": Y, "added": added}
         data = {f"Y{s}": Y} | {name + s: values for name, values in added.items()}
