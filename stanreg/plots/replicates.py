@@ -73,10 +73,12 @@ class Replicates:
 
     def _read_choices(self) -> None:
         """An observation is a situation, and its outcome is the alternative chosen."""
-        self.name = next(column for column in self.family.columns() if column != self.family.unit)
-        levels = Levels.learn(self.frame[self.name])
-        self.labels, self._offered = levels.labels, self.rows
-        self._alternatives = levels.codes(self.frame[self.name])[self.rows]
+        unit, frame = self.family.unit, self.frame.iloc[self.rows]
+        named = [column for column in self.family.columns() if column != unit and column in frame]
+        self.name = named[0] if named else f"place within {unit}"
+        alternatives = frame[self.name] if named else frame.groupby(unit, observed=True).cumcount() + 1
+        levels = Levels.learn(alternatives)
+        self.labels, self._offered, self._alternatives = levels.labels, self.rows, levels.codes(alternatives)
         self._situations = np.unique(self.prediction().units[self.rows], return_inverse=True)[1]
         chosen = np.flatnonzero(self.y == 1)
         chosen = chosen[np.argsort(self._situations[chosen])]

@@ -1,0 +1,82 @@
+"""The report and the notebook display, read back as HTML."""
+
+import base64
+import io
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.image import imread
+
+import stanreg
+from tests.support import quick_fit, scattered_fit
+
+LABELS = ["<script>alert(1)</script>", "{{x}}", '"><i>ö']
+
+
+class Page(HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(source)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, dict(attrs)))
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+    def attributes(self, name):
+        return [attrs[name] for _, attrs in self.tags if name in attrs]
+
+
+@pytest.fixture(scope="module")
+def fit():
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({"y": rng.choice(LABELS, 60), "<b>": rng.normal(size=60)})
+    return quick_fit("y ~ `<b>`", data, "categorical", iter=100)
+
+
+@pytest.fixture(scope="module")
+def page(fit, tmp_path_factory):
+    return Page(fit.report(tmp_path_factory.mktemp("report") / "new" / "fit.html").read_text("utf-8"))
+
+
+def test_labels_stay_text(fit, page):
+    for one in (page, Page(fit._repr_html_()), Page(fit.summary(prob=0.9)._repr_html_())):
+        assert not {tag for tag, _ in one.tags} & {"script", "b", "i"}
+        assert all(label in "".join(one.texts) for label in LABELS)
+
+
+def test_the_page_holds_everything_that_it_shows(page):
+    assert all(link.startswith(("data:", "#")) for link in page.attributes("src") + page.attributes("href"))
+    assert any(policy.startswith("default-src 'none'") for policy in page.attributes("content"))
+    pictures = [imread(io.BytesIO(base64.b64decode(src.partition(",")[2]))) for src in page.attributes("src")]
+    assert len(pictures) == 4
+    assert all(picture.std() > 0 for picture in pictures)
+
+
+def test_the_page_has_the_fits_numbers_problems_and_program(fit, page):
+    assert page.attributes("id") == "model estimates priors diagnostics effects checks program".split()
+    assert fit.stancode() in page.texts
+    assert all(f"{value:.2f}" in page.texts for value in fit.fixef()["Estimate"])
+    assert "student_t(3, 0, 2.5)" in page.texts
+    assert any("effective sample size" in text for text in page.texts)
+
+
+def test_a_figure_that_does_not_apply_gives_its_reason(tmp_path):
+    fit = scattered_fit(stanreg.Model("y ~ 1", {"y": [0.3, 1.2, 2.0]}))
+    page = Page(fit.report(tmp_path / "fit.html", title="<i>Mine").read_text("utf-8"))
+    assert any(text.startswith("Not drawn: The model has no such predictors") for text in page.texts)
+    assert "<i>Mine" in page.texts
+
+
+def test_bad_arguments_leave_the_old_file(fit, tmp_path):
+    old = tmp_path / "fit.html"
+    old.write_text("old")
+    with pytest.raises(stanreg.ArgumentError, match="seed"):
+        fit.report(old, seed=-1)
+    with pytest.raises(stanreg.FileError, match="Cannot write"):
+        fit.report(old / "inside.html")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
