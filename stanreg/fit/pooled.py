@@ -35,6 +35,7 @@ class PooledFit(Fit):
         info = replace(
             max(infos, key=lambda one: one.warmup),
             chains=chains,
+            seed=infos[0].seed,
             seconds=sum(one.seconds for one in infos),
             pareto_k=max(shapes) if len(shapes) == len(infos) else None,
         )
