@@ -19,7 +19,8 @@ from stanreg.posterior.conditional import (
 from stanreg.posterior.covariates import Covariates, crossed, spelled
 from stanreg.posterior.marginal import Estimand, averaged, by_columns, by_row, row_weights, seeded
 from stanreg.posterior.prediction import Prediction
-from stanreg.posterior.quantities import Quantity
+from stanreg.posterior.quantities import Quantity, expectation
+from stanreg.posterior.situations import Situations
 
 if TYPE_CHECKING:
     from stanreg.plots.style import Figure
@@ -31,7 +32,7 @@ _MAX_LINE_CELLS = 50_000_000
 
 class CategoryPlots(FitBase):
     def _on_grid(self, options: dict[str, Any], grid: pd.DataFrame, new_groups: bool) -> Prediction:
-        return self.prediction(grid, **{"allow_new_levels": new_groups} | options)
+        return self.prediction(grid, **{"allow_new_levels": new_groups, "incl_autocor": False} | options)
 
     def plot_probabilities(
         self,
@@ -49,26 +50,28 @@ class CategoryPlots(FitBase):
         """
         from stanreg.plots.categories import check_groups, draw_probabilities
 
-        outcome, summariser = (
-            self.model.response(options.get("resp")).syntax.text,
-            interval_summariser(prob, robust),
-        )
-        frame = self.model.rows.frame if newdata is None else as_frame(newdata)
+        response, summariser = self.model.response(options.get("resp")), interval_summariser(prob, robust)
+        frame, outcome = self.model.rows.frame if newdata is None else as_frame(newdata), response.syntax.text
         names = by_columns(newdata is None or wts is not None if by is None else by)
-        estimand = Estimand.of(probabilities(self.prediction(newdata, **options)))
-        if names is None:
+        prediction, weights = self.prediction(newdata, **options), row_weights(wts, frame)
+        if self.model.unit:
+            situations = Situations(self.model, Covariates(self.model, [response]))
+            names, outcome = [self.model.unit] if names is None else names, situations.alternative
+            table = averaged(
+                Estimand.of(expectation(prediction)), frame, [*names, outcome], weights, summariser
+            )
+            keys, labels = table.iloc[:, : len(names)], table.iloc[:, len(names)]
+        elif names is None:
             check_groups(len(frame))
-            table = by_row(estimand, frame[[]], summariser)
-            shown = [name for name in frame if name in self.model.rows.frame and frame[name].nunique() > 1]
-            keys = frame[shown] if shown else pd.DataFrame({"row": list(frame.index)})
+            table = by_row(Estimand.of(probabilities(prediction)), frame[[]], summariser)
+            names = [name for name in frame if name in self.model.rows.frame and frame[name].nunique() > 1]
+            keys = frame[names].iloc[table["rowid"]]
+            labels = table["category"]
         else:
-            table = averaged(estimand, frame, names, row_weights(wts, frame), summariser)
-            keys = table.iloc[:: len(table["category"].unique()), : len(names)].set_axis(names, axis=1)
-            check_groups(len(keys))
-        ticks = [", ".join(map(spelled, row)) for row in keys.itertuples(index=False)]
-        return draw_probabilities(
-            table, ticks if names or len(keys) > 1 else [], ", ".join(map(str, keys)), outcome
-        )
+            table = averaged(Estimand.of(probabilities(prediction)), frame, names, weights, summariser)
+            keys, labels = table.iloc[:, : len(names)], table["category"]
+        ticks = [", ".join(map(spelled, row)) for row in keys.to_numpy(object)]
+        return draw_probabilities(table.assign(tick=ticks, category=labels), ", ".join(names), outcome)
 
     def plot_boundaries(
         self,

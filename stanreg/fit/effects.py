@@ -40,7 +40,7 @@ class Effects(CategoryPlots):
         """Predictions along one predictor (`"x"`) or two (`"x:z"`); by default, all that the model estimates.
 
         Other numbers are held at their means, factors at their first levels and trials at one, unless
-        `conditions` (a table, or a dict whose values are crossed) sets them. `int_conditions` gives the values
+        `conditions` (a table or dict with a row for each panel) sets them. `int_conditions` gives the values
         of the effects' own predictors. Outcomes with categories give the probability of each.
         """
         if not isinstance(int_conditions, Mapping | None):
@@ -89,6 +89,7 @@ class Effects(CategoryPlots):
         `by=True` averages the rows within each draw, and `by="column"` does so in groups, weighted by `wts`.
         `variables` repeats the rows at each of some values. `type="link"`, `dpar` and `nlpar` change the scale.
         """
+        options = {"incl_autocor": variables is None} | options
         question = EffectQuestion(self.model, self.draws, newdata, by, wts, conf_level, options)
         return question.predictions(variables)
 

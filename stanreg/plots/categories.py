@@ -26,23 +26,26 @@ def check_groups(count: int) -> None:
         )
 
 
-def draw_probabilities(table: pd.DataFrame, ticks: Sequence[Any], group: str, outcome: str) -> Figure:
-    """Each category's probability, in each group that `ticks` names, or as bars if there are none."""
-    labels = table["category"].unique().tolist()
-    values = table[ESTIMATES].to_numpy().reshape(-1, len(labels), len(ESTIMATES))
+def draw_probabilities(table: pd.DataFrame, group: str, outcome: str) -> Figure:
+    """The estimates of each `category` at each `tick`, or as bars if there is no `group`."""
+    table = table.drop_duplicates(["tick", "category"])
+    labels, ticks = table["category"].unique().tolist(), pd.Index(table["tick"].unique())
+    check_groups(len(ticks))
     figure, (axes,) = panels(size=(min(16.0, max(5.5, 2 + 0.18 * len(table))), 3.8))
     for k, (label, colour) in enumerate(zip(labels, colours(len(labels)), strict=True)):
-        if ticks:
+        own = table[table["category"] == label]
+        values = own[ESTIMATES].to_numpy()
+        if group:
             draw_intervals(
-                axes, np.arange(len(ticks)) + dodge(k, len(labels)), values[:, k], colour, k, label
+                axes, ticks.get_indexer(own["tick"]) + dodge(k, len(labels)), values, colour, k, label
             )
         else:
-            axes.bar(k, values[0, k, 0], 0.7, color=colour, alpha=0.6)
-            draw_intervals(axes, [k], values[:, k], INK, 0, label)
-    label_levels(axes, ticks or labels)
-    axes.set(xlabel=text(group if ticks else outcome), ylabel="Probability", ylim=(0, None))
+            axes.bar(k, values[0, 0], 0.7, color=colour, alpha=0.6)
+            draw_intervals(axes, [k], values, INK, 0, label)
+    label_levels(axes, list(ticks) if group else labels)
+    axes.set(xlabel=text(group or outcome), ylabel="Probability", ylim=(0, 1.06 * axes.dataLim.ymax))
     axes.grid(axis="y", color=GREY, alpha=0.2)
-    if ticks:
+    if group:
         side_legend(axes, outcome)
     return figure
 
@@ -64,7 +67,7 @@ def draw_boundaries(
         axes.contourf(xs, ys, lead, levels=[0, 2], colors=[colour], alpha=0.16)
         axes.scatter(
             x[seen == k], y[seen == k], area, colour, marker=MARKERS[k % len(MARKERS)], linewidths=0,
-            label=text(label), zorder=3, rasterized=len(points) > 5000,
+            label=text(label), zorder=3, clip_on=False, rasterized=len(points) > 5000,
         )  # fmt: skip
     for k, boundary in enumerate(lines):
         dashes: Any = _DASHES[k % len(_DASHES)] if boundary.name else "solid"

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from stanreg.core.errors import ArgumentError
-from stanreg.plots.drawing import label_ticks
+from stanreg.plots.drawing import footnote, label_ticks
 from stanreg.plots.style import GREY, MARKERS, Figure, colours, panels, text
 from stanreg.posterior.conditional import Effect
 
@@ -170,4 +170,6 @@ def draw_effects(effects: Sequence[Effect], points: bool, columns: int | None) -
             )
         elif effect.probability:
             row[0].set_ylim(-0.02, 1.02)
+    if points and any("cats__" in effect.table and not effect.surface for effect in effects):
+        footnote(figure, "Open circles: shares in the data, over all values of the predictors not shown.")
     return figure

@@ -18,6 +18,8 @@ from stanreg.posterior.quantities import Quantity
 
 def outcome_labels(family: Family) -> tuple[Any, ...]:
     """The categories, or failure and success."""
+    if family.unit:
+        raise ArgumentError("A choice model has no one plane of predictors. Use conditional_effects().")
     if family.categories:
         return family.categories
     if levels := getattr(family, "levels", None):

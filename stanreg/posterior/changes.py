@@ -112,6 +112,11 @@ def small_step(
     name: str, eps: float | None, label: str, covariates: Covariates, frame: pd.DataFrame
 ) -> Change:
     """A step centred on each row. It never crosses an end of the data, where a transform may end too."""
+    if name in covariates.rough:
+        raise ArgumentError(
+            f"The model draws each new value of {name!r} on its own, so a small step would measure noise. "
+            "Use comparisons(), or fit an approximate process such as gp(x, k = 20), which has slopes."
+        )
     values, low, high = numbers(frame, name), covariates.frame[name].min(), covariates.frame[name].max()
     half: Any = (eps or 1e-4 * (high - low or 1)) / 2
     if low > 0 and not eps:  # log(x) bends fastest near zero

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from stanreg.design.table import as_frame
 from stanreg.model.response import Response
 from stanreg.posterior import quantities
 from stanreg.posterior.covariates import Covariates, as_values, check_size, crossed, spelled
-from stanreg.posterior.prediction import Prediction
+from stanreg.posterior.prediction import Prediction, whole_number
 from stanreg.posterior.quantities import Quantity
 from stanreg.posterior.situations import Situations
 from stanreg.posterior.summaries import Summariser
@@ -54,17 +54,13 @@ def interval_summariser(mass: Any, robust: bool, argument: str = "prob") -> Summ
 
 
 def check_resolution(resolution: Any) -> None:
-    if not isinstance(resolution, Integral) or not 2 <= int(resolution) <= 100_000:
-        raise ArgumentError(f"resolution must be a whole number from 2 to 100,000, not {resolution!r}.")
+    whole_number("resolution", resolution, 2, 100_000)
 
 
 def read_conditions(conditions: Any, covariates: Covariates) -> pd.DataFrame:
-    """A row for each condition, named in `cond__`. The values of a dict are crossed."""
+    """A row for each condition, named in `cond__`."""
     if conditions is None or (isinstance(conditions, Mapping) and not conditions):
         return pd.DataFrame({"cond__": ["1"]})
-    if isinstance(conditions, Mapping) and "cond__" not in conditions:
-        covariates.check("conditions", conditions)
-        conditions = crossed({k: as_values(v, covariates.frame[k]) for k, v in conditions.items()})
     frame = as_frame(conditions).drop_duplicates()
     covariates.check("conditions", frame.columns.drop("cond__", errors="ignore"))
     if "cond__" not in frame:
@@ -238,9 +234,9 @@ class Conditional:
         labelled = [
             covariates.discrete(name) or isinstance(self.int_conditions.get(name), Mapping) for name in names
         ]
-        text = self.response.syntax.text
+        legend = self.situations.alternative if self.situations else self.response.syntax.text
         effect = Effect(
-            ":".join(names), names, table, self._label(shares), self.situations.alternative if self.situations else text,
+            ":".join(names), names, table, self._label(shares), legend,
             labelled[0], self.surface and len(names) == 2 and not any(labelled), shares,
         )  # fmt: skip
         return (

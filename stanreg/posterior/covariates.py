@@ -58,7 +58,7 @@ def crossed(values: Mapping[str, Sequence[Any]]) -> pd.DataFrame:
 
 def spelled(value: Any) -> str:
     """A value for a title or a tick."""
-    return f"{value:g}" if isinstance(value, float) else str(value)
+    return f"{value:.{6 if abs(value) < 1e4 else 12}g}" if isinstance(value, float) else str(value)
 
 
 def as_values(given: Any, column: pd.Series) -> list[Any]:
@@ -82,12 +82,15 @@ class Covariates:
         self._terms: list[tuple[list[str], bool]] = []
         #: Numbers that have no values between whole ones.
         self.whole: set[str] = set()
+        #: Numbers at whose every new value the model draws afresh.
+        self.rough: set[str] = set()
         self._labels = {name for name in frame if frame[name].dtype.kind not in "iuf"}
         for kind, factors in _claims(responses):
             if kind.explanatory:
                 names = [name for name in dict.fromkeys(kind.columns(factors)) if name in frame]
                 self._terms.append((names, kind is kinds()[0]))
             self.whole.update(kind.stepwise(factors))
+            self.rough.update(() if kind.differentiable else kind.columns(factors))
             for node in (node for factor in factors for node in walk(factor)):
                 if isinstance(node, Call) and node.name in _FACTOR_CALLS:
                     self._labels.update(arg.name for arg in node.args if isinstance(arg, Name))
@@ -102,6 +105,7 @@ class Covariates:
         counts = [one for one in additions if hasattr(one, "support") and one.support.integer]
         self.whole.update(name for one in counts for name in one.columns())
         outcomes = {name for response in responses for name in response.syntax.response_columns}
+        outcomes -= {name for one in additions for name in one.columns()}
         read = [name for response in responses for name in response.syntax.columns if name not in outcomes]
         #: Every column that a prediction may depend on.
         self.inputs = [name for name in dict.fromkeys([*self.predictors, *read]) if name in frame]

@@ -35,12 +35,14 @@ class EffectQuestion:
         conf_level: float,
         options: dict[str, Any],
     ) -> None:
-        options = seeded(options)
+        # With the responses held as observed, earlier residuals would absorb part of any change.
+        options = seeded({"incl_autocor": False} | options)
         self.scale, self.dpar, self.nlpar = (options.pop(name, None) for name in ("type", "dpar", "nlpar"))
         choose("type", self.scale or "response", ("response", "link"))
         self.predict, resp = partial(Prediction, model, draws, **options), options.get("resp")
         self.covariates = Covariates(model, model.responses if resp is None else [model.response(resp)])
         self.summariser = interval_summariser(conf_level, robust=True, argument="conf_level")
+        self.model = model
         self.frame = model.rows.frame if newdata is None else as_frame(newdata)
         if not len(self.frame):
             raise DataError("newdata has no rows.")
@@ -54,7 +56,7 @@ class EffectQuestion:
 
     def _quantity(self, frame: pd.DataFrame) -> Quantity:
         compute = quantities.linear_predictor if self.scale == "link" else quantities.expectation
-        return compute(self.predict(frame), self.dpar, self.nlpar)
+        return compute(self.predict(None if frame is self.model.rows.frame else frame), self.dpar, self.nlpar)
 
     def _answer(self, estimand: Estimand, frame: pd.DataFrame) -> pd.DataFrame:
         if self.by is None:

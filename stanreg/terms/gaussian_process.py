@@ -137,6 +137,7 @@ class ExactProcess(Process):
 
     functions = ("gp",)
     approximate = False
+    differentiable = False
 
     def __init__(self, given: Covariates, curve: int, scope: Scope) -> None:
         super().__init__(given, curve, scope)
