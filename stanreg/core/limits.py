@@ -14,3 +14,4 @@ MAX_FIT_BYTES = 64 * 2**30  # a saved fit, unpacked
 MAX_FIT_EXPANSION = 100  # times its own size that a saved fit may unpack to,
 SMALL_FIT_BYTES = 16 * 2**20  # unless it unpacks to less than this
 MAX_EXACT_GP_POINTS = 2_000  # distinct points of a gp() without k
+MAX_SEARCHED_CATEGORIES = 12  # categories of a response for compare_trees
