@@ -105,13 +105,12 @@ def changes(name: str, how: Any, covariates: Covariates, frame: pd.DataFrame) ->
         yield Change(name, values, values + step, f"{step:+g}")
     else:
         choose(f"contrast for {name!r}, which also takes a step or two values", how, _SPANS)
-        yield Change(name, *map(float, _SPANS[how](covariates.frame[name])))
+        low, high = map(float, _SPANS[how](covariates.frame[name]))
+        yield Change(name, low, high)
 
 
-def small_step(
-    name: str, eps: float | None, label: str, covariates: Covariates, frame: pd.DataFrame
-) -> Change:
-    """A step centred on each row. It never crosses an end of the data, where a transform may end too."""
+def small_step(name: str, eps: float, label: str, covariates: Covariates, frame: pd.DataFrame) -> Change:
+    """A step of `eps`, if not zero, around each row. It crosses no end of the data, as a transform may end there."""
     if name in covariates.rough:
         raise ArgumentError(
             f"The model draws each new value of {name!r} on its own, so a small step would measure noise. "

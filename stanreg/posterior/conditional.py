@@ -269,7 +269,7 @@ class Conditional:
                 known = self.response.known(
                     frame if self.covariates.trials & set(names) else at, likelihood=False
                 )
-                values = shares * known["trials"][:, None]
+                values = shares.mul(np.broadcast_to(known["trials"], len(shares)), axis=0)
             else:
                 values = shares
             if "cats__" in effect.table:

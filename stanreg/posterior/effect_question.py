@@ -1,7 +1,6 @@
 """One question about effects: its rows, its scale, and how its answers are averaged."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -39,7 +38,7 @@ class EffectQuestion:
         options = seeded({"incl_autocor": False} | options)
         self.scale, self.dpar, self.nlpar = (options.pop(name, None) for name in ("type", "dpar", "nlpar"))
         choose("type", self.scale or "response", ("response", "link"))
-        self.predict, resp = partial(Prediction, model, draws, **options), options.get("resp")
+        self.draws, self.options, resp = draws, options, options.get("resp")
         self.covariates = Covariates(model, model.responses if resp is None else [model.response(resp)])
         self.summariser = interval_summariser(conf_level, robust=True, argument="conf_level")
         self.model = model
@@ -56,7 +55,8 @@ class EffectQuestion:
 
     def _quantity(self, frame: pd.DataFrame) -> Quantity:
         compute = quantities.linear_predictor if self.scale == "link" else quantities.expectation
-        return compute(self.predict(None if frame is self.model.rows.frame else frame), self.dpar, self.nlpar)
+        newdata = None if frame is self.model.rows.frame else frame
+        return compute(Prediction(self.model, self.draws, newdata, **self.options), self.dpar, self.nlpar)
 
     def _answer(self, estimand: Estimand, frame: pd.DataFrame) -> pd.DataFrame:
         if self.by is None:
@@ -183,7 +183,7 @@ class EffectQuestion:
             if has_levels(name, self.covariates):
                 wanted += changes(name, how, self.covariates, self.frame)
             elif how is None:
-                wanted.append(small_step(name, eps, SLOPES[slope], self.covariates, self.frame))
+                wanted.append(small_step(name, float(eps or 0), SLOPES[slope], self.covariates, self.frame))
             else:
                 raise ArgumentError(
                     f"A slope has no step to choose. For {name!r}: {how!r}, use comparisons()."

@@ -139,3 +139,11 @@ def test_refusals(sim, options, message):
 def test_a_huge_grid_is_refused(sim):
     with pytest.raises(LimitError):
         scattered_fit(Model("y ~ x * z", sim)).conditional_effects("x:z", surface=True, resolution=5000)
+
+
+def test_counts_of_categories_show_as_shares(sim):
+    fit = scattered_fit(Model("cbind(k1, k2, k3) | trials(n) ~ b", sim, "multinomial"), count=1)
+    result = fit.conditional_effects()
+    np.testing.assert_allclose(result["b"].groupby("b")["estimate__"].sum(), 1)
+    circles = result.plot(points=True).axes[0].collections[0].get_offsets()
+    np.testing.assert_allclose(circles[:, 1], (sim.k1 / sim.n).groupby(sim.b).mean())
