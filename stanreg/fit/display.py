@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
+
 from stanreg.core.errors import ArgumentError, choose
 from stanreg.fit.atomic import as_path, check_writable, replacing
 from stanreg.fit.base import FitBase
@@ -21,7 +23,7 @@ def _selections(fits: Mapping[Any, FitBase], variable: Names, regex: bool) -> di
     if variable is None:
         return {label: fit.headline for label, fit in fits.items()}
     found: dict[Any, dict[str, None]] = {label: {} for label in fits}
-    for wanted in [variable] if isinstance(variable, str) or not hasattr(variable, "__iter__") else variable:
+    for wanted in np.atleast_1d(variable).tolist():
         refusals = []
         for label, fit in fits.items():
             try:

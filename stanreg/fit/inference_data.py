@@ -107,8 +107,8 @@ def _numbers(response: Response, encoded: np.ndarray) -> tuple[np.ndarray, Seque
 def to_arviz(fit: FitBase, log_lik: bool, posterior_predictive: bool, seed: int | None) -> Any:
     layout, responses = _Layout(fit), fit.model.responses
     prediction = fit.prediction(seed=seed)
-    found = {"posterior": layout.dataset(_posterior(fit, layout))}
-    statistics = {
+    found: dict[str, Any] = {"posterior": layout.dataset(_posterior(fit, layout))}
+    statistics: dict[str, Any] = {
         name: (SAMPLE, np.asarray(fit.stats[stan]).astype(kind))
         for stan, (name, kind) in STATISTICS.items()
         if stan in fit.stats

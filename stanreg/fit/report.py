@@ -102,7 +102,7 @@ def _checks(fit: "Fit", seed: int) -> Iterator[Plan]:
 
 
 def page(fit: "Fit", title: str | None, seed: int) -> str:
-    plans = {
+    plans: dict[str, list[Plan]] = {
         "estimates": [("Posterior intervals of the parameters.", fit.mcmc_plot)],
         "chains": [
             ("Each parameter's density and trace. The chains should overlap and show no trend.", fit.plot)

@@ -16,7 +16,7 @@ from stanreg.plots.style import GREY, INK
 Panels = Sequence[tuple[Axes, np.ndarray]]
 #: Whole numbers that one axis can show.
 MAX_VALUES = 300
-_OBSERVED: dict[str, Any] = {"color": "#cfcfcf", "label": "observed"}
+_BAR = "#cfcfcf"
 
 
 def _values(data: Replicates, sampled: np.ndarray) -> tuple[int, list[Any]]:
@@ -65,7 +65,7 @@ def bars(data: Replicates, grid: Panels, *, prob: float = 0.9, freq: bool = True
     for axes, observed, replicated in _tallies(data, grid):
         total, x = 1 if freq else observed.sum(), np.arange(len(observed))
         median, low, high = np.quantile(replicated / total, [0.5, *drawing.tails(prob)], axis=0)
-        axes.bar(x, observed / total, **_OBSERVED)
+        axes.bar(x, observed / total, color=_BAR, label="observed")
         axes.errorbar(
             x, median, [median - low, high - median], fmt="o", color=BLUE, markersize=5 if len(x) < 25 else 3,
             label=f"replicated: median, {drawing.percent(prob)} interval",
@@ -80,9 +80,10 @@ def rootogram(data: Replicates, grid: Panels, *, prob: float = 0.9, style: str =
     for axes, counts, replicated in _tallies(data, grid):
         x, observed, expected = np.arange(len(counts)), np.sqrt(counts), np.sqrt(replicated.mean(axis=0))
         if style == "suspended":
-            axes.bar(x, expected - observed, **_OBSERVED | {"label": "expected − observed"})
+            axes.bar(x, expected - observed, color=_BAR, label="expected − observed")
         else:
-            axes.bar(x, observed, bottom=expected - observed if style == "hanging" else 0, **_OBSERVED)
+            bottom = expected - observed if style == "hanging" else 0
+            axes.bar(x, observed, bottom=bottom, color=_BAR, label="observed")
         band = np.sqrt(np.quantile(replicated, drawing.tails(prob), axis=0))
         axes.fill_between(
             x, *band, color=BLUE, alpha=0.2, linewidth=0, label=f"{drawing.percent(prob)} interval"

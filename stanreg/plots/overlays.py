@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.dates import ConciseDateFormatter
 
 from stanreg.core.errors import ArgumentError, choose, listing
 from stanreg.design.levels import Levels
@@ -146,9 +147,11 @@ def intervals(
             axes.vlines(
                 places[own], *ends[own, low : low + 2].T, alpha=alpha, lw=width * weight, label=label, **style
             )
-        style |= {"color": INK, "markersize": 2 + 2 * weight, "markeredgewidth": 0}
+        style |= {"color": INK, "markersize": np.clip(40 / len(own) ** 0.5, 0.6, 4), "markeredgewidth": 0}
         axes.plot(places[own], data.numbers(data.y)[own], "o", label="observed", **style)
         axes.set_xlabel(wrapped(x or "row"))
         if labels:
             drawing.label_ticks(axes, np.arange(len(labels)), labels)
+        if places.dtype.kind == "M":
+            axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
         _label_outcome(axes, data, "y")

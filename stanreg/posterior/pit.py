@@ -24,7 +24,9 @@ def pit(prediction: Prediction, response: Response, leave_out: bool) -> tuple[np
             logs, k = psis.smoothed_log_weights(values, psis.relative_efficiency(values, draws.chains))
             weights = np.exp(logs)
         below, equal = (weights * (sampled < y)).sum(axis=1), (weights * (sampled == y)).sum(axis=1)
-        return np.column_stack([np.minimum(below + chunk.rng.random(len(y)) * equal, 1), k])
+        # The response counts as one more draw, or some values would be exactly 0 or 1.
+        own = np.square(weights).sum(axis=-1)
+        return np.column_stack([(below + chunk.rng.random(len(y)) * (equal + own)) / (1 + own), k])
 
     values, k = prediction.collect(compute, (2,), observed=True).T
     return values, k > psis.pareto_k_limit(len(draws))

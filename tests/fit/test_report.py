@@ -58,7 +58,15 @@ def test_the_page_holds_everything_that_it_shows(page):
 
 
 def test_the_page_has_the_fits_numbers_problems_and_program(fit, page):
-    assert page.attributes("id") == "model estimates priors diagnostics effects checks program".split()
+    assert page.attributes("id") == [
+        "model",
+        "estimates",
+        "priors",
+        "diagnostics",
+        "effects",
+        "checks",
+        "program",
+    ]
     assert fit.stancode() in page.texts
     assert all(f"{value:.2f}" in page.texts for value in fit.fixef()["Estimate"])
     assert "student_t(3, 0, 2.5)" in page.texts
