@@ -9,6 +9,7 @@ import numpy as np
 
 from stanreg.core.errors import SamplingError
 from stanreg.engine.job import Run, Settings
+from stanreg.engine.pilot import Pilot
 
 STAN_RADIUS = 2.0
 
@@ -58,7 +59,7 @@ class Curvature:
 
 @dataclass(frozen=True)
 class Plan:
-    """One run of NUTS. With a `covariance` as the dense metric, the warm-up adapts the step size alone.
+    """One run of NUTS. With a `covariance` as the metric, the warm-up adapts the step size alone.
 
     A `fixed` plan is for a program without parameters, and only runs its generated quantities.
     """
@@ -84,6 +85,9 @@ class Backend(Protocol):
 
     def scatter(self, mode: Mode, covariance: np.ndarray, spread: float) -> Sequence[Any]:
         """A start for each chain from the Laplace approximation, with its sds multiplied by `spread`."""
+
+    def explore(self, plan: Plan, draws: int) -> Pilot:
+        """Run the chains for a few draws after the plan's warm-up."""
 
     def sample(self, plan: Plan) -> Run:
         """Run the chains, each from a `Start` or from one of `scatter`'s points."""

@@ -2,8 +2,9 @@
 
 import re
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from stanreg.engine.data import write_data
 from stanreg.engine.installation import Installation
 from stanreg.engine.job import Job, Run, Settings
 from stanreg.engine.output import gather, to_run, whole_draws
+from stanreg.engine.pilot import Pilot
 from stanreg.engine.processes import Exit, Processes, Runner
 from stanreg.engine.program import parameters
 from stanreg.engine.progress import Progress
@@ -104,12 +106,28 @@ class CmdStan:
         return [Start({name: draws[name][at] for name in draws}) for at in range(self._settings.chains)]
 
     def sample(self, plan: Plan) -> Run:
-        settings = self._settings
+        return to_run(self._chains("Sampling", plan, self._settings, self._wanted))
+
+    def explore(self, plan: Plan, draws: int) -> Pilot:
+        settings = replace(self._settings, iter=plan.warmup + draws, warmup=plan.warmup, thin=1)
+        tables = self._chains("Pilot run", plan, settings, self._parameters, diagnose=True)
+        ends = [
+            Start({name: values[-1] for name, values in self._parameters_in(table).items()})
+            for table in tables
+        ]
+        diagnosed = [read_table(self.folder / f"inside{at + 1}.csv") for at in range(settings.chains)]
+        own = [not name.endswith("__") for name in diagnosed[0].names]
+        points, _momenta, gradients = np.hsplit(np.vstack([table.rows[:, own] for table in diagnosed]), 3)
+        return Pilot(points, gradients, ends)
+
+    def _chains(
+        self, label: str, plan: Plan, settings: Settings, wanted: Collection[str], diagnose: bool = False
+    ) -> list[Table]:
         if plan.covariance is not None:
             write_data(self.folder / "metric.json", {"inv_metric": plan.covariance})
         iterations, reached = plan.warmup + settings.samples, [0] * settings.chains
         method = ["sample", f"num_samples={settings.samples}", f"thin={settings.thin}", *_sampler(plan)]
-        progress = Progress("Sampling", iterations * settings.chains, silent=settings.silent)
+        progress = Progress(label, iterations * settings.chains, silent=settings.silent)
 
         def chain(at: int, run: Runner) -> Table:
             def advance(line: str) -> None:
@@ -120,10 +138,11 @@ class CmdStan:
             # If Python is killed, a chain dies at its next report, on the broken pipe.
             refresh = f"refresh={min(100, max(1, iterations // 40))}"
             path = self.folder / f"chain{at + 1}.csv"
-            command = [*self._command(path.stem, method, plan.starts[at], refresh), f"id={at + 1}"]
+            output = [refresh, *([f"diagnostic_file=inside{at + 1}.csv"] if diagnose else [])]
+            command = [*self._command(path.stem, method, plan.starts[at], *output), f"id={at + 1}"]
             _check(f"Chain {at + 1}", run(command, advance))
             try:
-                table = whole_draws(read_table(path, self._wanted), path)
+                table = whole_draws(read_table(path, wanted), path)
             except FileError as error:
                 raise SamplingError(
                     f"Chain {at + 1} could not write all its draws. Free some space in "
@@ -134,7 +153,7 @@ class CmdStan:
 
         with progress:
             tasks = [partial(chain, at) for at in range(settings.chains)]
-            return to_run(self._processes.each(tasks, chains_at_once(settings)))
+            return self._processes.each(tasks, chains_at_once(settings))
 
     def _command(self, name: str, method: Sequence[str], start: Start | None, *output: str) -> list[str]:
         command = [str(self._executable), f"method={method[0]}", *method[1:], "data", "file=data.json"]
@@ -153,10 +172,12 @@ class CmdStan:
             _check("The search for the mode", result)
         return result
 
-    def _read_parameters(self, name: str) -> dict[str, np.ndarray]:
-        table = read_table(self.folder / f"{name}.csv", self._parameters)
+    def _parameters_in(self, table: Table) -> dict[str, np.ndarray]:
         columns = gather(table.names, [table.rows])
         return {name: values[0] for name, values in columns.items() if name in self._parameters}
+
+    def _read_parameters(self, name: str) -> dict[str, np.ndarray]:
+        return self._parameters_in(read_table(self.folder / f"{name}.csv", self._parameters))
 
 
 def _sampler(plan: Plan) -> list[str]:

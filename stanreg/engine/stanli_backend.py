@@ -1,5 +1,6 @@
 """Running a program in the stanli interpreter, with no compile."""
 
+import ctypes
 from collections.abc import Sequence
 from functools import lru_cache
 from types import ModuleType
@@ -12,6 +13,7 @@ from stanreg.engine.backend import Curvature, Mode, Plan, Start, chains_at_once,
 from stanreg.engine.data import encode_data
 from stanreg.engine.job import Job, Run, RunInfo, Settings
 from stanreg.engine.output import gather
+from stanreg.engine.pilot import Pilot
 from stanreg.engine.program import parameters
 from stanreg.engine.progress import Progress
 
@@ -74,7 +76,7 @@ class Stanli:
         noise = self._rng.standard_normal((self._settings.chains, self._size))
         return list(mode.point + spread * noise @ np.linalg.cholesky(covariance).T)
 
-    def sample(self, plan: Plan) -> Run:
+    def _chains(self, label: str, plan: Plan, samples: int, thin: int) -> Any:
         settings, first = self._settings, plan.starts[0]
         if not isinstance(first, Start):
             where: dict[str, Any] = {"inits": np.array(plan.starts)}
@@ -82,13 +84,13 @@ class Stanli:
             where = {"inits": np.array([self._unconstrained(start) for start in plan.starts])}
         else:
             where = {"init_radius": first.radius}
-        with Progress("Sampling", silent=settings.silent):
-            fit = self._nuts(
+        with Progress(label, silent=settings.silent):
+            return self._nuts(
                 chains=settings.chains,
                 seed=self._seed,
                 warmup=plan.warmup,
-                samples=settings.samples,
-                thin=settings.thin,
+                samples=samples,
+                thin=thin,
                 delta=plan.adapt_delta,
                 max_depth=plan.max_treedepth,
                 metric=plan.metric,
@@ -98,6 +100,21 @@ class Stanli:
                 parallel_chains=chains_at_once(settings),
                 **where,
             )
+
+    def explore(self, plan: Plan, draws: int) -> Pilot:
+        variables = _variables(self._chains("Pilot run", plan, draws, 1))
+        declared, chains = parameters(self._job.code), self._settings.chains
+        points = np.array(
+            [
+                self._free({name: variables[name][at] if name in variables else [] for name in declared})
+                for at in np.ndindex(chains, draws)
+            ]
+        )
+        gradients = np.array([self._model.log_prob_grad(point)[1] for point in points])
+        return Pilot(points, gradients, list(points[draws - 1 :: draws]))
+
+    def sample(self, plan: Plan) -> Run:
+        fit = self._chains("Sampling", plan, self._settings.samples, self._settings.thin)
         stats = dict(zip(_stanli().SAMPLER_COLUMNS, np.moveaxis(fit.sampler_stats, 2, 0), strict=True))
         variables = _variables(fit)
         wanted = {*self._job.keep, *self._job.watch}
@@ -126,11 +143,38 @@ class Stanli:
                 init_radius=start.radius,
             )
             values |= {name: draws[0, 0] for name, draws in _variables(still).items() if name in sized}
-        flat = {name: np.ravel(value, order="F") for name, value in {**values, **start.values}.items()}
+        return self._free({**values, **start.values})
+
+    def _free(self, values: dict[str, Any]) -> np.ndarray:
+        flat = {name: np.ravel(value, order="F") for name, value in values.items()}
         try:
             return self._model.unconstrain(flat)
         except ValueError as error:
             raise failure("A chain", f"Initialization failed.\n{error}") from None
+
+
+def generated_at(code: str, data: dict[str, Any], points: np.ndarray, seed: int) -> dict[str, np.ndarray]:
+    """The generated quantities at unconstrained points; NaN at a point that Stan rejects."""
+    stanli = _stanli()
+    try:
+        model = stanli.Model(mir=translate(code), data=encode_data(data).decode(), seed=seed)
+    except RuntimeError as error:
+        raise SamplingError(f"stanli cannot load the program with its data: {error}") from None
+    # Only stanli's C interface writes a row without running a chain, which takes fifty times as long.
+    library, handle, given = stanli._lib, ctypes.c_void_p(model._m), parameters(code)
+    names = [
+        library.stanli_wa_column_name(handle, at).decode()
+        for at in range(library.stanli_wa_n_columns(handle))
+    ]
+    kept = [at for at, name in enumerate(names) if name.partition(".")[0] not in given]
+    if not kept or points.shape[1] != model.n_unconstrained:
+        raise SamplingError("stanli cannot run these generated quantities. Use backend='cmdstanpy'.")
+    library.stanli_wa_seed(handle, ctypes.c_uint32(seed))
+    rows = np.empty((len(points), len(names)))
+    for point, row in zip(np.ascontiguousarray(points, float), rows, strict=True):
+        if library.stanli_wa_row(handle, stanli._dptr(point), stanli._dptr(row)):
+            row[:] = np.nan
+    return {name: values[0] for name, values in gather([names[at] for at in kept], [rows[:, kept]]).items()}
 
 
 def _variables(fit: Any) -> dict[str, np.ndarray]:

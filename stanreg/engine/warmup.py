@@ -20,6 +20,9 @@ SHORT_STEP_SIZE = 0.7
 SHORT_TREEDEPTH = 8
 SPREAD = 2.0
 LEAST_RELATIVE_ESS = 0.2
+PILOT_WARMUP, PILOT_DRAWS = 150, 75
+#: Smaller steps cost little under a good metric, and posteriors without a mode are the ones that diverge.
+PILOT_ADAPT_DELTAS = (0.9, 0.99)
 _NO_PARAMETERS = "there are no parameters"
 
 Strategy = Callable[[Backend, Job, Settings], Run | str]
@@ -35,7 +38,7 @@ def sample(backend: Backend, job: Job, settings: Settings) -> Run:
             outcome = strategy(backend, job, settings)
             if isinstance(outcome, Run):
                 return outcome
-            reason = outcome or reason
+            reason = reason or outcome
     plan = Plan(starts(job, settings), settings.full_warmup, **(settings.control or {}))
     label = "full warm-up" if plan.warmup else "no warm-up"
     return _labelled(backend.sample(plan), plan, f"{label} ({reason})" if reason else label)
@@ -97,6 +100,39 @@ def _from_laplace(backend: Backend, job: Job, settings: Settings) -> Run | str:
     return _fault(run, job) or _labelled(run, plan, "short warm-up from the Laplace approximation")
 
 
+def _from_pilot(backend: Backend, job: Job, settings: Settings) -> Run | str:
+    explored, control = PILOT_WARMUP + PILOT_DRAWS, settings.control or {}
+    if settings.full_warmup < explored + SHORT_WARMUP:
+        return ""
+    try:
+        pilot = backend.explore(
+            Plan(starts(job, settings), PILOT_WARMUP, max_treedepth=SHORT_TREEDEPTH), PILOT_DRAWS
+        )
+    except StartError:
+        return "the pilot run could not start"
+    # A dense metric must be estimable from the pilot, and cheap beside a gradient.
+    dense = pilot.points.shape[1] <= min(len(pilot.points), max(120, 2 * np.sqrt(job.work)))
+    covariance = pilot.covariance(dense)
+    if covariance is None:
+        return "the pilot run did not move"
+    for adapt_delta in PILOT_ADAPT_DELTAS:
+        options = {"step_size": 0.3, "adapt_delta": adapt_delta, **control}
+        plan = Plan(
+            pilot.ends,
+            SHORT_WARMUP,
+            **options,
+            metric="dense_e" if dense else "diag_e",
+            covariance=covariance,
+        )
+        run = backend.sample(plan)
+        if "adapt_delta" in control or not run.stats["divergent__"].any():
+            break
+    # Where the chains mix at all, a full warm-up would do no better.
+    return _poor_mixing(run, job, most_rhat=1.05, least_share=0.025) or _labelled(
+        run, replace(plan, warmup=explored + SHORT_WARMUP), "short warm-up from a pilot run"
+    )
+
+
 def _without_parameters(backend: Backend, settings: Settings) -> Run:
     run = backend.sample(Plan([Start()] * settings.chains, 0, fixed=True))
     info = replace(run.info, algorithm="fixed_param", adaptation=f"no warm-up ({_NO_PARAMETERS})")
@@ -108,14 +144,18 @@ def _fault(run: Run, job: Job) -> str:
         return "the short one diverged"
     if run.stats["treedepth__"].max() >= SHORT_TREEDEPTH:
         return "the short one needed long trajectories"
+    return _poor_mixing(run, job, most_rhat=1.01, least_share=LEAST_RELATIVE_ESS)
+
+
+def _poor_mixing(run: Run, job: Job, most_rhat: float, least_share: float) -> str:
     chains, draws = run.stats["lp__"].shape
     watched = [run.variables[name].reshape(chains, draws, -1) for name in job.watch if name in run.variables]
     if not watched or draws < 50:  # Too few draws to tell a bad run from bad luck.
         return ""
     series = np.moveaxis(np.concatenate(watched, axis=2), 2, 0)
-    if (diagnostics.rhat(series) > 1 + max(0.01, 40 / (chains * draws))).any():
+    if (diagnostics.rhat(series) > max(most_rhat, 1 + 40 / (chains * draws))).any():
         return "the short one left a high R-hat"
-    if (diagnostics.ess_bulk(series) < LEAST_RELATIVE_ESS * chains * draws).any():
+    if (diagnostics.ess_bulk(series) < least_share * chains * draws).any():
         return "the short one gave a low ESS"
     return ""
 
@@ -131,4 +171,4 @@ def _labelled(run: Run, plan: Plan, adaptation: str) -> Run:
     return replace(run, info=info)
 
 
-_STRATEGIES: tuple[Strategy, ...] = (_from_laplace,)
+_STRATEGIES: tuple[Strategy, ...] = (_from_laplace, _from_pilot)

@@ -5,6 +5,7 @@ from stanreg.core.errors import SamplingError
 from stanreg.engine import warmup
 from stanreg.engine.backend import Curvature, Mode, Start, StartError
 from stanreg.engine.job import Job, Run, Settings
+from stanreg.engine.pilot import Pilot
 
 CODE = "parameters { real b; }"
 JOB = Job(CODE, {}, ("b",), ("b",))
@@ -13,8 +14,12 @@ JOB = Job(CODE, {}, ("b",), ("b",))
 class Scripted:
     """A backend whose short run goes wrong in a chosen way."""
 
-    def __init__(self, flaw=""):
+    def __init__(self, flaw="", pilot=None):
         self.flaw, self.plans = flaw, []
+        self.pilot = pilot or Pilot(np.ones((9, 2)), np.ones((9, 2)), [])
+
+    def explore(self, plan, draws):
+        return self.pilot
 
     def find_mode(self, start):
         return None if self.flaw == "no mode" else Mode(None, 5000 if self.flaw == "too many" else 2)
@@ -77,7 +82,7 @@ def test_a_killed_chain_is_not_run_again():
 @pytest.mark.parametrize(
     ("job", "settings"),
     [
-        (Job(CODE, {}, (), (), has_mode=False), Settings()),
+        (Job(CODE, {}, (), (), has_mode=False), Settings(iter=600)),
         (JOB, Settings(warmup=1000)),
         (JOB, Settings(control={"metric": "diag_e"})),
     ],
@@ -85,4 +90,33 @@ def test_a_killed_chain_is_not_run_again():
 def test_straight_to_the_full_warmup(job, settings):
     backend = Scripted()
     assert warmup.sample(backend, job, settings).info.adaptation == "full warm-up"
-    assert [plan.warmup for plan in backend.plans] == [1000]
+    assert [plan.warmup for plan in backend.plans] == [settings.iter // 2]
+
+
+COVARIANCE = np.array([[4e6, 1.8], [1.8, 1e-6]])
+WITHOUT_MODE = Job(CODE, {}, ("b",), ("b",), has_mode=False)
+
+
+def normal_pilot(draws=40):
+    points = np.random.default_rng(0).normal(size=(draws, 2)) @ np.linalg.cholesky(COVARIANCE).T
+    return Pilot(points, -points @ np.linalg.inv(COVARIANCE), ["end"] * 4)
+
+
+def test_a_pilot_finds_a_normal_covariance_from_few_draws():
+    np.testing.assert_allclose(normal_pilot().covariance(dense=True), COVARIANCE, rtol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("flaw", "control", "deltas", "label"),
+    [
+        ("", None, [0.9], "short warm-up from a pilot run"),
+        ("divergence", None, [0.9, 0.99], "short warm-up from a pilot run"),
+        ("divergence", {"adapt_delta": 0.85}, [0.85], "short warm-up from a pilot run"),
+        ("apart", None, [0.9, 0.8], "full warm-up (the short one left a high R-hat)"),
+    ],
+)
+def test_after_a_pilot(flaw, control, deltas, label):
+    backend = Scripted(flaw, normal_pilot())
+    assert warmup.sample(backend, WITHOUT_MODE, Settings(control=control)).info.adaptation == label
+    assert [plan.adapt_delta for plan in backend.plans] == deltas
+    assert backend.plans[0].starts[0] == "end"
