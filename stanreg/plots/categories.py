@@ -15,7 +15,7 @@ from stanreg.posterior.boundaries import Boundary
 from stanreg.posterior.marginal import ESTIMATES
 
 MAX_GROUPS = 60
-_DASHES = ("solid", (0, (5, 3)), (0, (1, 2)), (0, (6, 2, 1, 2)))
+_DASHES = ("solid", (0, (7, 3)), (0, (2, 1.5)), (0, (6, 2, 1, 2)))
 
 
 def check_groups(count: int) -> None:
