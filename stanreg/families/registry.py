@@ -29,6 +29,8 @@ def family(name: str, link: str | None = None, **options: Any) -> Family:
     """
     _import_built_in()
     kind = FAMILIES.get(name.casefold()) if isinstance(name, str) else None
+    if kind is None and str(name).casefold().startswith("mixture"):
+        raise FamilyError("Mixture families are not supported. Write the mixture with custom_family().")
     if kind is None:
         raise FamilyError(f"stanreg has no family {name!r}. {suggestion(name, families())}")
     return kind(link=link, **options)

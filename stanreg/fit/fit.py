@@ -8,10 +8,11 @@ from stanreg.fit.nominal import Nominal
 from stanreg.fit.predictions import Predictions
 from stanreg.fit.questions import Questions
 from stanreg.fit.saving import Saving
+from stanreg.fit.smooths import Smooths
 from stanreg.fit.summary import Summary, summarise
 
 
-class Fit(Criteria, Questions, Effects, Display, Nominal, Estimates, Predictions, Saving):
+class Fit(Criteria, Questions, Effects, Smooths, Display, Nominal, Estimates, Predictions, Saving):
     """A fitted model, with brms's methods."""
 
     def summary(self, prob: float = 0.95, robust: bool = False) -> Summary:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from stanreg.core.errors import FormulaError, suggestion
-from stanreg.formula.nodes import Call, Literal, Node, arguments, constant, deparse
+from stanreg.formula.nodes import Call, Literal, Node, arguments, constant, deparse, walk
 
 
 @dataclass(frozen=True)
@@ -159,6 +159,13 @@ def resolve(call: Call, others: Iterable[str] = ()) -> tuple[Function, list[Node
     return function, list(arguments(call, function.parameters, len(function.parameters)).values())
 
 
+def refuse_unsupported(node: Node) -> None:
+    """Name any of brms's terms that stanreg lacks, before its arguments are taken for columns."""
+    for call in walk(node):
+        if isinstance(call, Call) and function_name(call) in UNSUPPORTED:
+            raise _unknown(call, [])
+
+
 def _unknown(call: Call, known: list[str]) -> FormulaError:
     name = function_name(call)
     if name in UNSUPPORTED:
@@ -166,7 +173,7 @@ def _unknown(call: Call, known: list[str]) -> FormulaError:
     if name in _SPECIAL:
         return FormulaError(
             f"{deparse(call)} is not supported here: {name}() is a special term, not a function. "
-            "Write it as a term of its own, joined to the others by '+'."
+            "Write it as a term of its own, joined to the others by '+' and outside any group-level term."
         )
     mend = f"Write {_INSTEAD[name]}." if name in _INSTEAD else suggestion(name, known)
     return FormulaError(f"Unknown function {name!r} in {deparse(call)}. {mend}")

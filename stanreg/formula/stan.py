@@ -1,7 +1,7 @@
 """An arithmetic expression as Stan code."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from stanreg.core.errors import LimitError
@@ -19,6 +19,7 @@ class _Code(NamedTuple):
     text: str
     strength: int = _ATOM
     logical: bool = False  # an int in Stan, where all else is real
+    vector: bool = False
 
     def within(self, least: int) -> str:
         return self.text if self.strength >= least else f"({self.text})"
@@ -30,20 +31,33 @@ class _Code(NamedTuple):
         return self if self.logical else _apply(operator("!="), [self, _Code("0")])
 
 
+class _RowByRow(Exception):
+    """Stan has no form of some operation for whole vectors."""
+
+
 def to_stan(node: Node, rename: Callable[[str], str]) -> str:
     """A real-valued scalar Stan expression that computes what `evaluate` does.
 
     `rename` gives the Stan code of a name, which must be a real. Where it raises `KeyError`,
     `pi`, `T` and `F` have R's values.
     """
-    return _code(node, rename).real().text
+    return _code(node, lambda name: _Code(rename(name))).real().text
 
 
-def _code(node: Node, rename: Callable[[str], str]) -> _Code:
+def to_stan_vector(node: Node, rename: Callable[[str], str], vectors: Collection[str]) -> str | None:
+    """The same for all rows at once, where the names in `vectors` are vectors; None if Stan cannot say it."""
+    try:
+        code = _code(node, lambda name: _Code(rename(name), vector=name in vectors))
+    except _RowByRow:
+        return None
+    return code.text if code.vector else None
+
+
+def _code(node: Node, rename: Callable[[str], _Code]) -> _Code:
     match node:
         case Name(name):
             try:
-                return _Code(rename(name))
+                return rename(name)
             except KeyError:
                 if name not in BUILT_IN:
                     raise
@@ -79,6 +93,9 @@ def _number(literal: float | str | bool) -> _Code:
 def _apply(function: Function, operands: Sequence[_Code]) -> _Code:
     args = [arg.condition() if i < function.conditions else arg.real() for i, arg in enumerate(operands)]
     stan, strength = function.stan, _ATOM
+    vector = any(arg.vector for arg in args)
+    if vector and (function.logical or "{" in stan or stan in ("step", "log_sum_exp")):
+        raise _RowByRow
     if "{" in stan:
         text = stan.format(*(arg.within(_ATOM) for arg in args))
     elif stan.isidentifier():
@@ -87,8 +104,10 @@ def _apply(function: Function, operands: Sequence[_Code]) -> _Code:
         text, strength = stan + args[0].within(_PREFIX + 1), _PREFIX
     else:
         strength = _INFIX[stan]
-        text = f"{args[0].within(strength + (stan == '^'))} {stan} {args[1].within(strength + 1)}"
+        left, right = args
+        dot = "." * {"*": left.vector and right.vector, "/": right.vector, "^": vector}.get(stan, False)
+        text = f"{left.within(strength + (stan == '^'))} {dot}{stan} {right.within(strength + 1)}"
     # Some spellings repeat their argument, so nesting them multiplies the length.
     if len(text) > MAX_FORMULA_LENGTH:
         raise LimitError(f"The expression needs over {MAX_FORMULA_LENGTH:,} characters of Stan. Simplify it.")
-    return _Code(text, strength, function.logical)
+    return _Code(text, strength, function.logical, vector)

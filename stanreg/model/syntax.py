@@ -9,6 +9,7 @@ from stanreg.families.additions import read_additions
 from stanreg.families.registry import as_family
 from stanreg.formula.algebra import expand
 from stanreg.formula.bf import Formula, Formulas, both_sides, mvbf
+from stanreg.formula.functions import refuse_unsupported
 from stanreg.formula.nodes import Binary, Call, Name, Node, deparse, variables
 from stanreg.terms import nonlinear
 from stanreg.terms.predictor import columns_of
@@ -55,6 +56,8 @@ class ResponseSyntax:
         if not self.response_columns:
             raise FormulaError(f"The response {self.text} names no column of the data.")
 
+        for side in (right, *formula.by_parameter().values()):
+            refuse_unsupported(side)
         used = {*variables(left), *self.family.columns()}
         dot = [name for name in available if isinstance(name, str) and name not in used]
         self.main = nonlinear.as_terms(right) if formula.nl else expand(right, dot)

@@ -36,6 +36,7 @@ class Covariates:
             )
         self.variables = [Variable.learn(node, frame) for node in call.args]
         self.by = Variable.learn(by, frame) if by is not None and variables(by) else None
+        self.columns = [name for name in dict.fromkeys(covariate_columns(call)) if name in frame]
         self.levels = self.by.levels if self.by else None
         #: brms's stem of the names, such as `sxz`.
         self.stem = brms_name(call.name + "".join(variable.label for variable in self.variables))

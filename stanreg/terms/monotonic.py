@@ -12,6 +12,7 @@ from stanreg.core.limits import MAX_BASIS_SIZE
 from stanreg.core.parameter import COEFFICIENTS, Parameter, Section
 from stanreg.design.levels import MISSING
 from stanreg.design.matrix import Design
+from stanreg.design.names import brms_name
 from stanreg.design.variable import Variable
 from stanreg.families.support import refuse_rows
 from stanreg.formula.algebra import Terms, is_bar
@@ -100,7 +101,8 @@ class Monotonic(Term):
                 given = _arguments(call)
                 place, key = nodes.index(given["x"]), given.get("id", (coef, k))
                 if key not in simplexes:
-                    simplexes[key] = self._simplex(f"{coef}{k}", place, len(simplexes) + 1)
+                    name = brms_name(deparse(given["id"])) if "id" in given else f"{coef}{k}"
+                    simplexes[key] = self._simplex(name, place, len(simplexes) + 1)
                 if simplexes[key].size != self.ladders[place].steps:
                     raise FormulaError(f"{deparse(call)} shares its id with a predictor of other levels.")
                 self.factors[-1].append((simplexes[key], place))

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from stanreg.core.errors import DataError
 from stanreg.core.fragment import Fragment
 from stanreg.design.variable import Variable
+from stanreg.families.support import refuse_rows
 from stanreg.formula.algebra import Terms
 from stanreg.formula.evaluate import evaluate
 from stanreg.formula.nodes import BUILT_IN, Call, Name, Node, variables
-from stanreg.formula.stan import to_stan
+from stanreg.formula.stan import to_stan, to_stan_vector
 from stanreg.terms.base import Share, Term
 from stanreg.terms.scope import Build, Request, Scope
 
@@ -40,31 +42,50 @@ class NonLinear(Term):
                     f"{name!r} holds labels, which a non-linear formula cannot compute with. "
                     f"Put it in the formula of a parameter, as in 'a ~ {name}'."
                 )
-        self.code = to_stan(self.expression, self._stan_names().__getitem__)
+        #: Parameters with a formula such as `k ~ 1`, which are one number in Stan.
+        self.constant = {
+            name: predictor.population
+            for name, predictor in scope.nlpars.items()
+            if len(predictor.terms) == 1 and predictor.population.design.columns == ("Intercept",)
+        }
+        vectors = {*self.covariates, *scope.nlpars} - set(self.constant)
+        whole = to_stan_vector(self.expression, self._stan_names("").__getitem__, vectors)
+        self.code, self.by_row = (
+            whole or to_stan(self.expression, self._stan_names("[n]").__getitem__),
+            not whole,
+        )
 
     @classmethod
     def learn(cls, claimed: Terms, scope: Scope, earlier: Sequence[Term]) -> Sequence[Self]:
         return [cls(call, scope) for (call,) in claimed.terms if isinstance(call, Call)]
 
-    def _stan_names(self) -> dict[str, str]:
-        names = {name: f"C{self.scope.suffix}[n, {k}]" for k, name in enumerate(self.covariates, 1)}
-        return names | {name: f"{predictor.operand.stan}[n]" for name, predictor in self.scope.nlpars.items()}
+    def _stan_names(self, row: str) -> dict[str, str]:
+        names = {name: f"C{self.scope.suffix}_{k}{row}" for k, name in enumerate(self.covariates, 1)}
+        names |= {name: predictor.operand.stan + row for name, predictor in self.scope.nlpars.items()}
+        return names | {name: f"{term.slopes.stan}[1]" for name, term in self.constant.items()}
+
+    def _values(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
+        values = {name: variable.numbers(frame) for name, variable in self.covariates.items()}
+        for name, own in values.items():
+            refuse_rows(np.isinf(own), pd.Series(own, frame.index, name=name), "it must be finite")
+        return values
 
     def fragment(self, build: Build) -> Fragment:
-        s, frame = self.scope.suffix, build.rows.frame
-        columns = [variable.numbers(frame) for variable in self.covariates.values()]
+        s, values = self.scope.suffix, self._values(build.rows.frame)
+        varying = [predictor for name, predictor in self.scope.nlpars.items() if name not in self.constant]
         return Fragment(
             "terms/nonlinear.stan.j2",
-            {"s": s, "code": self.code, "columns": list(self.covariates)},
-            {f"C{s}": np.column_stack(columns)} if columns else {},
-            parts={"nlpars": [predictor.fragment(build) for predictor in self.scope.nlpars.values()]},
+            {"s": s, "code": self.code, "by_row": self.by_row, "columns": list(values)},
+            {f"C{s}_{k}": own for k, own in enumerate(values.values(), 1)},
+            parts={
+                "nlpars": [predictor.fragment(build) for predictor in varying],
+                "constants": [term.coefficients(build) for term in self.constant.values()],
+            },
         )
 
     def bind(self, request: Request, so_far: Share) -> Share:
         nlpars = {name: predictor.bind(request)[""] for name, predictor in self.scope.nlpars.items()}
-        data = {
-            name: variable.numbers(request.rows.frame)[:, None] for name, variable in self.covariates.items()
-        }
+        data = {name: own[:, None] for name, own in self._values(request.rows.frame).items()}
 
         def share(rows: np.ndarray) -> np.ndarray:
             values = {name: own(rows) for name, own in nlpars.items()} | {k: v[rows] for k, v in data.items()}

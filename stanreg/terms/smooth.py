@@ -94,12 +94,17 @@ class Smooth(Term):
         if len(self.curves) * len(self.basis.free) > MAX_DESIGN_COLUMNS:
             raise LimitError(f"{given.text} is past the limit of {MAX_DESIGN_COLUMNS:,} columns. Lower k.")
         raw, taken = self.basis.raw(points), self._taken(siblings)
+        # As in brms, so that a prior on class b means the same: on the first curve's rows, the free columns
+        # of s() are as large as the penalised ones.
+        first = raw * given.multiplier(frame, self.curves[0])[:, None]
+        typical = np.sqrt(np.square(first @ self.basis.blocks[0]).mean())
+        units = typical / spread_of(first @ self.basis.free, centred=False) if call.name == "s" else 1.0
         #: For each curve, the combinations of the raw basis that are free, and each penalised block.
         self.free: list[np.ndarray] = []
         self.blocks: list[list[np.ndarray]] = []
         for curve in self.curves:
             own = raw * given.multiplier(frame, curve)[:, None]
-            free = self.basis.free[:, self._new(own @ self.basis.free, taken)]
+            free = (self.basis.free * units)[:, self._new(own @ self.basis.free, taken)]
             # A rotation leaves a block's prior as it is, and makes its posterior nearly uncorrelated.
             outside = [_outside(own @ block, own @ free) for block in self.basis.blocks]
             self.blocks.append(

@@ -1,0 +1,39 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import pdist
+
+from stanreg import LimitError, Model, prior
+from stanreg.design.distances import diameter
+from tests.support import quick_fit
+
+X = np.repeat(np.linspace(0, 4, 6), 2)
+DATA = pd.DataFrame({"x": X, "y": np.sin(2 * X) + np.tile([0.2, -0.2], 6)})
+FIXED = [prior("constant(1.5)", "sdgp"), prior("constant(0.15)", "lscale"), prior("constant(0.5)", "sigma")]
+
+
+def kernel(a, b):
+    return 1.5**2 * np.exp(-0.5 * np.square(np.subtract.outer(a, b) / (4 * 0.15)))
+
+
+@pytest.mark.parametrize("term", ["gp(x)", "gp(x, k = 20)"])
+def test_the_posterior_is_the_closed_form(term):
+    new = np.array([0.8, 1.3, 3.5, 4.6])
+    gain = np.linalg.solve(kernel(X, X) + 0.25 * np.eye(len(X)), kernel(X, new)).T
+    fit = quick_fit(f"y ~ 0 + {term}", DATA, prior=FIXED, iter=3000)
+    draws = fit.posterior_epred({"x": new}, seed=1)
+    np.testing.assert_allclose(draws.mean(axis=0), gain @ DATA.y, atol=0.08)
+    np.testing.assert_allclose(
+        draws.var(axis=0), np.diag(kernel(new, new) - gain @ kernel(X, new)), rtol=0.12
+    )
+    np.testing.assert_allclose(fit.posterior_epred({"x": new[[2]]}, seed=1), draws[:, [2]], atol=1e-9)
+
+
+def test_a_large_exact_process_is_refused():
+    with pytest.raises(LimitError, match="adding k"):
+        Model("y ~ gp(x)", {"x": np.arange(3000.0), "y": np.sin(np.arange(3000))})
+
+
+def test_diameter():
+    points = np.random.default_rng(1).exponential(size=(700, 3))
+    assert diameter(points) == pytest.approx(pdist(points).max())
