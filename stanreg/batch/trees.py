@@ -5,8 +5,9 @@ row left out too. A row's leave-one-out log density is therefore the sum of thos
 """
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import nullcontext
 from dataclasses import fields, replace
 from functools import partial
 from typing import Any
@@ -90,6 +91,12 @@ def _fit_split(model: Model, settings: Settings) -> tuple[np.ndarray, list[str]]
     fit = sample(model, settings)
     loo = fit.criterion("loo")
     return loo.pointwise["elpd_loo"].to_numpy(), [*problems(fit), *filter(None, [loo.advice()])]
+
+
+def _at_once(task: Callable[[], Any]) -> Future:
+    future: Future = Future()
+    future.set_result(task())
+    return future
 
 
 class _Nodes:
@@ -217,7 +224,13 @@ def compare_trees(formula: str | Formula, data: Any, *, prior: Any = None, **opt
         )
     chain = _checked_chain(formula, data, as_priors(prior), of_model)
     count = len(chain.response().family.categories or ())
-    with open_workers(None, settings.cores, 2**count) as workers, warnings.catch_warnings():
+    # One core needs no process of its own, which takes seconds to start.
+    pool = (
+        nullcontext(Workers(_at_once, 1))
+        if settings.cores == 1
+        else open_workers(None, settings.cores, 2**count)
+    )
+    with pool as workers, warnings.catch_warnings():
         warnings.simplefilter("ignore", StanregWarning)  # The chain has given the data's warnings.
         nodes = _Nodes(chain, settings, workers)
         prepare(job_of(program_to_run(nodes.model(((0,), (1,))), settings)), settings)

@@ -69,6 +69,8 @@ class Parameter:
     #: Rough centre and spread of the posterior. They condition the sampler and never change the model.
     centre: Any = 0.0
     scale: Any = 1.0
+    #: The chains start at the centre, since the likelihood is zero at most random values.
+    fragile: bool = False
 
     @property
     def size(self) -> int:

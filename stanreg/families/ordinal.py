@@ -1,6 +1,7 @@
 """Ordered categories: cumulative, sequential and adjacent-category models."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -28,6 +29,8 @@ class Ordinal(Categories):
 
     def __init__(self, link: str | None = None, threshold: str = "flexible", **links: str) -> None:
         super().__init__(link, **links)
+        if links.get("link_disc") == "identity":
+            self.dpars = (self.dpars[0], replace(self.dpars[1], intercept_prior="lognormal(0, 1)"))
         choose("threshold", threshold, ("flexible", "equidistant"))
         self.equidistant = threshold == "equidistant"
         if self.equidistant:

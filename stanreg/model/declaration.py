@@ -88,7 +88,8 @@ class Declaration:
             for side, values in (("lower", lower), ("upper", upper)):
                 if np.isfinite(values).any():
                     natural = all(
-                        getattr(p.slots[k], side) == value for k, value in zip(free, values, strict=True)
+                        getattr(p.slots[k], side) == value and value in (-1, 0, 1)
+                        for k, value in zip(free, values, strict=True)
                     )
                     self.context["constraints"][side] = self._number(
                         side, values.reshape(shape, order="F"), natural
@@ -101,6 +102,8 @@ class Declaration:
             if self.generic or (np.abs(np.log10(scale)) > 2).any() or (np.abs(centre) > 100 * scale).any():
                 for role, values in (("offset", centre), ("multiplier", scale)):
                     self.context["constraints"][role] = self._number(role, values.reshape(shape, order="F"))
+        if p.fragile and self.start is None:
+            self.start = centre.reshape(shape, order="F")
         self._state(free)
 
     def _hints(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

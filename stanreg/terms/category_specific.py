@@ -1,7 +1,7 @@
 """`cs(x)`: effects that differ between the thresholds of an ordinal model."""
 
 from collections.abc import Iterator, Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -33,6 +33,7 @@ class CategorySpecific(Term):
             raise FormulaError("cs() needs a predictor, as in cs(x).")
         self.scope, self.design = scope, scope.rows.design(Terms(True, tuple(terms)))
         self.steps = len(scope.family.categories or ()) - 1
+        family: Any = scope.family
         coefs, s = self.design.columns[1:], scope.suffix
         names = [
             f"{stem}[{k + 1}]"
@@ -50,6 +51,8 @@ class CategorySpecific(Term):
             [name[4:] for name in names],
             "effects at each threshold",
             scale=np.repeat(1 / spread_of(self.matrix(scope.rows), centred=False), self.steps),
+            # Slopes that differ would make ordered thresholds cross.
+            fragile=family.ordered_thresholds,
         )
         self.parameters = [self.slopes]
 

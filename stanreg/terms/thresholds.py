@@ -11,6 +11,7 @@ from stanreg.core.errors import DataError, listing
 from stanreg.core.fragment import Fragment
 from stanreg.core.parameter import FURTHER, INTERCEPTS, Parameter
 from stanreg.design.levels import MISSING, UNSEEN, Levels
+from stanreg.design.names import brms_name, unique_names
 from stanreg.families.support import refuse_rows
 from stanreg.formula.algebra import Terms
 from stanreg.terms.base import Effects, Share, Term
@@ -72,7 +73,7 @@ class Thresholds(Term):
             codes = self.codes(scope.rows.frame)
             counts = self.addition.known(scope.rows.frame).get("thres", scope.y)
             self.sets = []
-            for k, name in enumerate(self.groups.names):
+            for k, name in enumerate(unique_names(map(brms_name, self.groups.names))):
                 y, count = scope.y[codes == k], int(counts[codes == k].max())
                 if not max(1, y.max()) <= count <= most:
                     raise DataError(

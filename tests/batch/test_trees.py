@@ -8,7 +8,7 @@ from stanreg import FormulaError, PriorError, bf, compare_trees, cond_log, prior
 from stanreg.batch.tree_search import all_trees, search, splits
 from tests.support import outside_data, quick_fit
 
-QUICK = {"backend": "stanli", "chains": 2, "seed": 1, "silent": True}
+QUICK = {"backend": "stanli", "chains": 2, "cores": 1, "seed": 1, "silent": True}
 pytestmark = pytest.mark.filterwarnings("ignore::stanreg.StanregWarning")
 
 
@@ -43,7 +43,7 @@ def test_each_score_is_that_of_the_tree_fitted_whole(data):
 
 def test_a_separable_split_is_scored_alike_on_any_number_of_cores():
     data = pd.DataFrame({"y": np.repeat([1, 2, 3], 10), "x": np.arange(30.0)})
-    one, two = (compare_trees("y ~ x", data, iter=400, cores=cores, **QUICK) for cores in (1, 2))
+    one, two = (compare_trees("y ~ x", data, iter=400, **QUICK | {"cores": cores}) for cores in (1, 2))
     pd.testing.assert_frame_equal(one, two, check_exact=True)
     assert one.tree[2] == ((1, 3), 2)
 

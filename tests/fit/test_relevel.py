@@ -65,3 +65,12 @@ def test_a_refit_keeps_the_priors_of_the_first_reference(data):
 def test_refusals(data, formula, family, refcat, message):
     with pytest.raises(FamilyError, match=message):
         scattered_fit(Model(formula, data, family)).relevel(refcat)
+
+
+def test_a_saved_fit_keeps_its_reference_and_its_priors(data, tmp_path):
+    fit = quick_fit("y ~ x + (1 | g)", data, "categorical", prior=PRIORS, iter=100).relevel("c")
+    fit.save(tmp_path / "fit.stanreg")
+    loaded = stanreg.load(tmp_path / "fit.stanreg")
+    pd.testing.assert_frame_equal(loaded.as_draws_df(), fit.as_draws_df())
+    pd.testing.assert_frame_equal(loaded.prior_summary(), fit.prior_summary())
+    np.testing.assert_allclose(loaded.relevel("a").log_lik(), fit.log_lik())
