@@ -208,10 +208,10 @@ def brm_batch(
             if workers.own:
                 runner.retry_crashed()
 
-    kept, errors, records = (
-        {name: found[name] for name in names if name in found}
-        for found in (runner.kept, runner.errors, runner.records)
-    )
-    batch = Batch(LazyFits(kept) if folder else kept, errors, records)
+    def in_order(found: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        return {name: found[name] for name in names if name in found}
+
+    kept = in_order(runner.kept)
+    batch = Batch(LazyFits(kept) if folder else kept, in_order(runner.errors), in_order(runner.records))
     _warn(batch)
     return batch

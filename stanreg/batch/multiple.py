@@ -80,7 +80,7 @@ def _models(formula: Any, datasets: list[Any], family: Any, options: Mapping[str
 
 def _sample(models: list[Model], settings: Settings) -> Fit:
     first = sample(models[0], settings)
-    fits, seed = [first], first.info and first.info.seed
+    fits, seed = [first], first.info.seed if first.info else None
     with Progress("Fitting data sets", len(models), silent=settings.silent) as progress:
         for number, model in enumerate(models[1:], 2):
             progress.done = len(fits)

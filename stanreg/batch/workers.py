@@ -51,6 +51,8 @@ def _own_processes(count: int) -> Iterator[Workers]:
         def start() -> Any:
             return loky.ProcessPoolExecutor(count, initializer=_start_worker, initargs=(os.getpid(), scratch))
 
+        pool = start()
+
         def submit(task: Callable[[], Any]) -> Future:
             nonlocal pool
             try:
@@ -60,7 +62,6 @@ def _own_processes(count: int) -> Iterator[Workers]:
                 pool = start()
                 return pool.submit(task)
 
-        pool = start()
         try:
             yield Workers(submit, 2 * count, own=True)
         finally:

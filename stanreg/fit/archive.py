@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from stanreg.core.errors import FileError, LimitError, StanregError
 from stanreg.fit.atomic import replacing
 
 FORMAT, VERSION, MANIFEST = "stanreg fit", 1, "fit.json"
-Member = np.ndarray | pd.DataFrame
+Member: TypeAlias = np.ndarray | pd.DataFrame
 
 
 def write_archive(path: Path, manifest: Mapping[str, Any], members: Mapping[str, Member]) -> None:

@@ -1,7 +1,7 @@
 """A model as the arguments that make it, and back."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -10,6 +10,7 @@ from stanreg.core.errors import FamilyError, StanregWarning
 from stanreg.engine.job import Settings
 from stanreg.families import registry
 from stanreg.families.base import Family
+from stanreg.families.custom import Custom, custom_family
 from stanreg.fit.codec import digest
 from stanreg.fit.model import Model
 from stanreg.formula.bf import Formula, Formulas
@@ -73,19 +74,15 @@ def _families(stored: Sequence[Mapping[str, Any]], given: Any) -> list[Family]:
     if keys == wanted:
         return offered
     found = []
+    makers: dict[str, Callable[..., Family]] = {**registry.families(), Custom.name: custom_family}
     for one, key in zip(stored, wanted, strict=True):
-        if key not in keys and one["name"] not in registry.families():
+        if key not in keys and one["name"] not in makers:
             raise FamilyError(
                 f"The fit's family {one['name']!r} is not part of this stanreg. "
                 "Import the module that defines it, or give it as load(path, family=)."
             )
-        found.append(offered[keys.index(key)] if key in keys else _make(one["name"], one["options"]))
+        found.append(offered[keys.index(key)] if key in keys else makers[one["name"]](**one["options"]))
     return found
-
-
-def _make(name: str, options: Mapping[str, Any], /) -> Family:
-    # Not through `family()`, whose own argument `name` a custom family's options have too.
-    return registry.families()[name](**options)
 
 
 class _Trusted(Model):

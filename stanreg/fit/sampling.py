@@ -12,6 +12,7 @@ from stanreg.engine.job import Job, Run, Settings
 from stanreg.fit.fit import Fit
 from stanreg.model.program import Program
 from stanreg.model.stanvar import output_names
+from stanreg.model.user_functions import errors_in_snippets
 from stanreg.priors.sampling import prior_draws
 
 if TYPE_CHECKING:
@@ -49,7 +50,9 @@ def sample(model: "Model", settings: Settings) -> Fit:
     from stanreg.engine.run import run
 
     program = program_to_run(model, settings)
-    fit = fit_of(model, program, run(job_of(program), settings), settings)
+    job = job_of(program)
+    with errors_in_snippets(model.stanvars, job.code):
+        fit = fit_of(model, program, run(job, settings), settings)
     fit.sampled = True
     return fit
 

@@ -63,7 +63,7 @@ def _plain(criterion: Any) -> Any:
 def _criterion(plain: Any) -> Any:
     if not isinstance(plain, dict):
         return plain
-    return Criterion(**plain | {"fingerprint": Fingerprint(**plain["fingerprint"])})
+    return Criterion(fingerprint=Fingerprint(**plain.pop("fingerprint")), **plain)
 
 
 def write_fit(fit: Saving, path: Path, made_from: str | None = None) -> None:

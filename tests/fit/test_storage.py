@@ -1,5 +1,6 @@
 import io
 import json
+import sys
 import warnings
 import zipfile
 from contextlib import suppress
@@ -95,6 +96,19 @@ def test_the_version_1_file_still_opens():
     np.testing.assert_allclose(fit.fitted(rows, resp="y")["Estimate"], recorded["fitted"])
     # These are Stan's own numbers.
     np.testing.assert_allclose(fit.log_lik().sum(axis=1), recorded["log_lik"])
+
+
+def test_a_custom_family_needs_no_stan_to_save_or_load(sim, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "stanli", None)
+    monkeypatch.setattr("subprocess.Popen", None)
+    code = "real unit_lpdf(real y, real mu) { return normal_lpdf(y | mu, 1); }"
+    model = Model(
+        "y ~ x", sim, stanreg.custom_family("unit"), stanvars=stanvar(scode=code, block="functions")
+    )
+    path = model.from_draws({"b_Intercept": [1.0], "b_x": [2.0]}).save(tmp_path / "fit")
+    np.testing.assert_allclose(load(path).posterior_linpred()[0], 1 + 2 * sim.x)
+    again = stanreg.custom_family("unit", posterior_epred=lambda p: -p["mu"])
+    np.testing.assert_allclose(load(path, family=again).posterior_epred()[0], -1 - 2 * sim.x)
 
 
 def test_a_family_from_outside(sim, tmp_path, monkeypatch):
