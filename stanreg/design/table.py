@@ -96,11 +96,11 @@ def row_label(index: pd.Index, bad: np.ndarray) -> str:
     return listing([index[np.flatnonzero(bad)[:1]].tolist()[0]])
 
 
-def drop_missing(frame: pd.DataFrame) -> pd.DataFrame:
+def drop_missing(frame: pd.DataFrame, needed: Iterable[str] | None = None) -> pd.DataFrame:
     """The complete rows, on their own index. A warning counts the others by column."""
     if len(frame) == 0:
         raise DataError("The data have no rows.")
-    missing = frame.isna()
+    missing = frame.isna() if needed is None else frame.loc[:, frame.columns.isin(list(needed))].isna()
     dropped = missing.any(axis=1).to_numpy()
     if not dropped.any():
         return frame

@@ -1,6 +1,6 @@
 """Additions to the response, `y | weights(w) + trials(n)`: what each reads from the data."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import ClassVar
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 from stanreg.core.errors import FamilyError, FormulaError, suggestion
 from stanreg.design.variable import Variable
 from stanreg.families.base import Family, Known
-from stanreg.families.support import COUNTS, NON_NEGATIVE, Support
+from stanreg.families.support import COUNTS, NON_NEGATIVE, POSITIVE, Support, refuse_rows
 from stanreg.formula.nodes import Call, Node, arguments, constant, deparse, summands, variables
 
 ADDITIONS: dict[str, type["Addition"]] = {}
@@ -23,12 +23,15 @@ class Addition:
     required: ClassVar[int] = 1
     #: Arguments that are settings, not data.
     settings: ClassVar[tuple[str, ...]] = ()
-    support: ClassVar[Support]
+    support: Support
     #: Only the likelihood needs it, so new data may lack it for predictions.
     likelihood_only: ClassVar[bool] = False
+    #: Arguments that some rows do not need, and may lack.
+    optional: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
-        ADDITIONS[cls.name] = cls
+        if "name" in vars(cls):
+            ADDITIONS[cls.name] = cls
 
     def __init__(self, call: Call) -> None:
         given = arguments(call, self.signature, self.required)
@@ -38,6 +41,16 @@ class Addition:
 
     def columns(self) -> list[str]:
         return [name for node in self.nodes.values() for name in variables(node)]
+
+    def optional_columns(self) -> list[str]:
+        return [name for key in self.optional if key in self.nodes for name in variables(self.nodes[key])]
+
+    def adapt(self, family: Family, stated: Collection[str]) -> Family:
+        """The family as this addition leaves it. `stated` are the parameters with a formula or a value."""
+        return family
+
+    def check(self, response: pd.Series, y: np.ndarray, known: Known) -> None:
+        """Refuse a response that its values rule out."""
 
     def learn(self, frame: pd.DataFrame) -> None:
         self.variables = {key: Variable.learn(node, frame) for key, node in self.nodes.items()}
@@ -78,6 +91,43 @@ class Trials(Addition):
 
     name = "trials"
     support = COUNTS
+
+    def check(self, response: pd.Series, y: np.ndarray, known: Known) -> None:
+        if y.ndim == 1:
+            refuse_rows(
+                y > known["trials"], response, f"that is more than its trials, {deparse(self.nodes['x'])}"
+            )
+
+
+class Se(Addition):
+    """Known standard errors, in place of `sigma` or, with `sigma = TRUE`, beside it."""
+
+    name = "se"
+    signature = ("x", "sigma")
+    settings = ("sigma",)
+    support = NON_NEGATIVE
+
+    def adapt(self, family: Family, stated: Collection[str]) -> Family:
+        beside = self.options.get("sigma", False)
+        if beside not in (True, False):
+            raise FormulaError(f"The sigma of se() is TRUE or FALSE, not {beside!r}.")
+        if beside:
+            return family
+        if "sigma" in stated:
+            raise FormulaError("se() takes the place of sigma. Write se(x, sigma = TRUE) to have both.")
+        self.support = POSITIVE
+        return family.with_dpar("sigma", fixed=0.0)
+
+
+class Rate(Addition):
+    """The exposure behind each count: `mu` is the mean count for one unit of it."""
+
+    name = "rate"
+    signature = ("denom",)
+    support = POSITIVE
+
+    def known(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
+        return {"rate": self.support.check(self.series("denom", frame), "rate()")}
 
 
 class Thres(Addition):

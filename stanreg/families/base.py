@@ -42,6 +42,10 @@ class Dpar:
     main: bool = False
     #: Its name in Stan, where `name` comes from the user's labels.
     alias: str = ""
+    #: A valid value to start the sampler near, where 1 may be far off or invalid.
+    start: float | None = None
+    #: Though it is `main`, only priors that name it reach it.
+    apart: bool = False
 
     @property
     def link(self) -> str:
@@ -81,14 +85,14 @@ class Family:
     Methods take `y` as rows x 1 (categories x rows x 1 for a vector response) and return rows x draws.
     """
 
-    name: ClassVar[str]
+    name: str
     aliases: ClassVar[tuple[str, ...]] = ()
     dpars: tuple[Dpar, ...]
     support: Support = REALS
     template: ClassVar[str | Path]
     #: The template that adds the rows' densities to the target.
-    likelihood: ClassVar[str | Path] = "likelihood.stan.j2"
-    additions: ClassVar[frozenset[str]] = frozenset({"weights"})
+    likelihood: str | Path = "likelihood.stan.j2"
+    additions: frozenset[str] = frozenset({"weights"})
     required_additions: ClassVar[frozenset[str]] = frozenset()
     #: The link through which the response scales default priors, if not that of `mu`; "" for none.
     prior_link: ClassVar[str | None] = None
@@ -104,9 +108,11 @@ class Family:
     unit: str | None = None
     #: If its draws only restate those of another family: the one that has the priors and that Stan samples.
     original: "Family | None" = None
+    #: Its methods run the user's Stan or Python code, which is not safe in threads.
+    runs_user_code: ClassVar[bool] = False
 
-    def __init_subclass__(cls) -> None:
-        if "name" in vars(cls):
+    def __init_subclass__(cls, listed: bool = True) -> None:
+        if listed and "name" in vars(cls):
             FAMILIES.update({spelling.casefold(): cls for spelling in (cls.name, *cls.aliases)})
 
     def __init__(self, link: str | None = None, **links: str) -> None:
@@ -128,6 +134,17 @@ class Family:
     @property
     def link(self) -> str:
         return self.dpars[0].link
+
+    @property
+    def escapes(self) -> dict[int, int]:
+        """Which way the predictor of `mu` runs to send the response down (-1) or up (1), where it can."""
+        return {"identity": {-1: -1, 1: 1}}.get(self.link, {1: 1} if self.link in POSITIVE_LINKS else {})
+
+    def with_dpar(self, name: str, **changes: Any) -> Self:
+        """A copy in which some facts of one parameter are changed."""
+        changed = copy.copy(self)
+        changed.dpars = tuple(replace(one, **changes) if one.name == name else one for one in self.dpars)
+        return changed
 
     # Meeting the data
 
@@ -161,7 +178,8 @@ class Family:
 
     def decode(self, sampled: np.ndarray) -> np.ndarray:
         """Draws from `sample` as the outcome's own values."""
-        return sampled.astype(np.int64) if self.support.integer and np.isfinite(sampled).all() else sampled
+        fits = self.support.integer and (np.abs(sampled) < 2.0**63).all()
+        return sampled.astype(np.int64) if fits else sampled
 
     def prior_numbers(self) -> dict[str, float]:
         """Numbers that priors may use by name."""
@@ -206,6 +224,10 @@ class Family:
         """Its own arrays for Stan, with one value a row."""
         return {}
 
+    def subsets(self, y: np.ndarray) -> dict[str, np.ndarray]:
+        """Masks of rows that its template treats together, as `rows_<name>`."""
+        return {}
+
     def stan_labels(self) -> list[Any]:
         """The categories in the order that Stan numbers them."""
         return list(self.categories or ())
@@ -240,6 +262,10 @@ class Family:
     def log_sf(self, y: np.ndarray, p: Values) -> np.ndarray:
         """log P(Y > y), for families that take `cens` or `trunc`."""
         raise NotImplementedError
+
+    def log_excess(self, y: np.ndarray, p: Values) -> np.ndarray:
+        """log E[(Y - mean) 1(Y > y)], which gives truncated means. Where it is NaN they are integrated."""
+        return np.full(p.shape, np.nan)
 
     def numeric(self, encoded: np.ndarray) -> np.ndarray:
         """An encoded or sampled response on the scale of `mean`."""

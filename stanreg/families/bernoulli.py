@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from stanreg.core.errors import DataError, listing
-from stanreg.core.links import CDF_LINKS, PROBABILITY_LINKS
+from stanreg.core.links import PROBABILITY_LINKS
 from stanreg.design.levels import Levels
-from stanreg.families.base import Family, Known, Pull, binary_pulls, mu
+from stanreg.families.base import Known, Pull, mu
 from stanreg.families.categories import codes_of, labels_of
+from stanreg.families.kinds import Probability, probability_pulls
 from stanreg.families.support import COUNTS, refuse_rows
 from stanreg.families.values import Values
 
@@ -35,7 +36,7 @@ def binary_levels(values: pd.Series, family: str) -> Levels:
     return levels
 
 
-class Bernoulli(Family):
+class Bernoulli(Probability):
     """Two values, of which the second has probability `mu`."""
 
     name = "bernoulli"
@@ -65,7 +66,7 @@ class Bernoulli(Family):
         return {"Success": f"{success} (against {failure})"}
 
     def pulls(self, y: np.ndarray, known: Known) -> Iterator[Pull]:
-        return binary_pulls("mu", y == 1, y == 0) if self.link in CDF_LINKS else iter(())
+        return probability_pulls(self.dpars[0], y == 1, y == 0)
 
     def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:
         eta = np.broadcast_to(p.linear("mu"), p.shape)

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import special
 
-from stanreg.core.links import REAL_LINKS
+from stanreg.core.links import CDF_LINKS, REAL_LINKS
 from stanreg.families.base import SIGMA, Family, mu
+from stanreg.families.kinds import WITH_CDF
+from stanreg.families.numerics import HALF_LOG_2PI
 from stanreg.families.values import Values
-
-HALF_LOG_2PI = 0.5 * np.log(2 * np.pi)
 
 
 class Gaussian(Family):
@@ -15,10 +15,10 @@ class Gaussian(Family):
 
     name = "gaussian"
     aliases = ("normal",)
-    dpars = (mu(*REAL_LINKS, "logit"), SIGMA)
+    dpars = (mu(*REAL_LINKS, *CDF_LINKS), SIGMA)
     has_residuals = True
     template = "families/gaussian.stan.j2"
-    additions = frozenset({"weights", "se", "cens", "trunc"})
+    additions = WITH_CDF | {"se"}
 
     def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:
         return -0.5 * np.square((y - p["mu"]) / p["sigma"]) - (p.log("sigma") + HALF_LOG_2PI)
@@ -31,3 +31,6 @@ class Gaussian(Family):
 
     def log_sf(self, y: np.ndarray, p: Values) -> np.ndarray:
         return special.log_ndtr((p["mu"] - y) / p["sigma"])
+
+    def log_excess(self, y: np.ndarray, p: Values) -> np.ndarray:
+        return 2 * p.log("sigma") + self.log_density(y, p)

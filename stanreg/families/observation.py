@@ -4,12 +4,44 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from stanreg.families import truncation
 from stanreg.families.base import Family, Known, Pull
 from stanreg.families.values import Values
 
+#: The kinds of censoring, as brms codes them.
+LEFT, NONE, RIGHT, INTERVAL = -1, 0, 1, 2
+
+
+def adjusted(p: Values) -> Values:
+    """The parameters with known standard errors and exposures taken in."""
+    if "se" in p:
+        p = p.with_value("sigma", np.hypot(p["se"], p["sigma"]))
+    if "rate" in p:
+        p = p.with_value("mu", p.log("mu") + np.log(p["rate"]), "log")
+    return p
+
+
+def _truncated(known: Known | Values) -> bool:
+    return "lb" in known or "ub" in known
+
+
+def _bounds(family: Family, p: Values) -> tuple[np.ndarray, np.ndarray]:
+    """The truncation as an interval that is open below: a count may equal its lower bound."""
+    endless = np.full((p.shape[0], 1), np.inf)
+    return p["lb"] - family.support.integer if "lb" in p else -endless, p["ub"] if "ub" in p else endless
+
 
 def log_likelihood(family: Family, y: np.ndarray, p: Values) -> np.ndarray:
+    p = adjusted(p)
     density = family.log_density(y, p)
+    lower, upper = _bounds(family, p)
+    if "cens" in p and len(rows := np.flatnonzero(p["cens"])):
+        start = np.where(p["cens"] == LEFT, lower, y)
+        end = np.where(p["cens"] == LEFT, y, np.minimum(p["rcens"], upper) if "rcens" in p else upper)
+        density = np.array(np.broadcast_to(density, p.shape))
+        density[rows] = truncation.log_mass(family, start[rows], end[rows], p.take(rows))
+    if _truncated(p):
+        density = density - truncation.log_mass(family, lower, upper, p)
     if "weights" not in p:
         return density
     weights = family.observation_weights(p["weights"], p)
@@ -17,16 +49,63 @@ def log_likelihood(family: Family, y: np.ndarray, p: Values) -> np.ndarray:
 
 
 def expectation(family: Family, p: Values) -> np.ndarray:
-    return family.mean(p)
+    p = adjusted(p)
+    return truncation.mean_between(family, *_bounds(family, p), p) if _truncated(p) else family.mean(p)
 
 
 def simulate(family: Family, p: Values, rng: np.random.Generator) -> np.ndarray:
+    p = adjusted(p)
+    if _truncated(p):
+        return truncation.sample_between(family, *_bounds(family, p), p, rng)
     return family.sample(p, rng)
+
+
+def subsets(family: Family, y: np.ndarray, known: Known) -> dict[str, np.ndarray]:
+    """Sets of rows that Stan treats together, by their numbers there."""
+    masks = {} if "cens" in known else family.subsets(y)
+    if "cens" in known:
+        kinds = {"observed": NONE, "left": LEFT, "right": RIGHT, "interval": INTERVAL}
+        masks = {name: known["cens"] == code for name, code in kinds.items()}
+        masks["censored"] = ~masks["observed"]
+    if _truncated(known):
+        masks["truncated"] = np.any([np.isfinite(known[side]) for side in ("lb", "ub") if side in known], 0)
+    return {name: np.flatnonzero(mask) + 1 for name, mask in masks.items()}
+
+
+def _one_sided(family: Family, y: np.ndarray, known: Known) -> dict[int, np.ndarray]:
+    """The rows whose likelihood never falls as the mean falls (-1) or rises (1), and other censored ones (0)."""
+    cens = known.get("cens", np.zeros(len(y)))
+    falling, rising = cens == LEFT, cens == RIGHT
+    if family.support.integer:
+        falling |= (cens == NONE) & (y == known.get("lb", -np.inf))
+        rising |= (cens == NONE) & (y == known.get("ub", np.inf)) & ~falling
+    return {-1: falling, 1: rising, 0: cens == INTERVAL}
+
+
+def _stated(family: Family, y: np.ndarray, known: Known) -> Iterator[Pull]:
+    if "cens" not in known and not _truncated(known):
+        yield from family.pulls(y, known)
+        return
+    sides = _one_sided(family, y, known)
+    plain = ~np.any(list(sides.values()), axis=0)
+    if "cens" in known:
+        # For a probability of zeros, it matters only whether a censored row can be one.
+        y = np.where(known["cens"] == NONE, y, known["cens"] != LEFT)
+    own = list(family.pulls(y, known))
+    if not any("mu" in pull.weights for pull in own):
+        own.append(Pull(np.arange(len(y)), {"mu": 1}, pinned=True))
+    for pull in own:
+        yield Pull(
+            pull.rows[plain[pull.rows]] if "mu" in pull.weights else pull.rows, pull.weights, pull.pinned
+        )
+    for side, rows in sides.items():
+        direction = family.escapes.get(side)
+        yield Pull(np.flatnonzero(rows), {"mu": direction or 1}, pinned=not direction)
 
 
 def pulls(family: Family, y: np.ndarray, known: Known) -> Iterator[Pull]:
     """The family's pulls, with every parameter that they leave out pinned by every row."""
-    stated = list(family.pulls(y, known))
+    stated = list(_stated(family, y, known))
     named = {"mu" if isinstance(key, int) else key for pull in stated for key in pull.weights}
     everything = np.arange(y.shape[-1])
     stated += [

@@ -1,26 +1,12 @@
 """The Poisson distribution."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from scipy import special
 
-from stanreg.families.base import Family, Known, Pull, mu
-from stanreg.families.support import COUNTS
+from stanreg.families.base import mu
+from stanreg.families.kinds import COUNT_LINKS, Counts
+from stanreg.families.numerics import log_lower_gamma, log_upper_gamma, times_log
 from stanreg.families.values import Values
-
-COUNT_LINKS = ("log", "identity", "sqrt", "softplus", "squareplus")
-
-
-class Counts(Family):
-    """Counts without an upper limit, whose mean `mu` only zeros can drive to nothing."""
-
-    support = COUNTS
-
-    def pulls(self, y: np.ndarray, known: Known) -> Iterator[Pull]:
-        if self.link not in ("identity", "sqrt"):
-            yield Pull(np.flatnonzero(y == 0), {"mu": -1})
-            yield Pull(np.flatnonzero(y > 0), {"mu": 1}, pinned=True)
 
 
 class Poisson(Counts):
@@ -29,19 +15,21 @@ class Poisson(Counts):
     name = "poisson"
     dpars = (mu(*COUNT_LINKS),)
     template = "families/poisson.stan.j2"
-    additions = frozenset({"weights", "cens", "trunc", "rate"})
 
     def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:
-        return np.where(y > 0, y * p.log("mu"), 0) - p["mu"] - special.gammaln(y + 1)
+        return times_log(y, p.log("mu")) - p["mu"] - special.gammaln(y + 1)
 
     def sample(self, p: Values, rng: np.random.Generator) -> np.ndarray:
         return poisson_draws(np.broadcast_to(p["mu"], p.shape), rng)
 
     def log_cdf(self, y: np.ndarray, p: Values) -> np.ndarray:
-        return np.log(np.where(y < 0, 0, special.pdtr(y, p["mu"])))
+        return log_upper_gamma(y + 1, p["mu"])
 
     def log_sf(self, y: np.ndarray, p: Values) -> np.ndarray:
-        return np.log(np.where(y < 0, 1, special.pdtrc(y, p["mu"])))
+        return log_lower_gamma(y + 1, p["mu"])
+
+    def log_excess(self, y: np.ndarray, p: Values) -> np.ndarray:
+        return p.log("mu") + self.log_density(y, p)
 
 
 def poisson_draws(rate: np.ndarray, rng: np.random.Generator) -> np.ndarray:

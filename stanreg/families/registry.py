@@ -38,6 +38,7 @@ def family(name: str, link: str | None = None, **options: Any) -> Family:
 
 def as_family(given: Any) -> Family:
     """A family from a name, a constructor or a family."""
+    _import_built_in()  # The additions come with them.
     if isinstance(given, Family):
         return given
     if isinstance(given, type) and issubclass(given, Family):

@@ -30,6 +30,19 @@ class Support:
     includes_lower: bool = True
     includes_upper: bool = True
 
+    @property
+    def has_zeros(self) -> bool:
+        """Zero is the smallest value, and a possible one."""
+        return self.lower == 0 and self.includes_lower
+
+    def cuts_below(self, bound: np.ndarray) -> np.ndarray:
+        """Whether any probability lies at or below each bound."""
+        return (bound >= 0 if self.has_zeros else bound > self.lower) & np.isfinite(bound)
+
+    def cuts_above(self, bound: np.ndarray) -> np.ndarray:
+        """Whether any probability lies above each bound."""
+        return bound < self.upper
+
     def check(self, values: pd.Series, user: str) -> np.ndarray:
         """The column as floats, if each value that is present lies in the range."""
         needed = f"{user} needs {self.description}"

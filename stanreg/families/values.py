@@ -1,10 +1,14 @@
 """What a family reads: its parameters and the known data, on some rows."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from stanreg.core.links import LINKS
+
+if TYPE_CHECKING:
+    from stanreg.families.user_code import UserCode
 
 
 class Values:
@@ -14,13 +18,19 @@ class Values:
     """
 
     def __init__(
-        self, linear: Mapping[str, np.ndarray], links: Mapping[str, str], shape: tuple[int, int]
+        self,
+        linear: Mapping[str, np.ndarray],
+        links: Mapping[str, str],
+        shape: tuple[int, int],
+        code: Any = None,
     ) -> None:
         self._linear = dict(linear)
         self._links = dict(links)
         self._natural: dict[str, np.ndarray] = {}
         #: Rows and draws.
         self.shape = shape
+        #: Present for a family that `runs_user_code`.
+        self.code: UserCode = code
 
     def __contains__(self, name: str) -> bool:
         return name in self._linear
@@ -47,7 +57,7 @@ class Values:
 
     def with_value(self, name: str, linear: np.ndarray, link: str = "identity") -> "Values":
         """A copy with one array added or replaced."""
-        return Values({**self._linear, name: linear}, {**self._links, name: link}, self.shape)
+        return Values({**self._linear, name: linear}, {**self._links, name: link}, self.shape, self.code)
 
     def incomplete(self) -> np.ndarray:
         """Which rows lack a value. A missing predictor spoils every draw, so the first tells."""
@@ -57,10 +67,15 @@ class Values:
                 rows |= np.isnan(array[..., 0]).reshape(-1, array.shape[-2]).any(axis=0)
         return rows
 
+    def cells(self, mask: np.ndarray) -> "Values":
+        """The pairs of a row and a draw that a mask picks, each as a row with one draw."""
+        linear = {name: np.broadcast_to(one, self.shape)[mask][:, None] for name, one in self._linear.items()}
+        return Values(linear, self._links, (int(mask.sum()), 1), self.code)
+
     def take(self, rows: np.ndarray) -> "Values":
         """The rows at some positions."""
         linear = {
             name: array[..., rows, :] if array.ndim > 1 and array.shape[-2] == self.shape[0] else array
             for name, array in self._linear.items()
         }
-        return Values(linear, self._links, (len(rows), self.shape[1]))
+        return Values(linear, self._links, (len(rows), self.shape[1]), self.code)

@@ -56,6 +56,7 @@ class CheckedModel:
         ]
         #: The column whose rows form one observation, if not each row alone.
         self.unit = next(filter(None, (syntax.family.unit for syntax in syntaxes)), None)
+        self._needed = {name for one in syntaxes for name in one.needed_columns}
         self.rows = Rows(self._complete(select(frame, [name for one in syntaxes for name in one.columns])))
         #: The caller's table, not copied, for columns that `update` or `kfold` name later. It is never saved.
         self._source: pd.DataFrame | None = frame
@@ -119,7 +120,7 @@ class CheckedModel:
         return list(family)
 
     def _complete(self, frame: pd.DataFrame) -> pd.DataFrame:
-        complete = drop_missing(frame)
+        complete = drop_missing(frame, self._needed)
         if not self.unit or len(complete) == len(frame):
             return complete
         # A gap in one row spoils its whole observation.
@@ -141,7 +142,7 @@ class CheckedModel:
         return [namer.claim("".join(filter(str.isalnum, syntax.text)) or "y") for syntax in syntaxes]
 
     def _vocabulary(self) -> Vocabulary:
-        numbers = {k: v for response in self.responses for k, v in response.family.prior_numbers().items()}
+        numbers = {k: v for response in self.responses for k, v in response.prior_numbers.items()}
         own = words(self.stanvars)
         densities = [word.removesuffix("_lpdf") for word in own if word.endswith("_lpdf")]
         sampled = {parameter.stan for parameter in self.parameters if not parameter.derived}
@@ -162,7 +163,7 @@ class CheckedModel:
         """The rows that the model uses, with the caller's other columns too if they are still at hand."""
         used, source = self.rows.frame[self.column_order], self._source
         if source is not None and len(source) > len(used):
-            gaps = source[self.column_order].isna().any(axis=1).to_numpy()
+            gaps = source[[name for name in self.column_order if name in self._needed]].isna().any(axis=1).to_numpy()
             source = source[~(source[self.unit].isin(source[self.unit][gaps]).to_numpy() if self.unit else gaps)]
         if source is None or not source.index.equals(used.index):
             return used

@@ -21,8 +21,9 @@ class ResponseScale:
     informed: bool = False
 
     @classmethod
-    def of(cls, family: Family, y: np.ndarray) -> "ResponseScale":
-        link = family.link if family.prior_link is None else family.prior_link
+    def of(cls, family: Family, y: np.ndarray, link: str = "") -> "ResponseScale":
+        """Through the link of `mu`, or that of another parameter."""
+        link = (link or family.link) if family.prior_link is None else family.prior_link
         if link not in _SCALING_LINKS or family.categories:
             return cls()
         with np.errstate(all="ignore"):

@@ -9,8 +9,10 @@ import pandas as pd
 
 from stanreg.core.errors import FormulaError, suggestion
 from stanreg.core.fragment import Fragment, Operand
+from stanreg.core.links import LINKS
 from stanreg.core.parameter import FURTHER, Namer, Parameter, Slot
 from stanreg.design.variable import Variable
+from stanreg.families import observation
 from stanreg.families.base import SCALED, Dpar, Known
 from stanreg.families.values import Values
 from stanreg.formula.algebra import Terms
@@ -44,6 +46,9 @@ class Response:
         known = self.known(frame)
         self.y = self.family.encode(self.observed(frame), known)
         self.family.check(self.y, frame)
+        self._check_additions(self.y, frame, known)
+        #: Numbers that priors may name; each of several responses has its own.
+        self.prior_numbers = {self._own(key): value for key, value in self.family.prior_numbers().items()}
         self.scale = ResponseScale.of(self.family, self.y)
         self.centre, self.spread = self.family.typical(self.y, known)
         self._check_names()
@@ -63,6 +68,23 @@ class Response:
             self.nlpars[nlpar] = Predictor(syntax.further[nlpar], scope)
         for dpar in self.family.dpars:
             self._learn_dpar(dpar, shared)
+
+    def _own(self, name: str) -> str:
+        return "_".join(filter(None, [name, self.name]))
+
+    def _check_additions(self, y: np.ndarray, frame: pd.DataFrame, known: Known) -> None:
+        for name, addition in self.additions.items():
+            if name in known or not addition.likelihood_only:
+                addition.check(self.observed(frame).iloc[:, 0], y, known)
+
+    def _default(self, dpar: Dpar, link: str) -> str:
+        """brms's default prior for a parameter other than `mu`, or for its intercept."""
+        if dpar.prior == SCALED:
+            return ResponseScale.of(self.family, self.y, link).prior()
+        text = dpar.prior if link == "identity" and dpar.prior else dpar.intercept_prior
+        for key in self.family.prior_numbers():
+            text = text.replace(key, self._own(key))
+        return text
 
     def _check_names(self) -> None:
         formula, dpars = self.syntax.formula, [dpar.name for dpar in self.family.dpars]
@@ -86,7 +108,7 @@ class Response:
             terms = syntax.further.get(name, syntax.main)
             self.predictors[name] = Predictor(terms, self._scope(dpar, terms, shared))
             return
-        public = shared.namer.claim("_".join(filter(None, [name, self.name])))
+        public = shared.namer.claim(self._own(name))
         if value is not None:
             if dpar.main or not dpar.lower <= value <= dpar.upper:
                 raise FormulaError(
@@ -100,13 +122,13 @@ class Response:
             self.fixed[name] = self.constants[public] = value
             return
         scaled = dpar.prior == SCALED
-        default = self.scale.prior() if scaled else dpar.prior
+        default = dpar.prior and self._default(dpar, "identity")
         self.scalars[name] = Parameter(
             dpar.stan + self.suffix,
             names=[public],
             slots=[Slot(name, resp=self.name, default=default, lower=dpar.lower, upper=dpar.upper)],
             section=FURTHER,
-            scale=self._units() if scaled else 1.0,
+            scale=self._units() if scaled else dpar.start or 1.0,
         )
 
     def _units(self) -> float:
@@ -119,7 +141,7 @@ class Response:
             shared,
             dpar=dpar,
             suffix=("" if dpar.stan == "mu" else f"_{dpar.stan}") + self.suffix,
-            intercept_prior=dpar.intercept_prior,
+            intercept_prior=self._default(dpar, dpar.link),
             centred=self.syntax.formula.center and not (dpar.main and thres and "gr" in thres.nodes),
             nlpars=self.nlpars if terms is self.syntax.main else {},
         )
@@ -129,14 +151,11 @@ class Response:
             )
             scope.intercept_prior = self.scale.prior(self.scale.location - offset * self.scale.informed)
             scope.centre, scope.spread = self.centre - offset, self.spread
-        elif dpar.prior == SCALED and dpar.link == "identity":
-            scope.intercept_prior, scope.centre, scope.spread = (
-                self.scale.prior(),
-                self._units(),
-                0.1 * self._units(),
-            )
-        elif dpar.prior == SCALED and dpar.link == "log":
-            scope.centre = float(np.log(self._units()))
+        elif start := (self._units() if dpar.prior == SCALED else dpar.start):
+            scope.centre = float(LINKS[dpar.link].forward(np.array(start)))
+            # Chains must start above zero, and below any upper limit.
+            narrow = 0.1 if dpar.link == "identity" or np.isfinite(dpar.upper) else 1.0
+            scope.spread = narrow * (start if dpar.link == "identity" else 1.0)
         elif dpar.link == "identity" and np.isfinite(dpar.lower):
             scope.centre, scope.spread = dpar.lower + min(1.0, (dpar.upper - dpar.lower) / 2), 0.1
         return scope
@@ -162,8 +181,11 @@ class Response:
         return known
 
     def encoded(self, frame: pd.DataFrame) -> np.ndarray:
-        y = self.family.encode(self.observed(frame), self.known(frame, likelihood=False))
+        at_hand = all(name in frame for addition in self.additions.values() for name in addition.columns())
+        known = self.known(frame, likelihood=at_hand)
+        y = self.family.encode(self.observed(frame), known)
         self.family.check(y, frame)
+        self._check_additions(y, frame, known)
         return y
 
     # Stan
@@ -206,7 +228,12 @@ class Response:
             "dpars": [*self.operands(), *added],
             "integer": self.family.support.integer,
         }
-        return Fragment(self.family.likelihood, context, parts=parts, key=self.key)
+        frame, data = build.rows.frame, {}
+        subsets = observation.subsets(self.family, self.encoded(frame), self.known(frame))
+        for name, rows in subsets.items():
+            data |= {f"N_{name}{self.suffix}": np.asarray(len(rows)), f"rows_{name}{self.suffix}": rows}
+        sizes = {"subsets": {name: len(rows) for name, rows in subsets.items()}}
+        return Fragment(self.family.likelihood, context | sizes, data, parts=parts, key=self.key)
 
     # NumPy
 

@@ -45,6 +45,8 @@ class ResponseSyntax:
         left, right = both_sides(formula.main)
         self.response, additions = split_response(left)
         self.additions = read_additions(additions, self.family)
+        for addition in self.additions.values():
+            self.family = addition.adapt(self.family, [*formula.by_parameter(), *formula.fixed])
         self.text = self.response.name if isinstance(self.response, Name) else deparse(self.response)
         self.outcomes: list[tuple[str, Node]] = [(self.text, self.response)]
         if isinstance(self.response, Call) and self.response.name == "cbind":
@@ -76,5 +78,8 @@ class ResponseSyntax:
         ]
         added = [name for addition in self.additions.values() for name in addition.columns()]
         self.columns = [*self.response_columns, *added, *self.family.columns(), *self.predictor_columns]
+        optional = [name for addition in self.additions.values() for name in addition.optional_columns()]
+        #: Columns in which a gap spoils its row.
+        self.needed_columns = [name for name in self.columns if self.columns.count(name) > optional.count(name)]
         if not formula.nl and isinstance(self.response, Name) and (self.response,) in self.main.terms:
             raise FormulaError(f"{self.text!r} is on both sides of the formula. Remove it from the right.")
