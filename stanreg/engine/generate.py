@@ -10,8 +10,10 @@ import numpy as np
 from stanreg.core.errors import ArgumentError, SamplingError, listing
 from stanreg.engine.cmdstan_backend import open_cmdstan
 from stanreg.engine.job import LARGEST_INT, Job, Settings
+from stanreg.engine.main_thread import on_main_thread
 from stanreg.engine.output import gather
 from stanreg.engine.program import parameters
+from stanreg.engine.stanli_backend import generated_at
 from stanreg.engine.table import read_table
 
 
@@ -26,17 +28,19 @@ def generate(
 ) -> dict[str, np.ndarray]:
     """The generated quantities, as (S, *dims), for draws (S, *dims) of the program's parameters.
 
-    Parameters of size zero may be left out of `draws`.
+    Parameters of size zero may be left out of `draws`. stanli takes only reals, vectors and matrices.
     """
     settings = Settings(seed=seed, backend=backend, silent=silent)
-    if backend != "cmdstanpy":
-        raise ArgumentError(f"backend={backend!r} has no standalone generated quantities. Use 'cmdstanpy'.")
     declared = parameters(code)
     given = {name: np.asarray(draws[name], dtype=float) for name in declared if name in draws}
     counts = {len(values) for values in given.values()}
     if len(counts) != 1 or 0 in counts:
         raise ArgumentError(f"draws must hold one number of draws for each of {listing(declared)}.")
     seed = secrets.randbelow(LARGEST_INT) if settings.seed is None else settings.seed
+    if backend == "stanli":
+        if set(declared.values()) != {"real"}:
+            raise ArgumentError("stanli generates quantities only for parameters without constraints.")
+        return on_main_thread(generated_at, code, dict(data), np.hstack(_columns(given)), seed)
     with open_cmdstan(Job(code, data, (), ()), settings, seed) as cmdstan:
         _write_draws(cmdstan.folder / "draws.csv", given)
         cmdstan.call("Generating quantities", "out", ["generate_quantities", "fitted_params=draws.csv"])
@@ -46,10 +50,21 @@ def generate(
     return {name: values[0] for name, values in gather(table.names, [table.rows]).items()}
 
 
+def _columns(draws: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+    """Each parameter as draws x elements. Stan's first index runs fastest."""
+    return [values.reshape(len(values), values[0].size, order="F") for values in draws.values()]
+
+
 def _write_draws(path: Path, draws: Mapping[str, np.ndarray]) -> None:
-    names, columns = [], []
-    for name, values in draws.items():
-        # Stan's first index runs fastest.
-        names += [".".join([name, *(str(i + 1) for i in at[::-1])]) for at in np.ndindex(values.shape[:0:-1])]
-        columns.append(values.reshape(len(values), values[0].size, order="F"))
-    np.savetxt(path, np.hstack(columns), fmt="%.17g", delimiter=",", header=",".join(names), comments="")
+    import pyarrow as pa
+    from pyarrow import csv
+
+    names = [
+        ".".join([name, *(str(i + 1) for i in at[::-1])])
+        for name, values in draws.items()
+        for at in np.ndindex(values.shape[:0:-1])
+    ]
+    with path.open("wb") as file:
+        file.write(f"{','.join(names)}\n".encode())
+        table = pa.table(list(np.hstack(_columns(draws)).T), names=names)
+        csv.write_csv(table, file, csv.WriteOptions(include_header=False))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from stanreg.core.draws import Draws
-from stanreg.core.errors import ArgumentError, suggestion
+from stanreg.core.errors import ArgumentError, choose, suggestion
 from stanreg.engine.job import RunInfo, Settings
 from stanreg.posterior.prediction import Prediction
 from stanreg.posterior.summaries import convergence
@@ -82,6 +83,22 @@ class FitBase:
             found += matches
         return names if variable is None else list(dict.fromkeys(found))
 
+    def changed_settings(self, **changes: Any) -> Settings:
+        """The settings for a refit. Old ones that depend on a changed one go back to their defaults."""
+        old = self.settings
+        kept = asdict(old)
+        for name in changes:
+            choose("option", name, kept)
+        if "iter" in changes:
+            kept["warmup"] = None
+        if isinstance(old.init, list) and changes.get("chains", old.chains) != old.chains:
+            kept["init"] = None
+        if changes.get("algorithm", old.algorithm) != old.algorithm:
+            kept["control"] = None
+        if kept["control"] and isinstance(changes.get("control"), Mapping):
+            changes["control"] = kept["control"] | dict(Settings(control=changes["control"]).control or {})
+        return Settings(**kept | changes)
+
     def prediction(self, newdata: Any = None, **options: Any) -> Prediction:
         """The predictor on some rows, from which every answer about them is computed."""
-        return Prediction(self.model, self.draws, newdata, **options)
+        return Prediction(self.model, self.draws, newdata, **{"backend": self.settings.backend, **options})

@@ -111,6 +111,7 @@ class Display(FitBase):
         """
         from stanreg.plots.predictive import pp_check
 
+        options.setdefault("backend", self.settings.backend)
         return pp_check(self.model, self.draws, type, group, newdata, options)
 
     def to_arviz(

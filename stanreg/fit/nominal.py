@@ -7,6 +7,7 @@ from stanreg.core.errors import FamilyError, StanregWarning
 from stanreg.families.categorical import Softmax
 from stanreg.fit.base import FitBase
 from stanreg.model.relevelling import check_relevellable, relevelled_draws
+from stanreg.posterior.exposed import StanFunction, exposed_functions
 
 if TYPE_CHECKING:
     from stanreg.fit.model import Model
@@ -29,8 +30,15 @@ class Nominal(FitBase):
         # The data's warnings were given when the model was first built.
         with warnings.catch_warnings(action="ignore", category=StanregWarning):
             fit = self.restated(self.model.with_family(family.against(refcat)))
-        fit.criteria.update(self.criteria)
+        fit.criteria, fit.imputations = dict(self.criteria), self.imputations
         return fit
+
+    def expose_functions(self, backend: str | None = None) -> dict[str, StanFunction]:
+        """The user's Stan functions, as Python callables by name. They broadcast over arrays of arguments.
+
+        They run on the fit's own backend unless another is given. CmdStan compiles each on its first call.
+        """
+        return exposed_functions(self.model.stanvars, backend or self.settings.backend)
 
     def restated(self, model: "Model") -> Self:
         """This fit under a model that differs only in its reference category."""

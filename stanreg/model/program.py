@@ -15,6 +15,7 @@ from stanreg.model.checked import CheckedModel
 from stanreg.model.declaration import Declaration
 from stanreg.model.reformulations.selection import choose_reformulations
 from stanreg.model.stanvar import stanvar_fragment
+from stanreg.model.user_functions import check_custom_families
 from stanreg.terms.scope import Build
 
 GENERATED = ("log_lik", "y_rep")
@@ -31,6 +32,7 @@ class Program:
             choose("generated quantity", name, GENERATED)
         quantities = tuple(name for name in GENERATED if name in asked)
         self.model = model = model.original or model
+        check_custom_families(model, generic, quantities)
         self.build = build = Build(
             model.rows, model.assigned, generic, quantities, model.sample_prior == "only", padded
         )

@@ -19,6 +19,7 @@ from stanreg.formula.algebra import Terms, expand
 from stanreg.formula.update import sides
 from stanreg.model.checked import CheckedModel
 from stanreg.model.response import Response
+from stanreg.posterior.user_density import UserDensity
 from stanreg.terms.group import Group, read_bars
 from stanreg.terms.new_levels import METHODS
 from stanreg.terms.scope import Request, Rows
@@ -38,6 +39,8 @@ class Options(TypedDict, total=False):
     seed: int | None
     resp: str | None
     incl_autocor: bool
+    #: What runs a custom family's Stan functions; by default, what made the fit.
+    backend: str
 
 
 @dataclass(frozen=True)
@@ -120,6 +123,7 @@ class Prediction:
         seed: int | None = None,
         resp: str | None = None,
         incl_autocor: bool = True,
+        backend: str = "cmdstanpy",
         **unknown: Any,
     ) -> None:
         for name in unknown:
@@ -128,7 +132,8 @@ class Prediction:
             )
         choose("incl_autocor", incl_autocor, (True, False))
         choose("sample_new_levels", sample_new_levels, METHODS)
-        self.model = model
+        choose("backend", backend, ("cmdstanpy", "stanli"))
+        self.model, self.backend = model, backend
         self.responses: Sequence[Response] = model.responses if resp is None else [model.response(resp)]
         self.seed = int(generator(seed).integers(2**62))
         self.draws = choose_draws(draws, ndraws, draw_ids, np.random.default_rng(self.seed))
@@ -170,6 +175,10 @@ class Prediction:
         `observed` also reads the responses, and the additions that only the likelihood needs.
         """
         binders = [one.bind(self.request, one.known(self.frame, observed)) for one in self.responses]
+        for k, one in enumerate(self.responses):
+            if one.family.runs_user_code:
+                binders[k] = UserDensity(self.model, one, self.request, self.backend).around(binders[k])
+        threaded = not any(one.family.runs_user_code for one in self.responses)
         outcomes = [one.encoded(self.frame)[..., None] for one in self.responses] if observed else []
 
         def work(numbered: tuple[int, np.ndarray]) -> tuple[np.ndarray, Any]:
@@ -193,7 +202,7 @@ class Prediction:
         ):
             # A few chunks at a time, so that finished ones do not pile up and Ctrl-C acts at once.
             for start in range(0, len(batches), 8 * cores):
-                for rows, result in pool.map(work, batches[start : start + 8 * cores]):
+                for rows, result in (pool.map if threaded else map)(work, batches[start : start + 8 * cores]):
                     bar.update()
                     if len(rows):
                         yield rows, result

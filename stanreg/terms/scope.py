@@ -93,9 +93,8 @@ class Scope:
 
     def slot(self, class_: str, coef: str = "", group: str = "", **defaults: Any) -> Slot:
         dpar = "" if self.nlpar else self.dpar.name
-        return Slot(
-            class_, coef, group, self.resp, dpar, self.nlpar, bool(self.nlpar) or self.dpar.main, **defaults
-        )
+        main = bool(self.nlpar) or (self.dpar.main and not self.dpar.apart)
+        return Slot(class_, coef, group, self.resp, dpar, self.nlpar, main, **defaults)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,120 @@
+"""Exact cross-validation: refitting a model without some observations, for `kfold` and `reloo`."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import ArgumentError, warn
+from stanreg.engine.job import LARGEST_INT
+from stanreg.engine.progress import Progress
+from stanreg.fit.base import FitBase
+from stanreg.fit.health import problems
+from stanreg.fit.model import Model
+from stanreg.fit.sampling import fit_of, job_of
+from stanreg.model.program import Program
+from stanreg.posterior import scores
+from stanreg.posterior.criterion import Criterion
+from stanreg.posterior.fingerprint import Fingerprint
+from stanreg.posterior.folds import assign_folds
+from stanreg.posterior.prediction import Prediction, available_cores, generator
+
+
+def _check_separable(fit: FitBase) -> None:
+    model = fit.model
+    scores.require_posterior(model)
+    if any(term.serial for term in model.terms):
+        raise ArgumentError(
+            "In this model each row depends on the responses of others, so rows cannot be held out freely. "
+            "Use loo(), or fit the earlier rows and score the later ones with log_lik(newdata)."
+        )
+    for stanvar in model.stanvars:
+        if len(model.rows) in np.shape(stanvar.x):
+            raise ArgumentError(
+                f"The stanvar {stanvar.name!r} seems to hold a value for each row, and would not follow the "
+                "rows of a refit. Make it a column of the data, or use loo()."
+            )
+
+
+def held_out_density(fit: FitBase, held_out: Sequence[np.ndarray], overrides: dict[str, Any]) -> np.ndarray:
+    """Each observation's log predictive density under the refit that lacks it; NaN if none does.
+
+    `held_out` lists the positions of the observations that each refit lacks, in rising order.
+    """
+    from stanreg.engine.run import prepare, run
+
+    _check_separable(fit)
+    model, whole, settings = fit.model, fit.prediction(), fit.changed_settings(**overrides)
+    parent = Program(model, generic=True)
+    # The parent's reformulations and work decide the executable, so every refit runs the parent's.
+    labels, work = tuple(piece.label for piece in parent.reformulations), parent.work
+
+    def without(observations: np.ndarray) -> Model:
+        return model.on_rows(np.flatnonzero(~np.isin(whole.units, observations)), labels)
+
+    for observations in held_out:  # An improper posterior is refused before any sampling.
+        without(observations)
+    prepare(job_of(parent), settings)
+    cores = settings.cores or max(1, available_cores() // (settings.threads or 1))
+    # stanli samples on the main thread alone, and spreads its chains over the cores itself.
+    workers = 1 if settings.backend == "stanli" else min(cores, len(held_out))
+    seeds = generator(settings.seed).integers(LARGEST_INT, size=len(held_out))
+    density = np.full(len(whole.unit_index), np.nan)
+    progress = Progress(f"Refitting {len(held_out)} times", len(held_out), silent=settings.silent)
+
+    def score(observations: np.ndarray, seed: int) -> list[str]:
+        part, own = without(observations), replace(settings, seed=seed, cores=cores // workers, silent=True)
+        program = Program(part, generic=True)
+        refit = fit_of(part, program, run(replace(job_of(program), work=work), own), own)
+        rows = whole.frame[np.isin(whole.units, observations)]
+        density[observations] = scores.log_predictive_density(Prediction(model, refit.draws, rows, seed=seed, backend=own.backend))
+        progress.done += 1
+        return problems(refit)
+
+    with progress, ThreadPoolExecutor(workers) as pool:
+        found = list(filter(None, (pool.map if workers > 1 else map)(score, held_out, seeds)))
+    if found:
+        warn(
+            f"{len(found)} of {len(held_out)} refits had sampler problems. In the first: {' '.join(found[0])}"
+        )
+    return density
+
+
+def kfold(fit: FitBase, K: Any, folds: Any, group: Any, overrides: dict[str, Any]) -> Criterion:
+    """K-fold cross-validation."""
+    whole = fit.prediction()
+    # A fixed seed, not the fit's, gives rival models the same folds.
+    fold = assign_folds(whole, K, folds, group, generator(overrides.get("seed") or 0))
+    held_out = np.split(np.argsort(fold, kind="stable"), np.cumsum(np.bincount(fold))[:-1])
+    elpd = held_out_density(fit, held_out, overrides)
+    columns = {
+        "elpd_kfold": elpd,
+        "p_kfold": scores.log_predictive_density(whole) - elpd,
+        "kfoldic": -2 * elpd,
+    }
+    return Criterion(
+        "kfold",
+        pd.DataFrame(columns, whole.unit_index),
+        pd.DataFrame({"fold": fold + 1}, whole.unit_index),
+        len(fit.draws),
+        Fingerprint.of(whole.responses, whole.frame),
+    )
+
+
+def reloo(fit: FitBase, loo: Criterion, k_threshold: float | None, overrides: dict[str, Any]) -> Criterion:
+    """`loo` with exact values where its Pareto k is too high. Their k becomes 0, as in brms."""
+    fit.changed_settings(**overrides)  # Refuses a bad option even if there is nothing to refit.
+    bad = loo.unreliable(k_threshold)
+    if not bad.any():
+        return loo
+    elpd = held_out_density(fit, list(np.flatnonzero(bad)[:, None]), overrides)[bad]
+    penalty = scores.log_predictive_density(fit.prediction())[bad] - elpd
+    pointwise, diagnostics = loo.pointwise.copy(), loo.diagnostics.copy()
+    pointwise.loc[bad, ["elpd_loo", "p_loo", "looic"]] = np.column_stack([elpd, penalty, -2 * elpd])
+    # The importance sampler's errors say nothing about a refit.
+    pointwise.loc[bad, ["mcse_elpd_loo", "pareto_k"]] = np.nan, 0.0
+    diagnostics.loc[bad, ["n_eff", "pareto_k"]] = np.nan, 0.0
+    return replace(loo, pointwise=pointwise, diagnostics=diagnostics)
