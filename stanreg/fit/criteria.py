@@ -37,6 +37,10 @@ class Criteria(Saving):
             return self.criteria[name]
         if name == "kfold":
             return self.kfold(**options)
+        if self.imputations > 1 and newdata is None:
+            warn(
+                f"{name} scores the pooled draws on the first imputed data set alone, so it is only a rough guide."
+            )
         return (scores.loo if name == "loo" else scores.waic)(self.prediction(newdata, **options))
 
     def waic(self, newdata: Any = None, **options: Unpack[Options]) -> Criterion:

@@ -1,5 +1,6 @@
 """Exact cross-validation: refitting a model without some observations, for `kfold` and `reloo`."""
 
+import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -26,6 +27,8 @@ from stanreg.posterior.prediction import Prediction, available_cores, generator
 def _check_separable(fit: FitBase) -> None:
     model = fit.model
     scores.require_posterior(model)
+    if fit.imputations > 1:
+        raise ArgumentError("A pooled fit holds only its first data set. Cross-validate a fit to each one.")
     if any(term.serial for term in model.terms):
         raise ArgumentError(
             "In this model each row depends on the responses of others, so rows cannot be held out freely. "
@@ -52,11 +55,16 @@ def held_out_density(fit: FitBase, held_out: Sequence[np.ndarray], overrides: di
     # The parent's reformulations and work decide the executable, so every refit runs the parent's.
     labels, work = tuple(piece.label for piece in parent.reformulations), parent.work
 
-    def without(observations: np.ndarray) -> Model:
-        return model.on_rows(np.flatnonzero(~np.isin(whole.units, observations)), labels)
+    def without(observations: np.ndarray, check: bool = False) -> Model:
+        return model.on_rows(np.flatnonzero(~np.isin(whole.units, observations)), labels, check)
 
-    for observations in held_out:  # An improper posterior is refused before any sampling.
-        without(observations)
+    # An improper posterior is refused before any sampling.
+    with warnings.catch_warnings(record=True) as doubts:
+        warnings.simplefilter("always")
+        for observations in held_out:
+            without(observations, check=True)
+    if doubts:
+        warn(f"With some rows held out: {doubts[0].message}")
     prepare(job_of(parent), settings)
     cores = settings.cores or max(1, available_cores() // (settings.threads or 1))
     # stanli samples on the main thread alone, and spreads its chains over the cores itself.
@@ -70,7 +78,9 @@ def held_out_density(fit: FitBase, held_out: Sequence[np.ndarray], overrides: di
         program = Program(part, generic=True)
         refit = fit_of(part, program, run(replace(job_of(program), work=work), own), own)
         rows = whole.frame[np.isin(whole.units, observations)]
-        density[observations] = scores.log_predictive_density(Prediction(model, refit.draws, rows, seed=seed, backend=own.backend))
+        density[observations] = scores.log_predictive_density(
+            Prediction(model, refit.draws, rows, seed=seed, backend=own.backend)
+        )
         progress.done += 1
         return problems(refit)
 

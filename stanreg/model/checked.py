@@ -213,13 +213,14 @@ class CheckedModel:
             raise ArgumentError(f"{cause} {suggestion(resp or '', names)}")
         return names[resp]
 
-    def on_rows(self, positions: np.ndarray, inherited: tuple[str, ...]) -> Self:
+    def on_rows(self, positions: np.ndarray, inherited: tuple[str, ...], check: bool = True) -> Self:
         """The same model, with its levels, bases and priors, on some of its rows."""
         part = copy.copy(self)
         part.rows, part.inherited = Rows(self.rows.frame.iloc[positions]), inherited
-        part.original = self.original and self.original.on_rows(positions, inherited)
+        part.original = self.original and self.original.on_rows(positions, inherited, check)
         try:
-            part._check_posterior()
+            if check:
+                part._check_posterior()
         except PriorError as error:
             raise type(error)(f"With some rows held out: {error}") from None
         return part

@@ -96,7 +96,7 @@ class Criterion:
 
     def _importance_sampling(self) -> str:
         r_eff = self.diagnostics["r_eff"]
-        error = f"{np.linalg.norm(self.pointwise['mcse_elpd_loo']):.1f}"
+        error = f"{math.sqrt((self.pointwise['mcse_elpd_loo'] ** 2).sum()):.1f}"
         verdict = f"All Pareto k estimates are good (k < {pareto_k_limit(self.ndraws):.2g})."
         if self.unreliable().any():
             table = self.pareto_k_table().to_string(
@@ -132,12 +132,16 @@ class Criterion:
             else pd.Index(levels[0], name=names[0])
         )
         pointwise, diagnostics = (
-            pd.DataFrame({name: pd.to_numeric(column) for name, column in plain[key].items()}, index)
+            pd.DataFrame({name: _numbers(column) for name, column in plain[key].items()}, index)
             for key in ("pointwise", "diagnostics")
         )
         return cls(
             plain["name"], pointwise, diagnostics, plain["ndraws"], Fingerprint(**plain["fingerprint"])
         )
+
+
+def _numbers(plain: list[Any]) -> list[float]:
+    return [float(value) if isinstance(value, str) else value for value in plain]
 
 
 def _plain(values: pd.Series | pd.Index) -> list[Any]:

@@ -6,12 +6,21 @@ import numpy as np
 import pandas as pd
 
 from stanreg.core.errors import ArgumentError, DataError, listing, warn
+from stanreg.model.checked import CheckedModel
 from stanreg.posterior.criterion import Criterion
 from stanreg.posterior.fingerprint import Fingerprint
 from stanreg.posterior.prediction import Prediction
 from stanreg.posterior.psis import log_mean_exp, relative_efficiency, smoothed_log_weights
 from stanreg.posterior.quantities import log_likelihood
 from stanreg.posterior.summaries import standard_deviation
+
+
+def require_posterior(model: CheckedModel) -> None:
+    if model.sample_prior == "only":
+        raise ArgumentError(
+            "These draws ignore the data (sample_prior='only'), so they cannot score the fitted model. "
+            "Refit with update(sample_prior='no')."
+        )
 
 
 def log_predictive_density(prediction: Prediction) -> np.ndarray:
@@ -23,11 +32,7 @@ def _by_observation(
     prediction: Prediction, function: Callable[[np.ndarray], Sequence[np.ndarray]], columns: Sequence[str]
 ) -> tuple[pd.DataFrame, Fingerprint]:
     """Some statistics of each complete observation's log likelihood."""
-    if prediction.model.sample_prior == "only":
-        raise ArgumentError(
-            "These draws ignore the data (sample_prior='only'), so they cannot score the fitted model. "
-            "Refit with update(sample_prior='no')."
-        )
+    require_posterior(prediction.model)
     if len(prediction.draws) < 2:
         raise ArgumentError("A criterion needs at least two draws, and a good one needs a thousand.")
 

@@ -42,6 +42,11 @@ def _agrees(prior: Prior, slot: Slot, part: str) -> bool:
     return wanted == actual
 
 
+def covers(prior: Prior, slot: Slot) -> bool:
+    """Whether a prior's address includes a slot."""
+    return all(_agrees(prior, slot, part) for part in ADDRESS)
+
+
 def _specificity(prior: Prior) -> tuple[bool, ...]:
     return bool(prior.coef), bool(prior.group), bool(prior.dpar)
 
@@ -98,7 +103,7 @@ def assign(
 
     result = {}
     for slot, parameter in owners.items():
-        matching = [prior for prior in ranked if all(_agrees(prior, slot, part) for part in ADDRESS)]
+        matching = [prior for prior in ranked if covers(prior, slot)]
         # A prior with bounds alone leaves the distribution to a broader one.
         source = next((p for p in matching if p.prior or (p.lb is None and p.ub is None)), None)
         text = source.prior if source else slot.default

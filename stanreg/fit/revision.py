@@ -1,0 +1,121 @@
+"""`Fit.update`: a fit's model and settings, with some of them changed."""
+
+import warnings
+from dataclasses import asdict, replace
+from typing import Any
+
+import pandas as pd
+
+from stanreg.core.errors import ArgumentError, DataError, FormulaError, StanregWarning
+from stanreg.design.table import select
+from stanreg.fit.base import FitBase
+from stanreg.fit.fit import Fit
+from stanreg.fit.model import Model
+from stanreg.fit.options import PossiblyImproper, keywords, split_options
+from stanreg.formula.bf import Formula, Formulas, both_sides
+from stanreg.formula.nodes import Name, deparse, variables
+from stanreg.formula.update import sides, update_formula
+from stanreg.model.syntax import ResponseSyntax, one_for_each_response
+from stanreg.priors.matching import covers
+from stanreg.priors.prior import ADDRESS, Prior, as_priors
+
+
+def update(fit: FitBase, formula: Any, newdata: Any, family: Any, options: dict[str, Any]) -> Fit:
+    """Fit again, with whatever is not given as it was."""
+    if "data" in options:
+        raise ArgumentError("update() takes other data as newdata=.")
+    model, (of_model, of_fit) = fit.model, split_options(options)
+    restated = any(given is not None for given in (formula, newdata, family))
+    if restated or of_model:
+        model = _revised_model(model, formula, newdata, family, of_model)
+    kept = asdict(fit.settings)
+    if restated and isinstance(kept["init"], dict | list):
+        of_fit = {"init": None} | of_fit  # Starting values have the old parameters' sizes.
+    settings = fit.changed_settings(**{name: value for name, value in of_fit.items() if name in kept})
+    return model.fit(**of_fit | asdict(settings))
+
+
+def _revised_model(old: Model, formula: Any, newdata: Any, family: Any, options: dict[str, Any]) -> Model:
+    formulas = _revised_formulas(old, formula, keep_families=family is None)
+    data = old.all_columns() if newdata is None else newdata
+    if family is None:
+        family = old.responses[0].syntax.family
+    if newdata is None:
+        _check_columns(formulas, family, data)
+    priors = as_priors(options.pop("prior", None))
+    if priors and old.original and family is old.responses[0].syntax.family:
+        raise ArgumentError(
+            "This fit is relevelled, so a new prior could be meant for either reference category. "
+            "Say which, as in update(prior=..., family=categorical(refcat=...))."
+        )
+    options = {name: getattr(old, name) for name in keywords(Model) if name != "prior"} | options
+    addresses = set(map(_address, priors))
+    if inherited := [prior for prior in old.priors if _address(prior) not in addresses]:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", StanregWarning)  # The real model repeats them.
+            slots = list(PossiblyImproper(formulas, data, family, **options).assigned)
+        priors += [prior for prior in inherited if any(covers(prior, slot) for slot in slots)]
+    return Model(formulas, data, family, prior=priors, **options)
+
+
+def _address(prior: Prior) -> tuple[str, ...]:
+    return tuple(getattr(prior, part) for part in ADDRESS)
+
+
+def _check_columns(formulas: Formulas, family: Any, data: pd.DataFrame) -> None:
+    families = family if isinstance(family, list | tuple) else [family] * len(formulas.responses)
+    for one, own in zip(formulas.responses, families, strict=False):
+        try:
+            select(data.iloc[:0], ResponseSyntax(one, own, list(data.columns)).columns, checks=False)
+        except DataError as error:
+            raise DataError(f"{error} For a column that the fit does not hold, pass newdata=.") from None
+
+
+def _revised_formulas(model: Model, formula: Any, keep_families: bool) -> Formulas:
+    old = [_spelled_out(response.syntax, keep_families) for response in model.responses]
+    if formula is None:
+        return Formulas(tuple(old), model.formula.rescor)
+    if isinstance(formula, str) and sides(formula)[0] is None:
+        formula = f". {formula}"
+    given = one_for_each_response(formula)
+    new = list(given.responses)
+    if len(new) == 1 and "." in variables(both_sides(new[0].main)[0]):
+        new *= len(old)
+    if len(old) == 1:
+        old *= len(new)
+    if len(old) != len(new):
+        raise FormulaError(
+            f"The model has {len(old)} responses. Give mvbf() a formula for each, or '. ~ . + z' for all."
+        )
+    nlpars = {name for response in model.responses for name in response.nlpars}
+    merged = tuple(_merged(one, other, nlpars) for one, other in zip(old, new, strict=True))
+    return Formulas(merged, model.formula.rescor if given.rescor is None else given.rescor)
+
+
+def _spelled_out(syntax: ResponseSyntax, keep_family: bool) -> Formula:
+    """The formula with its terms in place of a dot, which other data or another response would change."""
+    formula = replace(syntax.formula, family=syntax.family if keep_family else None)
+    left, right = both_sides(formula.main)
+    if "." in variables(right):
+        formula = replace(formula, main=f"{deparse(left)} ~ {syntax.main.text()}")
+    if any("." in variables(node) for node in formula.by_parameter().values()):
+        further = (f"{deparse(Name(name))} ~ {terms.text()}" for name, terms in syntax.further.items())
+        formula = replace(formula, further=tuple(further))
+    return formula
+
+
+def _merged(old: Formula, new: Formula, nlpars: set[str]) -> Formula:
+    """Further formulas and fixed values stay, unless they are replaced or their parameter is gone."""
+    main = update_formula(old.main, new.main)
+    named = set(variables(both_sides(main)[1]))
+    before, changed = _further(old), _further(new)
+    further = {name: text for name, text in before.items() if name not in {*new.fixed, *(nlpars - named)}}
+    further |= {name: update_formula(before.get(name, "~ 1"), text) for name, text in changed.items()}
+    fixed = {name: value for name, value in old.fixed.items() if name not in changed} | dict(new.fixed)
+    nl = new.nl or (old.nl and bool(nlpars & named))
+    family = old.family if new.family is None else new.family
+    return Formula(main, tuple(further.values()), fixed, nl, old.rescor, family, old.center and new.center)
+
+
+def _further(formula: Formula) -> dict[str, str]:
+    return {name: f"{deparse(Name(name))} ~ {deparse(node)}" for name, node in formula.by_parameter().items()}
