@@ -12,7 +12,7 @@ PARETO_K_LIMIT = 0.7
 def problems(fit: FitBase) -> list[str]:
     """One paragraph for each problem."""
     info = fit.info
-    if info is None:
+    if info is None or info.algorithm == "fixed_param":  # Nothing was left for a sampler to do.
         return []
     if info.algorithm != "sampling":
         if info.pareto_k is not None and info.pareto_k <= PARETO_K_LIMIT:

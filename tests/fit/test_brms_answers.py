@@ -89,3 +89,12 @@ def test_hypothesis(name):
         # brms takes the prior's density from as few draws as the posterior's.
         ratios = expected.loc[point, "Evid.Ratio"].replace("NA", "nan").astype(float)
         np.testing.assert_allclose(found.loc[point, "Evid.Ratio"], ratios, rtol=0.35, atol=1e-3)
+
+
+@each_model
+def test_conditional_effects(name):
+    for key, categorical in [("conditional_effects", False), ("conditional_effects_categorical", True)]:
+        for effect, recorded in ANSWERS[name].get(key, {}).items():
+            asked = effect.removesuffix(":cats__")
+            found = fits(name)[0].conditional_effects(asked, resolution=5, categorical=categorical).data
+            assert_numbers(found, table(recorded)[["estimate__", "se__", "lower__", "upper__"]])
