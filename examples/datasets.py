@@ -74,6 +74,7 @@ def sampler_options(description: str | None) -> dict:
     parser.add_argument("--backend", choices=["cmdstanpy", "stanli"], default="cmdstanpy")
     parser.add_argument("--iter", type=int, default=2000)
     parser.add_argument("--chains", type=int, default=4)
+    parser.add_argument("--cores", type=int)
     parser.add_argument("--seed", type=int, default=22)
     return vars(parser.parse_args())
 

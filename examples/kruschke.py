@@ -87,4 +87,5 @@ show("22.6: stopping ratios for the wrong tree", fit6)
 show("22.4 against 22.6", loo_compare({"cond_log_2": fit4, "sratio": fit6}, criterion="waic"))
 
 # The tree need not be known beforehand.
-show("All 15 trees for the data of 22.4", compare_trees("Y ~ X1 + X2", d4, prior=wide, **options))
+ranking = compare_trees("Y ~ X1 + X2", d4, prior=wide, **options)
+show("All 15 trees for the data of 22.4", ranking)

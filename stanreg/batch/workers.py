@@ -64,6 +64,7 @@ def _own_processes(count: int) -> Iterator[Workers]:
 
         try:
             yield Workers(submit, 2 * count, own=True)
+            pool.shutdown()  # Idle workers that were killed would be reported for leaking their locks.
         finally:
             pool.shutdown(kill_workers=True)
 

@@ -109,3 +109,12 @@ def test_what_cancels_or_separates_needs_a_prior(predictor):
         Model(f"y ~ {predictor}", trips(), FAMILY)
     with pytest.warns(match="aliased") if predictor == "w" else np.errstate():
         Model(f"y ~ {predictor}", trips(), FAMILY, prior=prior("normal(0, 1)"))
+
+
+@pytest.mark.filterwarnings("ignore::stanreg.StanregWarning")
+def test_folds_hold_whole_situations_and_a_saved_fit_predicts_alike(tmp_path):
+    fit = quick_fit("y ~ cost", trips(150), FAMILY)
+    folded, left_out = fit.kfold(K=5, seed=1).pointwise["elpd_kfold"], fit.loo().pointwise["elpd_loo"]
+    pd.testing.assert_series_equal(folded, left_out, check_names=False, rtol=0.3, atol=0.1)
+    fit.save(tmp_path / "fit.stanreg")
+    np.testing.assert_allclose(stanreg.load(tmp_path / "fit.stanreg").log_lik(), fit.log_lik())

@@ -148,3 +148,8 @@ def test_separation_at_one_node_is_refused():
     data["x"] = np.where(data.y == 1, data.x, np.where(data.y == 2, 1, -1) * data.x.abs())
     with pytest.raises(stanreg.ImproperPosteriorError, match="b_mub_x"):
         Model("y ~ x", data, "cond_log_1")
+
+
+def test_many_identical_rows_agree_however_the_program_is_reformulated():
+    data = table([1, 2, 3], rows=3000).assign(x=lambda d: d.x > 0)
+    assert_stan_matches_numpy(Model("y ~ x", data, cond_log((3, (1, 2)))), generated=())

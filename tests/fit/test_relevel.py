@@ -44,12 +44,14 @@ def test_going_there_and_back_restores_the_draws(data, terms):
     pd.testing.assert_frame_equal(fit.relevel("b").relevel("c").relevel("a").as_draws_df(), fit.as_draws_df())
 
 
+@pytest.mark.filterwarnings("ignore::stanreg.StanregWarning")
 def test_a_refit_keeps_the_priors_of_the_first_reference(data):
     fit = quick_fit("y ~ x", data, "categorical", prior=PRIORS)
     other = fit.relevel("c")
     assert "reference a" in dict(other.summary().header)["Priors"]
-    family = stanreg.family("categorical", **other.model.response().family.options)
-    pd.testing.assert_frame_equal(quick_fit("y ~ x", data, family, prior=PRIORS).fixef(), other.fixef())
+    pd.testing.assert_frame_equal(other.update(newdata=data).fixef(), other.fixef())
+    with pytest.raises(stanreg.ArgumentError, match="either reference"):
+        other.update(prior=prior("normal(0, 1)"))
 
 
 @pytest.mark.parametrize(
