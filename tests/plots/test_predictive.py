@@ -70,6 +70,18 @@ def test_whole_weights_repeat_rows_and_others_are_said_to_be_ignored():
         nominal("y | weights(w) ~ 1", w=0.5).pp_check()
 
 
+def test_censored_rows_are_left_out_with_a_warning():
+    data = {"y": [0, 1, 1, 2, 2], "c": ["none", "none", "right", "left", "none"]}
+    with pytest.warns(stanreg.StanregWarning, match="2 censored"):
+        (axes,) = fixed("y | cens(c) ~ 1", data, "poisson", b_Intercept=-30.0).pp_check().axes
+    assert (heights(axes), list(axes.lines[0].get_ydata())) == ([1, 1, 1], [3, 0, 0])
+
+
+def test_responses_on_a_bound_get_an_ecdf():
+    fit = fixed("y ~ 1", {"y": [0, 0, 1.5, 2.5]}, "hurdle_gamma", b_Intercept=0.0, shape=1.0, hu=0.5)
+    assert fit.pp_check().axes[0].get_ylabel() == "share at or below"
+
+
 def test_two_labels_name_the_bars():
     fit = fixed("y ~ 1", {"y": ["no", "yes", "yes"]}, "bernoulli", b_Intercept=0.0)
     (axes,) = fit.pp_check().axes

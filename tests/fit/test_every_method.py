@@ -1,0 +1,234 @@
+"""Every public method of `Fit`, on every family and kind of term: a right-shaped answer, or a refusal where due."""
+
+import inspect
+import warnings
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+import stanreg
+from stanreg.families.categorical import Softmax
+from stanreg.plots import mcmc
+from stanreg.plots.predictive import has_order
+from stanreg.terms.group import Group
+from tests.families.recipes import NAMES, recipe
+from tests.support import scattered_fit
+
+DRAWS = 30
+SUMMARY = ["Estimate", "Est.Error", "Q2.5", "Q97.5"]
+REFITS = {"backend": "stanli", "chains": 1, "iter": 20, "warmup": 10, "seed": 1, "silent": True}
+#: The family, and the formulas, of models with more than population-level terms.
+STRUCTURES = {
+    "groups and sigma": ("gaussian", "y ~ x + z + (1 + x | g)", "sigma ~ z + (1 | g)"),
+    "softmax with groups": ("categorical", "k ~ x + z + (1 | id | g)"),
+    "ordinal with groups and disc": ("cumulative", "k ~ x + z + (1 | g)", "disc ~ 0 + z"),
+    "category-specific": ("acat", "k ~ x + cs(z)"),
+    "smooth and monotonic": ("gaussian", "y ~ x + s(z, k = 4) + mo(k)"),
+    "censored and truncated": ("gaussian", "y | cens(w - 1) + trunc(lb = -9) ~ x + z"),
+    "weights and offset": ("poisson", "k | weights(w) ~ x + offset(z) + (1 | g)"),
+}
+
+
+def model_of(name):
+    prior = stanreg.prior("normal(0, 1)")
+    if name in NAMES:
+        formula, data, family = recipe(name, rows=36)
+        return stanreg.Model(f"{formula} + z", data, family, prior=prior)
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame(rng.normal(size=(24, 3)), 100 + np.arange(24), ["y", "x", "z"])
+    data = data.assign(g=np.repeat(list("abcd"), 6), k=np.tile([1, 2, 3], 8), w=np.tile([1, 2], 12))
+    family, *formulas = STRUCTURES[name]
+    return stanreg.Model(stanreg.bf(*formulas), data, family, prior=prior)
+
+
+class Case:
+    """A fit, and the sizes that its answers should have."""
+
+    def __init__(self, model, folder):
+        self.fit, self.folder = scattered_fit(model, DRAWS, radius=0.3), folder
+        self.fit.settings = replace(self.fit.settings, **REFITS, control={"max_treedepth": 3})
+        self.family, self.rows = model.responses[0].family, len(model.data)
+        self.units = model.data[model.unit].nunique() if model.unit else self.rows
+        self.labels = (len(self.family.categories),) if self.family.categories else ()
+        self.cells = self.rows * int(np.prod(self.labels))
+        self.grouped = bool(model.terms_of(Group))
+        self.softmax = isinstance(self.family, Softmax)
+        self.coefficients = [
+            name for name in self.fit.variables() if name.startswith(("b_", "bcs_", "bs_", "bsp_"))
+        ]
+
+    @cached_property
+    def relevelled(self):
+        return self.fit.relevel((self.family.categories or [0])[-1])
+
+
+def table(found, rows=None, columns=SUMMARY):
+    assert isinstance(found, pd.DataFrame)
+    assert len(found) == rows if rows is not None else len(found) > 0
+    assert not found[columns].isna().any(axis=None)
+
+
+def array(found, *shape):
+    assert found.shape == shape
+    assert not pd.isna(found).any()
+
+
+def same(found, expected):
+    np.testing.assert_equal(found, expected)
+
+
+def figure(found):
+    assert isinstance(found, Figure)
+    assert any(axes.has_data() or axes.texts for axes in found.axes)
+
+
+def scores(case, found):
+    table(found.estimates, 3, ["Estimate", "SE"])
+    assert len(found.pointwise) == case.units
+
+
+def effects(found, rows=None):
+    table(found, rows, ["estimate"])
+
+
+def by_level(found):
+    table(found["g"])
+    assert found["g"].index.get_level_values(0).unique().tolist() == list("abcd")
+
+
+def same_predictions(case, other):
+    np.testing.assert_allclose(other.log_lik(), case.fit.log_lik(), atol=1e-9)
+
+
+def conditional(found):
+    table(found.data, columns=["estimate__", "lower__", "upper__"])
+    figure(found.plot())
+
+
+def checks(case, method):
+    figure(method(ndraws=3))
+    if has_order(case.family):
+        figure(method("loo_pit"))
+
+
+def handed_on(case, found):
+    assert found.posterior.sizes["draw"] == DRAWS
+    assert [values.shape for values in found.log_likelihood.data_vars.values()] == [(1, DRAWS, case.units)]
+    for name, values in found.observed_data.data_vars.items():
+        assert found.posterior_predictive[name].shape == (1, DRAWS, *values.shape)
+
+
+def one_refit(case, method):
+    second = np.sort(case.fit.loo().pointwise["pareto_k"])[-2]
+    scores(case, method(k_threshold=second))
+
+
+def written_up(path):
+    page = path.read_text("utf-8")
+    assert "Not drawn" not in page
+    assert page.count("<img") >= 4
+
+
+#: Each takes the case and the bound method.
+CALLS = {
+    "VarCorr": lambda c, m: table(pd.concat(m())),
+    "add_criterion": lambda c, m: scores(c, m("waic").criteria["waic"]),
+    "as_draws_df": lambda c, m: table(m(), DRAWS, [*c.fit.variables(), ".draw"]),
+    "autocorrelation": lambda c, m: table(m(3), 4, c.coefficients),
+    "avg_comparisons": lambda c, m: effects(m()),
+    "avg_predictions": lambda c, m: effects(m()),
+    "avg_slopes": lambda c, m: effects(m()),
+    "bayes_R2": lambda c, m: table(m(), 1),
+    "changed_settings": lambda c, m: same((m(chains=3).chains, m().iter), (3, REFITS["iter"])),
+    "coef": lambda c, m: by_level(m()),
+    "comparisons": lambda c, m: effects(m()),
+    "conditional_effects": lambda c, m: conditional(m(resolution=5)),
+    "conditional_smooths": lambda c, m: conditional(m(resolution=5)),
+    "criterion": lambda c, m: scores(c, m("loo")),
+    "expose_functions": lambda c, m: same(list(m()), []),
+    "fitted": lambda c, m: table(m(), c.cells),
+    "fixef": lambda c, m: table(m(), len(c.coefficients)),
+    "hypothesis": lambda c, m: table(
+        m(f"`{c.coefficients[-1]}` > 0", class_=""), 1, ["Estimate", "Post.Prob"]
+    ),
+    "kfold": lambda c, m: scores(c, m(K=2)),
+    "log_lik": lambda c, m: array(m(), DRAWS, c.units),
+    "loo": lambda c, m: scores(c, m()),
+    "mcmc_plot": lambda c, m: figure(m()),
+    "ndraws": lambda c, m: same(m(), DRAWS),
+    "nobs": lambda c, m: same(m(), c.rows),
+    "plot": lambda c, m: figure(m(c.coefficients[0])),
+    "plot_boundaries": lambda c, m: figure(m(ndraws=2, resolution=8)),
+    "plot_probabilities": lambda c, m: figure(m()),
+    "plot_tree": lambda c, m: figure(m()),
+    "posterior_epred": lambda c, m: array(m(), DRAWS, c.rows, *c.labels),
+    "posterior_linpred": lambda c, m: array(m().reshape(DRAWS, c.rows, -1)[..., 0], DRAWS, c.rows),
+    "posterior_predict": lambda c, m: array(m(), DRAWS, c.rows, *c.labels[: c.family.vector_valued]),
+    "posterior_summary": lambda c, m: table(m(), len(c.fit.variables())),
+    "pp_check": checks,
+    "predict": lambda c, m: table(m(), c.cells),
+    "prediction": lambda c, m: same(len(m(c.fit.data.head(6)).frame), 6),
+    "predictions": lambda c, m: effects(m(), c.cells),
+    "prior_summary": lambda c, m: table(m(), columns=["prior", "class"]),
+    "ranef": lambda c, m: by_level(m()),
+    "relevel": lambda c, m: same_predictions(c, c.relevelled),
+    "reloo": one_refit,
+    "report": lambda c, m: written_up(m(c.folder / "fit.html")),
+    "residuals": lambda c, m: table(m(), c.cells),
+    "restated": lambda c, m: same_predictions(c, m(c.relevelled.model)),
+    "save": lambda c, m: same_predictions(c, stanreg.load(m(c.folder / "fit.stanreg"))),
+    "select": lambda c, m: same(m("^b(cs|s|sp)?_", regex=True), c.coefficients),
+    "slopes": lambda c, m: effects(m()),
+    "stancode": lambda c, m: same(m().count("\nmodel {"), 1),
+    "standata": lambda c, m: same(m()["N"], c.rows),
+    "summarise_draws": lambda c, m: table(m(), len(c.fit.variables()), ["mean", "q95"]),
+    "summary": lambda c, m: table(m().fixed, len(c.coefficients), ["Estimate", "Rhat"]),
+    "to_arviz": lambda c, m: handed_on(c, m(log_lik=True, posterior_predictive=True)),
+    "update": lambda c, m: same(m(seed=2).variables(), c.fit.variables()),
+    "variables": lambda c, m: same(len(set(m())), len(c.fit.draws.values)),
+    "vcov": lambda c, m: array(m().to_numpy(), len(c.coefficients), len(c.coefficients)),
+    "waic": lambda c, m: scores(c, m()),
+}
+#: When a method may refuse. Any other refusal is a fault.
+MAY_REFUSE = {
+    "VarCorr": lambda c: not c.grouped,
+    "coef": lambda c: not c.grouped,
+    "ranef": lambda c: not c.grouped,
+    "bayes_R2": lambda c: c.labels or c.family.unit,
+    "conditional_smooths": lambda c: " s(" not in str(c.fit.model.formula),
+    "expose_functions": lambda c: not c.fit.model.stanvars,
+    "relevel": lambda c: not c.softmax,
+    "restated": lambda c: not c.softmax,
+    "plot_boundaries": lambda c: not c.labels,
+    "plot_probabilities": lambda c: not c.labels,
+    "plot_tree": lambda c: not c.family.name.startswith("cond_log"),
+}
+
+
+def test_every_public_method_has_a_call():
+    methods = inspect.getmembers(stanreg.Fit, callable)
+    assert {name for name, _ in methods if not name.startswith("_")} == set(CALLS)
+
+
+@pytest.mark.parametrize("name", [*NAMES, *STRUCTURES])
+def test_every_method_answers_or_refuses(name, tmp_path, monkeypatch):
+    # Rasterising the report's figures and tracing every parameter would take most of the time.
+    monkeypatch.setitem(mcmc.TYPES, "combo", replace(mcmc.TYPES["combo"], usual=1))
+    monkeypatch.setattr(Figure, "savefig", lambda _, file, **options: file.write(b"picture"))
+    warnings.simplefilter("ignore", stanreg.StanregWarning)
+    case, faults = Case(model_of(name), tmp_path), []
+    for method, call in CALLS.items():
+        try:
+            call(case, getattr(case.fit, method))
+        except Exception as error:
+            if not (
+                isinstance(error, stanreg.StanregError) and method in MAY_REFUSE and MAY_REFUSE[method](case)
+            ):
+                error.add_note(f"in Fit.{method}")
+                faults.append(error)
+    if faults:
+        raise ExceptionGroup(f"Methods that fail on {name}", faults)
