@@ -1,0 +1,169 @@
+"""The commands and their options. Nothing slow is imported here, so that `--help` is quick."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from stanreg.cli.exits import MEANINGS
+from stanreg.core.errors import ArgumentError
+
+
+@dataclass(frozen=True)
+class Option:
+    """An option of the command line, which is also a key of a batch file. A `list` may be repeated."""
+
+    kind: type
+    metavar: str
+    help: str
+
+
+READING = {
+    "delimiter": Option(str, "CHAR", "between fields, or 'tab'; by default the header's own"),
+    "decimal": Option(str, "MARK", "'.' or ','; needed only where 1.234 or 1,234 is ambiguous"),
+    "encoding": Option(str, "NAME", "of a text file, such as cp1252 or utf-16; by default UTF-8"),
+    "sheet": Option(str, "NAME", "of an Excel workbook"),
+    "na": Option(list, "TEXT", "a further mark for a missing value, besides NA and an empty cell"),
+}
+COLUMNS = {
+    "factor": Option(list, "COLUMN[=A,B,...]", "a column of labels; the first level is the reference"),
+    "ordered": Option(list, "COLUMN[=A,B,...]", "a column of ordered labels, lowest first"),
+}
+MODEL = {
+    "family": Option(str, "NAME", "such as bernoulli, categorical or cumulative; by default gaussian"),
+    "link": Option(str, "NAME", "such as probit"),
+    "refcat": Option(str, "LABEL", "the reference category of a softmax"),
+    "tree": Option(str, "TREE", "for the family cond_log, such as '(a, (b, c))'"),
+    "family_option": Option(list, "KEY=VALUE", "such as threshold=equidistant or situation=person"),
+    "also": Option(list, "FORMULA", "the formula of another parameter, such as 'sigma ~ x'"),
+    "nl": Option(bool, "", "the first formula is non-linear"),
+    "fix": Option(list, "NAME=NUMBER", "hold a parameter at a value, such as quantile=0.25"),
+    "prior": Option(
+        list, "PRIOR", "such as 'normal(0, 5), class=b, coef=x'; also group, dpar, nlpar, resp, lb, ub"
+    ),
+    "sample_prior": Option(str, "WHEN", "no, yes or only"),
+}
+SAMPLER = {
+    "chains": Option(int, "N", "by default 4"),
+    "iter": Option(int, "N", "iterations a chain, warm-up included; by default 2000"),
+    "warmup": Option(int, "N", "by default as short as the model allows"),
+    "thin": Option(int, "N", "keep every Nth draw"),
+    "cores": Option(int, "N", "by default all"),
+    "threads": Option(int, "N", "within each chain"),
+    "seed": Option(int, "N", "the same seed gives the same draws"),
+    "adapt_delta": Option(float, "P", "raise it towards 1 against divergences"),
+    "max_treedepth": Option(int, "N", "by default 10"),
+    "algorithm": Option(str, "NAME", "sampling, laplace, pathfinder, meanfield or fullrank"),
+    "backend": Option(str, "NAME", "cmdstanpy, or stanli, which needs no compiler"),
+}
+BATCH = {
+    "split": Option(str, "COLUMN", "fit each model to the rows of each value of this column"),
+    "directory": Option(str, "FOLDER", "save each fit here; the same command then resumes"),
+}
+_FLAGS = {
+    "json": "print JSON",
+    "quiet": "show no progress",
+    "force": "replace output files that exist, other than the inputs",
+    "strict": "exit with code 7 if there are convergence problems",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ArgumentError(f"{message}. See '{self.prog} --help'.")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"stanreg {version('stanreg')}")
+        parser.exit()
+
+
+def _add(parser: argparse.ArgumentParser, title: str, options: dict[str, Option]) -> None:
+    group = parser.add_argument_group(title)
+    for key, option in options.items():
+        how: dict[str, Any] = {"metavar": option.metavar}
+        if option.kind is bool:
+            how = {"action": "store_true", "default": None}
+        else:
+            how |= {"action": "append"} if option.kind is list else {"type": option.kind}
+        group.add_argument(f"--{key.replace('_', '-')}", help=option.help, **how)
+
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    """The arguments. Their `run` names the module and function of the command."""
+    style: dict[str, Any] = {"allow_abbrev": False, "formatter_class": argparse.RawDescriptionHelpFormatter}
+    about = "Bayesian regression from R-style formulas, fitted with Stan."
+    top = _Parser(prog="stanreg", description=about, epilog=MEANINGS, **style)
+    top.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(run: str, about: str, *flags: str) -> argparse.ArgumentParser:
+        parser = commands.add_parser(run.partition(".")[2], help=about, description=about, **style)
+        parser.set_defaults(run=run)
+        for flag in ("json", *flags):
+            parser.add_argument(f"--{flag}", action="store_true", help=_FLAGS[flag])
+        return parser
+
+    fit = command("models.fit", "fit a model and print its summary", "quiet", "strict")
+    code = command("models.code", "print a model's Stan program")
+    export = command("models.export", "write model.stan and data.json for a bare CmdStan", "force")
+    summary = command("fits.summary", "print the summary of a saved fit", "strict")
+    predict = command("fits.predict", "predict from a saved fit, as CSV", "force")
+    report = command("fits.report", "write a saved fit's report, as one HTML page", "force")
+    batch = command("batches.batch", "fit the models of a TOML file", "quiet", "force", "strict")
+    command("setup.doctor", "say what is installed and what to do next")
+    command("setup.install", "install CmdStan and a compiler, and prepare for quick compiles", "quiet")
+    cache = command("setup.cache", "list or clear the compiled programs")
+
+    for parser in (fit, code, export):
+        parser.add_argument("formula", help="such as 'y ~ x + (1 | g)'")
+        parser.add_argument("data", help="a CSV, TSV, Parquet or Excel file; - reads standard input")
+    batch.add_argument("file", help="a TOML file with a table [models.NAME] for each model")
+    for parser in (summary, predict, report):
+        parser.add_argument("fit", help="a file from 'stanreg fit --out'")
+
+    fit.add_argument("--out", "-o", metavar="FILE", help="save the fit; only another fit is ever replaced")
+    export.add_argument("--out", "-o", metavar="FOLDER", required=True, help="where to write")
+    for parser in (code, export):
+        parser.add_argument(
+            "--generated", action="append", choices=("log_lik", "y_rep"), help="add this quantity"
+        )
+    for parser in (fit, summary, predict):
+        parser.add_argument("--prob", type=float, default=0.95, help="of the intervals; by default 0.95")
+        parser.add_argument("--robust", action="store_true", help="medians and MADs, for means and SDs")
+    predict.add_argument("data", nargs="?", help="new rows; by default those of the fit")
+    predict.add_argument(
+        "--type", choices=("response", "expected", "linear"), default="response",
+        help="new responses (the default), their expectation, or the linear predictor",
+    )  # fmt: skip
+    predict.add_argument("--dpar", help="one parameter, with --type expected or linear")
+    predict.add_argument("--resp", help="one response of several")
+    predict.add_argument("--re-formula", metavar="FORMULA", help="'~0' leaves out all group effects")
+    predict.add_argument("--allow-new-levels", action="store_true", help="of grouping factors")
+    predict.add_argument("--ndraws", type=int, metavar="N", help="use only so many draws")
+    predict.add_argument("--seed", type=int, metavar="N", help="the same seed gives the same predictions")
+    for parser in (predict, batch):
+        parser.add_argument(
+            "--out", "-o", metavar="FILE", help="write the table here, as CSV or with --json as JSON"
+        )
+    report.add_argument("--out", "-o", metavar="FILE", help="by default the fit's name, with .html")
+    report.add_argument("--title", help="by default the formula")
+    cache.add_argument("action", nargs="?", choices=("list", "clear"), default="list")
+    cache.add_argument("--toolchain", action="store_true", help="with clear: also stanreg's own CmdStan")
+
+    _add(batch, "batch", BATCH)
+    for parser in (fit, code, export, batch):
+        _add(parser, "model", MODEL | COLUMNS)
+    for parser in (fit, batch):
+        _add(parser, "sampler", SAMPLER)
+    for parser in (fit, code, export, batch, predict):
+        _add(parser, "data file", READING)
+    return top.parse_args(words)
+
+
+def given(args: argparse.Namespace) -> dict[str, Any]:
+    """The options that have a value."""
+    return {key: value for key, value in vars(args).items() if value is not None}

@@ -1,0 +1,77 @@
+"""JSON, CSV, and files that are safe to write."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+from stanreg.core.errors import FileError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FORMULA_START = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
+_SIGNED_NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+
+
+def as_json(value: Any) -> str:
+    """Numbers that are not finite become null."""
+    options = orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
+    return orjson.dumps(value, default=str, option=options).decode()
+
+
+def print_json(value: Any) -> None:
+    sys.stdout.write(as_json(value))
+
+
+def show(wants_json: bool, value: Any, text: str) -> None:
+    """Print a result in the form asked for."""
+    sys.stdout.write(as_json(value) if wants_json else text.rstrip("\n") + "\n")
+
+
+def _inert(cell: Any) -> Any:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    risky = isinstance(cell, str) and _FORMULA_START.match(cell) and not _SIGNED_NUMBER.fullmatch(cell)
+    return f"'{cell}" if risky else cell
+
+
+def as_csv(table: "pd.DataFrame") -> str:
+    """Text is always quoted, so that a spreadsheet which splits at semicolons finds no formula inside it."""
+    import csv
+
+    safe = table.rename(columns=_inert)
+    for name in safe.select_dtypes(exclude=["number", "bool"]):
+        safe[name] = safe[name].astype(object).map(_inert)
+    return safe.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC, na_rep="NA")
+
+
+def output_path(name: str, inputs: Iterable[str | Path | None], replace: bool) -> Path:
+    """Where to write. Whatever would be refused is refused now, before the work."""
+    from stanreg.fit.atomic import as_path, check_writable
+
+    path = as_path(name, "--out")
+    if os.path.exists(path):
+        for one in filter(None, inputs):
+            if os.path.exists(one := os.path.expanduser(one)) and path.samefile(one):
+                raise FileError(f"{path} is an input of this command. Give --out another name.")
+        if not path.is_file():
+            raise FileError(f"{path} is not a plain file. Give --out the name of one.")
+        if not replace:
+            raise FileError(f"{path} exists. Give --out another name, or replace it with --force.")
+    check_writable(path)
+    return path
+
+
+def write(text: str, path: Path | None) -> None:
+    """To the file, whole or not at all; or else to standard output."""
+    from stanreg.fit.atomic import replacing
+
+    if path is None:
+        sys.stdout.write(text)
+        return
+    with replacing(path) as file:
+        file.write(text.encode())

@@ -1,0 +1,171 @@
+import io
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import stanreg
+from stanreg import prior
+from stanreg.cli.description import read_prior
+from stanreg.cli.main import main
+
+QUICK = ["--backend", "stanli", "--chains", "2", "--iter", "1000", "--seed", "1", "--quiet"]
+
+
+@pytest.fixture
+def d(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=90)
+    frame = pd.DataFrame({"x": x, "y": 1 + 2 * x + rng.normal(size=90), "site": ["a", "b", "=c"] * 30})
+    frame["r"] = rng.choice(["low", "mid", "high"], 90)
+    frame.to_csv("d.csv", index=False)
+    return frame
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*words, code=0):
+        status, (out, err) = main(words), capsys.readouterr()
+        assert status == code, err
+        return err if code in (2, 3) and "--json" not in words else out
+
+    return run
+
+
+def test_fit_summary_and_predict(d, run):
+    printed = run("fit", "y ~ x", "d.csv", "--out", "fit.stanreg", *QUICK)
+    assert printed == run("summary", "fit") == f"{stanreg.load('fit.stanreg')}\n"
+    found = {
+        row["parameter"]: row["Estimate"] for row in json.loads(run("summary", "fit", "--json"))["parameters"]
+    }
+    line = np.polyfit(d.x, d.y, 1)
+    np.testing.assert_allclose([found["x"], found["Intercept"]], line, atol=0.03)
+
+    pd.DataFrame({"x": [-2, None], "note": ["a", "b"]}).to_csv("new.csv", index=False)
+    table = pd.read_csv(io.StringIO(run("predict", "fit", "new.csv", "--type", "expected", "--prob", "0.9")))
+    assert list(table) == ["row", "Estimate", "Est.Error", "Q5", "Q95"]
+    assert table.Estimate[0] == pytest.approx(np.polyval(line, -2), abs=0.06)
+    assert json.loads(run("predict", "fit", "new.csv", "--json"))[1]["Estimate"] is None
+
+    assert "is an input" in run("predict", "fit", "new.csv", "--out", "new.csv", "--force", code=3)
+    assert "is an input" in run("report", "fit", "--out", "fit.stanreg", "--force", code=3)
+    assert "--force" in run("predict", "fit", "--out", "new.csv", code=3)
+    run("predict", "fit", "--out", "new.csv", "--force")
+    assert pd.read_csv("new.csv").row.tolist() == list(range(1, 91))
+
+
+def test_labels_stay_text_in_predictions_and_reports(d, run, tmp_path):
+    run("fit", "site ~ 1", "d.csv", "--family", "categorical", "--refcat", "b", "-o", "f.stanreg", *QUICK)
+    assert set(pd.read_csv(io.StringIO(run("predict", "f"))).category) == {"a", "b", "'=c"}
+    assert run("report", "f.stanreg", "--title", "<Sites>") == "f.html\n"
+    assert "&lt;Sites&gt;" in (tmp_path / "f.html").read_text()
+
+
+def test_options_give_the_model_that_python_gives(d, run):
+    d["r"] = pd.Categorical(d.r, ["low", "mid", "high"], ordered=True)
+    expected = stanreg.stancode(
+        stanreg.bf("r ~ x", "disc ~ 0 + site"), d, stanreg.cumulative(link="probit"),
+        prior=prior("normal(0, 3)", coef="x") + prior("normal(0, 1)", dpar="disc"), generated=["log_lik"],
+    )  # fmt: skip
+    words = ["r ~ x", "d.csv", "--also", "disc ~ 0 + site", "--family", "cumulative", "--link", "probit"]
+    words += ["--ordered", "r=low,mid,high", "--generated", "log_lik"]
+    words += ["--prior", "normal(0, 3), coef=x", "--prior", "normal(0, 1) class=b dpar=disc"]
+    assert run("code", *words).strip() == expected.strip()
+    with open(json.loads(run("export", *words, "--out", "out", "--json"))["files"][0]) as file:
+        assert file.read() == expected
+    tree = stanreg.stancode("site ~ x", d, stanreg.cond_log(("b", ("=c", "a"))))
+    assert (
+        run("code", "site ~ x", "d.csv", "--family", "cond_log", "--tree", "(b, ('=c', a))").strip()
+        == tree.strip()
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "prior(normal(0, 5), class = sd, group = g, lb = 1)",
+        "prior('normal(0, 5)', class_='sd', group='g', lb=1)",
+    ],
+)
+def test_priors_may_be_pasted(text):
+    assert read_prior(text) == prior("normal(0, 5)", "sd", group="g", lb=1)
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "message"),
+    [
+        (["y ~ xx", "d.csv"], 2, "'x'"),
+        (["y ~", "d.csv"], 2, "error"),
+        (["y ~ x", "absent.csv"], 3, "absent.csv"),
+        (["y ~ x", "d.csv", "--famly", "a"], 2, "--famly"),
+        (["y ~ x", "d.csv", "--family", "poison"], 2, "poisson"),
+        (["y ~ x", "d.csv", "--refcat", "a"], 2, "refcat"),
+        (["site ~ x", "d.csv", "--family", "cond_log", "--tree", "(a, (b"], 2, "nested pairs"),
+        (["y ~ x", "d.csv", "--prior", "normal(0, 1), clas=b"], 2, "'class'"),
+        (["y ~ x", "d.csv", "--fix", "sigma=a"], 2, "--fix"),
+        (["y ~ x", "d.csv", "--out", "d.csv"], 3, "is an input"),
+        (["y ~ x", "d.csv", "--out", "notes.txt"], 3, "notes.txt"),
+    ],
+)
+def test_mistakes_get_a_message_and_a_code(d, run, tmp_path, words, code, message):
+    (tmp_path / "notes.txt").write_text("mine")
+    assert message in run("fit", *words, *QUICK, code=code)
+    assert json.loads(run("fit", *words, *QUICK, "--json", code=code))["kind"].endswith("Error")
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_strict_and_interrupted_runs(d, run, monkeypatch):
+    assert "Warning" in run("fit", "y ~ x", "d.csv", *QUICK, "--iter", "60", "--strict", code=7)
+
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(stanreg.Model, "fit", interrupt)
+    run("fit", "y ~ x", "d.csv", code=130)
+
+
+def test_batch_splits_a_table_and_isolates_failures(d, run, tmp_path, monkeypatch):
+    plan = (
+        'data = "d.csv"\n[models.line]\nformula = "y ~ x"\nsplit = "site"\n[models.bad]\nformula = "y ~ z"\n'
+    )
+    (tmp_path / "plan.toml").write_text(plan)
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    found = json.loads(run("batch", "../plan.toml", "--json", "--cores", "1", *QUICK, code=6))
+    slopes = {row["model"]: row["Estimate"] for row in found["table"] if row["coefficient"] == "x"}
+    expected = {f"line[site={site}]": np.polyfit(part.x, part.y, 1)[0] for site, part in d.groupby("site")}
+    assert slopes == pytest.approx(expected, abs=0.05)
+    assert list(found["errors"]) == ["bad"]
+    for line, message in (
+        ("famly = 'a'", "'family'"),
+        ("seed = 1", "top of the file"),
+        ("prior = 3", "list of texts"),
+    ):
+        (tmp_path / "plan.toml").write_text(plan + line)
+        assert message in run("batch", "../plan.toml", code=2)
+
+
+def test_doctor_and_cache_without_a_toolchain(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("STANREG_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("CMDSTAN", str(tmp_path / "absent"))
+    assert "stanreg install" in run("doctor", code=4)
+    assert json.loads(run("doctor", "--json", code=4))["cmdstan"] is None
+    assert json.loads(run("cache", "--json")) == []
+    assert json.loads(run("cache", "clear", "--json")) == {"freed_bytes": 0}
+
+
+def test_help_imports_nothing_slow_and_a_closed_pipe_is_quiet():
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-X", "importtime", "-m", "stanreg", "--help"]
+    environment = {key: value for key, value in os.environ.items() if key != "PYTHONUNBUFFERED"}
+    done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, text=True, env=environment)
+    os.close(writing)
+    assert done.returncode == 141
+    assert "argparse" in done.stderr
+    assert not any(word in done.stderr for word in ("numpy", "Traceback", "BrokenPipe"))
