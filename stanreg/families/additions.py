@@ -151,7 +151,7 @@ def read_additions(node: Node | None, family: Family) -> Mapping[str, Addition]:
     found: dict[str, Addition] = {}
     for call in summands(node) if node else ():
         name = call.name.removeprefix("resp_") if isinstance(call, Call) else deparse(call)
-        if name in ("mi", "subset", "index", "dec", "vreal", "vint", "bhaz", "cat") and name not in ADDITIONS:
+        if name in ("mi", "subset", "index", "dec", "bhaz", "cat"):
             raise FormulaError(f"brms's addition {name}() is not supported. Remove it from the response.")
         if not isinstance(call, Call) or name not in ADDITIONS:
             raise FormulaError(f"stanreg has no addition {name!r}. {suggestion(name, ADDITIONS)}")

@@ -149,12 +149,6 @@ class CheckedModel:
         return Vocabulary(numbers, own | sampled, densities, JOINT_PRIORS)
 
     @property
-    def has_joint_prior(self) -> bool:
-        """Whether some coefficients share a shrinkage prior."""
-        joint = self._vocabulary().joint
-        return any(prior.name in joint for prior in self.assigned.values())
-
-    @property
     def data(self) -> pd.DataFrame:
         """The rows and columns that the model uses."""
         return self.rows.frame.copy()
@@ -188,7 +182,8 @@ class CheckedModel:
         """Every parameter, in the order of the draws."""
         found = [parameter for term in self.terms for parameter in term.parameters]
         found += [parameter for response in self.responses for parameter in response.scalars.values()]
-        found += [parameter for owner in (self.likelihood, *self.joint_priors) for parameter in owner.parameters]
+        found += self.likelihood.parameters
+        found += [parameter for prior in self.joint_priors for parameter in prior.parameters]
         return sorted(dict.fromkeys(found), key=lambda parameter: parameter.section.rank)
 
     @property

@@ -63,7 +63,8 @@ class JointPrior:
         return values if len(values) > 1 else float(values[0])
 
     def fragment(self, build: Build) -> Fragment:
-        scope, data, shown = self.predictor.scope, {}, {}
+        scope, data = self.predictor.scope, {}
+        shown: dict[str, Any] = {}
         for key, value in self.numbers.items():
             if build.generic or np.ptp(value):
                 shown[key] = f"{self.stem}_{key}{scope.suffix}"

@@ -66,7 +66,9 @@ class Process(Term):
         names = [scope.name("lscale", own) for own, _ in axes]
         self.lscale = Parameter(
             f"lscale{s}",
-            *(("real", (), ()) if self.isotropic else ("vector", (f"Dgp{s}",), (len(axes),))),
+            "real" if self.isotropic else "vector",
+            () if self.isotropic else (f"Dgp{s}",),
+            () if self.isotropic else (len(axes),),
             names,
             [
                 scope.slot("lscale", own, default=length_scale_prior(x), own_default=True, lower=0)

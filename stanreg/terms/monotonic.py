@@ -153,10 +153,6 @@ class Monotonic(Term):
         return cls.columns(tuple(filter(_is_mo, factors)))
 
     @classmethod
-    def stepwise(cls, factors: tuple[Node, ...]) -> list[str]:
-        return cls.columns(tuple(filter(_is_mo, factors)))
-
-    @classmethod
     def learn(cls, claimed: Terms, scope: Scope, earlier: Sequence[Term]) -> Sequence[Self]:
         return [cls(claimed, scope)] if claimed.terms else []
 
