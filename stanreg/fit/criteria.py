@@ -119,7 +119,7 @@ class Criteria(Saving):
         `options` go to the method of that name. A stored criterion is kept unless there are options, or
         `overwrite`.
         """
-        names = list(criterion) if isinstance(criterion, list | tuple) else [criterion]
+        names: list[Any] = list(criterion) if isinstance(criterion, list | tuple) else [criterion]
         for name in names:
             choose("criterion", name, [*DEVIANCES, "bayes_R2"])
         if {"newdata", "resp", "summary"} & set(options):

@@ -15,8 +15,7 @@ from stanreg.engine.progress import Progress
 from stanreg.fit.base import FitBase
 from stanreg.fit.health import problems
 from stanreg.fit.model import Model
-from stanreg.fit.sampling import fit_of, job_of
-from stanreg.model.program import Program
+from stanreg.fit.sampling import fit_of, job_of, program_to_run
 from stanreg.posterior import scores
 from stanreg.posterior.criterion import Criterion
 from stanreg.posterior.fingerprint import Fingerprint
@@ -51,7 +50,7 @@ def held_out_density(fit: FitBase, held_out: Sequence[np.ndarray], overrides: di
 
     _check_separable(fit)
     model, whole, settings = fit.model, fit.prediction(), fit.changed_settings(**overrides)
-    parent = Program(model, generic=True)
+    parent = program_to_run(model, settings)
     # The parent's reformulations and work decide the executable, so every refit runs the parent's.
     labels, work = tuple(piece.label for piece in parent.reformulations), parent.work
 
@@ -75,7 +74,7 @@ def held_out_density(fit: FitBase, held_out: Sequence[np.ndarray], overrides: di
 
     def score(observations: np.ndarray, seed: int) -> list[str]:
         part, own = without(observations), replace(settings, seed=seed, cores=cores // workers, silent=True)
-        program = Program(part, generic=True)
+        program = program_to_run(part, settings)
         refit = fit_of(part, program, run(replace(job_of(program), work=work), own), own)
         rows = whole.frame[np.isin(whole.units, observations)]
         density[observations] = scores.log_predictive_density(
