@@ -12,7 +12,7 @@ import pandas as pd
 from stanreg.core.errors import ArgumentError, warn
 from stanreg.engine.job import LARGEST_INT
 from stanreg.engine.progress import Progress
-from stanreg.fit.base import FitBase
+from stanreg.fit.criteria import Criteria
 from stanreg.fit.health import problems
 from stanreg.fit.model import Model
 from stanreg.fit.sampling import fit_of, job_of, program_to_run
@@ -23,7 +23,7 @@ from stanreg.posterior.folds import assign_folds
 from stanreg.posterior.prediction import Prediction, available_cores, generator
 
 
-def _check_separable(fit: FitBase) -> None:
+def _check_separable(fit: Criteria) -> None:
     model = fit.model
     scores.require_posterior(model)
     if fit.imputations > 1:
@@ -34,14 +34,14 @@ def _check_separable(fit: FitBase) -> None:
             "Use loo(), or fit the earlier rows and score the later ones with log_lik(newdata)."
         )
     for stanvar in model.stanvars:
-        if len(model.rows) in np.shape(stanvar.x):
+        if stanvar.x is not None and len(model.rows) in stanvar.x.shape:
             raise ArgumentError(
                 f"The stanvar {stanvar.name!r} seems to hold a value for each row, and would not follow the "
                 "rows of a refit. Make it a column of the data, or use loo()."
             )
 
 
-def held_out_density(fit: FitBase, held_out: Sequence[np.ndarray], overrides: dict[str, Any]) -> np.ndarray:
+def held_out_density(fit: Criteria, held_out: Sequence[np.ndarray], overrides: dict[str, Any]) -> np.ndarray:
     """Each observation's log predictive density under the refit that lacks it; NaN if none does.
 
     `held_out` lists the positions of the observations that each refit lacks, in rising order.
@@ -92,7 +92,7 @@ def held_out_density(fit: FitBase, held_out: Sequence[np.ndarray], overrides: di
     return density
 
 
-def kfold(fit: FitBase, K: Any, folds: Any, group: Any, overrides: dict[str, Any]) -> Criterion:
+def kfold(fit: Criteria, K: Any, folds: Any, group: Any, overrides: dict[str, Any]) -> Criterion:
     """K-fold cross-validation."""
     whole = fit.prediction()
     # A fixed seed, not the fit's, gives rival models the same folds.
@@ -113,7 +113,7 @@ def kfold(fit: FitBase, K: Any, folds: Any, group: Any, overrides: dict[str, Any
     )
 
 
-def reloo(fit: FitBase, loo: Criterion, k_threshold: float | None, overrides: dict[str, Any]) -> Criterion:
+def reloo(fit: Criteria, loo: Criterion, k_threshold: float | None, overrides: dict[str, Any]) -> Criterion:
     """`loo` with exact values where its Pareto k is too high. Their k becomes 0, as in brms."""
     fit.changed_settings(**overrides)  # Refuses a bad option even if there is nothing to refit.
     bad = loo.unreliable(k_threshold)
