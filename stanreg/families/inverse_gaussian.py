@@ -41,7 +41,10 @@ class InverseGaussian(PositiveMean):
         return np.logaddexp(special.log_ndtr(_standard(y, p)), _log_reflected(y, p))
 
     def log_sf(self, y: np.ndarray, p: Values) -> np.ndarray:
-        return log_diff_exp(special.log_ndtr(-_standard(y, p)), _log_reflected(y, p))
+        z = _standard(y, p)
+        # Far out the difference cancels, and the leading term of its series is exact enough.
+        far = log_normal_density(z) - np.log(z) + np.log(2 / (y / p["mu"] + 1))
+        return np.where(z > 1e3, far, log_diff_exp(special.log_ndtr(-z), _log_reflected(y, p)))
 
     def log_excess(self, y: np.ndarray, p: Values) -> np.ndarray:
         return np.log(2) + p.log("mu") + _log_reflected(y, p)

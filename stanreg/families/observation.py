@@ -28,7 +28,8 @@ def _truncated(known: Known | Values) -> bool:
 def _bounds(family: Family, p: Values) -> tuple[np.ndarray, np.ndarray]:
     """The truncation as an interval that is open below: a count may equal its lower bound."""
     endless = np.full((p.shape[0], 1), np.inf)
-    return p["lb"] - family.support.integer if "lb" in p else -endless, p["ub"] if "ub" in p else endless
+    lower = p["lb"] - family.support.integer if "lb" in p else -endless
+    return lower, endless if "ub" not in p else p["ub"]
 
 
 def log_likelihood(family: Family, y: np.ndarray, p: Values) -> np.ndarray:

@@ -55,7 +55,9 @@ def _cells(mask: np.ndarray, p: Values, *arrays: np.ndarray) -> list[np.ndarray]
 
 def _within_support(family: Family, lower: np.ndarray, upper: np.ndarray, p: Values) -> list[np.ndarray]:
     support = family.support
-    most = p["trials"] if "trials" in p else np.inf if support.integer else support.upper
+    most = np.inf if support.integer else support.upper
+    if "trials" in p:
+        return [np.maximum(lower, -1), np.minimum(upper, p["trials"])]
     return [np.maximum(lower, support.lower - support.integer), np.minimum(upper, most)]
 
 

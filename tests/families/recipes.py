@@ -30,6 +30,7 @@ _RESPONSES = {
 #: The left side of each family's formula.
 RESPONSES = {name: response for response, names in _RESPONSES.items() for name in names.split()}
 _OPTIONS = {
+    "inverse.gaussian": {"link": "log"},
     "cond_log": {"tree": ((1, 3), (2, 4))},
     "choice": {"situation": "trip", "alternative": "option"},
 }
