@@ -32,3 +32,8 @@ def test_kruschke_recovers_the_equations(run):
     table = found["fit3"].fixef()
     assert (abs(table["Estimate"] - [-4, -2, -1, -5, 0, 1, -5, 3, 3]) < 4 * table["Est.Error"]).all()
     assert found["ranking"].tree[0] == ((1, 2), (3, 4))
+
+
+def test_multilevel_finds_the_differing_noise(run):
+    found = run("multilevel")
+    assert found["noise"].draws["sd_subject__sigma_Intercept"].mean() > 0.2

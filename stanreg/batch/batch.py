@@ -27,8 +27,7 @@ from stanreg.fit.atomic import as_path, check_writable
 from stanreg.fit.fit import Fit
 from stanreg.fit.model import REFITS, Model
 from stanreg.fit.reuse import FitFile
-from stanreg.fit.sampling import job_of, sample
-from stanreg.model.program import Program
+from stanreg.fit.sampling import job_of, program_to_run, sample
 
 
 def _work(model: Model, settings: Settings) -> tuple[Fit, Record]:
@@ -98,7 +97,7 @@ class _Runner:
             return
         if self.workers.own and given.backend != "stanli":
             # Here, so that an install or a compile shows its progress and holds up no worker.
-            job = job_of(Program(model, generic=True))
+            job = job_of(program_to_run(model, settings))
             if job.code not in self._compiled:
                 prepare(job, given)
                 self._compiled.add(job.code)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from stanreg.codegen.render import render
 from stanreg.core.draws import Draws
-from stanreg.core.errors import DataError, listing
+from stanreg.core.errors import DataError, listing, warn
 from stanreg.engine.job import Job, Run, Settings
 from stanreg.fit.fit import Fit
 from stanreg.model.program import Program
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def program_to_run(model: "Model", settings: Settings) -> Program:
-    return Program(model, generic=True, padded=settings.backend == "cmdstanpy")
+    return Program(model, generic=True, padded=settings.backend == "cmdstanpy", threads=settings.threads or 1)
 
 
 def job_of(program: Program) -> Job:
@@ -41,7 +41,7 @@ def fit_of(model: "Model", program: Program, run: Run, settings: Settings | None
             model.parameters, model.assigned, shape[0] * shape[1], np.random.default_rng(run.info.seed)
         )
         extra |= {name: values.reshape(shape) for name, values in sampled.items()}
-    labels = [piece.label for piece in program.reformulations if not piece.textbook]
+    labels = [piece.label for piece in program.reformulations if piece.threaded or not piece.textbook]
     return Fit(model, program.draws(run.variables, extra), run.stats, run.info, settings, labels)
 
 
@@ -50,6 +50,10 @@ def sample(model: "Model", settings: Settings) -> Fit:
     from stanreg.engine.run import run
 
     program = program_to_run(model, settings)
+    if program.build.threads > 1 and not any(piece.threaded for piece in program.reformulations):
+        warn(
+            "threads= has no effect on this model: its likelihood is not a plain sum over rows. Leave it out."
+        )
     job = job_of(program)
     with errors_in_snippets(model.stanvars, job.code):
         fit = fit_of(model, program, run(job, settings), settings)

@@ -25,7 +25,12 @@ class Program:
     """`generic=True` gives the program for the compile cache, in which every number is data."""
 
     def __init__(
-        self, model: CheckedModel, generic: bool = False, generated: Iterable[str] = (), padded: bool = False
+        self,
+        model: CheckedModel,
+        generic: bool = False,
+        generated: Iterable[str] = (),
+        padded: bool = False,
+        threads: int = 1,
     ) -> None:
         asked = [generated] if isinstance(generated, str) else list(generated)
         for name in asked:
@@ -34,10 +39,10 @@ class Program:
         self.model = model = model.original or model
         check_custom_families(model, generic, quantities)
         self.build = build = Build(
-            model.rows, model.assigned, generic, quantities, model.sample_prior == "only", padded
+            model.rows, model.assigned, generic, quantities, model.sample_prior == "only", padded, threads
         )
         # Pointwise quantities need the rows, which a reformulation may have summed away.
-        self.reformulations = choose_reformulations(model, textbook=bool(quantities))
+        self.reformulations = choose_reformulations(model, bool(quantities), threads)
         tree = self._textbook()
         for piece in self.reformulations:
             tree = piece.rewrite(tree, model, build)

@@ -109,6 +109,7 @@ class Build:
     prior_only: bool = False
     #: Keep an empty design matrix, so that `y ~ 1` shares the executable of `y ~ x`. stanli misreads one.
     padded: bool = False
+    threads: int = 1
 
 
 @dataclass(frozen=True)

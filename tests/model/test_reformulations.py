@@ -189,3 +189,30 @@ def test_small_softmax_keeps_the_glm():
     assert [piece.textbook for piece in Program(Model("mode ~ a", SIM, "categorical")).reformulations] == [
         True
     ]
+
+
+@pytest.mark.parametrize(
+    ("formula", "data", "kind"),
+    [
+        ("y ~ x + z", SIM, "gaussian"),
+        (bf("y ~ x + (1 | g)", "sigma ~ z"), SIM, "gaussian"),
+        ("count | weights(wt) ~ x", SIM, "negbinomial"),
+        ("succ | trials(n) ~ x", SIM, "binomial"),
+        ("zcount ~ x", SIM, "zero_inflated_poisson"),
+        ("pos ~ x", SIM, "weibull"),
+        ("ord ~ x", SIM, "cumulative"),
+        ("ord ~ x + (1 | g)", SIM, "acat"),
+        ("ord ~ x", SIM, "cond_log_2"),
+        ("mode ~ x + (1 | g)", SIM, "categorical"),
+        ("cbind(k1, k2, k3) | trials(n) ~ x", SIM, "multinomial"),
+        ("mode ~ x + z", LARGE, "categorical"),
+    ],
+)
+def test_threads_leave_the_density_alone(formula, data, kind):
+    model = Model(formula, data, kind)
+    threaded = Program(model, generic=True, threads=3)
+    assert any(piece.threaded for piece in threaded.reformulations)
+    ours, theirs = interpreted(threaded), interpreted(Program(model, generic=True))
+    points = random_points(theirs)
+    expected = [theirs.log_prob_grad(point)[0] for point in points]
+    assert_constant(np.subtract([ours.log_prob_grad(point)[0] for point in points], expected), expected)

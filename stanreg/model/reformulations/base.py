@@ -18,8 +18,10 @@ class Reformulation:
 
     #: How the summary names it.
     label: ClassVar[str]
-    #: It is how an expert writes the textbook model, so `reformulate=False` keeps it and the summary omits it.
+    #: It leaves the textbook density as it is, so `reformulate=False` keeps it.
     textbook: ClassVar[bool] = False
+    #: It is used only when threads are asked for.
+    threaded: ClassVar[bool] = False
     #: The parts of the program that it takes over; pieces combine only if these differ.
     takes: ClassVar[frozenset[str]] = frozenset({"likelihood"})
 

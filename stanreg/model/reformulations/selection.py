@@ -8,6 +8,7 @@ from stanreg.model.reformulations.marginal import MarginalGroups
 from stanreg.model.reformulations.softmax_glm import SoftmaxGlm
 from stanreg.model.reformulations.steps import BernoulliSteps
 from stanreg.model.reformulations.sufficient import SufficientStatistics
+from stanreg.model.reformulations.threads import ThreadedLogits, ThreadedRows
 from stanreg.model.reformulations.tree_nodes import BernoulliNodes
 from stanreg.model.reformulations.vectorised_logits import VectorisedLogits
 
@@ -16,6 +17,8 @@ REFORMULATIONS: tuple[Reformulation, ...] = (
     SufficientStatistics(),
     MarginalGroups(),
     Collapse(),
+    ThreadedLogits(),
+    ThreadedRows(),
     VectorisedLogits(),
     BernoulliSteps(),
     BernoulliNodes(),
@@ -24,7 +27,9 @@ REFORMULATIONS: tuple[Reformulation, ...] = (
 )
 
 
-def choose_reformulations(model: CheckedModel, textbook: bool = False) -> list[Reformulation]:
+def choose_reformulations(
+    model: CheckedModel, textbook: bool = False, threads: int = 1
+) -> list[Reformulation]:
     """The pieces that apply and pay; for a refit, those of its parent."""
     if model.inherited is not None:
         return [piece for piece in REFORMULATIONS if piece.label in model.inherited]
@@ -33,6 +38,7 @@ def choose_reformulations(model: CheckedModel, textbook: bool = False) -> list[R
     chosen: list[Reformulation] = []
     for piece in REFORMULATIONS:
         taken = any(other.takes & piece.takes for other in chosen)
-        if not taken and (piece.textbook or not textbook) and piece.applies(model) and piece.pays(model):
+        wanted = (piece.textbook or not textbook) and (threads > 1 or not piece.threaded)
+        if not taken and wanted and piece.applies(model) and piece.pays(model):
             chosen.append(piece)
     return chosen

@@ -1,0 +1,86 @@
+"""Time and peak memory of each public feature, on a small input and on one ten times larger. Linux only."""
+
+import gc
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import stanreg
+from benchmarks import pages
+from benchmarks.waits import timed
+from benchmarks.workloads import columns, grouped, softmax_large
+
+ROWS = 2000
+
+
+def resident(field: str) -> float:
+    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1000
+
+
+def cost(step) -> tuple[float, float]:
+    """Seconds, and the megabytes by which this process's memory rose at its peak."""
+    gc.collect()
+    Path("/proc/self/clear_refs").write_text("5")
+    before = resident("VmRSS")
+    return timed(step), resident("VmHWM") - before
+
+
+def steps(rows: int, folder: Path) -> dict:
+    rng, formula = np.random.default_rng(1), f"y ~ {columns(10)}"
+    data, groups = softmax_large(rng, rows), grouped(rng, levels=rows // 10, outcome="count")
+    many = grouped(rng, levels=rows)
+    model = stanreg.Model(formula, data, "categorical")
+    fit = model.fit(seed=1, silent=True)
+    stanreg.brm("y ~ x + (1 | g)", groups, "poisson", chains=1, iter=10, silent=True)
+    data.to_csv(folder / "data.csv", index=False)
+    command = [
+        sys.executable,
+        "-m",
+        "stanreg",
+        "fit",
+        formula,
+        folder / "data.csv",
+        "--family",
+        "categorical",
+    ]
+    return {
+        "`model_matrix`": lambda: stanreg.model_matrix(formula, data),
+        "`Model` and `stancode`": lambda: stanreg.stancode(formula, data, "categorical"),
+        "`standata`, `(x \\| g)` with ten times the rows": lambda: stanreg.standata("y ~ x + (x | g)", many),
+        "`fit`": lambda: model.fit(seed=2, silent=True),
+        "`fit`, Poisson with `(1 \\| g)`": lambda: stanreg.brm(
+            "y ~ x + (1 | g)", groups, "poisson", seed=1, silent=True
+        ),
+        "`summary`": lambda: str(fit),
+        "`fitted`": fit.fitted,
+        "`predict`": fit.predict,
+        "`waic`": fit.waic,
+        "`loo`": fit.loo,
+        "`conditional_effects`": fit.conditional_effects,
+        "`avg_slopes` of one predictor": lambda: fit.avg_slopes(variables="x1"),
+        "`pp_check`": fit.pp_check,
+        "`report`": lambda: fit.report(folder / "report.html"),
+        "`export`": lambda: model.export(folder / "exported"),
+        "`save`": lambda: fit.save(folder / "fit.stanreg"),
+        "`load`": lambda: stanreg.load(folder / "fit.stanreg"),
+        "`stanreg fit` (another process)": lambda: subprocess.run(command, check=True, capture_output=True),
+    }
+
+
+def measure() -> None:
+    import matplotlib.pyplot  # noqa: F401  So that no one step pays for it.
+
+    results: dict[str, list[str]] = {}
+    for rows in (ROWS, 10 * ROWS):
+        with tempfile.TemporaryDirectory() as folder:
+            for name, step in steps(rows, Path(folder)).items():
+                seconds, megabytes = cost(step)
+                results.setdefault(name, []).extend([f"{seconds:.2f}", f"{megabytes:.0f}"])
+    header = ["Feature", *(f"{rows:,} rows, {unit}" for rows in (ROWS, 10 * ROWS) for unit in ("s", "MB"))]
+    pages.publish(
+        "performance.md", "features", pages.table(header, [[name, *row] for name, row in results.items()])
+    )

@@ -1,0 +1,124 @@
+"""Small models for calibration. Each draws its truth from the prior and its data in plain NumPy, without stanreg."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from benchmarks.workloads import draw_category
+from stanreg import choice, prior
+
+NORMAL = prior("normal(0, 1.5)") + prior("normal(0, 1.5)", "Intercept")
+SCALES = prior("lognormal(0, 0.5)", "sd")
+SIGMA = prior("exponential(1)", "sigma")
+
+
+@dataclass(frozen=True)
+class Generator:
+    name: str
+    formula: str
+    family: object
+    priors: list
+    #: Gives the data and the true parameters under their public names.
+    simulate: Callable[[np.random.Generator], tuple[pd.DataFrame, dict[str, float]]]
+    #: A reformulation to use although these data are too small for it to pay.
+    forced: str = ""
+    options: dict = field(default_factory=dict)
+
+
+def line(rng, x, truth, prefix=""):
+    """A linear predictor whose intercept has its prior at the mean of x."""
+    centred, slope = rng.normal(0, 1.5, 2)
+    truth |= {f"b_{prefix}Intercept": centred - slope * x.mean(), f"b_{prefix}x": slope}
+    return centred + slope * (x - x.mean())
+
+
+def softmax(rng):
+    x, truth = rng.normal(1, 1, 25), {}
+    logits = np.column_stack([0 * x, line(rng, x, truth, "mu2_"), line(rng, x, truth, "mu3_")])
+    return pd.DataFrame({"x": x, "y": draw_category(logits, rng)}), truth
+
+
+def tree(rng):
+    x, truth = rng.normal(1, 1, 30), {}
+    root, left, right = (rng.logistic(line(rng, x, truth, node)) > 0 for node in ("", "mub_", "muc_"))
+    return pd.DataFrame({"x": x, "y": np.where(root, 2 - left, 4 - right)}), truth
+
+
+def choices(rng):
+    x, slope, situation = rng.normal(size=36), rng.normal(0, 1.5), np.arange(36) // 3
+    y = np.arange(36) % 3 + 1 == draw_category((slope * x).reshape(-1, 3), rng)[situation]
+    return pd.DataFrame({"x": x, "y": y, "who": situation, "what": np.arange(36) % 3}), {"b_x": slope}
+
+
+def cumulative(rng):
+    x, slope, cuts = rng.normal(1, 1, 20), rng.normal(0, 1.5), np.sort(rng.normal(0, 1.5, 2))
+    y = np.digitize(rng.logistic(slope * (x - x.mean())), cuts) + 1
+    truth = {"b_x": slope} | {f"b_Intercept[{k + 1}]": cut + slope * x.mean() for k, cut in enumerate(cuts)}
+    return pd.DataFrame({"x": x, "y": y}), truth
+
+
+def sequential(rng):
+    x, (cuts, slopes) = rng.normal(size=20), rng.normal(0, 1.5, (2, 2))
+    stops = np.column_stack([rng.logistic(cuts - np.outer(x, slopes)) > 0, np.ones(20, bool)])
+    truth = {
+        f"{stem}[{k + 1}]": own[k]
+        for stem, own in (("b_Intercept", cuts), ("bcs_x", slopes))
+        for k in range(2)
+    }
+    return pd.DataFrame({"x": x, "y": stops.argmax(axis=1) + 1}), truth
+
+
+def gaussian(rng):
+    x, truth = rng.normal(1, 1, 6), {"sigma": rng.exponential()}
+    return pd.DataFrame({"x": x, "y": rng.normal(line(rng, x, truth), truth["sigma"])}), truth
+
+
+def cells(rng):
+    x, truth = np.arange(24) % 2, {}
+    return pd.DataFrame({"x": x, "y": rng.binomial(1, special.expit(line(rng, x, truth)))}), truth
+
+
+def gaussian_groups(rng):
+    g, x, truth = np.arange(24) // 4, rng.normal(size=24), {"sigma": rng.lognormal(-0.5, 0.5)}
+    sd, cor = rng.lognormal(0, 0.5, 2), 2 * rng.beta(2, 2) - 1
+    r = rng.multivariate_normal([0, 0], np.outer(sd, sd) * [[1, cor], [cor, 1]], 6)
+    truth |= {"sd_g__Intercept": sd[0], "sd_g__x": sd[1], "cor_g__Intercept__x": cor}
+    truth |= {f"r_g[{j},{coef}]": r[j, k] for j in range(6) for k, coef in enumerate(("Intercept", "x"))}
+    y = rng.normal(line(rng, x, truth) + r[g, 0] + r[g, 1] * x, truth["sigma"])
+    return pd.DataFrame({"x": x, "g": g, "y": y}), truth
+
+
+def poisson_groups(rng):
+    g, x, sd = np.arange(32) // 4, rng.normal(0, 0.5, 32), rng.lognormal(0, 0.5)
+    r = rng.normal(0, sd, 8)
+    truth = {"sd_g__Intercept": sd} | {f"r_g[{j},Intercept]": r[j] for j in range(8)}
+    return pd.DataFrame(
+        {"x": x, "g": g, "e": 1.0, "y": rng.poisson(np.exp(1 + line(rng, x, truth) + r[g]))}
+    ), truth
+
+
+CORRELATED = NORMAL + SCALES + prior("lkj(2)", "cor") + prior("lognormal(-0.5, 0.5)", "sigma")
+GENERATORS = [
+    Generator("softmax", "y ~ x", "categorical", NORMAL, softmax),
+    Generator("tree", "y ~ x", "cond_log_2", NORMAL, tree),
+    Generator("choice", "y ~ x", choice(situation="who", alternative="what"), NORMAL[:1], choices),
+    Generator("cumulative", "y ~ x", "cumulative", NORMAL, cumulative),
+    Generator(
+        "Gaussian groups, textbook", "y ~ x + (x | g)", "gaussian", CORRELATED, gaussian_groups, "none"
+    ),
+    Generator("Gaussian groups, integrated", "y ~ x + (x | g)", "gaussian", CORRELATED, gaussian_groups),
+    Generator(
+        "Poisson groups, centred", "y ~ x + offset(e) + (1 | g)", "poisson", NORMAL + SCALES, poisson_groups
+    ),
+    Generator("sequential steps", "y ~ cs(x)", "sratio", NORMAL, sequential),
+    Generator("sufficient statistics", "y ~ x", "gaussian", NORMAL + SIGMA, gaussian, "sufficient"),
+    Generator("collapsed rows", "y ~ x", "bernoulli", NORMAL, cells, "collapsed"),
+    Generator("vectorised softmax", "y ~ x", "categorical", NORMAL, softmax, "vectorised softmax$"),
+    Generator("tree by nodes", "y ~ x", "cond_log_2", NORMAL, tree, "nodes"),
+    Generator("threads", "y ~ x", "gaussian", NORMAL + SIGMA, gaussian, options={"threads": 2}),
+]
+#: Every row is counted twice, so the posterior is too narrow.
+PLANTED = Generator("planted error", "y | weights(2) ~ x", "categorical", NORMAL, softmax)

@@ -1,0 +1,42 @@
+site_name: stanreg
+theme:
+  name: readthedocs
+  highlightjs: false
+exclude_docs: |
+  *.py
+markdown_extensions: [tables, fenced_code]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options: {show_root_heading: true, show_root_full_path: false, show_source: false, show_bases: false, heading_level: 3}
+nav:
+  - Getting started: index.md
+  - Coming from brms: from-brms.md
+  - Models:
+      - formulas.md
+      - families.md
+      - priors.md
+      - nominal.md
+      - multilevel.md
+      - special-terms.md
+      - custom-families.md
+  - After the fit:
+      - fits.md
+      - effects.md
+      - checking.md
+      - comparing.md
+  - Running:
+      - engine.md
+      - saving.md
+      - export.md
+      - batches.md
+      - command-line.md
+  - Reference:
+      - api.md
+      - limits.md
+      - performance.md
+      - validation.md
+      - architecture.md
+      - extending.md
