@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-import stanli
 from scipy import special, stats
 
 import stanreg
@@ -71,9 +70,7 @@ def test_stan_agrees_with_own_formulas_weights_and_another_reference(name, data)
     response = RESPONSES[name] + (" | " if name == "dirichlet" else " + ") + "weights(w)"
     formula = bf(f"{response} ~ x", f"mu{first} ~ w", *(["phi ~ x"] if name != "multinomial" else []))
     model = Model(formula, data, stanreg.family(name, refcat=third))
-    assert_stan_matches_numpy(model)
-    # stanli has no multinomial draws, so y_rep is only type-checked.
-    assert stanli.stan_to_mir(model.stancode("y_rep"))
+    assert_stan_matches_numpy(model, generated=("log_lik", "y_rep"))
 
 
 @each_family
