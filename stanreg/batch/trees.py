@@ -214,7 +214,9 @@ def compare_trees(formula: str | Formula, data: Any, *, prior: Any = None, **opt
         The columns `tree`, which `cond_log` takes, `elpd_loo`, `elpd_diff` and `se_diff`.
         `attrs["prior"]` holds all the priors, for a fit of the whole tree.
     """
-    of_model = {name: options.pop(name) for name in ("data2", "reformulate") if name in options}
+    of_model: dict[str, Any] = {
+        name: options.pop(name) for name in ("data2", "reformulate") if name in options
+    }
     for name in options:
         choose("option of compare_trees", name, [field.name for field in fields(Settings)])
     settings = Settings(**options)
