@@ -29,7 +29,7 @@ def _bounds(family: Family, p: Values) -> tuple[np.ndarray, np.ndarray]:
     """The truncation as an interval that is open below: a count may equal its lower bound."""
     endless = np.full((p.shape[0], 1), np.inf)
     lower = p["lb"] - family.support.integer if "lb" in p else -endless
-    return lower, endless if "ub" not in p else p["ub"]
+    return lower, p["ub"] if "ub" in p else endless  # noqa: SIM401 (Values has no get)
 
 
 def log_likelihood(family: Family, y: np.ndarray, p: Values) -> np.ndarray:

@@ -80,8 +80,8 @@ def test_refusals(formula, family, error, message):
         ("y ~ g", "negbinomial", [0, 0, 0]),
         ("y ~ g", "hurdle_poisson", [1, 0, 1]),
         ("y | trunc(lb = 0, ub = 5) ~ g", "poisson", [5, 5, 5]),
-        (bf("y ~ 1", "zi ~ g"), "zero_inflated_poisson", [1, 2, 3]),
-        (bf("y ~ g", "hu ~ 1"), "hurdle_gamma", [0, 0, 0]),
+        (bf("y ~ 1", "zi ~ 0 + g"), "zero_inflated_poisson", [1, 2, 3]),
+        ("y ~ 0 + g", "hurdle_gamma", [0, 0, 0]),
         ("y + 1 | cens(y > 4) ~ g", "lognormal", [5, 5, 5]),
     ],
 )

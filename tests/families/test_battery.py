@@ -12,6 +12,8 @@ from stanreg.model.program import Program
 from tests.families.recipes import NAMES, RESPONSES, recipe, with_addition
 from tests.support import assert_stan_matches_numpy, at_points, interpreted, random_points
 
+pytestmark = pytest.mark.filterwarnings("ignore:stanli. parts of this model")
+
 PRIOR = stanreg.prior("normal(0, 5)")
 ADDITIONS = {
     "weights": "weights(wt)",
@@ -118,6 +120,8 @@ def replicated(model, count=60):
     [(name, "") for name in KNOWN] + [(name, everything(name)) for name in KNOWN if "trunc" in taken(name)],
 )
 def test_generated_quantities(name, addition):
+    if name == "von_mises":
+        pytest.skip("stanli has no von_mises_rng; stanc checks these generated quantities")
     model = model_of(name, addition)
     fit, variables = replicated(model, 20)
     np.testing.assert_allclose(variables["log_lik"], fit.log_lik(), rtol=1e-6, atol=1e-8)
