@@ -57,7 +57,7 @@ def _checked(table: Any, valid: Mapping[str, Option], where: str, folder: Path) 
         if (key := spelt.replace("-", "_")) not in valid:
             mend = "Put it at the top of the file." if key in SAMPLER | BATCH else suggestion(key, valid)
             raise ArgumentError(f"{where} cannot have the key {spelt!r}. {mend}")
-        kind = valid[key].kind
+        kind: Any = valid[key].kind
         if kind is list and isinstance(value, str):
             value = [value]
         elif kind in (str, float) and type(value) is int:

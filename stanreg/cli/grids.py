@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -27,6 +28,11 @@ class Grid:
     points: bool
 
 
+def _tidy(cell: str) -> str:
+    """Text that looks the same is the same, however its accents were typed."""
+    return unicodedata.normalize("NFC", cell).strip()
+
+
 def _likeness(cells: list[str], wanted: Collection[str]) -> tuple[int, int]:
     """How much a row is like the header: it has the columns that the model needs, and many names."""
     names = {cell for cell in cells if cell}
@@ -44,7 +50,7 @@ def _text_rows(text: str, delimiter: str, strict: bool) -> Iterator[Row]:
     begun = 1
     try:
         for cells in reader:
-            if any(cells := [cell.strip() for cell in cells]):
+            if any(cells := list(map(_tidy, cells))):
                 yield begun, cells
             begun = reader.line_num + 1
     except csv.Error as error:
@@ -71,11 +77,9 @@ def text_grid(content: bytes, wanted: Collection[str], delimiter: str | None, en
         delimiter = max(";\t|,", key=lambda one: _best(_text_rows(text, one, False), wanted))
     elif len(delimiter) != 1 or delimiter in '"\r\n':
         raise ArgumentError(f"The delimiter is one character or 'tab', not {delimiter!r}.")
-    # Spaces between a closing quote and the delimiter would read as broken quotes.
-    padded = re.sub(
-        rf'" +(?={re.escape(delimiter)}|\r|\n|$)(?=(?:[^"\n]*"[^"\n]*")*[^"\n]*$)', '"', text, flags=re.M
-    )
-    return _grid(list(_text_rows(padded, delimiter, True)), wanted, delimiter == ",")
+    # Spaces after a closing quote would read as broken quotes.
+    text = re.sub(rf'("[^"]*")(?: +(?={re.escape(delimiter)}|[\r\n]|$))?', r"\1", text)
+    return _grid(list(_text_rows(text, delimiter, True)), wanted, delimiter == ",")
 
 
 def excel_grid(content: bytes, wanted: Collection[str], sheet: str | None, decimal: str | None) -> Grid:
@@ -84,7 +88,7 @@ def excel_grid(content: bytes, wanted: Collection[str], sheet: str | None, decim
     def text(cell: Any) -> str:
         if isinstance(cell, float):
             return "" if cell != cell else repr(cell).replace(".", decimal or ".")
-        return str(cell).strip()
+        return _tidy(str(cell))
 
     try:
         book = pd.read_excel(

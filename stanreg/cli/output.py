@@ -1,5 +1,6 @@
 """JSON, CSV, and files that are safe to write."""
 
+import csv
 import os
 import re
 import sys
@@ -41,8 +42,6 @@ def _inert(cell: Any) -> Any:
 
 def as_csv(table: "pd.DataFrame") -> str:
     """Text is always quoted, so that a spreadsheet which splits at semicolons finds no formula inside it."""
-    import csv
-
     safe = table.rename(columns=_inert)
     for name in safe.select_dtypes(exclude=["number", "bool"]):
         safe[name] = safe[name].astype(object).map(_inert)

@@ -58,10 +58,15 @@ class Custom(Family, listed=False):
         return self._log_density(p, np.arange(len(y)), self.stan_response(y[:, 0]))
 
     def log_cdf(self, y: np.ndarray, p: Values) -> np.ndarray:
-        return self._tail("lcdf", y, p, (-np.inf, 0))
+        return p.code.call("lcdf", p, np.arange(len(y)), self.stan_response(y[:, 0]))
 
     def log_sf(self, y: np.ndarray, p: Values) -> np.ndarray:
-        return self._tail("lccdf", y, p, (0, -np.inf))
+        return p.code.call("lccdf", p, np.arange(len(y)), self.stan_response(y[:, 0]))
+
+    def log_excess(self, y: np.ndarray, p: Values) -> np.ndarray:
+        raise FamilyError(
+            f"stanreg cannot find the mean of {self.name} under trunc(). Use predict(), or fitted(dpar='mu')."
+        )
 
     def mean(self, p: Values) -> np.ndarray:
         if "posterior_epred" in self.callables:
@@ -92,18 +97,6 @@ class Custom(Family, listed=False):
         if "log_lik" in self.callables:
             return self._python("log_lik", p.take(at), before=[y])
         return p.code.call(self.density, p, at, y)
-
-    def _tail(self, suffix: str, y: np.ndarray, p: Values, limits: tuple[float, float]) -> np.ndarray:
-        """Stan sees only finite bounds, which are the same in every draw."""
-        if np.ndim(y) > 1 and np.shape(y)[1] > 1:
-            raise FamilyError(
-                f"This needs the distribution function of {self.name} at values that vary by draw."
-            )
-        y = np.broadcast_to(y, (p.shape[0], 1))[:, 0]
-        result = np.repeat(np.where(y < 0, *limits)[:, None], p.shape[1], axis=1).astype(float)
-        if len(at := np.flatnonzero(np.isfinite(y))):
-            result[at] = p.code.call(suffix, p, at, self.stan_response(y[at]))
-        return result
 
     def _python(
         self,

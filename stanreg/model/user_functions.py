@@ -31,6 +31,12 @@ class StanType:
     def rank(self) -> int:
         return self.arrays + _RANKS[self.element]
 
+    def sizes_of(self, value: str) -> list[str]:
+        """Stan expressions for the sizes of a value of this type."""
+        own = ((), ("num_elements",), ("rows", "cols"))[_RANKS[self.element]]
+        measures = ["size"] * self.arrays + list(own)
+        return [f"{name}({value}{'[1]' * min(k, self.arrays)})" for k, name in enumerate(measures)]
+
     def declare(self, name: str, sizes: Sequence[object]) -> str:
         """A declaration. Sizes beyond its rank become further arrays, in front."""
         outer = len(sizes) - _RANKS[self.element]

@@ -66,9 +66,10 @@ class StanFunction:
 
         returns = signature.returns
         shape = [f"call_shape[{j + 1}]" for j in range(returns.rank)]
-        lines = {
+        measured = ", ".join(returns.sizes_of(call("1")))
+        lines: dict[str, list[Any]] = {
             "data": declared,
-            "derived": [f"array[{returns.rank}] int call_shape = dims({call('1')})"] if shape else [],
+            "derived": [f"array[{returns.rank}] int call_shape = {{{measured}}}"] if shape else [],
             "parameters": ["real call_unused"],
             "results": [returns.declare("call_result", ["call_count", *shape])],
             "cases": [("call_count > 0", f"call_result[call_i] = {call('call_i')}")],

@@ -18,6 +18,7 @@ from stanreg.terms.scope import Request
 
 #: The key under which a row's position in the model's data travels with its values.
 _POSITION = "row position"
+_MOST_CELLS = 2_000_000
 
 
 class UserDensity:
@@ -29,6 +30,8 @@ class UserDensity:
         self.request, self.backend = request, backend
         self.functions: Collection[str] = {one.name for one in signatures(model.stanvars)}
         self.vars = [var for var in self.family.vars if not var.added]
+        #: A density of all rows at once tells parameters that are one number from those that are predicted.
+        self.by_row = self.family.options["dpars"] if self.family.loop else list(response.predictors)
         self.suffixes = [self.family.density]
         further = ("lcdf", "lccdf", "rng") if self.family.loop else ("rng",)
         self.suffixes += [suffix for suffix in further if f"{self.family.name}_{suffix}" in self.functions]
@@ -44,6 +47,8 @@ class UserDensity:
         return values
 
     def named(self, p: Values) -> dict[str, np.ndarray]:
+        if p.shape[1] != len(self.request.draws):
+            self._refuse_sampled_vars()
         data = {one.name: one.x for one in self.model.stanvars if one.x is not None}
         found = {
             var.name: data[var.name][self._positions(p)] if var.by_row else data[var.name]
@@ -55,6 +60,38 @@ class UserDensity:
         }
 
     def call(self, suffix: str, p: Values, at: np.ndarray, y: np.ndarray, seed: int = 0) -> np.ndarray:
+        if p.shape[1] == len(self.request.draws):
+            return self._run(suffix, p, at, y, seed)
+        # Truncation asks for single cells, each as a row. Stan is far quicker with those of a row as its draws.
+        keys = np.column_stack([p[_POSITION][at, 0], y])
+        _, first, group, sizes = np.unique(keys, True, True, True, axis=0)
+        if len(first) * sizes.max() > _MOST_CELLS:
+            first, group, sizes = np.arange(len(at)), np.arange(len(at)), np.ones(len(at), int)
+        place = np.empty(len(at), int)
+        place[np.argsort(group, kind="stable")] = np.arange(len(at)) - np.repeat(
+            sizes.cumsum() - sizes, sizes
+        )
+        cells = np.repeat(at[first, None], sizes.max(), axis=1)
+        cells[group, place] = at
+        names = [
+            *self.family.options["dpars"],
+            *(var.name for var in self.family.vars if var.added),
+            _POSITION,
+        ]
+        folded = Values(
+            {name: np.broadcast_to(p[name], p.shape)[cells, 0] for name in names}, {}, cells.shape
+        )
+        self._refuse_sampled_vars()
+        return self._run(suffix, folded, np.arange(len(first)), y[first], seed)[group, place, None]
+
+    def _refuse_sampled_vars(self) -> None:
+        if self._sampled():
+            raise FamilyError(
+                f"Under trunc(), {self.family.name} cannot draw responses with parameters among its vars. "
+                "Make them dpars."
+            )
+
+    def _run(self, suffix: str, p: Values, at: np.ndarray, y: np.ndarray, seed: int) -> np.ndarray:
         family, stanvars = self.family, self.model.stanvars
         require_function(family, suffix, stanvars, f"This use of the {family.name} family")
         data: dict[str, Any] = {
@@ -85,9 +122,9 @@ class UserDensity:
         ]
         for name in family.options["dpars"]:
             values = np.broadcast_to(p[name], p.shape).T
-            predicted = name in self.response.predictors
-            parameters.append(f"{'vector[call_rows]' if predicted else 'real'} call_{name}")
-            draws[f"call_{name}"] = values if predicted else values[:, 0]
+            by_row = name in self.by_row
+            parameters.append(f"{'vector[call_rows]' if by_row else 'real'} call_{name}")
+            draws[f"call_{name}"] = values if by_row else values[:, 0]
 
         results = ["vector[call_count] call_result = rep_vector(0, call_count)"]
         if not family.loop:
@@ -126,7 +163,7 @@ class UserDensity:
 
     def _arguments(self, rows: str) -> str:
         found = [
-            f"call_{name}[{rows}]" if name in self.response.predictors else f"call_{name}"
+            f"call_{name}[{rows}]" if name in self.by_row else f"call_{name}"
             for name in self.family.options["dpars"]
         ]
         found += [

@@ -10,7 +10,16 @@ import stanreg
 from stanreg import CompileError, FamilyError, Model, bf, custom_family, prior, stanvar
 from stanreg.engine.job import Settings
 from stanreg.families.registry import families
-from tests.support import assert_stan_matches_numpy, outside_data, quick_fit, scattered_fit
+from stanreg.model.program import Program
+from tests.support import (
+    assert_stan_matches_numpy,
+    at_points,
+    interpreted,
+    outside_data,
+    quick_fit,
+    random_points,
+    scattered_fit,
+)
 
 CHAIN = """
 vector chain_shares(real mu, real mub, real muc, int n_cat) {
@@ -178,6 +187,24 @@ def test_new_responses_from_the_users_rng(d):
     )
     np.testing.assert_array_equal(drawn, fit.posterior_predict(seed=1))
     assert (drawn != fit.posterior_predict(seed=2)).all()
+
+
+def test_censoring_and_truncation(d):
+    tails = [NORMAL.replace("lpdf", suffix) for suffix in ("lcdf", "lccdf")]
+    d = d.assign(y=d.y.abs(), c=[0, 1] * 12)
+    model = Model(
+        "y | cens(c) + trunc(lb = 0) ~ x", d, bell(), stanvars=functions(NORMAL, NORMAL_RNG, *tails)
+    )
+    fit = scattered(model, 100)
+    fit.draws.values[fit.draws.names.get_loc("sigma"), ::2] *= 5
+    mu, sigma = parameter(fit, "mu"), parameter(fit, "sigma")
+    law = stats.truncnorm(-mu / sigma, np.inf, mu, sigma)
+    np.testing.assert_allclose(fit.log_lik(), np.where(d.c, law.logsf(d.y), law.logpdf(d.y)), atol=1e-9)
+    assert stats.kstest(law.cdf(fit.posterior_predict(seed=1)).ravel(), "uniform").pvalue > 0.01
+    program = Program(model, generated="log_lik")
+    stan = interpreted(program)
+    fit, variables = at_points(program, stan, random_points(stan))
+    np.testing.assert_allclose(variables["log_lik"], fit.log_lik(backend="stanli"))
 
 
 def test_a_saved_fit_needs_only_its_callables_again(d, tmp_path):
