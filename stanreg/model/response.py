@@ -228,7 +228,8 @@ class Response:
             "dpars": [*self.operands(), *added],
             "integer": self.family.support.integer,
         }
-        frame, data = build.rows.frame, {}
+        frame = build.rows.frame
+        data: dict[str, Any] = {}
         subsets = observation.subsets(self.family, self.encoded(frame), self.known(frame))
         for name, rows in subsets.items():
             data |= {f"N_{name}{self.suffix}": np.asarray(len(rows)), f"rows_{name}{self.suffix}": rows}
