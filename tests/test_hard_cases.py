@@ -228,7 +228,7 @@ def test_row_order_and_relabelling_change_nothing(sim, seed):
 
 def test_a_model_pickles(sim):
     model = Model(bf("ord ~ bs(z, df = 4) + cs(x) + (x | g)", "disc ~ 0 + w"), sim, "sratio", prior=WEAK)
-    assert pickle.loads(pickle.dumps(model)).stancode() == model.stancode()
+    assert pickle.loads(pickle.dumps(model)).stancode() == model.stancode()  # noqa: S301
 
 
 def test_softmax_probabilities_follow_the_closed_form():

@@ -30,7 +30,7 @@ class Nominal(FitBase):
         # The data's warnings were given when the model was first built.
         with warnings.catch_warnings(action="ignore", category=StanregWarning):
             fit = self.restated(self.model.with_family(family.against(refcat)))
-        fit.criteria, fit.imputations = dict(self.criteria), self.imputations
+        fit.criteria = dict(self.criteria)
         return fit
 
     def expose_functions(self, backend: str | None = None) -> dict[str, StanFunction]:

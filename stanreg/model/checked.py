@@ -72,7 +72,7 @@ class CheckedModel:
         self.likelihood = joint_likelihood(self.responses, self.formula.rescor, namer)
         self.joint_priors: list[JointPrior] = []
         #: The model that has the priors and that Stan samples, if this one only restates its draws.
-        self.original = self._original()
+        self.original: Self | None = self._original()
         self.assigned: dict[Slot, Assigned] = (
             self.original.assigned
             if self.original
@@ -157,8 +157,15 @@ class CheckedModel:
         """The rows that the model uses, with the caller's other columns too if they are still at hand."""
         used, source = self.rows.frame[self.column_order], self._source
         if source is not None and len(source) > len(used):
-            gaps = source[[name for name in self.column_order if name in self._needed]].isna().any(axis=1).to_numpy()
-            source = source[~(source[self.unit].isin(source[self.unit][gaps]).to_numpy() if self.unit else gaps)]
+            gaps = (
+                source[[name for name in self.column_order if name in self._needed]]
+                .isna()
+                .any(axis=1)
+                .to_numpy()
+            )
+            source = source[
+                ~(source[self.unit].isin(source[self.unit][gaps]).to_numpy() if self.unit else gaps)
+            ]
         if source is None or not source.index.equals(used.index):
             return used
         whole = source.copy(deep=False)

@@ -89,7 +89,7 @@ class Declaration:
                 if np.isfinite(values).any():
                     natural = all(
                         getattr(p.slots[k], side) == value and value in (-1, 0, 1)
-                        for k, value in zip(free, values, strict=True)
+                        for k, value in zip(free.tolist(), values, strict=True)
                     )
                     self.context["constraints"][side] = self._number(
                         side, values.reshape(shape, order="F"), natural
@@ -97,11 +97,13 @@ class Declaration:
             if (scale != 1).any() or centre.any():
                 margin = np.minimum(scale, (upper - lower) / 2)
                 self.start = np.clip(centre, lower + margin, upper - margin).reshape(shape, order="F")
-        elif not constant.all() or (self.generic and not p.size):
+        elif self.context["fixed"] is None or len(free):
             # The program that users read shows these only where Stan would struggle without them.
-            if self.generic or (np.abs(np.log10(scale)) > 2).any() or (np.abs(centre) > 100 * scale).any():
-                for role, values in (("offset", centre), ("multiplier", scale)):
-                    self.context["constraints"][role] = self._number(role, values.reshape(shape, order="F"))
+            awkward = (np.abs(np.log10(scale)) > 2).any() or (np.abs(centre) > 100 * scale).any()
+            for role, values in (
+                (("offset", centre), ("multiplier", scale)) if self.generic or awkward else ()
+            ):
+                self.context["constraints"][role] = self._number(role, values.reshape(shape, order="F"))
         if p.fragile and self.start is None:
             self.start = centre.reshape(shape, order="F")
         self._state(free)

@@ -34,7 +34,9 @@ class _System:
     """The linear coefficients of a response, and the constraints that its rows put on them."""
 
     def __init__(self, response: Response, rows: Rows, assigned: Mapping[Slot, Assigned]) -> None:
-        self.blocks, self.names, self.slots = [], [], []
+        self.blocks = []
+        self.names: list[str] = []
+        self.slots: list[Slot] = []
         for name, predictor in (response.nlpars | response.predictors).items():
             for effects in (one for term in predictor.terms for one in term.effects(rows)):
                 places = slice(len(self.names), len(self.names) + len(effects.names))

@@ -209,7 +209,7 @@ class Response:
         added |= family.stan_data(known)
         Y = family.stan_response(self.encoded(frame))
         context = {"s": s, "family": family, "text": self.syntax.text, "Y": Y, "added": added}
-        data = {f"Y{s}": Y} | {name + s: values for name, values in added.items()}
+        data: dict[str, Any] = {f"Y{s}": Y} | {name + s: values for name, values in added.items()}
         data |= {f"ncat{s}": len(family.categories)} if family.categories else {}
         return Fragment("response.stan.j2", context, data, list(self.scalars.values()), key=("response", s))
 

@@ -37,7 +37,7 @@ class Stanvars(list[Stanvar]):
     def __add__(self, other: Any) -> "Stanvars":  # type: ignore[override]
         return Stanvars([*self, *as_stanvars(other)])
 
-    __iadd__ = __add__  # type: ignore[assignment]
+    __iadd__ = __add__
 
 
 def stanvar(

@@ -80,6 +80,8 @@ class ResponseSyntax:
         self.columns = [*self.response_columns, *added, *self.family.columns(), *self.predictor_columns]
         optional = [name for addition in self.additions.values() for name in addition.optional_columns()]
         #: Columns in which a gap spoils its row.
-        self.needed_columns = [name for name in self.columns if self.columns.count(name) > optional.count(name)]
+        self.needed_columns = [
+            name for name in self.columns if self.columns.count(name) > optional.count(name)
+        ]
         if not formula.nl and isinstance(self.response, Name) and (self.response,) in self.main.terms:
             raise FormulaError(f"{self.text!r} is on both sides of the formula. Remove it from the right.")

@@ -1,7 +1,7 @@
 """A custom family's Stan functions, evaluated at the parameters that NumPy has predicted."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -131,7 +131,7 @@ class UserDensity:
             self._refuse_row_stanvars()
             joint = f"{family.name}_{family.density}({whole} | {self._arguments('call_at')})"
             results.append(f"real call_joint = call_which == 0 ? {joint} : 0")
-        lines = {
+        lines: dict[str, Sequence[Any]] = {
             "data": declared,
             "derived": [],
             "parameters": parameters,
@@ -208,7 +208,7 @@ class UserDensity:
     def _refuse_row_stanvars(self) -> None:
         names = {var.name for var in self.vars}
         for one in self._needed():
-            if one.name in names and np.shape(one.x)[:1] == (len(self.model.rows),):
+            if one.name in names and one.x is not None and one.x.shape[:1] == (len(self.model.rows),):
                 raise FamilyError(
                     f"With loop=False, {self.family.name} cannot be evaluated row by row on the stanvar "
                     f"{one.name!r}. Give those values through vint() or vreal(), or give a log_lik=."

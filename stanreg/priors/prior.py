@@ -44,7 +44,7 @@ class Priors(list[Prior]):
     def __add__(self, other: Any) -> "Priors":  # type: ignore[override]
         return Priors([*self, *as_priors(other)])
 
-    __iadd__ = __add__  # type: ignore[assignment]
+    __iadd__ = __add__
 
 
 def _bound(name: str, value: Any) -> float | None:

@@ -35,8 +35,8 @@ def read_bars(factors: tuple[Node, ...]) -> list[Bar]:
             f"{':'.join(map(deparse, factors))} is not a group-level term such as (1 + x | g)."
         )
     effects, shared, correlated = bar.left, None, bar.op == "|"
-    if isinstance(effects, Binary) and is_bar(effects):
-        effects, shared, correlated = effects.left, effects.right, correlated and effects.op == "|"
+    if isinstance(inner := bar.left, Binary) and is_bar(inner):
+        effects, shared, correlated = inner.left, inner.right, correlated and inner.op == "|"
     bars = []
     for position, group in enumerate(read_groups(bar.right)):
         named = shared or group.options.get("id")
@@ -161,8 +161,9 @@ class Group(Term):
             return codes, codes, codes
         labels = grouping.row_labels(frame)
         if not request.allow_new_levels:
+            unseen = listing(dict.fromkeys(labels[codes == UNSEEN]))
             raise DataError(
-                f"{grouping.name!r} has levels that the model never saw: {listing(dict.fromkeys(labels[codes == UNSEEN]))}. "
+                f"{grouping.name!r} has levels that the model never saw: {unseen}. "
                 "Pass allow_new_levels=True, or re_formula='~0' to leave group effects out."
             )
         return codes, labels, grouping.row_strata(frame)

@@ -50,7 +50,9 @@ class GroupBlock:
             self.sds.append(
                 Parameter(
                     f"sd{s}",
-                    *(("real", (), ()) if self.single else ("vector", (f"M_{i}",), (count,))),
+                    "real" if self.single else "vector",
+                    () if self.single else (f"M_{i}",),
+                    () if self.single else (count,),
                     [namer.claim(f"sd_{group}__{label}") for label in labels],
                     [
                         c.scope.slot("sd", c.name, group, default=c.scope.scale_prior, lower=0)
@@ -70,18 +72,18 @@ class GroupBlock:
                 self.roots.append(root)
                 self.correlations.append(public)
 
-        def shaped(*order: int) -> tuple[Any, ...]:
-            sizes = [((f"G_{i}", levels), (f"M_{i}", count))[k] for k in ([0] if self.single else order)]
-            return "vector" if self.single else "matrix", *zip(*sizes, strict=True)
-
+        kind, rank = ("vector", 1) if self.single else ("matrix", 2)
+        dims, shape = (f"G_{i}", f"M_{i}")[:rank], (levels, count)[:rank]
         stems = [f"r_{group}__{c.scope.prefix}" if c.scope.prefix else f"r_{group}" for c in coefficients]
         names = [
             f"{stem}[{level},{c.name}]"
             for stem, c in zip(stems, coefficients, strict=True)
             for level in grouping.names
         ]
-        self.standardised = Parameter(f"z_{i}", *shaped(1, 0), comment="standardised group-level effects")
-        self.effects = Parameter(f"r_{i}", *shaped(0, 1), names, derived=True)
+        self.standardised = Parameter(
+            f"z_{i}", kind, dims[::-1], shape[::-1], comment="standardised group-level effects"
+        )
+        self.effects = Parameter(f"r_{i}", kind, dims, shape, names, derived=True)
         self.parameters = [*self.sds, *self.roots, self.standardised, self.effects, *self.correlations]
 
     @property

@@ -165,9 +165,8 @@ class Grouping:
             codes = self._part_codes(member, frame)
             if self.combinations is not None:
                 found = self.combinations.get_indexer(pd.MultiIndex.from_arrays(codes))
-                codes = [
-                    np.where((codes == MISSING).any(axis=0), MISSING, np.where(found < 0, UNSEEN, found))
-                ]
+                found[found < 0] = UNSEEN
+                codes = np.where((codes == MISSING).any(axis=0), MISSING, found)[None]
             result.append(codes[0])
         return np.array(result)
 

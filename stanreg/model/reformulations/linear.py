@@ -30,5 +30,5 @@ def augmented_design(model: CheckedModel) -> np.ndarray:
 
 def triangular_factor(matrix: np.ndarray) -> np.ndarray:
     """A square `R` with `R'R = matrix'matrix`, without the loss of precision of forming that product."""
-    R = np.linalg.qr(matrix, mode="r")
+    R = np.asarray(np.linalg.qr(matrix, mode="r"))
     return np.vstack([R, np.zeros((R.shape[1] - len(R), R.shape[1]))])

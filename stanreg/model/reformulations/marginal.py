@@ -29,7 +29,7 @@ def rotate_levels(
     leading, others = np.zeros((levels, count, joined.shape[1])), [np.zeros((0, data.shape[1]))]
     for size in np.unique(sizes[sizes > 0]):  # Levels of one size go through LAPACK together.
         same = np.flatnonzero(sizes == size)
-        R = np.linalg.qr(joined[starts[same, None] + np.arange(size)], mode="r")
+        R = np.asarray(np.linalg.qr(joined[starts[same, None] + np.arange(size)], mode="r"))
         leading[same, : min(size, count)] = R[:, :count]
         others.append(R[:, count:, count:].reshape(-1, data.shape[1]))
     return leading, np.vstack(others)

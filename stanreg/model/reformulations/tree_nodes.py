@@ -27,7 +27,8 @@ class BernoulliNodes(Reformulation):
         return len(model.rows) >= LARGE
 
     def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
-        response, data = model.responses[0], {}
+        response = model.responses[0]
+        data: dict[str, Any] = {}
         family: Any = response.family
         y = response.encoded(model.rows.frame)
         for k, name in enumerate(response.predictors, 1):
