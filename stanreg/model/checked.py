@@ -72,7 +72,7 @@ class CheckedModel:
         self.likelihood = joint_likelihood(self.responses, self.formula.rescor, namer)
         self.joint_priors: list[JointPrior] = []
         #: The model that has the priors and that Stan samples, if this one only restates its draws.
-        self.original: Self | None = self._original()
+        self.original: Any = self._original()
         self.assigned: dict[Slot, Assigned] = (
             self.original.assigned
             if self.original
