@@ -9,7 +9,13 @@ import pandas as pd
 
 from stanreg.core.errors import DataError, FormulaError, LimitError, listing
 from stanreg.core.fragment import Fragment
-from stanreg.core.limits import MAX_BASIS_SIZE, MAX_DESIGN_COLUMNS
+from stanreg.core.limits import (
+    MAX_BASIS_SIZE,
+    MAX_DESIGN_COLUMNS,
+    MAX_PENALTY_ORDER,
+    MAX_SMOOTH_COVARIATES,
+    MAX_TENSOR_COLUMNS,
+)
 from stanreg.core.parameter import COEFFICIENTS, Parameter, Section
 from stanreg.design.eigen import eigen
 from stanreg.design.options import Options
@@ -37,9 +43,11 @@ def _basis(options: Options, points: np.ndarray) -> Basis:
         raise FormulaError(
             f'In {options.term}, bs = "{name}" takes one covariate and no m. Use "tp", or t2().'
         )
-    if count > 6:
-        raise LimitError(f"{options.term} is past the limit of 6 covariates. Split it, or use gp().")
-    order = options.count("m", (count + 1) // 2 + 1, least=count // 2 + 1, most=4)
+    if count > MAX_SMOOTH_COVARIATES:
+        raise LimitError(
+            f"{options.term} is past the limit of {MAX_SMOOTH_COVARIATES} covariates. Split it, or use gp()."
+        )
+    order = options.count("m", (count + 1) // 2 + 1, least=count // 2 + 1, most=MAX_PENALTY_ORDER)
     least, default = kind.sizes(count, order)
     size = options.count("k", default, least=least, most=MAX_BASIS_SIZE)
     if size > (distinct := len(np.unique(points, axis=0))):
@@ -60,8 +68,8 @@ def _mixed(call: Call, options: Options, points: np.ndarray, centred: bool) -> M
         _basis(replace(options, given={name: v[k % len(v)] for name, v in each.items()}), points[:, [k]])
         for k in range(count)
     ]
-    if np.prod([float(len(margin.penalty)) for margin in margins]) > 4 * MAX_BASIS_SIZE:
-        raise LimitError(f"{options.term} is past the limit of {4 * MAX_BASIS_SIZE:,} columns. Lower k.")
+    if np.prod([float(len(margin.penalty)) for margin in margins]) > MAX_TENSOR_COLUMNS:
+        raise LimitError(f"{options.term} is past the limit of {MAX_TENSOR_COLUMNS:,} columns. Lower k.")
     return tensor(margins, points, centred)
 
 
