@@ -89,6 +89,8 @@ class Family:
     aliases: ClassVar[tuple[str, ...]] = ()
     dpars: tuple[Dpar, ...]
     support: Support = REALS
+    #: The values that `mu` may take, if some link can leave them.
+    mu_range: ClassVar[tuple[float, float] | None] = None
     template: ClassVar[str | Path]
     #: The template that adds the rows' densities to the target.
     likelihood: str | Path = "likelihood.stan.j2"
@@ -139,6 +141,12 @@ class Family:
     def escapes(self) -> dict[int, int]:
         """Which way the predictor of `mu` runs to send the response down (-1) or up (1), where it can."""
         return {"identity": {-1: -1, 1: 1}}.get(self.link, {1: 1} if self.link in POSITIVE_LINKS else {})
+
+    def out_of_range(self, p: Values) -> np.ndarray:
+        """Rows x draws: where `mu` is impossible. Stan rules that out only on the rows that it was fitted to."""
+        if self.mu_range is None:
+            return np.zeros((1, 1), bool)
+        return ~((p["mu"] >= self.mu_range[0]) & (p["mu"] <= self.mu_range[1]))
 
     def with_dpar(self, name: str, **changes: Any) -> Self:
         """A copy in which some facts of one parameter are changed."""

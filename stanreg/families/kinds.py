@@ -36,6 +36,7 @@ class PositiveMean(Family):
     """Families whose `mu` is a positive mean."""
 
     support = POSITIVE
+    mu_range = (0, math.inf)
     additions = WITH_CDF
 
     @property
@@ -61,6 +62,8 @@ class Counts(PositiveMean):
 
 class Probability(Family):
     """Families whose `mu` lies between 0 and 1."""
+
+    mu_range = (0, 1)
 
     @property
     def escapes(self) -> dict[int, int]:

@@ -60,11 +60,11 @@ class Values:
         return Values({**self._linear, name: linear}, {**self._links, name: link}, self.shape, self.code)
 
     def incomplete(self) -> np.ndarray:
-        """Which rows lack a value. A missing predictor spoils every draw, so the first tells."""
+        """Which rows lack a value. A missing predictor spoils every draw, unlike an undefined expression."""
         rows = np.zeros(self.shape[0], bool)
         for array in self._linear.values():
-            if array.ndim > 1:
-                rows |= np.isnan(array[..., 0]).reshape(-1, array.shape[-2]).any(axis=0)
+            if array.ndim > 1 and np.isnan(array[..., 0]).any():
+                rows |= np.isnan(array).all(axis=-1).reshape(-1, array.shape[-2]).any(axis=0)
         return rows
 
     def cells(self, mask: np.ndarray) -> "Values":

@@ -43,6 +43,7 @@ class ZeroInflated(Family):
                 "additions": base.additions - {"rate"},
                 "required_additions": base.required_additions,
                 "prior_link": base.prior_link,
+                "mu_range": base.mu_range,
             }
             for name in facts.keys() - vars(cls).keys():
                 setattr(cls, name, facts[name])

@@ -12,7 +12,7 @@ import pandas as pd
 from tqdm.auto import tqdm
 
 from stanreg.core.draws import Draws
-from stanreg.core.errors import ArgumentError, choose, suggestion
+from stanreg.core.errors import ArgumentError, choose, suggestion, warn
 from stanreg.design.table import as_frame, select
 from stanreg.families.values import Values
 from stanreg.formula.algebra import Terms, expand
@@ -87,10 +87,10 @@ def choose_draws(draws: Draws, ndraws: Any, draw_ids: Any, rng: np.random.Genera
 def _group_terms(re_formula: Any, model: CheckedModel) -> Terms | None:
     if re_formula is None:
         return None
-    if pd.isna(re_formula) is True or re_formula in ("NA", "~NA"):
-        return Terms(False, ())
-    if not isinstance(re_formula, str):
+    if not isinstance(re_formula, str) and pd.isna(re_formula) is not True:
         raise ArgumentError(f"re_formula is None, '~0' or text such as '~(1 | g)', not {re_formula!r}.")
+    if pd.isna(re_formula) or re_formula in ("NA", "~NA"):
+        return Terms(False, ())
     terms, groups = expand(sides(re_formula)[1]), model.terms_of(Group)
     for bar in (bar for factors in terms.terms for bar in read_bars(factors)):
         if not any(group.wanted(bar) for group in groups):
@@ -130,6 +130,7 @@ class Prediction:
             raise ArgumentError(
                 f"There is no argument {name!r}. {suggestion(name, ['newdata', *Options.__annotations__])}"
             )
+        choose("allow_new_levels", allow_new_levels, (True, False))
         choose("incl_autocor", incl_autocor, (True, False))
         choose("sample_new_levels", sample_new_levels, METHODS)
         choose("backend", backend, ("cmdstanpy", "stanli"))
@@ -167,6 +168,14 @@ class Prediction:
         cuts = starts[np.unique(starts // size, return_index=True)[1]]
         return np.split(order, cuts[1:]) if len(order) else []
 
+    def out_of_range(self, ps: Sequence[Values]) -> np.ndarray:
+        """What broadcasts to rows x draws: where new data give some response an impossible mean."""
+        found = np.zeros((1, 1), bool)
+        if not self.request.original:
+            for response, p in zip(self.responses, ps, strict=True):
+                found = found | response.family.out_of_range(p)
+        return found
+
     def map(
         self, function: Callable[[Chunk], Any], observed: bool = False
     ) -> Iterator[tuple[np.ndarray, Any]]:
@@ -180,6 +189,7 @@ class Prediction:
                 binders[k] = UserDensity(self.model, one, self.request, self.backend).around(binders[k])
         threaded = not any(one.family.runs_user_code for one in self.responses)
         outcomes = [one.encoded(self.frame)[..., None] for one in self.responses] if observed else []
+        strays: list[int] = []
 
         def work(numbered: tuple[int, np.ndarray]) -> tuple[np.ndarray, Any]:
             number, rows = numbered
@@ -190,10 +200,11 @@ class Prediction:
                 if spoiled.any():
                     kept = np.flatnonzero(~np.isin(self.units[rows], self.units[rows[spoiled]]))
                     rows, ps = rows[kept], [p.take(kept) for p in ps]
+                if not len(rows):
+                    return rows, None
+                strays.append(int(self.out_of_range(ps).any(axis=1).sum()))
                 rng = np.random.default_rng([self.seed, number])
-                return rows, function(Chunk(rows, ps, [y[..., rows, :] for y in outcomes], rng)) if len(
-                    rows
-                ) else None
+                return rows, function(Chunk(rows, ps, [y[..., rows, :] for y in outcomes], rng))
 
         batches, cores = list(enumerate(self._batches())), available_cores()
         with (
@@ -206,6 +217,12 @@ class Prediction:
                     bar.update()
                     if len(rows):
                         yield rows, result
+        if sum(strays):
+            warn(
+                f"Under some draws, the link gives {sum(strays)} new row(s) a mean that the family cannot have, "
+                "such as a probability above 1 or a negative rate. Refit with a link that keeps it in range, "
+                "such as 'logit' for a probability or 'log' for a positive mean."
+            )
 
     def collect(
         self,

@@ -188,6 +188,8 @@ def log_likelihood(prediction: Prediction) -> Quantity:
 
     def compute(chunk: Chunk) -> np.ndarray:
         values = likelihood.log_lik(chunk.ys, chunk.ps, prediction.draws)
+        if (impossible := prediction.out_of_range(chunk.ps)).any():
+            values = np.where(impossible, np.nan, values)
         return np.broadcast_to(values, (len(values), count))
 
     return Quantity(prediction, compute, observed=True, by_unit=True)

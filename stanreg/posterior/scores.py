@@ -24,8 +24,16 @@ def require_posterior(model: CheckedModel) -> None:
 
 
 def log_predictive_density(prediction: Prediction) -> np.ndarray:
-    """The log of each observation's mean likelihood."""
-    return log_likelihood(prediction).reduce(lambda log_lik: log_mean_exp(log_lik)[:, None], 1)[:, 0]
+    """The log of each complete observation's mean likelihood.
+
+    A draw that leaves the likelihood undefined, and that Stan would have rejected, counts as zero.
+    """
+
+    def mean(log_lik: np.ndarray) -> np.ndarray:
+        return log_mean_exp(np.where(np.isnan(log_lik), -np.inf, log_lik))[:, None]
+
+    density = log_likelihood(prediction).reduce(mean, 1)[:, 0]
+    return np.where(np.isnan(density), -np.inf, density)
 
 
 def _by_observation(
