@@ -1,9 +1,7 @@
 """`Criterion`: what `waic`, `loo` and `kfold` return."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -108,44 +106,3 @@ class Criterion:
             f"MCSE and ESS estimates assume MCMC draws (r_eff in [{r_eff.min():.1f}, {r_eff.max():.1f}]).\n\n"
             f"{verdict}"
         )
-
-    def to_json(self) -> dict[str, Any]:
-        """Plain values for strict JSON. Index labels that JSON lacks, such as dates, become text."""
-        index = self.pointwise.index
-        return {
-            "name": self.name,
-            "pointwise": {name: _plain(column) for name, column in self.pointwise.items()},
-            "diagnostics": {name: _plain(column) for name, column in self.diagnostics.items()},
-            "index": [_plain(index.get_level_values(k)) for k in range(index.nlevels)],
-            "index_names": _plain(pd.Index(index.names, dtype=object, tupleize_cols=False)),
-            "ndraws": self.ndraws,
-            "fingerprint": asdict(self.fingerprint),
-        }
-
-    @classmethod
-    def from_json(cls, plain: Mapping[str, Any]) -> "Criterion":
-        """The criterion that `to_json` described."""
-        levels, names = plain["index"], plain["index_names"]
-        index = (
-            pd.MultiIndex.from_arrays(levels, names=names)
-            if levels[1:]
-            else pd.Index(levels[0], name=names[0])
-        )
-        pointwise, diagnostics = (
-            pd.DataFrame({name: _numbers(column) for name, column in plain[key].items()}, index)
-            for key in ("pointwise", "diagnostics")
-        )
-        return cls(
-            plain["name"], pointwise, diagnostics, plain["ndraws"], Fingerprint(**plain["fingerprint"])
-        )
-
-
-def _numbers(plain: list[Any]) -> list[float]:
-    return [float(value) if isinstance(value, str) else value for value in plain]
-
-
-def _plain(values: pd.Series | pd.Index) -> list[Any]:
-    def exact(value: Any) -> bool:
-        return math.isfinite(value) if isinstance(value, float) else isinstance(value, int | str | None)
-
-    return [value if exact(value) else str(value) for value in values.tolist()]

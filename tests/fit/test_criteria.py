@@ -1,7 +1,5 @@
 """Criteria and comparison, on a normal mean with known spread, whose cross-validation has a closed form."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +8,6 @@ from scipy import special, stats
 import stanreg
 from stanreg import ArgumentError, DataError, Model, StanregWarning, bf, loo_compare, model_weights
 from stanreg.posterior import prediction, weighting
-from stanreg.posterior.criterion import Criterion
 from tests.support import quick_fit, scattered_fit
 
 quiet = pytest.mark.filterwarnings("ignore::stanreg.StanregWarning")
@@ -62,14 +59,14 @@ def test_a_row_without_weight_scores_zero():
 
 @quiet
 @pytest.mark.parametrize("name", ["loo", "waic"])
-def test_an_impossible_observation_ranks_last_and_survives_json(name):
+def test_an_impossible_observation_ranks_last_and_survives_saving(name, tmp_path):
     model = Model("y ~ 1", {"y": [0, 1, 2]}, stanreg.poisson(link="sqrt"))
     bad, good = (model.from_draws({"b_Intercept": np.linspace(low, 2, 50)}) for low in (0, 0.5))
     criterion = getattr(bad, name)()
     assert list(np.isneginf(criterion.elpd)) == [False, True, True]
     assert list(loo_compare(bad, good, name)["elpd_diff"]) == [0, -np.inf]
     np.testing.assert_allclose(model_weights(bad, good, weights=name), [0, 1])
-    back = Criterion.from_json(json.loads(json.dumps(criterion.to_json(), allow_nan=False)))
+    back = stanreg.load(bad.add_criterion(name).save(tmp_path / "bad.stanreg")).criteria[name]
     pd.testing.assert_frame_equal(back.pointwise, criterion.pointwise)
     assert (repr(back), back.fingerprint) == (repr(criterion), criterion.fingerprint)
 
