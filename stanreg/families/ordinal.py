@@ -17,6 +17,13 @@ from stanreg.families.values import Values
 DISC = Dpar("disc", POSITIVE_LINKS, lower=0, intercept_prior="normal(0, 1)", fixed=1.0)
 
 
+def _skipped_points(labels: Sequence[float]) -> list[int]:
+    """The points of a rating scale that never occur. Sparse codes such as 2, 10, 33 form no such scale."""
+    if any(label % 1 for label in labels) or labels[-1] - labels[0] >= 2 * len(labels):
+        return []
+    return sorted(set(range(int(labels[0]), int(labels[-1]))) - set(map(int, labels)))
+
+
 class Ordinal(Categories):
     """Categories in order, cut by thresholds. `threshold` is "flexible" or "equidistant"."""
 
@@ -44,10 +51,10 @@ class Ordinal(Categories):
                 check_category_count(count, name, values.iloc[0])
                 return Levels.learn(pd.Series(np.arange(1, count + 1)))
             levels = Levels.learn(values)
-            if levels.labels[0] == 1 and len(levels) < levels.labels[-1] <= 2 * len(levels):
+            if skipped := _skipped_points(levels.labels):
                 warn(
-                    f"{name!r} skips some numbers, and the model has only the categories that occur. To keep "
-                    "the others, declare them with pd.Categorical(values, categories, ordered=True)."
+                    f"{name!r} skips {listing(skipped)}, and the model has only the categories that occur. To "
+                    "keep the others, declare them with pd.Categorical(values, categories, ordered=True)."
                 )
             return levels
         levels = Levels.learn(values, keep_unused=True)

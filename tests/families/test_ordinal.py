@@ -155,3 +155,10 @@ def test_two_categories_are_a_logistic_regression(data, name):
     )
     second = special.expit(0.3 + 2 * two.x)
     assert_probabilities(model.from_draws(pd.DataFrame([draw])), two, np.c_[1 - second, second])
+
+
+@pytest.mark.parametrize(("codes", "skipped"), [([1, 2, 4, 5], 3), ([0, 1, 3], 2), ([-2, -1, 1, 2], 0)])
+def test_a_gap_in_any_rating_scale_is_named(codes, skipped):
+    with pytest.warns(StanregWarning, match=f"skips {skipped},"):
+        model = Model("y ~ 1", {"y": codes * 3}, "acat")
+    assert list(model.response().family.categories) == codes
