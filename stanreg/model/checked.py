@@ -100,7 +100,7 @@ class CheckedModel:
 
     def with_family(self, family: Any) -> Self:
         """A model of one response, under another family."""
-        return type(self)(
+        other = type(self)(
             replace(self.formula.responses[0], family=None),
             self.rows.frame[self.column_order],
             family,
@@ -110,6 +110,8 @@ class CheckedModel:
             reformulate=self.reformulate,
             data2=self.data2,
         )
+        other._source = self._source
+        return other
 
     def _families(self, family: Any) -> list[Any]:
         count = len(self.formula.responses)

@@ -76,3 +76,9 @@ def test_a_saved_fit_keeps_its_reference_and_its_priors(data, tmp_path):
     pd.testing.assert_frame_equal(loaded.as_draws_df(), fit.as_draws_df())
     pd.testing.assert_frame_equal(loaded.prior_summary(), fit.prior_summary())
     np.testing.assert_allclose(loaded.relevel("a").log_lik(), fit.log_lik())
+
+
+def test_a_relevelled_fit_can_gain_a_column(data):
+    fit = quick_fit("y ~ 1", data, "categorical", iter=40).relevel("c")
+    with pytest.warns(stanreg.StanregWarning):  # So short a run has few effective draws.
+        assert {"b_mua_x", "b_mub_x"} <= set(fit.update(". ~ . + x").variables())
