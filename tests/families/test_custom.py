@@ -309,3 +309,13 @@ def test_exposed_functions(d):
     for arguments in ((0, 0, 0), (0, 0, 0, 4.5)):
         with pytest.raises(stanreg.ArgumentError, match="n_cat"):
             exposed["chain_shares"](*arguments)
+
+
+def test_truncated_draws_never_mix_up_the_users_parameters(d):
+    code = [text.replace("real sigma", "real s").replace("sigma", "s") for text in (NORMAL, NORMAL_RNG)]
+    tails = [code[0].replace("lpdf", suffix) for suffix in ("lcdf", "lccdf")]
+    stanvars = functions(*code, *tails) + stanvar(scode="real<lower=0> s;", block="parameters")
+    family = custom_family("bell", vars="s")
+    fit = scattered(Model("y | trunc(lb = 0) ~ x", d.assign(y=d.y.abs()), family, stanvars=stanvars))
+    with pytest.raises(FamilyError, match="Make them dpars"):
+        fit.posterior_predict(seed=1)
