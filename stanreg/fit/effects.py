@@ -74,6 +74,12 @@ class Effects(CategoryPlots):
             )
         return ConditionalEffects(found)
 
+    def _question(
+        self, newdata: Any, by: Any, wts: Any, conf_level: float, options: dict[str, Any]
+    ) -> EffectQuestion:
+        options = {"backend": self.settings.backend} | options
+        return EffectQuestion(self.model, self.draws, newdata, by, wts, conf_level, options)
+
     def predictions(
         self,
         newdata: Any = None,
@@ -90,7 +96,7 @@ class Effects(CategoryPlots):
         `variables` repeats the rows at each of some values. `type="link"`, `dpar` and `nlpar` change the scale.
         """
         options = {"incl_autocor": variables is None} | options
-        question = EffectQuestion(self.model, self.draws, newdata, by, wts, conf_level, options)
+        question = self._question(newdata, by, wts, conf_level, options)
         return question.predictions(variables)
 
     def comparisons(
@@ -110,7 +116,7 @@ class Effects(CategoryPlots):
         "pairwise". `comparison` is "difference", "ratio", "lnratio", "lnor", "lift" or a function of the
         predictions after and before. With `by`, it compares their averages. The rest is as in `predictions`.
         """
-        question = EffectQuestion(self.model, self.draws, newdata, by, wts, conf_level, options)
+        question = self._question(newdata, by, wts, conf_level, options)
         return question.comparisons(variables, comparison)
 
     def slopes(
@@ -129,7 +135,7 @@ class Effects(CategoryPlots):
 
         Factors and indicators give differences. The rest is as in `predictions`.
         """
-        question = EffectQuestion(self.model, self.draws, newdata, by, wts, conf_level, options)
+        question = self._question(newdata, by, wts, conf_level, options)
         return question.slopes(variables, slope, eps)
 
     def avg_predictions(self, newdata: Any = None, *, by: Any = True, **options: Any) -> pd.DataFrame:

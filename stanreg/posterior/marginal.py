@@ -44,11 +44,7 @@ def seeded(options: dict[str, Any]) -> dict[str, Any]:
 
 def alongside(quantity: Quantity) -> Callable[[Chunk], np.ndarray]:
     """A quantity on the rows of a chunk of another prediction, which has the same length and draws."""
-    prediction = quantity.prediction
-    binders = [
-        one.bind(prediction.request, one.known(prediction.frame, likelihood=False))
-        for one in prediction.responses
-    ]
+    binders = quantity.prediction.binders()
     return lambda chunk: quantity.compute(
         Chunk(chunk.rows, [bind(chunk.rows) for bind in binders], [], chunk.rng)
     )

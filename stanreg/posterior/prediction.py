@@ -168,6 +168,14 @@ class Prediction:
         cuts = starts[np.unique(starts // size, return_index=True)[1]]
         return np.split(order, cuts[1:]) if len(order) else []
 
+    def binders(self, observed: bool = False) -> list[Callable[[np.ndarray], Values]]:
+        """For each response, what gives its family's values on the rows at any positions."""
+        binders = [one.bind(self.request, one.known(self.frame, observed)) for one in self.responses]
+        for k, one in enumerate(self.responses):
+            if one.family.runs_user_code:
+                binders[k] = UserDensity(self.model, one, self.request, self.backend).around(binders[k])
+        return binders
+
     def out_of_range(self, ps: Sequence[Values]) -> np.ndarray:
         """What broadcasts to rows x draws: where new data give some response an impossible mean."""
         found = np.zeros((1, 1), bool)
@@ -183,10 +191,7 @@ class Prediction:
 
         `observed` also reads the responses, and the additions that only the likelihood needs.
         """
-        binders = [one.bind(self.request, one.known(self.frame, observed)) for one in self.responses]
-        for k, one in enumerate(self.responses):
-            if one.family.runs_user_code:
-                binders[k] = UserDensity(self.model, one, self.request, self.backend).around(binders[k])
+        binders = self.binders(observed)
         threaded = not any(one.family.runs_user_code for one in self.responses)
         outcomes = [one.encoded(self.frame)[..., None] for one in self.responses] if observed else []
         strays: list[int] = []

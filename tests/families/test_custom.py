@@ -8,6 +8,7 @@ from scipy import special, stats
 
 import stanreg
 from stanreg import CompileError, FamilyError, Model, bf, custom_family, prior, stanvar
+from stanreg.engine.generate import generate
 from stanreg.engine.job import Settings
 from stanreg.families.registry import families
 from stanreg.model.program import Program
@@ -319,3 +320,19 @@ def test_truncated_draws_never_mix_up_the_users_parameters(d):
     fit = scattered(Model("y | trunc(lb = 0) ~ x", d.assign(y=d.y.abs()), family, stanvars=stanvars))
     with pytest.raises(FamilyError, match="Make them dpars"):
         fit.posterior_predict(seed=1)
+
+
+def test_effects_and_checks_run_on_the_fits_own_backend(d, monkeypatch):
+    def uncompiled(*arguments):
+        assert arguments[-1] == "stanli"
+        return generate(*arguments)
+
+    monkeypatch.setattr("stanreg.engine.generate.generate", uncompiled)
+    fit = scattered(Model("k | trials(size) ~ x", d, spread("trials[n]"), stanvars=functions(BETA_BINOMIAL)))
+    mu, after = parameter(fit, "mu"), parameter(fit, "mu", d.assign(x=d.x + 1))
+    size = d["size"].to_numpy()
+    slope = (size * mu * (1 - mu)).mean(axis=1) * fit.draws["b_x"]
+    assert fit.avg_slopes(variables="x")["estimate"].item() == pytest.approx(np.median(slope), rel=1e-4)
+    expected = np.median(size * (after - mu), axis=0)
+    np.testing.assert_allclose(fit.comparisons(variables="x")["estimate"], expected, atol=1e-9)
+    assert fit.pp_check(ndraws=3).axes
