@@ -34,13 +34,14 @@ class _System:
     """The linear coefficients of a response, and the constraints that its rows put on them."""
 
     def __init__(self, response: Response, rows: Rows, assigned: Mapping[Slot, Assigned]) -> None:
-        self.blocks = []
+        self.blocks: dict[str, list[tuple]] = {}
         self.names: list[str] = []
         self.slots: list[Slot] = []
         for name, predictor in (response.nlpars | response.predictors).items():
             for effects in (one for term in predictor.terms for one in term.effects(rows)):
                 places = slice(len(self.names), len(self.names) + len(effects.names))
-                self.blocks.append((name, effects, places, spread_of(effects.matrix, centred=False)))
+                spread = spread_of(effects.matrix, centred=False)
+                self.blocks.setdefault(name, []).append((effects, places, spread))
                 self.names += effects.names
                 self.slots += effects.slots
         self.priors = [assigned[slot] for slot in self.slots]
@@ -50,16 +51,13 @@ class _System:
 
     def _constraints(self, pull: Pull, some: slice) -> np.ndarray:
         A = np.zeros((len(pull.rows[some]), len(self.names)))
-        for name, effects, places, spread in self.blocks:
-            weight = sum(
-                value
-                * (1 if effects.by_threshold is None or isinstance(key, str) else effects.by_threshold[key])
-                for key, value in pull.weights.items()
-                if name == ("mu" if isinstance(key, int) else key)
-            )
-            if weight:
+        for key, weight in pull.weights.items():
+            for effects, places, spread in self.blocks.get("mu" if isinstance(key, int) else key, ()):
+                share = (
+                    1 if effects.by_threshold is None or isinstance(key, str) else effects.by_threshold[key]
+                )
                 against = 0 if pull.against is None else effects.matrix[pull.against[some]]
-                A[:, places] = (effects.matrix[pull.rows[some]] - against) * (weight / spread)
+                A[:, places] += share * (effects.matrix[pull.rows[some]] - against) * (weight / spread)
         return A
 
     def constraints(self, most: int) -> tuple[np.ndarray, np.ndarray, bool]:
@@ -67,9 +65,11 @@ class _System:
         parts: dict[bool, list[np.ndarray]] = {
             pinned: [np.zeros((0, len(self.names)))] for pinned in (False, True)
         }
-        each = max(20, most // len(self.pulls))
-        for pull in self.pulls:
-            parts[pull.pinned].append(self._constraints(pull, slice(None, None, len(pull.rows) // each + 1)))
+        each = max(2, most // len(self.pulls))
+        for at, pull in enumerate(self.pulls):
+            # A softmax has a pull for each pair of categories. Staggered, a few rows of each reach many in all.
+            step = len(pull.rows) // each + 1
+            parts[pull.pinned].append(self._constraints(pull, slice(at % step, None, step)))
         return (
             np.vstack(parts[False]),
             np.vstack(parts[True]),
