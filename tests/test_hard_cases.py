@@ -93,6 +93,18 @@ def test_huge_linear_predictors_do_not_overflow():
     np.testing.assert_allclose(fit.posterior_epred()[0, :, 1], [0, 0, 1, 1])
 
 
+@pytest.mark.parametrize("kind", ["bernoulli", "categorical", "cond_log_1", "cumulative", "sratio", "acat"])
+def test_stan_does_not_overflow_either(kind):
+    y = [0, 1, 0, 1] if kind == "bernoulli" else [1, 2, 3, 1]
+    data = {"y": y * 2, "far": [900, 900, 900, -900, -900, -900, 0, 0]}
+    assert_stan_matches_numpy(Model("y ~ offset(far)", data, kind), generated=())
+
+
+def test_a_family_that_only_brms_has_is_not_taken_for_a_misspelling():
+    with pytest.raises(StanregError, match="'frechet' is not supported"):
+        stanreg.family("frechet")
+
+
 def test_awkward_labels_stay_text():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({name: rng.choice(LABELS, 200) for name in ("y", "f", "g")})

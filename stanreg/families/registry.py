@@ -9,6 +9,11 @@ from typing import Any
 from stanreg.core.errors import FamilyError, suggestion
 from stanreg.families.base import FAMILIES, Family
 
+_ONLY_IN_BRMS = (
+    "com_poisson", "cox", "discrete_weibull", "frechet", "gen_extreme_value", "hurdle_cumulative",
+    "logistic_normal", "wiener", "xbeta", "zero_inflated_beta_binomial",
+)  # fmt: skip
+
 
 @cache
 def _import_built_in() -> None:
@@ -31,6 +36,8 @@ def family(name: str, link: str | None = None, **options: Any) -> Family:
     kind = FAMILIES.get(name.casefold()) if isinstance(name, str) else None
     if kind is None and str(name).casefold().startswith("mixture"):
         raise FamilyError("Mixture families are not supported. Write the mixture with custom_family().")
+    if kind is None and str(name).casefold() in _ONLY_IN_BRMS:
+        raise FamilyError(f"brms's family {name!r} is not supported. Write its density with custom_family().")
     if kind is None:
         raise FamilyError(f"stanreg has no family {name!r}. {suggestion(name, families())}")
     return kind(link=link, **options)
