@@ -4,6 +4,9 @@ theme:
   highlightjs: false
 exclude_docs: |
   *.py
+  __pycache__/
+extra_css: [style.css]
+hooks: [docs/table_bars.py]
 markdown_extensions: [tables, fenced_code]
 plugins:
   - search
