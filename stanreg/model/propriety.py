@@ -66,14 +66,15 @@ class _System:
             pinned: [np.zeros((0, len(self.names)))] for pinned in (False, True)
         }
         each = max(2, most // len(self.pulls))
-        for at, pull in enumerate(self.pulls):
+        chosen = np.random.default_rng(0).permutation(len(self.pulls))[: most // 2]
+        for at, pull in enumerate(self.pulls[k] for k in chosen):
             # A softmax has a pull for each pair of categories. Staggered, a few rows of each reach many in all.
             step = len(pull.rows) // each + 1
             parts[pull.pinned].append(self._constraints(pull, slice(at % step, None, step)))
         return (
             np.vstack(parts[False]),
             np.vstack(parts[True]),
-            all(len(pull.rows) < each for pull in self.pulls),
+            len(chosen) == len(self.pulls) and all(len(pull.rows) < each for pull in self.pulls),
         )
 
     def involved(self, columns: np.ndarray, directions: np.ndarray) -> list[int]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, choose
+from stanreg.core.indexes import nested_index
 from stanreg.model.checked import CheckedModel
 from stanreg.posterior.summaries import Summariser
 from stanreg.terms.group import Group
@@ -55,7 +56,9 @@ def by_level(
     if summariser is None:
         return np.array([values(label) for label in labels]).T
     table = np.stack([summariser(values(label)) for label in labels], axis=1)
-    index = pd.MultiIndex.from_product([list(grouping.labels), labels], names=[grouping.name, "coef"])
+    index = nested_index(
+        [pd.Index(grouping.labels).repeat(len(labels)), labels * len(grouping)], [grouping.name, "coef"]
+    )
     return pd.DataFrame(table.reshape(len(index), -1), index, summariser.columns)
 
 
@@ -67,7 +70,7 @@ def _spreads(
     for kind, matrices in {"cor": cor, "cov": cor * sd * sd[:, None]}.items() if cor is not None else ():
         rows |= {(kind, a, b): matrices[j, k] for j, a in enumerate(labels) for k, b in enumerate(labels)}
     return summariser.frame(
-        np.array(list(rows.values())), pd.MultiIndex.from_tuples(rows, names=["kind", "coef", "with"])
+        np.array(list(rows.values())), nested_index(list(zip(*rows, strict=True)), ["kind", "coef", "with"])
     )
 
 

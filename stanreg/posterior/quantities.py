@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from stanreg.core.errors import ArgumentError, choose, suggestion
+from stanreg.core.indexes import nested_index
 from stanreg.families import observation
 from stanreg.families.values import Values
 from stanreg.model.likelihood import Independent
@@ -52,9 +53,8 @@ class Quantity:
         index = self.prediction.frame.index
         if self.axis is not None:
             levels = [index.get_level_values(k).repeat(len(self.axis)) for k in range(index.nlevels)]
-            index = pd.MultiIndex.from_arrays(
-                [*levels, self.axis[np.tile(np.arange(len(self.axis)), len(index))]]
-            )
+            labels = self.axis[np.tile(np.arange(len(self.axis)), len(index))]
+            index = nested_index([*levels, labels], [*index.names, self.axis.name])
             values = values.swapaxes(0, 1).reshape(-1, values.shape[-1])
         return pd.DataFrame(values, index, summariser.columns)
 

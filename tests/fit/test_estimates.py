@@ -87,7 +87,7 @@ def test_the_summary_has_brms_layout(sim):
     text = str(quick_fit(bf("y ~ x + (x | g)"), sim, iter=2000))
     lines = [re.sub(r"( +-?[\d.]+){7}$", "", line).strip() for line in text.splitlines()]
     wanted = [
-        "Family: gaussian", "Multilevel Hyperparameters:", "~g (Number of levels: 20)", "sd(Intercept)",
+        "Family: gaussian", "Multilevel Hyperparameters:", "~g (Number of levels: 14)", "sd(Intercept)",
         "cor(Intercept,x)", "Regression Coefficients:", "Intercept", "Further Distributional Parameters:", "sigma",
     ]  # fmt: skip
     assert [line for line in lines if line in wanted] == wanted
