@@ -17,7 +17,7 @@ from benchmarks.workloads import SUITES, Workload
 
 SEEDS = (1, 2, 3)
 #: A package gets no further seed once it has spent this many seconds on a workload.
-PATIENCE = 15
+PATIENCE = 8
 WATCHED = re.compile(r"(b|bcs|bs|bsp|sd|cor|sds|sdgp|lscale|rescor|sigma)_|sigma$|ar\[")
 
 

@@ -252,3 +252,9 @@ def test_softmax_probabilities_follow_the_closed_form():
     assert table.index.get_level_values("category").tolist() == [2, 10, 33]
     np.testing.assert_allclose(table["Estimate"], special.softmax([0, 6.5, 2]))
     np.testing.assert_allclose(fit.posterior_linpred({"x": [3]}), [[[6.5, 2]]])
+
+
+def test_a_chain_that_cannot_start_is_explained_in_the_models_terms(sim):
+    message = r"(?s)mu of 'count' must be above 0 .* identity link.*Stan says"
+    with pytest.raises(stanreg.SamplingError, match=message):
+        quick_fit("count ~ x", sim, stanreg.poisson("identity"), prior=prior("constant(5000)"))

@@ -1,5 +1,7 @@
 """`Fit`: what `brm` returns."""
 
+from collections.abc import Sequence
+
 from stanreg.fit.criteria import Criteria
 from stanreg.fit.display import Display
 from stanreg.fit.effects import Effects
@@ -15,9 +17,11 @@ from stanreg.fit.summary import Summary, summarise
 class Fit(Criteria, Questions, Effects, Smooths, Display, Nominal, Estimates, Predictions, Saving):
     """A fitted model, with brms's methods."""
 
-    def summary(self, prob: float = 0.95, robust: bool = False) -> Summary:
+    def summary(
+        self, prob: float = 0.95, robust: bool = False, probs: Sequence[float] | None = None
+    ) -> Summary:
         """Estimates with intervals of mass `prob`, R-hat and effective sample sizes, and any sampler problem."""
-        return summarise(self, prob, robust)
+        return summarise(self, prob, robust, probs)
 
     def __repr__(self) -> str:
         return repr(self.summary())

@@ -72,9 +72,11 @@ class PooledFit(Fit):
         more = [f"These data sets have problems too: {', '.join(map(str, others))}."] if others else []
         return [*(f"Data set {first}: {problem}" for problem in found[first]), *more]
 
-    def summary(self, prob: float = 0.95, robust: bool = False) -> Summary:
+    def summary(
+        self, prob: float = 0.95, robust: bool = False, probs: Sequence[float] | None = None
+    ) -> Summary:
         """Pooled estimates, with convergence judged within each data set."""
-        plain = super().summary(prob, robust)
+        plain = super().summary(prob, robust, probs)
         note = f"{self.imputations} imputed data sets; Rhat is the largest within one, ESS the sum over them"
         return replace(plain, header=[*plain.header, ("Pooled", note)], problems=self.problems())
 

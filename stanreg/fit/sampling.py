@@ -1,5 +1,6 @@
 """From a model to a job for the engine, and from its run to a fit."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from stanreg.codegen.render import render
 from stanreg.core.draws import Draws
 from stanreg.core.errors import DataError, listing, warn
+from stanreg.engine.backend import StartError
 from stanreg.engine.job import Job, Run, Settings
 from stanreg.fit.fit import Fit
 from stanreg.model.program import Program
@@ -45,6 +47,20 @@ def fit_of(model: "Model", program: Program, run: Run, settings: Settings | None
     return Fit(model, program.draws(run.variables, extra), run.stats, run.info, settings, labels)
 
 
+def _start_hazards(model: "Model") -> Iterator[str]:
+    """In the model's own terms, the predictors whose link lets a parameter leave its range."""
+    for response in model.responses:
+        family = response.family
+        for name, predictor in response.predictors.items():
+            dpar = predictor.scope.dpar
+            lower = family.support.lower if name == "mu" and family.prior_link is None else dpar.lower
+            if lower > -np.inf and dpar.link in ("identity", "inverse", "1/mu^2"):
+                yield (
+                    f"{name} of {response.syntax.text!r} must be above {lower:g} in every row, but its {dpar.link} "
+                    "link lets the coefficients and their priors take it lower. Use the log or logit link."
+                )
+
+
 def sample(model: "Model", settings: Settings) -> Fit:
     """Fit a model, without warnings about the result."""
     from stanreg.engine.run import run
@@ -56,7 +72,10 @@ def sample(model: "Model", settings: Settings) -> Fit:
         )
     job = job_of(program)
     with errors_in_snippets(model.stanvars, job.code):
-        fit = fit_of(model, program, run(job, settings), settings)
+        try:
+            fit = fit_of(model, program, run(job, settings), settings)
+        except StartError as error:
+            raise StartError("\n".join([*_start_hazards(model), str(error)])) from None
     fit.sampled = True
     return fit
 

@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -122,7 +123,14 @@ def _header(fit: FitBase) -> list[tuple[str, str]]:
     return header + ([("Speed", "; ".join(fit.reformulations))] if fit.reformulations else [])
 
 
-def summarise(fit: FitBase, prob: float = 0.95, robust: bool = False) -> Summary:
+def summarise(fit: FitBase, prob: float, robust: bool, probs: Sequence[float] | None) -> Summary:
+    if probs is not None:
+        ends = Summariser(probs).probs
+        if len(ends) != 2 or not math.isclose(ends.sum(), 1):
+            raise ArgumentError(
+                "The summary shows a central interval, such as probs=(0.05, 0.95). Use fixef() for others."
+            )
+        prob = float(ends[1] - ends[0])
     if not (isinstance(prob, float) and 0 < prob < 1):
         raise ArgumentError(f"prob must lie between 0 and 1, such as 0.95, not {prob!r}.")
     summariser = Summariser(((1 - prob) / 2, (1 + prob) / 2), robust)

@@ -110,3 +110,9 @@ def test_divergences_warn_with_the_remedy(sim):
     with pytest.warns(StanregWarning) as caught:
         brm("y ~ x", sim, prior=prior("normal(0, 1)"), control={"step_size": 50}, **options)
     assert any("diverged" in str(one.message) and "adapt_delta" in str(one.message) for one in caught)
+
+
+def test_the_summary_takes_prob_or_probs(fit):
+    table = fit.summary(probs=(0.05, 0.95)).fixed
+    np.testing.assert_allclose(table["l-90% CI"], fit.fixef(probs=[0.05])["Q5"])
+    pd.testing.assert_frame_equal(table, fit.summary(prob=0.9).fixed)
