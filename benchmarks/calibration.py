@@ -8,6 +8,7 @@ import sys
 import warnings
 import zlib
 from collections import Counter
+from itertools import groupby
 
 import numpy as np
 import pandas as pd
@@ -39,17 +40,25 @@ def replicate(generator: Generator, rng: np.random.Generator) -> tuple[stanreg.M
     return model, truth
 
 
-def ranks(generator: Generator, count: int, backend: str) -> tuple[pd.DataFrame, Counter]:
-    """Each replication's ranks on (0, 1), and how the chains were warmed up."""
-    rng = np.random.default_rng(zlib.crc32(generator.name.encode()))
-    cases = {str(k): replicate(generator, rng) for k in range(count)}
-    models = {name: model for name, (model, _) in cases.items()}
-    batch = stanreg.brm_batch(models, chains=2, seed=1, backend=backend, **generator.options)
+def refit(generators: list[Generator], count: int, backend: str) -> dict[str, tuple[pd.DataFrame, Counter]]:
+    """One batch for all generators, which share their options, so that its workers start only once."""
+    cases = {}
+    for generator in generators:
+        rng = np.random.default_rng(zlib.crc32(generator.name.encode()))
+        cases[generator.name] = {f"{generator.name} {k}": replicate(generator, rng) for k in range(count)}
+    models = {name: model for own in cases.values() for name, (model, _) in own.items()}
+    batch = stanreg.brm_batch(models, chains=2, seed=1, backend=backend, **generators[0].options)
     if batch.errors:
-        raise RuntimeError(f"{generator.name}: {batch.errors}")
+        raise RuntimeError(batch.errors)
+    return {name: ranks(own, batch.fits) for name, own in cases.items()}
+
+
+def ranks(cases: dict, fits: dict) -> tuple[pd.DataFrame, Counter]:
+    """Each replication's ranks on (0, 1), and how the chains were warmed up."""
+    rng = np.random.default_rng(0)
     rows, warmups = [], Counter()
     for name, (model, truth) in cases.items():
-        fit = batch.fits[name]
+        fit = fits[name]
         draws = fit.as_draws_df()[list(truth)].assign(log_lik=fit.log_lik().sum(axis=1)).iloc[::THINNING]
         actual = pd.Series(truth | {"log_lik": model.from_draws(pd.DataFrame([truth])).log_lik().sum()})
         rows.append(((draws < actual).sum() + rng.random(len(actual))) / (len(draws) + 1))
@@ -88,7 +97,9 @@ def draw(tables: dict[str, pd.DataFrame]) -> None:
 
 def main(count: int = 200, backend: str = "cmdstanpy") -> int:
     warnings.simplefilter("ignore", stanreg.StanregWarning)
-    results = {one.name: ranks(one, count, backend) for one in (*GENERATORS, PLANTED)}
+    results = {}
+    for _, alike in groupby([PLANTED, *GENERATORS], key=lambda one: one.options):
+        results |= refit(list(alike), count, backend)
     tests = {name: p_values(table) for name, (table, _) in results.items()}
     limit = LEVEL / sum(map(len, tests.values()))
     rows, sound = [], True
