@@ -28,9 +28,12 @@ class Builder:
         self._recipe = installation.recipe(threads)
         self._stanc_flags = ["--O1"] if native else []
         # GCC misaligns the stack for AVX on Windows, and other processors gain little.
-        self._tuned = native and platform.machine() == "x86_64" and sys.platform != "win32"
-        # -O1 compiles a third faster than -O3, and its gradients take about a tenth longer.
-        self._flags = ["-O3" if native else "-O1", "-g0", *(["-march=native"] if self._tuned else [])]
+        x86 = platform.machine() == "x86_64" and sys.platform != "win32"
+        self._tuned = native and x86
+        # -O1 compiles faster than -O3, and with these flags its gradients take little longer.
+        self._flags = ["-g0", *(["-O3"] if native else ["-O1", "-ftree-vectorize"])]
+        if x86:
+            self._flags.append("-march=native" if native else "-msse4.2")
         key = cache.digest(installation.key(), self._recipe, self._flags, self._tuned and _processor())
         self._folder = cache.cache_folder() / "builds" / key
         self._header = self._folder / "model_header.hpp"

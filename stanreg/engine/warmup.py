@@ -18,6 +18,8 @@ from stanreg.engine.program import parameters
 SHORT_WARMUP = 100
 SHORT_STEP_SIZE = 0.7
 SHORT_TREEDEPTH = 8
+#: With these numbers of parameters a draw takes seven steps at adapt_delta 0.8 or 0.9, and 0.9 mixes better.
+SEVEN_STEPS = range(6, 13)
 SPREAD = 2.0
 LEAST_RELATIVE_ESS = 0.2
 PILOT_WARMUP, PILOT_DRAWS = 150, 75
@@ -85,10 +87,11 @@ def _from_laplace(backend: Backend, job: Job, settings: Settings) -> Run | str:
     if isinstance(found, str):
         return _without_parameters(backend, settings) if found == _NO_PARAMETERS else found
     mode, covariance = found
+    options = {"step_size": SHORT_STEP_SIZE} | ({"adapt_delta": 0.9} if mode.size in SEVEN_STEPS else {})
     plan = Plan(
         backend.scatter(mode, covariance, SPREAD) if settings.init is None else starts(job, settings),
         min(SHORT_WARMUP, settings.full_warmup),
-        **{"step_size": SHORT_STEP_SIZE, **(settings.control or {})},
+        **{**options, **(settings.control or {})},
         metric="dense_e",
         covariance=covariance,
     )
