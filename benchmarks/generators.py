@@ -100,6 +100,19 @@ def poisson_groups(rng):
     ), truth
 
 
+def process(rng):
+    x, point = rng.normal(size=12), np.arange(12) // 2
+    sd, length, sigma = rng.lognormal(0, 0.5), rng.lognormal(-1, 0.5), rng.exponential()
+    z = np.linspace(0, 1, 6)
+    f = rng.multivariate_normal(0 * z, sd**2 * np.exp(-0.5 * np.square(np.subtract.outer(z, z) / length)))
+    truth = {"sdgp_gpz": sd, "lscale_gpz": length, "sigma": sigma}
+    truth |= {f"fgp_gpz[{k + 1}]": value for k, value in enumerate(f)}
+    return pd.DataFrame(
+        {"x": x, "z": z[point], "y": rng.normal(line(rng, x, truth) + f[point], sigma)}
+    ), truth
+
+
+KERNEL = prior("lognormal(0, 0.5)", "sdgp") + prior("lognormal(-1, 0.5)", "lscale", coef="gpz")
 CORRELATED = NORMAL + SCALES + prior("lkj(2)", "cor") + prior("lognormal(-0.5, 0.5)", "sigma")
 GENERATORS = [
     Generator("softmax", "y ~ x", "categorical", NORMAL, softmax),
@@ -113,6 +126,7 @@ GENERATORS = [
     Generator(
         "Poisson groups, centred", "y ~ x + offset(e) + (1 | g)", "poisson", NORMAL + SCALES, poisson_groups
     ),
+    Generator("Gaussian process, integrated", "y ~ x + gp(z)", "gaussian", NORMAL + SIGMA + KERNEL, process),
     Generator("sequential steps", "y ~ cs(x)", "sratio", NORMAL, sequential),
     Generator("sufficient statistics", "y ~ x", "gaussian", NORMAL + SIGMA, gaussian, "sufficient"),
     Generator("collapsed rows", "y ~ x", "bernoulli", NORMAL, cells, "collapsed"),

@@ -184,6 +184,7 @@ TERMS = [
     Workload("r2d2", (f"y ~ {columns(30)}",), "gaussian", sparse, 2, priors=({"prior": "R2D2(0.3, 3)"},)),
     Workload("smooth", ("wave ~ x + s(z)",), "gaussian", curves, 2),
     Workload("gp", ("wave ~ x + gp(z, k = 20, c = 1.25)",), "gaussian", curves, 2),
+    Workload("exact_gp", ("wave ~ x + gp(z)",), "gaussian", partial(curves, rows=45), 2),
     Workload("autoregression", ("series ~ x + ar(time, g)",), "gaussian", curves, 2),
     Workload("multivariate", ("mvbind(rising, partner) ~ x + level",), "gaussian", curves, 2),
 ]

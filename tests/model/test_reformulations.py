@@ -4,12 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from scipy.spatial.distance import cdist
 
 from stanreg import Model, bf, family, prior
 from stanreg.model.program import Program
 from stanreg.model.reformulations.centring import Centring
 from stanreg.model.reformulations.collapse import Collapse
 from stanreg.model.reformulations.marginal import MarginalGroups
+from stanreg.model.reformulations.marginal_process import MarginalProcess
 from stanreg.model.reformulations.steps import BernoulliSteps
 from stanreg.model.reformulations.sufficient import SufficientStatistics
 from stanreg.model.reformulations.tree_nodes import BernoulliNodes
@@ -152,6 +154,39 @@ def test_integrated_effects_give_the_multivariate_normal(term):
     np.testing.assert_allclose(
         np.subtract(ours, ours[0]), np.subtract(expected, expected[0]), rtol=1e-6, atol=1e-6
     )
+
+
+@pytest.mark.parametrize(
+    ("term", "axes"), [("gp(z, scale = FALSE)", "z"), ("gp(z, x, scale = F, iso = F)", "zx")]
+)
+def test_integrated_process_gives_the_multivariate_normal_and_its_conditional(term, axes):
+    data = SIM.iloc[:25].round({"x": 0, "z": 0})  # Some rows share a point.
+    made = program(Model(f"y ~ b + offset(w) + {term}", data), MarginalProcess)
+    stan, priors = interpreted(made), interpreted(made, prior_only=1)
+    points = np.vstack([random_points(stan), random_points(stan, radius=3)])
+
+    def parts(draw):
+        """The residuals without the process, their covariance, and the process's part of it."""
+        scaled = data[list(axes)].to_numpy() / draw.filter(like="lscale").to_numpy()
+        kernel = draw.filter(like="sdgp").item() ** 2 * np.exp(-0.5 * cdist(scaled, scaled, "sqeuclidean"))
+        residual = data.y - data.w - draw.b_Intercept - draw.b_btrt * (data.b == "trt")
+        return residual.to_numpy(), kernel + draw.sigma**2 * np.eye(len(data)), kernel
+
+    draws = at_points(made, stan, points)[0].as_draws_df()
+    expected = [
+        stats.multivariate_normal(cov=V).logpdf(r) for r, V, _ in (parts(d) for _, d in draws.iterrows())
+    ]
+    ours = [stan.log_prob_grad(q)[0] - priors.log_prob_grad(q)[0] for q in points]
+    np.testing.assert_allclose(np.subtract(ours, ours[0]), np.subtract(expected, expected[0]), rtol=1e-4)
+
+    fit = quick_fit(f"y ~ b + offset(w) + {term}", data, iter=1000)
+    scores = []
+    for (_, draw), mean in zip(fit.as_draws_df().iterrows(), fit.posterior_epred(), strict=True):
+        residual, covariance, kernel = parts(draw)
+        gain = np.linalg.solve(covariance, kernel).T
+        process = mean - (data.y.to_numpy() - residual)
+        scores.append((process - gain @ residual) / np.sqrt(np.diag(kernel - gain @ kernel)))
+    assert stats.kstest(scores, "norm").pvalue.min() > 1e-4
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import pdist, squareform
 
 from stanreg import LimitError, Model, prior
 from stanreg.design.distances import diameter
@@ -27,6 +27,20 @@ def test_the_posterior_is_the_closed_form(term):
         draws.var(axis=0), np.diag(kernel(new, new) - gain @ kernel(X, new)), rtol=0.12
     )
     np.testing.assert_allclose(fit.posterior_epred({"x": new[[2]]}, seed=1), draws[:, [2]], atol=1e-9)
+
+
+@pytest.mark.parametrize("reformulate", [True, False])
+def test_each_covariate_has_its_own_length_scale(reformulate):
+    data = pd.DataFrame({"u": [0, 1, 0], "v": [0, 0, 1], "y": [1.0, 0, 0]})
+    lengths = [
+        prior(f"constant({value})", "lscale", coef=f"gpuv{axis}") for axis, value in (("u", 5), ("v", 0.2))
+    ]
+    priors = [FIXED[0], FIXED[2], *lengths]
+    formula = "y ~ 0 + gp(u, v, iso = FALSE, scale = FALSE)"
+    fit = quick_fit(formula, data, prior=priors, iter=3000, reformulate=reformulate)
+    covariance = 1.5**2 * np.exp(-0.5 * squareform(pdist(data[["u", "v"]] / [5, 0.2], "sqeuclidean")))
+    expected = covariance @ np.linalg.solve(covariance + 0.25 * np.eye(3), data.y)
+    np.testing.assert_allclose(fit.posterior_epred().mean(axis=0), expected, atol=0.05)
 
 
 def test_a_large_exact_process_is_refused():

@@ -5,6 +5,7 @@ from stanreg.model.reformulations.base import Reformulation
 from stanreg.model.reformulations.centring import Centring
 from stanreg.model.reformulations.collapse import Collapse
 from stanreg.model.reformulations.marginal import MarginalGroups
+from stanreg.model.reformulations.marginal_process import MarginalProcess
 from stanreg.model.reformulations.softmax_glm import SoftmaxGlm
 from stanreg.model.reformulations.steps import BernoulliSteps
 from stanreg.model.reformulations.sufficient import SufficientStatistics
@@ -16,6 +17,7 @@ from stanreg.model.reformulations.vectorised_logits import VectorisedLogits
 REFORMULATIONS: tuple[Reformulation, ...] = (
     SufficientStatistics(),
     MarginalGroups(),
+    MarginalProcess(),
     Collapse(),
     ThreadedLogits(),
     ThreadedRows(),
