@@ -97,6 +97,8 @@ def bf(
         if not isinstance(text, str):
             raise FormulaError(f"A formula is text such as 'y ~ x', not {type(text).__name__}.")
         both_sides(text)
+    if "decomp" in fixed:
+        raise FormulaError("Leave out decomp=: the warm-up already adapts to correlated predictors.")
     for name, value in fixed.items():
         if not isinstance(value, Real) or value != value:
             raise FormulaError(

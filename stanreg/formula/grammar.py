@@ -121,7 +121,9 @@ class RParser(Parser):
         """The longest expression whose operators bind at least as tightly as `least`."""
         self.depth += 1
         if self.depth > MAX_NESTING:
-            raise LimitError(f"The formula is nested more than {MAX_NESTING} deep. Compute a column instead.")
+            raise LimitError(
+                f"The text is nested more than {MAX_NESTING} deep. Compute part of it beforehand."
+            )
         node = self.primary()
         while BINARY.get(op := self.peek().kind, -1) >= least:
             if op in COMPARISONS and isinstance(node, Binary) and node.op in COMPARISONS:

@@ -15,7 +15,7 @@ def parse(text: str) -> Node:
         raise FormulaError("The formula is empty. Write one such as 'y ~ x'.")
     if len(text) > MAX_FORMULA_LENGTH:
         raise LimitError(
-            f"The formula has {len(text):,} characters; the limit is {MAX_FORMULA_LENGTH:,}. "
-            "Write '.' for all other columns."
+            f"The text has {len(text):,} characters; the limit is {MAX_FORMULA_LENGTH:,}. "
+            "In a formula, write '.' for all other columns."
         )
     return RParser(text).parse()

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from stanreg.core.fragment import Fragment
-from stanreg.core.parameter import Parameter, Slot
+from stanreg.core.parameter import Parameter, Section, Slot
 from stanreg.formula.algebra import Terms
 from stanreg.formula.nodes import Call, Node, variables
 from stanreg.terms.scope import Build, Request, Rows, Scope
@@ -116,6 +116,18 @@ def sort_terms(terms: Terms) -> dict[type[Term], Terms]:
     for factors in terms.terms:
         claimed[next((kind for kind in special if kind.claims(factors)), ordinary)].append(factors)
     return {kind: Terms(terms.intercept, tuple(own)) for kind, own in claimed.items()}
+
+
+def coefficient_vector(
+    scope: Scope, kind: str, s: str, coefs: Sequence[str], section: Section, comment: str, **hints: Any
+) -> Parameter:
+    """The coefficients `b`, `bs` or `bsp`, all of which take priors of class `b`. `s` ends Stan's names."""
+    names = [scope.name(kind, coef) for coef in coefs]
+    slots, labels = [scope.slot("b", coef) for coef in coefs], [name[len(kind) + 1 :] for name in names]
+    size = f"K{kind[1:]}{s}"
+    return Parameter(
+        kind + s, "vector", (size,), (len(coefs),), names, slots, section, labels, comment, **hints
+    )
 
 
 def spread_of(matrix: np.ndarray, centred: bool) -> np.ndarray:

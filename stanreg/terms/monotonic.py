@@ -17,7 +17,7 @@ from stanreg.design.variable import Variable
 from stanreg.families.support import refuse_rows
 from stanreg.formula.algebra import Terms, is_bar
 from stanreg.formula.nodes import Call, Name, Node, arguments, deparse, variables
-from stanreg.terms.base import Effects, Share, Term, spread_of
+from stanreg.terms.base import Effects, Share, Term, coefficient_vector, spread_of
 from stanreg.terms.scope import Build, Request, Rows, Scope
 
 SIMPLEXES = Section("Monotonic Simplex Parameters", 55)
@@ -81,7 +81,7 @@ class Monotonic(Term):
     order = 15
 
     def __init__(self, claimed: Terms, scope: Scope) -> None:
-        self.scope, s, frame = scope, scope.suffix, scope.rows.frame
+        self.scope, frame = scope, scope.rows.frame
         calls = list(dict.fromkeys(node for term in claimed.terms for node in term if _is_mo(node)))
         nodes = list(dict.fromkeys(_arguments(call)["x"] for call in calls))
         self.ladders = [Ladder(node, frame) for node in nodes]
@@ -107,16 +107,12 @@ class Monotonic(Term):
                     raise FormulaError(f"{deparse(call)} shares its id with a predictor of other levels.")
                 self.factors[-1].append((simplexes[key], place))
 
-        names = [scope.name("bsp", coef) for coef in coefs]
-        self.slopes = Parameter(
-            f"bsp{s}",
-            "vector",
-            (f"Ksp{s}",),
-            (len(coefs),),
-            names,
-            [scope.slot("b", coef) for coef in coefs],
+        self.slopes = coefficient_vector(
+            scope,
+            "bsp",
+            scope.suffix,
+            coefs,
             Section(COEFFICIENTS, 14),
-            [name[4:] for name in names],
             "mean steps of the monotonic effects",
             scale=scope.spread / spread_of(self._typical(scope.rows), centred=False),
         )

@@ -10,7 +10,7 @@ from stanreg.core.errors import FormulaError
 from stanreg.core.fragment import Fragment
 from stanreg.core.parameter import INTERCEPTS, SLOPES, Parameter, side_by_side
 from stanreg.formula.algebra import Terms
-from stanreg.terms.base import Effects, Share, Term, spread_of
+from stanreg.terms.base import Effects, Share, Term, coefficient_vector, spread_of
 from stanreg.terms.scope import Build, Request, Rows, Scope
 
 
@@ -42,16 +42,12 @@ class Population(Term):
             self.public_intercept = Parameter(
                 f"b{s}_Intercept", names=names, labels=[names[0][2:]], section=INTERCEPTS, derived=True
             )
-        names = [scope.name("b", coef) for coef in coefs]
-        self.slopes = Parameter(
-            f"b{s}",
-            "vector",
-            (f"K{s}",),
-            (len(coefs),),
-            names,
-            [scope.slot("b", coef) for coef in coefs],
+        self.slopes = coefficient_vector(
+            scope,
+            "b",
+            s,
+            coefs,
             SLOPES,
-            [name[2:] for name in names],
             "population-level effects",
             centre=np.array([scope.centre * (coef == "Intercept") for coef in coefs]),
             scale=scope.spread / spread_of(X, self.centred),

@@ -23,7 +23,7 @@ from stanreg.design.smooths import MixedBasis, single, tensor
 from stanreg.design.splines import BASES, Basis
 from stanreg.formula.algebra import Terms
 from stanreg.formula.nodes import Call, Node
-from stanreg.terms.base import Effects, Share, Term, spread_of
+from stanreg.terms.base import Effects, Share, Term, coefficient_vector, spread_of
 from stanreg.terms.centring import information
 from stanreg.terms.covariates import Covariates, covariate_columns
 from stanreg.terms.offset import lone_call
@@ -150,16 +150,12 @@ class Smooth(Term):
             for k, block in enumerate(blocks, 1):
                 sds.append(scope.name("sds", f"{given.stem}{by}_{k}"))
                 weights += [f"s{sds[-1][3:]}[{j + 1}]" for j in range(block.shape[1])]
-        names = [scope.name("bs", coef) for coef in coefs]
-        self.slopes = Parameter(
-            f"bs{s}",
-            "vector",
-            (f"Ks{s}",),
-            (len(coefs),),
-            names,
-            [scope.slot("b", coef) for coef in coefs],
+        self.slopes = coefficient_vector(
+            scope,
+            "bs",
+            s,
+            coefs,
             Section(COEFFICIENTS, 12),
-            [name[3:] for name in names],
             "unpenalised spline coefficients",
             scale=scope.spread / spread_of(self._matrix[:, : len(coefs)], centred=False),
         )

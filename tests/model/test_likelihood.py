@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from stanreg import FamilyError, Model, bf, mvbf
+from stanreg import FamilyError, FormulaError, Model, bf, mvbf
 from tests.support import assert_stan_matches_numpy, scattered_fit
 
 DRAW = {"b_y_Intercept": 10, "b_y2_Intercept": 1, "sigma_y": 4, "sigma_y2": 2, "rescor__y__y2": -0.6, "nu": 7}
@@ -53,3 +53,8 @@ def test_residuals_are_correlated_by_default(sim, rescor, expected):
 def test_refusals(sim, formula, message):
     with pytest.raises(FamilyError, match=message):
         Model(formula, sim)
+
+
+def test_bf_says_that_a_decomposition_is_not_needed():
+    with pytest.raises(FormulaError, match="Leave out decomp="):
+        bf("y ~ x", decomp="QR")
