@@ -34,6 +34,7 @@ def measure() -> None:
         next(w for w in HEADLINE if w.name == n) for n in ("softmax_small", "softmax_large", "poisson_groups")
     )
     toolchain.build_header(silent=True)
+    peers.run("brms", small, small.data(), (), 0, fresh=True)  # Builds brms's header, if it is missing.
     rows = []
     for workload in (small, groups):
         data = workload.data()
