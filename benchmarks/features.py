@@ -26,7 +26,7 @@ def cost(step) -> tuple[float, float]:
     gc.collect()
     Path("/proc/self/clear_refs").write_text("5")
     before = resident("VmRSS")
-    return timed(step), resident("VmHWM") - before
+    return timed(step), max(0, resident("VmHWM") - before)
 
 
 def steps(rows: int, folder: Path) -> dict:
