@@ -118,7 +118,7 @@ def sort_terms(terms: Terms) -> dict[type[Term], Terms]:
     return {kind: Terms(terms.intercept, tuple(own)) for kind, own in claimed.items()}
 
 
-def coefficient_vector(
+def slopes_parameter(
     scope: Scope, kind: str, s: str, coefs: Sequence[str], section: Section, comment: str, **hints: Any
 ) -> Parameter:
     """The coefficients `b`, `bs` or `bsp`, all of which take priors of class `b`. `s` ends Stan's names."""

@@ -17,7 +17,7 @@ from stanreg.design.variable import Variable
 from stanreg.families.support import refuse_rows
 from stanreg.formula.algebra import Terms, is_bar
 from stanreg.formula.nodes import Call, Name, Node, arguments, deparse, variables
-from stanreg.terms.base import Effects, Share, Term, coefficient_vector, spread_of
+from stanreg.terms.base import Effects, Share, Term, slopes_parameter, spread_of
 from stanreg.terms.scope import Build, Request, Rows, Scope
 
 SIMPLEXES = Section("Monotonic Simplex Parameters", 55)
@@ -107,7 +107,7 @@ class Monotonic(Term):
                     raise FormulaError(f"{deparse(call)} shares its id with a predictor of other levels.")
                 self.factors[-1].append((simplexes[key], place))
 
-        self.slopes = coefficient_vector(
+        self.slopes = slopes_parameter(
             scope,
             "bsp",
             scope.suffix,

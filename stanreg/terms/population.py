@@ -10,7 +10,7 @@ from stanreg.core.errors import FormulaError
 from stanreg.core.fragment import Fragment
 from stanreg.core.parameter import INTERCEPTS, SLOPES, Parameter, side_by_side
 from stanreg.formula.algebra import Terms
-from stanreg.terms.base import Effects, Share, Term, coefficient_vector, spread_of
+from stanreg.terms.base import Effects, Share, Term, slopes_parameter, spread_of
 from stanreg.terms.scope import Build, Request, Rows, Scope
 
 
@@ -42,7 +42,7 @@ class Population(Term):
             self.public_intercept = Parameter(
                 f"b{s}_Intercept", names=names, labels=[names[0][2:]], section=INTERCEPTS, derived=True
             )
-        self.slopes = coefficient_vector(
+        self.slopes = slopes_parameter(
             scope,
             "b",
             s,

@@ -23,7 +23,7 @@ from stanreg.design.smooths import MixedBasis, single, tensor
 from stanreg.design.splines import BASES, Basis
 from stanreg.formula.algebra import Terms
 from stanreg.formula.nodes import Call, Node
-from stanreg.terms.base import Effects, Share, Term, coefficient_vector, spread_of
+from stanreg.terms.base import Effects, Share, Term, slopes_parameter, spread_of
 from stanreg.terms.centring import information
 from stanreg.terms.covariates import Covariates, covariate_columns
 from stanreg.terms.offset import lone_call
@@ -150,7 +150,7 @@ class Smooth(Term):
             for k, block in enumerate(blocks, 1):
                 sds.append(scope.name("sds", f"{given.stem}{by}_{k}"))
                 weights += [f"s{sds[-1][3:]}[{j + 1}]" for j in range(block.shape[1])]
-        self.slopes = coefficient_vector(
+        self.slopes = slopes_parameter(
             scope,
             "bs",
             s,

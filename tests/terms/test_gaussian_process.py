@@ -16,11 +16,13 @@ def kernel(a, b):
     return 1.5**2 * np.exp(-0.5 * np.square(np.subtract.outer(a, b) / (4 * 0.15)))
 
 
-@pytest.mark.parametrize("term", ["gp(x)", "gp(x, k = 20)"])
-def test_the_posterior_is_the_closed_form(term):
+@pytest.mark.parametrize(
+    ("term", "reformulate"), [("gp(x)", True), ("gp(x)", False), ("gp(x, k = 20)", True)]
+)
+def test_the_posterior_is_the_closed_form(term, reformulate):
     new = np.array([0.8, 1.3, 3.5, 4.6])
     gain = np.linalg.solve(kernel(X, X) + 0.25 * np.eye(len(X)), kernel(X, new)).T
-    fit = quick_fit(f"y ~ 0 + {term}", DATA, prior=FIXED, iter=3000)
+    fit = quick_fit(f"y ~ 0 + {term}", DATA, prior=FIXED, iter=3000, reformulate=reformulate)
     draws = fit.posterior_epred({"x": new}, seed=1)
     np.testing.assert_allclose(draws.mean(axis=0), gain @ DATA.y, atol=0.08)
     np.testing.assert_allclose(
