@@ -12,7 +12,7 @@ from stanreg import FileError, load
 from stanreg.cli.main import main
 from tests.support import DATA, quick_fit
 
-SAVED = DATA / "version1.stanreg"
+SAVED = DATA / "version1" / "first.stanreg"
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and resource limits")
 
 

@@ -15,7 +15,7 @@ from stanreg.families.base import FAMILIES
 from stanreg.families.gaussian import Gaussian
 from tests.support import DATA, quick_fit, read_sim, scattered_fit
 
-VERSION_1 = DATA / "version1.stanreg"
+VERSION_1 = DATA / "version1" / "first.stanreg"
 WEAK = prior("normal(0, 3)")
 pytestmark = pytest.mark.filterwarnings("ignore::stanreg.StanregWarning")
 
