@@ -14,6 +14,7 @@ from stanreg.engine.job import Settings
 from stanreg.fit.fit import Fit
 from stanreg.fit.health import problems
 from stanreg.fit.sampling import sample, supplied_draws
+from stanreg.formula.bf import Formula, Formulas
 from stanreg.model.checked import CheckedModel
 from stanreg.model.program import Program
 from stanreg.priors.table import default_table
@@ -34,6 +35,24 @@ class Model(CheckedModel):
         reformulate: False keeps the textbook Stan program, at any size.
         data2: Matrices that the formula names, as in `gr(g, cov = A)`.
     """
+
+    def __init__(
+        self,
+        formula: str | Formula | Formulas,
+        data: Any,
+        family: Any = "gaussian",
+        *,
+        prior: Any = None,
+        stanvars: Any = None,
+        sample_prior: str | bool = "no",
+        reformulate: bool = True,
+        data2: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(
+            formula, data, family, prior=prior, stanvars=stanvars, sample_prior=sample_prior,
+            reformulate=reformulate, data2=data2,
+        )  # fmt: skip
+        self._check_posterior()
 
     def __repr__(self) -> str:
         families = ", ".join(repr(response.family) for response in self.responses)

@@ -82,7 +82,13 @@ class CheckedModel:
             self.joint_priors = joint_priors(self.responses, self.assigned)
         #: The reformulations that a refit keeps from its parent; None to choose them from the data.
         self.inherited: tuple[str, ...] | None = None
-        self._check_posterior()
+
+    @classmethod
+    def unchecked(cls, *arguments: Any, **options: Any) -> Self:
+        """A model of this class, without the test for an improper posterior that `Model(...)` adds."""
+        model = cls.__new__(cls)
+        CheckedModel.__init__(model, *arguments, **options)
+        return model
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_source": None}
@@ -100,7 +106,7 @@ class CheckedModel:
 
     def with_family(self, family: Any) -> Self:
         """A model of one response, under another family."""
-        other = type(self)(
+        other = self.unchecked(
             replace(self.formula.responses[0], family=None),
             self.rows.frame[self.column_order],
             family,

@@ -1,0 +1,89 @@
+"""What a fit holds, as a plain record. Everything below `Fit` works on this."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.draws import Draws
+from stanreg.core.errors import ArgumentError, suggestion
+from stanreg.engine.job import RunInfo, Settings
+from stanreg.model.checked import CheckedModel
+from stanreg.posterior.prediction import Prediction
+from stanreg.posterior.summaries import convergence
+
+#: One name, several, or None for the default.
+Names = str | Sequence[str] | None
+
+
+@dataclass(eq=False, repr=False)
+class FitState:
+    """A model with its draws under public names, the sampler's statistics, and how it was run."""
+
+    model: CheckedModel
+    draws: Draws
+    #: `lp__`, `divergent__` and their kin, each chains x draws.
+    stats: dict[str, np.ndarray] = field(default_factory=dict)
+    #: None if the draws were supplied.
+    info: RunInfo | None = None
+    #: What a refit starts from.
+    settings: Settings = field(default_factory=Settings)
+    reformulations: tuple[str, ...] = ()
+    #: What `add_criterion` stored.
+    criteria: dict[str, Any] = field(default_factory=dict)
+    #: The number of data sets whose chains it pools, one set after another. The model has the first's rows.
+    imputations: int = 1
+    #: Its draws came from its own model and settings, so `file=` may return it for them.
+    sampled: bool = False
+    #: Where `file=` keeps it.
+    file: Path | None = None
+
+    @cached_property
+    def headline(self) -> list[str]:
+        """The parameters that the summary shows."""
+        shown = (parameter for parameter in self.model.parameters if parameter.section.title)
+        return [name for parameter in shown for name in parameter.names if name in self.draws]
+
+    @cached_property
+    def convergence(self) -> pd.DataFrame:
+        """R-hat and effective sample sizes of the parameters that the summary shows."""
+        return self.convergence_of(self.headline)
+
+    def convergence_of(self, names: list[str]) -> pd.DataFrame:
+        """Chains on different data rightly differ, so R-hat is the largest within a data set, and ESS the sum."""
+        if self.imputations == 1:
+            return convergence(self.draws, names)
+        tables = [part.convergence_of(names) for part in self.parts]
+        return sum(tables[1:], tables[0]).assign(rhat=np.max([table["rhat"] for table in tables], axis=0))
+
+    @cached_property
+    def parts(self) -> list["FitState"]:
+        """Each imputed data set's chains, to be judged alone."""
+        count, parts = self.imputations, []
+        for k, values in enumerate(np.hsplit(self.draws.values, count)):
+            draws = Draws(self.draws.names, values, self.draws.chains // count)
+            stats = {name: np.vsplit(one, count)[k] for name, one in self.stats.items()}
+            parts.append(replace(self, draws=draws, stats=stats, imputations=1))
+        return parts
+
+    def select(self, variable: Names, regex: bool = False) -> list[str]:
+        """Parameter names by name, by stem (`r_g` for every `r_g[...]`) or by pattern; all for None."""
+        names, found = self.draws.names.tolist(), []
+        for wanted in [variable] if isinstance(variable, str) else [] if variable is None else variable:
+            try:
+                pattern = re.compile(wanted if regex else rf"^{re.escape(wanted)}($|\[)")
+            except (re.error, TypeError) as error:
+                raise ArgumentError(f"{wanted!r} is not a name or a regular expression: {error}.") from None
+            if not (matches := list(filter(pattern.search, names))):
+                raise ArgumentError(f"No parameter matches {wanted!r}. {suggestion(wanted, names)}")
+            found += matches
+        return names if variable is None else list(dict.fromkeys(found))
+
+    def prediction(self, newdata: Any = None, **options: Any) -> Prediction:
+        """The predictor on some rows, from which every answer about them is computed."""
+        return Prediction(self.model, self.draws, newdata, **{"backend": self.settings.backend, **options})
