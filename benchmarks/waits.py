@@ -13,7 +13,7 @@ from benchmarks.workloads import HEADLINE
 from stanreg.engine import toolchain
 from stanreg.engine.job import Settings
 from stanreg.engine.run import run
-from stanreg.fit.sampling import job_of, program_to_run
+from stanreg.inference.sampling import job_of, program_to_run
 
 
 def timed(function, *args, **options) -> float:

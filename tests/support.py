@@ -11,7 +11,7 @@ import stanli
 import stanreg
 from stanreg.codegen.render import render
 from stanreg.engine.job import Run
-from stanreg.fit.sampling import fit_of
+from stanreg.inference.sampling import state_of
 from stanreg.model.program import Program
 
 DATA = Path(__file__).parent / "data"
@@ -53,7 +53,8 @@ def at_points(program, stan, points):
         max_depth=1, refresh=0, parallel_chains=1,
     )  # fmt: skip
     variables = {name: run[name] for name in run.variables}
-    return fit_of(program.model, program, Run({k: v[None] for k, v in variables.items()}, {})), variables
+    state = state_of(program.model, program, Run({k: v[None] for k, v in variables.items()}, {}))
+    return stanreg.Fit(state), variables
 
 
 def scattered_fit(model, count=20, radius=0.5, seed=0):

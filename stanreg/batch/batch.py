@@ -27,11 +27,11 @@ from stanreg.fit.atomic import as_path, check_writable
 from stanreg.fit.fit import Fit
 from stanreg.fit.model import REFITS, Model
 from stanreg.fit.reuse import FitFile
-from stanreg.fit.sampling import job_of, program_to_run, sample
+from stanreg.inference.sampling import job_of, program_to_run, sample
 
 
 def _work(model: Model, settings: Settings) -> tuple[Fit, Record]:
-    fit = sample(model, settings)
+    fit = Fit(sample(model, settings))
     return fit, Record.of(fit)
 
 

@@ -16,10 +16,9 @@ from stanreg.engine.job import Settings
 from stanreg.engine.progress import Progress
 from stanreg.fit.fit import Fit
 from stanreg.fit.model import REFITS, Model
-from stanreg.fit.pooled import PooledFit
 from stanreg.fit.reuse import FitFile
-from stanreg.fit.sampling import sample
 from stanreg.formula.bf import Formula, Formulas
+from stanreg.inference.sampling import pooled, sample
 from stanreg.terms.scope import Rows
 
 
@@ -88,7 +87,7 @@ def _sample(models: list[Model], settings: Settings) -> Fit:
                 fits.append(sample(model, replace(settings, seed=seed_of(number, seed), silent=True)))
             except StanregError as error:
                 raise type(error)(f"Data set {number}: {error}") from None
-    return PooledFit.of(fits) if len(fits) > 1 else first
+    return Fit(pooled(fits) if len(fits) > 1 else first)
 
 
 def brm_multiple(

@@ -8,8 +8,8 @@ import pandas as pd
 
 from stanreg.core.parameter import COEFFICIENTS
 from stanreg.fit.fit import Fit
-from stanreg.fit.health import problems
 from stanreg.posterior.summaries import PROBS, Summariser
+from stanreg.results.health import problems
 
 _NUMBERS = [*Summariser(PROBS).columns, "Rhat", "Bulk_ESS", "Tail_ESS"]
 

@@ -34,15 +34,16 @@ from stanreg.core.parameter import Namer
 from stanreg.engine.job import Settings
 from stanreg.engine.progress import Progress
 from stanreg.engine.run import prepare
-from stanreg.fit.health import problems
+from stanreg.fit.fit import Fit
 from stanreg.fit.model import Model
 from stanreg.fit.options import PossiblyImproper
-from stanreg.fit.sampling import job_of, program_to_run, sample
 from stanreg.formula.bf import Formula, both_sides
 from stanreg.formula.nodes import Binary, Name, deparse, variables
+from stanreg.inference.sampling import job_of, program_to_run, sample
 from stanreg.model.reformulations.selection import choose_reformulations
 from stanreg.model.syntax import one_for_each_response, split_response
 from stanreg.priors.prior import Prior, as_priors
+from stanreg.results.health import problems
 from stanreg.terms.group import Group
 
 #: The default prior's standard deviation, in log odds for one standard deviation of a predictor.
@@ -88,7 +89,7 @@ def _with_weak_priors(chain: Model) -> list[Prior]:
 
 
 def _fit_split(model: Model, settings: Settings) -> tuple[np.ndarray, list[str]]:
-    fit = sample(model, settings)
+    fit = Fit(sample(model, settings))
     loo = fit.criterion("loo")
     return loo.pointwise["elpd_loo"].to_numpy(), [*problems(fit), *filter(None, [loo.advice()])]
 

@@ -16,10 +16,10 @@ from stanreg.engine.data import encode_data
 from stanreg.engine.job import Run, RunInfo, Settings
 from stanreg.engine.output import read_csv
 from stanreg.fit.atomic import as_path, replacing
-from stanreg.fit.fit import Fit
 from stanreg.fit.rounding import check_precision
-from stanreg.fit.sampling import fit_of
+from stanreg.inference.sampling import state_of
 from stanreg.model.program import GENERATED, Program
+from stanreg.posterior.state import FitState
 
 if TYPE_CHECKING:
     from stanreg.fit.model import Model
@@ -63,13 +63,13 @@ def _content(path: Path) -> bytes:
         raise FileError(f"Cannot replace {path}: {error.strerror}. Choose another folder.") from error
 
 
-def from_csv(model: "Model", paths: Any) -> Fit:
+def from_csv(model: "Model", paths: Any) -> FitState:
     listed = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
     run = read_csv([as_path(path, "Each of paths") for path in listed])
     program = _program_of(model, run)
     if absent := [parameter.stan for parameter in program.public if parameter.stan not in run.variables]:
         raise FileError(f"The output lacks {absent[0]!r}. Run the exported program as it is.")
-    fit = fit_of(model, program, run, _settings(run.info))
+    fit = state_of(model, program, run, _settings(run.info))
     check_precision(fit, run)
     return fit
 

@@ -9,15 +9,16 @@ import numpy as np
 import pandas as pd
 
 from stanreg.codegen.render import render
-from stanreg.core.errors import choose, warn
+from stanreg.core.errors import choose
 from stanreg.engine.job import Settings
 from stanreg.fit.fit import Fit
-from stanreg.fit.health import problems
-from stanreg.fit.sampling import sample, supplied_draws
 from stanreg.formula.bf import Formula, Formulas
+from stanreg.inference.sampling import sample, supplied_draws
 from stanreg.model.checked import CheckedModel
 from stanreg.model.program import Program
+from stanreg.posterior.state import FitState
 from stanreg.priors.table import default_table
+from stanreg.results.health import with_warnings
 
 REFITS = ("on_change", "never", "always")
 
@@ -115,10 +116,12 @@ class Model(CheckedModel):
         )
         choose("file_refit", file_refit, REFITS)
         if file is None:
-            return _with_warnings(sample(self, settings))
+            return Fit(with_warnings(sample(self, settings)))
         from stanreg.fit.reuse import FitFile
 
-        return _with_warnings(FitFile(file, file_refit, self, settings).fit(lambda: sample(self, settings)))
+        return Fit(
+            with_warnings(FitFile(file, file_refit, self, settings).fit(lambda: Fit(sample(self, settings))))
+        )
 
     def export(
         self, directory: str | os.PathLike[str], generated: Iterable[str] = (), *, overwrite: bool = False
@@ -138,18 +141,12 @@ class Model(CheckedModel):
         """A fit from CmdStan's output, one file a chain, for the program and data that `export` wrote."""
         from stanreg.fit.export import from_csv
 
-        return _with_warnings(from_csv(self, paths))
+        return Fit(with_warnings(from_csv(self, paths)))
 
     def from_draws(self, draws: Any) -> Fit:
         """A fit from a table of draws under the public names. `.chain` and unused parameters are optional."""
-        fit = Fit(self, supplied_draws(self, draws))
+        fit = Fit(FitState(self, supplied_draws(self, draws)))
         for response in self.responses:
             # Binding reads every parameter that the likelihood needs, so an absent one is named now.
             response.bind(fit.prediction(draw_ids=[1]).request, {})
         return fit
-
-
-def _with_warnings(fit: Fit) -> Fit:
-    for problem in problems(fit):
-        warn(problem)
-    return fit

@@ -1,16 +1,14 @@
 """A fit's methods for softmax and custom families."""
 
 import warnings
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from stanreg.core.errors import FamilyError, StanregWarning
 from stanreg.families.categorical import Softmax
 from stanreg.fit.base import FitBase
-from stanreg.model.relevelling import check_relevellable, relevelled_draws
+from stanreg.inference.sampling import restated
+from stanreg.model.relevelling import check_relevellable
 from stanreg.posterior.exposed import StanFunction, exposed_functions
-
-if TYPE_CHECKING:
-    from stanreg.fit.model import Model
 
 
 class Nominal(FitBase):
@@ -29,9 +27,7 @@ class Nominal(FitBase):
         check_relevellable(self.model)
         # The data's warnings were given when the model was first built.
         with warnings.catch_warnings(action="ignore", category=StanregWarning):
-            fit = self.restated(self.model.with_family(family.against(refcat)))
-        fit.criteria = dict(self.criteria)
-        return fit
+            return type(self)(restated(self._state, self.model.with_family(family.against(refcat))))
 
     def expose_functions(self, backend: str | None = None) -> dict[str, StanFunction]:
         """The user's Stan functions, as Python callables by name. They broadcast over arrays of arguments.
@@ -39,8 +35,3 @@ class Nominal(FitBase):
         They run on the fit's own backend unless another is given. CmdStan compiles each on its first call.
         """
         return exposed_functions(self.model.stanvars, backend or self.settings.backend)
-
-    def restated(self, model: "Model") -> Self:
-        """This fit under a model that differs only in its reference category."""
-        draws = relevelled_draws(self.draws, self.model, model)
-        return type(self)(model, draws, self.stats, self.info, self.settings, self.reformulations)

@@ -13,14 +13,14 @@ from stanreg.core.errors import ArgumentError, warn
 from stanreg.engine.job import LARGEST_INT
 from stanreg.engine.progress import Progress
 from stanreg.fit.criteria import Criteria
-from stanreg.fit.health import problems
 from stanreg.fit.model import Model
-from stanreg.fit.sampling import fit_of, job_of, program_to_run
+from stanreg.inference.sampling import job_of, program_to_run, state_of
 from stanreg.posterior import scores
 from stanreg.posterior.criterion import Criterion
 from stanreg.posterior.fingerprint import Fingerprint
 from stanreg.posterior.folds import assign_folds
 from stanreg.posterior.prediction import Prediction, available_cores, generator
+from stanreg.results.health import problems
 
 
 def _check_separable(fit: Criteria) -> None:
@@ -75,7 +75,7 @@ def held_out_density(fit: Criteria, held_out: Sequence[np.ndarray], overrides: d
     def score(observations: np.ndarray, seed: int) -> list[str]:
         part, own = without(observations), replace(settings, seed=seed, cores=cores // workers, silent=True)
         program = program_to_run(part, settings)
-        refit = fit_of(part, program, run(replace(job_of(program), work=work), own), own)
+        refit = state_of(part, program, run(replace(job_of(program), work=work), own), own)
         rows = whole.frame[np.isin(whole.units, observations)]
         density[observations] = scores.log_predictive_density(
             Prediction(model, refit.draws, rows, seed=seed, backend=own.backend)

@@ -22,6 +22,8 @@ from stanreg.priors.prior import ADDRESS, Prior, as_priors
 
 def update(fit: FitBase, formula: Any, newdata: Any, family: Any, options: dict[str, Any]) -> Fit:
     """Fit again, with whatever is not given as it was."""
+    if fit.imputations > 1:
+        raise ArgumentError("A pooled fit holds only its first data set. Call brm_multiple again.")
     if "data" in options:
         raise ArgumentError("update() takes other data as newdata=.")
     model, (of_model, of_fit) = fit.model, split_options(options)

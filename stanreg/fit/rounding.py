@@ -5,9 +5,9 @@ import numpy as np
 from stanreg.core.draws import Draws
 from stanreg.core.errors import FileError
 from stanreg.engine.job import Run
-from stanreg.fit.base import FitBase
 from stanreg.fit.witness import linear_predictors, spread_out
 from stanreg.posterior.prediction import Prediction
+from stanreg.posterior.state import FitState
 
 #: The largest share of a quantity's posterior sd that rounding may add to it.
 TOLERANCE = 0.02
@@ -23,7 +23,7 @@ def _digits(run: Run) -> int:
     return next(exact, _EXACT)
 
 
-def check_precision(fit: FitBase, run: Run) -> None:
+def check_precision(fit: FitState, run: Run) -> None:
     """Shake some draws by as much as rounding did, and refuse if a parameter or a predictor feels it."""
     model, digits = fit.model, _digits(run)
     if digits > 15:

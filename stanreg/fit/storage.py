@@ -16,12 +16,12 @@ from stanreg.fit.atomic import as_path
 from stanreg.fit.codec import Encoder, decode, digest
 from stanreg.fit.fit import Fit
 from stanreg.fit.model import Model
-from stanreg.fit.pooled import PooledFit
 from stanreg.fit.recipe import as_dict, fingerprint, rebuild, recipe_of
 from stanreg.fit.saving import Saving
 from stanreg.fit.witness import disagreement, witness_of
 from stanreg.posterior.criterion import Criterion
 from stanreg.posterior.fingerprint import Fingerprint
+from stanreg.posterior.state import FitState
 
 SUFFIX = ".stanreg"
 _RELEASE = metadata.version("stanreg")
@@ -112,10 +112,10 @@ def read_fit(archive: Archive, model: Model | None = None, family: Any = None) -
     ):
         raise ValueError("its draws, names and chains do not match")
     info = None if manifest["info"] is None else RunInfo(**part("info"))
-    settings, kind = Settings(**part("settings")), PooledFit if imputations > 1 else Fit
+    settings = Settings(**part("settings"))
     try:
         model = model or rebuild({k: decode(v, archive) for k, v in manifest["model"].items()}, family)
-        fit = kind(model, draws, stats, info, settings, part("reformulations"))
+        fit = Fit(FitState(model, draws, stats, info, settings, tuple(part("reformulations"))))
         changed = disagreement(fit, part("witness"))
     except (DataError, FormulaError, PriorError) as error:
         raise _changed(archive, str(error).rstrip(".")) from error

@@ -11,8 +11,8 @@ from stanreg.codegen.html import render_html
 from stanreg.core.errors import ArgumentError
 from stanreg.core.parameter import COEFFICIENTS, FURTHER
 from stanreg.fit.base import FitBase
-from stanreg.fit.health import problems
 from stanreg.posterior.summaries import Summariser
+from stanreg.results.health import problems
 from stanreg.terms.group_block import HYPERPARAMETERS
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -68,7 +68,7 @@ class FitState:
         for k, values in enumerate(np.hsplit(self.draws.values, count)):
             draws = Draws(self.draws.names, values, self.draws.chains // count)
             stats = {name: np.vsplit(one, count)[k] for name, one in self.stats.items()}
-            parts.append(replace(self, draws=draws, stats=stats, imputations=1))
+            parts.append(FitState(self.model, draws, stats, self.info, self.settings))
         return parts
 
     def select(self, variable: Names, regex: bool = False) -> list[str]:

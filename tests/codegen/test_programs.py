@@ -7,7 +7,7 @@ import pytest
 from stanreg import Model, bf, categorical, prior
 from stanreg.codegen.render import render
 from stanreg.engine.job import Settings
-from stanreg.fit.sampling import program_to_run
+from stanreg.inference.sampling import program_to_run
 
 SNAPSHOTS = {
     "softmax": ("mode ~ x + z", "categorical", {"prior": prior("normal(0, 20)")}),

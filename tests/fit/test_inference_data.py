@@ -35,7 +35,7 @@ def test_arviz_summarises_and_scores_a_multilevel_fit(data):
     assert float(arviz.summary(found).loc["b_x", "mean"]) == pytest.approx(fit.draws["b_x"].mean(), abs=0.01)
     loo = arviz.loo(found)
     elpd = loo.elpd if hasattr(loo, "elpd") else loo.elpd_loo
-    assert elpd == pytest.approx(fit.criterion("loo").elpd.sum(), abs=0.2)
+    assert elpd == pytest.approx(fit.loo().elpd.sum(), abs=0.2)
 
 
 def test_text_labels_are_positions_among_the_categories(data):

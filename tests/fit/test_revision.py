@@ -6,6 +6,7 @@ import pytest
 import stanreg
 from stanreg import Model, bf, prior
 from stanreg.engine.job import Settings
+from stanreg.posterior.state import FitState
 from tests.support import quick_fit
 
 
@@ -15,7 +16,7 @@ def revise(monkeypatch):
     monkeypatch.setattr(Model, "fit", _signed_like(Model.fit))
 
     def revised(model, *arguments, settings=None, **options):
-        return stanreg.Fit(model, None, settings=settings).update(*arguments, **options)
+        return stanreg.Fit(FitState(model, None, settings=settings)).update(*arguments, **options)
 
     return revised
 

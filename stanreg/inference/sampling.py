@@ -1,27 +1,27 @@
-"""From a model to a job for the engine, and from its run to a fit."""
+"""From a model to a job for the engine, and from its run to the state of a fit."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from stanreg.codegen.render import render
 from stanreg.core.draws import Draws
-from stanreg.core.errors import DataError, listing, warn
+from stanreg.core.errors import DataError, choose, listing, warn
 from stanreg.engine.backend import StartError
 from stanreg.engine.job import Job, Run, Settings
-from stanreg.fit.fit import Fit
+from stanreg.model.checked import CheckedModel
 from stanreg.model.program import Program
+from stanreg.model.relevelling import relevelled_draws
 from stanreg.model.stanvar import output_names
 from stanreg.model.user_functions import errors_in_snippets
+from stanreg.posterior.state import FitState
 from stanreg.priors.sampling import prior_draws
 
-if TYPE_CHECKING:
-    from stanreg.fit.model import Model
 
-
-def program_to_run(model: "Model", settings: Settings) -> Program:
+def program_to_run(model: CheckedModel, settings: Settings) -> Program:
     return Program(model, generic=True, padded=settings.backend == "cmdstanpy", threads=settings.threads or 1)
 
 
@@ -32,10 +32,10 @@ def job_of(program: Program) -> Job:
     return Job(render(program), program.data, keep, watch, program.inits, program.has_mode, program.work)
 
 
-def fit_of(model: "Model", program: Program, run: Run, settings: Settings | None = None) -> Fit:
+def state_of(model: CheckedModel, program: Program, run: Run, settings: Settings | None = None) -> FitState:
     """Give a run's variables their public names."""
     if model.original:
-        return fit_of(model.original, program, run, settings).restated(model)
+        return restated(state_of(model.original, program, run, settings), model)
     extra = {name: run.variables[name] for name in output_names(model.stanvars) if name in run.variables}
     if model.sample_prior == "yes":
         shape = next(iter(run.variables.values())).shape[:2]
@@ -44,10 +44,50 @@ def fit_of(model: "Model", program: Program, run: Run, settings: Settings | None
         )
         extra |= {name: values.reshape(shape) for name, values in sampled.items()}
     labels = [piece.label for piece in program.reformulations if piece.threaded or not piece.textbook]
-    return Fit(model, program.draws(run.variables, extra), run.stats, run.info, settings, labels)
+    draws = program.draws(run.variables, extra)
+    return FitState(model, draws, dict(run.stats), run.info, settings or Settings(), tuple(labels))
 
 
-def _start_hazards(model: "Model") -> Iterator[str]:
+def restated(state: FitState, model: CheckedModel) -> FitState:
+    """The same fit under a model that differs only in its reference category."""
+    draws = relevelled_draws(state.draws, state.model, model)
+    return replace(state, model=model, draws=draws, criteria=dict(state.criteria), sampled=False, file=None)
+
+
+def pooled(states: Sequence[FitState]) -> FitState:
+    """Fits of one model to several imputed data sets, as one."""
+    first, infos = states[0], [one.info for one in states if one.info]
+    chains = sum(one.draws.chains for one in states)
+    draws = Draws(first.draws.names, np.hstack([one.draws.values for one in states]), chains)
+    stats = {name: np.vstack([one.stats[name] for one in states]) for name in first.stats}
+    shapes = [info.pareto_k for info in infos if info.pareto_k is not None]
+    info = replace(
+        max(infos, key=lambda one: one.warmup),
+        chains=chains,
+        seed=infos[0].seed,
+        seconds=sum(one.seconds for one in infos),
+        pareto_k=max(shapes) if len(shapes) == len(infos) else None,
+    )
+    return replace(first, draws=draws, stats=stats, info=info, imputations=len(states), sampled=False)
+
+
+def changed_settings(old: Settings, changes: Mapping[str, Any]) -> Settings:
+    """The settings for a refit. Old ones that depend on a changed one go back to their defaults."""
+    kept, new = asdict(old), dict(changes)
+    for name in new:
+        choose("option", name, kept)
+    if "iter" in new:
+        kept["warmup"] = None
+    if isinstance(old.init, list) and new.get("chains", old.chains) != old.chains:
+        kept["init"] = None
+    if new.get("algorithm", old.algorithm) != old.algorithm:
+        kept["control"] = None
+    if kept["control"] and isinstance(new.get("control"), Mapping):
+        new["control"] = kept["control"] | dict(Settings(control=new["control"]).control or {})
+    return Settings(**kept | new)
+
+
+def _start_hazards(model: CheckedModel) -> Iterator[str]:
     """In the model's own terms, the predictors whose link lets a parameter leave its range."""
     for response in model.responses:
         family = response.family
@@ -61,7 +101,7 @@ def _start_hazards(model: "Model") -> Iterator[str]:
                 )
 
 
-def sample(model: "Model", settings: Settings) -> Fit:
+def sample(model: CheckedModel, settings: Settings) -> FitState:
     """Fit a model, without warnings about the result."""
     from stanreg.engine.run import run
 
@@ -73,14 +113,12 @@ def sample(model: "Model", settings: Settings) -> Fit:
     job = job_of(program)
     with errors_in_snippets(model.stanvars, job.code):
         try:
-            fit = fit_of(model, program, run(job, settings), settings)
+            return replace(state_of(model, program, run(job, settings), settings), sampled=True)
         except StartError as error:
             raise StartError("\n".join([*_start_hazards(model), str(error)])) from None
-    fit.sampled = True
-    return fit
 
 
-def supplied_draws(model: "Model", table: Any) -> Draws:
+def supplied_draws(model: CheckedModel, table: Any) -> Draws:
     """Draws from a table under the public names. Its `.chain` column, if any, sorts them into chains."""
     frame, chains = pd.DataFrame(table), 1
     if ".chain" in frame:

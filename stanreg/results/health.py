@@ -2,15 +2,18 @@
 
 import numpy as np
 
-from stanreg.fit.base import FitBase
+from stanreg.core.errors import warn
+from stanreg.posterior.state import FitState
 
 RHAT_LIMIT = 1.01
 ESS_A_CHAIN = 100
 PARETO_K_LIMIT = 0.7
 
 
-def problems(fit: FitBase) -> list[str]:
+def problems(fit: FitState) -> list[str]:
     """One paragraph for each problem."""
+    if fit.imputations > 1:
+        return _pooled_problems(fit)
     info = fit.info
     if info is None or info.algorithm == "fixed_param":  # Nothing was left for a sampler to do.
         return []
@@ -28,7 +31,24 @@ def problems(fit: FitBase) -> list[str]:
     return [*sampler_problems(fit), *convergence_problems(fit)]
 
 
-def sampler_problems(fit: FitBase) -> list[str]:
+def with_warnings(fit: FitState) -> FitState:
+    """The same fit, after a warning for each of its problems."""
+    for problem in problems(fit):
+        warn(problem)
+    return fit
+
+
+def _pooled_problems(fit: FitState) -> list[str]:
+    """The problems of the first data set that has any, and which others do."""
+    found = {k: own for k, part in enumerate(fit.parts, 1) if (own := problems(part))}
+    if not found:
+        return []
+    first, *others = found
+    more = [f"These data sets have problems too: {', '.join(map(str, others))}."] if others else []
+    return [*(f"Data set {first}: {problem}" for problem in found[first]), *more]
+
+
+def sampler_problems(fit: FitState) -> list[str]:
     info, stats, total, found = fit.info, fit.stats, len(fit.draws), []
     if info and (divergent := int(np.sum(stats.get("divergent__", 0)))):
         higher = 0.95 if (info.adapt_delta or 0) < 0.95 else 1 - (1 - (info.adapt_delta or 0)) / 5
@@ -53,7 +73,7 @@ def sampler_problems(fit: FitBase) -> list[str]:
     return found
 
 
-def convergence_problems(fit: FitBase) -> list[str]:
+def convergence_problems(fit: FitState) -> list[str]:
     table, found = fit.convergence, []
     chains = fit.draws.by_chain(fit.headline)
     moving = np.ptp(chains, axis=(1, 2)) > 0

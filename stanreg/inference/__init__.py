@@ -1,0 +1,1 @@
+"""Running Stan on a checked model: sampling, refits and cross-validation."""

@@ -1,0 +1,1 @@
+"""What a fit shows: its summary, warnings, tables, figures and report."""
