@@ -13,6 +13,8 @@ from stanreg.families.support import COUNTS, NON_NEGATIVE, POSITIVE, Support, re
 from stanreg.formula.nodes import Call, Node, arguments, constant, deparse, summands, variables
 
 ADDITIONS: dict[str, type["Addition"]] = {}
+#: The column in which a refit to part of a table of counts has what is left of each count.
+REMAINING_COUNTS = "remaining counts of weights()"
 
 
 class Addition:
@@ -83,6 +85,8 @@ class Weights(Addition):
             self.divisor = float(self.known(frame)["weights"].mean()) or 1.0
 
     def known(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
+        if REMAINING_COUNTS in frame:
+            return {"weights": frame[REMAINING_COUNTS].to_numpy(float)}
         return {"weights": super().known(frame)["weights"] / self.divisor}
 
 

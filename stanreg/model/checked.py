@@ -11,9 +11,11 @@ import pandas as pd
 from stanreg.core.errors import ArgumentError, DataError, FamilyError, PriorError, choose, suggestion, warn
 from stanreg.core.parameter import Namer, Parameter, Slot
 from stanreg.design.table import as_frame, drop_missing, select
+from stanreg.families.additions import REMAINING_COUNTS
 from stanreg.formula.bf import Formula, Formulas
+from stanreg.model.counts import row_counts
 from stanreg.model.joint_priors import JOINT_PRIORS, JointPrior, joint_priors
-from stanreg.model.likelihood import joint_likelihood
+from stanreg.model.likelihood import Correlated, joint_likelihood
 from stanreg.model.propriety import check_propriety
 from stanreg.model.relevelling import check_relevellable
 from stanreg.model.response import Response
@@ -223,11 +225,33 @@ class CheckedModel:
             raise ArgumentError(f"{cause} {suggestion(resp or '', names)}")
         return names[resp]
 
-    def on_rows(self, positions: np.ndarray, inherited: tuple[str, ...], check: bool = True) -> Self:
-        """The same model, with its levels, bases and priors, on some of its rows."""
+    def counts(self, frame: pd.DataFrame | None = None, resp: Response | None = None) -> np.ndarray | None:
+        """How many observations each row of `frame` stands for; by default, each of the model's own rows.
+
+        None unless the model was fitted to a table of counts, and `frame` is one too.
+        """
+        shared = isinstance(self.likelihood, Correlated)
+        responses = self.responses if resp is None or shared else [resp]
+        own = row_counts(responses, self.rows.frame, shared)
+        # A row of a time series has one place in it, and cannot be repeated.
+        if own is None or any(term.serial for term in self.terms):
+            return None
+        return own if frame is None else row_counts(responses, frame, shared)
+
+    def on_rows(
+        self,
+        positions: np.ndarray,
+        inherited: tuple[str, ...],
+        check: bool = True,
+        counts: np.ndarray | None = None,
+    ) -> Self:
+        """The same model, with its levels, bases and priors, on some of its rows, perhaps with other counts."""
+        frame = self.rows.frame.iloc[positions]
+        if counts is not None:
+            frame = frame.assign(**{REMAINING_COUNTS: counts})
         part = copy.copy(self)
-        part.rows, part.inherited = Rows(self.rows.frame.iloc[positions]), inherited
-        part.original = self.original and self.original.on_rows(positions, inherited, check)
+        part.rows, part.inherited = Rows(frame), inherited
+        part.original = self.original and self.original.on_rows(positions, inherited, check, counts)
         try:
             if check:
                 part._check_posterior()
