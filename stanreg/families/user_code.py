@@ -1,7 +1,5 @@
 """What a custom family asks of the user's own code, and the additions that carry data to it."""
 
-from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 import pandas as pd
@@ -12,23 +10,7 @@ from stanreg.families.base import Known
 from stanreg.families.support import REALS, Support
 from stanreg.formula.nodes import Call
 
-if TYPE_CHECKING:
-    from stanreg.families.values import Values
-
 INTEGERS = Support("whole numbers of at most 2,147,483,647 in size", 1 - 2**31, 2**31 - 1, integer=True)
-
-
-class UserCode(Protocol):
-    """The model's stanvars, ready to run for one response. The predictor hands it over as `Values.code`."""
-
-    #: The names of the user's Stan functions.
-    functions: Collection[str]
-
-    def named(self, p: "Values") -> Mapping[str, np.ndarray]:
-        """The stanvars among the family's `vars`: data as given, and parameters with the draws first."""
-
-    def call(self, suffix: str, p: "Values", at: np.ndarray, y: np.ndarray, seed: int = 0) -> np.ndarray:
-        """The family's function with that suffix, as len(at) x draws, for each row `at` and outcome `y`."""
 
 
 class Vreal(Addition):

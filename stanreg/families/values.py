@@ -1,14 +1,24 @@
 """What a family reads: its parameters and the known data, on some rows."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Mapping
+from typing import Any, Protocol
 
 import numpy as np
 
 from stanreg.core.links import LINKS
 
-if TYPE_CHECKING:
-    from stanreg.families.user_code import UserCode
+
+class UserCode(Protocol):
+    """The model's stanvars, ready to run for one response. The predictor hands it over as `Values.code`."""
+
+    #: The names of the user's Stan functions.
+    functions: Collection[str]
+
+    def named(self, p: "Values") -> Mapping[str, np.ndarray]:
+        """The stanvars among the family's `vars`: data as given, and parameters with the draws first."""
+
+    def call(self, suffix: str, p: "Values", at: np.ndarray, y: np.ndarray, seed: int = 0) -> np.ndarray:
+        """The family's function with that suffix, as len(at) x draws, for each row `at` and outcome `y`."""
 
 
 class Values:

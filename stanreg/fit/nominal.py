@@ -7,8 +7,7 @@ from stanreg.core.errors import FamilyError, StanregWarning
 from stanreg.families.categorical import Softmax
 from stanreg.fit.base import FitBase
 from stanreg.inference.sampling import restated
-from stanreg.model.relevelling import check_relevellable
-from stanreg.posterior.exposed import StanFunction, exposed_functions
+from stanreg.posterior.user_stan.exposed import StanFunction, exposed_functions
 
 
 class Nominal(FitBase):
@@ -24,7 +23,7 @@ class Nominal(FitBase):
                 f"The {family.name} family has no reference category. relevel() suits categorical, "
                 "multinomial, dirichlet and dirichlet_multinomial fits."
             )
-        check_relevellable(self.model)
+        self.model.check_relevellable()
         # The data's warnings were given when the model was first built.
         with warnings.catch_warnings(action="ignore", category=StanregWarning):
             return type(self)(restated(self._state, self.model.with_family(family.against(refcat))))

@@ -14,9 +14,9 @@ from stanreg.engine.backend import StartError
 from stanreg.engine.job import Job, Run, Settings
 from stanreg.model.checked import CheckedModel
 from stanreg.model.program import Program
-from stanreg.model.relevelling import relevelled_draws
 from stanreg.model.stanvar import output_names
 from stanreg.model.user_functions import errors_in_snippets
+from stanreg.posterior.relevelling import relevelled_draws
 from stanreg.posterior.state import FitState
 from stanreg.priors.sampling import prior_draws
 

@@ -1,7 +1,7 @@
 """The checked model: everything that is known before sampling."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -12,21 +12,27 @@ from stanreg.core.errors import ArgumentError, DataError, FamilyError, PriorErro
 from stanreg.core.parameter import Namer, Parameter, Slot
 from stanreg.design.table import as_frame, drop_missing, select
 from stanreg.families.additions import REMAINING_COUNTS
+from stanreg.families.base import Family
 from stanreg.formula.bf import Formula, Formulas
 from stanreg.model.counts import row_counts
 from stanreg.model.joint_priors import JOINT_PRIORS, JointPrior, joint_priors
 from stanreg.model.likelihood import Correlated, joint_likelihood
 from stanreg.model.propriety import check_propriety
-from stanreg.model.relevelling import check_relevellable
 from stanreg.model.response import Response
-from stanreg.model.stanvar import as_stanvars, words
+from stanreg.model.stanvar import Stanvar, as_stanvars, words
 from stanreg.model.syntax import ResponseSyntax, one_for_each_response
 from stanreg.priors.distributions import Vocabulary
 from stanreg.priors.matching import Assigned, assign
-from stanreg.priors.prior import as_priors
+from stanreg.priors.prior import Prior, as_priors
 from stanreg.terms.base import Term, kinds
+from stanreg.terms.group import Group
 from stanreg.terms.predictor import Kind, Predictor
 from stanreg.terms.scope import Rows
+
+FormulaLike = str | Formula | Formulas
+FamilyLike = str | Family | type[Family] | Sequence[str | Family | type[Family]]
+PriorLike = Prior | Sequence[Prior] | None
+StanvarLike = Stanvar | Sequence[Stanvar] | None
 
 
 class CheckedModel:
@@ -34,7 +40,7 @@ class CheckedModel:
 
     def __init__(
         self,
-        formula: str | Formula | Formulas,
+        formula: FormulaLike,
         data: Any,
         family: Any = "gaussian",
         *,
@@ -103,8 +109,24 @@ class CheckedModel:
         family = next(filter(None, (response.family.original for response in self.responses)), None)
         if family is None:
             return None
-        check_relevellable(self)
+        self.check_relevellable()
         return self.with_family(family)
+
+    def check_relevellable(self) -> None:
+        """Refuse a model in which the difference of two categories' predictors is not of the same form."""
+        response = self.responses[0]
+        own = {name: one for name, one in response.predictors.items() if one.scope.dpar.main}
+        if len(self.responses) > 1:
+            cause = "it has several responses"
+        elif response.syntax.nlpars or set(own) & set(response.syntax.further):
+            cause = "a category has a formula of its own or a non-linear one"
+        elif any(len(one.terms) > 1 + len(one.terms_of(Group)) for one in own.values()):
+            cause = "it has an offset or a special term"
+        else:
+            return
+        raise FamilyError(
+            f"Another reference category would make this another model, since {cause}. Refit it with refcat=."
+        )
 
     def with_family(self, family: Any) -> Self:
         """A model of one response, under another family."""

@@ -19,7 +19,7 @@ from stanreg.formula.algebra import Terms, expand
 from stanreg.formula.update import sides
 from stanreg.model.checked import CheckedModel
 from stanreg.model.response import Response
-from stanreg.posterior.user_density import UserDensity
+from stanreg.posterior.user_stan.density import UserDensity
 from stanreg.terms.group import Group, read_bars
 from stanreg.terms.new_levels import METHODS
 from stanreg.terms.scope import Request, Rows

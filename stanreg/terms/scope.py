@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,6 @@ from stanreg.families.additions import Addition
 from stanreg.families.base import Dpar, Family
 from stanreg.formula.algebra import Terms
 from stanreg.priors.matching import Assigned
-
-if TYPE_CHECKING:
-    from stanreg.model.response import Response
-    from stanreg.terms.predictor import Predictor
 
 
 class Rows:
@@ -62,15 +58,15 @@ class Scope:
     #: brms's default priors for a scale and for the intercept.
     scale_prior: str
     intercept_prior: str
-    #: The response that it helps to predict, which is complete only once all terms are learned.
-    response: "Response"
+    #: The `Response` that it helps to predict, which is complete only once all terms are learned.
+    response: Any
     #: Rough centre and spread of the predictor.
     centre: float = 0.0
     spread: float = 1.0
     #: The intercept's prior stands at the means of the columns.
     centred: bool = True
-    #: The predictors that a non-linear formula can name.
-    nlpars: Mapping[str, "Predictor"] = field(default_factory=dict)
+    #: The `Predictor`s that a non-linear formula can name.
+    nlpars: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def prefix(self) -> str:

@@ -1,40 +1,20 @@
 """A softmax model's draws, restated against another reference category."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from stanreg.core.draws import Draws
-from stanreg.core.errors import FamilyError
+from stanreg.model.checked import CheckedModel
 from stanreg.model.stanvar import output_names
 from stanreg.terms.group import Group
 from stanreg.terms.group_block import GroupBlock
 from stanreg.terms.population import Population
 
-if TYPE_CHECKING:
-    from stanreg.model.checked import CheckedModel
-
 #: For each new parameter of the family, the signs of the old ones whose sum it is.
 Contrasts = Mapping[str, Mapping[str, int]]
-
-
-def check_relevellable(model: "CheckedModel") -> None:
-    """Refuse a model in which the difference of two categories' predictors is not of the same form."""
-    response = model.responses[0]
-    own = {name: one for name, one in response.predictors.items() if one.scope.dpar.main}
-    if len(model.responses) > 1:
-        cause = "it has several responses"
-    elif response.syntax.nlpars or set(own) & set(response.syntax.further):
-        cause = "a category has a formula of its own or a non-linear one"
-    elif any(len(one.terms) > 1 + len(one.terms_of(Group)) for one in own.values()):
-        cause = "it has an offset or a special term"
-    else:
-        return
-    raise FamilyError(
-        f"Another reference category would make this another model, since {cause}. Refit it with refcat=."
-    )
 
 
 def _contrasts(old: Any, new: Any) -> Contrasts:
@@ -46,7 +26,7 @@ def _contrasts(old: Any, new: Any) -> Contrasts:
     return found
 
 
-def _linear_names(model: "CheckedModel", dpar: str) -> list[str]:
+def _linear_names(model: CheckedModel, dpar: str) -> list[str]:
     """The coefficients and group effects of one category, in an order that all categories share."""
     predictor = model.responses[0].predictors[dpar]
     names = [name for term in predictor.terms_of(Population) for one in term.parameters for name in one.names]
@@ -55,7 +35,7 @@ def _linear_names(model: "CheckedModel", dpar: str) -> list[str]:
     return names
 
 
-def _blocks(model: "CheckedModel") -> list[GroupBlock]:
+def _blocks(model: CheckedModel) -> list[GroupBlock]:
     return list(dict.fromkeys(group.block for group in model.terms_of(Group)))
 
 
@@ -90,7 +70,7 @@ def _covariance_parameters(
             )
 
 
-def relevelled_draws(draws: Draws, old: "CheckedModel", new: "CheckedModel") -> Draws:
+def relevelled_draws(draws: Draws, old: CheckedModel, new: CheckedModel) -> Draws:
     """The draws of `old` under the names of `new`. Draws from the priors are left behind."""
     family = new.responses[0].family
     contrasts = _contrasts(old.responses[0].family, family)

@@ -9,7 +9,7 @@ import numpy as np
 from stanreg.core.errors import ArgumentError, listing
 from stanreg.model.stanvar import Stanvar
 from stanreg.model.user_functions import Signature, StanType, signatures
-from stanreg.posterior.user_program import run_calls
+from stanreg.posterior.user_stan.program import run_calls
 
 _DENSITIES = ("_lpdf", "_lpmf", "_lcdf", "_lccdf", "_cdf")
 

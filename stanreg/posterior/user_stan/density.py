@@ -13,7 +13,7 @@ from stanreg.model.checked import CheckedModel
 from stanreg.model.response import Response
 from stanreg.model.stanvar import Stanvar, output_names, words
 from stanreg.model.user_functions import StanType, require_function, signatures
-from stanreg.posterior.user_program import run_calls
+from stanreg.posterior.user_stan.program import run_calls
 from stanreg.terms.scope import Request
 
 #: The key under which a row's position in the model's data travels with its values.

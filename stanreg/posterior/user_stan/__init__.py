@@ -1,0 +1,1 @@
+"""Running the user's own Stan functions after the fit."""
