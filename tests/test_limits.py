@@ -13,7 +13,7 @@ from stanreg.families.custom import MAX_TRIALS
 from stanreg.fit.category_plots import _MAX_LINE_CELLS
 from stanreg.plots.categories import MAX_GROUPS
 from stanreg.plots.style import MAX_PANELS
-from stanreg.posterior.covariates import MAX_GRID_ROWS
+from stanreg.posterior.effects.grids import MAX_GRID_ROWS
 
 ROOT = Path(__file__).parents[1]
 #: The rows of docs/limits.md, by how each begins.

@@ -8,19 +8,19 @@ import pandas as pd
 from stanreg.core.errors import ArgumentError, LimitError
 from stanreg.design.table import as_frame
 from stanreg.fit.base import FitBase
-from stanreg.posterior.boundaries import boundaries, outcome_labels, plane, probabilities
-from stanreg.posterior.conditional import (
+from stanreg.posterior.effects.averages import seeded
+from stanreg.posterior.effects.boundaries import boundaries, outcome_labels, plane, probabilities
+from stanreg.posterior.effects.categories import probability_table
+from stanreg.posterior.effects.conditional import (
     check_resolution,
     interval_summariser,
     matching_rows,
     observed_shares,
     read_conditions,
 )
-from stanreg.posterior.covariates import Covariates, crossed, spelled
-from stanreg.posterior.marginal import Estimand, averaged, by_columns, by_row, row_weights, seeded
+from stanreg.posterior.effects.grids import Covariates, crossed
 from stanreg.posterior.prediction import Prediction
-from stanreg.posterior.quantities import Quantity, expectation
-from stanreg.posterior.situations import Situations
+from stanreg.posterior.quantities import Quantity
 
 if TYPE_CHECKING:
     from stanreg.plots.style import Figure
@@ -50,28 +50,13 @@ class CategoryPlots(FitBase):
         """
         from stanreg.plots.categories import check_groups, draw_probabilities
 
-        response, summariser = self.model.response(options.get("resp")), interval_summariser(prob, robust)
-        frame, outcome = self.model.rows.frame if newdata is None else as_frame(newdata), response.syntax.text
-        names = by_columns(newdata is None or wts is not None if by is None else by)
-        prediction, weights = self.prediction(newdata, **options), row_weights(wts, frame)
-        if self.model.unit:
-            situations = Situations(self.model, Covariates(self.model, [response]))
-            names, outcome = [self.model.unit] if names is None else names, situations.alternative
-            table = averaged(
-                Estimand.of(expectation(prediction)), frame, [*names, outcome], weights, summariser
-            )
-            keys, labels = table.iloc[:, : len(names)], table.iloc[:, len(names)]
-        elif names is None:
+        self.model.response(options.get("resp"))  # refuses several responses
+        frame = self.model.rows.frame if newdata is None else as_frame(newdata)
+        by = newdata is None or wts is not None if by is None else by
+        if by is False and not self.model.unit:
             check_groups(len(frame))
-            table = by_row(Estimand.of(probabilities(prediction)), frame[[]], summariser)
-            names = [name for name in frame if name in self.model.rows.frame and frame[name].nunique() > 1]
-            keys = frame[names].iloc[table["rowid"]]
-            labels = table["category"]
-        else:
-            table = averaged(Estimand.of(probabilities(prediction)), frame, names, weights, summariser)
-            keys, labels = table.iloc[:, : len(names)], table["category"]
-        ticks = [", ".join(map(spelled, row)) for row in keys.to_numpy(object)]
-        return draw_probabilities(table.assign(tick=ticks, category=labels), ", ".join(names), outcome)
+        prediction, summariser = self.prediction(newdata, **options), interval_summariser(prob, robust)
+        return draw_probabilities(*probability_table(prediction, frame, by, wts, summariser))
 
     def plot_boundaries(
         self,

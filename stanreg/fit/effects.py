@@ -9,11 +9,11 @@ import pandas as pd
 from stanreg.core.errors import ArgumentError, listing, warn
 from stanreg.fit.category_plots import CategoryPlots
 from stanreg.plots.effects import ConditionalEffects
-from stanreg.posterior.conditional import Conditional, interval_summariser, read_conditions
-from stanreg.posterior.covariates import Covariates
-from stanreg.posterior.effect_question import EffectQuestion
-from stanreg.posterior.marginal import seeded
-from stanreg.posterior.situations import Situations
+from stanreg.posterior.effects.averages import seeded
+from stanreg.posterior.effects.conditional import Conditional, interval_summariser, read_conditions
+from stanreg.posterior.effects.grids import Covariates
+from stanreg.posterior.effects.question import EffectQuestion
+from stanreg.posterior.effects.situations import Situations
 
 
 class Effects(CategoryPlots):
@@ -90,9 +90,10 @@ class Effects(CategoryPlots):
         wts: Any = None,
         **options: Any,
     ) -> pd.DataFrame:
-        """The expected outcome, or each category's probability: posterior medians with central intervals.
+        """The expected outcome, or the probability of a success or category: medians with intervals.
 
-        `by=True` averages the rows within each draw, and `by="column"` does so in groups, weighted by `wts`.
+        `by=True` averages the rows within each draw, and `by="column"` does so in groups. A row counts as
+        often as its `trials()` and whole-number `weights()` say, unless `wts` gives other weights.
         `variables` repeats the rows at each of some values. `type="link"`, `dpar` and `nlpar` change the scale.
         """
         options = {"incl_autocor": variables is None} | options
@@ -133,7 +134,8 @@ class Effects(CategoryPlots):
     ) -> pd.DataFrame:
         """The prediction's derivative, or with "eyex", "eydx" or "dyex" an elasticity, over a step of `eps`.
 
-        Factors and indicators give differences. The rest is as in `predictions`.
+        Jumps and group effects are no part of it. Factors and indicators give differences.
+        The rest is as in `predictions`.
         """
         question = self._question(newdata, by, wts, conf_level, options)
         return question.slopes(variables, slope, eps)

@@ -46,7 +46,10 @@ class _Layout:
     def dimension(self, wanted: object, labels: Iterable[Any]) -> str:
         name = self.name(wanted)
         flat = [", ".join(map(str, label)) if isinstance(label, tuple) else label for label in labels]
-        self.coords[name] = pd.Index(flat).to_numpy()
+        index = pd.Index(flat)
+        # netCDF holds numbers, plain times and text, but no intervals, periods or mixed labels.
+        plain = isinstance(index.dtype, np.dtype) and index.dtype.kind in "biufMm"
+        self.coords[name] = index.to_numpy() if plain else np.array(list(map(str, flat)), object)
         return name
 
     def sampled(self, values: np.ndarray, *dims: str) -> tuple[tuple[str, ...], np.ndarray]:

@@ -11,8 +11,8 @@ from stanreg.fit.base import FitBase
 from stanreg.formula.nodes import deparse
 from stanreg.formula.parse import parse
 from stanreg.plots.effects import ConditionalEffects
-from stanreg.posterior.conditional import SUMMARIES, Effect, check_resolution, interval_summariser
-from stanreg.posterior.covariates import Covariates, as_values, crossed, spelled
+from stanreg.posterior.effects.conditional import SUMMARIES, Effect, check_resolution, interval_summariser
+from stanreg.posterior.effects.grids import Covariates, as_values, crossed, spelled
 from stanreg.posterior.prediction import CHUNK_CELLS, Prediction
 from stanreg.posterior.summaries import Summariser
 from stanreg.terms.smooth import Smooth

@@ -11,8 +11,8 @@ from matplotlib.collections import LineCollection
 from stanreg.core.errors import LimitError
 from stanreg.plots.curves import dodge, draw_intervals, label_levels, side_legend
 from stanreg.plots.style import GREY, INK, MARKERS, Figure, colours, panels, text
-from stanreg.posterior.boundaries import Boundary
-from stanreg.posterior.marginal import ESTIMATES
+from stanreg.posterior.effects.averages import ESTIMATES
+from stanreg.posterior.effects.boundaries import Boundary
 
 MAX_GROUPS = 60
 _DASHES = ("solid", (0, (7, 3)), (0, (2, 1.5)), (0, (6, 2, 1, 2)))

@@ -11,7 +11,8 @@ from matplotlib.axes import Axes
 from stanreg.core.errors import ArgumentError
 from stanreg.plots.drawing import footnote, label_ticks
 from stanreg.plots.style import GREY, MARKERS, Figure, colours, panels, text
-from stanreg.posterior.conditional import Effect
+from stanreg.posterior.effects.conditional import Effect
+from stanreg.posterior.effects.weights import quantiles
 
 _BINS = 8
 _MOST_IN_LEGEND = 24
@@ -84,11 +85,15 @@ def _points(
     if "cats__" not in where or rows.empty:
         return rows
     rows = rows[rows["cats__"] == where["cats__"]]
-    if effect.discrete or rows[first].nunique() <= _BINS:
-        return rows.groupby(first, observed=True, as_index=False)["observed__"].mean()
-    return rows.groupby(pd.qcut(rows[first], _BINS, duplicates="drop").array, observed=True)[
-        [first, "observed__"]
-    ].mean()
+    cases, x = rows["cases__"].to_numpy(), rows[first]
+    if effect.discrete or x.nunique() <= _BINS:
+        bins, places = pd.factorize(x, sort=True)
+    else:
+        edges = quantiles(x.to_numpy(float), cases, np.arange(1, _BINS) / _BINS)
+        bins = pd.factorize(np.searchsorted(edges, x))[0]
+        places = np.bincount(bins, cases * x) / np.bincount(bins, cases)
+    shares = np.bincount(bins, cases * rows["observed__"]) / np.bincount(bins, cases)
+    return pd.DataFrame({first: places, "observed__": shares})
 
 
 def _draw_series(axes: Axes, panel: _Panel, observed: pd.DataFrame | None, legend: bool) -> None:

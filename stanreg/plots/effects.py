@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from stanreg.core.errors import ArgumentError, suggestion
-from stanreg.posterior.conditional import Effect
+from stanreg.posterior.effects.conditional import Effect
 
 if TYPE_CHECKING:
     from stanreg.plots.style import Figure

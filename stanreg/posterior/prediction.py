@@ -1,5 +1,6 @@
 """The one predictor: the model's parameters on any rows, in chunks that hold all draws."""
 
+import copy
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ from tqdm.auto import tqdm
 
 from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, choose, suggestion, warn
-from stanreg.design.table import as_frame, select
+from stanreg.design.table import as_frame, column, select
 from stanreg.families.values import Values
 from stanreg.formula.algebra import Terms, expand
 from stanreg.formula.update import sides
@@ -102,6 +103,18 @@ def _group_terms(re_formula: Any, model: CheckedModel) -> Terms | None:
     return terms
 
 
+def _model_columns(frame: pd.DataFrame, original: pd.DataFrame) -> pd.DataFrame:
+    """The columns of new data that the model reads. A factor's levels may be intervals, periods or dates."""
+    names = [name for name in original if name in frame.columns]
+    factors = [
+        name
+        for name in names
+        if isinstance(original[name].dtype, pd.CategoricalDtype)
+        and column(frame, name).dtype.kind not in "biuf"
+    ]
+    return select(frame.astype(dict.fromkeys(factors, "category")), names, checks=False)
+
+
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -140,8 +153,7 @@ class Prediction:
         self.draws = choose_draws(draws, ndraws, draw_ids, np.random.default_rng(self.seed))
         rows = model.rows
         if newdata is not None:
-            frame = as_frame(newdata)
-            rows = Rows(select(frame, [name for name in rows.frame if name in frame.columns], checks=False))
+            rows = Rows(_model_columns(as_frame(newdata), rows.frame))
         self.frame = rows.frame
         self.request = Request(
             rows,
@@ -153,11 +165,27 @@ class Prediction:
             self.seed,
             incl_autocor,
         )
+        self._one_trial: Sequence[Response] = ()
         #: The observation that each row belongs to, and the observations' labels.
         self.units, self.unit_index = np.arange(len(rows)), self.frame.index
         if model.unit:
             self.units = self.responses[0].family.known(self.frame)["unit"]
             self.unit_index = pd.Index(self.frame[model.unit].dropna().unique().tolist(), name=model.unit)
+
+    def with_one_trial(self, responses: Sequence[Response]) -> "Prediction":
+        """A copy in which every row of these responses has one trial, whatever `trials()` would read."""
+        changed = copy.copy(self)
+        changed._one_trial = [response for response in responses if "trials" in response.additions]
+        return changed
+
+    def _known(self, response: Response, observed: bool) -> dict[str, np.ndarray]:
+        if response not in self._one_trial:
+            return response.known(self.frame, observed)
+        # The rows need not have the columns of trials(), so valid ones stand in.
+        original = self.model.rows.frame
+        names = [name for name in response.additions["trials"].columns() if name in original]
+        frame = self.frame.assign(**{name: original[name].iloc[0] for name in names})
+        return response.known(frame, observed) | {"trials": np.ones(len(frame))}
 
     def _batches(self) -> list[np.ndarray]:
         """Row positions, cut between observations."""
@@ -170,7 +198,7 @@ class Prediction:
 
     def binders(self, observed: bool = False) -> list[Callable[[np.ndarray], Values]]:
         """For each response, what gives its family's values on the rows at any positions."""
-        binders = [one.bind(self.request, one.known(self.frame, observed)) for one in self.responses]
+        binders = [one.bind(self.request, self._known(one, observed)) for one in self.responses]
         for k, one in enumerate(self.responses):
             if one.family.runs_user_code:
                 binders[k] = UserDensity(self.model, one, self.request, self.backend).around(binders[k])

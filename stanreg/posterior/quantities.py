@@ -113,6 +113,20 @@ def expectation(prediction: Prediction, dpar: str | None = None, nlpar: str | No
     return _each(prediction, lambda one, p: observation.expectation(one.family, p), _categories(prediction))
 
 
+def expectation_per_trial(prediction: Prediction) -> Quantity:
+    """The expectation, with a count out of `trials()` turned into the probability in one trial."""
+    # Only in a truncated or custom family can the share of successes depend on the number of trials.
+    plain = [
+        one for one in prediction.responses if not ("trunc" in one.additions or one.family.runs_user_code)
+    ]
+
+    def share(response: Response, p: Values) -> np.ndarray:
+        mean = observation.expectation(response.family, p)
+        return mean / p["trials"] if "trials" in p else mean
+
+    return _each(prediction.with_one_trial(plain), share, _categories(prediction))
+
+
 def linear_predictor(
     prediction: Prediction, dpar: str | None = None, nlpar: str | None = None, transform: bool = False
 ) -> Quantity:

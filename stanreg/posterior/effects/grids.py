@@ -1,4 +1,4 @@
-"""The columns of a model as things to vary: their kinds, their typical values, and grids over them."""
+"""Reference grids: the kind and typical value of each column that a model reads, and grids over them."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ from stanreg.design.levels import Levels
 from stanreg.formula.nodes import Call, Name, Node, variables, walk
 from stanreg.model.checked import CheckedModel
 from stanreg.model.response import Response
-from stanreg.posterior.summaries import median_deviation
+from stanreg.posterior.effects.weights import case_counts, quantiles
 from stanreg.terms.base import Term, kinds, sort_terms
 from stanreg.terms.group import Group
 
@@ -73,11 +73,14 @@ def as_values(given: Any, column: pd.Series) -> list[Any]:
 
 
 class Covariates:
-    """What the formulas of some responses read."""
+    """The columns that the formulas of some responses read. Their statistics count a row once for each case."""
 
     def __init__(self, model: CheckedModel, responses: Sequence[Response]) -> None:
         self.frame = frame = model.rows.frame
         self.responses = responses
+        counts = np.array([case_counts(model, response, frame) for response in responses])
+        #: The cases in each row; one where the responses disagree.
+        self.cases = counts[0] if (counts == counts[0]).all() and counts.any() else np.ones(len(frame))
         #: The predictors of each term, and whether it is an ordinary one.
         self._terms: list[tuple[list[str], bool]] = []
         #: Numbers that have no values between whole ones.
@@ -101,9 +104,13 @@ class Covariates:
         self.groups = grouping - set(self.predictors)
         self._labels |= self.groups
         additions = [addition for response in responses for addition in response.additions.values()]
-        self.trials = {name for one in additions if one.name == "trials" for name in one.columns()}
-        counts = [one for one in additions if hasattr(one, "support") and one.support.integer]
-        self.whole.update(name for one in counts for name in one.columns())
+        self.trials = {
+            name for one in additions if one.name == "trials" for name in one.columns() if name in frame
+        }
+        #: The columns that some term reads.
+        self.in_terms = {name for kind, factors in _claims(responses) for name in kind.columns(factors)}
+        integers = [one for one in additions if hasattr(one, "support") and one.support.integer]
+        self.whole.update(name for one in integers for name in one.columns())
         outcomes = {name for response in responses for name in response.syntax.response_columns}
         outcomes -= {name for one in additions for name in one.columns()}
         read = [name for response in responses for name in response.syntax.columns if name not in outcomes]
@@ -134,22 +141,36 @@ class Covariates:
                 found.setdefault(frozenset(effect), tuple(sorted(effect, key=self.discrete)))
         return sorted(found.values(), key=len)
 
+    def mean(self, name: str, rows: Any = slice(None)) -> float:
+        cases = self.cases[rows]
+        return float(
+            np.average(self.frame[name].to_numpy(float)[rows], weights=cases if cases.any() else None)
+        )
+
+    def sd(self, name: str) -> float:
+        squares = np.square(self.frame[name].to_numpy(float) - self.mean(name))
+        return float(np.sqrt(squares @ self.cases / max(self.cases.sum() - 1, 1)))
+
+    def quantiles(self, name: str, probs: Any, rows: Any = slice(None)) -> np.ndarray:
+        cases = self.cases[rows]
+        return quantiles(self.frame[name].to_numpy(float)[rows], cases if cases.any() else cases + 1, probs)
+
     def typical(self, name: str, rows: Any = slice(None)) -> Any:
         """Where brms holds a column: the mean or the first level, one trial, and no group in particular."""
         column = self.frame[name].iloc[rows]
         if name in self.groups:
             return np.nan
-        if name in self.trials:
+        if name in self.trials - self.in_terms:
             return 1
         if self.discrete(name):
             return Levels.learn(column).labels[0]
-        return round(column.median()) if name in self.whole else column.mean()
+        return round(float(self.quantiles(name, 0.5, rows))) if name in self.whole else self.mean(name, rows)
 
     def span(self, name: str, resolution: int) -> list[Any]:
         """Values that cover a column."""
         if self.discrete(name):
             return self.levels(name)
-        low, high = self.frame[name].min(), self.frame[name].max()
+        low, high = self.quantiles(name, [0, 1])
         if name in self.whole:
             return np.unique(
                 np.linspace(low, high, min(int(high - low) + 1, 10_000)).round().astype(int)
@@ -162,9 +183,11 @@ class Covariates:
             return self.levels(name)
         column, steps = self.frame[name], np.array([-1, 0, 1])
         if name in self.whole:
-            values = column.median() + steps * median_deviation(column.to_numpy(float))
+            median = self.quantiles(name, 0.5)
+            deviation = 1.4826 * quantiles(np.abs(column.to_numpy(float) - median), self.cases, 0.5)
+            values = median + steps * deviation
             return np.unique(values.round().clip(column.min(), column.max()).astype(int)).tolist()
-        values = column.mean() + steps * np.nan_to_num(column.std())
+        values = self.mean(name) + steps * self.sd(name)
         transformed = any(name in variables(f) and not isinstance(f, Name) for f in self._factors())
         # log(x) and its kin have no value below zero.
         return np.unique(

@@ -10,7 +10,7 @@ import pandas as pd
 from stanreg.core.errors import ArgumentError, DataError, warn
 from stanreg.design.levels import Levels
 from stanreg.design.table import column
-from stanreg.families.support import NON_NEGATIVE
+from stanreg.posterior.effects.situations import Situations
 from stanreg.posterior.prediction import Chunk
 from stanreg.posterior.quantities import Quantity
 from stanreg.posterior.summaries import Summariser
@@ -20,7 +20,7 @@ ESTIMATES = ["estimate", "conf_low", "conf_high"]
 
 @dataclass(frozen=True)
 class Estimand:
-    """`finish` of some parts. Rows are averaged before it, so a ratio is a ratio of means."""
+    """What is estimated: `finish(*parts)`. The parts are averaged first, so a ratio is a ratio of means."""
 
     #: Its prediction cuts the rows into chunks.
     quantity: Quantity
@@ -37,13 +37,13 @@ class Estimand:
 
 
 def seeded(options: dict[str, Any]) -> dict[str, Any]:
-    """With one seed, several predictions share their draws and the effects of new levels."""
+    """The options with a seed, so that several predictions share their draws and effects of new levels."""
     seed = options.get("seed")
     return options | {"seed": int(np.random.default_rng().integers(2**62)) if seed is None else seed}
 
 
 def alongside(quantity: Quantity) -> Callable[[Chunk], np.ndarray]:
-    """A quantity on the rows of a chunk of another prediction, which has the same length and draws."""
+    """A function that computes the quantity on a chunk of another prediction with as many rows and draws."""
     binders = quantity.prediction.binders()
     return lambda chunk: quantity.compute(
         Chunk(chunk.rows, [bind(chunk.rows) for bind in binders], [], chunk.rng)
@@ -58,20 +58,6 @@ def by_columns(by: Any) -> list[str] | None:
     if not all(isinstance(name, str) for name in names):
         raise ArgumentError(f"by is True, False, or the names of columns, not {by!r}.")
     return list(dict.fromkeys(names))
-
-
-def row_weights(wts: Any, frame: pd.DataFrame) -> np.ndarray:
-    """A weight for each row, from a column's name or from numbers."""
-    if wts is None:
-        return np.ones(len(frame))
-    if not isinstance(wts, str) and np.shape(wts) != (len(frame),):
-        raise ArgumentError(f"wts is the name of a column, or a number for each of the {len(frame):,} rows.")
-    if isinstance(wts, pd.Series) and not wts.index.equals(frame.index):
-        raise ArgumentError("wts has another index than the rows. Align it, or give wts.to_numpy().")
-    values = (
-        column(frame, wts) if isinstance(wts, str) else pd.Series(np.asarray(wts), frame.index, name="wts")
-    )
-    return NON_NEGATIVE.check(values, "wts")
 
 
 def _table(estimand: Estimand, keys: pd.DataFrame, summaries: np.ndarray, front: bool) -> pd.DataFrame:
@@ -112,36 +98,54 @@ def _groups(frame: pd.DataFrame, by: Sequence[str]) -> tuple[np.ndarray, pd.Data
 
 
 def averaged(
-    estimand: Estimand, frame: pd.DataFrame, by: Sequence[str], weights: np.ndarray, summariser: Summariser
+    estimand: Estimand,
+    frame: pd.DataFrame,
+    by: Sequence[str],
+    weights: np.ndarray,
+    summariser: Summariser,
+    situations: Situations | None = None,
 ) -> pd.DataFrame:
-    """A summary of each group's mean. Only the groups' running sums are ever held."""
+    """A summary of each group's weighted mean. Only the groups' running sums are ever held.
+
+    `weights` are responses x rows. With `situations`, the means are over choice situations, in which an
+    alternative that is not on offer counts as zero.
+    """
     from scipy.sparse import csr_array
 
     prediction, (groups, keys) = estimand.quantity.prediction, _groups(frame, by)
-    count = len(prediction.draws)
+    count, grouped = len(prediction.draws), (groups >= 0) & ~np.isnan(weights).any(axis=0)
+    weights = weights if len(weights) > 1 else weights[0]
 
-    def add_up(chunk: Chunk) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+    def add_up(chunk: Chunk) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         rows, shape = chunk.rows, (*estimand.lead, len(chunk.rows), count)
         parts = np.stack([np.broadcast_to(part, shape) for part in estimand.parts(chunk)])
-        values = np.moveaxis(parts, -2, 0).reshape(len(rows), -1)
-        used = np.flatnonzero((groups[rows] >= 0) & ~np.isnan(weights[rows]) & ~np.isnan(values).all(axis=1))
+        known = ~np.isnan(parts).all(axis=-1).reshape(-1, len(rows)).all(axis=0)
+        used, own = np.flatnonzero(grouped[rows] & known), weights[..., rows, None]
+        values = np.moveaxis(np.where(own > 0, parts * own, 0), -2, 0).reshape(len(rows), -1)
         present, places = np.unique(groups[rows[used]], return_inverse=True)
-        members = csr_array((weights[rows[used]], (places, used)), (len(present), len(rows)))
-        sums = (members @ values).reshape(len(present), *parts.shape[:-2], count)
-        return present, sums, members.sum(axis=1), len(used)
+        members = csr_array((np.ones(len(used)), (places, used)), (len(present), len(rows)))
+        return present, (members @ values).reshape(len(present), *parts.shape[:-2], count), rows[used]
 
-    totals, masses, counted = None, np.zeros(len(keys)), 0
-    for _, (present, sums, mass, used) in prediction.map(add_up):
+    totals, counted = None, np.zeros(len(frame), bool)
+    for _, (present, sums, used) in prediction.map(add_up):
         totals = np.zeros((len(keys), *sums.shape[1:])) if totals is None else totals
         totals[present] += sums
-        masses[present] += mass
-        counted += used
-    if totals is None or not masses.any():
+        counted[used] = True
+    weights = np.where(counted, weights, 0)
+    if totals is None or not weights.any():
         raise DataError("There is nothing to average: every row has a missing value or a weight of zero.")
-    if counted < len(frame):
-        warn(
-            f"The averages leave out {len(frame) - counted:,} of {len(frame):,} rows, which have missing values."
-        )
+    if left_out := int((~counted).sum()):
+        warn(f"The averages leave out {left_out:,} of {len(frame):,} rows, which have missing values.")
+    traits = [name for name in by if situations and name != situations.alternative]
+    if situations and not any(situations.is_attribute(name, frame) for name in traits):
+        groups, weights = _groups(frame, traits)[0], situations.spread(weights, counted, frame)
+        places = _groups(keys, traits)[0]
+    else:
+        places = np.arange(len(keys))
+    masses = np.apply_along_axis(lambda w: np.bincount(groups[counted], w[counted], len(keys)), -1, weights)
+    masses = masses[..., places]
+    # A cell of a table with no cases stands for no rows, and so for no group.
+    kept = np.atleast_2d(masses).any(axis=0) | ~np.isin(places, groups[counted])
     with np.errstate(all="ignore"):
-        means = np.moveaxis(totals, 0, -2) / masses[:, None]
-        return _table(estimand, keys, summariser(estimand.finish(*means)), front=True)
+        means = np.moveaxis(totals[kept], 0, -2) / masses[..., kept, None]
+        return _table(estimand, keys[kept], summariser(estimand.finish(*means)), front=True)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from stanreg.core.errors import ArgumentError, DataError, choose
 from stanreg.design.table import column
-from stanreg.posterior.covariates import Covariates, spelled
+from stanreg.posterior.effects.grids import Covariates, spelled
 
 
 def _log_odds(p: np.ndarray) -> np.ndarray:
@@ -35,11 +35,11 @@ _PAIRINGS: dict[str, Callable[[list[Any]], Any]] = {
     "minmax": lambda levels: [(levels[0], levels[-1])],
 }
 _REVERSED = ("revreference", "revsequential", "revpairwise")
-_SPANS: dict[str, Callable[[pd.Series], Any]] = {
-    "sd": lambda x: x.mean() + x.std() * np.array([-0.5, 0.5]),
-    "2sd": lambda x: x.mean() + x.std() * np.array([-1, 1]),
-    "iqr": lambda x: x.quantile([0.25, 0.75]),
-    "minmax": lambda x: (x.min(), x.max()),
+_SPANS: dict[str, Callable[[Covariates, str], Any]] = {
+    "sd": lambda data, name: data.mean(name) + data.sd(name) * np.array([-0.5, 0.5]),
+    "2sd": lambda data, name: data.mean(name) + data.sd(name) * np.array([-1, 1]),
+    "iqr": lambda data, name: data.quantiles(name, [0.25, 0.75]),
+    "minmax": lambda data, name: data.quantiles(name, [0, 1]),
 }
 
 
@@ -105,7 +105,7 @@ def changes(name: str, how: Any, covariates: Covariates, frame: pd.DataFrame) ->
         yield Change(name, values, values + step, f"{step:+g}")
     else:
         choose(f"contrast for {name!r}, which also takes a step or two values", how, _SPANS)
-        low, high = map(float, _SPANS[how](covariates.frame[name]))
+        low, high = map(float, _SPANS[how](covariates, name))
         yield Change(name, low, high)
 
 

@@ -13,10 +13,10 @@ from stanreg.design.levels import Levels
 from stanreg.design.table import as_frame
 from stanreg.model.response import Response
 from stanreg.posterior import quantities
-from stanreg.posterior.covariates import Covariates, as_values, check_size, crossed, spelled
+from stanreg.posterior.effects.grids import Covariates, as_values, check_size, crossed, spelled
+from stanreg.posterior.effects.situations import Situations
 from stanreg.posterior.prediction import Prediction, whole_number
 from stanreg.posterior.quantities import Quantity
-from stanreg.posterior.situations import Situations
 from stanreg.posterior.summaries import Summariser
 
 SUMMARIES = ["estimate__", "se__", "lower__", "upper__"]
@@ -42,7 +42,7 @@ class Effect:
     discrete: bool = False
     surface: bool = False
     probability: bool = False
-    #: The data on the estimates' scale, in `observed__`, beside the predictors; None if they have no place there.
+    #: The data on the estimates' scale, in `observed__`, beside the predictors and `cases__`; None on other scales.
     points: Callable[[], pd.DataFrame] | None = None
 
 
@@ -75,8 +75,8 @@ def read_conditions(conditions: Any, covariates: Covariates) -> pd.DataFrame:
 
 
 def matching_rows(covariates: Covariates, condition: Mapping[Any, Any]) -> np.ndarray:
-    """A mask of the rows whose factors are as a condition sets them."""
-    mask = np.ones(len(covariates.frame), bool)
+    """A mask of the rows whose factors are as a condition sets them, and which hold any cases."""
+    mask = covariates.cases > 0
     for name, value in condition.items():
         if covariates.discrete(name) and pd.notna(value):
             levels = Levels.learn(covariates.frame[name])
@@ -175,8 +175,16 @@ class Conditional:
         exact = first or self.surface or len(set(rounded)) < len(values)
         return dict(zip(values, values if exact else rounded, strict=True))
 
-    def _quantity(self, grid: pd.DataFrame) -> Quantity:
+    def _per_trial(self, names: Sequence[str]) -> bool:
+        """Whether the response has trials that neither the conditions nor the effect's own columns set."""
+        covariates = self.covariates
+        given = {*self.conditions, *(name for name in names if name not in covariates.in_terms)}
+        return "trials" in self.response.additions and not covariates.trials & given
+
+    def _quantity(self, grid: pd.DataFrame, per_trial: bool) -> Quantity:
         prediction = self.predict(grid, self.covariates.lacks_groups(grid))
+        if per_trial:
+            prediction = prediction.with_one_trial([self.response])
         if self.kind == "posterior_linpred":
             return quantities.linear_predictor(prediction, self.dpar, self.nlpar)
         if self.kind == "posterior_predict":
@@ -188,9 +196,9 @@ class Conditional:
             return Quantity(prediction, lambda chunk: np.tensordot(ranks, quantity.compute(chunk), 1))
         return quantity
 
-    def _summarised(self, grid: pd.DataFrame) -> pd.DataFrame:
+    def _summarised(self, grid: pd.DataFrame, per_trial: bool = False) -> pd.DataFrame:
         grid = self.covariates.completed(grid)
-        quantity = self._quantity(grid)
+        quantity = self._quantity(grid, per_trial)
         values = quantity.reduce(self.summariser, len(SUMMARIES)).reshape(-1, len(SUMMARIES))
         if quantity.axis is not None:
             grid = pd.concat([grid.assign(cats__=label) for label in quantity.axis], ignore_index=True)
@@ -222,7 +230,12 @@ class Conditional:
         )
         check_size(len(grid) * len(self.conditions))
         grid = self.conditions.drop(columns=list(names), errors="ignore").merge(grid, how="cross")
-        table = self._choices(self.situations, grid, names) if self.situations else self._summarised(grid)
+        per_trial = self._per_trial(names)
+        table = (
+            self._choices(self.situations, grid, names)
+            if self.situations
+            else self._summarised(grid, per_trial)
+        )
         if table["estimate__"].isna().any():
             warn(
                 f"The model has no prediction at some values of {':'.join(names)}. Set others in conditions=."
@@ -230,13 +243,13 @@ class Conditional:
         if "cats__" in table and len(names) == 1:
             table["effect2__"] = table["cats__"]
         own_scale = not (self.dpar or self.nlpar or self.kind == "posterior_linpred")
-        shares = own_scale and "cats__" in table and not covariates.trials & set(grid)
+        shares = own_scale and "cats__" in table and (per_trial or "trials" not in self.response.additions)
         labelled = [
             covariates.discrete(name) or isinstance(self.int_conditions.get(name), Mapping) for name in names
         ]
         legend = self.situations.alternative if self.situations else self.response.syntax.text
         effect = Effect(
-            ":".join(names), names, table, self._label(shares), legend,
+            ":".join(names), names, table, self._label(shares, per_trial), legend,
             labelled[0], self.surface and len(names) == 2 and not any(labelled), shares,
         )  # fmt: skip
         return (
@@ -245,7 +258,7 @@ class Conditional:
             else effect
         )
 
-    def _label(self, shares: bool) -> str:
+    def _label(self, shares: bool, per_trial: bool) -> str:
         name = self.dpar or self.nlpar or self.response.syntax.text
         if self.kind == "posterior_linpred":
             return f"{name} (link scale)"
@@ -255,16 +268,17 @@ class Conditional:
             return "Share" if self.response.family.vector_valued else "Probability"
         if self.categorical is False and self.response.family.categories:
             return f"{name} (mean rank)"
-        return f"{name} per trial" if self.covariates.trials - set(self.conditions) else name
+        return f"{name} per trial" if per_trial else name
 
     def _points(self, effect: Effect) -> pd.DataFrame:
         """For each condition, the rows whose factors match it."""
         frame, names, parts = self.covariates.frame.reset_index(drop=True), list(effect.variables), []
+        frame, names = frame.assign(cases__=self.covariates.cases), [*names, "cases__"]
         shares, categories = observed_shares(self.response, frame), self.response.family.categories
         for condition in self.conditions.to_dict("records"):
             others = {name: value for name, value in condition.items() if name not in names}
             rows = frame.loc[matching_rows(self.covariates, others), names].assign(cond__=condition["cond__"])
-            if "trials" in self.response.additions:
+            if "trials" in self.response.additions and not self._per_trial(effect.variables):
                 at = effect.table[effect.table["cond__"] == condition["cond__"]].head(1)
                 known = self.response.known(
                     frame if self.covariates.trials & set(names) else at, likelihood=False

@@ -1,4 +1,4 @@
-"""One question about effects: its rows, its scale, and how its answers are averaged."""
+"""Predictions, comparisons and slopes: for each row, or averaged over rows."""
 
 from collections.abc import Iterable, Iterator
 from numbers import Real
@@ -12,17 +12,26 @@ from stanreg.core.errors import ArgumentError, DataError, choose
 from stanreg.design.table import as_frame, column
 from stanreg.model.checked import CheckedModel
 from stanreg.posterior import quantities
-from stanreg.posterior.changes import COMPARISONS, SLOPES, Change, changes, has_levels, named, small_step
-from stanreg.posterior.conditional import interval_summariser
-from stanreg.posterior.covariates import Covariates, as_values, check_size, crossed
-from stanreg.posterior.marginal import Estimand, alongside, averaged, by_columns, by_row, row_weights, seeded
+from stanreg.posterior.effects.averages import Estimand, alongside, averaged, by_columns, by_row, seeded
+from stanreg.posterior.effects.changes import (
+    COMPARISONS,
+    SLOPES,
+    Change,
+    changes,
+    has_levels,
+    named,
+    small_step,
+)
+from stanreg.posterior.effects.conditional import interval_summariser
+from stanreg.posterior.effects.grids import Covariates, as_values, check_size, crossed
+from stanreg.posterior.effects.situations import Situations
+from stanreg.posterior.effects.weights import row_weights
 from stanreg.posterior.prediction import Chunk, Prediction
 from stanreg.posterior.quantities import Quantity
-from stanreg.posterior.situations import Situations
 
 
 class EffectQuestion:
-    """All of its predictions use the same draws, and the same effects of new levels."""
+    """The rows, scale and averaging that were asked for. All its predictions share draws and new levels."""
 
     def __init__(
         self,
@@ -45,7 +54,7 @@ class EffectQuestion:
         self.frame = model.rows.frame if newdata is None else as_frame(newdata)
         if not len(self.frame):
             raise DataError("newdata has no rows.")
-        self.by, self.weights = by_columns(by), row_weights(wts, self.frame)
+        self.by, self.wts = by_columns(by), wts
         if self.by is None and wts is not None:
             raise ArgumentError("wts weighs an average. Ask for one with by=True or by='column'.")
         self.situations = Situations(model, self.covariates) if model.unit else None
@@ -54,14 +63,22 @@ class EffectQuestion:
             self.by = list(dict.fromkeys([*self.by, self.situations.alternative]))
 
     def _quantity(self, frame: pd.DataFrame) -> Quantity:
-        compute = quantities.linear_predictor if self.scale == "link" else quantities.expectation
         newdata = None if frame is self.model.rows.frame else frame
-        return compute(Prediction(self.model, self.draws, newdata, **self.options), self.dpar, self.nlpar)
+        prediction = Prediction(self.model, self.draws, newdata, **self.options)
+        if self.scale != "link" and not (self.dpar or self.nlpar):
+            return quantities.expectation_per_trial(prediction)
+        compute = quantities.linear_predictor if self.scale == "link" else quantities.expectation
+        return compute(prediction.with_one_trial(prediction.responses), self.dpar, self.nlpar)
 
-    def _answer(self, estimand: Estimand, frame: pd.DataFrame) -> pd.DataFrame:
+    def _answer(self, estimand: Estimand, frame: pd.DataFrame, elasticity: bool = False) -> pd.DataFrame:
         if self.by is None:
             return by_row(estimand, frame, self.summariser)
-        return averaged(estimand, frame, self.by, self.weights, self.summariser)
+        # An absent alternative has a probability, zero, but no utility and no elasticity.
+        shares = not (elasticity or self.scale == "link" or self.dpar or self.nlpar)
+        weights = row_weights(self.wts, self.model, self.covariates.responses, self.frame)
+        return averaged(
+            estimand, frame, self.by, weights, self.summariser, self.situations if shares else None
+        )
 
     def predictions(self, variables: Any) -> pd.DataFrame:
         """Predictions for the rows as they are, or for a copy of them at each value of `variables`."""
@@ -81,7 +98,7 @@ class EffectQuestion:
                 given = (
                     covariates.span(name, 2)
                     if has_levels(name, covariates)
-                    else own.quantile(np.arange(5) / 4)
+                    else covariates.quantiles(name, np.arange(5) / 4)
                 )
             asked[name] = as_values(given, own)
         if self.by is not None:
@@ -144,6 +161,7 @@ class EffectQuestion:
                 table = self._answer(
                     self._estimand(own, self._quantity(high), self._quantity(low), comparison, slope),
                     self.frame,
+                    elasticity=own.derivative and slope.startswith("ey"),
                 )
                 labels = {"term": change.term, "contrast": change.contrast(pattern)}
                 labels |= {"changed": target} if self.situations else {}
@@ -155,11 +173,9 @@ class EffectQuestion:
     def _for_situations(self, change: Change, target: Any) -> Change:
         """One alternative's small step, on every row of its situation."""
         assert self.situations
-        own, units = self.situations.rows_of(target, self.frame), self.frame[self.situations.unit].to_numpy()
-        low, high = (
-            pd.Series(np.where(own, values, np.nan)).groupby(units).transform("first").to_numpy()
-            for values in (change.low, change.high)
-        )
+        # Where it is not on offer nothing changes, so any step gives the slope of zero.
+        low = self.situations.broadcast(change.low, target, self.frame, absent=-1)
+        high = self.situations.broadcast(change.high, target, self.frame, absent=1)
         return Change(change.term, low, high, change.label, derivative=True)
 
     def comparisons(self, variables: Any, comparison: Any) -> pd.DataFrame:

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy.special import softmax
 
-from stanreg import ArgumentError, Model, choice
+from stanreg import ArgumentError, Model, choice, prior
 
 MODES = ["bus", "car", "walk"]
 RNG = np.random.default_rng(3)
@@ -66,3 +66,34 @@ def test_the_layout_cannot_be_varied(fit):
         fit.predictions(variables="cost")
     with pytest.raises(ArgumentError, match="choice model"):
         fit.plot_boundaries()
+
+
+OFFERED = np.column_stack([np.ones((40, 2), bool), np.arange(40) % 5 < 2])
+UNEVEN = softmax(np.where(OFFERED, -0.8 * COST, -np.inf), axis=-1)
+
+
+@pytest.fixture(scope="module")
+def uneven():
+    data = pd.DataFrame({"trip": np.arange(40).repeat(3), "mode": MODES * 40, "cost": COST.ravel()})
+    data = data.assign(chosen=[1, 0, 0] * 40, late=data.trip >= 12, n=1 + data.trip % 3)[OFFERED.ravel()]
+    model = Model("chosen | weights(n) ~ cost", data, choice("trip", "mode"), prior=prior("normal(0, 1)"))
+    return model.from_draws(pd.DataFrame({"b_cost": [-0.8]})), data, 1 + np.arange(40) % 3
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_absent_alternative_has_probability_zero(uneven):
+    fit, data, n = uneven
+    shares = np.average(UNEVEN, 0, n)
+    np.testing.assert_allclose(fit.avg_predictions()["estimate"], shares)
+    np.testing.assert_allclose([bar.get_height() for bar in fit.plot_probabilities().axes[0].patches], shares)
+    halves = [np.average(UNEVEN[part], 0, n[part]) for part in (slice(12), slice(12, 40))]
+    np.testing.assert_allclose(fit.avg_predictions(data, by="late")["estimate"], np.ravel(halves))
+    slopes = -0.8 * UNEVEN[:, :, None] * (np.eye(3) - UNEVEN[:, None, :])
+    np.testing.assert_allclose(fit.avg_slopes()["estimate"], np.average(slopes, 0, n).ravel(), rtol=1e-5)
+
+
+def test_an_absent_alternative_has_no_elasticity(uneven):
+    fit, _, n = uneven
+    table = fit.avg_slopes(slope="eyex").query("changed == 'walk' and mode == 'walk'")
+    exact = np.average(-0.8 * COST[:, 2] * (1 - UNEVEN[:, 2]), weights=n * OFFERED[:, 2])
+    np.testing.assert_allclose(table["estimate"], exact, rtol=1e-4)

@@ -1,4 +1,4 @@
-"""Where, over two predictors, one outcome gives way to another."""
+"""Decision boundaries between the categories of an outcome, over two predictors."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ import pandas as pd
 from stanreg.core.errors import ArgumentError
 from stanreg.families.base import Family
 from stanreg.posterior import quantities
-from stanreg.posterior.covariates import Covariates
+from stanreg.posterior.effects.grids import Covariates
 from stanreg.posterior.prediction import Chunk, Prediction
 from stanreg.posterior.quantities import Quantity
 
@@ -33,13 +33,13 @@ def outcome_labels(family: Family) -> tuple[Any, ...]:
 def probabilities(prediction: Prediction) -> Quantity:
     """The probability of each label, or its share of a vector of counts."""
     family = prediction.responses[0].family
-    labels, mean = outcome_labels(family), quantities.expectation(prediction)
+    labels, mean = outcome_labels(family), quantities.expectation_per_trial(prediction)
 
     def compute(chunk: Chunk) -> np.ndarray:
         values = mean.compute(chunk)
         return values / values.sum(axis=0) if family.categories else np.stack([1 - values, values])
 
-    return Quantity(prediction, compute, pd.Index(list(labels), name="category", tupleize_cols=False))
+    return Quantity(mean.prediction, compute, pd.Index(list(labels), name="category", tupleize_cols=False))
 
 
 def plane(covariates: Covariates, x: str | None, y: str | None) -> tuple[str, str]:

@@ -146,4 +146,4 @@ def test_counts_of_categories_show_as_shares(sim):
     result = fit.conditional_effects()
     np.testing.assert_allclose(result["b"].groupby("b")["estimate__"].sum(), 1)
     circles = result.plot(points=True).axes[0].collections[0].get_offsets()
-    np.testing.assert_allclose(circles[:, 1], (sim.k1 / sim.n).groupby(sim.b).mean())
+    np.testing.assert_allclose(circles[:, 1], sim.k1.groupby(sim.b).sum() / sim.n.groupby(sim.b).sum())

@@ -9,11 +9,11 @@ from stanreg.core.errors import ArgumentError
 from stanreg.design.levels import Levels
 from stanreg.design.table import column
 from stanreg.model.checked import CheckedModel
-from stanreg.posterior.covariates import Covariates, check_size
+from stanreg.posterior.effects.grids import Covariates, check_size
 
 
 class Situations:
-    """An attribute matters only against the other alternatives', so it is varied for one at a time."""
+    """The layout of a choice model's rows: which columns name the situation and the alternative."""
 
     def __init__(self, model: CheckedModel, covariates: Covariates) -> None:
         self.unit, self.covariates = str(model.unit), covariates
@@ -33,10 +33,25 @@ class Situations:
                 "avg_predictions() gives each alternative's share."
             )
 
-    def is_attribute(self, name: str) -> bool:
-        """Whether a column differs between the alternatives of a situation."""
-        frame = self.covariates.frame
-        return bool(frame.groupby(self.unit, observed=True)[name].nunique().max() > 1)
+    def is_attribute(self, name: str, frame: pd.DataFrame | None = None) -> bool:
+        """Whether a column differs between the alternatives of a situation, by default in the model's data."""
+        frame = self.covariates.frame if frame is None else frame
+        return bool(frame[name].groupby(self._codes(frame)).nunique().max() > 1)
+
+    def _codes(self, frame: pd.DataFrame) -> np.ndarray:
+        return pd.factorize(column(frame, self.unit), use_na_sentinel=False)[0]
+
+    def spread(self, weights: np.ndarray, counted: np.ndarray, frame: pd.DataFrame) -> np.ndarray:
+        """The weights divided among the `counted` rows of each situation, so that it weighs as one row did."""
+        codes = self._codes(frame)
+        return weights / np.maximum(np.bincount(codes, counted), 1)[codes]
+
+    def broadcast(self, values: np.ndarray, label: object, frame: pd.DataFrame, absent: float) -> np.ndarray:
+        """One alternative's value on every row of its situation, or `absent` where it is not on offer."""
+        codes, own = self._codes(frame), self.rows_of(label, frame)
+        by_situation = np.full(codes.max() + 1, absent, float)
+        by_situation[codes[own]] = values[own]
+        return by_situation[codes]
 
     def rows_of(self, label: object, frame: pd.DataFrame) -> np.ndarray:
         """A mask of one alternative's rows."""

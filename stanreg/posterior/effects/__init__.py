@@ -1,0 +1,1 @@
+"""Effects on the outcome's scale: conditional effects, predictions, comparisons and slopes."""
