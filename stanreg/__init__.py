@@ -5,7 +5,7 @@ from typing import Any
 
 #: The public names, by the module that defines them. Each is imported on first use.
 _EXPORTS = {
-    "api": "brm default_prior stancode standata",
+    "api": "brm default_prior load stancode standata",
     "batch.batch": "brm_batch",
     "batch.multiple": "brm_multiple",
     "batch.trees": "compare_trees",
@@ -18,7 +18,6 @@ _EXPORTS = {
     "fit.display": "mcmc_plot",
     "fit.fit": "Fit",
     "fit.model": "Model",
-    "fit.storage": "load",
     "formula.bf": "bf mvbf",
     "model.stanvar": "stanvar",
     "priors.prior": "prior",

@@ -1,5 +1,6 @@
 """The functions that take a model's description in one call."""
 
+import os
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,6 +10,7 @@ from stanreg.fit.fit import Fit
 from stanreg.fit.model import Model
 from stanreg.fit.options import PossiblyImproper, split_options
 from stanreg.formula.bf import Formula, Formulas
+from stanreg.storage.fits import load_state
 
 
 def brm(formula: str | Formula | Formulas, data: Any, family: Any = "gaussian", **options: Any) -> Fit:
@@ -46,3 +48,13 @@ def default_prior(
 ) -> pd.DataFrame:
     """Every address that takes a prior, with its default. Takes `Model`'s arguments."""
     return PossiblyImproper(formula, data, family, **options).default_prior()
+
+
+def load(path: str | os.PathLike[str], family: Any = None) -> Fit:
+    """Open a saved fit. No code in the file is run, and no compiler is needed.
+
+    Args:
+        path: The file, with or without `.stanreg`.
+        family: A custom family with its callables, or a family defined outside stanreg; or a list of them.
+    """
+    return Fit(load_state(path, family, Model))

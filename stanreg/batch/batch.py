@@ -23,11 +23,11 @@ from stanreg.core.errors import (
 from stanreg.engine.job import Settings
 from stanreg.engine.progress import Progress
 from stanreg.engine.run import prepare
-from stanreg.fit.atomic import as_path, check_writable
 from stanreg.fit.fit import Fit
-from stanreg.fit.model import REFITS, Model
-from stanreg.fit.reuse import FitFile
+from stanreg.fit.model import Model
 from stanreg.inference.sampling import job_of, program_to_run, sample
+from stanreg.storage.atomic import as_path, check_writable
+from stanreg.storage.cache import REFITS, FitFile
 
 
 def _work(model: Model, settings: Settings) -> tuple[Fit, Record]:
@@ -92,8 +92,8 @@ class _Runner:
         cores = 1 if self.workers.own else given.cores or 1
         settings = replace(given, seed=seed_of(name, given.seed), cores=cores, silent=True)
         file = FitFile(self.folder / file_name(name), self.refit, model, settings) if self.folder else None
-        if file and (fit := file.existing()) is not None:
-            self._keep(name, fit, Record.of(fit), file)
+        if file and (state := file.existing()) is not None:
+            self._keep(name, fit := Fit(state), Record.of(fit), file)
             return
         if self.workers.own and given.backend != "stanli":
             # Here, so that an install or a compile shows its progress and holds up no worker.
@@ -110,13 +110,13 @@ class _Runner:
             try:
                 fit, record = future.result()
                 if file:
-                    file.write(fit)
+                    file.write(fit._state)
                 self._keep(name, fit, record, file)
             except Exception as error:
                 self._fail(name, error)
 
     def _keep(self, name: Hashable, fit: Fit, record: Record, file: FitFile | None) -> None:
-        self.kept[name], self.records[name] = file.reader(fit) if file else fit, record
+        self.kept[name], self.records[name] = file.reader(fit._state) if file else fit, record
         self.errors.pop(name, None)
         self.progress.done = len(self.kept) + len(self.errors)
 

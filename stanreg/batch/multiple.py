@@ -15,10 +15,11 @@ from stanreg.design.levels import Levels
 from stanreg.engine.job import Settings
 from stanreg.engine.progress import Progress
 from stanreg.fit.fit import Fit
-from stanreg.fit.model import REFITS, Model
-from stanreg.fit.reuse import FitFile
+from stanreg.fit.model import Model
 from stanreg.formula.bf import Formula, Formulas
 from stanreg.inference.sampling import pooled, sample
+from stanreg.posterior.state import FitState
+from stanreg.storage.cache import REFITS, FitFile
 from stanreg.terms.scope import Rows
 
 
@@ -77,7 +78,7 @@ def _models(formula: Any, datasets: list[Any], family: Any, options: Mapping[str
     return models
 
 
-def _sample(models: list[Model], settings: Settings) -> Fit:
+def _sample(models: list[Model], settings: Settings) -> FitState:
     first = sample(models[0], settings)
     fits, seed = [first], first.info.seed if first.info else None
     with Progress("Fitting data sets", len(models), silent=settings.silent) as progress:
@@ -87,7 +88,7 @@ def _sample(models: list[Model], settings: Settings) -> Fit:
                 fits.append(sample(model, replace(settings, seed=seed_of(number, seed), silent=True)))
             except StanregError as error:
                 raise type(error)(f"Data set {number}: {error}") from None
-    return Fit(pooled(fits) if len(fits) > 1 else first)
+    return pooled(fits) if len(fits) > 1 else first
 
 
 def brm_multiple(
@@ -108,9 +109,11 @@ def brm_multiple(
     choose("file_refit", refit, REFITS)
     settings, models = Settings(**of_fit), _models(formula, tables, family, of_model)
     if file is None:
-        fit = _sample(models, settings)
+        fit = Fit(_sample(models, settings))
     else:
-        fit = FitFile(file, refit, models[0], settings, models[1:]).fit(lambda: _sample(models, settings))
+        fit = Fit(
+            FitFile(file, refit, models[0], settings, models[1:]).fit(lambda: _sample(models, settings))
+        )
     for problem in fit.summary().problems:
         warn(problem)
     return fit

@@ -6,8 +6,8 @@ from collections.abc import Hashable
 
 from stanreg.core.errors import ArgumentError, FileError
 from stanreg.engine.job import LARGEST_INT
-from stanreg.fit.codec import digest
-from stanreg.fit.storage import SUFFIX
+from stanreg.storage.codec import digest
+from stanreg.storage.fits import SUFFIX
 
 _LONGEST = 80
 _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from stanreg.core.parameter import COEFFICIENTS
 from stanreg.fit.fit import Fit
+from stanreg.posterior.state import FitState
 from stanreg.posterior.summaries import PROBS, Summariser
 from stanreg.results.health import problems
 
@@ -42,11 +43,11 @@ class Record:
 class LazyFits(Mapping[Hashable, Fit]):
     """Fits by name, each read from its file whenever it is asked for."""
 
-    def __init__(self, readers: Mapping[Hashable, Callable[[], Fit]]) -> None:
+    def __init__(self, readers: Mapping[Hashable, Callable[[], FitState]]) -> None:
         self._readers = readers
 
     def __getitem__(self, name: Hashable) -> Fit:
-        return self._readers[name]()
+        return Fit(self._readers[name]())
 
     def __contains__(self, name: object) -> bool:
         return name in self._readers

@@ -18,8 +18,8 @@ from stanreg.cli.output import as_csv, as_json, output_path, write
 from stanreg.cli.tables import read_table
 from stanreg.core.errors import ArgumentError, DataError, FileError, StanregError, suggestion, warn
 from stanreg.design.levels import label_name
-from stanreg.fit.atomic import as_path
 from stanreg.fit.model import Model
+from stanreg.storage.atomic import as_path
 
 _TEXT = Option(str, "", "")
 _OF_A_MODEL = {"formula": _TEXT, "data": _TEXT, "split": BATCH["split"]} | MODEL | COLUMNS | READING

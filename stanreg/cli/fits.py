@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from stanreg.api import load
 from stanreg.cli.arguments import given
 from stanreg.cli.exits import Exit
 from stanreg.cli.output import as_csv, as_json, output_path, show, write
@@ -12,7 +13,7 @@ from stanreg.cli.tables import read_table
 from stanreg.core.errors import ArgumentError
 from stanreg.design.levels import Levels
 from stanreg.fit.fit import Fit
-from stanreg.fit.storage import SUFFIX, load
+from stanreg.storage.fits import SUFFIX
 
 
 def check_prob(prob: float) -> None:

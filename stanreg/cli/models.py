@@ -9,9 +9,9 @@ from stanreg.cli.fits import check_prob, print_summary
 from stanreg.cli.output import output_path, show
 from stanreg.cli.tables import read_table
 from stanreg.core.errors import FileError
-from stanreg.fit.atomic import as_path
 from stanreg.fit.model import Model
-from stanreg.fit.storage import read_manifest
+from stanreg.storage.atomic import as_path
+from stanreg.storage.fits import read_manifest
 
 
 def _model(args: Namespace) -> Model:

@@ -50,7 +50,7 @@ def as_csv(table: "pd.DataFrame") -> str:
 
 def output_path(name: str, inputs: Iterable[str | Path | None], replace: bool) -> Path:
     """Where to write. Whatever would be refused is refused now, before the work."""
-    from stanreg.fit.atomic import as_path, check_writable
+    from stanreg.storage.atomic import as_path, check_writable
 
     path = as_path(name, "--out")
     if os.path.exists(path):
@@ -67,7 +67,7 @@ def output_path(name: str, inputs: Iterable[str | Path | None], replace: bool) -
 
 def write(text: str, path: Path | None) -> None:
     """To the file, whole or not at all; or else to standard output."""
-    from stanreg.fit.atomic import replacing
+    from stanreg.storage.atomic import replacing
 
     if path is None:
         sys.stdout.write(text)

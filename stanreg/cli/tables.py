@@ -13,7 +13,7 @@ from stanreg.cli.cells import Cells, is_number
 from stanreg.cli.grids import excel_grid, text_grid
 from stanreg.core.errors import ArgumentError, DataError, FileError, choose, listing, suggestion
 from stanreg.design.levels import Levels, label_name
-from stanreg.fit.atomic import as_path
+from stanreg.storage.atomic import as_path
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 #: By column: its levels, if they are stated, and whether they are ordered.

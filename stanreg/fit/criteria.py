@@ -14,6 +14,7 @@ from stanreg.posterior.fingerprint import Fingerprint
 from stanreg.posterior.prediction import Options
 from stanreg.posterior.r_squared import r_squared
 from stanreg.posterior.summaries import PROBS, Summariser
+from stanreg.storage.fits import update_file
 
 
 def _advised(criterion: Criterion) -> Criterion:
@@ -132,5 +133,5 @@ class Criteria(Saving):
                 self.criteria.pop(name, None)
             raw = {"summary": False} if name == "bayes_R2" else {}
             self.criteria[name] = getattr(self, name)(**options, **raw)
-        self._update_file()
+        update_file(self._state)
         return self

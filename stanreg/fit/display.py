@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from stanreg.core.errors import ArgumentError, choose
-from stanreg.fit.atomic import as_path, check_writable, replacing
 from stanreg.fit.base import FitBase
+from stanreg.storage.atomic import as_path, check_writable, replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

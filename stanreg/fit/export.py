@@ -15,11 +15,11 @@ from stanreg.core.errors import FileError, StanregError
 from stanreg.engine.data import encode_data
 from stanreg.engine.job import Run, RunInfo, Settings
 from stanreg.engine.output import read_csv
-from stanreg.fit.atomic import as_path, replacing
 from stanreg.fit.rounding import check_precision
 from stanreg.inference.sampling import state_of
 from stanreg.model.program import GENERATED, Program
 from stanreg.posterior.state import FitState
+from stanreg.storage.atomic import as_path, replacing
 
 if TYPE_CHECKING:
     from stanreg.fit.model import Model

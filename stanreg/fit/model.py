@@ -19,8 +19,7 @@ from stanreg.model.program import Program
 from stanreg.posterior.state import FitState
 from stanreg.priors.table import default_table
 from stanreg.results.health import with_warnings
-
-REFITS = ("on_change", "never", "always")
+from stanreg.storage.cache import REFITS, FitFile
 
 
 class Model(CheckedModel):
@@ -117,10 +116,8 @@ class Model(CheckedModel):
         choose("file_refit", file_refit, REFITS)
         if file is None:
             return Fit(with_warnings(sample(self, settings)))
-        from stanreg.fit.reuse import FitFile
-
         return Fit(
-            with_warnings(FitFile(file, file_refit, self, settings).fit(lambda: Fit(sample(self, settings))))
+            with_warnings(FitFile(file, file_refit, self, settings).fit(lambda: sample(self, settings)))
         )
 
     def export(

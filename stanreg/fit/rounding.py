@@ -5,9 +5,9 @@ import numpy as np
 from stanreg.core.draws import Draws
 from stanreg.core.errors import FileError
 from stanreg.engine.job import Run
-from stanreg.fit.witness import linear_predictors, spread_out
 from stanreg.posterior.prediction import Prediction
 from stanreg.posterior.state import FitState
+from stanreg.storage.answers import linear_predictors, spread_out
 
 #: The largest share of a quantity's posterior sd that rounding may add to it.
 TOLERANCE = 0.02

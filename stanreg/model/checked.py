@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from stanreg.core.errors import ArgumentError, DataError, FamilyError, PriorError, choose, suggestion, warn
+from stanreg.core.learned import learned_so_far, learning
 from stanreg.core.parameter import Namer, Parameter, Slot
 from stanreg.design.table import as_frame, drop_missing, select
 from stanreg.families.additions import REMAINING_COUNTS
@@ -38,6 +39,7 @@ StanvarLike = Stanvar | Sequence[Stanvar] | None
 class CheckedModel:
     """Responses and terms learned from the data, with a prior for every parameter."""
 
+    @learning()
     def __init__(
         self,
         formula: FormulaLike,
@@ -50,6 +52,8 @@ class CheckedModel:
         reformulate: bool = True,
         data2: Mapping[str, Any] | None = None,
     ) -> None:
+        #: Levels, centres, knots and bases, as a saved fit stores them.
+        self.learned = learned_so_far()
         self.formula = one_for_each_response(formula)
         self.priors, self.stanvars, self.data2 = as_priors(prior), as_stanvars(stanvars), dict(data2 or {})
         self.sample_prior = ("no", "yes")[sample_prior] if isinstance(sample_prior, bool) else sample_prior

@@ -7,8 +7,8 @@ import pytest
 from scipy import sparse
 
 from stanreg import FileError
-from stanreg.fit.archive import open_archive, write_archive
-from stanreg.fit.codec import Encoder, decode, digest
+from stanreg.storage.archive import open_archive, write_archive
+from stanreg.storage.codec import Encoder, decode, digest
 
 DAYS = pd.date_range("2020-03-28", periods=3, tz="Europe/Berlin", name="day")
 INDEXES = [

@@ -10,9 +10,21 @@ import pandas as pd
 import pytest
 
 import stanreg
-from stanreg import FamilyError, FileError, LimitError, Model, StanregError, bf, load, prior, stanvar
+from stanreg import (
+    FamilyError,
+    FileError,
+    LimitError,
+    Model,
+    StanregError,
+    StanregWarning,
+    bf,
+    load,
+    prior,
+    stanvar,
+)
 from stanreg.families.base import FAMILIES
 from stanreg.families.gaussian import Gaussian
+from stanreg.storage.archive import VERSION
 from tests.support import DATA, quick_fit, read_sim, scattered_fit
 
 VERSION_1 = DATA / "version1" / "first.stanreg"
@@ -138,7 +150,7 @@ def test_other_files_are_refused_and_left_alone(sim, tmp_path, monkeypatch, kind
     if kind in ("text", "cut"):
         path.write_bytes(b"my thesis" if kind == "text" else VERSION_1.read_bytes()[:-40])
     else:
-        manifest = manifest_of(VERSION_1) | {"version": 2} if kind == "newer" else [1]
+        manifest = manifest_of(VERSION_1) | {"version": VERSION + 1} if kind == "newer" else [1]
         repacked(VERSION_1, path, {"fit.json": json.dumps(manifest)})
     before, model = path.read_bytes(), Model("y ~ x", sim)
     monkeypatch.setattr("stanreg.fit.model.sample", lambda *_: pytest.fail("It sampled."))
@@ -229,6 +241,7 @@ def test_a_garbled_manifest_gives_a_refusal_or_the_same_answers(tmp_path):
                 break
             node = node[key]
         node[key] = junk[rng.integers(len(junk))]
-        with suppress(StanregError):
+        with suppress(StanregError, StanregWarning), warnings.catch_warnings():
+            warnings.filterwarnings("error", ".*not the one that was fitted")
             fit = load(repacked(VERSION_1, tmp_path / "fit", {"fit.json": json.dumps(manifest)}))
             np.testing.assert_array_equal(fit.log_lik(), expected)

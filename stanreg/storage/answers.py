@@ -1,13 +1,13 @@
-"""A few of a fit's answers, saved with it, by which a rebuilt model shows that it is still the same."""
+"""A few of a fit's answers, which are saved with it to check the model that is rebuilt from the file."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from stanreg.fit.base import FitBase
 from stanreg.posterior.prediction import Chunk, Prediction
 from stanreg.posterior.quantities import log_likelihood
+from stanreg.posterior.state import FitState
 
 _DRAWS, _ROWS = 3, 50
 
@@ -36,9 +36,10 @@ def _condensed(values: np.ndarray) -> np.ndarray:
     return np.concatenate([values[..., spread_out(values.shape[-2], _ROWS), :], size], axis=-2)
 
 
-def witness_of(fit: FitBase) -> dict[str, Any]:
-    model = fit.model
-    prediction = fit.prediction(draw_ids=spread_out(len(fit.draws), _DRAWS) + 1, seed=0)
+def answers_of(state: FitState) -> dict[str, Any]:
+    """The priors, the categories, and the predictors and log likelihood of some rows at some draws."""
+    model = state.model
+    prediction = state.prediction(draw_ids=spread_out(len(state.draws), _DRAWS) + 1, seed=0)
     found = {
         "priors": sorted({prior.text for prior in model.assigned.values()} - {""}),
         "categories": [[str(label) for label in one.family.categories or ()] for one in model.responses],
@@ -50,10 +51,10 @@ def witness_of(fit: FitBase) -> dict[str, Any]:
     return found
 
 
-def disagreement(fit: FitBase, stored: Mapping[str, Any]) -> str | None:
-    """The name of an answer that is no longer the stored one, if any."""
-    found = witness_of(fit)
-    return next((name for name, value in stored.items() if not _same(found.get(name), value)), None)
+def changed_answers(state: FitState, stored: Mapping[str, Any]) -> list[str]:
+    """The names of the answers that are no longer the stored ones."""
+    found = answers_of(state)
+    return [name for name, value in stored.items() if not _same(found.get(name), value)]
 
 
 def _same(found: Any, stored: Any) -> bool:

@@ -14,9 +14,9 @@ import pandas as pd
 
 from stanreg.core import limits
 from stanreg.core.errors import FileError, LimitError, StanregError
-from stanreg.fit.atomic import replacing
+from stanreg.storage.atomic import replacing
 
-FORMAT, VERSION, MANIFEST = "stanreg fit", 1, "fit.json"
+FORMAT, VERSION, MANIFEST = "stanreg fit", 2, "fit.json"
 Member: TypeAlias = np.ndarray | pd.DataFrame
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from stanreg.core.errors import FileError
-from stanreg.fit.archive import Archive, Member
+from stanreg.storage.archive import Archive, Member
 
 #: Values that are written as text, by tag: their type, and how to read them. Subclasses come first.
 _TEXTUAL: dict[str, tuple[Any, Callable[[str], Any]]] = {
@@ -64,6 +64,8 @@ class Encoder:
         match value:
             case tuple():
                 return "tuple", self.encode(list(value), name)
+            case Mapping() if all(isinstance(key, str) for key in value):
+                return "keys", {key: self.encode(item, name) for key, item in value.items()}
             case Mapping():
                 return "dict", [self.encode(list(pair), name) for pair in value.items()]
             case bytes():
@@ -127,6 +129,8 @@ def decode(value: Any, archive: Archive) -> Any:
     if tag in _TEXTUAL:
         return _TEXTUAL[tag][1](content)
     match tag:
+        case "keys":
+            return {key: decode(item, archive) for key, item in content.items()}
         case "array":
             return archive.array(content)
         case "frame":

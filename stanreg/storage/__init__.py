@@ -1,0 +1,1 @@
+"""Saved fits: the format, its migrations, and the `file=` cache."""
