@@ -36,7 +36,7 @@ def replicate(generator: Generator, rng: np.random.Generator) -> tuple[stanreg.M
         if {name for parameter in model.parameters for name in parameter.names if name} == set(truth):
             break
     if generator.forced:
-        model.inherited = tuple(one.label for one in REFORMULATIONS if re.search(generator.forced, one.label))
+        model.inherited = tuple(one.id for one in REFORMULATIONS if re.search(generator.forced, one.label))
     return model, truth
 
 

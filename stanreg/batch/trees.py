@@ -123,7 +123,7 @@ class _Nodes:
         read = {*syntax.predictor_columns, *variables(left)}
         self.frame = chain.rows.frame[[name for name in chain.column_order if name in read]]
         #: All splits keep the reformulations of one, and so share its executable.
-        self.inherited = tuple(piece.label for piece in choose_reformulations(self._on_all_rows((0,))))
+        self.inherited = tuple(piece.id for piece in choose_reformulations(self._on_all_rows((0,))))
 
     def _on_all_rows(self, left: tuple[int, ...]) -> Model:
         frame = self.frame.assign(**{self.outcome: np.isin(self.response.y, left)})

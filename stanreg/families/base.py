@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -79,6 +80,16 @@ class Pull:
     against: np.ndarray | None = None
 
 
+class Form(Enum):
+    """What a likelihood amounts to: under the identity link for the first, and the logit link for the rest."""
+
+    LINEAR_NORMAL = auto()
+    SOFTMAX = auto()
+    #: A logistic regression for each step up an ordinal scale, or for each node of a tree.
+    LOGISTIC_STEPS = auto()
+    LOGISTIC_NODES = auto()
+
+
 class Family:
     """A response distribution: facts as class data, and its density, mean and draws in NumPy.
 
@@ -113,7 +124,12 @@ class Family:
     #: Its methods run the user's Stan or Python code, which is not safe in threads.
     runs_user_code: ClassVar[bool] = False
 
+    #: A form of its likelihood that reformulations use.
+    form: ClassVar[Form | None] = None
+
     def __init_subclass__(cls, listed: bool = True) -> None:
+        if vars(cls).keys() & {"template", "log_density"} and "form" not in vars(cls):
+            cls.form = None  # A new density need not have the form of the one that it replaces.
         if listed and "name" in vars(cls):
             FAMILIES.update({spelling.casefold(): cls for spelling in (cls.name, *cls.aliases)})
 
@@ -136,6 +152,10 @@ class Family:
     @property
     def link(self) -> str:
         return self.dpars[0].link
+
+    def has_form(self, form: Form) -> bool:
+        """Whether its likelihood has this form under the link that it was given."""
+        return self.form is form and self.link == ("identity" if form is Form.LINEAR_NORMAL else "logit")
 
     @property
     def escapes(self) -> dict[int, int]:

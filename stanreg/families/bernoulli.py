@@ -9,7 +9,7 @@ import pandas as pd
 from stanreg.core.errors import DataError, listing
 from stanreg.core.links import PROBABILITY_LINKS
 from stanreg.design.levels import Levels
-from stanreg.families.base import Known, Pull, mu
+from stanreg.families.base import Form, Known, Pull, mu
 from stanreg.families.categories import codes_of, labels_of
 from stanreg.families.kinds import Probability, probability_pulls
 from stanreg.families.support import COUNTS, refuse_rows
@@ -43,6 +43,7 @@ class Bernoulli(Probability):
     dpars = (mu(*PROBABILITY_LINKS),)
     support = COUNTS
     template = "families/bernoulli.stan.j2"
+    form = Form.SOFTMAX
     levels: Levels
 
     def learn(self, response: pd.DataFrame, known: Known) -> Self:

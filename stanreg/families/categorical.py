@@ -10,7 +10,7 @@ from stanreg.core.errors import FamilyError, suggestion
 from stanreg.core.links import log_sum_exp
 from stanreg.core.parameter import Namer
 from stanreg.design.levels import Levels
-from stanreg.families.base import Dpar, Family, Known, Pull, mu
+from stanreg.families.base import Dpar, Family, Form, Known, Pull, mu
 from stanreg.families.categories import Categories, plain_label
 from stanreg.families.values import Values
 
@@ -138,6 +138,7 @@ class Categorical(Softmax, Categories):
     name = "categorical"
     dpars: tuple[Dpar, ...] = (mu("logit"),)
     template = "families/categorical.stan.j2"
+    form = Form.SOFTMAX
 
     def learn(self, response: pd.DataFrame, known: Known) -> Self:
         learned = super().learn(response, known)

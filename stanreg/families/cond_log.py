@@ -11,7 +11,7 @@ import pandas as pd
 from stanreg.core.errors import FamilyError, listing, suggestion, warn
 from stanreg.core.links import softplus
 from stanreg.design.levels import Levels, label_name
-from stanreg.families.base import Dpar, Known, Pull, binary_pulls, mu
+from stanreg.families.base import Dpar, Form, Known, Pull, binary_pulls, mu
 from stanreg.families.categories import Categories
 from stanreg.families.trees import Node, flatten, nest
 from stanreg.families.values import Values
@@ -30,6 +30,7 @@ class Tree(Categories):
 
     dpars: tuple[Dpar, ...] = (mu("logit"),)
     template = "families/cond_log.stan.j2"
+    form = Form.LOGISTIC_NODES
     #: The position among the levels of each leaf, from left to right. Stan numbers the categories so.
     leaves: list[int]
     #: By parameter name, in pre-order.

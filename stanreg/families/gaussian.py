@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from stanreg.core.links import CDF_LINKS, REAL_LINKS
-from stanreg.families.base import SIGMA, Family, mu
+from stanreg.families.base import SIGMA, Family, Form, mu
 from stanreg.families.kinds import WITH_CDF
 from stanreg.families.numerics import HALF_LOG_2PI
 from stanreg.families.values import Values
@@ -18,6 +18,7 @@ class Gaussian(Family):
     dpars = (mu(*REAL_LINKS, *CDF_LINKS), SIGMA)
     has_residuals = True
     template = "families/gaussian.stan.j2"
+    form = Form.LINEAR_NORMAL
     additions = WITH_CDF | {"se"}
 
     def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:

@@ -10,7 +10,7 @@ import pandas as pd
 from stanreg.core.errors import DataError, choose, listing, warn
 from stanreg.core.links import CDF_LINKS, LINKS, POSITIVE_LINKS, log_diff_exp, log_sum_exp
 from stanreg.design.levels import Levels
-from stanreg.families.base import Dpar, Known, Pull, binary_pulls, mu
+from stanreg.families.base import Dpar, Form, Known, Pull, binary_pulls, mu
 from stanreg.families.categories import Categories, check_category_count
 from stanreg.families.values import Values
 
@@ -135,6 +135,7 @@ class StoppingRatio(Ordinal):
     """Steps taken in order; the link gives the chance of stopping at each."""
 
     name = "sratio"
+    form = Form.LOGISTIC_STEPS
 
     def contests(self) -> list[tuple[Sequence[Any], Sequence[Any]]]:
         labels = self.levels.labels
@@ -157,6 +158,7 @@ class ContinuationRatio(StoppingRatio):
     """Steps taken in order; the link gives the chance of going on from each."""
 
     name = "cratio"
+    form = Form.LOGISTIC_STEPS
 
     def stop_and_go(self, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         go, stop = super().stop_and_go(-distances)

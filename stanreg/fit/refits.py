@@ -52,7 +52,7 @@ def held_out_density(fit: Criteria, held_out: Sequence[np.ndarray], overrides: d
     model, whole, settings = fit.model, fit.prediction(), fit.changed_settings(**overrides)
     parent = program_to_run(model, settings)
     # The parent's reformulations and work decide the executable, so every refit runs the parent's.
-    labels, work = tuple(piece.label for piece in parent.reformulations), parent.work
+    labels, work = tuple(piece.id for piece in parent.reformulations), parent.work
 
     def without(observations: np.ndarray, check: bool = False) -> Model:
         return model.on_rows(np.flatnonzero(~np.isin(whole.units, observations)), labels, check)

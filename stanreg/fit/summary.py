@@ -11,6 +11,7 @@ from stanreg.codegen.html import render_html
 from stanreg.core.errors import ArgumentError
 from stanreg.core.parameter import COEFFICIENTS, FURTHER
 from stanreg.fit.base import FitBase
+from stanreg.model.reformulations.selection import describe
 from stanreg.posterior.summaries import Summariser
 from stanreg.results.health import problems
 from stanreg.terms.group_block import HYPERPARAMETERS
@@ -120,7 +121,7 @@ def _header(fit: FitBase) -> list[tuple[str, str]]:
     if info and info.algorithm == "sampling":
         parts = ["NUTS", info.adaptation, f"seed = {info.seed}" if info.seed is not None else ""]
         header.append(("Sampler", "; ".join(filter(None, parts))))
-    return header + ([("Speed", "; ".join(fit.reformulations))] if fit.reformulations else [])
+    return header + ([("Speed", describe(fit.reformulations))] if fit.reformulations else [])
 
 
 def summarise(fit: FitBase, prob: float, robust: bool, probs: Sequence[float] | None) -> Summary:

@@ -43,9 +43,9 @@ def state_of(model: CheckedModel, program: Program, run: Run, settings: Settings
             model.parameters, model.assigned, shape[0] * shape[1], np.random.default_rng(run.info.seed)
         )
         extra |= {name: values.reshape(shape) for name, values in sampled.items()}
-    labels = [piece.label for piece in program.reformulations if piece.threaded or not piece.textbook]
+    ids = [piece.id for piece in program.reformulations if piece.threaded or not piece.textbook]
     draws = program.draws(run.variables, extra)
-    return FitState(model, draws, dict(run.stats), run.info, settings or Settings(), tuple(labels))
+    return FitState(model, draws, dict(run.stats), run.info, settings or Settings(), tuple(ids))
 
 
 def restated(state: FitState, model: CheckedModel) -> FitState:

@@ -38,11 +38,14 @@ class Program:
         quantities = tuple(name for name in GENERATED if name in asked)
         self.model = model = model.original or model
         check_custom_families(model, generic, quantities)
-        self.build = build = Build(
+        build = Build(
             model.rows, model.assigned, generic, quantities, model.sample_prior == "only", padded, threads
         )
         # Pointwise quantities need the rows, which a reformulation may have summed away.
         self.reformulations = choose_reformulations(model, bool(quantities), threads)
+        for piece in self.reformulations:
+            build = piece.prepare(model, build)
+        self.build = build
         tree = self._textbook()
         for piece in self.reformulations:
             tree = piece.rewrite(tree, model, build)

@@ -206,7 +206,7 @@ class Response:
         frame, s, family = build.rows.frame, self.suffix, self.family
         known = self.known(frame)
         added = {k: v for addition in self.additions.values() for k, v in addition.stan_data(known).items()}
-        added |= family.stan_data(known)
+        added |= family.stan_data(known) | ({} if build.weights is None else {"weights": build.weights})
         Y = family.stan_response(self.encoded(frame))
         context = {"s": s, "family": family, "text": self.syntax.text, "Y": Y, "added": added}
         data: dict[str, Any] = {f"Y{s}": Y} | {name + s: values for name, values in added.items()}

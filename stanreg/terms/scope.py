@@ -106,6 +106,8 @@ class Build:
     #: Keep an empty design matrix, so that `y ~ 1` shares the executable of `y ~ x`. stanli misreads one.
     padded: bool = False
     threads: int = 1
+    #: If identical rows are collapsed, the total weight that each of `rows` stands for.
+    weights: np.ndarray | None = None
 
 
 @dataclass(frozen=True)

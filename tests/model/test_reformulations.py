@@ -40,6 +40,10 @@ SAME_PARAMETERS = [
     (SufficientStatistics, bf("y ~ 1", sigma=2), LARGE, "gaussian"),
     (Collapse, "mode ~ a + b", LARGE, "categorical"),
     (Collapse, "bin | weights(wt) ~ a + (1 | site)", LARGE, "bernoulli"),
+    (BernoulliSteps, "ord ~ cs(b) + (1 | site)", LARGE, "sratio"),
+    (BernoulliSteps, "ord | weights(wt) ~ 1", SIM, "cratio"),
+    (BernoulliNodes, bf("ord ~ b", "mub ~ 1"), LARGE, "cond_log_1"),
+    (VectorisedLogits, "mode | weights(wt) ~ x", LARGE, "categorical"),
     (Collapse, "ord ~ cs(b)", LARGE, "acat"),
     (Collapse, "o | cens(rcens) + trunc(lb = 1) ~ b", LARGE, "poisson"),
     (VectorisedLogits, "mode ~ x + a", LARGE, family("categorical", refcat="walk")),
@@ -60,7 +64,7 @@ def test_density_equals_the_textbook_one(piece, formula, data, kind, generic):
     plain_program = Program(Model(formula, data, kind, reformulate=False), generic=generic)
     plain = interpreted(plain_program)
     for radius in (1, 8) if piece in (SufficientStatistics, Collapse) else (1, 8, 400):
-        if radius > 100 and "|" in str(formula):
+        if radius > 100 and "(1 |" in str(formula):
             continue  # A scale of exp(400) overflows in any form.
         points = random_points(plain, radius=radius) / (8 if "cens" in str(formula) else 1)
         moved = same_values(plain, fast, points)
@@ -83,10 +87,10 @@ def same_values(plain, fast, points):
             return f"{stem}[{index}]"
         return name
 
-    theirs, ours = (stan.constrained_names[: stan.n_unconstrained] for stan in (plain, fast))
-    if set(map(plain_name, ours)) != set(theirs):
+    theirs, ours = ([*map(plain_name, one.constrained_names[: one.n_unconstrained])] for one in (plain, fast))
+    if set(ours) != set(theirs):
         return points  # A Bernoulli model's vector has become a matrix of one column.
-    return points[:, [theirs.index(plain_name(name)) for name in ours]]
+    return points[:, [theirs.index(name) for name in ours]]
 
 
 def textbook_point(stan, variables, k):
@@ -199,7 +203,7 @@ def test_integrated_process_gives_the_multivariate_normal_and_its_conditional(te
 )
 def test_posterior_equals_the_textbook_one(piece, formula, data, kind):
     fast, plain = (quick_fit(formula, data, kind, iter=4000, reformulate=flag) for flag in (True, False))
-    assert fast.reformulations == (piece.label,)
+    assert fast.reformulations == (piece.id,)
     assert piece.label in str(fast)
     assert plain.reformulations == ()
     ours, theirs = fast.summarise_draws(), plain.summarise_draws()
@@ -207,6 +211,11 @@ def test_posterior_equals_the_textbook_one(piece, formula, data, kind):
     error = theirs["sd"] * np.sqrt(1 / ours["ess_bulk"] + 1 / theirs["ess_bulk"])
     assert (np.abs(ours["mean"] - theirs["mean"]) < 4.5 * error).all()
     np.testing.assert_allclose(ours["mad"], theirs["mad"], rtol=0.15)
+
+
+def test_reformulations_of_different_parts_combine():
+    chosen = Program(Model("mode ~ a + b", LARGE, "categorical"), generic=True, threads=2).reformulations
+    assert [piece.id for piece in chosen] == ["collapsed_rows", "vectorised_softmax", "threaded_rows"]
 
 
 def test_weakly_informed_groups_stay_non_centred():
@@ -241,6 +250,8 @@ def test_small_softmax_keeps_the_glm():
         ("mode ~ x + (1 | g)", SIM, "categorical"),
         ("cbind(k1, k2, k3) | trials(n) ~ x", SIM, "multinomial"),
         ("mode ~ x + z", LARGE, "categorical"),
+        ("mode ~ a + b", LARGE, "categorical"),
+        ("o ~ b", LARGE, "poisson"),
     ],
 )
 def test_threads_leave_the_density_alone(formula, data, kind):

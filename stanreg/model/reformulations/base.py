@@ -4,8 +4,8 @@ from collections.abc import Collection
 from typing import ClassVar
 
 from stanreg.core.fragment import Fragment
+from stanreg.families.base import Form
 from stanreg.model.checked import CheckedModel
-from stanreg.model.response import Response
 from stanreg.terms.base import Term
 from stanreg.terms.scope import Build
 
@@ -16,14 +16,17 @@ LARGE = 2000
 class Reformulation:
     """Replaces fragments of the textbook program. Priors, public parameters and `log_lik` stay as they are."""
 
-    #: How the summary names it.
+    #: Its name in saved fits and refits. It never changes.
+    id: ClassVar[str]
+    #: How the summary describes it.
     label: ClassVar[str]
     #: It leaves the textbook density as it is, so `reformulate=False` keeps it.
     textbook: ClassVar[bool] = False
     #: It is used only when threads are asked for.
     threaded: ClassVar[bool] = False
-    #: The parts of the program that it takes over; pieces combine only if these differ.
-    takes: ClassVar[frozenset[str]] = frozenset({"likelihood"})
+    #: What it changes, or needs unchanged, of "rows", "likelihood", "threads" and "groups".
+    #: Reformulations combine if they share none of these.
+    takes: ClassVar[frozenset[str]] = frozenset({"rows", "likelihood", "threads"})
 
     def applies(self, model: CheckedModel) -> bool:
         """Whether it is exact for this model."""
@@ -33,8 +36,13 @@ class Reformulation:
         """Whether it is faster on these data."""
         return True
 
+    def prepare(self, model: CheckedModel, build: Build) -> Build:
+        """The build, with the rows that Stan is to see. `model.rows` stay the data's own."""
+        return build
+
     def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
-        raise NotImplementedError
+        """The tree, with its own fragments in place of the textbook ones."""
+        return tree
 
     def gives_mode(self, model: CheckedModel) -> bool:
         """Whether it leaves a useful joint mode although the model is hierarchical."""
@@ -45,15 +53,15 @@ class Reformulation:
         return textbook
 
 
-def sole_response(
-    model: CheckedModel, links: Collection[tuple[str, str]], additions: Collection[str] = ()
-) -> Response | None:
-    """The only response, if it has one of these families and links, and no other additions."""
-    response = model.responses[0]
-    suits = (response.family.name, response.family.link) in links and set(response.additions) <= set(
-        additions
-    )
-    return response if suits and len(model.responses) == 1 else None
+def has_form(model: CheckedModel, form: Form, additions: Collection[str] = ("weights",)) -> bool:
+    """Whether there is one response, whose family's likelihood has this form, with no other additions."""
+    first, *others = model.responses
+    return not others and first.family.has_form(form) and set(first.additions) <= set(additions)
+
+
+def independent_rows(model: CheckedModel) -> bool:
+    """Whether the likelihood is a sum over rows, each of which reads only its own data."""
+    return not model.unit and not any(term.serial for term in model.terms)
 
 
 def only_terms(model: CheckedModel, *kinds: type[Term]) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from stanreg.core.fragment import Fragment
 from stanreg.model.checked import CheckedModel
-from stanreg.model.reformulations.base import Reformulation, only_terms, sole_response
+from stanreg.model.reformulations.base import Reformulation, only_terms
 from stanreg.model.reformulations.working_model import VARIANCE_POWERS, WorkingEffects, working_fit
 from stanreg.priors.matching import Assigned
 from stanreg.terms.group import Group
@@ -48,14 +48,17 @@ def _informed(working: WorkingEffects) -> np.ndarray:
 
 
 class Centring(Reformulation):
+    id = "centred_groups"
     label = "group effects centred as far as the data inform them"
     takes = frozenset({"groups"})
 
     def applies(self, model: CheckedModel) -> bool:
-        response, groups = sole_response(model, VARIANCE_POWERS, ("trials", "rate")), model.terms_of(Group)
+        response, groups = model.responses[0], model.terms_of(Group)
         own_blocks = all(g.grouping.is_plain and len(g.places) == len(g.block.coefficients) for g in groups)
         return (
-            bool(response and groups and list(response.predictors) == ["mu"])
+            bool(groups and len(model.responses) == 1 and list(response.predictors) == ["mu"])
+            and (response.family.name, response.family.link) in VARIANCE_POWERS
+            and set(response.additions) <= {"trials", "rate"}
             and own_blocks
             and model.predictors[0].population.width() > 0
             and only_terms(model, Population, Offset, Group)

@@ -36,8 +36,9 @@ def rotate_levels(
 
 
 class MarginalGroups(Reformulation):
+    id = "marginal_groups"
     label = "group effects integrated out and drawn back"
-    takes = frozenset({"likelihood", "groups"})
+    takes = Reformulation.takes | {"groups"}
 
     def applies(self, model: CheckedModel) -> bool:
         groups = model.terms_of(Group)

@@ -15,6 +15,7 @@ from stanreg.terms.scope import Build
 
 
 class MarginalProcess(Reformulation):
+    id = "marginal_process"
     label = "Gaussian process integrated out and drawn back"
 
     def applies(self, model: CheckedModel) -> bool:

@@ -1,5 +1,7 @@
 """Which reformulations a model gets."""
 
+from collections.abc import Iterable
+
 from stanreg.model.checked import CheckedModel
 from stanreg.model.reformulations.base import Reformulation
 from stanreg.model.reformulations.centring import Centring
@@ -9,7 +11,7 @@ from stanreg.model.reformulations.marginal_process import MarginalProcess
 from stanreg.model.reformulations.softmax_glm import SoftmaxGlm
 from stanreg.model.reformulations.steps import BernoulliSteps
 from stanreg.model.reformulations.sufficient import SufficientStatistics
-from stanreg.model.reformulations.threads import ThreadedLogits, ThreadedRows
+from stanreg.model.reformulations.threads import ThreadedRows
 from stanreg.model.reformulations.tree_nodes import BernoulliNodes
 from stanreg.model.reformulations.vectorised_logits import VectorisedLogits
 
@@ -19,9 +21,8 @@ REFORMULATIONS: tuple[Reformulation, ...] = (
     MarginalGroups(),
     MarginalProcess(),
     Collapse(),
-    ThreadedLogits(),
-    ThreadedRows(),
     VectorisedLogits(),
+    ThreadedRows(),
     BernoulliSteps(),
     BernoulliNodes(),
     SoftmaxGlm(),
@@ -34,7 +35,7 @@ def choose_reformulations(
 ) -> list[Reformulation]:
     """The pieces that apply and pay; for a refit, those of its parent."""
     if model.inherited is not None:
-        return [piece for piece in REFORMULATIONS if piece.label in model.inherited]
+        return [piece for piece in REFORMULATIONS if piece.id in model.inherited]
     # The user's own Stan code is written against the textbook program.
     textbook = textbook or not model.reformulate or bool(model.stanvars) or model.sample_prior == "only"
     chosen: list[Reformulation] = []
@@ -44,3 +45,9 @@ def choose_reformulations(
         if not taken and wanted and piece.applies(model) and piece.pays(model):
             chosen.append(piece)
     return chosen
+
+
+def describe(ids: Iterable[str]) -> str:
+    """Reformulations in words. One that this release no longer has is given by its id."""
+    labels = {piece.id: piece.label for piece in REFORMULATIONS}
+    return "; ".join(labels.get(one, one) for one in ids)

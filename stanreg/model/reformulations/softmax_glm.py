@@ -1,15 +1,16 @@
 """A softmax whose categories share one design, as a single `categorical_logit_glm`."""
 
 from stanreg.core.fragment import Fragment
+from stanreg.families.base import Form
 from stanreg.model.checked import CheckedModel
-from stanreg.model.reformulations.base import Reformulation
+from stanreg.model.reformulations.base import Reformulation, has_form
 from stanreg.terms.population import Population
 from stanreg.terms.scope import Build
 
 
 def shared_design(model: CheckedModel) -> list[Population]:
     """The categories' terms, if the model is a softmax with one design and nothing else."""
-    if len(model.responses) > 1 or model.responses[0].family.name != "categorical":
+    if not has_form(model, Form.SOFTMAX):
         return []
     populations = model.terms_of(Population)
     plain = len(populations) == len(model.terms) and len({one.design for one in populations}) == 1
@@ -17,12 +18,15 @@ def shared_design(model: CheckedModel) -> list[Population]:
 
 
 class SoftmaxGlm(Reformulation):
+    id = "softmax_glm"
     label = "one coefficient matrix"
     textbook = True
 
     def applies(self, model: CheckedModel) -> bool:
         # The user's Stan code may name each category's coefficients, as in brms.
-        return bool(shared_design(model)) and not model.responses[0].additions and not model.stanvars
+        response = model.responses[0]
+        plain = bool(response.family.categories) and not response.additions and not model.stanvars
+        return plain and bool(shared_design(model))
 
     def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
         response, populations = model.responses[0], shared_design(model)

@@ -5,26 +5,25 @@ from dataclasses import replace
 import numpy as np
 
 from stanreg.core.fragment import Fragment
+from stanreg.families.base import Form
 from stanreg.model.checked import CheckedModel
-from stanreg.model.reformulations.base import Reformulation, sole_response
+from stanreg.model.reformulations.base import Reformulation, has_form, independent_rows
 from stanreg.terms.scope import Build
 
 
 class BernoulliSteps(Reformulation):
+    id = "bernoulli_steps"
     label = "steps as Bernoulli regressions"
+    takes = frozenset({"likelihood", "threads"})
 
     def applies(self, model: CheckedModel) -> bool:
-        response = sole_response(model, [("sratio", "logit"), ("cratio", "logit")])
-        return (
-            response is not None
-            and response.fixed == {"disc": 1.0}
-            and not any(term.serial for term in model.terms)
-        )
+        plain = model.responses[0].fixed == {"disc": 1.0} and independent_rows(model)
+        return plain and has_form(model, Form.LOGISTIC_STEPS)
 
     def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
         response, textbook = model.responses[0], tree.find(model.responses[0].key)
         # With the highest categories first, the rows that reach a step are the leading ones.
-        order = np.argsort(-response.encoded(model.rows.frame), kind="stable")
+        order = np.argsort(-response.encoded(build.rows.frame), kind="stable")
         parts = {"response": textbook.parts["response"], "predictors": textbook.parts["predictors"]}
         fragment = replace(
             textbook, template="reformulations/steps.stan.j2", data={"descending": order + 1}, parts=parts

@@ -3,8 +3,9 @@
 import numpy as np
 
 from stanreg.core.fragment import Fragment
+from stanreg.families.base import Form
 from stanreg.model.checked import CheckedModel
-from stanreg.model.reformulations.base import LARGE, Reformulation, only_terms, sole_response
+from stanreg.model.reformulations.base import LARGE, Reformulation, has_form, only_terms
 from stanreg.model.reformulations.linear import augmented_design, triangular_factor
 from stanreg.terms.offset import Offset
 from stanreg.terms.population import Population
@@ -13,11 +14,11 @@ from stanreg.terms.scope import Build
 
 def plain_gaussian(model: CheckedModel, additions: tuple[str, ...] = ()) -> bool:
     """One Gaussian response with the identity link and one `sigma`."""
-    response = sole_response(model, [("gaussian", "identity")], additions)
-    return response is not None and list(response.predictors) == ["mu"]
+    return has_form(model, Form.LINEAR_NORMAL, additions) and list(model.responses[0].predictors) == ["mu"]
 
 
 class SufficientStatistics(Reformulation):
+    id = "sufficient_statistics"
     label = "Gaussian likelihood from sufficient statistics"
 
     def applies(self, model: CheckedModel) -> bool:

@@ -1,54 +1,41 @@
 """A large conditional-logistic tree, as one Bernoulli regression for each node on the rows that reach it."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from stanreg.core.fragment import Fragment
+from stanreg.families.base import Form
 from stanreg.model.checked import CheckedModel
-from stanreg.model.reformulations.base import LARGE, Reformulation
+from stanreg.model.reformulations.base import LARGE, Reformulation, has_form, independent_rows
 from stanreg.terms.scope import Build
 
 
 class BernoulliNodes(Reformulation):
+    id = "bernoulli_nodes"
     label = "nodes as Bernoulli regressions"
+    takes = frozenset({"likelihood", "threads"})
 
     def applies(self, model: CheckedModel) -> bool:
-        response = model.responses[0]
-        plain = (
-            len(model.responses) == 1
-            and not response.additions
-            and not any(term.serial for term in model.terms)
-        )
-        return plain and hasattr(response.family, "splits")
+        return has_form(model, Form.LOGISTIC_NODES) and independent_rows(model)
 
     def pays(self, model: CheckedModel) -> bool:
         return len(model.rows) >= LARGE
 
     def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
-        response = model.responses[0]
-        data: dict[str, Any] = {}
+        response, textbook = model.responses[0], tree.find(model.responses[0].key)
         family: Any = response.family
-        y = response.encoded(model.rows.frame)
-        for k, name in enumerate(response.predictors, 1):
-            left, right = (np.isin(y, family.levels.codes(list(labels))) for labels in family.splits[name])
+        weights = tree.find(("response", "")).data.get("weights")
+        data: dict[str, Any] = {}
+        for k, (_, left, right) in enumerate(family.branches(response.encoded(build.rows.frame)), 1):
             rows = np.flatnonzero(left | right)
-            data |= {
-                f"N_node{k}": len(rows),
-                f"rows_node{k}": rows + 1,
-                f"left_node{k}": left[rows].astype(int),
-            }
-        textbook = tree.find(response.key)
+            own = {"N": len(rows), "rows": rows + 1, "left": left[rows].astype(int)}
+            own |= {} if weights is None else {"weights": weights[rows]}
+            data |= {f"{name}_node{k}": values for name, values in own.items()}
         splits = [
-            " against ".join(", ".join(map(str, side)) for side in family.splits[name])
-            for name in response.predictors
+            " against ".join(", ".join(map(str, side)) for side in one) for one in family.splits.values()
         ]
-        fragment = replace(
-            textbook,
-            template="reformulations/tree_nodes.stan.j2",
-            context={"splits": splits},
-            data=data,
-            parts={"predictors": textbook.parts["predictors"]},
-        )
+        context = {"splits": splits, "weighted": weights is not None}
+        parts = {"predictors": textbook.parts["predictors"]}
+        fragment = Fragment("reformulations/tree_nodes.stan.j2", context, data, parts=parts)
         return tree.substitute(response.key, fragment)
