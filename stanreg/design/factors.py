@@ -9,6 +9,7 @@ import pandas as pd
 
 from stanreg.core.errors import DataError, FormulaError, suggestion
 from stanreg.core.limits import MAX_FACTOR_LEVELS
+from stanreg.design.dates import days
 from stanreg.design.levels import MISSING, Levels, label_name
 from stanreg.design.options import Options
 from stanreg.design.values import Values
@@ -135,7 +136,9 @@ def _intervals(breaks: np.ndarray, right: bool, closed: bool, digits: int) -> li
 
 
 def as_numeric(values: Values, term: str) -> Values:
-    """As in R, a factor gives its codes and text gives the numbers it spells."""
+    """As in R, a factor gives its codes, text the numbers that it spells, and a date its days since 1970."""
+    if values.dates is not None:
+        return Values(days(values.dates))
     if values.levels is None:
         return Values(values.numbers(term))
     if values.declared:

@@ -1,12 +1,13 @@
 """An expression on the rows of a table, learning its transforms or replaying them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from stanreg.core.errors import DataError, FormulaError, listing
+from stanreg.design.dates import as_dates, date_labels, is_dated
 from stanreg.design.levels import MISSING, UNSEEN, Levels
 from stanreg.design.operations import apply, contains
 from stanreg.design.options import Options
@@ -39,14 +40,20 @@ class Column:
     logical: bool
     levels: Levels | None
     declared: bool
+    dates: str = ""  # the pandas type of dates or durations
 
     @classmethod
     def learn(cls, series: pd.Series) -> "Column":
+        if is_dated(series):
+            return cls(False, Levels.learn(date_labels(series)), True, str(series.dtype))
         levels = None if series.dtype.kind in "biuf" else Levels.learn(series, keep_unused=True)
         return cls(series.dtype.kind == "b", levels, isinstance(series.dtype, pd.CategoricalDtype))
 
     def read(self, series: pd.Series, labels: bool) -> Values:
         """The values. Where only `labels` matter, numbers may come as text."""
+        if self.dates and self.levels is not None:
+            dates = as_dates(series, self.dates, f"Column {series.name!r}")
+            return replace(Values.of_labels(date_labels(dates), self.levels, self.declared), dates=dates)
         if self.levels is not None:
             return Values.of_labels(series, self.levels, self.declared)
         if self.logical:
@@ -108,7 +115,7 @@ class Interpreter:
         if bad.any():
             raise DataError(
                 f"{self.term} is infinite or undefined in row {row_label(self.frame.index, bad)} "
-                f"({bad.sum()} of {len(bad)} rows). Change the term, or correct or drop those rows."
+                f"({bad.sum()} of {len(bad)} rows). Correct those rows, or change the term."
             )
 
     def _name(self, node: Name, labels: bool) -> Values:

@@ -13,6 +13,7 @@ import pandas as pd
 from stanreg.core.errors import DataError, FormulaError, LimitError
 from stanreg.core.limits import MAX_BASIS_SIZE, MAX_DESIGN_COLUMNS, MAX_FACTOR_LEVELS
 from stanreg.design.contrasts import Coding
+from stanreg.design.dates import ISO_DATE, date_refusal
 from stanreg.design.names import brms_name, unique_names
 from stanreg.design.table import INTERCEPT, NUMBER, as_frame, drop_missing, row_label, select
 from stanreg.design.variable import Variable
@@ -42,7 +43,7 @@ class Design:
         learned = {
             node: _ones() if reserved and node == _RESERVED else _predictor(node, frame) for node in nodes
         }
-        blocks = _codings(terms, learned, terms.intercept or reserved)
+        blocks = _codings(terms, learned, terms.intercept or reserved or not terms.cmc)
         if (
             terms.intercept + sum(math.prod(len(c.suffixes()) for c in b) for b in blocks)
             > MAX_DESIGN_COLUMNS
@@ -73,7 +74,7 @@ class Design:
                 if (infinite := np.isinf(columns).any(axis=1)).any():
                     raise DataError(
                         f"{':'.join(coding.variable.label for coding in block)} is infinite in row "
-                        f"{row_label(frame.index, infinite)}. Correct or drop that row."
+                        f"{row_label(frame.index, infinite)}. Correct that row."
                     )
             matrix[:, start : start + columns.shape[1]] = columns
             start += columns.shape[1]
@@ -98,6 +99,8 @@ def _predictor(node: Node, frame: pd.DataFrame) -> Variable:
         raise FormulaError(f"The term {label} uses no column of the data. Remove it, or correct its name.")
     if levels is None:
         return variable
+    if variable.dates(frame) is not None:
+        raise date_refusal(label)
     if len(levels) < 2:
         only = f"only the level {levels.labels[0]!r}" if len(levels) else "no levels"
         raise DataError(f"{label} has {only}, so it has no effect to estimate. Remove it from the formula.")
@@ -107,10 +110,15 @@ def _predictor(node: Node, frame: pd.DataFrame) -> Variable:
             f"{label} holds {len(levels)} different numbers as text. Convert it with pandas.to_numeric, "
             f"or write factor({label}) for a coefficient for each."
         )
+    if text and len(levels) > 20 and all(map(ISO_DATE.fullmatch, levels.names)):
+        raise DataError(
+            f"{label} holds {len(levels)} different dates as text. For a trend, convert it with "
+            f"pandas.to_datetime and write as.numeric({label}). For a coefficient for each, write factor({label})."
+        )
     if len(levels) > (most := MAX_BASIS_SIZE if levels.ordered else MAX_FACTOR_LEVELS):
         raise LimitError(
             f"{label} has {len(levels):,} levels; the limit for such a predictor is {most:,}. "
-            f"Use a group-level term, (1 | {label})."
+            f"If partial pooling of the levels suits, write (1 | {label})."
         )
     return variable
 

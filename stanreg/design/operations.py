@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from stanreg.core.errors import DataError, suggestion
+from stanreg.design.dates import as_dates, days
 from stanreg.design.factors import as_character
 from stanreg.design.levels import MISSING, Levels
 from stanreg.design.values import Values
@@ -17,6 +18,9 @@ _COMPARISONS = [OPERATORS[op] for op in COMPARISONS]
 
 def apply(function: Function, args: Sequence[Values], term: str) -> Values:
     """Apply a function from the table. Comparisons and `ifelse` also take labels."""
+    dated = [arg.dates for arg in args if arg.dates is not None]
+    if dated and (function in _COMPARISONS or (function is OPERATORS["-"] and len(dated) == 2)):
+        return Values(function(*(_days(arg, dated[0], term) for arg in args)), function.logical)
     labelled = any(arg.levels is not None for arg in args)
     if labelled and function in _COMPARISONS:
         return Values(function(*_comparable(function, args, term)), logical=True)
@@ -28,6 +32,12 @@ def apply(function: Function, args: Sequence[Values], term: str) -> Values:
     levels, codes = _as_text(branches, term)
     chosen = function(test.numbers(term), *codes)
     return Values(np.nan_to_num(chosen, nan=MISSING).astype(np.int64), levels=levels)
+
+
+def _days(values: Values, like: pd.Series, term: str) -> np.ndarray:
+    """Dates, or text that spells dates like some others, in days."""
+    given = values.series(like.index, term) if values.dates is None else values.dates
+    return days(as_dates(given, str(like.dtype), term))
 
 
 def contains(values: Values, node: Node, term: str) -> Values:
@@ -53,7 +63,7 @@ def _comparable(function: Function, args: Sequence[Values], term: str) -> list[n
     if not ordered:
         raise DataError(
             f"{term} compares labels that have no order. Use numbers, or declare the order with "
-            "pandas.Categorical(values, levels, ordered=True)."
+            "pandas.Categorical(values, levels_in_order, ordered=True)."
         )
     orders = {arg.levels.names[: len(arg.levels) - arg.unseen] for arg in ordered if arg.levels}
     if len(orders) > 1:

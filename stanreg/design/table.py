@@ -10,6 +10,7 @@ import pandas as pd
 from pandas.api import types
 
 from stanreg.core.errors import DataError, listing, suggestion, warn
+from stanreg.design.dates import typed_dates
 from stanreg.design.levels import label_name
 from stanreg.formula.nodes import BUILT_IN
 
@@ -17,7 +18,7 @@ INTERCEPT = "Intercept"
 
 NUMBER = re.compile(r"\s*[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*")
 _MISWRITTEN_NUMBER = re.compile(r"\s*[-+−]?[$€£]?\d+([,. ]\d+)*\s*(%\s*)?")
-_MISSING_MARKS = {"", ".", "-", "--", "?", "na", "n/a", "n.a.", "#n/a", "nan", "null", "missing"}
+_MISSING_MARKS = {".", "-", "--", "?", "na", "n/a", "n.a.", "#n/a", "nan", "null", "missing"}
 _DATES = ("datetime64", "datetime", "date", "time", "period", "timedelta64", "timedelta")
 
 
@@ -63,17 +64,20 @@ def _from_arrow(data: Any) -> pd.DataFrame:
     return frame
 
 
-def select(frame: pd.DataFrame, columns: Iterable[str], *, checks: bool = True) -> pd.DataFrame:
-    """The named columns, each as float64 or int64 numbers, logical values, text or a Categorical.
+def select(
+    frame: pd.DataFrame, columns: Iterable[str], *, checks: bool = True, like: pd.DataFrame | None = None
+) -> pd.DataFrame:
+    """The named columns, each as float64 or int64 numbers, logical values, text, dates or a Categorical.
 
     The names that formulas know without data (`Intercept`, `pi`, `T`, `F`) may be absent.
     `checks=False` is for new data, where the model already knows what each column is.
+    `like` is the model's data: a blank that they declare as a level is not missing.
     """
     selected = {}
     for name in dict.fromkeys(columns):
         if name not in frame.columns and (name == INTERCEPT or name in BUILT_IN):
             continue
-        values = _normalised(column(frame, name))
+        values = _normalised(column(frame, name), None if like is None else like.get(name))
         if checks and values.dtype == object:
             _check_stray_text(values)
             _check_near_duplicates(values)
@@ -117,7 +121,7 @@ def _assemble(columns: dict[str, pd.Series], index: pd.Index) -> pd.DataFrame:
     return pd.DataFrame(plain, index=pd.RangeIndex(len(index))).set_axis(index)
 
 
-def _normalised(values: pd.Series) -> pd.Series:
+def _normalised(values: pd.Series, like: pd.Series | None) -> pd.Series:
     if isinstance(values.dtype, pd.ArrowDtype):
         import pyarrow as pa
 
@@ -126,8 +130,13 @@ def _normalised(values: pd.Series) -> pd.Series:
     if isinstance(values.dtype, pd.SparseDtype):
         values = values.sparse.to_dense()
     if isinstance(values.dtype, pd.CategoricalDtype):
-        return values
-    missing = values.isna().to_numpy()
+        levels = values.cat.categories.to_series()
+        return values.cat.rename_categories(_widened(levels, like)) if _is_narrow(levels) else values
+    if _is_narrow(values):
+        return pd.Series(_widened(values, like), values.index, name=values.name)
+    missing = values.isna().to_numpy() | _blank(values, like)
+    if values.dtype == object:
+        values = values.where(~missing, None)
     kind = "empty" if missing.all() and values.dtype == object else types.infer_dtype(values[~missing])
     if kind == "boolean":
         return values.astype("boolean" if missing.any() else bool)
@@ -138,6 +147,32 @@ def _normalised(values: pd.Series) -> pd.Series:
     if kind == "string":
         return values.astype(object).where(~missing, None)
     return _mixed(values, missing, kind)
+
+
+def _blank(values: pd.Series, like: pd.Series | None) -> np.ndarray:
+    """Where text is empty or only spaces, as Stata and SPSS write a missing value."""
+    if values.dtype.kind not in "OU":
+        return np.zeros(len(values), bool)
+    declared = like.cat.categories if like is not None and like.dtype == "category" else ()
+    blanks = {item for item in values.tolist() if isinstance(item, str) and not item.strip()} - set(declared)
+    return values.isin(blanks).to_numpy() if blanks else np.zeros(len(values), bool)
+
+
+def _is_narrow(values: pd.Series) -> bool:
+    return values.dtype.kind == "f" and np.dtype(str(values.dtype).lower()).itemsize < 8
+
+
+def _widened(values: pd.Series, like: pd.Series | None) -> np.ndarray:
+    """float32 as the decimals that it prints, so that its 0.1 equals a formula's 0.1.
+
+    Whole numbers, and values that the model's data hold to the last bit, stay exact.
+    """
+    narrow, places = np.unique(
+        values.to_numpy(str(values.dtype).lower(), na_value=np.nan), return_inverse=True
+    )
+    exact = narrow.astype(float)
+    kept = (np.floor(exact) == exact) | pd.Index(exact).isin([] if like is None else like.unique())
+    return np.where(kept, exact, narrow.astype(str).astype(float))[places]
 
 
 def _integers(values: pd.Series, missing: np.ndarray) -> pd.Series:
@@ -155,10 +190,7 @@ def _mixed(values: pd.Series, missing: np.ndarray, kind: str) -> pd.Series:
     name, items = values.name, values.astype(object).tolist()
     present = [item for item, absent in zip(items, missing, strict=True) if not absent]
     if kind in _DATES or any(isinstance(item, datetime.date | datetime.timedelta) for item in present):
-        raise DataError(
-            f"Column {name!r} holds dates or times. Make it a number first, as in "
-            f"(data[{name!r}] - data[{name!r}].min()) / pandas.Timedelta(days=1)."
-        )
+        return typed_dates(values)
     for item in present:
         if not isinstance(item, str | int | float | np.integer | np.floating | np.bool_):
             raise DataError(
@@ -181,10 +213,15 @@ def _check_stray_text(values: pd.Series) -> None:
     rare = counts[labels].sum() <= 0.05 * counts.sum()
     if numbers > 10 * len(labels) or (numbers > len(labels) and (decimals or rare)):
         name, row = values.name, row_label(values.index, values.isin(strays).to_numpy())
+        # Coercion would also turn "1,5" or "<0.1" into a missing value.
+        mend = (
+            f"Make it missing with pandas.to_numeric(data[{name!r}], errors='coerce')."
+            if all(text.strip().lower() in _MISSING_MARKS for text in strays)
+            else "Write each as a plain number, or as missing if it is, and convert with pandas.to_numeric."
+        )
         raise DataError(
             f"Column {name!r} looks like numbers, but holds {listing(strays, 4)} (first in row {row}). "
-            f"Correct it, or make it missing with pandas.to_numeric(data[{name!r}], errors='coerce'). "
-            f"If these are labels, declare them with pandas.Categorical(data[{name!r}])."
+            f"{mend} If these are labels, declare them with pandas.Categorical(data[{name!r}])."
         )
 
 

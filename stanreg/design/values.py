@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from stanreg.core.errors import DataError, listing, suggestion
+from stanreg.design.dates import date_refusal
 from stanreg.design.levels import MISSING, UNSEEN, Levels
 
 
@@ -23,6 +24,7 @@ class Values:
     levels: Levels | None = None
     declared: bool = False  # a factor, as opposed to text
     unseen: int = 0  # this many labels at the end of `levels` come from new data
+    dates: pd.Series | None = None  # the dates or durations that the labels spell
 
     @classmethod
     def of_constant(cls, value: float | str | bool) -> "Values":
@@ -52,10 +54,12 @@ class Values:
 
     def numbers(self, term: str) -> np.ndarray:
         """The values as floats. `term` names them in a refusal."""
+        if self.dates is not None:
+            raise date_refusal(term)
         if self.levels is not None:
             raise DataError(
                 f"{term} needs numbers, but gets the labels {listing(self.levels.labels, 4)}. "
-                "Convert the column to numbers first."
+                "If they are amounts, convert them to numbers. If they are groups, use a term for a factor."
             )
         if self.data.ndim > 1:
             raise DataError(

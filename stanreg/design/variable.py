@@ -48,6 +48,10 @@ class Variable:
             if isinstance(known, Column) and isinstance(node, Name)
         ]
 
+    def dates(self, frame: pd.DataFrame) -> pd.Series | None:
+        """The dates or durations, if that is what the expression gives."""
+        return self.values(frame, labels=True).dates
+
     def values(self, frame: pd.DataFrame, labels: bool = False) -> Values:
         """The values, one for each row. With `labels`, a column of numbers may come as text."""
         interpreter = Interpreter(self.label, frame, self._state)

@@ -21,6 +21,8 @@ class Terms:
 
     intercept: bool
     terms: tuple[tuple[Node, ...], ...]
+    #: Cell-mean coding: without an intercept, the first factor gets a column for every level.
+    cmc: bool = True
 
     def text(self) -> str:
         """A right-hand side, without the `~`, that expands to these terms."""

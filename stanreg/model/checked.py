@@ -193,12 +193,8 @@ class CheckedModel:
         """The rows that the model uses, with the caller's other columns too if they are still at hand."""
         used, source = self.rows.frame[self.column_order], self._source
         if source is not None and len(source) > len(used):
-            gaps = (
-                source[[name for name in self.column_order if name in self._needed]]
-                .isna()
-                .any(axis=1)
-                .to_numpy()
-            )
+            needed = [name for name in self.column_order if name in self._needed]
+            gaps = select(source, needed, checks=False).isna().any(axis=1).to_numpy()
             source = source[
                 ~(source[self.unit].isin(source[self.unit][gaps]).to_numpy() if self.unit else gaps)
             ]

@@ -112,7 +112,7 @@ def _model_columns(frame: pd.DataFrame, original: pd.DataFrame) -> pd.DataFrame:
         if isinstance(original[name].dtype, pd.CategoricalDtype)
         and column(frame, name).dtype.kind not in "biuf"
     ]
-    return select(frame.astype(dict.fromkeys(factors, "category")), names, checks=False)
+    return select(frame.astype(dict.fromkeys(factors, "category")), names, checks=False, like=original)
 
 
 def available_cores() -> int:

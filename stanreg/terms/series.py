@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from stanreg.core.errors import DataError
+from stanreg.design.dates import days
 from stanreg.design.levels import Levels, label_name
 from stanreg.design.table import row_label
 from stanreg.design.variable import Variable
@@ -29,8 +30,8 @@ class Series:
             and not isinstance(self.time.series(frame).dtype, pd.CategoricalDtype)
         ):
             raise DataError(
-                f"In {text}, the order of the times is unknown. Make {self.time.label} a number, or declare "
-                "its order with pandas.Categorical."
+                f"In {text}, the order of the times is unknown. Make {self.time.label} a number or a date, or "
+                "declare its order with pandas.Categorical(values, times_in_order)."
             )
 
     def keys(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -40,6 +41,8 @@ class Series:
         ]
         if self.time is None:
             times = np.arange(len(frame), dtype=float)
+        elif (dates := self.time.dates(frame)) is not None:
+            times = days(dates)
         elif self.time.levels:
             times = self.time.values(frame, labels=True).ranks(self.text)
         else:
