@@ -1,6 +1,5 @@
 """What a custom family asks of the user's own code, and the additions that carry data to it."""
 
-
 import numpy as np
 import pandas as pd
 

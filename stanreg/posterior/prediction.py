@@ -4,7 +4,7 @@ import copy
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, TypedDict
 
@@ -103,7 +103,7 @@ def _group_terms(re_formula: Any, model: CheckedModel) -> Terms | None:
     return terms
 
 
-def _model_columns(frame: pd.DataFrame, original: pd.DataFrame) -> pd.DataFrame:
+def model_columns(frame: pd.DataFrame, original: pd.DataFrame) -> pd.DataFrame:
     """The columns of new data that the model reads. A factor's levels may be intervals, periods or dates."""
     names = [name for name in original if name in frame.columns]
     factors = [
@@ -153,7 +153,7 @@ class Prediction:
         self.draws = choose_draws(draws, ndraws, draw_ids, np.random.default_rng(self.seed))
         rows = model.rows
         if newdata is not None:
-            rows = Rows(_model_columns(as_frame(newdata), rows.frame))
+            rows = Rows(model_columns(as_frame(newdata), rows.frame))
         self.frame = rows.frame
         self.request = Request(
             rows,
@@ -176,6 +176,12 @@ class Prediction:
         """A copy in which every row of these responses has one trial, whatever `trials()` would read."""
         changed = copy.copy(self)
         changed._one_trial = [response for response in responses if "trials" in response.additions]
+        return changed
+
+    def with_groups_of(self, frame: pd.DataFrame) -> "Prediction":
+        """A copy in which each row belongs to the groups that it has in another frame."""
+        changed = copy.copy(self)
+        changed.request = replace(self.request, grouping_frame=model_columns(frame, self.model.rows.frame))
         return changed
 
     def _known(self, response: Response, observed: bool) -> dict[str, np.ndarray]:

@@ -51,8 +51,6 @@ class Term:
     serial: ClassVar[bool] = False
     #: Its columns are predictors whose effects are shown by default, unlike offsets and groups.
     explanatory: ClassVar[bool] = True
-    #: Its predictions at nearby points lie on one curve, so that a small step measures a slope.
-    differentiable: ClassVar[bool] = True
     parameters: Sequence[Parameter] = ()
 
     def __init_subclass__(cls) -> None:

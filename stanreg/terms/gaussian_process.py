@@ -1,6 +1,5 @@
 """`gp(x)`: a Gaussian process with a squared-exponential kernel, exact or in a Hilbert-space basis."""
 
-import hashlib
 from collections.abc import Sequence
 from itertools import product
 from typing import Any, ClassVar, Self
@@ -21,6 +20,7 @@ from stanreg.terms.base import Share, Term
 from stanreg.terms.centring import information
 from stanreg.terms.covariates import Covariates, covariate_columns
 from stanreg.terms.offset import lone_call
+from stanreg.terms.process_paths import posterior_path
 from stanreg.terms.scope import Build, Request, Scope
 
 _SETTINGS = ("k", "c", "iso", "gr", "scale", "cov", "cmc")
@@ -139,7 +139,6 @@ class ExactProcess(Process):
 
     functions = ("gp",)
     approximate = False
-    differentiable = False
 
     def __init__(self, given: Covariates, curve: int, scope: Scope) -> None:
         super().__init__(given, curve, scope)
@@ -166,27 +165,13 @@ class ExactProcess(Process):
         return self._fragment("exact", data, len(self.points), places, by)
 
     def _conditional(self, points: np.ndarray, request: Request) -> np.ndarray:
-        """Points x draws: each from its own normal distribution, given the values at the model's points."""
-        from scipy.linalg import cholesky, solve_triangular
-        from scipy.spatial.distance import cdist
-
-        draws, nugget = request.draws, JITTER * np.eye(len(self.points))
-        latent, lscale, sd = (
-            draws.take(self.latent.names),
-            draws.take(self.lscale.names),
-            draws[self.sd.names[0]],
-        )
-        # A point's noise depends on the seed and the point alone, never on the other rows.
-        digests = (hashlib.sha256(self.sd.names[0].encode() + (x + 0.0).tobytes()).digest() for x in points)
-        seeds = ([request.seed, int.from_bytes(digest[:8])] for digest in digests)
-        values = np.array([np.random.default_rng(seed).standard_normal(len(draws)) for seed in seeds])
+        """Points x draws, given the values at the model's points. The seed fixes each draw's whole curve."""
+        draws, rng = request.draws, request.generator(self.sd.names[0])
+        latent, lscale = draws.take(self.latent.names), draws.take(self.lscale.names)
+        sd, values = draws[self.sd.names[0]], np.empty((len(points), len(draws)))
         for d in tqdm(range(len(draws)), "Gaussian process", delay=3, leave=False, disable=None):
-            old, new = ((x - self.centre) / lscale[:, d] for x in (self.points, points))
-            root = cholesky(np.exp(-0.5 * cdist(old, old, "sqeuclidean")) + nugget, lower=True)
-            across = np.exp(-0.5 * cdist(old, new, "sqeuclidean"))
-            solved = solve_triangular(root, np.column_stack([latent[:, d], across]), lower=True)
-            left = np.maximum(1 + JITTER - np.square(solved[:, 1:]).sum(axis=0), 0)
-            values[:, d] = solved[:, 0] @ solved[:, 1:] + sd[d] * np.sqrt(left) * values[:, d]
+            known, new = ((x - self.centre) / lscale[:, d] for x in (self.points, points))
+            values[:, d] = sd[d] * posterior_path(known, latent[:, d] / (sd[d] or 1), new, JITTER, rng)
         return values
 
     def bind(self, request: Request, so_far: Share) -> Share:

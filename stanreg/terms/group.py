@@ -148,7 +148,8 @@ class Group(Term):
 
     def _levels(self, request: Request) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Codes, and where some are new, the labels and strata of the rows."""
-        frame, grouping = request.rows.frame, self.grouping
+        grouping = self.grouping
+        frame = request.rows.frame if request.grouping_frame is None else request.grouping_frame
         if request.allow_new_levels:
             needed = [
                 name for member in self.bar.group.members for part in member for name in variables(part)

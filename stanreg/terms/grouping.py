@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanreg.core.errors import DataError, FormulaError, listing, suggestion
+from stanreg.core.errors import FormulaError, listing
 from stanreg.design.levels import MISSING, UNSEEN, Levels, label_name
 from stanreg.design.names import unique_names
 from stanreg.design.variable import Variable
 from stanreg.families.support import NON_NEGATIVE, refuse_rows
 from stanreg.formula.algebra import expand
 from stanreg.formula.nodes import Call, Name, Node, arguments, constant, deparse, variables
+from stanreg.terms.known_covariance import KnownCovariance
 
 _OPTIONS = {"gr": ("by", "cor", "id", "cov"), "mm": ("by", "cor", "id", "cov", "weights", "scale")}
 
@@ -90,7 +91,12 @@ class Grouping:
         self.stratum, self.strata = np.zeros(len(self.labels), int), [""]
         if self.by_variables:
             self._learn_strata(frame)
-        self.root = self._covariance_root(data2) if "cov" in syntax.options else None
+        self.covariance = (
+            KnownCovariance(syntax.options["cov"], data2, self.name, self.labels)
+            if "cov" in syntax.options
+            else None
+        )
+        self.root = self.covariance.root if self.covariance else None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -133,30 +139,6 @@ class Grouping:
         refuse_rows(
             self.stratum[codes] != strata, values, f"by= needs one value for each level of {self.name!r}"
         )
-
-    def _covariance_root(self, data2: Any) -> np.ndarray:
-        key = deparse(self.syntax.options["cov"])
-        if key not in data2:
-            raise DataError(f"cov = {key} needs data2={{{key!r}: matrix}}. {suggestion(key, data2)}")
-        matrix = data2[key]
-        if not isinstance(matrix, pd.DataFrame) or matrix.shape[0] != matrix.shape[1]:
-            raise DataError(
-                f"data2[{key!r}] must be a square DataFrame whose index holds the levels of {self.name!r}."
-            )
-        places = Levels(tuple(matrix.index.tolist())).codes(list(self.labels))
-        if (places < 0).any():
-            absent = listing(label for label, place in zip(self.labels, places, strict=True) if place < 0)
-            raise DataError(
-                f"The index of data2[{key!r}] lacks {absent}. Add a row and column for each level."
-            )
-        by_label = Levels(tuple(matrix.columns.tolist())).codes(list(self.labels))
-        try:
-            covariance = matrix.to_numpy(float)[np.ix_(places, places if (by_label < 0).any() else by_label)]
-            if np.allclose(covariance, covariance.T):
-                return np.linalg.cholesky(covariance)
-        except (np.linalg.LinAlgError, ValueError):
-            pass
-        raise DataError(f"data2[{key!r}] must be a symmetric, positive definite matrix of numbers.")
 
     def codes(self, frame: pd.DataFrame) -> np.ndarray:
         """Members x rows: the level of each, or `MISSING` or `UNSEEN`."""

@@ -1,12 +1,13 @@
 """Effects for levels of a grouping factor that the model never saw."""
 
-import hashlib
 from functools import cached_property
+from threading import Lock
 
 import numpy as np
 
 from stanreg.core.errors import DataError
 from stanreg.terms.group_block import GroupBlock
+from stanreg.terms.known_covariance import KnownCovariance
 from stanreg.terms.scope import Request
 
 METHODS = ("uncertainty", "gaussian", "old_levels")
@@ -19,12 +20,9 @@ class NewLevels:
     """
 
     def __init__(self, block: GroupBlock, request: Request) -> None:
-        if block.grouping.root is not None and request.sample_new_levels == "gaussian":
-            raise DataError(
-                f"New levels of {block.grouping.name!r} have no place in its cov= matrix. "
-                "Use sample_new_levels='uncertainty'."
-            )
         self.block, self.request = block, request
+        self._relatives: dict[tuple[int, int], np.ndarray] = {}
+        self._lock = Lock()
 
     @cached_property
     def _roots(self) -> list[np.ndarray]:
@@ -34,16 +32,40 @@ class NewLevels:
             for k, sd in enumerate(self.block.sds)
         ]
 
+    def _normal(self, label: str, stratum: int, column: int) -> np.ndarray:
+        """One coefficient of a level's draws from the fitted normal distribution."""
+        root = self._roots[stratum][:, column]
+        return (root * self.request.generator(f"{self.block.id}\0{label}").standard_normal(root.shape)).sum(
+            axis=1
+        )
+
+    def _related(
+        self, covariance: KnownCovariance, stratum: int, column: int, known: np.ndarray
+    ) -> np.ndarray:
+        """The matrix's unfitted levels x draws, from their joint normal distribution given the fitted ones."""
+        with self._lock:  # chunks run in threads, and would each compute it
+            if (stratum, column) not in self._relatives:
+                regression, root = covariance.conditional
+                noise = np.array([self._normal(name, stratum, column) for name in covariance.unfitted.names])
+                self._relatives[stratum, column] = regression @ self.request.draws.at(known) + root @ noise
+            return self._relatives[stratum, column]
+
     def effect(self, label: str, stratum: int, column: int, known: np.ndarray) -> np.ndarray:
         """Draws of one coefficient. `known` locates the old levels' effects in the draws."""
         request, grouping, count = self.request, self.block.grouping, len(self.request.draws)
-        gaussian = request.sample_new_levels == "gaussian"
-        # All blocks of one factor borrow from the same old level, but draw their own normals.
-        identity = f"{self.block.id if gaussian else grouping.name}\0{label}".encode()
-        rng = np.random.default_rng([request.seed, int.from_bytes(hashlib.sha256(identity).digest()[:8])])
-        if gaussian:
-            root = self._roots[stratum][:, column]
-            return (root * rng.standard_normal(root.shape)).sum(axis=1)
+        method, covariance = request.sample_new_levels, grouping.covariance
+        if covariance and method != "old_levels":
+            if (place := covariance.unfitted.position(label)) is not None:
+                return self._related(covariance, stratum, column, known)[place]
+            if method == "gaussian":
+                raise DataError(
+                    f"The level {label!r} of {grouping.name!r} has no place in its cov= matrix. "
+                    "Refit with a matrix that has it, or use sample_new_levels='uncertainty'."
+                )
+        if method == "gaussian":
+            return self._normal(label, stratum, column)
+        # All blocks of one factor borrow from the same old level.
+        rng = request.generator(f"{grouping.name}\0{label}")
         donors = rng.choice(
             known[grouping.stratum == stratum], 1 if request.sample_new_levels == "old_levels" else count
         )

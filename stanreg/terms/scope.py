@@ -1,5 +1,6 @@
 """What a term is handed: when it learns, when it writes Stan, and when it predicts."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -125,3 +126,10 @@ class Request:
     seed: int = 0
     #: Include the terms that depend on earlier rows of a series.
     autocorrelation: bool = True
+    #: Where grouping factors are read, if not from `rows`: a column can then change as a predictor alone.
+    grouping_frame: pd.DataFrame | None = None
+
+    def generator(self, identity: str) -> np.random.Generator:
+        """Random numbers that depend on the seed and on `identity` alone, and so not on the rows."""
+        digest = hashlib.sha256(identity.encode()).digest()
+        return np.random.default_rng([self.seed, int.from_bytes(digest[:8])])

@@ -5,6 +5,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from stanreg import LimitError, Model, prior
 from stanreg.design.distances import diameter
+from stanreg.posterior import prediction
 from tests.support import quick_fit
 
 X = np.repeat(np.linspace(0, 4, 6), 2)
@@ -53,3 +54,28 @@ def test_a_large_exact_process_is_refused():
 def test_diameter():
     points = np.random.default_rng(1).exponential(size=(700, 3))
     assert diameter(points) == pytest.approx(pdist(points).max())
+
+
+@pytest.mark.parametrize("columns", [["x"], ["x", "z"]])
+def test_new_points_are_drawn_jointly(columns, monkeypatch):
+    monkeypatch.setattr(prediction, "CHUNK_CELLS", 3000)
+    known = pd.DataFrame({"x": [0.0, 1, 2, 6], "z": [0.0, 1, 0, 1], "y": [0.5, -1, 0, 1]})
+    new = pd.DataFrame({"x": [3.5, 4, 4.5, 8], "z": 0.5})
+    model = Model(f"y ~ 0 + gp({', '.join(columns)}, scale = FALSE)", known)
+    stem = "gp" + "".join(columns)
+    values = {f"fgp_{stem}[{k + 1}]": y for k, y in enumerate(known.y)}
+    values |= {f"sdgp_{stem}": 1.5, f"lscale_{stem}": 1.0, "sigma": 1.0}
+    fit = model.from_draws(pd.DataFrame(values, range(2000)))
+
+    points = pd.concat([known, new, new.assign(x=new.x + 0.1)])[columns]
+    whole = 1.5**2 * np.exp(-0.5 * squareform(pdist(points, "sqeuclidean")))
+    gain = np.linalg.solve(whole[:4, :4], whole[:4, 4:]).T
+    mean, covariance = gain @ known.y, whole[4:, 4:] - gain @ whole[:4, 4:]
+    asked = [
+        (fit.avg_predictions(new, seed=1), np.repeat([0.25, 0], 4)),
+        (fit.avg_comparisons(new, variables={"x": 0.1}, seed=1), np.repeat([-0.25, 0.25], 4)),
+    ]
+    for table, contrast in asked:
+        sd = np.sqrt(contrast @ covariance @ contrast)
+        standardised = (table[["conf_low", "estimate", "conf_high"]] - contrast @ mean) / sd
+        np.testing.assert_allclose(standardised, [[-1.96, 0, 1.96]], atol=0.2)

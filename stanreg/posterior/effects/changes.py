@@ -45,7 +45,7 @@ _SPANS: dict[str, Callable[[Covariates, str], Any]] = {
 
 @dataclass(frozen=True)
 class Change:
-    """From one value, or one for each row, to another."""
+    """A change of one predictor from `low` to `high`, each a value or an array with one for each row."""
 
     term: str
     low: Any
@@ -54,6 +54,8 @@ class Change:
     label: str = ""
     #: It is a small step, to be divided by its length.
     derivative: bool = False
+    #: Rows stay in their groups, where the column is also a grouping factor.
+    keeps_groups: bool = False
 
     def contrast(self, pattern: str) -> str:
         return self.label or pattern.format(low=spelled(self.low), high=spelled(self.high))
@@ -70,7 +72,7 @@ def named(variables: Any, covariates: Covariates, default: list[str]) -> dict[st
 
 
 def has_levels(name: str, covariates: Covariates) -> bool:
-    """A factor, a monotonic predictor, or an indicator of zeros and ones."""
+    """Whether a column is a factor, a monotonic predictor, or an indicator of zeros and ones."""
     return (
         covariates.discrete(name)
         or name in covariates.whole
@@ -88,7 +90,7 @@ def numbers(frame: pd.DataFrame, name: str) -> np.ndarray:
 
 
 def changes(name: str, how: Any, covariates: Covariates, frame: pd.DataFrame) -> Iterator[Change]:
-    """A step of one, or each level against the first, unless `how` says otherwise."""
+    """The changes that `how` asks for: by default a step of one, or each level against the first."""
     if pd.api.types.is_list_like(how):
         if len(how) != 2 or not all(pd.api.types.is_scalar(value) and pd.notna(value) for value in how):
             raise ArgumentError(f"Give {name!r} two values, from and to, not {how!r}.")
@@ -102,26 +104,8 @@ def changes(name: str, how: Any, covariates: Covariates, frame: pd.DataFrame) ->
             yield Change(name, *(pair[::-1] if how in _REVERSED else pair))
     elif how is None or (isinstance(how, Real) and np.isfinite(float(how))):
         step, values = 1.0 if how is None else float(how), numbers(frame, name)
-        yield Change(name, values, values + step, f"{step:+g}")
+        yield Change(name, values, values + step, f"{step:+g}", keeps_groups=True)
     else:
         choose(f"contrast for {name!r}, which also takes a step or two values", how, _SPANS)
         low, high = map(float, _SPANS[how](covariates, name))
-        yield Change(name, low, high)
-
-
-def small_step(name: str, eps: float, label: str, covariates: Covariates, frame: pd.DataFrame) -> Change:
-    """A step of `eps`, if not zero, around each row. It crosses no end of the data, as a transform may end there."""
-    if name in covariates.rough:
-        raise ArgumentError(
-            f"The model draws each new value of {name!r} on its own, so a small step would measure noise. "
-            "Use comparisons(), or fit an approximate process such as gp(x, k = 20), which has slopes."
-        )
-    values, low, high = numbers(frame, name), covariates.frame[name].min(), covariates.frame[name].max()
-    half: Any = (eps or 1e-4 * (high - low or 1)) / 2
-    if low > 0 and not eps:  # log(x) bends fastest near zero
-        half = np.where(values > 0, np.minimum(half, 1e-4 * values), half)
-    below, above = values - half, values + half
-    if low < high:
-        below = np.where(values >= low, np.maximum(below, low), below)
-        above = np.where(values <= high, np.minimum(above, high), above)
-    return Change(name, below, above, label, derivative=True)
+        yield Change(name, low, high, keeps_groups=True)

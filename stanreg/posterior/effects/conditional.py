@@ -182,7 +182,11 @@ class Conditional:
         return "trials" in self.response.additions and not covariates.trials & given
 
     def _quantity(self, grid: pd.DataFrame, per_trial: bool) -> Quantity:
-        prediction = self.predict(grid, self.covariates.lacks_groups(grid))
+        # Such a number's mean, or a point of its range, names no group in particular.
+        unset = self.covariates.grouped_numbers & set(grid) - {*self.conditions, *self.int_conditions}
+        prediction = self.predict(grid, bool(unset) or self.covariates.lacks_groups(grid))
+        if unset:
+            prediction = prediction.with_groups_of(grid.assign(**dict.fromkeys(unset, np.nan)))
         if per_trial:
             prediction = prediction.with_one_trial([self.response])
         if self.kind == "posterior_linpred":

@@ -10,12 +10,13 @@ import pandas as pd
 
 from stanreg.core.errors import ArgumentError, LimitError, suggestion
 from stanreg.design.levels import Levels
+from stanreg.formula.algebra import expand
 from stanreg.formula.nodes import Call, Name, Node, variables, walk
 from stanreg.model.checked import CheckedModel
 from stanreg.model.response import Response
 from stanreg.posterior.effects.weights import case_counts, quantiles
 from stanreg.terms.base import Term, kinds, sort_terms
-from stanreg.terms.group import Group
+from stanreg.terms.group import Group, read_bars
 
 MAX_GRID_ROWS = 2_000_000
 _FACTOR_CALLS = (
@@ -85,24 +86,30 @@ class Covariates:
         self._terms: list[tuple[list[str], bool]] = []
         #: Numbers that have no values between whole ones.
         self.whole: set[str] = set()
-        #: Numbers at whose every new value the model draws afresh.
-        self.rough: set[str] = set()
+        #: The expressions in all terms, except for grouping factors.
+        self.factors: list[Node] = []
         self._labels = {name for name in frame if frame[name].dtype.kind not in "iuf"}
         for kind, factors in _claims(responses):
             if kind.explanatory:
                 names = [name for name in dict.fromkeys(kind.columns(factors)) if name in frame]
                 self._terms.append((names, kind is kinds()[0]))
             self.whole.update(kind.stepwise(factors))
-            self.rough.update(() if kind.differentiable else kind.columns(factors))
-            for node in (node for factor in factors for node in walk(factor)):
-                if isinstance(node, Call) and node.name in _FACTOR_CALLS:
-                    self._labels.update(arg.name for arg in node.args if isinstance(arg, Name))
+            if kind is Group:
+                terms = (term for bar in read_bars(factors) for term in expand(bar.effects).terms)
+                self.factors += [factor for term in terms for factor in term]
+            else:
+                self.factors += factors
+        for node in (node for factor in self.factors for node in walk(factor)):
+            if isinstance(node, Call) and node.name in _FACTOR_CALLS:
+                self._labels.update(arg.name for arg in node.args if isinstance(arg, Name))
         self.predictors = list(dict.fromkeys(name for names, _ in self._terms for name in names))
         members = [member for term in model.terms_of(Group) for member in term.bar.group.members]
         grouping = {name for member in members for part in member for name in variables(part)}
         #: Grouping factors that are not also predictors.
         self.groups = grouping - set(self.predictors)
         self._labels |= self.groups
+        #: Numbers that are both predictors and grouping factors, as in `year + (1 | year)`.
+        self.grouped_numbers = grouping - self._labels
         additions = [addition for response in responses for addition in response.additions.values()]
         self.trials = {
             name for one in additions if one.name == "trials" for name in one.columns() if name in frame
@@ -188,14 +195,11 @@ class Covariates:
             values = median + steps * deviation
             return np.unique(values.round().clip(column.min(), column.max()).astype(int)).tolist()
         values = self.mean(name) + steps * self.sd(name)
-        transformed = any(name in variables(f) and not isinstance(f, Name) for f in self._factors())
+        transformed = any(name in variables(f) and not isinstance(f, Name) for f in self.factors)
         # log(x) and its kin have no value below zero.
         return np.unique(
             np.where(transformed & (values <= 0) & (column.min() >= 0), column.min(), values)
         ).tolist()
-
-    def _factors(self) -> list[Node]:
-        return [factor for _, factors in _claims(self.responses) for factor in factors]
 
     def lacks_groups(self, grid: pd.DataFrame) -> bool:
         """Whether some rows belong to no group in particular, and so to a new one."""

@@ -1,6 +1,8 @@
 """Predictions, comparisons and slopes: for each row, or averaged over rows."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -20,9 +22,9 @@ from stanreg.posterior.effects.changes import (
     changes,
     has_levels,
     named,
-    small_step,
 )
 from stanreg.posterior.effects.conditional import interval_summariser
+from stanreg.posterior.effects.derivatives import Stepper
 from stanreg.posterior.effects.grids import Covariates, as_values, check_size, crossed
 from stanreg.posterior.effects.situations import Situations
 from stanreg.posterior.effects.weights import row_weights
@@ -62,9 +64,11 @@ class EffectQuestion:
             # Over all alternatives, the chances always add up to one.
             self.by = list(dict.fromkeys([*self.by, self.situations.alternative]))
 
-    def _quantity(self, frame: pd.DataFrame) -> Quantity:
+    def _quantity(self, frame: pd.DataFrame, keeps_groups: bool = False) -> Quantity:
         newdata = None if frame is self.model.rows.frame else frame
         prediction = Prediction(self.model, self.draws, newdata, **self.options)
+        if keeps_groups:
+            prediction = prediction.with_groups_of(self.frame)
         if self.scale != "link" and not (self.dpar or self.nlpar):
             return quantities.expectation_per_trial(prediction)
         compute = quantities.linear_predictor if self.scale == "link" else quantities.expectation
@@ -158,8 +162,9 @@ class EffectQuestion:
                 own = change
                 if target is not None and change.derivative:
                     own = self._for_situations(change, target)
+                after, before = (self._quantity(side, change.keeps_groups) for side in (high, low))
                 table = self._answer(
-                    self._estimand(own, self._quantity(high), self._quantity(low), comparison, slope),
+                    self._estimand(own, after, before, comparison, slope),
                     self.frame,
                     elasticity=own.derivative and slope.startswith("ey"),
                 )
@@ -176,7 +181,7 @@ class EffectQuestion:
         # Where it is not on offer nothing changes, so any step gives the slope of zero.
         low = self.situations.broadcast(change.low, target, self.frame, absent=-1)
         high = self.situations.broadcast(change.high, target, self.frame, absent=1)
-        return Change(change.term, low, high, change.label, derivative=True)
+        return replace(change, low=low, high=high)
 
     def comparisons(self, variables: Any, comparison: Any) -> pd.DataFrame:
         if callable(comparison):
@@ -190,6 +195,17 @@ class EffectQuestion:
         wanted = (one for name, how in asked for one in changes(name, how, self.covariates, self.frame))
         return self._contrasts(wanted, function, pattern)
 
+    @cached_property
+    def _typical_nlpars(self) -> dict[str, float]:
+        """The median of each non-linear parameter over some of the model's rows."""
+        rows = np.unique(np.linspace(0, len(self.model.rows) - 1, 50).astype(int))
+        request = Prediction(self.model, self.draws).request
+        return {
+            name: float(np.median(predictor.bind(request)[""](rows)))
+            for response in self.covariates.responses
+            for name, predictor in response.nlpars.items()
+        }
+
     def slopes(self, variables: Any, slope: str, eps: Any) -> pd.DataFrame:
         choose("slope", slope, SLOPES)
         if eps is not None and not (isinstance(eps, Real) and 0 < float(eps) < np.inf):
@@ -199,7 +215,9 @@ class EffectQuestion:
             if has_levels(name, self.covariates):
                 wanted += changes(name, how, self.covariates, self.frame)
             elif how is None:
-                wanted.append(small_step(name, float(eps or 0), SLOPES[slope], self.covariates, self.frame))
+                stepper = Stepper(name, self.covariates, self.frame, self._typical_nlpars)
+                low, high = stepper.steps(None if eps is None else float(eps), times_x=slope.endswith("ex"))
+                wanted.append(Change(name, low, high, SLOPES[slope], derivative=True, keeps_groups=True))
             else:
                 raise ArgumentError(
                     f"A slope has no step to choose. For {name!r}: {how!r}, use comparisons()."

@@ -148,9 +148,9 @@ def test_autocorrelation_absorbs_no_part_of_an_effect():
     np.testing.assert_allclose(fit.conditional_effects("x", None, {"x": [0, 1]})["x"]["estimate__"], [0, 2])
 
 
-def test_only_an_approximate_process_has_slopes():
-    exact, approximate = (scattered_fit(Model(f"y ~ gp(x{k})", DATA.head(20)), 2) for k in ("", ", k = 5"))
-    with pytest.raises(ArgumentError, match="measure noise"):
-        exact.slopes()
-    secant = approximate.comparisons({"x": [0.0]}, variables={"x": (-0.001, 0.001)})["estimate"] / 0.002
-    np.testing.assert_allclose(approximate.slopes({"x": [0.0]})["estimate"], secant, rtol=1e-4)
+@pytest.mark.parametrize("term", ["gp(x, k = 5)", "gp(x)"])
+def test_a_process_has_slopes(term):
+    fit = scattered_fit(Model(f"y ~ {term}", DATA.head(6)), 2)
+    x = DATA.x.head(6).to_numpy()
+    above, below = (fit.posterior_epred({"x": x + step}, seed=1) for step in (0.001, -0.001))
+    assert_summarises(fit.slopes(seed=1), (above - below).T / 0.002, rtol=2e-3)

@@ -1,0 +1,66 @@
+"""The matrix of `gr(g, cov = A)`: the known covariance between levels, fitted or not."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import DataError, listing, suggestion
+from stanreg.design.levels import Levels
+from stanreg.formula.nodes import Node, deparse
+
+
+class KnownCovariance:
+    """A checked matrix. `root` is its Cholesky factor over the fitted levels, in their order."""
+
+    def __init__(self, node: Node, data2: Mapping[str, Any], group: str, fitted: Sequence[Any]) -> None:
+        self.key = key = deparse(node)
+        if key not in data2:
+            raise DataError(f"cov = {key} needs data2={{{key!r}: matrix}}. {suggestion(key, data2)}")
+        self._matrix = matrix = data2[key]
+        if not isinstance(matrix, pd.DataFrame) or matrix.shape[0] != matrix.shape[1]:
+            raise DataError(
+                f"data2[{key!r}] must be a square DataFrame whose index holds the levels of {group!r}."
+            )
+        self._fitted = places = Levels(tuple(matrix.index.tolist())).codes(list(fitted))
+        if (places < 0).any():
+            absent = listing(label for label, place in zip(fitted, places, strict=True) if place < 0)
+            raise DataError(
+                f"The index of data2[{key!r}] lacks {absent}. Add a row and column for each level."
+            )
+        self._others = np.setdiff1d(np.arange(len(matrix)), places)
+        #: The levels that the matrix has and the data lack.
+        self.unfitted = Levels(tuple(matrix.index[self._others].tolist()))
+        try:
+            self.root = np.linalg.cholesky(self._among(places))
+        except np.linalg.LinAlgError:
+            raise self._refusal() from None
+
+    def _refusal(self) -> DataError:
+        return DataError(f"data2[{self.key!r}] must be a symmetric, positive definite matrix of numbers.")
+
+    def _among(self, rows: np.ndarray) -> np.ndarray:
+        """The matrix over some rows. Its columns are matched by label, or else stand in the rows' order."""
+        by_label = Levels(tuple(self._matrix.columns.tolist())).codes(self._matrix.index[rows].tolist())
+        try:
+            values = self._matrix.to_numpy(float)[np.ix_(rows, rows if (by_label < 0).any() else by_label)]
+        except ValueError:
+            raise self._refusal() from None
+        if not np.allclose(values, values.T):
+            raise self._refusal()
+        return values
+
+    @cached_property
+    def conditional(self) -> tuple[np.ndarray, np.ndarray]:
+        """The unfitted levels' regression on the fitted ones, and a square root of the covariance left over."""
+        from scipy.linalg import cho_solve
+
+        count, whole = len(self._fitted), self._among(np.concatenate([self._fitted, self._others]))
+        regression = cho_solve((self.root, True), whole[:count, count:]).T
+        # Not a Cholesky factor: a clone of a fitted level has no variance left.
+        variances, axes = np.linalg.eigh(whole[count:, count:] - regression @ whole[:count, count:])
+        if variances[0] < -1e-6 * whole.diagonal().max():
+            raise self._refusal()
+        return regression, (axes * np.sqrt(variances.clip(0))) @ axes.T
