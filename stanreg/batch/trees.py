@@ -42,6 +42,7 @@ from stanreg.formula.nodes import Binary, Name, deparse, variables
 from stanreg.inference.sampling import job_of, program_to_run, sample
 from stanreg.model.reformulations.selection import choose_reformulations
 from stanreg.model.syntax import one_for_each_response, split_response
+from stanreg.posterior.criterion import total_error
 from stanreg.priors.prior import Prior, as_priors
 from stanreg.results.health import problems
 from stanreg.terms.group import Group
@@ -108,6 +109,8 @@ class _Nodes:
         self.response, self.priors = chain.response(), _with_weak_priors(chain)
         self.labels = self.response.family.categories or ()
         self.weights = self.response.known(chain.rows.frame).get("weights", np.ones(len(chain.rows)))
+        counts = chain.counts()
+        self.counts = np.ones(len(chain.rows)) if counts is None else counts
         self.pointwise: dict[Split, np.ndarray] = {}
         self.doubts: dict[Split, list[str]] = {}
 
@@ -184,7 +187,7 @@ def _table(nodes: _Nodes, totals: dict[Any, float]) -> pd.DataFrame:
             nodes.labelled(tree),
             totals[tree],
             totals[tree] - totals[trees[0]],
-            np.sqrt(len(best)) * np.std(nodes.by_row(tree) - best, ddof=1),
+            float(total_error(nodes.by_row(tree) - best, nodes.counts)),
         )
         for tree in trees
     ]

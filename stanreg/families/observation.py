@@ -32,13 +32,19 @@ def _bounds(family: Family, p: Values) -> tuple[np.ndarray, np.ndarray]:
     return lower, p["ub"] if "ub" in p else endless  # noqa: SIM401 (Values has no get)
 
 
+def censoring_interval(family: Family, y: np.ndarray, p: Values) -> tuple[np.ndarray, np.ndarray]:
+    """The interval, open below, in which each censored response lies."""
+    lower, upper = _bounds(family, p)
+    end = np.minimum(p["rcens"], upper) if "rcens" in p else upper
+    return np.where(p["cens"] == LEFT, lower, y), np.where(p["cens"] == LEFT, y, end)
+
+
 def log_likelihood(family: Family, y: np.ndarray, p: Values) -> np.ndarray:
     p = adjusted(p)
     density = family.log_density(y, p)
     lower, upper = _bounds(family, p)
     if "cens" in p and len(rows := np.flatnonzero(p["cens"])):
-        start = np.where(p["cens"] == LEFT, lower, y)
-        end = np.where(p["cens"] == LEFT, y, np.minimum(p["rcens"], upper) if "rcens" in p else upper)
+        start, end = censoring_interval(family, y, p)
         density = np.array(np.broadcast_to(density, p.shape))
         density[rows] = truncation.log_mass(family, start[rows], end[rows], p.take(rows))
     if _truncated(p):

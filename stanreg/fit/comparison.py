@@ -50,14 +50,16 @@ def _criteria(models: Mapping[Any, Criteria | Criterion], name: str | None) -> d
     kind = next(iter(kinds), "loo")
     # Before anything slow is computed.
     _check_same_data({key: model.fingerprint for key, model in models.items()})
-    found = {key: one if isinstance(one, Criterion) else one.criterion(kind) for key, one in models.items()}
-    if len({one.fingerprint.discrete for one in found.values()}) > 1:
-        warn(
-            "Some of these models give probabilities and others densities. The two are comparable only "
-            "roughly, and only if the density changes little from one whole number to the next."
+    found = {
+        key: one if isinstance(one, Criterion) else one.current_criterion(kind) for key, one in models.items()
+    }
+    first, *others = found.values()
+    if any(not np.array_equal(one.counts, first.counts) for one in others):
+        raise DataError(
+            "Some of these criteria leave out whole rows of a table of counts, and others single observations. "
+            "Compute the stored ones again, with add_criterion(overwrite=True)."
         )
-    folds = [pd.factorize(one.diagnostics["fold"])[0] for one in found.values() if "fold" in one.diagnostics]
-    if any(not np.array_equal(one, folds[0]) for one in folds):
+    if any(not np.array_equal(one.folds, first.folds) for one in others):
         warn("The models were cross-validated on different folds. Give each kfold() the same folds.")
     for key, one in found.items():
         if advice := one.advice():
@@ -72,6 +74,12 @@ def _check_same_data(fingerprints: Mapping[Any, Fingerprint]) -> None:
                 f"{first!r} and {second!r} were fitted to different {difference}, so neither can be ranked "
                 "above the other. Fit both to the same rows, after dropping those with a missing value in "
                 "either model, and to the same response: for log(y), use family='lognormal' on y."
+            )
+        if not one.same_measure(other):
+            raise DataError(
+                f"Of {first!r} and {second!r}, one gives a probability to responses that the other gives a "
+                "density, so the winner would depend on the response's units. Compare families of one kind: "
+                "discrete with discrete, continuous with continuous, and a hurdle with another hurdle."
             )
 
 
@@ -94,7 +102,7 @@ def loo_compare(fits: Any, *more: Any, criterion: str | None = None, model_names
     for key in ranked:
         own, best = found[key].elpd, found[ranked[0]].elpd
         difference = np.subtract(own, best, out=np.zeros(len(own)), where=own != best)
-        row = {"elpd_diff": difference.sum(), "se_diff": float(total_error(difference))}
+        row = {"elpd_diff": difference.sum(), "se_diff": float(total_error(difference, found[key].counts))}
         for name, (estimate, error) in found[key].estimates.iterrows():
             row |= {name: estimate, f"se_{name}": error}
         rows.append(row)
@@ -120,14 +128,17 @@ def model_weights(
     rng = generator(seed)
     found = _criteria(_named(fits, more, model_names), weights if weights in DEVIANCES else None)
     elpd = np.column_stack([one.elpd for one in found.values()])
+    counts = next(iter(found.values())).counts
     if np.isneginf(elpd.sum(axis=0)).all():
         raise DataError(
             "Every model finds some observation impossible, so none has any weight. See .pointwise."
         )
     if weights == "stacking":
-        values = weighting.stacking(elpd)
+        values = weighting.stacking(elpd, counts)
     else:
         values = (
-            weighting.pseudo_bma(elpd, rng) if weights == "pseudobma" else weighting.akaike(elpd.sum(axis=0))
+            weighting.pseudo_bma(elpd, counts, rng)
+            if weights == "pseudobma"
+            else weighting.akaike(elpd.sum(axis=0))
         )
     return pd.Series(values, pd.Index(list(found), tupleize_cols=False), name=weights)

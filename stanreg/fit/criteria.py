@@ -1,5 +1,6 @@
 """A fit's methods that judge how well it predicts."""
 
+import copy
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any, Self, Unpack
@@ -9,6 +10,7 @@ import numpy as np
 from stanreg.core.errors import ArgumentError, choose, warn
 from stanreg.fit.saving import Saving
 from stanreg.posterior import scores
+from stanreg.posterior.counts import observation_counts
 from stanreg.posterior.criterion import DEVIANCES, Criterion
 from stanreg.posterior.fingerprint import Fingerprint
 from stanreg.posterior.prediction import Options
@@ -44,6 +46,15 @@ class Criteria(Saving):
             )
         return (scores.loo if name == "loo" else scores.waic)(self.prediction(newdata, **options))
 
+    def current_criterion(self, name: str) -> Criterion:
+        """`criterion(name)`, computed afresh if the stored one left out whole rows of a table of counts."""
+        found = self.criterion(name)
+        if "count" in found.diagnostics or observation_counts(self.prediction()) is None:
+            return found
+        fresh = copy.copy(self)
+        fresh.criteria = {}
+        return fresh.criterion(name)
+
     def waic(self, newdata: Any = None, **options: Unpack[Options]) -> Criterion:
         """The widely applicable information criterion."""
         return _advised(self.criterion("waic", newdata, **options))
@@ -58,6 +69,7 @@ class Criteria(Saving):
     ) -> Criterion:
         """Leave-one-out cross-validation, by Pareto smoothed importance sampling.
 
+        For `newdata` that the fit has not seen, this is the held-out log score.
         `reloo=True` is `reloo(k_threshold=k_threshold)`.
         """
         if not reloo and k_threshold is None:
@@ -77,7 +89,7 @@ class Criteria(Saving):
 
         if k_threshold is not None and (not isinstance(k_threshold, Real) or np.isnan(k_threshold)):
             raise ArgumentError(f"k_threshold is a number such as 0.7, not {k_threshold!r}.")
-        return _advised(reloo(self, self.criterion("loo"), k_threshold, settings))
+        return _advised(reloo(self, self.current_criterion("loo"), k_threshold, settings))
 
     def kfold(self, K: int | None = None, folds: Any = None, group: Any = None, **settings: Any) -> Criterion:
         """K-fold cross-validation: refit without each fold, and score the observations in it.
@@ -106,7 +118,8 @@ class Criteria(Saving):
         **options: Unpack[Options],
     ) -> Any:
         """The share of variance explained: a table, or with `summary=False` draws x responses."""
-        summariser, prediction = Summariser(probs, robust), self.prediction(newdata, **options)
+        # Censored responses are completed at random, and the same call should give the same answer.
+        summariser, prediction = Summariser(probs, robust), self.prediction(newdata, **{"seed": 0, **options})
         stored = "bayes_R2" in self.criteria and newdata is None and not options
         values = np.array(self.criteria["bayes_R2"]).T if stored else r_squared(prediction)
         names = [f"R2{response.name}" for response in prediction.responses]

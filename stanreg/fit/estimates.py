@@ -95,7 +95,7 @@ class Estimates(FitBase):
             variable: Names, stems such as `r_g`, or with `regex` patterns. All by default.
             point: "mean" (the default), "median" or "mode".
             interval: "eti" for quantiles, or "hdi" for the shortest interval that holds the mass between
-                `probs`. Its ends take the quantiles' columns.
+                `probs`. Its columns are named as `l-95% HDI` and `u-95% HDI`.
         """
         names = self.select(variable, regex)
         return Summariser(probs, robust, point, interval).frame(self.draws.take(names), names)

@@ -21,10 +21,17 @@ class Fit(Criteria, Questions, Effects, Smooths, Display, Nominal, Estimates, Pr
     """A fitted model, with brms's methods."""
 
     def summary(
-        self, prob: float = 0.95, robust: bool = False, probs: Sequence[float] | None = None
+        self,
+        prob: float = 0.95,
+        robust: bool = False,
+        probs: Sequence[float] | None = None,
+        digits: int | None = None,
     ) -> Summary:
-        """Estimates with intervals of mass `prob`, R-hat and effective sample sizes, and any sampler problem."""
-        plain = summarise(self, prob, robust, probs)
+        """Estimates with intervals of mass `prob`, R-hat and effective sample sizes, and any sampler problem.
+
+        It prints two significant digits of each error, or else `digits` decimals.
+        """
+        plain = summarise(self, prob, robust, probs, digits)
         note = f"{self.imputations} imputed data sets; Rhat is the largest within one, ESS the sum over them"
         return replace(plain, header=[*plain.header, ("Pooled", note)]) if self.imputations > 1 else plain
 

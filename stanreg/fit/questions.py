@@ -1,7 +1,8 @@
 """A fit's methods that revise its model and ask about its parameters."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -9,9 +10,11 @@ import pandas as pd
 
 from stanreg.core.errors import ArgumentError, choose
 from stanreg.fit.estimates import Estimates
-from stanreg.posterior.hypotheses import difference, evidence, joint_prior, resolve
+from stanreg.posterior.hypotheses import difference, evidence, resolve
 from stanreg.posterior.hypothesis_text import Hypothesis
 from stanreg.posterior.prediction import generator
+from stanreg.posterior.savage_dickey import savage_dickey
+from stanreg.posterior.summaries import Summariser
 
 if TYPE_CHECKING:
     from stanreg.fit.fit import Fit
@@ -51,6 +54,7 @@ class Questions(Estimates):
         alpha: float = 0.05,
         robust: bool = False,
         seed: int | None = None,
+        probs: Sequence[float] | None = None,
     ) -> pd.DataFrame:
         """The evidence for claims such as `"mu3_x > mu2_x"` or `"x = 0"`.
 
@@ -62,26 +66,30 @@ class Questions(Estimates):
             alpha: The interval leaves out this much in all for `=`, and on each side for `<` and `>`.
             robust: Medians and median absolute deviations.
             seed: For the prior draws behind the evidence ratio of `=`, which needs `sample_prior="yes"`.
+            probs: The quantiles for `CI.Lower` and `CI.Upper`, in place of those that `alpha` gives.
         """
         choose("scope", scope, ("standard", "ranef", "coef"))
         if not isinstance(alpha, Real) or not 0 < alpha <= 0.5:
             raise ArgumentError(f"alpha must be above 0 and at most 0.5, such as 0.05, not {alpha!r}.")
+        if probs is not None and not (len(ends := Summariser(probs).probs) == 2 and ends[0] < ends[1]):
+            raise ArgumentError(
+                f"probs are the two ends of an interval, such as (0.05, 0.95), not {probs!r}."
+            )
+        summarise = partial(evidence, alpha=alpha, robust=robust, probs=probs)
         hypotheses, rng, tables = _read(hypothesis), generator(seed or 0), []
         if scope != "standard":
-            return self._hypotheses_by_level(hypotheses, scope, group, alpha, robust)
+            return self._hypotheses_by_level(hypotheses, scope, group, summarise)
         prefix = f"{class_}_{group}__" if group else f"{class_}_" if class_ else ""
         for one in hypotheses:
-            names, prior = resolve(one, prefix, self.draws.names), None
-            wanted = one.sign == "=" and self.model.sample_prior == "yes"
-            if wanted and (sampled := joint_prior(self.model, set(names.values()), rng)):
-                prior = difference(one, names, sampled.__getitem__)
-            tables.append(
-                evidence(one, difference(one, names, self.draws.__getitem__)[None], prior, alpha, robust)
-            )
-        return pd.concat(tables, ignore_index=True)
+            names = resolve(one, prefix, self.draws.names)
+            table = summarise(one, difference(one, names, self.draws.__getitem__)[None])
+            if one.sign == "=" and self.model.sample_prior == "yes":
+                table = table.assign(**savage_dickey(self.prediction(seed=0), one, names, rng))
+            tables.append(table)
+        return pd.concat(tables, ignore_index=True).fillna({"Evid.Bound": ""})
 
     def _hypotheses_by_level(
-        self, hypotheses: list[Hypothesis], scope: str, group: str, alpha: float, robust: bool
+        self, hypotheses: list[Hypothesis], scope: str, group: str, summarise: Callable[..., pd.DataFrame]
     ) -> pd.DataFrame:
         effects = self.ranef if scope == "ranef" else self.coef
         summaries = effects()
@@ -90,5 +98,5 @@ class Questions(Estimates):
         draws, tables = dict(zip(labels, effects(summary=False)[group].T, strict=True)), []
         for one in hypotheses:
             values = difference(one, resolve(one, "", draws), draws.__getitem__)
-            tables.append(evidence(one, values, None, alpha, robust).set_axis(levels.rename("Group")))
+            tables.append(summarise(one, values).set_axis(levels.rename("Group")))
         return pd.concat(tables).reset_index()

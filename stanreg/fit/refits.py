@@ -16,9 +16,10 @@ from stanreg.fit.criteria import Criteria
 from stanreg.fit.model import Model
 from stanreg.inference.sampling import job_of, program_to_run, state_of
 from stanreg.posterior import scores
+from stanreg.posterior.counts import observation_counts
 from stanreg.posterior.criterion import Criterion
 from stanreg.posterior.fingerprint import Fingerprint
-from stanreg.posterior.folds import assign_folds
+from stanreg.posterior.folds import Fold, leave_one_out, make_folds
 from stanreg.posterior.prediction import Prediction, available_cores, generator
 from stanreg.results.health import problems
 
@@ -41,10 +42,10 @@ def _check_separable(fit: Criteria) -> None:
             )
 
 
-def held_out_density(fit: Criteria, held_out: Sequence[np.ndarray], overrides: dict[str, Any]) -> np.ndarray:
-    """Each observation's log predictive density under the refit that lacks it; NaN if none does.
+def held_out_density(fit: Criteria, held_out: Sequence[Fold], overrides: dict[str, Any]) -> np.ndarray:
+    """Each observation's log predictive density under the refit that lacks it; 0 if none does.
 
-    `held_out` lists the positions of the observations that each refit lacks, in rising order.
+    A row of a table of counts gets the total over its observations.
     """
     from stanreg.engine.run import prepare, run
 
@@ -54,14 +55,20 @@ def held_out_density(fit: Criteria, held_out: Sequence[np.ndarray], overrides: d
     # The parent's reformulations and work decide the executable, so every refit runs the parent's.
     labels, work = tuple(piece.id for piece in parent.reformulations), parent.work
 
-    def without(observations: np.ndarray, check: bool = False) -> Model:
-        return model.on_rows(np.flatnonzero(~np.isin(whole.units, observations)), labels, check)
+    counts = observation_counts(whole)
+
+    def without(fold: Fold, check: bool = False) -> Model:
+        left = np.ones(len(whole.unit_index), int) if counts is None else counts.copy()
+        left[fold.observations] -= fold.removed
+        by_row = left[whole.units.astype(int)]
+        kept = np.flatnonzero(by_row)
+        return model.on_rows(kept, labels, check, None if counts is None else by_row[kept])
 
     # An improper posterior is refused before any sampling.
     with warnings.catch_warnings(record=True) as doubts:
         warnings.simplefilter("always")
-        for observations in held_out:
-            without(observations, check=True)
+        for fold in held_out:
+            without(fold, check=True)
     if doubts:
         warn(f"With some rows held out: {doubts[0].message}")
     prepare(job_of(parent), settings)
@@ -69,45 +76,46 @@ def held_out_density(fit: Criteria, held_out: Sequence[np.ndarray], overrides: d
     # stanli samples on the main thread alone, and spreads its chains over the cores itself.
     workers = 1 if settings.backend == "stanli" else min(cores, len(held_out))
     seeds = generator(settings.seed).integers(LARGEST_INT, size=len(held_out))
-    density = np.full(len(whole.unit_index), np.nan)
     progress = Progress(f"Refitting {len(held_out)} times", len(held_out), silent=settings.silent)
 
-    def score(observations: np.ndarray, seed: int) -> list[str]:
-        part, own = without(observations), replace(settings, seed=seed, cores=cores // workers, silent=True)
+    def score(fold: Fold, seed: int) -> tuple[np.ndarray, list[str]]:
+        part, own = without(fold), replace(settings, seed=seed, cores=cores // workers, silent=True)
         program = program_to_run(part, settings)
         refit = state_of(part, program, run(replace(job_of(program), work=work), own), own)
-        rows = whole.frame[np.isin(whole.units, observations)]
-        density[observations] = scores.log_predictive_density(
+        rows = whole.frame[np.isin(whole.units, fold.observations)]
+        density = scores.log_predictive_density(
             Prediction(model, refit.draws, rows, seed=seed, backend=own.backend)
         )
         progress.done += 1
-        return problems(refit)
+        return density * fold.scored, problems(refit)
 
     with progress, ThreadPoolExecutor(workers) as pool:
-        found = list(filter(None, (pool.map if workers > 1 else map)(score, held_out, seeds)))
-    if found:
+        results = list((pool.map if workers > 1 else map)(score, held_out, seeds))
+    total = np.zeros(len(whole.unit_index))
+    for fold, (density, _) in zip(held_out, results, strict=True):
+        total[fold.observations] += density
+    if found := [troubles for _, troubles in results if troubles]:
         warn(
             f"{len(found)} of {len(held_out)} refits had sampler problems. In the first: {' '.join(found[0])}"
         )
-    return density
+    return total
 
 
 def kfold(fit: Criteria, K: Any, folds: Any, group: Any, overrides: dict[str, Any]) -> Criterion:
     """K-fold cross-validation."""
     whole = fit.prediction()
     # A fixed seed, not the fit's, gives rival models the same folds.
-    fold = assign_folds(whole, K, folds, group, generator(overrides.get("seed") or 0))
-    held_out = np.split(np.argsort(fold, kind="stable"), np.cumsum(np.bincount(fold))[:-1])
+    held_out, places = make_folds(whole, K, folds, group, generator(overrides.get("seed") or 0))
     elpd = held_out_density(fit, held_out, overrides)
     columns = {
         "elpd_kfold": elpd,
-        "p_kfold": scores.log_predictive_density(whole) - elpd,
+        "p_kfold": scores.log_predictive_density(whole) * np.asarray(places.get("count", 1)) - elpd,
         "kfoldic": -2 * elpd,
     }
     return Criterion(
         "kfold",
         pd.DataFrame(columns, whole.unit_index),
-        pd.DataFrame({"fold": fold + 1}, whole.unit_index),
+        places,
         len(fit.draws),
         Fingerprint.of(whole.responses, whole.frame),
     )
@@ -119,8 +127,8 @@ def reloo(fit: Criteria, loo: Criterion, k_threshold: float | None, overrides: d
     bad = loo.unreliable(k_threshold)
     if not bad.any():
         return loo
-    elpd = held_out_density(fit, list(np.flatnonzero(bad)[:, None]), overrides)[bad]
-    penalty = scores.log_predictive_density(fit.prediction())[bad] - elpd
+    elpd = held_out_density(fit, leave_one_out(np.flatnonzero(bad), loo.counts), overrides)[bad]
+    penalty = scores.log_predictive_density(fit.prediction())[bad] * loo.counts[bad] - elpd
     pointwise, diagnostics = loo.pointwise.copy(), loo.diagnostics.copy()
     pointwise.loc[bad, ["elpd_loo", "p_loo", "looic"]] = np.column_stack([elpd, penalty, -2 * elpd])
     # The importance sampler's errors say nothing about a refit.

@@ -12,9 +12,14 @@ from stanreg.core.errors import ArgumentError
 from stanreg.core.parameter import COEFFICIENTS, FURTHER
 from stanreg.fit.base import FitBase
 from stanreg.model.reformulations.selection import describe
+from stanreg.posterior.counts import observation_counts
+from stanreg.posterior.prediction import whole_number
 from stanreg.posterior.summaries import Summariser
 from stanreg.results.health import problems
 from stanreg.terms.group_block import HYPERPARAMETERS
+
+#: Smaller errors are written with an exponent, and a float holds no more digits than the second.
+_MOST_DECIMALS, _MOST_DIGITS = 6, 15
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,6 +31,8 @@ class Summary:
     #: By title and subtitle.
     tables: dict[tuple[str, str], pd.DataFrame]
     problems: list[str]
+    #: Decimals to print; None for as many as each row needs.
+    digits: int | None = None
 
     @property
     def fixed(self) -> pd.DataFrame | None:
@@ -47,7 +54,9 @@ class Summary:
 
     def captioned(self) -> dict[str, pd.DataFrame]:
         """The tables as text, each under one caption."""
-        return {": ".join(filter(None, key)): formatted(table) for key, table in self.tables.items()}
+        return {
+            ": ".join(filter(None, key)): formatted(table, self.digits) for key, table in self.tables.items()
+        }
 
     def _repr_html_(self) -> str:
         return render_html("summary", summary=self)
@@ -60,27 +69,35 @@ class Summary:
         previous = None
         for (title, subtitle), table in self.tables.items():
             lines += ["", *([f"{title}:"] if title != previous else []), *filter(None, [subtitle])]
-            lines.append(formatted(table).to_string())
+            lines.append(formatted(table, self.digits).to_string())
             previous = title
         for problem in self.problems:
             lines += ["", textwrap.fill(f"Warning: {problem}", 100)]
         return "\n".join(lines)
 
 
-def formatted(table: pd.DataFrame) -> pd.DataFrame:
-    """Two decimals, as in brms, or more for a row that they would round away."""
+def _precise(value: float, error: float) -> str:
+    """A number to the second significant digit of its error, and to two decimals at least."""
+    if not (0 < error < math.inf and math.isfinite(value)):
+        return f"{value:.2f}"
+    last = math.floor(math.log10(error)) - 1
+    if last >= -_MOST_DECIMALS:
+        return f"{value:.{max(2, -last)}f}"
+    first = math.floor(math.log10(max(abs(value), error)))
+    return f"{value:.{min(max(2, first - last), _MOST_DIGITS)}e}"
 
-    def row(values: pd.Series) -> list[str]:
-        size = values.iloc[1] if values.iloc[1] > 0 else abs(values.iloc[0])
-        decimals = 2 if not 0 < size < 0.01 else 1 - math.floor(math.log10(size))
-        form = f".{decimals}f" if decimals <= 6 else ".2e"
-        forms = [form] * 4 + [".2f", ".0f", ".0f"]
-        return [
-            "NA" if math.isnan(value) else format(value, own)
-            for value, own in zip(values, forms, strict=False)
-        ]
 
-    return pd.DataFrame([row(values) for _, values in table.iterrows()], table.index, table.columns)
+def formatted(table: pd.DataFrame, digits: int | None = None) -> pd.DataFrame:
+    """A summary's table as text, with `digits` decimals, or by default as many as each row's error needs."""
+
+    def row(values: list[float]) -> list[str]:
+        error = values[1] if values[1] > 0 else abs(values[0])
+        texts = [_precise(value, error) if digits is None else f"{value:.{digits}f}" for value in values[:4]]
+        forms = [f".{max(2, digits or 0)}f", ".0f", ".0f"]
+        texts += [format(value, form) for value, form in zip(values[4:], forms, strict=False)]
+        return ["NA" if text == "nan" else text for text in texts]
+
+    return pd.DataFrame([row(values) for values in table.to_numpy().tolist()], table.index, table.columns)
 
 
 def _draws_text(fit: FitBase) -> str:
@@ -110,12 +127,14 @@ def _header(fit: FitBase) -> list[tuple[str, str]]:
         for response in model.responses
     ]
     names = ", ".join(family.name for family in families)
+    counts = observation_counts(fit.prediction())
+    counted = "" if counts is None else f" rows, which stand for {counts.sum()}"
     header = [
         ("Family", names if len(families) == 1 else f"MV({names})"),
         ("Links", "\n".join(links)),
         ("Formula", str(model.formula)),
         *(note for family in families for note in family.notes().items()),
-        ("Data", f"Number of observations: {len(model.rows)}"),
+        ("Data", f"Number of observations: {len(model.rows)}{counted}"),
         ("Draws", _draws_text(fit) + ("\nfrom the priors alone" if model.sample_prior == "only" else "")),
     ]
     if info and info.algorithm == "sampling":
@@ -124,7 +143,11 @@ def _header(fit: FitBase) -> list[tuple[str, str]]:
     return header + ([("Speed", describe(fit.reformulations))] if fit.reformulations else [])
 
 
-def summarise(fit: FitBase, prob: float, robust: bool, probs: Sequence[float] | None) -> Summary:
+def summarise(
+    fit: FitBase, prob: float, robust: bool, probs: Sequence[float] | None, digits: int | None = None
+) -> Summary:
+    if digits is not None:
+        whole_number("digits", digits, 0, _MOST_DIGITS)
     if probs is not None:
         ends = Summariser(probs).probs
         if len(ends) != 2 or not math.isclose(ends.sum(), 1):
@@ -150,4 +173,4 @@ def summarise(fit: FitBase, prob: float, robust: bool, probs: Sequence[float] | 
         if fit.info is None or fit.info.algorithm == "sampling":
             table = table.join(fit.convergence.set_axis(["Rhat", "Bulk_ESS", "Tail_ESS"], axis=1))
         tables[key] = table.rename(index=labels)
-    return Summary(_header(fit), tables, problems(fit))
+    return Summary(_header(fit), tables, problems(fit), digits)

@@ -8,7 +8,6 @@ import pandas as pd
 
 from stanreg.posterior.fingerprint import Fingerprint
 from stanreg.posterior.psis import pareto_k_limit
-from stanreg.posterior.summaries import standard_deviation
 
 #: The name of each criterion on the deviance scale.
 DEVIANCES = {"loo": "looic", "waic": "waic", "kfold": "kfoldic"}
@@ -17,10 +16,12 @@ P_WAIC_LIMIT = 0.4
 _FEW_REFITS = 10
 
 
-def total_error(pointwise: np.ndarray) -> np.ndarray:
-    """The standard error of a sum over the last axis."""
-    with np.errstate(invalid="ignore"):
-        return math.sqrt(pointwise.shape[-1]) * standard_deviation(pointwise)
+def total_error(pointwise: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The standard error of a sum over the last axis, where each value is the total of `counts` equal ones."""
+    size = counts.sum()
+    with np.errstate(invalid="ignore", divide="ignore"):
+        deviations = pointwise / np.maximum(counts, 1) - pointwise.sum(axis=-1, keepdims=True) / size
+        return np.sqrt(np.square(deviations) @ counts * size / (size - 1))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,9 +29,11 @@ class Criterion:
     """An estimate of how well a model predicts new observations."""
 
     name: str
-    #: A row for each observation, with the columns of R's loo package.
+    #: A row for each observation, with the columns of R's loo package. In a table of counts, a row holds
+    #: the total over the observations that it stands for.
     pointwise: pd.DataFrame
-    #: On the same index: `pareto_k`, `n_eff` and `r_eff` for loo, and `fold` for kfold.
+    #: On the same index: `pareto_k`, `n_eff` and `r_eff` for loo, `fold` for kfold, and `count` for a
+    #: table of counts. `held_out` marks the scores of new data.
     diagnostics: pd.DataFrame
     ndraws: int
     fingerprint: Fingerprint
@@ -41,11 +44,23 @@ class Criterion:
         return self.pointwise[f"elpd_{self.name}"].to_numpy()
 
     @property
+    def counts(self) -> np.ndarray:
+        """How many observations each row of `pointwise` stands for."""
+        return np.asarray(self.diagnostics.get("count", np.ones(len(self.pointwise))), float)
+
+    @property
+    def folds(self) -> np.ndarray:
+        """Rows x 1 of each row's fold; or rows x folds, where counts were divided among them. Empty but for kfold."""
+        if "fold" in self.diagnostics:
+            return pd.factorize(self.diagnostics["fold"])[0][:, None]
+        return self.diagnostics.filter(like="in_fold").to_numpy()
+
+    @property
     def estimates(self) -> pd.DataFrame:
         """The elpd, the effective number of parameters and the information criterion, with their errors."""
         rows = [f"elpd_{self.name}", f"p_{self.name}", DEVIANCES[self.name]]
         values = self.pointwise[rows].to_numpy().T
-        return pd.DataFrame({"Estimate": values.sum(axis=1), "SE": total_error(values)}, rows)
+        return pd.DataFrame({"Estimate": values.sum(axis=1), "SE": total_error(values, self.counts)}, rows)
 
     def unreliable(self, k_threshold: float | None = None) -> np.ndarray:
         """A mask of the observations whose Pareto k, or `p_waic`, is too high."""
@@ -53,14 +68,14 @@ class Criterion:
             limit = pareto_k_limit(self.ndraws) if k_threshold is None else k_threshold
             return self.pointwise["pareto_k"].to_numpy() > limit
         if "p_waic" in self.pointwise:
-            return self.pointwise["p_waic"].to_numpy() > P_WAIC_LIMIT
+            return self.pointwise["p_waic"].to_numpy() > P_WAIC_LIMIT * self.counts
         return np.zeros(len(self.pointwise), bool)
 
     def advice(self) -> str:
         """Why the estimate may be off and what to do about it; "" if all is well."""
         if not (count := int(self.unreliable().sum())):
             return ""
-        share = f"{count} of {len(self.pointwise)} observations"
+        share = f"{self.counts[self.unreliable()].sum():.0f} of {self.counts.sum():.0f} observations"
         if "p_waic" in self.pointwise:
             return f"p_waic is above {P_WAIC_LIMIT} for {share}, so waic may be too optimistic. Use loo()."
         limit = pareto_k_limit(self.ndraws)
@@ -75,20 +90,26 @@ class Criterion:
     def pareto_k_table(self) -> pd.DataFrame:
         """How many observations have a good, bad and very bad Pareto k."""
         limit, k = pareto_k_limit(self.ndraws), self.diagnostics["pareto_k"].to_numpy()
-        counts = np.bincount(np.searchsorted([limit, 1], k), minlength=3)
+        counts = np.bincount(np.searchsorted([limit, 1], k), self.counts, minlength=3).astype(int)
         least = self.diagnostics["n_eff"][k <= limit].min()
         return pd.DataFrame(
-            {"Count": counts, "Pct.": 100 * counts / len(k), "Min. ESS": [least, np.nan, np.nan]},
+            {"Count": counts, "Pct.": 100 * counts / counts.sum(), "Min. ESS": [least, np.nan, np.nan]},
             [f"(-Inf, {limit:.2g}] (good)", f"({limit:.2g}, 1] (bad)", "(1, Inf) (very bad)"],
         )
 
     def __repr__(self) -> str:
         if "fold" in self.diagnostics:
             head = f"Based on {self.diagnostics['fold'].nunique()}-fold cross-validation."
+        elif self.folds.size:
+            head = f"Based on {self.folds.shape[1]}-fold cross-validation."
         else:
             head = f"Computed from {self.ndraws} by {len(self.pointwise)} log-likelihood matrix."
+        if "count" in self.diagnostics:
+            head += f"\nThe {len(self.pointwise)} rows stand for {self.counts.sum():.0f} observations."
+        if held_out := "held_out" in self.diagnostics:
+            head += "\nThe rows are new to the fit, so this is their log score, with nothing left out."
         table = self.estimates.to_string(float_format="{:.1f}".format)
-        if "pareto_k" in self.pointwise:
+        if "pareto_k" in self.pointwise and not held_out:
             table += f"\n------\n{self._importance_sampling()}"
         return "\n\n".join(filter(None, [head, table, self.advice()]))
 

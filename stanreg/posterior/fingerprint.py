@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from stanreg.families.zeros import ZeroInflated
 from stanreg.model.response import Response
 
 #: Additions that are part of what was observed, not of the model, and the value at which each says nothing.
@@ -26,6 +27,8 @@ class Fingerprint:
     discrete: bool
     additions: dict[str, str]
     predictors: dict[str, str]
+    #: Which responses are scored by a density, not a probability; None where that is unknown.
+    densities: str | None = None
 
     @classmethod
     def of(cls, responses: Sequence[Response], frame: pd.DataFrame) -> "Fingerprint":
@@ -50,6 +53,7 @@ class Fingerprint:
             all(map(_is_discrete, responses)),
             {name: _joined(digests) for name, digests in added.items()},
             {name: _digest(_plain(frame[name])) for name in sorted(columns)},
+            _densities(responses, frame),
         )
 
     def difference(self, other: "Fingerprint") -> str | None:
@@ -64,6 +68,12 @@ class Fingerprint:
         )
         return next((f"values of {name}()" for name in differing), None)
 
+    def same_measure(self, other: "Fingerprint") -> bool:
+        """Whether both give probabilities to the same responses, and densities to the rest."""
+        if self.densities is None or other.densities is None:
+            return self.discrete == other.discrete
+        return self.densities == other.densities
+
     def _renumbered(self, other: "Fingerprint") -> bool:
         """Whether equal responses under another index are the same rows. Discrete ones may agree by chance."""
         shared = self.predictors.keys() & other.predictors.keys()
@@ -73,6 +83,20 @@ class Fingerprint:
 
 def _is_discrete(response: Response) -> bool:
     return response.family.support.integer
+
+
+def _densities(responses: Sequence[Response], frame: pd.DataFrame) -> str | None:
+    """A digest of how many of each row's responses have a density."""
+    total = np.zeros(len(frame))
+    for response in (one for one in responses if not _is_discrete(one)):
+        family = response.family
+        if family.runs_user_code:
+            return None
+        dense = response.known(frame).get("cens", np.zeros(len(frame))) == 0
+        if isinstance(family, ZeroInflated):
+            dense &= ~np.isin(response.encoded(frame), (family.support.lower, family.support.upper))
+        total += dense
+    return _digest(total)
 
 
 def _plain(column: pd.Series) -> np.ndarray:

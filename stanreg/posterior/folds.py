@@ -1,5 +1,6 @@
 """Dividing a model's observations into folds."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,28 +8,83 @@ import pandas as pd
 
 from stanreg.core.errors import ArgumentError, choose
 from stanreg.design.table import column
+from stanreg.posterior.counts import observation_counts
 from stanreg.posterior.prediction import Prediction, whole_number
 
 DEFAULT_K = 10
+#: A table of counts may be divided into this many folds, or into as many as it has rows.
+_MOST_FOLDS = 1000
+#: NumPy's hypergeometric draws need a smaller total.
+_LARGEST_URN = 10**9
+
+
+@dataclass(frozen=True)
+class Fold:
+    """What one refit lacks, and what it scores."""
+
+    #: Positions of observations, in rising order.
+    observations: np.ndarray
+    #: How much of each one's count is held out; 1 outside a table of counts.
+    removed: np.ndarray
+    #: How many observations each score counts for.
+    scored: np.ndarray
+
+
+def leave_one_out(observations: np.ndarray, counts: np.ndarray) -> list[Fold]:
+    """A fold for each of these. The observations of one row of a table are alike, so one refit scores them all."""
+    return [Fold(one, np.ones(1, int), counts[one]) for one in observations[counts[observations] > 0, None]]
+
+
+def make_folds(
+    whole: Prediction, K: Any, folds: Any, group: Any, rng: np.random.Generator
+) -> tuple[list[Fold], pd.DataFrame]:
+    """The folds by the rules of `Fit.kfold`, and a table of where each observation went."""
+    table, index = observation_counts(whole), whole.unit_index
+    counts, kind = np.ones(len(index), int) if table is None else table, _kind(K, folds, group)
+    if table is not None and kind in ("random", "stratified"):
+        shares = _dealt_counts(counts, _strata(whole, group), K, rng)
+        made = [Fold(np.flatnonzero(one), one[one > 0], one[one > 0]) for one in shares.T]
+        places = pd.DataFrame(shares, index, [f"in_fold{k + 1}" for k in range(len(made))])
+    else:
+        fold = assign_folds(whole, K, folds, group, rng)
+        members = np.split(np.argsort(fold, kind="stable"), np.cumsum(np.bincount(fold))[:-1])
+        made = [Fold(one, counts[one], counts[one]) for one in members if counts[one].any()]
+        made = leave_one_out(np.arange(len(index)), counts) if kind == "loo" else made
+        places = pd.DataFrame({"fold": fold + 1}, index)
+    return made, places if table is None else places.assign(count=counts)
+
+
+def _kind(K: Any, folds: Any, group: Any) -> str:
+    """One of the named kinds of folds, "levels" for one a level, or "given"."""
+    if folds is None and group is not None and K is None:
+        return "levels"
+    if folds is not None and not isinstance(folds, str):
+        return "given"
+    kind = folds if folds is not None else "random" if group is None else "grouped"
+    choose("kind of folds", kind, ("random", "stratified", "grouped", "loo"))
+    if (group is None) == (kind in ("stratified", "grouped")):
+        raise ArgumentError("folds='stratified' and 'grouped' need group=, and other folds take none.")
+    if kind == "loo" and K is not None:
+        raise ArgumentError("folds='loo' makes a fold of each observation. Leave K out.")
+    return kind
+
+
+def _strata(whole: Prediction, group: Any) -> np.ndarray:
+    return np.zeros(len(whole.unit_index), int) if group is None else _codes(whole, group, "group")
 
 
 def assign_folds(whole: Prediction, K: Any, folds: Any, group: Any, rng: np.random.Generator) -> np.ndarray:
-    """Each observation's fold, from 0, by the rules of `Fit.kfold`."""
-    count = len(whole.unit_index)
-    if folds is None and group is not None and K is None:
-        fold = _codes(whole, group, "group")
-    elif folds is None or isinstance(folds, str):
-        kind = folds if folds is not None else "random" if group is None else "grouped"
-        choose("kind of folds", kind, ("random", "stratified", "grouped", "loo"))
-        if (group is None) == (kind in ("stratified", "grouped")):
-            raise ArgumentError("folds='stratified' and 'grouped' need group=, and other folds take none.")
-        if kind == "loo" and K is not None:
-            raise ArgumentError("folds='loo' makes a fold of each observation. Leave K out.")
-        codes = np.zeros(count, int) if group is None else _codes(whole, group, "group")
-        if kind == "grouped":
-            fold = _dealt(np.zeros(codes.max() + 1), K, rng)[codes]
-        else:
-            fold = np.arange(count) if kind == "loo" else _dealt(codes, K, rng)
+    """Each observation's fold, from 0, where rows stay whole."""
+    kind = _kind(K, folds, group)
+    if kind == "levels":
+        fold = _strata(whole, group)
+    elif kind == "grouped":
+        codes = _strata(whole, group)
+        fold = _dealt(np.zeros(codes.max() + 1), K, rng)[codes]
+    elif kind == "loo":
+        fold = np.arange(len(whole.unit_index))
+    elif kind != "given":
+        fold = _dealt(_strata(whole, group), K, rng)
     else:
         fold = _codes(whole, folds, "folds")
         if group is not None or K not in (None, fold.max() + 1):
@@ -44,6 +100,23 @@ def _dealt(strata: np.ndarray, K: Any, rng: np.random.Generator) -> np.ndarray:
     fold = np.empty(len(strata), int)
     fold[np.lexsort([rng.random(len(strata)), strata])] = np.arange(len(strata)) % K
     return fold
+
+
+def _dealt_counts(counts: np.ndarray, strata: np.ndarray, K: Any, rng: np.random.Generator) -> np.ndarray:
+    """Rows x folds: what `_dealt` would make of the rows that the counts stand for, without making them."""
+    most = min(int(counts.sum()), max(len(counts), _MOST_FOLDS))
+    K = whole_number("K", DEFAULT_K if K is None else K, 2, most)
+    shares, dealt = np.zeros((len(counts), K), np.int64), 0
+    for rows in pd.Series(strata).groupby(strata).indices.values():
+        left, total = counts[rows], int(counts[rows].sum())
+        if total >= _LARGEST_URN:
+            shares[rows] = rng.multinomial(left, np.full(K, 1 / K))
+            continue
+        for k in range(min(K, total)):
+            drawn = rng.multivariate_hypergeometric(left, total // K + (k < total % K))
+            shares[rows, (dealt + k) % K], left = drawn, left - drawn
+        dealt += total
+    return shares
 
 
 def _codes(whole: Prediction, given: Any, argument: str) -> np.ndarray:

@@ -7,11 +7,11 @@ import pandas as pd
 
 from stanreg.core.errors import ArgumentError, DataError, listing, warn
 from stanreg.model.checked import CheckedModel
+from stanreg.posterior.counts import is_held_out, observation_counts, single_log_likelihood
 from stanreg.posterior.criterion import Criterion
 from stanreg.posterior.fingerprint import Fingerprint
 from stanreg.posterior.prediction import Prediction
 from stanreg.posterior.psis import log_mean_exp, relative_efficiency, smoothed_log_weights
-from stanreg.posterior.quantities import log_likelihood
 from stanreg.posterior.summaries import standard_deviation
 
 
@@ -24,7 +24,7 @@ def require_posterior(model: CheckedModel) -> None:
 
 
 def log_predictive_density(prediction: Prediction) -> np.ndarray:
-    """The log of each complete observation's mean likelihood.
+    """The log of each complete observation's mean likelihood; in a table of counts, that of a single one.
 
     A draw that leaves the likelihood undefined, and that Stan would have rejected, counts as zero.
     """
@@ -32,22 +32,31 @@ def log_predictive_density(prediction: Prediction) -> np.ndarray:
     def mean(log_lik: np.ndarray) -> np.ndarray:
         return log_mean_exp(np.where(np.isnan(log_lik), -np.inf, log_lik))[:, None]
 
-    density = log_likelihood(prediction).reduce(mean, 1)[:, 0]
+    density = single_log_likelihood(prediction).reduce(mean, 1)[:, 0]
     return np.where(np.isnan(density), -np.inf, density)
 
 
-def _by_observation(
-    prediction: Prediction, function: Callable[[np.ndarray], Sequence[np.ndarray]], columns: Sequence[str]
-) -> tuple[pd.DataFrame, Fingerprint]:
-    """Some statistics of each complete observation's log likelihood."""
+def _criterion(
+    name: str,
+    prediction: Prediction,
+    function: Callable[[np.ndarray, bool], Sequence[np.ndarray]],
+    summed: Sequence[str],
+    others: Sequence[str] = (),
+) -> Criterion:
+    """A criterion from a function of each complete observation's log likelihood, and of whether it is new.
+
+    The function gives the columns `summed`, which a count multiplies, and then the `others`.
+    """
     require_posterior(prediction.model)
     if len(prediction.draws) < 2:
         raise ArgumentError("A criterion needs at least two draws, and a good one needs a thousand.")
 
-    def statistics(log_lik: np.ndarray) -> np.ndarray:
-        return np.column_stack([log_lik.max(axis=1) < np.inf, *function(log_lik)])
+    columns, held_out = [*summed, *others], is_held_out(prediction)
 
-    values = log_likelihood(prediction).reduce(statistics, 1 + len(columns))
+    def statistics(log_lik: np.ndarray) -> np.ndarray:
+        return np.column_stack([log_lik.max(axis=1) < np.inf, *function(log_lik, held_out)])
+
+    values = single_log_likelihood(prediction).reduce(statistics, 1 + len(columns))
     defined, index = values[:, 0], prediction.unit_index
     if (defined == 0).any():
         raise DataError(
@@ -61,27 +70,39 @@ def _by_observation(
         warn(f"Left out {(~complete).sum()} of {len(complete)} observations with missing values.")
     frame = prediction.frame[np.isin(prediction.units, np.flatnonzero(complete))]
     table = pd.DataFrame(values[complete, 1:], index[complete], columns)
-    return table, Fingerprint.of(prediction.responses, frame)
+    diagnostics = table.filter(["pareto_k", "n_eff", "r_eff"])
+    if (counts := observation_counts(prediction)) is not None:
+        table[list(summed)] *= counts[complete, None]
+        diagnostics = diagnostics.assign(count=counts[complete])
+    if held_out:
+        diagnostics = diagnostics.assign(held_out=True)
+    pointwise = table.drop(columns=["n_eff", "r_eff"], errors="ignore")
+    fingerprint = Fingerprint.of(prediction.responses, frame)
+    return Criterion(name, pointwise, diagnostics, len(prediction.draws), fingerprint)
 
 
 def waic(prediction: Prediction) -> Criterion:
-    """The widely applicable information criterion."""
+    """The widely applicable information criterion; for new rows, their log score."""
 
-    def statistics(log_lik: np.ndarray) -> list[np.ndarray]:
+    def statistics(log_lik: np.ndarray, held_out: bool) -> list[np.ndarray]:
         penalty = np.where(np.isneginf(log_lik.min(axis=1)), np.inf, standard_deviation(log_lik) ** 2)
+        if held_out:
+            penalty = np.zeros(len(log_lik))
         elpd = log_mean_exp(log_lik) - penalty
         return [elpd, penalty, -2 * elpd]
 
-    table, fingerprint = _by_observation(prediction, statistics, ["elpd_waic", "p_waic", "waic"])
-    return Criterion("waic", table, table[[]], len(prediction.draws), fingerprint)
+    return _criterion("waic", prediction, statistics, ["elpd_waic", "p_waic", "waic"])
 
 
 def loo(prediction: Prediction) -> Criterion:
-    """Leave-one-out cross-validation by Pareto smoothed importance sampling."""
+    """Leave-one-out cross-validation by Pareto smoothed importance sampling; for new rows, their log score."""
 
-    def statistics(log_lik: np.ndarray) -> list[np.ndarray]:
+    def statistics(log_lik: np.ndarray, held_out: bool) -> list[np.ndarray]:
         r_eff = relative_efficiency(log_lik, prediction.draws.chains)
-        log_weights, k = smoothed_log_weights(log_lik, r_eff)
+        if held_out:
+            log_weights, k = np.full(log_lik.shape, -np.log(log_lik.shape[1])), np.zeros(len(log_lik))
+        else:
+            log_weights, k = smoothed_log_weights(log_lik, r_eff)
         weighted = log_lik + log_weights
         elpd = log_mean_exp(weighted) + np.log(log_lik.shape[1])
         weights = np.exp(log_weights)
@@ -89,9 +110,9 @@ def loo(prediction: Prediction) -> Criterion:
         error = np.sqrt(np.log1p(np.einsum("ns,ns->n", deviations, deviations) / r_eff))
         n_eff = r_eff / np.einsum("ns,ns->n", weights, weights)
         penalty = np.where(np.isneginf(elpd), np.inf, log_mean_exp(log_lik) - elpd)
-        return [elpd, error, penalty, -2 * elpd, k, k, n_eff, r_eff]
+        return [elpd, error, np.where(held_out, 0, penalty), -2 * elpd, k, k, n_eff, r_eff]
 
-    pointwise = ["elpd_loo", "mcse_elpd_loo", "p_loo", "looic", "influence_pareto_k", "pareto_k"]
-    table, fingerprint = _by_observation(prediction, statistics, [*pointwise, "n_eff", "r_eff"])
-    diagnostics = table[["pareto_k", "n_eff", "r_eff"]]
-    return Criterion("loo", table[pointwise], diagnostics, len(prediction.draws), fingerprint)
+    summed = ["elpd_loo", "mcse_elpd_loo", "p_loo", "looic"]
+    return _criterion(
+        "loo", prediction, statistics, summed, ["influence_pareto_k", "pareto_k", "n_eff", "r_eff"]
+    )

@@ -75,6 +75,8 @@ class Summariser:
         if interval == "hdi" and not (len(self.probs) == 2 and 0 < self.probs[1] - self.probs[0] < 1):
             raise ArgumentError("An HDI holds the mass between two probs, such as (0.025, 0.975) for 95%.")
         self.columns = ["Estimate", "Est.Error", *(f"Q{100 * prob:.10g}" for prob in self.probs)]
+        if interval == "hdi":
+            self.columns[2:] = [f"{side}-{100 * np.ptp(self.probs):.10g}% HDI" for side in "lu"]
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         ordered = np.sort(values, axis=-1)

@@ -35,9 +35,8 @@ def test_each_score_is_that_of_the_tree_fitted_whole(data):
         for tree in table.tree
     ]
     np.testing.assert_allclose(table.elpd_loo, [one.sum() for one in whole], atol=0.8)
-    np.testing.assert_allclose(
-        table.se_diff, [np.sqrt(200) * (one - whole[0]).std() for one in whole], rtol=0.03
-    )
+    expanded = [((one - whole[0]) / data.w).repeat(data.w) for one in whole]
+    np.testing.assert_allclose(table.se_diff, [np.sqrt(len(one)) * one.std() for one in expanded], rtol=0.03)
     np.testing.assert_allclose(table.elpd_diff, table.elpd_loo - table.elpd_loo[0])
 
 

@@ -47,9 +47,27 @@ def test_chunks_change_nothing(monkeypatch, sim):
 def test_newdata_leaves_out_incomplete_rows():
     fit = mean_fit()
     with pytest.warns(StanregWarning, match="Left out 1 of 3"):
-        waic = fit.waic(pd.DataFrame({"y": [Y[4], np.nan, Y[2]]}))
-    assert list(waic.pointwise.index) == [0, 2]
+        waic = fit.waic(pd.DataFrame({"y": [Y[4], np.nan, Y[2]]}, ["row4", "new", "row2"]))
+    assert list(waic.pointwise.index) == ["row4", "row2"]
     np.testing.assert_allclose(waic.elpd, fit.waic().elpd[[4, 2]])
+
+
+@pytest.mark.parametrize("name", ["loo", "waic"])
+def test_new_rows_get_their_held_out_log_score(name):
+    new = np.array([-3, 0.2, 4])
+    found = getattr(mean_fit(), name)({"y": new})
+    np.testing.assert_allclose(found.elpd, stats.norm.logpdf(new, Y.mean(), np.sqrt(1 + 1 / 30)), atol=0.03)
+    assert found.estimates.loc[f"p_{name}", "Estimate"] == 0
+    assert "new to the fit" in repr(found)
+
+
+def test_r2_under_censoring_is_that_of_the_uncensored_responses():
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=2000)
+    y = x + rng.normal(size=2000)
+    model = Model("y | cens(c) ~ x", {"y": np.minimum(y, 0), "c": y > 0, "x": x})
+    fit = model.from_draws({"b_Intercept": [0] * 9, "b_x": 1, "sigma": 1})
+    assert fit.bayes_R2().loc["R2", "Estimate"] == pytest.approx(0.5, abs=0.02)
 
 
 def test_a_row_without_weight_scores_zero():
@@ -176,10 +194,24 @@ def test_different_data_are_refused(sim):
                 compare(one, other)
 
 
-def test_densities_against_probabilities_warn(sim):
-    with pytest.warns(StanregWarning) as caught:
-        loo_compare(scattered("count ~ x", sim), scattered("count ~ x", sim, "poisson"))
-    assert any("densities" in str(warning.message) for warning in caught)
+@pytest.mark.parametrize(
+    ("y", "families"),
+    [
+        ("count", ("gaussian", "poisson")),
+        ("zpos", ("gaussian", "hurdle_gamma")),
+        ("zoprop", ("student", "zero_one_inflated_beta")),
+    ],
+)
+def test_a_point_mass_against_a_density_is_refused(sim, y, families):
+    for compare in (loo_compare, model_weights):
+        with pytest.raises(DataError, match="units"):
+            compare([scattered(f"{y} ~ x", sim, family) for family in families])
+
+
+@quiet
+def test_point_masses_at_the_same_responses_compare(sim):
+    for y, other in (("zpos", "hurdle_lognormal"), ("pos", "gaussian")):
+        assert len(loo_compare([scattered(f"{y} ~ x", sim, one) for one in ("hurdle_gamma", other)])) == 2
 
 
 def test_ways_to_name_the_models():
@@ -195,10 +227,12 @@ def test_ways_to_name_the_models():
 
 def test_stacking_finds_the_share_that_each_model_explains():
     elpd = np.repeat(np.log(np.eye(3) + 1e-30), [50, 30, 20], axis=0) - 1000
-    np.testing.assert_allclose(weighting.stacking(elpd), [0.5, 0.3, 0.2], atol=1e-6)
+    np.testing.assert_allclose(weighting.stacking(elpd, np.ones(100)), [0.5, 0.3, 0.2], atol=1e-6)
 
 
 def test_the_bootstrap_allows_for_the_error_of_a_difference():
     elpd = np.column_stack([np.zeros(300), 0.2 * stats.zscore(np.resize(Y, 300)) - 0.01])
     expected = special.expit(np.random.default_rng(0).normal(-3, 0.2 * np.sqrt(300), 100_000)).mean()
-    assert weighting.pseudo_bma(elpd, np.random.default_rng(1))[1] == pytest.approx(expected, abs=0.03)
+    assert weighting.pseudo_bma(elpd, np.ones(300), np.random.default_rng(1))[1] == pytest.approx(
+        expected, abs=0.03
+    )

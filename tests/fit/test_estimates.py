@@ -34,7 +34,22 @@ def test_fixef_and_vcov(fit):
 
 def test_mode_and_hdi_of_a_gamma(fit):
     row = fit.posterior_summary(point="mode", interval="hdi").loc["sigma"]
-    np.testing.assert_allclose(row[["Estimate", "Q2.5", "Q97.5"]], [3, 0.71, 7.95], atol=0.3)
+    np.testing.assert_allclose(row[["Estimate", "l-95% HDI", "u-95% HDI"]], [3, 0.71, 7.95], atol=0.3)
+
+
+@pytest.mark.parametrize(
+    ("estimate", "error", "digits", "shown"),
+    [
+        (0.004, 0.03, None, ["0.004", "0.030"]),
+        (12.3456, 2, None, ["12.35", "2.00"]),
+        (1.00000002, 3e-8, None, ["1.000000020e+00", "3.00e-08"]),
+        (12.3456, 2, 3, ["12.346", "2.000"]),
+    ],
+)
+def test_the_summary_shows_two_digits_of_the_error(fit, estimate, error, digits, shown):
+    draws = {"b_Intercept": 0, "b_x": estimate + error * np.array([-1, 0, 1]), "sigma": 1}
+    text = repr(fit.model.from_draws(draws).summary(digits=digits))
+    assert next(line for line in text.splitlines() if line.startswith("x ")).split()[1:3] == shown
 
 
 def test_draws_are_numbered_by_chain(fit):

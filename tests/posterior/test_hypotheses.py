@@ -4,11 +4,11 @@ import random
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import stanreg
 from stanreg import Model, prior
-from tests.support import read_sim
+from tests.support import quick_fit, read_sim
 
 ODD = ["x", "a:b", "x[1]", "o.L", "größe", "年齢", "a≥65", "2nd", "e[New York,x]", "x-ray"]
 NORMAL = stats.norm.ppf((np.arange(20_000) + 0.5) / 20_000)
@@ -55,6 +55,7 @@ def test_bad_hypotheses_are_refused(odd, text):
         odd.hypothesis(text)
 
 
+@pytest.mark.filterwarnings("ignore:Too few draws")
 def test_any_text_gives_an_answer_or_a_refusal(odd):
     pieces = [
         *ODD,
@@ -97,3 +98,60 @@ def test_no_ratio_without_a_proper_prior_of_its_own():
     assert fit_with(draws, **options).hypothesis(texts)["Evid.Ratio"].isna().all()
     ratios = fit_with(draws, sample_prior="yes", **options).hypothesis(texts)["Evid.Ratio"]
     assert list(ratios.isna()) == [False, True, True, True]
+
+
+def test_probs_set_the_interval():
+    fit = fit_with({"b_x": NORMAL})
+    row = fit.hypothesis("x > 0", probs=(0.1, 0.8)).iloc[0]
+    np.testing.assert_allclose([row["CI.Lower"], row["CI.Upper"]], stats.norm.ppf([0.1, 0.8]), atol=1e-3)
+    with pytest.raises(stanreg.ArgumentError, match="two ends"):
+        fit.hypothesis("x > 0", probs=(0.5,))
+
+
+@pytest.mark.parametrize("slope", [0.4, 0.6])
+def test_a_ratio_beyond_the_draws_equals_that_of_the_marginal_likelihoods(slope):
+    rng = np.random.default_rng(1)
+    x = rng.normal(3, 1, 150)
+    z = x + rng.normal(size=150)
+    y = slope * x + rng.normal(size=150)
+    priors = prior("normal(0, 1)") + prior("normal(0, 5)", class_="Intercept")
+    priors += prior("exponential(1)", class_="sigma")
+    fit = quick_fit("y ~ x + z", {"x": x, "y": y, "z": z}, prior=priors, sample_prior="yes", iter=4000)
+
+    def log_evidence(*columns):
+        values, vectors = np.linalg.eigh(25 + sum(np.outer(c - c.mean(), c - c.mean()) for c in columns))
+        sigma = np.linspace(0.5, 2, 400)
+        densities = stats.norm.logpdf(y @ vectors, 0, np.sqrt(values + sigma[:, None] ** 2)).sum(axis=1)
+        return special.logsumexp(densities - sigma)
+
+    found = fit.hypothesis("x = 0")
+    assert "Evid.Bound" not in found
+    assert found["Estimate"][0] > 3.5 * found["Est.Error"][0]
+    assert np.log(found["Evid.Ratio"][0]) == pytest.approx(log_evidence(z) - log_evidence(x, z), abs=0.4)
+
+
+def test_an_ordinal_slope_reaches_beyond_the_draws():
+    rng = np.random.default_rng(1)
+    x = rng.normal(5, 1, 400)
+    data = {"x": x, "y": 1 + np.digitize(0.45 * (x - 5) + rng.logistic(size=400), [-1, 1])}
+    fit = quick_fit("y ~ x", data, "cumulative", prior=prior("normal(0, 1)"), sample_prior="yes", iter=2000)
+    row = fit.hypothesis("x = 0").iloc[0]
+    nearly = stats.norm.logpdf(0, row["Estimate"], row["Est.Error"]) - stats.norm.logpdf(0)
+    assert np.log(row["Evid.Ratio"]) == pytest.approx(nearly, abs=1.5)
+    assert row["Evid.Ratio"] < 0.01
+
+
+@pytest.mark.parametrize("text", ["x = 0", "exp(x) = 1"])
+def test_a_ratio_that_the_draws_cannot_tell_is_a_bound(text):
+    fit = fit_with({"b_x": 0.45 + 0.1 * NORMAL}, prior=prior("normal(0, 1)"), sample_prior="yes")
+    with pytest.warns(stanreg.StanregWarning, match="upper bounds"):
+        found = fit.hypothesis([text, "x > 0"])
+    assert list(found["Evid.Bound"]) == ["<", ""]
+    assert stats.norm.pdf(0, 0.45, 0.1) / stats.norm.pdf(0) < found["Evid.Ratio"][0] < 0.05
+
+
+def test_an_overwhelming_effect_gets_a_small_bound():
+    x, noise = np.random.default_rng(1).normal(size=(2, 50))
+    fit = quick_fit("y ~ x", {"x": x, "y": 3 * x + noise}, prior=prior("normal(0, 3)"), sample_prior="yes")
+    with pytest.warns(stanreg.StanregWarning, match="upper bounds"):
+        assert 1e-8 < fit.hypothesis("x = 0")["Evid.Ratio"][0] < 0.05

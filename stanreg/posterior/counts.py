@@ -1,0 +1,43 @@
+"""The observations behind a prediction's rows: how many each stands for, and whether the fit has seen them."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from stanreg.posterior.prediction import Chunk, Prediction
+from stanreg.posterior.quantities import Quantity, log_likelihood
+
+
+def observation_counts(prediction: Prediction) -> np.ndarray | None:
+    """The count of each observation in `unit_index`; None unless the rows are a table of counts."""
+    alone = prediction.responses[0] if len(prediction.responses) == 1 else None
+    by_row = prediction.model.counts(prediction.frame, alone)
+    if by_row is None or (by_row == 1).all():
+        return None
+    counts, known = np.zeros(len(prediction.unit_index), np.int64), np.isfinite(prediction.units + by_row)
+    counts[prediction.units[known].astype(int)] = by_row[known]
+    return counts
+
+
+def single_log_likelihood(prediction: Prediction) -> Quantity:
+    """The log likelihood of just one of the observations that each row of a table of counts stands for."""
+    whole, counts = log_likelihood(prediction), observation_counts(prediction)
+    if counts is None:
+        return whole
+
+    def compute(chunk: Chunk) -> np.ndarray:
+        own = counts[np.unique(prediction.units[chunk.rows]).astype(int)]
+        return whole.compute(chunk) / np.maximum(own, 1)[:, None]
+
+    return replace(whole, compute=compute)
+
+
+def is_held_out(prediction: Prediction) -> bool:
+    """False if all complete rows are the model's own, with the same index and values."""
+    if prediction.request.original:
+        return False
+    new, own = prediction.frame, prediction.model.rows.frame
+    new = new.dropna(subset=[name for name in new if own[name].notna().all()])
+    new_rows, own_rows = (pd.util.hash_pandas_object(frame[new.columns]) for frame in (new, own))
+    return not new_rows.isin(own_rows).all()
