@@ -42,7 +42,7 @@ from stanreg.formula.nodes import Binary, Name, deparse, variables
 from stanreg.inference.sampling import job_of, program_to_run, sample
 from stanreg.model.reformulations.selection import choose_reformulations
 from stanreg.model.syntax import one_for_each_response, split_response
-from stanreg.posterior.criterion import total_error
+from stanreg.posterior.criteria.criterion import total_error
 from stanreg.priors.prior import Prior, as_priors
 from stanreg.results.health import problems
 from stanreg.terms.group import Group

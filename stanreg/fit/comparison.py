@@ -10,9 +10,9 @@ import pandas as pd
 from stanreg.core.errors import ArgumentError, DataError, choose, listing, warn
 from stanreg.core.parameter import Namer
 from stanreg.fit.criteria import Criteria
-from stanreg.posterior import weighting
-from stanreg.posterior.criterion import DEVIANCES, Criterion, total_error
-from stanreg.posterior.fingerprint import Fingerprint
+from stanreg.posterior.criteria import weighting
+from stanreg.posterior.criteria.criterion import DEVIANCES, Criterion, total_error
+from stanreg.posterior.criteria.scored_data import ScoredData
 from stanreg.posterior.prediction import generator
 
 
@@ -49,7 +49,7 @@ def _criteria(models: Mapping[Any, Criteria | Criterion], name: str | None) -> d
         )
     kind = next(iter(kinds), "loo")
     # Before anything slow is computed.
-    _check_same_data({key: model.fingerprint for key, model in models.items()})
+    _check_same_data({key: model.scored_data for key, model in models.items()})
     found = {
         key: one if isinstance(one, Criterion) else one.current_criterion(kind) for key, one in models.items()
     }
@@ -67,8 +67,8 @@ def _criteria(models: Mapping[Any, Criteria | Criterion], name: str | None) -> d
     return found
 
 
-def _check_same_data(fingerprints: Mapping[Any, Fingerprint]) -> None:
-    for (first, one), (second, other) in combinations(fingerprints.items(), 2):
+def _check_same_data(scored: Mapping[Any, ScoredData]) -> None:
+    for (first, one), (second, other) in combinations(scored.items(), 2):
         if difference := one.difference(other):
             raise DataError(
                 f"{first!r} and {second!r} were fitted to different {difference}, so neither can be ranked "

@@ -9,12 +9,12 @@ import numpy as np
 
 from stanreg.core.errors import ArgumentError, choose, warn
 from stanreg.fit.saving import Saving
-from stanreg.posterior import scores
 from stanreg.posterior.counts import observation_counts
-from stanreg.posterior.criterion import DEVIANCES, Criterion
-from stanreg.posterior.fingerprint import Fingerprint
+from stanreg.posterior.criteria import scores
+from stanreg.posterior.criteria.criterion import DEVIANCES, Criterion
+from stanreg.posterior.criteria.r_squared import r_squared
+from stanreg.posterior.criteria.scored_data import ScoredData
 from stanreg.posterior.prediction import Options
-from stanreg.posterior.r_squared import r_squared
 from stanreg.posterior.summaries import PROBS, Summariser
 from stanreg.storage.fits import update_file
 
@@ -29,9 +29,9 @@ class Criteria(Saving):
     """Called without arguments, each of these returns what `add_criterion` stored, if anything."""
 
     @property
-    def fingerprint(self) -> Fingerprint:
+    def scored_data(self) -> ScoredData:
         """Digests of the rows and response values, which fits must share to be compared."""
-        return Fingerprint.of(self.model.responses, self.model.rows.frame)
+        return ScoredData.of(self.model.responses, self.model.rows.frame)
 
     def criterion(self, name: str, newdata: Any = None, **options: Any) -> Criterion:
         """The criterion of that name, without a warning about its diagnostics."""

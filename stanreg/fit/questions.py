@@ -10,10 +10,10 @@ import pandas as pd
 
 from stanreg.core.errors import ArgumentError, choose
 from stanreg.fit.estimates import Estimates
-from stanreg.posterior.hypotheses import difference, evidence, resolve
-from stanreg.posterior.hypothesis_text import Hypothesis
+from stanreg.posterior.hypotheses.evidence import difference, evidence, resolve
+from stanreg.posterior.hypotheses.savage_dickey import savage_dickey
+from stanreg.posterior.hypotheses.text import Hypothesis
 from stanreg.posterior.prediction import generator
-from stanreg.posterior.savage_dickey import savage_dickey
 from stanreg.posterior.summaries import Summariser
 
 if TYPE_CHECKING:

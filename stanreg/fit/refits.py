@@ -15,11 +15,11 @@ from stanreg.engine.progress import Progress
 from stanreg.fit.criteria import Criteria
 from stanreg.fit.model import Model
 from stanreg.inference.sampling import job_of, program_to_run, state_of
-from stanreg.posterior import scores
 from stanreg.posterior.counts import observation_counts
-from stanreg.posterior.criterion import Criterion
-from stanreg.posterior.fingerprint import Fingerprint
-from stanreg.posterior.folds import Fold, leave_one_out, make_folds
+from stanreg.posterior.criteria import scores
+from stanreg.posterior.criteria.criterion import Criterion
+from stanreg.posterior.criteria.folds import Fold, leave_one_out, make_folds
+from stanreg.posterior.criteria.scored_data import ScoredData
 from stanreg.posterior.prediction import Prediction, available_cores, generator
 from stanreg.results.health import problems
 
@@ -117,7 +117,7 @@ def kfold(fit: Criteria, K: Any, folds: Any, group: Any, overrides: dict[str, An
         pd.DataFrame(columns, whole.unit_index),
         places,
         len(fit.draws),
-        Fingerprint.of(whole.responses, whole.frame),
+        ScoredData.of(whole.responses, whole.frame),
     )
 
 

@@ -15,7 +15,7 @@ from tqdm.auto import tqdm
 from stanreg.codegen.html import render_html
 from stanreg.core.errors import StanregError
 from stanreg.plots.predictive import has_order
-from stanreg.posterior.criterion import Criterion
+from stanreg.posterior.criteria.criterion import Criterion
 from stanreg.posterior.effects.grids import Covariates
 from stanreg.results.health import ESS_A_CHAIN, RHAT_LIMIT
 

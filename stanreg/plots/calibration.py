@@ -9,7 +9,7 @@ from stanreg.plots.drawing import BLUE
 from stanreg.plots.frequencies import Panels
 from stanreg.plots.replicates import Replicates
 from stanreg.plots.style import GREY, INK
-from stanreg.posterior.pit import pit
+from stanreg.posterior.criteria.pit import pit
 
 _SIMULATIONS = 2000
 

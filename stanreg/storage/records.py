@@ -11,8 +11,8 @@ from typing import Any
 from stanreg.engine.job import RunInfo, Settings
 from stanreg.formula.bf import Formula
 from stanreg.model.stanvar import Stanvar
-from stanreg.posterior.criterion import Criterion
-from stanreg.posterior.fingerprint import Fingerprint
+from stanreg.posterior.criteria.criterion import Criterion
+from stanreg.posterior.criteria.scored_data import ScoredData
 from stanreg.priors.prior import Prior
 
 #: The key under which a record gives its name.
@@ -30,8 +30,8 @@ RECORDS: dict[str, tuple[Any, str]] = {
         "algorithm backend stan_version chains warmup draws thin seed adaptation adapt_delta max_treedepth "
         "seconds pareto_k",
     ),
-    "criterion": (Criterion, "name pointwise diagnostics ndraws fingerprint"),
-    "fingerprint": (Fingerprint, "index values pattern worded discrete additions predictors"),
+    "criterion": (Criterion, "name pointwise diagnostics ndraws scored_data"),
+    "scored_data": (ScoredData, "index values pattern worded discrete additions predictors densities"),
 }
 _NAMES = {kind: name for name, (kind, _) in RECORDS.items()}
 

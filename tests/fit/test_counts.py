@@ -7,7 +7,7 @@ from scipy import special, stats
 
 import stanreg
 from stanreg import Model, bf, loo_compare, model_weights
-from stanreg.posterior.folds import make_folds
+from stanreg.posterior.criteria.folds import make_folds
 
 TABLE = pd.DataFrame({"y": [0, 1, 0, 1, 1], "x": [0, 0, 1, 1, 2], "n": [30, 12, 21, 20, 0]})
 ROWS = TABLE.loc[TABLE.index.repeat(TABLE.n)].reset_index(drop=True)

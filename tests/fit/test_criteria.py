@@ -7,7 +7,8 @@ from scipy import special, stats
 
 import stanreg
 from stanreg import ArgumentError, DataError, Model, StanregWarning, bf, loo_compare, model_weights
-from stanreg.posterior import prediction, weighting
+from stanreg.posterior import prediction
+from stanreg.posterior.criteria import weighting
 from tests.support import quick_fit, scattered_fit
 
 quiet = pytest.mark.filterwarnings("ignore::stanreg.StanregWarning")
@@ -86,7 +87,7 @@ def test_an_impossible_observation_ranks_last_and_survives_saving(name, tmp_path
     np.testing.assert_allclose(model_weights(bad, good, weights=name), [0, 1])
     back = stanreg.load(bad.add_criterion(name).save(tmp_path / "bad.stanreg")).criteria[name]
     pd.testing.assert_frame_equal(back.pointwise, criterion.pointwise)
-    assert (repr(back), back.fingerprint) == (repr(criterion), criterion.fingerprint)
+    assert (repr(back), back.scored_data) == (repr(criterion), criterion.scored_data)
 
 
 def test_add_criterion_stores_and_refuses():

@@ -6,7 +6,7 @@ from scipy import stats
 
 import stanreg
 from stanreg import ArgumentError, DataError, Model, StanregWarning, bf, prior
-from stanreg.posterior.scores import log_predictive_density
+from stanreg.posterior.criteria.scores import log_predictive_density
 from tests.support import quick_fit
 
 

@@ -61,7 +61,7 @@ def test_everything_is_kept(sim, tmp_path):
     np.testing.assert_equal(found.stats, fit.stats)
     np.testing.assert_equal(found.standata(), fit.standata())
     np.testing.assert_equal(np.asarray(found.criteria["bayes_R2"]), np.asarray(fit.criteria["bayes_R2"]))
-    assert found.criteria["loo"].fingerprint == fit.criteria["loo"].fingerprint
+    assert found.criteria["loo"].scored_data == fit.criteria["loo"].scored_data
     for answer in (
         lambda one: one.data,
         lambda one: one.as_draws_df(),

@@ -13,6 +13,8 @@ def migrate(contents: dict[str, Any]) -> None:
     model = contents["model"]
     model["family_in_formula"] = [formula.pop("own_family") for formula in model["formulas"]]
     criteria = [one for one in contents["criteria"].values() if isinstance(one, dict)]
+    for criterion in criteria:
+        criterion["scored_data"] = criterion.pop("fingerprint")
     for name, records in {
         "formula": model["formulas"],
         "prior": model["priors"],
@@ -20,7 +22,7 @@ def migrate(contents: dict[str, Any]) -> None:
         "settings": [contents["settings"]],
         "run": [contents["info"]] if contents["info"] else [],
         "criterion": criteria,
-        "fingerprint": [one["fingerprint"] for one in criteria],
+        "scored_data": [one["scored_data"] for one in criteria],
     }.items():
         for record in records:
             record[TAG] = name

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from stanreg import Model, StanregError
-from stanreg.posterior.folds import assign_folds
+from stanreg.posterior.criteria.folds import assign_folds
 
 DATA = pd.DataFrame({"y": np.arange(24.0), "g": np.repeat(list("abcdef"), 4), "h": ["u"] * 18 + ["v"] * 6})
 

@@ -3,7 +3,7 @@ import pytest
 from scipy import signal, special
 
 from stanreg.core import diagnostics
-from stanreg.posterior.psis import relative_efficiency, smoothed_log_weights
+from stanreg.posterior.criteria.psis import relative_efficiency, smoothed_log_weights
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Digests of what a criterion was computed on, by which a comparison knows that it is fair."""
+"""Hashes of the data that a criterion scored. Models are compared only if theirs agree."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,7 @@ _OBSERVED_ADDITIONS = {"weights": 1, "trials": 1, "cens": 0}
 
 
 @dataclass(frozen=True)
-class Fingerprint:
+class ScoredData:
     """The rows and response values behind a criterion, whatever their columns' names and types."""
 
     index: str
@@ -31,7 +31,7 @@ class Fingerprint:
     densities: str | None = None
 
     @classmethod
-    def of(cls, responses: Sequence[Response], frame: pd.DataFrame) -> "Fingerprint":
+    def of(cls, responses: Sequence[Response], frame: pd.DataFrame) -> "ScoredData":
         values, patterns, worded = [], [], False
         added: dict[str, list[str]] = {}
         for response in responses:
@@ -56,8 +56,8 @@ class Fingerprint:
             _densities(responses, frame),
         )
 
-    def difference(self, other: "Fingerprint") -> str | None:
-        """What the two do not share, if anything."""
+    def difference(self, other: "ScoredData") -> str | None:
+        """What differs between the two, in words for an error message; None if nothing does."""
         relabelled = self.pattern == other.pattern and (self.worded or other.worded)
         if self.values != other.values and not relabelled:
             return "response values" if self.index == other.index else "rows, or orders of rows"
@@ -68,13 +68,13 @@ class Fingerprint:
         )
         return next((f"values of {name}()" for name in differing), None)
 
-    def same_measure(self, other: "Fingerprint") -> bool:
+    def same_measure(self, other: "ScoredData") -> bool:
         """Whether both give probabilities to the same responses, and densities to the rest."""
         if self.densities is None or other.densities is None:
             return self.discrete == other.discrete
         return self.densities == other.densities
 
-    def _renumbered(self, other: "Fingerprint") -> bool:
+    def _renumbered(self, other: "ScoredData") -> bool:
         """Whether equal responses under another index are the same rows. Discrete ones may agree by chance."""
         shared = self.predictors.keys() & other.predictors.keys()
         agree = bool(shared) and all(self.predictors[name] == other.predictors[name] for name in shared)

@@ -7,9 +7,9 @@ import numpy as np
 
 from stanreg.core.errors import warn
 from stanreg.model.checked import CheckedModel
-from stanreg.posterior.conditional_density import density_at_zero
-from stanreg.posterior.hypotheses import difference
-from stanreg.posterior.hypothesis_text import Hypothesis
+from stanreg.posterior.hypotheses.conditional_density import density_at_zero
+from stanreg.posterior.hypotheses.evidence import difference
+from stanreg.posterior.hypotheses.text import Hypothesis
 from stanreg.posterior.prediction import Prediction
 from stanreg.priors.sampling import sample
 

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import stats
 
 import stanreg
-from stanreg.posterior.pit import pit
+from stanreg.posterior.criteria.pit import pit
 
 
 def test_leaving_out_matches_the_conjugate_normal():

@@ -3,7 +3,8 @@
 import numpy as np
 
 from stanreg.model.response import Response
-from stanreg.posterior import psis, quantities
+from stanreg.posterior import quantities
+from stanreg.posterior.criteria import psis
 from stanreg.posterior.prediction import Chunk, Prediction
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from stanreg.core.errors import FormulaError, suggestion
 from stanreg.formula.evaluate import evaluate
 from stanreg.formula.nodes import BUILT_IN, variables
-from stanreg.posterior.hypothesis_text import Hypothesis
+from stanreg.posterior.hypotheses.text import Hypothesis
 from stanreg.posterior.summaries import Summariser
 
 

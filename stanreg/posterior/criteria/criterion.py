@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from stanreg.posterior.fingerprint import Fingerprint
-from stanreg.posterior.psis import pareto_k_limit
+from stanreg.posterior.criteria.psis import pareto_k_limit
+from stanreg.posterior.criteria.scored_data import ScoredData
 
 #: The name of each criterion on the deviance scale.
 DEVIANCES = {"loo": "looic", "waic": "waic", "kfold": "kfoldic"}
@@ -36,7 +36,7 @@ class Criterion:
     #: table of counts. `held_out` marks the scores of new data.
     diagnostics: pd.DataFrame
     ndraws: int
-    fingerprint: Fingerprint
+    scored_data: ScoredData
 
     @property
     def elpd(self) -> np.ndarray:

@@ -8,14 +8,15 @@ import pandas as pd
 from stanreg.core.errors import ArgumentError, DataError, listing, warn
 from stanreg.model.checked import CheckedModel
 from stanreg.posterior.counts import is_held_out, observation_counts, single_log_likelihood
-from stanreg.posterior.criterion import Criterion
-from stanreg.posterior.fingerprint import Fingerprint
+from stanreg.posterior.criteria.criterion import Criterion
+from stanreg.posterior.criteria.psis import log_mean_exp, relative_efficiency, smoothed_log_weights
+from stanreg.posterior.criteria.scored_data import ScoredData
 from stanreg.posterior.prediction import Prediction
-from stanreg.posterior.psis import log_mean_exp, relative_efficiency, smoothed_log_weights
 from stanreg.posterior.summaries import standard_deviation
 
 
 def require_posterior(model: CheckedModel) -> None:
+    """Refuse a model whose draws come from the priors alone."""
     if model.sample_prior == "only":
         raise ArgumentError(
             "These draws ignore the data (sample_prior='only'), so they cannot score the fitted model. "
@@ -77,8 +78,8 @@ def _criterion(
     if held_out:
         diagnostics = diagnostics.assign(held_out=True)
     pointwise = table.drop(columns=["n_eff", "r_eff"], errors="ignore")
-    fingerprint = Fingerprint.of(prediction.responses, frame)
-    return Criterion(name, pointwise, diagnostics, len(prediction.draws), fingerprint)
+    scored_data = ScoredData.of(prediction.responses, frame)
+    return Criterion(name, pointwise, diagnostics, len(prediction.draws), scored_data)
 
 
 def waic(prediction: Prediction) -> Criterion:

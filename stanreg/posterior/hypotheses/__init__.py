@@ -1,0 +1,1 @@
+"""Hypotheses about parameters: reading them, and weighing the evidence."""
