@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.dates import ConciseDateFormatter
 
 from stanreg.core.errors import ArgumentError
+from stanreg.design.dates import days, is_dated
 from stanreg.plots.drawing import footnote, label_ticks
 from stanreg.plots.style import GREY, MARKERS, Figure, colours, panels, text
 from stanreg.posterior.effects.conditional import Effect
@@ -66,6 +68,10 @@ def side_legend(axes: Axes, title: str, **options: Any) -> None:
         )  # fmt: skip
 
 
+def _numbers(values: pd.Series) -> np.ndarray:
+    return days(values) if is_dated(values) else values.to_numpy(float)
+
+
 def _points(
     panel: _Panel, observed: pd.DataFrame | None, series: str | None, label: Any
 ) -> pd.DataFrame | None:
@@ -77,8 +83,8 @@ def _points(
     rows = observed[observed["cond__"] == where["cond__"]]
     if "effect2__" in where:
         known = effect.table.drop_duplicates(second)
-        if rows[second].dtype.kind in "iuf" and known[second].dtype.kind in "iuf":
-            nearest = np.abs(rows[second].to_numpy()[:, None] - known[second].to_numpy()).argmin(axis=1)
+        if rows[second].dtype.kind in "iufmM" and known[second].dtype.kind in "iufmM":
+            nearest = np.abs(_numbers(rows[second])[:, None] - _numbers(known[second])).argmin(axis=1)
             rows = rows[known["effect2__"].to_numpy()[nearest] == where["effect2__"]]
         else:
             rows = rows[rows[second].isin(known.loc[known["effect2__"] == where["effect2__"], second])]
@@ -89,9 +95,11 @@ def _points(
     if effect.discrete or x.nunique() <= _BINS:
         bins, places = pd.factorize(x, sort=True)
     else:
-        edges = quantiles(x.to_numpy(float), cases, np.arange(1, _BINS) / _BINS)
-        bins = pd.factorize(np.searchsorted(edges, x))[0]
-        places = np.bincount(bins, cases * x) / np.bincount(bins, cases)
+        above = _numbers(x) - _numbers(x).min()
+        edges = quantiles(above, cases, np.arange(1, _BINS) / _BINS)
+        bins = pd.factorize(np.searchsorted(edges, above))[0]
+        means = np.bincount(bins, cases * above) / np.bincount(bins, cases)
+        places = x.min() + (pd.to_timedelta(means, "D") if is_dated(x) else means)
     shares = np.bincount(bins, cases * rows["observed__"]) / np.bincount(bins, cases)
     return pd.DataFrame({first: places, "observed__": shares})
 
@@ -167,6 +175,10 @@ def draw_effects(effects: Sequence[Effect], points: bool, columns: int | None) -
                 if axes is not row[0]:
                     axes.sharey(row[0])
                 _draw_series(axes, panel, observed, legend=axes is row[-1])
+            if not effect.discrete and panel.table["effect1__"].dtype.kind == "M":
+                axes.xaxis.set_major_formatter(
+                    ConciseDateFormatter(axes.xaxis.get_major_locator(), panel.table["effect1__"].dt.tz)
+                )
             axes.set_xlabel(text(effect.variables[0]))
             axes.set_title(text(panel.title), fontsize=10)
         if effect.surface:

@@ -46,7 +46,9 @@ def plane(covariates: Covariates, x: str | None, y: str | None) -> tuple[str, st
     """The two predictors asked for; where one is not given, the first continuous one that is left."""
     covariates.check("x or y", [name for name in (x, y) if name is not None])
     usable = [n for n in covariates.predictors if not covariates.discrete(n) and n not in covariates.whole]
-    usable = [name for name in usable if covariates.frame[name].nunique() > 1]
+    usable = [
+        name for name in usable if name not in covariates.dates and covariates.frame[name].nunique() > 1
+    ]
     spare = (name for name in usable if name not in (x, y))
     x, y = x or next(spare, None), y or next(spare, None)
     if x not in usable or y not in usable or x == y:

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanreg.core.errors import ArgumentError, DataError, choose
-from stanreg.design.table import column
+from stanreg.core.errors import ArgumentError, choose
 from stanreg.posterior.effects.grids import Covariates, spelled
 
 
@@ -80,15 +79,6 @@ def has_levels(name: str, covariates: Covariates) -> bool:
     )
 
 
-def numbers(frame: pd.DataFrame, name: str) -> np.ndarray:
-    try:
-        return column(frame, name).to_numpy(float, na_value=np.nan)
-    except (TypeError, ValueError):
-        raise DataError(
-            f"{name!r} held numbers when the model was fitted. Give numbers in newdata too."
-        ) from None
-
-
 def changes(name: str, how: Any, covariates: Covariates, frame: pd.DataFrame) -> Iterator[Change]:
     """The changes that `how` asks for: by default a step of one, or each level against the first."""
     if pd.api.types.is_list_like(how):
@@ -103,9 +93,10 @@ def changes(name: str, how: Any, covariates: Covariates, frame: pd.DataFrame) ->
         for pair in _PAIRINGS[how.removeprefix("rev")](covariates.span(name, 2)):
             yield Change(name, *(pair[::-1] if how in _REVERSED else pair))
     elif how is None or (isinstance(how, Real) and np.isfinite(float(how))):
-        step, values = 1.0 if how is None else float(how), numbers(frame, name)
-        yield Change(name, values, values + step, f"{step:+g}", keeps_groups=True)
+        step, values = 1.0 if how is None else float(how), covariates.numbers(name, frame)
+        low, high = (covariates.from_numbers(name, one) for one in (values, values + step))
+        yield Change(name, low, high, f"{step:+g}", keeps_groups=True)
     else:
         choose(f"contrast for {name!r}, which also takes a step or two values", how, _SPANS)
-        low, high = map(float, _SPANS[how](covariates, name))
+        low, high = covariates.from_numbers(name, _SPANS[how](covariates, name)).tolist()
         yield Change(name, low, high, keeps_groups=True)

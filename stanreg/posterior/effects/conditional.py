@@ -187,6 +187,13 @@ class Conditional:
         prediction = self.predict(grid, bool(unset) or self.covariates.lacks_groups(grid))
         if unset:
             prediction = prediction.with_groups_of(grid.assign(**dict.fromkeys(unset, np.nan)))
+        if (
+            per_trial
+            and self.kind == "posterior_epred"
+            and self.covariates.truncated
+            and not (self.dpar or self.nlpar)
+        ):
+            return quantities.expectation_per_trial(prediction)
         if per_trial:
             prediction = prediction.with_one_trial([self.response])
         if self.kind == "posterior_linpred":

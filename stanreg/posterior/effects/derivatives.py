@@ -24,7 +24,6 @@ from stanreg.formula.nodes import (
     variables,
     walk,
 )
-from stanreg.posterior.effects.changes import numbers
 from stanreg.posterior.effects.grids import Covariates, spelled
 from stanreg.posterior.prediction import model_columns
 
@@ -103,13 +102,13 @@ class Stepper:
     def __init__(
         self, name: str, covariates: Covariates, frame: pd.DataFrame, parameters: Mapping[str, float]
     ) -> None:
-        self.name, self.x = name, numbers(frame, name)
+        self.name, self.covariates, self.x = name, covariates, covariates.numbers(name, frame)
         self.frame = model_columns(frame, covariates.frame).assign(**parameters)
         original, jumps = (
             covariates.frame.assign(**parameters),
             list(_step_functions(covariates.factors, name)),
         )
-        self.low, self.high = original[name].min(), original[name].max()
+        self.low, self.high = covariates.numbers(name).min(), covariates.numbers(name).max()
         self.range = float(self.high - self.low) or 1.0
         self.transforms, self.pieces = (
             [one for one in _expressions(nodes, name, original) if one.columns <= set(self.frame)]
@@ -120,7 +119,7 @@ class Stepper:
         self.first_half = self.range * (1e-8 if moving else 1e-4) / 2
 
     def _at(self, expressions: list[_Expression], rows: np.ndarray, x: np.ndarray) -> np.ndarray:
-        frame = self.frame.iloc[rows].assign(**{self.name: x})
+        frame = self.frame.iloc[rows].assign(**{self.name: self.covariates.from_numbers(self.name, x)})
         return np.hstack([np.empty((len(rows), 0)), *(one(frame) for one in expressions)])
 
     def _ends(self, rows: np.ndarray, half: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanreg.core.errors import ArgumentError, LimitError, suggestion
+from stanreg.core.errors import ArgumentError, DataError, LimitError, suggestion
+from stanreg.design.dates import as_dates, days
 from stanreg.design.levels import Levels
+from stanreg.design.table import column
 from stanreg.formula.algebra import expand
 from stanreg.formula.nodes import Call, Name, Node, variables, walk
 from stanreg.model.checked import CheckedModel
@@ -62,14 +64,12 @@ def spelled(value: Any) -> str:
     return f"{value:.{6 if abs(value) < 1e4 else 12}g}" if isinstance(value, float) else str(value)
 
 
-def as_values(given: Any, column: pd.Series) -> list[Any]:
+def as_values(given: Any, own: pd.Series) -> list[Any]:
     """One value, several, or a function of the column that gives them."""
-    given = given(column) if callable(given) else given
+    given = given(own) if callable(given) else given
     values = list(given) if pd.api.types.is_list_like(given) and not isinstance(given, Mapping) else [given]
     if not values or not all(pd.api.types.is_scalar(value) and not pd.isna(value) for value in values):
-        raise ArgumentError(
-            f"{column.name!r} needs a value or a list of values, none missing, not {given!r}."
-        )
+        raise ArgumentError(f"{own.name!r} needs a value or a list of values, none missing, not {given!r}.")
     return list(dict.fromkeys(values))
 
 
@@ -99,9 +99,11 @@ class Covariates:
                 self.factors += [factor for term in terms for factor in term]
             else:
                 self.factors += factors
-        for node in (node for factor in self.factors for node in walk(factor)):
-            if isinstance(node, Call) and node.name in _FACTOR_CALLS:
-                self._labels.update(arg.name for arg in node.args if isinstance(arg, Name))
+        #: Dates and durations that the model reads as a number of days.
+        self.dates = {
+            name for name in self._arguments(("as.numeric", "as.double")) if frame[name].dtype.kind in "mM"
+        }
+        self._labels = (self._labels - self.dates) | self._arguments(_FACTOR_CALLS)
         self.predictors = list(dict.fromkeys(name for names, _ in self._terms for name in names))
         members = [member for term in model.terms_of(Group) for member in term.bar.group.members]
         grouping = {name for member in members for part in member for name in variables(part)}
@@ -114,6 +116,8 @@ class Covariates:
         self.trials = {
             name for one in additions if one.name == "trials" for name in one.columns() if name in frame
         }
+        #: With truncated counts one trial says little, so a typical number of them stands in.
+        self.truncated = any("trunc" in response.additions for response in responses)
         #: The columns that some term reads.
         self.in_terms = {name for kind, factors in _claims(responses) for name in kind.columns(factors)}
         integers = [one for one in additions if hasattr(one, "support") and one.support.integer]
@@ -123,6 +127,33 @@ class Covariates:
         read = [name for response in responses for name in response.syntax.columns if name not in outcomes]
         #: Every column that a prediction may depend on.
         self.inputs = [name for name in dict.fromkeys([*self.predictors, *read]) if name in frame]
+
+    def _arguments(self, functions: Sequence[str]) -> set[str]:
+        """The columns that some term passes straight to one of these functions."""
+        calls = (node for factor in self.factors for node in walk(factor) if isinstance(node, Call))
+        args = (arg for call in calls if call.name in functions for arg in call.args)
+        return {arg.name for arg in args if isinstance(arg, Name) and arg.name in self.frame}
+
+    def numbers(self, name: str, frame: pd.DataFrame | None = None) -> np.ndarray:
+        """A column as floats, with dates in days. By default it comes from the model's rows."""
+        values = column(self.frame if frame is None else frame, name)
+        if name in self.dates:
+            return days(as_dates(values, str(self.frame[name].dtype), f"Column {name!r}"))
+        try:
+            return values.to_numpy(float, na_value=np.nan)
+        except (TypeError, ValueError):
+            raise DataError(
+                f"{name!r} held numbers when the model was fitted. Give numbers in newdata too."
+            ) from None
+
+    def from_numbers(self, name: str, numbers: Any) -> Any:
+        """The inverse of `numbers`: a number or an array of them as values of the column."""
+        if name not in self.dates:
+            return numbers
+        own, durations = self.frame[name], pd.to_timedelta(np.round(np.asarray(numbers) * 864e8)[()], "us")
+        if own.dtype.kind == "m":
+            return durations
+        return durations + pd.Timestamp(0, tz="UTC").tz_convert(own.dt.tz)
 
     def check(self, argument: str, names: Any) -> None:
         """Refuse a name that no prediction depends on."""
@@ -150,28 +181,27 @@ class Covariates:
 
     def mean(self, name: str, rows: Any = slice(None)) -> float:
         cases = self.cases[rows]
-        return float(
-            np.average(self.frame[name].to_numpy(float)[rows], weights=cases if cases.any() else None)
-        )
+        return float(np.average(self.numbers(name)[rows], weights=cases if cases.any() else None))
 
     def sd(self, name: str) -> float:
-        squares = np.square(self.frame[name].to_numpy(float) - self.mean(name))
+        squares = np.square(self.numbers(name) - self.mean(name))
         return float(np.sqrt(squares @ self.cases / max(self.cases.sum() - 1, 1)))
 
     def quantiles(self, name: str, probs: Any, rows: Any = slice(None)) -> np.ndarray:
         cases = self.cases[rows]
-        return quantiles(self.frame[name].to_numpy(float)[rows], cases if cases.any() else cases + 1, probs)
+        return quantiles(self.numbers(name)[rows], cases if cases.any() else cases + 1, probs)
 
     def typical(self, name: str, rows: Any = slice(None)) -> Any:
         """Where brms holds a column: the mean or the first level, one trial, and no group in particular."""
-        column = self.frame[name].iloc[rows]
         if name in self.groups:
             return np.nan
-        if name in self.trials - self.in_terms:
+        if name in self.trials - self.in_terms and not self.truncated:
             return 1
         if self.discrete(name):
-            return Levels.learn(column).labels[0]
-        return round(float(self.quantiles(name, 0.5, rows))) if name in self.whole else self.mean(name, rows)
+            return Levels.learn(self.frame[name].iloc[rows]).labels[0]
+        if name in self.whole:
+            return round(float(self.quantiles(name, 0.5, rows)))
+        return self.from_numbers(name, self.mean(name, rows))
 
     def span(self, name: str, resolution: int) -> list[Any]:
         """Values that cover a column."""
@@ -182,23 +212,23 @@ class Covariates:
             return np.unique(
                 np.linspace(low, high, min(int(high - low) + 1, 10_000)).round().astype(int)
             ).tolist()
-        return np.unique(np.linspace(low, high, resolution)).tolist()
+        return self.from_numbers(name, np.unique(np.linspace(low, high, resolution))).tolist()
 
     def landmarks(self, name: str) -> list[Any]:
         """A few values to compare: the levels, or the mean and one standard deviation to either side."""
         if self.discrete(name):
             return self.levels(name)
-        column, steps = self.frame[name], np.array([-1, 0, 1])
+        x, steps = self.numbers(name), np.array([-1, 0, 1])
         if name in self.whole:
             median = self.quantiles(name, 0.5)
-            deviation = 1.4826 * quantiles(np.abs(column.to_numpy(float) - median), self.cases, 0.5)
-            values = median + steps * deviation
-            return np.unique(values.round().clip(column.min(), column.max()).astype(int)).tolist()
+            values = median + steps * 1.4826 * quantiles(np.abs(x - median), self.cases, 0.5)
+            return np.unique(values.round().clip(x.min(), x.max()).astype(int)).tolist()
         values = self.mean(name) + steps * self.sd(name)
         transformed = any(name in variables(f) and not isinstance(f, Name) for f in self.factors)
         # log(x) and its kin have no value below zero.
-        return np.unique(
-            np.where(transformed & (values <= 0) & (column.min() >= 0), column.min(), values)
+        values = np.where(transformed & (values <= 0) & (x.min() >= 0), x.min(), values)
+        return self.from_numbers(
+            name, np.unique(values.round() if name in self.dates and self.sd(name) > 2 else values)
         ).tolist()
 
     def lacks_groups(self, grid: pd.DataFrame) -> bool:

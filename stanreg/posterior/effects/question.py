@@ -102,7 +102,7 @@ class EffectQuestion:
                 given = (
                     covariates.span(name, 2)
                     if has_levels(name, covariates)
-                    else covariates.quantiles(name, np.arange(5) / 4)
+                    else covariates.from_numbers(name, covariates.quantiles(name, np.arange(5) / 4))
                 )
             asked[name] = as_values(given, own)
         if self.by is not None:
@@ -126,14 +126,16 @@ class EffectQuestion:
     def _sides(self, change: Change) -> Iterator[tuple[Any, pd.DataFrame, pd.DataFrame]]:
         """The rows after and before a change; in a choice model, once for each alternative that it applies to."""
         frame, name, situations = self.frame, change.term, self.situations
+        after, before = (
+            self.covariates.from_numbers(name, value) if change.derivative else value
+            for value in (change.high, change.low)
+        )
         if not (situations and situations.is_attribute(name)):
-            yield None, frame.assign(**{name: change.high}), frame.assign(**{name: change.low})
+            yield None, frame.assign(**{name: after}), frame.assign(**{name: before})
             return
         for label in situations.labels:
             own, rest = situations.rows_of(label, frame), column(frame, name).to_numpy(object)
-            high, low = (
-                np.where(own, np.asarray(value, object), rest) for value in (change.high, change.low)
-            )
+            high, low = (np.where(own, np.asarray(value, object), rest) for value in (after, before))
             yield label, frame.assign(**{name: high}), frame.assign(**{name: low})
 
     def _estimand(

@@ -1,4 +1,4 @@
-"""Factors whose levels are neither text nor numbers."""
+"""Columns that are neither text nor numbers."""
 
 import numpy as np
 import pandas as pd
@@ -57,3 +57,20 @@ def test_netcdf(data, tmp_path):
     fit.to_arviz().to_netcdf(str(tmp_path / "fit.nc"))
     with xr.open_dataset(tmp_path / "fit.nc", group="posterior") as saved:
         assert list(saved["g"].values) == [str(level) for level in data.g.cat.categories]
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Oslo"])
+def test_dates_in_as_numeric_are_numbers_of_days(zone):
+    day = pd.date_range("1970-01-01", periods=21, tz=zone)
+    data = pd.DataFrame({"day": day, "x": RNG.normal(size=21), "y": RNG.normal(size=21)})
+    draws = pd.DataFrame({"b_Intercept": [0.0], "b_as.numericday": [0.5], "b_x": [0.0], "sigma": [1.0]})
+    fit = Model("y ~ as.numeric(day) + x", data).from_draws(draws)
+    line = fit.posterior_epred()[0]
+    np.testing.assert_allclose(fit.avg_slopes(variables="day")["estimate"], [0.5], rtol=1e-6)
+    np.testing.assert_allclose(fit.avg_comparisons(variables={"day": 7})["estimate"], [3.5])
+    np.testing.assert_allclose(fit.avg_comparisons(variables={"day": "iqr"})["estimate"], [5])
+    np.testing.assert_allclose(fit.avg_predictions(variables="day")["estimate"], line[::5])
+    effects = fit.conditional_effects(["day", "x", "x:day"], resolution=21)
+    assert list(effects["day"]["day"]) == list(day)
+    np.testing.assert_allclose(effects["x"]["estimate__"], line[10])
+    assert len(effects.plot(points=True).axes[0].lines) == 1

@@ -86,3 +86,11 @@ def test_each_response_has_its_own_trials():
     fit = scattered_fit(Model(formula, TABLE), count=1)
     totals = fit.posterior_epred()[0].sum(axis=0)
     np.testing.assert_allclose(fit.avg_predictions()["estimate"], totals / [TABLE.n.sum(), len(TABLE)])
+
+
+def test_truncated_counts_are_shares_of_a_typical_number_of_trials():
+    data = pd.DataFrame({"x": [0.0, 1, 2], "hit": [1, 2, 3], "n": 4})
+    draws = pd.DataFrame({"b_Intercept": [0.0], "b_x": [0.0]})
+    fit = Model("hit | trials(n) + trunc(lb = 1) ~ x", data, "binomial").from_draws(draws)
+    np.testing.assert_allclose(fit.conditional_effects().data["estimate__"], 0.5 / (1 - 0.5**4))
+    np.testing.assert_allclose(fit.avg_predictions()["estimate"], 0.5 / (1 - 0.5**4))
