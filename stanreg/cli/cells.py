@@ -1,4 +1,4 @@
-"""From a table's text to numbers, truth values and labels."""
+"""From a table's text to numbers, truth values, dates and labels."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -6,6 +6,7 @@ from functools import cached_property
 
 import pandas as pd
 
+from stanreg.cli.dates import looks_dated, readings
 from stanreg.cli.grids import Grid
 from stanreg.core.errors import DataError
 
@@ -50,6 +51,8 @@ class Cells:
         if texts and all(text.lower() in _TRUTH for text in texts):
             return pd.Series([_TRUTH.get(cell.lower()) for cell in column], dtype="boolean")
         marks = self._marks(texts)
+        if not marks and 2 * sum(map(looks_dated, texts)) >= len(texts):
+            return self._dates(name, texts)
         if not marks:
             self._refuse_amounts(name, texts)
             return self.labels(name)
@@ -59,6 +62,20 @@ class Cells:
             return self.labels(name)  # Identifiers, which floats would merge.
         numbers = pd.Series(column).map({text: float(one) for text, one in plain.items()}).astype(float)
         return numbers.astype("int64") if ((numbers % 1 == 0) & (numbers.abs() < 2**53)).all() else numbers
+
+    def _dates(self, name: str, texts: Sequence[str]) -> pd.Series:
+        found = readings(texts)
+        if len(found) == 1:
+            return pd.Series(found[0], texts).reindex(self._grid.columns[name]).reset_index(drop=True)
+        if found:
+            odd, problem = texts[(found[0] != found[1]).argmax()], "could have its day or its month first"
+        else:
+            odd = next((text for text in texts if not readings([text])), texts[-1])
+            problem = "is not a full date or time in the form of the column's others"
+        raise DataError(
+            f"{self._place(name, odd)} {problem}. Write dates as 2024-01-31 and times as 14:30:00; "
+            "or, if the column holds labels, declare it with --factor."
+        )
 
     def _texts(self, name: str) -> list[str]:
         distinct = dict.fromkeys(self._grid.columns[name])

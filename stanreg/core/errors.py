@@ -86,6 +86,36 @@ def suggestion(name: object, valid: Iterable[object]) -> str:
     return f"Choose from {listing(names, 12)}." if names else "There is none to choose from."
 
 
+def _is_slip(typed: str, name: str) -> bool:
+    """Whether two neighbours are swapped or, in a long name, one letter after the first is wrong."""
+    if any(typed[:k] + typed[k + 1] + typed[k] + typed[k + 2 :] == name for k in range(len(typed) - 1)):
+        return True
+    shorter, longer = sorted((typed, name), key=len)
+    if len(longer) < 5 or typed[:1] != name[:1]:
+        return False
+    for k in range(len(longer)):
+        wrong = longer[k] + shorter[k : k + 1] * (len(shorter) == len(longer))
+        if wrong.isalpha() and longer[:k] + longer[k + 1 :] in (shorter, shorter[:k] + shorter[k + 1 :]):
+            return len(longer) - len(shorter) <= 1
+    return False
+
+
+def correction(name: object, valid: Iterable[str]) -> str:
+    """A sentence with the names of which this one is a slip of the keyboard, or "".
+
+    It is for functions, families, links and distributions, where a merely similar name is another model.
+    """
+
+    def plain(text: object) -> str:
+        return "".join(filter(str.isalnum, str(text)[:200].casefold()))
+
+    typed, names = plain(name), list(dict.fromkeys(valid))
+    near = [one for one in names if plain(one) == typed] or [
+        one for one in names if _is_slip(typed, plain(one))
+    ]
+    return f"Did you mean {listing(near)}?" if near else ""
+
+
 def choose(what: str, value: object, valid: Iterable[object]) -> None:
     """Refuse an argument that is not one of its valid values."""
     options = list(valid)

@@ -131,6 +131,8 @@ def _normalised(values: pd.Series, like: pd.Series | None) -> pd.Series:
         values = values.sparse.to_dense()
     if isinstance(values.dtype, pd.CategoricalDtype):
         levels = values.cat.categories.to_series()
+        if like is not None and (blank := _blank(levels, like)).any():
+            return values.cat.remove_categories(levels[blank])
         return values.cat.rename_categories(_widened(levels, like)) if _is_narrow(levels) else values
     if _is_narrow(values):
         return pd.Series(_widened(values, like), values.index, name=values.name)

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from stanreg.core.errors import FamilyError, FormulaError, suggestion
+from stanreg.core.errors import FamilyError, FormulaError, correction, listing
 from stanreg.design.variable import Variable
 from stanreg.families.base import Family, Known
 from stanreg.families.support import COUNTS, NON_NEGATIVE, POSITIVE, Support, refuse_rows
@@ -35,7 +35,8 @@ class Addition:
         if "name" in vars(cls):
             ADDITIONS[cls.name] = cls
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, response: Node) -> None:
+        self.response = response
         given = arguments(call, self.signature, self.required)
         self.nodes = {key: node for key, node in given.items() if key not in self.settings}
         self.options = {key: constant(node) for key, node in given.items() if key in self.settings}
@@ -50,6 +51,10 @@ class Addition:
     def adapt(self, family: Family, stated: Collection[str]) -> Family:
         """The family as this addition leaves it. `stated` are the parameters with a formula or a value."""
         return family
+
+    def restate(self, observed: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
+        """The response's values as the likelihood reads them."""
+        return observed
 
     def check(self, response: pd.Series, y: np.ndarray, known: Known) -> None:
         """Refuse a response that its values rule out."""
@@ -150,15 +155,19 @@ class Thres(Addition):
         return {}
 
 
-def read_additions(node: Node | None, family: Family) -> Mapping[str, Addition]:
+def read_additions(node: Node | None, family: Family, response: Node) -> Mapping[str, Addition]:
     """The additions after a response's `|`, if the family takes them."""
     found: dict[str, Addition] = {}
     for call in summands(node) if node else ():
         name = call.name.removeprefix("resp_") if isinstance(call, Call) else deparse(call)
         if name in ("mi", "subset", "index", "dec", "bhaz", "cat"):
-            raise FormulaError(f"brms's addition {name}() is not supported. Remove it from the response.")
+            raise FormulaError(f"brms's addition {name}() is not supported, so this model cannot be fitted.")
         if not isinstance(call, Call) or name not in ADDITIONS:
-            raise FormulaError(f"stanreg has no addition {name!r}. {suggestion(name, ADDITIONS)}")
+            mend = (
+                correction(name, ADDITIONS)
+                or f"The family takes {listing(sorted(family.additions)) or 'none'}."
+            )
+            raise FormulaError(f"stanreg has no addition {name!r}. {mend}")
         if name not in family.additions:
             raise FamilyError(
                 f"{name}() does not suit the {family.name} family, which takes "
@@ -166,7 +175,7 @@ def read_additions(node: Node | None, family: Family) -> Mapping[str, Addition]:
             )
         if name in found:
             raise FormulaError(f"{name}() is given twice. Keep one.")
-        found[name] = ADDITIONS[name](call)
+        found[name] = ADDITIONS[name](call, response)
     for name in sorted(family.required_additions - set(found)):
         raise FamilyError(f"The {family.name} family needs {name}(), as in 'y | {name}(n) ~ x'.")
     return found

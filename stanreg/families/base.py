@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from stanreg.core.errors import DataError, FamilyError, suggestion
+from stanreg.core.errors import DataError, FamilyError, correction, listing
 from stanreg.core.fragment import Fragment
 from stanreg.core.links import LINKS, POSITIVE_LINKS
 from stanreg.families.support import REALS, Support
@@ -139,10 +139,12 @@ class Family:
         keywords = {"link" if dpar.name == "mu" else f"link_{dpar.name}": dpar for dpar in self.dpars}
         for keyword, chosen in self.options.items():
             if keyword not in keywords:
-                raise FamilyError(f"{self.name} has no option {keyword!r}. {suggestion(keyword, keywords)}")
+                mend = correction(keyword, keywords) or f"Its links are set by {listing(keywords)}."
+                raise FamilyError(f"{self.name} has no option {keyword!r}. {mend}")
             allowed = keywords[keyword].links
             if chosen not in allowed:
-                raise FamilyError(f"{self.name} has no {keyword} {chosen!r}. {suggestion(chosen, allowed)}")
+                mend = correction(chosen, allowed) or f"Choose from {listing(allowed, len(allowed))}."
+                raise FamilyError(f"{self.name} has no {keyword} {chosen!r}. {mend}")
             keywords[keyword] = replace(keywords[keyword], links=(chosen, *allowed))
         self.dpars = tuple(keywords.values())
 
@@ -184,8 +186,9 @@ class Family:
         """A copy that knows whatever it needs from the response, such as its categories."""
         if response.shape[1] > 1 and not self.vector_valued:
             raise DataError(
-                f"{self.name} takes one response column, not cbind(). Use 'y | trials(n)' for counts of "
-                "successes, multinomial for counts of categories, or mvbind() for several responses."
+                f"{self.name} takes one response column, not cbind(). For cbind(successes, failures), write "
+                "'successes | trials(successes + failures)'. Use multinomial for counts of categories, and "
+                "mvbind() for several responses."
             )
         return copy.copy(self)
 

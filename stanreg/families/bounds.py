@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 
 from stanreg.core.errors import DataError, FormulaError
+from stanreg.design.variable import Variable
 from stanreg.families.additions import Addition
 from stanreg.families.base import Family, Known
 from stanreg.families.observation import INTERVAL, LEFT, NONE, RIGHT
 from stanreg.families.support import Support, refuse_rows
+from stanreg.formula.nodes import BUILT_IN, variables
 
 _CODES = {"left": LEFT, "none": NONE, "right": RIGHT, "interval": INTERVAL}
 _SPELLINGS = {
@@ -57,7 +59,12 @@ class Cens(_Bounding):
     likelihood_only = True
     optional = ("y2",)
 
-    def known(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
+    def learn(self, frame: pd.DataFrame) -> None:
+        super().learn(frame)
+        if "y2" in self.nodes:
+            self.variables["y"] = Variable.learn(self.response, frame)
+
+    def _codes(self, frame: pd.DataFrame) -> np.ndarray:
         given = self.series("x", frame)
         places, labels = pd.factorize(given)
         codes = np.array([*(_SPELLINGS.get(str(label).lower(), np.nan) for label in labels), np.nan])[places]
@@ -65,6 +72,28 @@ class Cens(_Bounding):
         refuse_rows(np.isnan(codes) & (places >= 0), given, needed)
         if "y2" not in self.nodes:
             refuse_rows(codes == INTERVAL, given, "an interval needs its upper end, as in cens(x, y2)")
+        return codes
+
+    def _open_below(self, frame: pd.DataFrame) -> np.ndarray:
+        """Which intervals start below every possible value, as (0, u] does under `Gamma`: left-censored at u."""
+        needed = [*self.columns(), *variables(self.response)]
+        if "y2" not in self.nodes or any(name not in frame and name not in BUILT_IN for name in needed):
+            return np.zeros(len(frame), bool)
+        start, end, scale = self.variables["y"].series(frame), self.upper("y2", frame), self.scale
+        if not pd.api.types.is_numeric_dtype(start):
+            return np.zeros(len(frame), bool)
+        y = start.to_numpy(float, na_value=np.nan)
+        below = np.isneginf(y) | (y < scale.lower if scale.includes_lower else y <= scale.lower)
+        return (self._codes(frame) == INTERVAL) & below & scale.cuts_below(end)
+
+    def restate(self, observed: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
+        if not (rows := self._open_below(frame)).any():
+            return observed
+        return pd.DataFrame(np.where(rows, self.upper("y2", frame), observed.iloc[:, 0]), observed.index)
+
+    def known(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
+        codes = np.where(self._open_below(frame), LEFT, self._codes(frame))
+        if "y2" not in self.nodes:
             return {"cens": codes}
         return {"cens": codes, "rcens": np.where(codes == INTERVAL, self.upper("y2", frame), np.inf)}
 

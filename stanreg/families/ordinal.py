@@ -17,11 +17,34 @@ from stanreg.families.values import Values
 DISC = Dpar("disc", POSITIVE_LINKS, lower=0, intercept_prior="normal(0, 1)", fixed=1.0)
 
 
-def _skipped_points(labels: Sequence[float]) -> list[int]:
-    """The points of a rating scale that never occur. Sparse codes such as 2, 10, 33 form no such scale."""
-    if any(label % 1 for label in labels) or labels[-1] - labels[0] >= 2 * len(labels):
-        return []
-    return sorted(set(range(int(labels[0]), int(labels[-1]))) - set(map(int, labels)))
+#: Whole numbers that span at most this many steps are the points of a rating scale.
+_SCALE_STEPS = 20
+_DECLARE = "pd.Categorical(values, categories, ordered=True)"
+
+
+def _numeric_levels(values: pd.Series) -> Levels:
+    """Every point of a rating scale from the lowest seen to the highest; of other numbers, those that occur."""
+    levels = Levels.learn(values)
+    labels = levels.labels
+    span = labels[-1] - labels[0]
+    if (
+        any(label % 1 for label in labels)
+        or span < len(labels)
+        or span >= max(2 * len(labels), _SCALE_STEPS + 1)
+    ):
+        return levels
+    points = [labels[0] + step for step in range(int(span) + 1)]
+    skips = f"{values.name!r} skips {listing(point for point in points if point not in labels)}"
+    if span > _SCALE_STEPS:
+        warn(
+            f"{skips}, and the model has only the categories that occur. To keep the others, use {_DECLARE}."
+        )
+        return levels
+    warn(
+        f"{skips}, which the model keeps as empty categories of the scale. "
+        f"If the numbers are only codes, declare those that exist with {_DECLARE}."
+    )
+    return Levels(tuple(points))
 
 
 class Ordinal(Categories):
@@ -50,18 +73,13 @@ class Ordinal(Categories):
                 count = int(known["thres"].max()) + 1
                 check_category_count(count, name, values.iloc[0])
                 return Levels.learn(pd.Series(np.arange(1, count + 1)))
-            levels = Levels.learn(values)
-            if skipped := _skipped_points(levels.labels):
-                warn(
-                    f"{name!r} skips {listing(skipped)}, and the model has only the categories that occur. To "
-                    "keep the others, declare them with pd.Categorical(values, categories, ordered=True)."
-                )
-            return levels
+            return _numeric_levels(values)
         levels = Levels.learn(values, keep_unused=True)
         if not levels.ordered:
             raise DataError(
-                f"{self.name} needs ordered categories, but the order of {name!r} is unknown. Declare it, lowest "
-                f"first: data[{name!r}] = pd.Categorical(data[{name!r}], [{listing(levels.labels)}], ordered=True)"
+                f"{self.name} needs ordered categories, but the order of {name!r} is unknown. List its "
+                f"{len(levels)} categories from lowest to highest: data[{name!r}] = pd.Categorical(data[{name!r}], "
+                "[lowest, ..., highest], ordered=True). On the command line, use --ordered."
             )
         check_category_count(len(levels), name, values.iloc[0])
         seen = set(values.unique())

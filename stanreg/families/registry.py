@@ -6,13 +6,28 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from stanreg.core.errors import FamilyError, suggestion
+from stanreg.core.errors import FamilyError, correction, listing
 from stanreg.families.base import FAMILIES, Family
 
 _ONLY_IN_BRMS = (
     "com_poisson", "cox", "discrete_weibull", "frechet", "gen_extreme_value", "hurdle_cumulative",
     "logistic_normal", "wiener", "xbeta", "zero_inflated_beta_binomial",
 )  # fmt: skip
+#: What other software calls a family.
+_SYNONYMS = {
+    "t": "'student'",
+    "student_t": "'student'",
+    "binary": "'bernoulli'",
+    "logistic": "'bernoulli' for logistic regression",
+    "logit": "'bernoulli' for logistic regression",
+    "probit": "bernoulli(link='probit')",
+    "negative_binomial": "'negbinomial'",
+    "negativebinomial": "'negbinomial'",
+    "nbinom2": "'negbinomial'",
+    "ordinal": "'cumulative', 'sratio', 'cratio' or 'acat'",
+    "softmax": "'categorical'",
+    "wald": "'inverse.gaussian'",
+}
 
 
 @cache
@@ -39,7 +54,10 @@ def family(name: str, link: str | None = None, **options: Any) -> Family:
     if kind is None and str(name).casefold() in _ONLY_IN_BRMS:
         raise FamilyError(f"brms's family {name!r} is not supported. Write its density with custom_family().")
     if kind is None:
-        raise FamilyError(f"stanreg has no family {name!r}. {suggestion(name, families())}")
+        synonym = _SYNONYMS.get(str(name).casefold())
+        mend = f"Write {synonym}." if synonym else correction(name, families())
+        mend = mend or f"It has {listing(sorted(families(), key=str.casefold), len(families()))}."
+        raise FamilyError(f"stanreg has no family {name!r}. {mend}")
     return kind(link=link, **options)
 
 

@@ -15,7 +15,7 @@ def refuse_rows(bad: np.ndarray, values: pd.Series, needed: str) -> None:
         first = int(np.argmax(bad))
         raise DataError(
             f"{values.name!r} is {listing([values.iloc[first]])} in row {listing([values.index[first]])}, "
-            f"but {needed}. Correct or drop the {int(bad.sum())} such row(s), or change the model."
+            f"but {needed}. Correct the {int(bad.sum())} such row(s) or, if they are right, change the model."
         )
 
 

@@ -7,7 +7,7 @@ from stanreg.core.errors import FormulaError
 from stanreg.families.additions import Addition
 from stanreg.families.base import Known
 from stanreg.families.support import REALS, Support
-from stanreg.formula.nodes import Call
+from stanreg.formula.nodes import Call, Node
 
 INTEGERS = Support("whole numbers of at most 2,147,483,647 in size", 1 - 2**31, 2**31 - 1, integer=True)
 
@@ -18,7 +18,7 @@ class Vreal(Addition):
     name = "vreal"
     support = REALS
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, response: Node) -> None:
         if call.kwargs or not call.args:
             raise FormulaError(f"{self.name}() takes columns without names, as in {self.name}(a, b).")
         self.nodes = {f"{self.name}{k}": node for k, node in enumerate(call.args, 1)}

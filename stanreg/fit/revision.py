@@ -68,7 +68,7 @@ def _check_columns(formulas: Formulas, family: Any, data: pd.DataFrame) -> None:
     families = family if isinstance(family, list | tuple) else [family] * len(formulas.responses)
     for one, own in zip(formulas.responses, families, strict=False):
         try:
-            select(data.iloc[:0], ResponseSyntax(one, own, list(data.columns)).columns, checks=False)
+            select(data.iloc[:0], ResponseSyntax(one, own, data).columns, checks=False)
         except DataError as error:
             raise DataError(f"{error} For a column that the fit does not hold, pass newdata=.") from None
 
@@ -108,7 +108,7 @@ def _spelled_out(syntax: ResponseSyntax, keep_family: bool) -> Formula:
 
 def _merged(old: Formula, new: Formula, nlpars: set[str]) -> Formula:
     """Further formulas and fixed values stay, unless they are replaced or their parameter is gone."""
-    main = update_formula(old.main, new.main)
+    main = update_formula(old.main, new.main, nonlinear=old.nl or new.nl)
     named = set(variables(both_sides(main)[1]))
     before, changed = _further(old), _further(new)
     further = {name: text for name, text in before.items() if name not in {*new.fixed, *(nlpars - named)}}
@@ -116,7 +116,10 @@ def _merged(old: Formula, new: Formula, nlpars: set[str]) -> Formula:
     fixed = {name: value for name, value in old.fixed.items() if name not in changed} | dict(new.fixed)
     nl = new.nl or (old.nl and bool(nlpars & named))
     family = old.family if new.family is None else new.family
-    return Formula(main, tuple(further.values()), fixed, nl, old.rescor, family, old.center and new.center)
+    cmc = old.cmc if new.cmc is None else new.cmc
+    return Formula(
+        main, tuple(further.values()), fixed, nl, old.rescor, family, old.center and new.center, cmc
+    )
 
 
 def _further(formula: Formula) -> dict[str, str]:

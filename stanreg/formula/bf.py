@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
-from stanreg.core.errors import FormulaError
+from stanreg.core.errors import FormulaError, choose
 from stanreg.formula.nodes import Name, Node, deparse, summands
 from stanreg.formula.update import sides
 
@@ -29,6 +29,7 @@ class Formula:
     rescor: bool | None = None
     family: Any = None
     center: bool = True
+    cmc: bool | None = None
 
     def by_parameter(self) -> dict[str, Node]:
         """The right side of each further formula, by the parameter that it predicts."""
@@ -80,6 +81,7 @@ def bf(
     rescor: bool | None = None,
     family: Any = None,
     center: bool = True,
+    cmc: bool | None = None,
     **fixed: float,
 ) -> Formula:
     """Describe a response with several formulas, as in `bf("y ~ x", "sigma ~ z")`.
@@ -91,12 +93,16 @@ def bf(
         rescor: For `mvbind()` responses, whether their residuals are correlated.
         family: This response's family, which overrides the model's.
         center: Put the intercept's prior at the predictors' means, as brms does.
+        cmc: Cell-mean coding: whether `0 + f` gives every level of a factor a column. False leaves out the
+            first formula's reference level. By default only an ordinal family's `disc` leaves it out, since
+            the thresholds set its scale; True keeps every level there too.
         fixed: Parameters held at a value, as in `quantile=0.25`.
     """
     for text in (formula, *further):
         if not isinstance(text, str):
             raise FormulaError(f"A formula is text such as 'y ~ x', not {type(text).__name__}.")
         both_sides(text)
+    choose("cmc", cmc, (None, True, False))
     if "decomp" in fixed:
         raise FormulaError("Leave out decomp=: the warm-up already adapts to correlated predictors.")
     for name, value in fixed.items():
@@ -105,7 +111,7 @@ def bf(
                 f"bf() fixes {name!r} at a number, not at {value!r}. To predict it, add '{name} ~ x'."
             )
     values = {name: float(value) for name, value in fixed.items()}
-    return Formula(formula, further, values, nl, rescor, family, center)
+    return Formula(formula, further, values, nl, rescor, family, center, cmc)
 
 
 def mvbf(*formulas: str | Formula | Formulas, rescor: bool | None = None) -> Formulas:

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from stanreg.core.errors import FormulaError, suggestion
+from stanreg.core.errors import FormulaError
+from stanreg.formula.advice import instead_of
 from stanreg.formula.nodes import Call, Literal, Node, arguments, constant, deparse, walk
 
 
@@ -137,7 +138,6 @@ _LONG_FORMS = {
 UNSUPPORTED = ("me", "mi", "car", "sar", "fcor", "cosy", "unstr", "te", "ti", "mmc")
 # Special terms that stand alone in a sum, and so are no functions.
 _SPECIAL = ("offset", "s", "t2", "gp", "mo", "cs", "ar", "ma", "arma", "gr", "mm")
-_INSTEAD = {"C": "factor(x)", "center": "scale(x, scale = FALSE)", "min": "pmin(x, y)", "max": "pmax(x, y)"}
 _PACKAGES = ("base", "stats", "splines", "brms")
 
 
@@ -169,14 +169,15 @@ def refuse_unsupported(node: Node) -> None:
 def _unknown(call: Call, known: list[str]) -> FormulaError:
     name = function_name(call)
     if name in UNSUPPORTED:
-        return FormulaError(f"brms's {name}() terms are not supported. Remove {deparse(call)}.")
+        near = " brms's tensor product is t2(), with another penalty." if name in ("te", "ti") else ""
+        return FormulaError(f"{name}() terms are not supported, so {deparse(call)} cannot be fitted.{near}")
     if name in _SPECIAL:
         return FormulaError(
             f"{deparse(call)} is not supported here: {name}() is a special term, not a function. "
-            "Write it as a term of its own, joined to the others by '+' and outside any group-level term."
+            "Write it as a term of its own, joined to the others by '+' and outside any group-level term. "
+            "In a non-linear model, it belongs in the formula of a parameter."
         )
-    mend = f"Write {_INSTEAD[name]}." if name in _INSTEAD else suggestion(name, known)
-    return FormulaError(f"Unknown function {name!r} in {deparse(call)}. {mend}")
+    return FormulaError(f"Unknown function {name!r} in {deparse(call)}. {instead_of(call, name, known)}")
 
 
 def operator(op: str, table: dict[str, Function] = OPERATORS) -> Function:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from stanreg.core.errors import FormulaError, LimitError, listing, suggestion
+from stanreg.core.errors import FormulaError, LimitError, correction, listing
 from stanreg.core.limits import MAX_SEQUENCE_LENGTH
 
 # R's binding strengths; an operator with a higher number binds more tightly.
@@ -214,7 +214,8 @@ def arguments(call: Call, names: Sequence[str], required: int = 0) -> dict[str, 
     matched: dict[str, Node] = {}
     for key, value in call.kwargs:
         if key not in names:
-            raise FormulaError(f"{call.name}() has no argument {key!r}. {suggestion(key, names)}")
+            mend = correction(key, names) or f"It takes {listing(names, 12) or 'none'}."
+            raise FormulaError(f"{call.name}() has no argument {key!r}. {mend}")
         if key in matched:
             raise FormulaError(f"The argument {key!r} is given twice in {deparse(call)}. Keep one.")
         matched[key] = value

@@ -18,13 +18,16 @@ def sides(formula: str) -> tuple[Node | None, Node]:
     raise FormulaError(f"{formula[:200]!r} is not a formula. Write one with '~', as in 'y ~ x'.")
 
 
-def update_formula(old: str, new: str) -> str:
-    """The formula `new`, with each `.` standing for the same side of `old`."""
+def update_formula(old: str, new: str, nonlinear: bool = False) -> str:
+    """The formula `new`, with each `.` standing for the same side of `old`.
+
+    A `nonlinear` right side is arithmetic: the dot stands for the whole curve, and nothing is simplified.
+    """
     (old_left, old_right), (left, right) = sides(old), sides(new)
     left = _response(old_left, left or _DOT)
     updated = _substitute(right, old_right)
-    # Only a changed sum of terms is simplified: the old side may be non-linear, or hold the data's own dot.
-    simplify = right != _DOT and "." in variables(right) and "." not in variables(old_right)
+    # Only a changed sum of terms is simplified, and not one that holds the data's own dot.
+    simplify = not nonlinear and right != _DOT and "." in variables(right) and "." not in variables(old_right)
     if simplify:
         _check_removals(right, old_right)
     text = expand(updated).text() if simplify else deparse(updated)

@@ -63,7 +63,7 @@ class CheckedModel:
 
         frame = as_frame(data)
         syntaxes = [
-            ResponseSyntax(one, own, list(frame.columns))
+            ResponseSyntax(one, own, frame)
             for one, own in zip(self.formula.responses, self._families(family), strict=True)
         ]
         #: The column whose rows form one observation, if not each row alone.

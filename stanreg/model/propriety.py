@@ -9,8 +9,10 @@ from stanreg.core.errors import ImproperPosteriorError, listing, warn
 from stanreg.core.parameter import Slot
 from stanreg.families import observation
 from stanreg.families.base import Pull
+from stanreg.model.cancellation import refuse_cancelling_terms
 from stanreg.model.cones import movable_rows, null_space, sparsest_direction, surely_bounded
 from stanreg.model.response import Response
+from stanreg.model.syntax import chooser_advice
 from stanreg.priors.matching import Assigned
 from stanreg.priors.prior import Prior
 from stanreg.terms.base import spread_of
@@ -34,6 +36,7 @@ class _System:
     """The linear coefficients of a response, and the constraints that its rows put on them."""
 
     def __init__(self, response: Response, rows: Rows, assigned: Mapping[Slot, Assigned]) -> None:
+        self.family, self.frame = response.family, rows.frame
         self.blocks: dict[str, list[tuple]] = {}
         self.names: list[str] = []
         self.slots: list[Slot] = []
@@ -120,6 +123,12 @@ class _System:
     def _refuse_if_unbounded(self, A: np.ndarray, E: np.ndarray, flat: np.ndarray, loose: np.ndarray) -> None:
         if (aliases := null_space(np.vstack([A, E])[:, flat])).size:
             cause = "The data cannot tell {} apart (their columns are aliased or constant)"
+            if self.family.unit:
+                raise ImproperPosteriorError(
+                    f"{cause.format(listing(self.names[k] for k in self.involved(flat, aliases)))}, since only "
+                    f"differences within a {self.family.unit} count. Drop a column. "
+                    + chooser_advice(self.family, self.frame)
+                )
             self.refuse(self.involved(flat, aliases), cause, "drop a column")
         # Rows that the intercepts separate alone, as when all outcomes are equal, are held by the intercepts' prior.
         rows = np.vstack([A, E, -E])
@@ -147,6 +156,7 @@ def check_propriety(
     """Refuse separation and aliasing under flat priors, and warn of aliasing under proper ones."""
     if not prior_only:
         for response in responses:
+            refuse_cancelling_terms(response, rows.frame)
             _System(response, rows, assigned).check()
     elif flat := [
         slot

@@ -170,6 +170,8 @@ class Response:
         """The response's own values."""
         columns = [variable.series(frame).array for _, variable in self.outcomes]
         observed = pd.DataFrame(dict(enumerate(columns)), index=frame.index)
+        for addition in self.additions.values():
+            observed = addition.restate(observed, frame)
         return observed.set_axis([label for label, _ in self.outcomes], axis=1)
 
     def known(self, frame: pd.DataFrame, likelihood: bool = True) -> dict[str, np.ndarray]:

@@ -4,13 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from stanreg.core.errors import FormulaError
+import pandas as pd
+
+from stanreg.core.errors import FormulaError, warn
+from stanreg.design.levels import Levels
 from stanreg.families.additions import read_additions
+from stanreg.families.base import Family
 from stanreg.families.registry import as_family
-from stanreg.formula.algebra import expand
+from stanreg.formula.algebra import Terms, expand, is_bar
 from stanreg.formula.bf import Formula, Formulas, both_sides, mvbf
 from stanreg.formula.functions import refuse_unsupported
-from stanreg.formula.nodes import Binary, Call, Name, Node, deparse, variables
+from stanreg.formula.nodes import Binary, Call, Literal, Name, Node, deparse, summands, variables
 from stanreg.terms import nonlinear
 from stanreg.terms.predictor import columns_of
 
@@ -36,15 +40,65 @@ def one_for_each_response(formula: str | Formula | Formulas) -> Formulas:
     return Formulas(tuple(responses), given.rescor)
 
 
+def _alternative(family: Family) -> Name:
+    return Name([*family.columns()[1:], "alternative"][0])
+
+
+def _by_alternative(traits: Sequence[str], family: Family, frame: pd.DataFrame) -> list[str]:
+    """Terms that let each trait of the chooser act on every alternative but the first."""
+    column = _alternative(family)
+    others = Levels.learn(frame[column.name]).names[1:] if column.name in frame else ("second", "third")
+    tests = [deparse(Binary("==", column, Literal(name))) for name in others]
+    return [f"I({trait} * ({test}))" for trait in traits for test in tests]
+
+
+def chooser_advice(family: Family, frame: pd.DataFrame) -> str:
+    """How a choice model takes a column that is the same for all alternatives."""
+    terms = " + ".join(_by_alternative(["trait"], family, frame))
+    return f"A trait of the chooser acts on each alternative but one, as in {terms}."
+
+
+def _refuse_parts(left: Node, right: Node, family: Family, frame: pd.DataFrame) -> None:
+    """mlogit's `cost | income | time` has three parts, and no groups."""
+    parts: list[Node] = []
+    while isinstance(right, Binary) and is_bar(right):
+        parts.insert(0, right.right)
+        right = right.left
+    generic, traits, *specific = (expand(part) for part in (right, *parts))
+    alternative = _alternative(family)
+    terms = [(alternative,)] * traits.intercept + list(generic.terms)
+    terms += [(alternative, *factors) for part in specific for factors in part.terms]
+    products = [" * ".join(map(deparse, factors)) for factors in traits.terms]
+    meant = " + ".join([Terms(True, tuple(terms)).text(), *_by_alternative(products, family, frame)])
+    raise FormulaError(
+        f"A '|' does not divide a choice formula into parts, as it does in mlogit. Write '{deparse(left)} ~ {meant}', "
+        "with 0-1 columns for a trait that is a factor. A group-level term goes in parentheses: (0 + x | person)."
+    )
+
+
+def _terms(right: Node, dot: Sequence[str], cmc: bool) -> Terms:
+    for node in summands(right):
+        if (
+            isinstance(node, Binary)
+            and node.op == "^"
+            and isinstance(node.left, Name)
+            and node.left.name != "."
+        ):
+            warn(
+                f"As in R, the term {deparse(node)} is just {node.left.name}. For a power, write I({deparse(node)})."
+            )
+    return replace(expand(right, dot), cmc=cmc)
+
+
 class ResponseSyntax:
     """The response, additions and terms of one `bf`, and the columns that they read."""
 
-    def __init__(self, formula: Formula, family: Any, available: Sequence[Any]) -> None:
+    def __init__(self, formula: Formula, family: Any, frame: pd.DataFrame) -> None:
         self.formula = formula
         self.family = as_family(family if formula.family is None else formula.family)
         left, right = both_sides(formula.main)
         self.response, additions = split_response(left)
-        self.additions = read_additions(additions, self.family)
+        self.additions = read_additions(additions, self.family, self.response)
         for addition in self.additions.values():
             self.family = addition.adapt(self.family, [*formula.by_parameter(), *formula.fixed])
         self.text = self.response.name if isinstance(self.response, Name) else deparse(self.response)
@@ -61,15 +115,28 @@ class ResponseSyntax:
         for side in (right, *formula.by_parameter().values()):
             refuse_unsupported(side)
         used = {*variables(left), *self.family.columns()}
-        dot = [name for name in available if isinstance(name, str) and name not in used]
-        self.main = nonlinear.as_terms(right) if formula.nl else expand(right, dot)
-        self.further = {name: expand(node, dot) for name, node in formula.by_parameter().items()}
+        dot = [name for name in frame.columns if isinstance(name, str) and name not in used]
+        if self.family.unit and is_bar(right) and not formula.nl:
+            _refuse_parts(left, right, self.family, frame)
+        self.main = nonlinear.as_terms(right) if formula.nl else _terms(right, dot, formula.cmc is not False)
+        # The thresholds set an ordinal model's scale, so one level's disc must stay at its link's origin.
+        relative = [
+            dpar.name
+            for dpar in self.family.dpars
+            if self.family.intercept == "thresholds" and dpar.name == "disc" and dpar.link != "identity"
+        ]
+        self.further = {
+            name: _terms(node, dot, bool(formula.cmc) or name not in relative)
+            for name, node in formula.by_parameter().items()
+        }
         #: Parameters that a non-linear formula names.
         self.nlpars = [name for name in self.further if formula.nl and name in variables(right)]
         if formula.nl and not self.nlpars:
             raise FormulaError(
                 "A non-linear formula needs a formula for each of its parameters, such as 'a ~ 1'."
             )
+        if formula.nl:
+            nonlinear.refuse_group_terms(right, self.nlpars)
         main = [name for name in columns_of(self.main) if name not in self.nlpars]
         #: Columns on the right of any formula.
         self.predictor_columns = [

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stanreg.core.errors import FormulaError, PriorError, suggestion
+from stanreg.core.errors import FormulaError, PriorError, correction, listing
 from stanreg.formula.evaluate import evaluate
 from stanreg.formula.nodes import Call, Node, constant, deparse, variables
 from stanreg.formula.parse import parse
@@ -153,7 +153,8 @@ def _read_call(call: Call, text: str, vocabulary: Vocabulary) -> Distribution:
         return Distribution(name, (), call)
     known = [*_SIGNATURES, "dirichlet", *vocabulary.joint, *vocabulary.stan_densities]
     if name not in known:
-        raise PriorError(f"The prior {text!r} names an unknown distribution. {suggestion(name, known)}")
+        mend = correction(name, known) or f"The names are Stan's: {listing(sorted(known), len(known))}."
+        raise PriorError(f"The prior {text!r} names an unknown distribution. {mend}")
     if call.kwargs:
         raise PriorError(f"Give the arguments of the prior {text!r} by position, as in Stan.")
     if name == "dirichlet":

@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -113,7 +113,7 @@ def sort_terms(terms: Terms) -> dict[type[Term], Terms]:
     claimed: dict[type[Term], list[tuple[Node, ...]]] = {kind: [] for kind in (ordinary, *special)}
     for factors in terms.terms:
         claimed[next((kind for kind in special if kind.claims(factors)), ordinary)].append(factors)
-    return {kind: Terms(terms.intercept, tuple(own)) for kind, own in claimed.items()}
+    return {kind: replace(terms, terms=tuple(own)) for kind, own in claimed.items()}
 
 
 def slopes_parameter(

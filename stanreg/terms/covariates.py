@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from stanreg.core.errors import DataError, FormulaError
-from stanreg.design.levels import MISSING
+from stanreg.core.errors import DataError, FormulaError, LimitError
+from stanreg.core.limits import MAX_BY_LEVELS
+from stanreg.design.levels import MISSING, Levels
 from stanreg.design.names import brms_name
 from stanreg.design.options import Options
 from stanreg.design.variable import Variable
@@ -22,6 +23,31 @@ def covariate_columns(call: Call) -> list[str]:
     ]
 
 
+def check_by_levels(levels: Levels | None, text: str) -> None:
+    """Refuse a factor with too many levels for each to have parameters of its own."""
+    if levels is not None and len(levels) > MAX_BY_LEVELS:
+        raise LimitError(
+            f"{text} needs parameters for each of {len(levels):,} levels; the limit is {MAX_BY_LEVELS:,}. "
+            "Merge levels, or fit parts of the data apart."
+        )
+
+
+def _refuse_random_effect(call: Call, basis: object, frame: pd.DataFrame) -> None:
+    """mgcv writes group-level terms as smooths."""
+    if basis == "re":
+        nodes = [*call.args, *(node for key, node in call.kwargs if key == "by")]
+        groups = [deparse(node) for node in nodes if Variable.learn(node, frame).levels] or [
+            deparse(nodes[0])
+        ]
+        slopes = [text for text in map(deparse, nodes) if text not in groups]
+        term = f"(0 + {':'.join(slopes)} | {':'.join(groups)})" if slopes else f"(1 | {':'.join(groups)})"
+        raise FormulaError(f"{deparse(call)} is a group-level term. Write {term}.")
+    if basis in ("fs", "sz", "mrf"):
+        raise FormulaError(
+            f'In {deparse(call)}, bs = "{basis}" is not supported, and no other basis is its equal.'
+        )
+
+
 class Covariates:
     """The arguments of one call, learned from the data."""
 
@@ -34,10 +60,12 @@ class Covariates:
             raise FormulaError(
                 f"{self.text} needs distinct covariates and named settings, as in {call.name}(x, k = 10)."
             )
+        _refuse_random_effect(call, self.options.given.get("bs"), frame)
         self.variables = [Variable.learn(node, frame) for node in call.args]
         self.by = Variable.learn(by, frame) if by is not None and variables(by) else None
         self.columns = [name for name in dict.fromkeys(covariate_columns(call)) if name in frame]
         self.levels = self.by.levels if self.by else None
+        check_by_levels(self.levels, self.text)
         #: brms's stem of the names, such as `sxz`.
         self.stem = brms_name(call.name + "".join(variable.label for variable in self.variables))
         for variable, values in zip(self.variables, self.points(frame).T, strict=True):

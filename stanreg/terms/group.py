@@ -1,13 +1,14 @@
 """Group-level terms: `(x | g)`, `(x || g)` and `(x | id | g)`."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from stanreg.core.errors import DataError, FormulaError, listing
+from stanreg.core.errors import DataError, FormulaError, LimitError, listing
 from stanreg.core.fragment import Fragment
+from stanreg.core.limits import MAX_CORRELATED_EFFECTS, MAX_GROUP_EFFECTS
 from stanreg.design.levels import MISSING, UNSEEN
 from stanreg.formula.algebra import Terms, expand, is_bar
 from stanreg.formula.nodes import Binary, Node, deparse, variables
@@ -46,6 +47,17 @@ def read_bars(factors: tuple[Node, ...]) -> list[Bar]:
     return bars
 
 
+_POOLED = "If the levels of a factor f may share one standard deviation, write (1 | {0}) + (1 | {0}:f)."
+
+
+def _check_correlated(count: int, name: str) -> None:
+    if count > MAX_CORRELATED_EFFECTS:
+        raise LimitError(
+            f"{count:,} correlated coefficients vary over {name!r}; the limit is {MAX_CORRELATED_EFFECTS:,}. "
+            + _POOLED.format(name)
+        )
+
+
 class Group(Term):
     order = 60
     hierarchical = True
@@ -54,21 +66,32 @@ class Group(Term):
     #: Its coefficients' places in the block.
     places: range
 
-    def __init__(self, bar: Bar, scope: Scope) -> None:
+    def __init__(self, bar: Bar, scope: Scope, cmc: bool = True) -> None:
         self.bar, self.scope = bar, scope
         #: Against a new reference, all categories' effects hold that category's, so they are correlated.
         self.relevelled = bool(scope.family.original) and scope.dpar.main
-        self.formula = expand(bar.effects)
+        self.formula = replace(expand(bar.effects), cmc=cmc)
         self.design = scope.rows.design(self.formula)
         if not self.design.columns:
             raise FormulaError(
                 f"Nothing varies over {bar.group.name!r}. Write it as in (1 | {bar.group.name})."
             )
         self.grouping = Grouping(bar.group, scope.rows.frame, scope.data2)
+        self._check_size()
         scales = scope.spread / spread_of(scope.rows.matrix(self.design), centred=False)
         self.coefficients = [
             Coefficient(scope, *pair) for pair in zip(self.design.columns, scales, strict=True)
         ]
+
+    def _check_size(self) -> None:
+        count, name = len(self.design.columns), self.grouping.name
+        if self.bar.correlated:
+            _check_correlated(count, name)
+        if count > 1 and count * len(self.grouping) > MAX_GROUP_EFFECTS:
+            raise LimitError(
+                f"{count:,} coefficients vary over the {len(self.grouping):,} levels of {name!r}; the limit is "
+                f"{MAX_GROUP_EFFECTS:,} effects. {_POOLED.format(name)}"
+            )
 
     @classmethod
     def claims(cls, factors: tuple[Node, ...]) -> bool:
@@ -82,7 +105,8 @@ class Group(Term):
 
     @classmethod
     def learn(cls, claimed: Terms, scope: Scope, earlier: Sequence[Term]) -> Sequence[Self]:
-        terms = [cls(bar, scope) for factors in claimed.terms for bar in read_bars(factors)]
+        cmc = claimed.cmc or not scope.dpar.main  # Group effects centre on zero, so they need no reference.
+        terms = [cls(bar, scope, cmc) for factors in claimed.terms for bar in read_bars(factors)]
         seen = set()
         for pair in ((term.grouping.name, coef) for term in terms for coef in term.design.columns):
             if pair in seen:
@@ -106,6 +130,8 @@ class Group(Term):
                 )
             coefficients = [coefficient for member in members for coefficient in member.coefficients]
             correlated = first.relevelled or all(member.bar.correlated for member in members)
+            if correlated:
+                _check_correlated(len(coefficients), first.grouping.name)
             block, start = GroupBlock(first.grouping, coefficients, correlated, first.scope.namer), 0
             first.parameters = block.parameters
             for member in members:

@@ -14,6 +14,7 @@ from stanreg.design.variable import Variable
 from stanreg.families.support import NON_NEGATIVE, refuse_rows
 from stanreg.formula.algebra import expand
 from stanreg.formula.nodes import Call, Name, Node, arguments, constant, deparse, variables
+from stanreg.terms.covariates import check_by_levels
 from stanreg.terms.known_covariance import KnownCovariance
 
 _OPTIONS = {"gr": ("by", "cor", "id", "cov"), "mm": ("by", "cor", "id", "cov", "weights", "scale")}
@@ -131,6 +132,7 @@ class Grouping:
     def _learn_strata(self, frame: pd.DataFrame) -> None:
         values = pd.concat([variable.series(frame) for variable in self.by_variables])
         self.by_levels = Levels.learn(values)
+        check_by_levels(self.by_levels, f"The by= of {self.name!r}")
         self.strata = [
             f":{self.by_variables[0].label}{name}".replace(" ", "") for name in self.by_levels.names
         ]

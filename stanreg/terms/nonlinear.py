@@ -6,13 +6,25 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from stanreg.core.errors import DataError
+from stanreg.core.errors import DataError, FormulaError
 from stanreg.core.fragment import Fragment
 from stanreg.design.variable import Variable
 from stanreg.families.support import refuse_rows
 from stanreg.formula.algebra import Terms
 from stanreg.formula.evaluate import evaluate
-from stanreg.formula.nodes import BUILT_IN, Call, Name, Node, variables
+from stanreg.formula.nodes import (
+    BUILT_IN,
+    COMPARISONS,
+    Binary,
+    Call,
+    Name,
+    Node,
+    Paren,
+    Unary,
+    deparse,
+    variables,
+    walk,
+)
 from stanreg.formula.stan import to_stan, to_stan_vector
 from stanreg.terms.base import Share, Term
 from stanreg.terms.scope import Build, Request, Scope
@@ -24,6 +36,50 @@ _MARK = "non-linear`"
 def as_terms(expression: Node) -> Terms:
     """A right-hand side read as arithmetic."""
     return Terms(False, ((Call(_MARK, (expression,), ()),),))
+
+
+def _bare(node: Node) -> Node:
+    return _bare(node.inner) if isinstance(node, Paren) else node
+
+
+def _is_condition(node: Node) -> bool:
+    match _bare(node):
+        case Binary("|" | "||", left, right):
+            return _is_condition(left) or _is_condition(right)
+        case Binary(op) | Unary(op):
+            return op in (*COMPARISONS, "%in%", "&", "&&", "!")
+    return False
+
+
+def _joins_columns(node: Node, nlpars: Sequence[str]) -> bool:
+    return all(
+        (isinstance(one, Binary) and one.op == "|") or (isinstance(one, Name) and one.name not in nlpars)
+        for one in walk(node)
+    )
+
+
+def refuse_group_terms(expression: Node, nlpars: Sequence[str]) -> None:
+    """Refuse a `|` that would be read as "or" where it looks like a group-level term."""
+    logical: set[int] = set()
+    for node in walk(expression):
+        match node:
+            case Call("I" | "ifelse", (first, *_)) | Unary("!", first):
+                logical.add(id(_bare(first)))
+            case Binary("*", left, right):  # A switch, as in a * (smokes | drinks).
+                logical |= {id(one) for one in map(_bare, (left, right)) if _joins_columns(one, nlpars)}
+            case Binary("&" | "&&", left, right):
+                logical |= {id(_bare(left)), id(_bare(right))}
+            case Binary("|" | "||", left, right) if id(node) in logical or _is_condition(right):
+                logical |= {id(_bare(left)), id(_bare(right))}
+            case Binary("|" | "||" as bar, left, right) if not _is_condition(left):
+                own = [name for name in nlpars if name in variables(left)]
+                term = f"(1 {bar} {deparse(right)})" if own else f"({deparse(node)})"
+                raise FormulaError(
+                    f"A non-linear formula is arithmetic, and cannot hold the group-level term ({deparse(node)}). "
+                    f"Put that in the formula of the parameter that varies, as in '{(own or nlpars)[0]} ~ 1 + {term}'. "
+                    f"To shift the whole curve by group, add a parameter u to it, with 'u ~ 0 + {term}'. "
+                    f"For a logical 'or', write I({deparse(node)})."
+                )
 
 
 class NonLinear(Term):

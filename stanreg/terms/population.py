@@ -9,9 +9,20 @@ import numpy as np
 from stanreg.core.errors import FormulaError
 from stanreg.core.fragment import Fragment
 from stanreg.core.parameter import INTERCEPTS, SLOPES, Parameter, side_by_side
+from stanreg.design.table import INTERCEPT
 from stanreg.formula.algebra import Terms
 from stanreg.terms.base import Effects, Share, Term, slopes_parameter, spread_of
 from stanreg.terms.scope import Build, Request, Rows, Scope
+
+
+def _refuse_constant(X: np.ndarray, name: str) -> None:
+    """A parameter that the data fix only up to a factor needs a reference: its columns must not sum to one."""
+    scaled, ones = X / spread_of(X, centred=False), np.ones(len(X))
+    if X.size and np.allclose(scaled @ np.linalg.lstsq(scaled, ones, rcond=None)[0], ones, rtol=0, atol=1e-9):
+        raise FormulaError(
+            f"The columns of {name!r} add up to an intercept, which the thresholds leave unidentified. Leave out "
+            "a reference cell: write 0 + a * b for 0 + a:b, or drop one dummy. bf(cmc=True) keeps every column."
+        )
 
 
 class Population(Term):
@@ -28,6 +39,8 @@ class Population(Term):
         self.skipped = int(has_intercept or not own_intercept)
         self.centred = has_intercept or (scope.intercept == "thresholds" and scope.centred)
         X = self.matrix(scope.rows)
+        if not (claimed.cmc or claimed.intercept or scope.dpar.main or INTERCEPT in self.design.columns):
+            _refuse_constant(X, scope.dpar.name)
         self.means = X.mean(axis=0) if self.centred else np.zeros(X.shape[1])
 
         s, coefs = scope.suffix, self.design.columns[self.skipped :]

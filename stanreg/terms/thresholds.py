@@ -15,6 +15,7 @@ from stanreg.design.names import brms_name, unique_names
 from stanreg.families.support import refuse_rows
 from stanreg.formula.algebra import Terms
 from stanreg.terms.base import Effects, Share, Term
+from stanreg.terms.covariates import check_by_levels
 from stanreg.terms.population import Population
 from stanreg.terms.scope import Build, Request, Rows, Scope
 
@@ -70,6 +71,7 @@ class Thresholds(Term):
             self.sets = [ThresholdSet(scope, scope.y, most, "", scope.suffix)]
         else:
             self.groups = Levels.learn(self.addition.series("gr", scope.rows.frame))
+            check_by_levels(self.groups, "thres(gr = )")
             codes = self.codes(scope.rows.frame)
             counts = self.addition.known(scope.rows.frame).get("thres", scope.y)
             self.sets = []

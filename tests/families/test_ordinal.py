@@ -127,7 +127,7 @@ def test_an_empty_middle_level_keeps_its_place(data):
 
 
 @pytest.mark.parametrize("name", ["categorical", "cumulative", "cond_log_1"])
-@pytest.mark.parametrize("labels", [[-3, -1, 0, 3], [2, 10, 33, 100]])
+@pytest.mark.parametrize("labels", [[-30, -1, 0, 3], [2, 10, 33, 100]])
 def test_numbers_keep_their_numeric_order(data, name, labels):
     fit = scattered_fit(Model("y ~ x", data.assign(y=np.array(labels)[4 - data.y]), name))
     assert list(fit.fitted().index.get_level_values("category")[:4]) == labels
@@ -161,4 +161,4 @@ def test_two_categories_are_a_logistic_regression(data, name):
 def test_a_gap_in_any_rating_scale_is_named(codes, skipped):
     with pytest.warns(StanregWarning, match=f"skips {skipped},"):
         model = Model("y ~ 1", {"y": codes * 3}, "acat")
-    assert list(model.response().family.categories) == codes
+    assert list(model.response().family.categories) == sorted([*codes, skipped])

@@ -24,7 +24,17 @@ def assert_old_answers(fit, name):
             np.testing.assert_allclose(np.ravel(asked[key]()), values, rtol=1e-6, atol=1e-8, err_msg=key)
 
 
-UNMIGRATED = ("blank_level", "blank_levels", "blank_response")
+UNMIGRATED = (
+    "blank_level",
+    "blank_levels",
+    "blank_response",
+    "nonlinear_bar",
+    "disc_cells",
+    "disc_cells_groups",
+    "ordinal_gaps",
+    "ordinal_gaps_groups",
+    "choice_bar",
+)
 
 
 @pytest.mark.parametrize("name", ANSWERS)
