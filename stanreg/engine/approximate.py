@@ -5,23 +5,36 @@ from dataclasses import replace
 import numpy as np
 
 from stanreg.core.errors import SamplingError
+from stanreg.engine.backend import Start
 from stanreg.engine.cmdstan_backend import CmdStan
 from stanreg.engine.job import Job, Run, Settings
 from stanreg.engine.output import smoothed_weights, to_run
-from stanreg.engine.warmup import find_laplace, starts
+from stanreg.engine.search import Search
+from stanreg.engine.warmup import optimiser_for, starts
 
 _PATHS = 4
 
 
 def approximate(backend: CmdStan, job: Job, settings: Settings, seed: int) -> Run:
-    """As many draws as the chains of a sampling run would keep in all."""
+    """As many draws as the chains of a sampling run would keep in all, around the main mode."""
     draws, start = settings.chains * settings.draws, starts(job, settings)[0]
-    if settings.algorithm == "laplace":
-        found = find_laplace(backend, job, settings)
-        if isinstance(found, str):
+    searching = job.has_mode and not job.one_mode and settings.init is None
+    if not searching and settings.algorithm != "laplace":
+        return _variational(backend, settings, start, draws, seed)
+    found = optimiser_for(backend, job, settings).modes()
+    if not isinstance(found, Search):
+        if settings.algorithm == "laplace":
             raise SamplingError(f"There is no Laplace approximation: {found}. Use algorithm='sampling'.")
-        method = ["laplace", "mode=mode.csv", "jacobian=1", f"draws={draws}"]
-        return to_run([backend.call("The Laplace approximation", "draws", method)])
+        return _variational(backend, settings, start, draws, seed)
+    if settings.algorithm == "laplace":
+        method = ["laplace", f"mode={found.ranked[0].source}", "jacobian=1", f"draws={draws}"]
+        run = to_run([backend.call("The Laplace approximation", "draws", method)])
+    else:
+        run = _variational(backend, settings, found.starts(1)[0], draws, seed)
+    return replace(run, info=found.recorded(run.info, 1))
+
+
+def _variational(backend: CmdStan, settings: Settings, start: Start, draws: int, seed: int) -> Run:
     if settings.algorithm == "pathfinder":
         # Resampled here, because CmdStan does not report k.
         method = ["pathfinder", f"num_paths={_PATHS}", f"num_draws={draws}", "psis_resample=0"]

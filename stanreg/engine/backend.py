@@ -12,6 +12,8 @@ from stanreg.engine.job import Run, Settings
 from stanreg.engine.pilot import Pilot
 
 STAN_RADIUS = 2.0
+#: Chains start this far out, so that R-hat can expose those that disagree.
+SCATTER = 2.0
 
 
 class StartError(SamplingError):
@@ -27,41 +29,49 @@ class Start:
 
 
 @dataclass(frozen=True)
-class Mode:
-    """A posterior mode of `size` parameters. Only the backend that found it can read `point`."""
+class Optimum:
+    """Where the optimiser stopped: constrained `values`, and a `place` in the backend's own coordinates."""
 
-    point: Any
-    size: int
+    log_density: float
+    values: Mapping[str, np.ndarray]
+    place: np.ndarray
+    #: What else the backend needs to come back to it.
+    source: str = ""
 
 
 @dataclass(frozen=True)
-class Curvature:
-    """The log density's gradient and Hessian at a mode, on the unconstrained scale."""
+class Laplace:
+    """The normal approximation at an optimum, on the unconstrained scale."""
 
-    gradient: np.ndarray
-    hessian: np.ndarray
+    covariance: np.ndarray
+    #: The standard deviations of the optimum's `place`.
+    spread: np.ndarray
+    #: One for each chain, drawn at `SCATTER` times the standard deviations.
+    starts: Sequence[Any]
 
-    def covariance(self) -> np.ndarray | None:
-        """The Laplace approximation's covariance, or None if the point is no proper maximum."""
-        precision = -(self.hessian + self.hessian.T) / 2
-        diagonal = np.diag(precision)
-        if not (np.isfinite(precision).all() and np.isfinite(self.gradient).all() and (diagonal > 0).all()):
-            return None
-        scales = np.outer(diagonal**-0.5, diagonal**-0.5)
-        values, vectors = np.linalg.eigh(precision * scales)
-        if values[0] < 1e-9:  # Below the error of a Hessian by differences.
-            return None
-        covariance = (vectors / values) @ vectors.T * scales
-        if self.gradient @ covariance @ self.gradient > 1:  # The optimiser stopped a whole sd short.
-            return None
-        return (covariance + covariance.T) / 2
+
+def laplace_covariance(gradient: np.ndarray, hessian: np.ndarray) -> np.ndarray | None:
+    """The inverse of the negative Hessian, or None if the point is no proper maximum."""
+    precision = -(hessian + hessian.T) / 2
+    diagonal = np.diag(precision)
+    if not (np.isfinite(precision).all() and np.isfinite(gradient).all() and (diagonal > 0).all()):
+        return None
+    scales = np.outer(diagonal**-0.5, diagonal**-0.5)
+    values, vectors = np.linalg.eigh(precision * scales)
+    if values.min(initial=1) < 1e-9:  # Below the error of a Hessian by differences.
+        return None
+    covariance = (vectors / values) @ vectors.T * scales
+    if gradient @ covariance @ gradient > 1:  # The optimiser stopped a whole sd short.
+        return None
+    return (covariance + covariance.T) / 2
 
 
 @dataclass(frozen=True)
 class Plan:
-    """One run of NUTS. With a `covariance` as the metric, the warm-up adapts the step size alone.
+    """One run of NUTS, with a chain for each start.
 
-    A `fixed` plan is for a program without parameters, and only runs its generated quantities.
+    With `covariances` as the chains' metrics, the warm-up adapts the step size alone. A `fixed` plan is for
+    a program without parameters, and only runs its generated quantities.
     """
 
     starts: Sequence[Any]
@@ -70,37 +80,34 @@ class Plan:
     max_treedepth: int = 10
     step_size: float = 1.0
     metric: str = "diag_e"
-    covariance: np.ndarray | None = None
+    covariances: Sequence[np.ndarray] = ()
     fixed: bool = False
 
 
 class Backend(Protocol):
     """A program loaded with its data, settings and seed."""
 
-    def find_mode(self, start: Start) -> Mode | None:
-        """The mode on the unconstrained scale, or None if the search fails."""
+    def optimise(self, starts: Sequence[Start], iterations: int) -> list[Optimum | None]:
+        """Where the density on the unconstrained scale peaks from each start; None where that fails."""
 
-    def curvature(self, mode: Mode) -> Curvature | None:
-        """The derivatives at the mode, or None if they cannot be evaluated."""
-
-    def scatter(self, mode: Mode, covariance: np.ndarray, spread: float) -> Sequence[Any]:
-        """A start for each chain from the Laplace approximation, with its sds multiplied by `spread`."""
+    def laplace(self, optimum: Optimum) -> Laplace | None:
+        """None if the point is no proper maximum."""
 
     def explore(self, plan: Plan, draws: int) -> Pilot:
         """Run the chains for a few draws after the plan's warm-up."""
 
     def sample(self, plan: Plan) -> Run:
-        """Run the chains, each from a `Start` or from one of `scatter`'s points."""
+        """Run the chains, each from a `Start` or from a point that this backend gave."""
 
 
-def chains_at_once(settings: Settings) -> int:
+def chains_at_once(settings: Settings, chains: int) -> int:
     """How many chains to run at one time."""
     if settings.cores is not None:
-        return min(settings.cores, settings.chains)
+        return min(settings.cores, chains)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     slots = max(1, cores // (settings.threads or 1))
     # Sharing the cores beats a queue whose last chain runs alone.
-    return settings.chains if settings.chains < 2 * slots else slots
+    return chains if chains < 2 * slots else slots
 
 
 def failure(what: str, output: str) -> SamplingError:

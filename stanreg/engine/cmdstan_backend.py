@@ -1,5 +1,6 @@
 """Running a compiled program: one CmdStan process a chain, in a private folder."""
 
+import itertools
 import re
 import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -7,14 +8,22 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import orjson
 
 from stanreg.core.errors import FileError, SamplingError
 from stanreg.engine import toolchain
-from stanreg.engine.backend import Curvature, Mode, Plan, Start, chains_at_once, failure
+from stanreg.engine.backend import (
+    SCATTER,
+    Laplace,
+    Optimum,
+    Plan,
+    Start,
+    chains_at_once,
+    failure,
+    laplace_covariance,
+)
 from stanreg.engine.build import Builder
 from stanreg.engine.data import write_data
 from stanreg.engine.installation import Installation
@@ -61,7 +70,7 @@ class CmdStan:
         self._executable, self._settings, self._seed = executable, settings, seed
         self._processes = Processes(folder, env)
         self._parameters = parameters(job.code)
-        self._wanted = {*job.keep, *job.watch}
+        self._wanted, self._numbers = {*job.keep, *job.watch}, itertools.count(1)
         write_data(folder / "data.json", job.data)
 
     def call(self, what: str, name: str, method: Sequence[str], start: Start | None = None) -> Table:
@@ -70,40 +79,52 @@ class CmdStan:
             _check(what, self._processes.run(self._command(name, method, start)))
         return read_table(self.folder / f"{name}.csv", self._wanted)
 
-    def find_mode(self, start: Start) -> Mode | None:
-        result = self._attempt("mode", ["optimize", "jacobian=1"], start)
-        # A line search often fails only because it is at the mode already. The gradient there will tell.
-        if result.code and "Line search failed" not in result.output:
-            return None
-        point = {name: values[0] for name, values in self._read_parameters("mode").items()}
-        return Mode(point, sum(value.size for value in point.values()))
+    def optimise(self, starts: Sequence[Start], iterations: int) -> list[Optimum | None]:
+        progress = Progress("Searching for modes", len(starts), silent=self._settings.silent)
 
-    def curvature(self, mode: Mode) -> Curvature | None:
-        method = [
-            "laplace",
-            "mode=mode.csv",
-            "jacobian=1",
-            f"draws={self._settings.chains}",
-            "calculate_lp=0",
-        ]
-        if self._attempt("scatter", method, None, "diagnostic_file=hessian.json").code:
-            return None
+        def climb(number: int, start: Start, run: Runner) -> Optimum | None:
+            name, method = f"mode{number}", ["optimize", "jacobian=1", f"iter={iterations}"]
+            result = _survived(run([*self._command(name, method, start, "refresh=0"), f"id={number}"], None))
+            progress.done += 1
+            # A line search often fails only because it is at the mode already. The gradient there will tell.
+            if result.code and "Line search failed" not in result.output:
+                return None
+            table = read_table(self.folder / f"{name}.csv", self._parameters)
+            values = {stan: values[0] for stan, values in self._parameters_in(table).items()}
+            height = float(table.column("lp__")[0])
+            return Optimum(height, values, _own(table)[0], f"{name}.csv") if np.isfinite(height) else None
+
+        tasks = [partial(climb, next(self._numbers), start) for start in starts]
+        with progress:
+            return self._processes.each(tasks, chains_at_once(self._settings, max(1, len(tasks))))
+
+    def laplace(self, optimum: Optimum) -> Laplace | None:
+        if not optimum.place.size:
+            return Laplace(np.empty((0, 0)), optimum.place, [Start()])
+        count = max(self._settings.chains, 16)
+        method = ["laplace", f"mode={optimum.source}", "jacobian=1", f"draws={count}", "calculate_lp=0"]
+        with Progress("Measuring a mode", silent=self._settings.silent):
+            command = self._command("scatter", method, None, "diagnostic_file=hessian.json")
+            if _survived(self._processes.run(command)).code:
+                return None
         try:
             found = orjson.loads((self.folder / "hessian.json").read_bytes())
             gradient, hessian = (np.array(found[name], dtype=float) for name in ("gradient", "Hessian"))
         except ValueError:  # Values that are not finite.
             return None
-        return Curvature(gradient, hessian.reshape(gradient.size, gradient.size))
-
-    def scatter(self, mode: Mode, covariance: np.ndarray, spread: float) -> Sequence[Any]:
+        covariance = laplace_covariance(gradient, hessian.reshape(gradient.size, gradient.size))
+        if covariance is None:
+            return None
         # CmdStan gives only constrained draws, so they are stretched where the transform is known.
-        draws = self._read_parameters("scatter")
-        for name, centre in mode.point.items():
+        table = read_table(self.folder / "scatter.csv", self._parameters)
+        draws = self._parameters_in(table)
+        for name, centre in optimum.values.items():
             if self._parameters[name] == "real":
-                draws[name] = centre + spread * (draws[name] - centre)
+                draws[name] = centre + SCATTER * (draws[name] - centre)
             elif self._parameters[name] == "positive":
-                draws[name] = centre * (draws[name] / centre) ** spread
-        return [Start({name: draws[name][at] for name in draws}) for at in range(self._settings.chains)]
+                draws[name] = centre * (draws[name] / centre) ** SCATTER
+        starts = [Start({name: draws[name][at] for name in draws}) for at in range(self._settings.chains)]
+        return Laplace(covariance, np.median(np.abs(_own(table) - optimum.place), axis=0) * 1.5, starts)
 
     def sample(self, plan: Plan) -> Run:
         return to_run(self._chains("Sampling", plan, self._settings, self._wanted))
@@ -115,19 +136,16 @@ class CmdStan:
             Start({name: values[-1] for name, values in self._parameters_in(table).items()})
             for table in tables
         ]
-        diagnosed = [read_table(self.folder / f"inside{at + 1}.csv") for at in range(settings.chains)]
-        own = [not name.endswith("__") for name in diagnosed[0].names]
-        points, _momenta, gradients = np.hsplit(np.vstack([table.rows[:, own] for table in diagnosed]), 3)
-        return Pilot(points, gradients, ends)
+        diagnosed = [_own(read_table(self.folder / f"inside{at + 1}.csv")) for at in range(len(tables))]
+        points, _momenta, gradients = np.dsplit(np.array(diagnosed), 3)
+        return Pilot(points, gradients, np.array([table.column("lp__") for table in tables]), ends)
 
     def _chains(
         self, label: str, plan: Plan, settings: Settings, wanted: Collection[str], diagnose: bool = False
     ) -> list[Table]:
-        if plan.covariance is not None:
-            write_data(self.folder / "metric.json", {"inv_metric": plan.covariance})
-        iterations, reached = plan.warmup + settings.samples, [0] * settings.chains
-        method = ["sample", f"num_samples={settings.samples}", f"thin={settings.thin}", *_sampler(plan)]
-        progress = Progress(label, iterations * settings.chains, silent=settings.silent)
+        chains = len(plan.starts)
+        iterations, reached = plan.warmup + settings.samples, [0] * chains
+        progress = Progress(label, iterations * chains, silent=settings.silent)
 
         def chain(at: int, run: Runner) -> Table:
             def advance(line: str) -> None:
@@ -139,6 +157,10 @@ class CmdStan:
             refresh = f"refresh={min(100, max(1, iterations // 40))}"
             path = self.folder / f"chain{at + 1}.csv"
             output = [refresh, *([f"diagnostic_file=inside{at + 1}.csv"] if diagnose else [])]
+            method = ["sample", f"num_samples={settings.samples}", f"thin={settings.thin}", *_sampler(plan)]
+            if plan.covariances:
+                write_data(self.folder / f"metric{at + 1}.json", {"inv_metric": plan.covariances[at]})
+                method.append(f"metric_file=metric{at + 1}.json")
             command = [*self._command(path.stem, method, plan.starts[at], *output), f"id={at + 1}"]
             _check(f"Chain {at + 1}", run(command, advance))
             try:
@@ -152,8 +174,8 @@ class CmdStan:
             return table
 
         with progress:
-            tasks = [partial(chain, at) for at in range(settings.chains)]
-            return self._processes.each(tasks, chains_at_once(settings))
+            tasks = [partial(chain, at) for at in range(chains)]
+            return self._processes.each(tasks, chains_at_once(settings, chains))
 
     def _command(self, name: str, method: Sequence[str], start: Start | None, *output: str) -> list[str]:
         command = [str(self._executable), f"method={method[0]}", *method[1:], "data", "file=data.json"]
@@ -165,19 +187,21 @@ class CmdStan:
             command.append(f"init={start.radius}")
         return [*command, f"num_threads={self._settings.threads or 1}"]
 
-    def _attempt(self, name: str, method: Sequence[str], start: Start | None, *output: str) -> Exit:
-        with Progress("Finding the mode", silent=self._settings.silent):
-            result = self._processes.run(self._command(name, method, start, *output))
-        if result.code < 0:
-            _check("The search for the mode", result)
-        return result
-
     def _parameters_in(self, table: Table) -> dict[str, np.ndarray]:
         columns = gather(table.names, [table.rows])
         return {name: values[0] for name, values in columns.items() if name in self._parameters}
 
-    def _read_parameters(self, name: str) -> dict[str, np.ndarray]:
-        return self._parameters_in(read_table(self.folder / f"{name}.csv", self._parameters))
+
+def _own(table: Table) -> np.ndarray:
+    """The rows without the algorithm's columns."""
+    return table.rows[:, [not name.endswith("__") for name in table.names]]
+
+
+def _survived(result: Exit) -> Exit:
+    """A step of the search may fail, but not be killed."""
+    if result.code < 0:
+        _check("The search for modes", result)
+    return result
 
 
 def _sampler(plan: Plan) -> list[str]:
@@ -185,10 +209,9 @@ def _sampler(plan: Plan) -> list[str]:
         return ["num_warmup=0", "algorithm=fixed_param"]
     adapt = ["adapt", f"engaged={int(plan.warmup > 0)}", f"delta={plan.adapt_delta}"]
     hmc = ["algorithm=hmc", "engine=nuts", f"max_depth={plan.max_treedepth}", f"metric={plan.metric}"]
-    if plan.covariance is not None:
+    if plan.covariances:
         # With the iterations in init_buffer instead, Stan would reset the metric on the last of them.
         adapt += ["init_buffer=0", "window=0", f"term_buffer={plan.warmup}"]
-        hmc.append("metric_file=metric.json")
     return [f"num_warmup={plan.warmup}", *adapt, *hmc, f"stepsize={plan.step_size}"]
 
 

@@ -13,6 +13,8 @@ from stanreg.core.errors import ArgumentError, choose
 ALGORITHMS = ("sampling", "laplace", "pathfinder", "meanfield", "fullrank")
 BACKENDS = ("cmdstanpy", "stanli")
 LARGEST_INT = 2**31 - 1
+#: A mode matters if it holds this share of the posterior's mass.
+LEAST_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,12 @@ class Job:
     inits: Mapping[str, Any] = field(default_factory=dict)
     has_mode: bool = True
     work: float = 0.0
+    #: The posterior is known to have one mode, so none is searched for.
+    one_mode: bool = False
+    #: Starts for that search: some parameters' values, one start after another along the first axis.
+    dispersed: Mapping[str, np.ndarray] = field(default_factory=dict)
+    #: Those of them that are scales or shapes.
+    scales: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -120,6 +128,11 @@ class RunInfo:
     max_treedepth: int | None = None
     seconds: float = 0.0
     pareto_k: float | None = None
+    #: The number of starts in the search for modes; 0 if there was none.
+    starts_tried: int = 0
+    #: The estimated share of each mode found, the largest first, and the one in which each chain started.
+    mode_shares: list[float] = field(default_factory=list)
+    chain_modes: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

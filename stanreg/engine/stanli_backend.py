@@ -1,6 +1,7 @@
 """Running a program in the stanli interpreter, with no compile."""
 
 import ctypes
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from types import ModuleType
@@ -9,13 +10,24 @@ from typing import Any
 import numpy as np
 
 from stanreg.core.errors import CompileError, SamplingError, ToolchainError
-from stanreg.engine.backend import Curvature, Mode, Plan, Start, chains_at_once, failure
+from stanreg.engine.backend import (
+    SCATTER,
+    Laplace,
+    Optimum,
+    Plan,
+    Start,
+    chains_at_once,
+    failure,
+    laplace_covariance,
+)
 from stanreg.engine.data import encode_data
 from stanreg.engine.job import Job, Run, RunInfo, Settings
 from stanreg.engine.output import gather
 from stanreg.engine.pilot import Pilot
 from stanreg.engine.program import parameters
 from stanreg.engine.progress import Progress
+
+_KERNEL = re.compile(r"\bgp_(?:exp_quad|exponential|matern32|matern52)_cov\s*\(")
 
 
 def _stanli() -> ModuleType:
@@ -30,9 +42,32 @@ def _stanli() -> ModuleType:
 def translate(code: str) -> str:
     """The program in the form that stanli loads."""
     try:
-        return _stanli().stan_to_mir(code)
+        translated = _stanli().stan_to_mir(code)
     except RuntimeError as error:
         raise CompileError(f"The Stan program does not compile:\n{error}") from None
+    _refuse_several_length_scales(code)
+    return translated
+
+
+def _refuse_several_length_scales(code: str) -> None:
+    """stanli reads only the first. Stan's type checker finds such calls, once only single scales are allowed."""
+    narrowed, calls = _KERNEL.subn("one_length_scale(", code)
+    if not calls:
+        return
+    overloads = "".join(
+        f"matrix one_length_scale({', '.join(f'array[] {kind} x{k}' for k in range(count))}, real a, real b) "
+        "{ return [[0]]; }"
+        for kind in ("real", "vector")
+        for count in (1, 2)
+    )
+    narrowed, opened = re.subn(r"(?m)^\s*functions\s*\{", f"functions {{{overloads}", narrowed, count=1)
+    try:
+        _stanli().stan_to_mir(narrowed if opened else f"functions {{{overloads}}}{narrowed}")
+    except RuntimeError:
+        raise CompileError(
+            "stanli misreads a gp_*_cov() call with several length scales: it uses only the first. "
+            "Use backend='cmdstanpy', or divide each input by its scale and pass 1.0."
+        ) from None
 
 
 class Stanli:
@@ -51,42 +86,54 @@ class Stanli:
             )
         except RuntimeError as error:
             raise SamplingError(f"stanli cannot load the program with its data: {error}") from None
-        self._size = self._model.n_unconstrained
+        self._size, self._declared = self._model.n_unconstrained, parameters(job.code)
 
-    def find_mode(self, start: Start) -> Mode | None:
+    def optimise(self, starts: Sequence[Start], iterations: int) -> list[Optimum | None]:
+        found: list[Optimum | None] = []
+        with Progress("Searching for modes", len(starts), silent=self._settings.silent) as progress:
+            for start in starts:
+                found.append(self._optimum(start, iterations))
+                progress.done += 1
+        return found
+
+    def _optimum(self, start: Start, iterations: int) -> Optimum | None:
         try:
-            point = self._unconstrained(start) if start.values else None
-            found = self._model.optimize(seed=self._seed, init=point, init_radius=start.radius)
+            point = self._unconstrained(start)
+            found = self._model.optimize(seed=self._seed, iter=iterations, init=point)
+            height = self._model.log_prob_grad(found.unconstrained)[0]
         except (RuntimeError, SamplingError):
             return None
-        return Mode(found.unconstrained, self._size)
+        values = {name: np.asarray(found[name]) for name in self._declared if name in found}
+        return Optimum(height, values, found.unconstrained) if np.isfinite(height) else None
 
-    def curvature(self, mode: Mode) -> Curvature | None:
+    def laplace(self, optimum: Optimum) -> Laplace | None:
         def gradient(point: np.ndarray) -> np.ndarray:
             return self._model.log_prob_grad(point)[1]
 
-        steps = np.cbrt(np.finfo(float).eps) * np.maximum(1, np.abs(mode.point))
+        point = optimum.place
+        steps = np.cbrt(np.finfo(float).eps) * np.maximum(1, np.abs(point))
         try:
-            rows = [gradient(mode.point + step) - gradient(mode.point - step) for step in np.diag(steps)]
-            return Curvature(gradient(mode.point), np.array(rows) / (2 * steps[:, None]))
+            rows = [gradient(point + step) - gradient(point - step) for step in np.diag(steps)]
+            hessian = np.reshape(rows, (self._size, self._size)) / (2 * steps[:, None])
+            covariance = laplace_covariance(gradient(point), hessian)
         except RuntimeError:
             return None
-
-    def scatter(self, mode: Mode, covariance: np.ndarray, spread: float) -> Sequence[Any]:
+        if covariance is None:
+            return None
         noise = self._rng.standard_normal((self._settings.chains, self._size))
-        return list(mode.point + spread * noise @ np.linalg.cholesky(covariance).T)
+        starts = point + SCATTER * noise @ np.linalg.cholesky(covariance).T
+        return Laplace(covariance, np.sqrt(covariance.diagonal()), list(starts))
 
     def _chains(self, label: str, plan: Plan, samples: int, thin: int) -> Any:
-        settings, first = self._settings, plan.starts[0]
-        if not isinstance(first, Start):
-            where: dict[str, Any] = {"inits": np.array(plan.starts)}
-        elif any(start.values for start in plan.starts):
-            where = {"inits": np.array([self._unconstrained(start) for start in plan.starts])}
+        settings, starts = self._settings, plan.starts
+        if all(isinstance(start, Start) and not start.values for start in starts):
+            where: dict[str, Any] = {"init_radius": starts[0].radius}
         else:
-            where = {"init_radius": first.radius}
+            points = [self._unconstrained(start) if isinstance(start, Start) else start for start in starts]
+            where = {"inits": np.array(points)}
         with Progress(label, silent=settings.silent):
             return self._nuts(
-                chains=settings.chains,
+                chains=len(starts),
                 seed=self._seed,
                 warmup=plan.warmup,
                 samples=samples,
@@ -94,24 +141,22 @@ class Stanli:
                 delta=plan.adapt_delta,
                 max_depth=plan.max_treedepth,
                 metric=plan.metric,
-                inv_metric=plan.covariance,
+                inv_metric=list(plan.covariances) or None,
                 step_size=plan.step_size,
                 adapt_engaged=plan.warmup > 0,
-                parallel_chains=chains_at_once(settings),
+                parallel_chains=chains_at_once(settings, len(starts)),
                 **where,
             )
 
     def explore(self, plan: Plan, draws: int) -> Pilot:
-        variables = _variables(self._chains("Pilot run", plan, draws, 1))
-        declared, chains = parameters(self._job.code), self._settings.chains
-        points = np.array(
-            [
-                self._free({name: variables[name][at] if name in variables else [] for name in declared})
-                for at in np.ndindex(chains, draws)
-            ]
-        )
-        gradients = np.array([self._model.log_prob_grad(point)[1] for point in points])
-        return Pilot(points, gradients, list(points[draws - 1 :: draws]))
+        variables, shape = _variables(self._chains("Pilot run", plan, draws, 1)), (len(plan.starts), draws)
+        points = [
+            self._free({name: variables[name][at] for name in self._declared if name in variables})
+            for at in np.ndindex(shape)
+        ]
+        heights, gradients = zip(*map(self._model.log_prob_grad, points), strict=True)
+        arrays = np.reshape(points, (*shape, -1)), np.reshape(gradients, (*shape, -1))
+        return Pilot(*arrays, np.reshape(heights, shape), points[draws - 1 :: draws])
 
     def sample(self, plan: Plan) -> Run:
         fit = self._chains("Sampling", plan, self._settings.samples, self._settings.thin)
@@ -129,8 +174,10 @@ class Stanli:
 
     def _unconstrained(self, start: Start) -> np.ndarray:
         """stanli unconstrains only a whole point, so the other values come from a chain that stands still."""
-        values: dict[str, Any] = {name: [] for name in parameters(self._job.code)}
-        sized = {name.partition("[")[0] for name in self._model.constrained_names} & set(values)
+        if not start.values:
+            return self._rng.uniform(-start.radius, start.radius, self._size)
+        values: dict[str, Any] = {}
+        sized = {name.partition("[")[0] for name in self._model.constrained_names} & set(self._declared)
         if sized - set(start.values):
             still = self._nuts(
                 chains=1,
@@ -146,7 +193,7 @@ class Stanli:
         return self._free({**values, **start.values})
 
     def _free(self, values: dict[str, Any]) -> np.ndarray:
-        flat = {name: np.ravel(value, order="F") for name, value in values.items()}
+        flat = {name: np.ravel(values.get(name, []), order="F") for name in self._declared}
         try:
             return self._model.unconstrain(flat)
         except ValueError as error:

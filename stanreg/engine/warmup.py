@@ -1,18 +1,19 @@
 """How chains are started and warmed up, on any backend.
 
-A strategy returns a finished run, or a few words on why it could not give a good one. The first run that
-any strategy in `_STRATEGIES` returns is the answer; after them comes Stan's full warm-up.
+The search for modes comes first. Then a short warm-up from the Laplace approximation is tried, then one from a
+pilot run, and last Stan's full warm-up. Each starts where the step before it found the mass.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from stanreg.core import diagnostics
-from stanreg.engine.backend import Backend, Mode, Plan, Start, StartError
+from stanreg.engine.backend import Backend, Plan, Start, StartError
 from stanreg.engine.job import Job, Run, Settings
 from stanreg.engine.program import parameters
+from stanreg.engine.search import Mode, Optimiser, Search
 
 # Stan leaves the metric alone in a warm-up of under 150 iterations, which stanli relies on.
 SHORT_WARMUP = 100
@@ -20,30 +21,56 @@ SHORT_STEP_SIZE = 0.7
 SHORT_TREEDEPTH = 8
 #: With these numbers of parameters a draw takes seven steps at adapt_delta 0.8 or 0.9, and 0.9 mixes better.
 SEVEN_STEPS = range(6, 13)
-SPREAD = 2.0
 LEAST_RELATIVE_ESS = 0.2
-PILOT_WARMUP, PILOT_DRAWS = 150, 75
+PILOT_WARMUP, PILOT_DRAWS, PILOT_CHAINS = 150, 75, 4
 #: Smaller steps cost little under a good metric, and posteriors without a mode are the ones that diverge.
 PILOT_ADAPT_DELTAS = (0.9, 0.99)
 _NO_PARAMETERS = "there are no parameters"
 
-Strategy = Callable[[Backend, Job, Settings], Run | str]
-
 
 def sample(backend: Backend, job: Job, settings: Settings) -> Run:
-    """Run NUTS after the cheapest warm-up that serves."""
+    """Run NUTS in the modes that matter, after the cheapest warm-up that serves."""
     if not parameters(job.code):
         return _without_parameters(backend, settings)
-    reason = ""
-    if settings.warmup is None and settings.full_warmup and "metric" not in (settings.control or {}):
-        for strategy in _STRATEGIES:
-            outcome = strategy(backend, job, settings)
-            if isinstance(outcome, Run):
-                return outcome
-            reason = reason or outcome
-    plan = Plan(starts(job, settings), settings.full_warmup, **(settings.control or {}))
+    short = settings.warmup is None and settings.full_warmup > 0 and "metric" not in (settings.control or {})
+    searching = settings.init is None and not job.one_mode
+    optimiser, reasons = optimiser_for(backend, job, settings), [""]
+    search: Search | None = None
+
+    if job.has_mode and (short or searching):
+        # Stan factorises a dense metric at every iteration, which only costly gradients can outweigh.
+        found = optimiser.modes(largest=np.clip(np.cbrt(150 * job.work), 300, 1000))
+        if optimiser.optima and not optimiser.optima[0].place.size:
+            return _without_parameters(backend, settings)
+        search = found if isinstance(found, Search) else None
+        outcome = _from_laplace(backend, job, settings, search) if search and short else found
+        if isinstance(outcome, Run):
+            return outcome
+        reasons.append(outcome if short and isinstance(outcome, str) else "")
+
+    short &= settings.full_warmup >= PILOT_WARMUP + PILOT_DRAWS + SHORT_WARMUP
+    if short or (searching and not search and settings.full_warmup >= PILOT_WARMUP):
+        found = _pilot(backend, job, settings, _pilot_starts(optimiser, job, settings, search))
+        if isinstance(found, Search):
+            found = search = replace(found, tried=optimiser.tried * searching)
+        outcome = _from_pilot(backend, job, settings, found) if isinstance(found, Search) and short else found
+        if isinstance(outcome, Run):
+            return outcome
+        reasons.append(outcome if short and isinstance(outcome, str) else "")
+
+    return _full(backend, job, settings, search, next(filter(None, reasons), ""))
+
+
+def _full(backend: Backend, job: Job, settings: Settings, search: Search | None, reason: str) -> Run:
+    plan = Plan(_starts(job, settings, search), settings.full_warmup, **(settings.control or {}))
+    try:
+        run = backend.sample(plan)
+    except StartError:
+        if search is None:
+            raise
+        return _full(backend, job, settings, None, reason)  # A nearly flat mode scatters its starts too far.
     label = "full warm-up" if plan.warmup else "no warm-up"
-    return _labelled(backend.sample(plan), plan, f"{label} ({reason})" if reason else label)
+    return _labelled(run, plan, f"{label} ({reason})" if reason else label, search)
 
 
 def starts(job: Job, settings: Settings) -> list[Start]:
@@ -55,84 +82,84 @@ def starts(job: Job, settings: Settings) -> list[Start]:
     return [Start({**job.inits, **values}) for values in given]
 
 
-def find_laplace(
-    backend: Backend, job: Job, settings: Settings, largest: float = np.inf
-) -> tuple[Mode, np.ndarray] | str:
-    """The mode and the covariance there, or why there is no Laplace approximation."""
+def _starts(job: Job, settings: Settings, search: Search | None) -> list[Start]:
+    return search.starts(settings.chains) if search and settings.init is None else starts(job, settings)
+
+
+def optimiser_for(backend: Backend, job: Job, settings: Settings) -> Optimiser:
+    """It searches from dispersed starts, unless there is one mode or the user has said where to start."""
+    if settings.init is None and not job.one_mode:
+        return Optimiser(backend, job)
     attempts = [starts(job, settings)[0], Start(radius=0.0)]
-    if settings.init is None and not job.inits:
-        attempts.reverse()
-    reason = "no mode was found"
-    for start in attempts:
-        mode = backend.find_mode(start)
-        if mode is None:
-            continue
-        if mode.size == 0:
-            return _NO_PARAMETERS
-        if mode.size > largest:
-            return "too many parameters for a dense metric"
-        curvature = backend.curvature(mode)
-        covariance = curvature.covariance() if curvature else None
-        if covariance is not None:
-            return mode, covariance
-        reason = "the Hessian at the mode was unusable"
-    return reason
+    return Optimiser(backend, job, attempts[::-1] if settings.init is None and not job.inits else attempts)
 
 
-def _from_laplace(backend: Backend, job: Job, settings: Settings) -> Run | str:
-    if not job.has_mode:
-        return ""
-    # Stan factorises a dense metric at every iteration, which only costly gradients can outweigh.
-    found = find_laplace(backend, job, settings, largest=np.clip(np.cbrt(150 * job.work), 300, 1000))
-    if isinstance(found, str):
-        return _without_parameters(backend, settings) if found == _NO_PARAMETERS else found
-    mode, covariance = found
-    options = {"step_size": SHORT_STEP_SIZE} | ({"adapt_delta": 0.9} if mode.size in SEVEN_STEPS else {})
+def _from_laplace(backend: Backend, job: Job, settings: Settings, search: Search) -> Run | str:
+    covariances = search.covariances(settings.chains)
+    options = {"step_size": SHORT_STEP_SIZE} | (
+        {"adapt_delta": 0.9} if len(covariances[0]) in SEVEN_STEPS else {}
+    )
     plan = Plan(
-        backend.scatter(mode, covariance, SPREAD) if settings.init is None else starts(job, settings),
+        _starts(job, settings, search),
         min(SHORT_WARMUP, settings.full_warmup),
         **{**options, **(settings.control or {})},
         metric="dense_e",
-        covariance=covariance,
+        covariances=covariances,
     )
     try:
         # A run that reaches the lower limit of depth is dropped, so the limit only makes failure cheap.
         run = backend.sample(replace(plan, max_treedepth=min(plan.max_treedepth, SHORT_TREEDEPTH)))
     except StartError:
         return "the short one could not start"
-    return _fault(run, job) or _labelled(run, plan, "short warm-up from the Laplace approximation")
+    return _fault(run, job, search) or _labelled(
+        run, plan, "short warm-up from the Laplace approximation", search
+    )
 
 
-def _from_pilot(backend: Backend, job: Job, settings: Settings) -> Run | str:
-    explored, control = PILOT_WARMUP + PILOT_DRAWS, settings.control or {}
-    if settings.full_warmup < explored + SHORT_WARMUP:
-        return ""
+def _pilot_starts(optimiser: Optimiser, job: Job, settings: Settings, search: Search | None) -> list[Start]:
+    """The modes found so far; or else the optimiser's best points, and dispersed ones for what it cannot see."""
+    if search or settings.init is not None or job.one_mode:
+        return _starts(job, settings, search)
+    chosen = optimiser.candidates(PILOT_CHAINS)
+    return chosen + optimiser.dispersed(0, max(2, PILOT_CHAINS - len(chosen)))
+
+
+def _pilot(backend: Backend, job: Job, settings: Settings, where: list[Start]) -> Search | str:
+    """The modes that a few short chains end in. One that is stuck, or far below the others, gets no chain."""
     try:
-        pilot = backend.explore(
-            Plan(starts(job, settings), PILOT_WARMUP, max_treedepth=SHORT_TREEDEPTH), PILOT_DRAWS
-        )
+        pilot = backend.explore(Plan(where, PILOT_WARMUP, max_treedepth=SHORT_TREEDEPTH), PILOT_DRAWS)
     except StartError:
-        return "the pilot run could not start"
+        usual = starts(job, settings)
+        same = settings.init is not None or job.one_mode or where[0].values.keys() == job.inits.keys()
+        return "the pilot run could not start" if same else _pilot(backend, job, settings, usual)
+    parts, size = pilot.by_mode(), pilot.points.shape[2]
+    if settings.init is not None and parts:
+        parts = [pilot]  # The user's starts stand, so that chains which disagree show it.
     # A dense metric must be estimable from the pilot, and cheap beside a gradient.
-    dense = pilot.points.shape[1] <= min(len(pilot.points), max(120, 2 * np.sqrt(job.work)))
-    covariance = pilot.covariance(dense)
-    if covariance is None:
-        return "the pilot run did not move"
+    dense = size <= min(PILOT_DRAWS * len(where), max(120, 2 * np.sqrt(job.work)))
+    modes = [Mode(part.log_mass(), part.ends, part.covariance(dense)) for part in parts]
+    return Search(0, modes, doubt=2 + 0.5 * np.sqrt(size)) if modes else "the pilot run did not move"
+
+
+def _from_pilot(backend: Backend, job: Job, settings: Settings, search: Search) -> Run | str:
+    control, covariances = settings.control or {}, search.covariances(settings.chains)
     for adapt_delta in PILOT_ADAPT_DELTAS:
-        options = {"step_size": 0.3, "adapt_delta": adapt_delta, **control}
         plan = Plan(
-            pilot.ends,
+            search.starts(settings.chains),
             SHORT_WARMUP,
-            **options,
-            metric="dense_e" if dense else "diag_e",
-            covariance=covariance,
+            **{"step_size": 0.3, "adapt_delta": adapt_delta, **control},
+            metric="dense_e" if covariances[0].ndim > 1 else "diag_e",
+            covariances=covariances,
         )
         run = backend.sample(plan)
         if "adapt_delta" in control or not run.stats["divergent__"].any():
             break
     # Where the chains mix at all, a full warm-up would do no better.
-    return _poor_mixing(run, job, most_rhat=1.05, least_share=0.025) or _labelled(
-        run, replace(plan, warmup=explored + SHORT_WARMUP), "short warm-up from a pilot run"
+    return _poor_mixing(run, job, search, most_rhat=1.05, least_share=0.025) or _labelled(
+        run,
+        replace(plan, warmup=PILOT_WARMUP + PILOT_DRAWS + SHORT_WARMUP),
+        "short warm-up from a pilot run",
+        search,
     )
 
 
@@ -142,28 +169,31 @@ def _without_parameters(backend: Backend, settings: Settings) -> Run:
     return Run(run.variables, {"lp__": run.stats["lp__"]}, info)
 
 
-def _fault(run: Run, job: Job) -> str:
+def _fault(run: Run, job: Job, search: Search) -> str:
     if run.stats["divergent__"].any():
         return "the short one diverged"
     if run.stats["treedepth__"].max() >= SHORT_TREEDEPTH:
         return "the short one needed long trajectories"
-    return _poor_mixing(run, job, most_rhat=1.01, least_share=LEAST_RELATIVE_ESS)
+    return _poor_mixing(run, job, search, most_rhat=1.01, least_share=LEAST_RELATIVE_ESS)
 
 
-def _poor_mixing(run: Run, job: Job, most_rhat: float, least_share: float) -> str:
+def _poor_mixing(run: Run, job: Job, search: Search, most_rhat: float, least_share: float) -> str:
     chains, draws = run.stats["lp__"].shape
     watched = [run.variables[name].reshape(chains, draws, -1) for name in job.watch if name in run.variables]
     if not watched or draws < 50:  # Too few draws to tell a bad run from bad luck.
         return ""
-    series = np.moveaxis(np.concatenate(watched, axis=2), 2, 0)
-    if (diagnostics.rhat(series) > max(most_rhat, 1 + 40 / (chains * draws))).any():
-        return "the short one left a high R-hat"
-    if (diagnostics.ess_bulk(series) < least_share * chains * draws).any():
-        return "the short one gave a low ESS"
+    everything, modes = np.moveaxis(np.concatenate(watched, axis=2), 2, 0), np.array(search.allot(chains))
+    # Chains in different modes rightly disagree.
+    for series in (everything[:, modes == mode] for mode in np.unique(modes)):
+        total = series[0].size
+        if (diagnostics.rhat(series) > max(most_rhat, 1 + 40 / total)).any():
+            return "the short one left a high R-hat"
+        if (diagnostics.ess_bulk(series) < least_share * total).any():
+            return "the short one gave a low ESS"
     return ""
 
 
-def _labelled(run: Run, plan: Plan, adaptation: str) -> Run:
+def _labelled(run: Run, plan: Plan, adaptation: str, search: Search | None) -> Run:
     info = replace(
         run.info,
         warmup=plan.warmup,
@@ -171,7 +201,4 @@ def _labelled(run: Run, plan: Plan, adaptation: str) -> Run:
         adapt_delta=plan.adapt_delta,
         max_treedepth=plan.max_treedepth,
     )
-    return replace(run, info=info)
-
-
-_STRATEGIES: tuple[Strategy, ...] = (_from_laplace, _from_pilot)
+    return replace(run, info=search.recorded(info, len(plan.starts)) if search and search.tried else info)

@@ -100,6 +100,8 @@ class Family:
     aliases: ClassVar[tuple[str, ...]] = ()
     dpars: tuple[Dpar, ...]
     support: Support = REALS
+    #: The links under which a plain regression's likelihood has one mode.
+    log_concave: ClassVar[tuple[str, ...]] = ()
     #: The values that `mu` may take, if some link can leave them.
     mu_range: ClassVar[tuple[float, float] | None] = None
     template: ClassVar[str | Path]

@@ -40,6 +40,7 @@ class Bernoulli(Probability):
     """Two values, of which the second has probability `mu`."""
 
     name = "bernoulli"
+    log_concave = ("logit", "probit", "cloglog")
     dpars = (mu(*PROBABILITY_LINKS),)
     support = COUNTS
     template = "families/bernoulli.stan.j2"

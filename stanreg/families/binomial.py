@@ -27,6 +27,7 @@ class Binomial(Probability):
     """Successes out of `trials`, each with probability `mu`."""
 
     name = "binomial"
+    log_concave = ("logit", "probit", "cloglog")
     dpars: tuple[Dpar, ...] = (mu(*PROBABILITY_LINKS),)
     support = COUNTS
     template = "families/binomial.stan.j2"

@@ -136,6 +136,7 @@ class Categorical(Softmax, Categories):
     """Unordered labels. `refcat` is the reference category: the first by default, or `pandas.NA` for none."""
 
     name = "categorical"
+    log_concave = ("logit",)
     dpars: tuple[Dpar, ...] = (mu("logit"),)
     template = "families/categorical.stan.j2"
     form = Form.SOFTMAX

@@ -40,6 +40,7 @@ class Choice(Family):
     """
 
     name = "choice"
+    log_concave = ("logit",)
     dpars: tuple[Dpar, ...] = (mu("logit"),)
     support = COUNTS
     template = "families/choice.stan.j2"

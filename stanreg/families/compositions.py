@@ -70,6 +70,7 @@ class Multinomial(Composition):
     """Counts of categories in `trials()`. `refcat` names the reference column."""
 
     name = "multinomial"
+    log_concave = ("logit",)
     dpars: tuple[Dpar, ...] = (mu("logit"),)
     support = COUNTS
     template = "families/multinomial.stan.j2"

@@ -28,6 +28,7 @@ def node_name(position: int) -> str:
 class Tree(Categories):
     """Each node's predictor is the log odds of its left branch. A subclass gives `grow`."""
 
+    log_concave = ("logit",)
     dpars: tuple[Dpar, ...] = (mu("logit"),)
     template = "families/cond_log.stan.j2"
     form = Form.LOGISTIC_NODES

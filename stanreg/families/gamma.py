@@ -13,6 +13,7 @@ class Gamma(PositiveMean):
     """Positive numbers with mean `mu` and variance `mu^2 / shape`."""
 
     name = "Gamma"
+    log_concave = ("log", "inverse")
     dpars: tuple[Dpar, ...] = (mu(*MEAN_LINKS), SHAPE)
     template = "families/gamma.stan.j2"
 

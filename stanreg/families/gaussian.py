@@ -14,6 +14,7 @@ class Gaussian(Family):
     """Real numbers with mean `mu` and standard deviation `sigma`."""
 
     name = "gaussian"
+    log_concave = ("identity",)
     aliases = ("normal",)
     dpars = (mu(*REAL_LINKS, *CDF_LINKS), SIGMA)
     has_residuals = True

@@ -1,6 +1,6 @@
 """The lognormal distribution, as it is and shifted."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,7 @@ class Lognormal(Family):
     """Positive numbers whose log has mean `mu` and standard deviation `sigma`."""
 
     name = "lognormal"
+    log_concave: ClassVar[tuple[str, ...]] = ("identity",)
     dpars: tuple[Dpar, ...] = (mu("identity", "inverse"), SIGMA)
     support = POSITIVE
     template = "families/lognormal.stan.j2"
@@ -68,6 +69,7 @@ class ShiftedLognormal(Lognormal):
     """Response times: a lognormal that starts at the non-decision time `ndt`."""
 
     name = "shifted_lognormal"
+    log_concave = ()
     dpars = (*Lognormal.dpars, NDT)
     template = "families/shifted_lognormal.stan.j2"
     smallest: float

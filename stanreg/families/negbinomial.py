@@ -22,6 +22,7 @@ class Negbinomial(Counts):
     """Counts with mean `mu` and variance `mu + mu^2 / shape`."""
 
     name = "negbinomial"
+    log_concave = ("log",)
     dpars: tuple[Dpar, ...] = (
         mu(*COUNT_LINKS),
         Dpar("shape", POSITIVE_LINKS, lower=0, prior="inv_gamma(0.4, 0.3)"),

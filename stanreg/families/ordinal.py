@@ -115,6 +115,7 @@ class Cumulative(Ordinal):
     """A latent variable with location `mu`, cut at increasing thresholds."""
 
     name = "cumulative"
+    log_concave = ("logit", "probit", "cloglog")
     ordered_thresholds = True
 
     def contests(self) -> list[tuple[Sequence[Any], Sequence[Any]]]:
@@ -153,6 +154,7 @@ class StoppingRatio(Ordinal):
     """Steps taken in order; the link gives the chance of stopping at each."""
 
     name = "sratio"
+    log_concave = ("logit", "probit", "cloglog")
     form = Form.LOGISTIC_STEPS
 
     def contests(self) -> list[tuple[Sequence[Any], Sequence[Any]]]:
@@ -187,6 +189,7 @@ class AdjacentCategory(Ordinal):
     """The link gives the chance of each category against the one below it."""
 
     name = "acat"
+    log_concave = ("logit",)
 
     def contests(self) -> list[tuple[Sequence[Any], Sequence[Any]]]:
         labels = self.levels.labels

@@ -13,6 +13,7 @@ class Poisson(Counts):
     """Counts with mean `mu`."""
 
     name = "poisson"
+    log_concave = ("log", "identity")
     dpars = (mu(*COUNT_LINKS),)
     template = "families/poisson.stan.j2"
 

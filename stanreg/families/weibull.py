@@ -23,6 +23,7 @@ class Weibull(PositiveMean):
     """Waiting times with mean `mu`, whose hazard rises if `shape` is above 1 and falls if it is below."""
 
     name = "weibull"
+    log_concave = ("log",)
     dpars = (mu(*MEAN_LINKS), SHAPE)
     template = "families/weibull.stan.j2"
 

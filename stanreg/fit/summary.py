@@ -16,6 +16,7 @@ from stanreg.posterior.counts import observation_counts
 from stanreg.posterior.prediction import whole_number
 from stanreg.posterior.summaries import Summariser
 from stanreg.results.health import problems
+from stanreg.results.modes import search_text
 from stanreg.terms.group_block import HYPERPARAMETERS
 
 #: Smaller errors are written with an exponent, and a float holds no more digits than the second.
@@ -140,6 +141,8 @@ def _header(fit: FitBase) -> list[tuple[str, str]]:
     if info and info.algorithm == "sampling":
         parts = ["NUTS", info.adaptation, f"seed = {info.seed}" if info.seed is not None else ""]
         header.append(("Sampler", "; ".join(filter(None, parts))))
+    if searched := search_text(fit):
+        header.append(("Modes", searched))
     return header + ([("Speed", describe(fit.reformulations))] if fit.reformulations else [])
 
 

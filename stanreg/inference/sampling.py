@@ -9,12 +9,13 @@ import pandas as pd
 
 from stanreg.codegen.render import render
 from stanreg.core.draws import Draws
-from stanreg.core.errors import DataError, choose, listing, warn
+from stanreg.core.errors import CompileError, DataError, choose, listing, warn
 from stanreg.engine.backend import StartError
 from stanreg.engine.job import Job, Run, Settings
 from stanreg.model.checked import CheckedModel
 from stanreg.model.program import Program
 from stanreg.model.stanvar import output_names
+from stanreg.model.starts import dispersed_starts, has_one_mode, is_scale
 from stanreg.model.user_functions import errors_in_snippets
 from stanreg.posterior.relevelling import relevelled_draws
 from stanreg.posterior.state import FitState
@@ -29,7 +30,11 @@ def job_of(program: Program) -> Job:
     public = program.public
     keep = (*(parameter.stan for parameter in public), *output_names(program.model.stanvars))
     watch = tuple(parameter.stan for parameter in public if parameter.section.title)
-    return Job(render(program), program.data, keep, watch, program.inits, program.has_mode, program.work)
+    job = Job(render(program), program.data, keep, watch, program.inits, program.has_mode, program.work)
+    if has_one_mode(program.model):
+        return replace(job, one_mode=True)
+    scales = tuple(one.parameter.stan for one in program.declared if one.extent and is_scale(one.parameter))
+    return replace(job, dispersed=dispersed_starts(program.model, program.declared), scales=scales)
 
 
 def state_of(model: CheckedModel, program: Program, run: Run, settings: Settings | None = None) -> FitState:
@@ -109,6 +114,11 @@ def sample(model: CheckedModel, settings: Settings) -> FitState:
     if program.build.threads > 1 and not any(piece.threaded for piece in program.reformulations):
         warn(
             "threads= has no effect on this model: its likelihood is not a plain sum over rows. Leave it out."
+        )
+    empty = any(one.x is not None and one.x.ndim > 1 and not one.x.size for one in model.stanvars)
+    if empty and settings.backend == "stanli":
+        raise CompileError(
+            "stanli misreads an empty matrix in stanvars. Use backend='cmdstanpy', or leave it out."
         )
     job = job_of(program)
     with errors_in_snippets(model.stanvars, job.code):

@@ -38,6 +38,8 @@ class Declaration:
         self.priors = [build.priors[slot] for slot in parameter.slots]
         self.data: dict[str, Any] = {}
         self.start: Any = None
+        #: Its elements' rough centres and spreads, if each can be given any start within its bounds.
+        self.extent: tuple[np.ndarray, np.ndarray] | None = None
         self.context: dict[str, Any] = {"p": parameter, "constraints": {}, "fixed": None, "statements": []}
         if parameter.type in WHOLE.values():
             self._whole(self.priors[0] if self.priors else None)
@@ -79,6 +81,8 @@ class Declaration:
         shape = (len(free),) if constant.any() else p.shape
         lower, upper = (np.array([getattr(priors[k], side) for k in free]) for side in ("lower", "upper"))
         centre, scale = self._hints(free)
+        if p.type != "ordered" and not constant.any():
+            self.extent = centre, scale
         bounded = np.isfinite(lower).any() or np.isfinite(upper).any()
         if p.type == "ordered" and not constant.all():
             if bounded or constant.any():

@@ -60,9 +60,11 @@ class Program:
         covered = {parameter.stan for prior in model.joint_priors for parameter in prior.covered}
         #: The declaration and priors of each parameter that Stan samples.
         self.declarations: list[Fragment] = []
+        self.declared: list[Declaration] = []
         for parameter in self.parameters:
             if not parameter.derived and parameter.stan not in covered:
                 declaration = Declaration(parameter, build)
+                self.declared.append(declaration)
                 self.declarations.append(declaration.fragment())
                 if declaration.start is not None and declaration.context["fixed"] is None:
                     self.inits[parameter.stan] = declaration.start

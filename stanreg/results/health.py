@@ -4,6 +4,7 @@ import numpy as np
 
 from stanreg.core.errors import warn
 from stanreg.posterior.state import FitState
+from stanreg.results.modes import mode_problems
 
 RHAT_LIMIT = 1.01
 ESS_A_CHAIN = 100
@@ -17,18 +18,21 @@ def problems(fit: FitState) -> list[str]:
     info = fit.info
     if info is None or info.algorithm == "fixed_param":  # Nothing was left for a sampler to do.
         return []
+    modes = mode_problems(fit)
     if info.algorithm != "sampling":
         if info.pareto_k is not None and info.pareto_k <= PARETO_K_LIMIT:
-            return []
+            return modes
         k = (
             "could not be estimated"
             if info.pareto_k is None
             else f"is {info.pareto_k:.2f}, above {PARETO_K_LIMIT}"
         )
         return [
-            f"The {info.algorithm} approximation is unreliable: its Pareto k {k}. Use algorithm='sampling'."
+            *modes,
+            f"The {info.algorithm} approximation is unreliable: its Pareto k {k}. Use algorithm='sampling'.",
         ]
-    return [*sampler_problems(fit), *convergence_problems(fit)]
+    # Between modes R-hat and ESS are bound to be poor, and more iterations are no remedy.
+    return [*sampler_problems(fit), *(modes or convergence_problems(fit))]
 
 
 def with_warnings(fit: FitState) -> FitState:

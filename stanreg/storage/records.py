@@ -28,7 +28,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "run": (
         RunInfo,
         "algorithm backend stan_version chains warmup draws thin seed adaptation adapt_delta max_treedepth "
-        "seconds pareto_k",
+        "seconds pareto_k starts_tried mode_shares chain_modes",
     ),
     "criterion": (Criterion, "name pointwise diagnostics ndraws scored_data"),
     "scored_data": (ScoredData, "index values pattern worded discrete additions predictors densities"),

@@ -47,6 +47,8 @@ class Term:
     channel: ClassVar[str] = ""
     #: Its scale parameters make the joint mode useless as a summary of the posterior.
     hierarchical: bool = False
+    #: Its share is linear in its parameters, which have no prior in common.
+    linear: ClassVar[bool] = False
     #: A row's share depends on other rows' responses, so rows cannot be merged or left out freely.
     serial: ClassVar[bool] = False
     #: Its columns are predictors whose effects are shown by default, unlike offsets and groups.

@@ -18,6 +18,7 @@ from stanreg.terms.scope import Build, Request, Rows, Scope
 class CategorySpecific(Term):
     functions = ("cs",)
     order = 20
+    linear = True
     channel = "cs"
 
     def __init__(self, claimed: Terms, scope: Scope) -> None:

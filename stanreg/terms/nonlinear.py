@@ -126,6 +126,11 @@ class NonLinear(Term):
             refuse_rows(np.isinf(own), pd.Series(own, frame.index, name=name), "it must be finite")
         return values
 
+    def ranges(self) -> list[tuple[float, float]]:
+        """The ends of each covariate and of the response."""
+        columns = [*self._values(self.scope.rows.frame).values(), self.scope.y]
+        return [(float(np.nanmin(own)), float(np.nanmax(own))) for own in columns]
+
     def fragment(self, build: Build) -> Fragment:
         s, values = self.scope.suffix, self._values(build.rows.frame)
         varying = [predictor for name, predictor in self.scope.nlpars.items() if name not in self.constant]

@@ -29,6 +29,7 @@ def lone_call(factors: tuple[Node, ...]) -> Call:
 class Offset(Term):
     functions = ("offset",)
     order = 10
+    linear = True
     explanatory = False
 
     def __init__(self, claimed: Terms, frame: pd.DataFrame, suffix: str = "") -> None:

@@ -60,6 +60,7 @@ class ThresholdSet:
 
 class Thresholds(Term):
     order = 5
+    linear = True
     channel = "thresholds"
 
     def __init__(self, scope: Scope, population: Population) -> None:

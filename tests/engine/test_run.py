@@ -13,7 +13,7 @@ from stanreg.engine.generate import generate
 from stanreg.engine.job import Settings
 from stanreg.engine.run import prepare, run
 from stanreg.engine.stanli_backend import Stanli
-from stanreg.engine.warmup import find_laplace
+from stanreg.engine.warmup import optimiser_for
 
 NOTHING = {"K": 0, "S": 0, "R": 0, "X": np.empty((30, 0)), "centre": np.empty((0, 3))}
 STILL = {"iter": 1, "warmup": 0, "control": {"step_size": 1e-12, "max_treedepth": 1}}
@@ -48,9 +48,9 @@ def test_chains_start_at_twice_the_approximations_spread(make_job, backend):
     job, settings = make_job(), Settings(chains=400, backend=backend)
 
     def scattered(loaded):
-        mode, covariance = find_laplace(loaded, job, settings)
-        np.testing.assert_allclose(covariance[:2, :2], exact(job)[1], rtol=1e-4)
-        return loaded.scatter(mode, covariance, 2.0)
+        (mode,) = optimiser_for(loaded, job, settings).modes().modes
+        np.testing.assert_allclose(mode.covariance[:2, :2], exact(job)[1], rtol=1e-4)
+        return mode.starts
 
     if backend == "stanli":
         points = np.array(scattered(Stanli(job, settings, 1)))[:, :3]

@@ -3,12 +3,13 @@ import pytest
 
 from stanreg.core.errors import SamplingError
 from stanreg.engine import warmup
-from stanreg.engine.backend import Curvature, Mode, Start, StartError
+from stanreg.engine.backend import Laplace, Optimum, Start, StartError, laplace_covariance
 from stanreg.engine.job import Job, Run, Settings
 from stanreg.engine.pilot import Pilot
+from stanreg.engine.search import Mode, Search
 
 CODE = "parameters { real b; }"
-JOB = Job(CODE, {}, ("b",), ("b",))
+JOB = Job(CODE, {}, ("b",), ("b",), one_mode=True)
 
 
 class Scripted:
@@ -16,25 +17,24 @@ class Scripted:
 
     def __init__(self, flaw="", pilot=None):
         self.flaw, self.plans = flaw, []
-        self.pilot = pilot or Pilot(np.ones((9, 2)), np.ones((9, 2)), [])
+        self.pilot = pilot or Pilot(np.ones((4, 9, 2)), np.ones((4, 9, 2)), np.ones((4, 9)), [])
 
     def explore(self, plan, draws):
         return self.pilot
 
-    def find_mode(self, start):
-        return None if self.flaw == "no mode" else Mode(None, 5000 if self.flaw == "too many" else 2)
+    def optimise(self, starts, iterations):
+        optimum = Optimum(0.0, {}, np.zeros(5000 if self.flaw == "too many" else 2))
+        return [None if self.flaw == "no mode" else optimum for _ in starts]
 
-    def curvature(self, mode):
+    def laplace(self, optimum):
         hessians = {"saddle": [[-1, 2], [2, -1]], "ridge": [[-1, 1], [1, -1]], "nan": [[np.nan, 0], [0, -1]]}
         hessian = np.array(hessians.get(self.flaw, [[-1e12, 0], [0, -1e-6]]), dtype=float)
-        return Curvature(np.full(2, float(self.flaw == "slope")), hessian)
-
-    def scatter(self, mode, covariance, spread):
-        return ["scattered"] * 4
+        covariance = laplace_covariance(np.full(2, float(self.flaw == "slope")), hessian)
+        return None if covariance is None else Laplace(covariance, np.ones(2), ["scattered"] * 4)
 
     def sample(self, plan):
         self.plans.append(plan)
-        flaw = self.flaw if plan.covariance is not None else ""
+        flaw = self.flaw if plan.covariances else ""
         if flaw in ("start", "killed"):
             raise StartError if flaw == "start" else SamplingError("killed")
         b = np.random.default_rng(1).normal(size=(4, 1000))
@@ -49,7 +49,7 @@ def test_a_good_short_run_is_kept():
     backend = Scripted()
     info = warmup.sample(backend, JOB, Settings(control={"adapt_delta": 0.9})).info
     (plan,) = backend.plans
-    np.testing.assert_allclose(plan.covariance, np.diag([1e-12, 1e6]))
+    np.testing.assert_allclose(plan.covariances[0], np.diag([1e-12, 1e6]))
     assert (plan.starts[0], plan.warmup, plan.adapt_delta, plan.step_size) == ("scattered", 100, 0.9, 0.7)
     assert (info.warmup, info.max_treedepth) == (100, 10)
 
@@ -71,7 +71,8 @@ def test_each_flaw_falls_back_and_is_named(flaw, reason):
     backend = Scripted(flaw)
     assert reason in warmup.sample(backend, JOB, Settings()).info.adaptation
     plan = backend.plans[-1]
-    assert (plan.warmup, plan.metric, plan.max_treedepth, plan.starts[0]) == (1000, "diag_e", 10, Start())
+    assert (plan.warmup, plan.metric, plan.max_treedepth) == (1000, "diag_e", 10)
+    assert plan.starts[0] in (Start(), "scattered")
 
 
 def test_a_killed_chain_is_not_run_again():
@@ -98,8 +99,11 @@ WITHOUT_MODE = Job(CODE, {}, ("b",), ("b",), has_mode=False)
 
 
 def normal_pilot(draws=40):
-    points = np.random.default_rng(0).normal(size=(draws, 2)) @ np.linalg.cholesky(COVARIANCE).T
-    return Pilot(points, -points @ np.linalg.inv(COVARIANCE), ["end"] * 4)
+    noise = np.random.default_rng(0).normal(size=(4, draws, 2))
+    points = noise @ np.linalg.cholesky(COVARIANCE).T
+    return Pilot(
+        points, -points @ np.linalg.inv(COVARIANCE), -0.5 * np.square(noise).sum(axis=2), list("abcd")
+    )
 
 
 def test_a_pilot_finds_a_normal_covariance_from_few_draws():
@@ -119,4 +123,28 @@ def test_after_a_pilot(flaw, control, deltas, label):
     backend = Scripted(flaw, normal_pilot())
     assert warmup.sample(backend, WITHOUT_MODE, Settings(control=control)).info.adaptation == label
     assert [plan.adapt_delta for plan in backend.plans] == deltas
-    assert backend.plans[0].starts[0] == "end"
+    assert sorted(backend.plans[0].starts) == list("abcd")
+
+
+@pytest.mark.parametrize("mishap", ["far below", "stuck far above"])
+def test_a_stranded_pilot_chain_is_restarted_beside_the_others(mishap):
+    pilot = normal_pilot()
+    pilot.points[1] = 1e5 + pilot.points[1] * (1 if mishap == "far below" else 1e-6)
+    pilot.log_density[1] += -60 if mishap == "far below" else 1e4
+    backend = Scripted(pilot=pilot)
+    warmup.sample(backend, WITHOUT_MODE, Settings())
+    assert len(backend.plans[0].starts) == 4
+    assert set(backend.plans[0].starts) == set("acd")
+
+
+@pytest.mark.parametrize(
+    ("shares", "chains", "allotted"),
+    [
+        ([0.5, 0.5], 4, [0, 0, 1, 1]),
+        ([0.95, 0.05], 4, [0, 0, 0, 1]),
+        ([0.999, 0.001], 4, [0] * 4),
+        ([0.2, 0.5, 0.3], 2, [0, 1]),
+    ],
+)
+def test_chains_go_to_the_modes_that_matter(shares, chains, allotted):
+    assert Search(20, [Mode(np.log(share), []) for share in shares]).allot(chains) == allotted

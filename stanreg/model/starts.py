@@ -1,0 +1,112 @@
+"""Whether a posterior is known to have one mode, and dispersed starts for the search where it is not."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from stanreg.core.parameter import Parameter, Slot
+from stanreg.model.checked import CheckedModel
+from stanreg.model.declaration import Declaration
+from stanreg.priors.matching import Assigned
+from stanreg.terms.nonlinear import NonLinear
+
+#: The starts come in rounds, and each round covers every parameter's range evenly.
+ROUNDS, ROUND = 4, 20
+_COEFFICIENTS = ("b", "Intercept")
+_LOG_CONCAVE = {
+    "",
+    "constant",
+    "uniform",
+    "normal",
+    "std_normal",
+    "logistic",
+    "double_exponential",
+    "exponential",
+}
+
+
+def has_one_mode(model: CheckedModel) -> bool:
+    """Whether this is a regression whose likelihood is log-concave, under priors that cannot split it."""
+    if model.stanvars or model.joint_priors or model.likelihood.parameters:
+        return False
+    if not all(term.linear for term in model.terms):
+        return False
+    for response in model.responses:
+        family = response.family
+        distributional = any(not predictor.scope.dpar.main for predictor in response.predictors.values())
+        if family.link not in family.log_concave or distributional or "trunc" in response.additions:
+            return False
+    dispersed = any(response.scalars for response in model.responses)
+    return all(
+        _harmless(model.assigned[slot], slot, centre, scale, dispersed)
+        for one in model.parameters
+        for slot, centre, scale in zip(
+            one.slots, one.elements(one.centre), one.elements(one.scale), strict=False
+        )
+    )
+
+
+def _harmless(prior: Assigned, slot: Slot, centre: float, scale: float, dispersed: bool) -> bool:
+    """A heavy tail, or a free dispersion, lets a prior that conflicts with the data hold a mode of its own."""
+    distribution = prior.distribution
+    if prior.source is None or distribution is None or distribution.name == "constant":
+        return True
+    if not distribution.numeric:
+        return False
+    if slot.class_ not in _COEFFICIENTS or (prior.name in _LOG_CONCAVE and not dispersed):
+        return True
+    width = distribution.argument("sigma", 0.0)
+    return 2 * width >= scale + abs(distribution.argument("mu", 0.0) - centre)
+
+
+def is_scale(parameter: Parameter) -> bool:
+    """Whether it is a scale or a shape, not a coefficient."""
+    return any(slot.class_ not in _COEFFICIENTS for slot in parameter.slots)
+
+
+def dispersed_starts(model: CheckedModel, declarations: Sequence[Declaration]) -> dict[str, np.ndarray]:
+    """Values of the sampled parameters, one start after another along the first axis."""
+    rng = np.random.default_rng(0)  # A fixed design: which modes are found should not depend on the seed.
+    landmarks = [term.ranges() for term in model.terms_of(NonLinear)]
+    table = {}
+    for declaration in declarations:
+        if (
+            declaration.extent is not None
+            and (parameter := declaration.parameter).size
+            and not parameter.fragile
+        ):
+            columns = [
+                _values(model.assigned[slot], slot, centre, scale, [r for own in landmarks for r in own], rng)
+                for slot, centre, scale in zip(parameter.slots, *declaration.extent, strict=True)
+            ]
+            table[parameter.stan] = np.reshape(np.transpose(columns), (-1, *parameter.shape), order="F")
+    return table
+
+
+def _values(
+    prior: Assigned,
+    slot: Slot,
+    centre: float,
+    scale: float,
+    landmarks: Sequence[tuple[float, float]],
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Starts for one number: around its rough centre and, if it is non-linear, wherever it may be."""
+    even = rng.permuted(np.tile(np.arange(ROUND), (ROUNDS, 1)), axis=1).ravel()
+    u = (even + rng.uniform(0.1, 0.9, even.size)) / ROUND
+    lower, upper = prior.lower, prior.upper
+    if np.isfinite(lower) and np.isfinite(upper):
+        usual = lower + u * (upper - lower)
+    elif np.isfinite(lower) or np.isfinite(upper):
+        bound, side = (lower, 1) if np.isfinite(lower) else (upper, -1)
+        usual = bound + side * max(side * (centre - bound), scale) * np.exp(4 * u - 3)
+    else:
+        usual = centre + scale * (4 * u - 2)
+    if not slot.nlpar or slot.class_ != "b":
+        return usual
+    # A parameter of a curve is often a place on a covariate's axis, or a height on the response's.
+    options = [low + u * (high - low) for low, high in landmarks if slot.coef == "Intercept"]
+    if prior.distribution and prior.distribution.numeric:
+        options += [prior.distribution.frozen().ppf(0.005 + 0.99 * u)] * max(1, len(options))
+    values = np.array([usual, *options])[rng.integers(1 + len(options), size=u.size), np.arange(u.size)]
+    return np.where((values > lower) & (values < upper), values, usual)

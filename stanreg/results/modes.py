@@ -1,0 +1,58 @@
+"""What the search for modes found, in words."""
+
+import numpy as np
+
+from stanreg.engine.job import LEAST_SHARE
+from stanreg.model.starts import has_one_mode
+from stanreg.posterior.state import FitState
+
+#: Chains that started in different modes move between them if no R-hat is above this.
+_MIXED = 1.01
+_SHOWN = 3
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if 0.01 <= share <= 0.99 else "under 1%" if share < 0.01 else "over 99%"
+
+
+def search_text(fit: FitState) -> str:
+    """The summary's line on the search. There is none for draws that were not sampled here."""
+    info = fit.info
+    if info is None or not info.starts_tried:
+        if not fit.sampled or not has_one_mode(fit.model.original or fit.model):
+            return "not searched for; the chains started at init" if fit.settings.init is not None else ""
+        return "one, as the model's form implies, so there was no search"
+    shares = info.mode_shares
+    found = f"{len(shares)} found from {info.starts_tried} dispersed starts"
+    if len(shares) > 1:
+        found += f"; the main one holds {_percent(shares[0])} of the mass"
+    return f"{found};\na search can miss a mode that few starts lead to"
+
+
+def mode_problems(fit: FitState) -> list[str]:
+    """A paragraph with each mode's place and share, if several matter and the chains do not move between them."""
+    info = fit.info
+    if info is None or not info.chain_modes:
+        return []
+    started = np.array(info.chain_modes[: fit.draws.chains])
+    sampled = started.max() + 1
+    missed = [share for share in info.mode_shares[sampled:] if share >= LEAST_SHARE]
+    if not missed and (sampled == 1 or not (fit.convergence["rhat"] > _MIXED).any()):
+        return []
+    chains = fit.draws.by_chain(fit.headline)
+    places = np.array([np.median(chains[:, started == mode], axis=(1, 2)) for mode in range(sampled)])
+    gaps = np.ptp(places, axis=0) / chains.std(axis=2).mean(axis=1).clip(1e-300)
+    shown = [k for k in np.argsort(-gaps, kind="stable")[:_SHOWN] if gaps[k] >= min(1, gaps.max())]
+    parts = [
+        f"{_percent(share)} of the mass at {', '.join(f'{fit.headline[k]} = {place[k]:.3g}' for k in shown)}"
+        + (f" (chain {', '.join(map(str, np.flatnonzero(started == mode) + 1))})" if sampled > 1 else "")
+        for mode, (share, place) in enumerate(zip(info.mode_shares, places, strict=False))
+    ]
+    if missed:
+        parts.append(
+            f"{_percent(sum(missed))} in {len(missed)} without a chain, which sampling with more chains shows"
+        )
+    return [
+        f"The posterior has several modes: about {'; '.join(parts)}. The draws do not move between them, so no "
+        "estimate or interval describes the whole. Rule modes out with a bound or a prior, or change the model."
+    ]
