@@ -4,6 +4,7 @@ import math
 import textwrap
 from collections.abc import Iterable
 from functools import cache
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -93,7 +94,7 @@ def environment() -> jinja2.Environment:
         extensions=["jinja2.ext.do"],
     )
     made.globals.update(expr=expr, operands=operands, remark=remark, legend=legend)
-    made.filters.update(number=number, with_suffix=with_suffix)
+    made.filters.update(number=number, with_suffix=with_suffix, summand=methodcaller("summand"))
     return made
 
 

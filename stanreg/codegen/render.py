@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from stanreg.codegen.environment import template
+from stanreg.codegen.likelihood import Planner
 from stanreg.core.checksum import checksum
 from stanreg.core.fragment import Fragment
+from stanreg.families.base import Family
 from stanreg.model.program import Program
 
 BLOCKS = (
@@ -63,6 +65,8 @@ class Renderer:
                 for name, part in fragment.parts.items()
             }
             context = {**self.shared, **fragment.context, **parts}
+            if fragment.template == Family.likelihood:
+                context["plan"] = Planner(context).plan()
             self._parts[fragment] = Part(template(fragment.template).make_module(context), context)
         return self._parts[fragment]
 

@@ -36,7 +36,6 @@ class Tree(Categories):
     leaves: list[int]
     #: By parameter name, in pre-order.
     nodes: dict[str, Node]
-    weighted: bool
 
     def grow(self, levels: Levels) -> tuple[list[int], list[Node]]:
         """The leaves and the nodes over these levels."""
@@ -47,7 +46,6 @@ class Tree(Categories):
         learned.leaves, nodes = self.grow(learned.levels)
         learned.nodes = {node_name(k): node for k, node in enumerate(nodes)}
         learned.dpars = tuple(Dpar(name, main=True) for name in learned.nodes)
-        learned.weighted = "weights" in known
         return learned
 
     @property

@@ -73,7 +73,6 @@ def subsets(family: Family, y: np.ndarray, known: Known) -> dict[str, np.ndarray
     if "cens" in known:
         kinds = {"observed": NONE, "left": LEFT, "right": RIGHT, "interval": INTERVAL}
         masks = {name: known["cens"] == code for name, code in kinds.items()}
-        masks["censored"] = ~masks["observed"]
     if _truncated(known):
         masks["truncated"] = np.any([np.isfinite(known[side]) for side in ("lb", "ub") if side in known], 0)
     return {name: np.flatnonzero(mask) + 1 for name, mask in masks.items()}

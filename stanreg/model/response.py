@@ -227,6 +227,7 @@ class Response:
         }
         context = {
             "s": self.suffix,
+            "y": f"Y{self.suffix}",
             "dpars": [*self.operands(), *added],
             "integer": self.family.support.integer,
         }

@@ -26,8 +26,6 @@ class ThreadedRows(Reformulation):
 
     def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
         whole = tree.find(model.responses[0].key)
-        if whole.template == Family.likelihood:
-            whole = replace(whole, template="reformulations/threads.stan.j2")
         # Fixed slices, so that sums, and with them the draws, do not depend on the threads' timing.
         size = -(-len(build.rows) // build.threads)
         grains = Fragment("reformulations/grains.stan.j2", data={"grainsize": size})

@@ -2,21 +2,6 @@
 // Formula: ord ~ x
 // Family:  cond_log_1()
 functions {
-  // One node: eta is the log odds of the categories first to cut against those after it, up to last.
-  real split_lpmf(int y, real eta, int first, int cut, int last) {
-    if (y < first || y > last) {
-      return 0;
-    }
-    return y <= cut ? log_inv_logit(eta) : log1m_inv_logit(eta);
-  }
-  // Log probability of category y: the sum over the nodes on its path.
-  real cond_log_1_lpmf(int y, real mu, real mub, real muc) {
-    real total = 0;
-    total += split_lpmf(y | mu, 1, 1, 4);  // 1 against 2, 3, 4
-    total += split_lpmf(y | mub, 2, 2, 4);  // 2 against 3, 4
-    total += split_lpmf(y | muc, 3, 3, 4);  // 3 against 4
-    return total;
-  }
   // One node, for the rows that reach it: eta is the log odds of the categories first to cut
   // against those after it, up to last.
   real split_lpmf(array[] int y, vector eta, int first, int cut, int last) {
@@ -90,6 +75,6 @@ generated quantities {
   real b_mub_Intercept = Intercept_mub - dot_product(means_X_mub, b_mub);  // intercept at zero
   real b_muc_Intercept = Intercept_muc - dot_product(means_X_muc, b_muc);  // intercept at zero
   // Checksums by which stanreg's from_csv knows this output. Remove them if you edit the model.
-  int program_id = 443632;
+  int program_id = 948354;
   int data_id = data_checksum;
 }
