@@ -1,47 +1,99 @@
-"""Bayesian regression from R-style formulas, fitted with Stan."""
+"""Bayesian regression from R-style formulas, fitted with Stan. `help(stanreg.brm)` is the place to start."""
 
+# isort: skip_file
+import functools
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING
 
-#: The public names, by the module that defines them. Each is imported on first use.
-_EXPORTS = {
-    "api": "brm default_prior load stancode standata",
-    "batch.batch": "brm_batch",
-    "batch.multiple": "brm_multiple",
-    "batch.trees": "compare_trees",
-    "core.errors": "ArgumentError CompileError DataError FamilyError FileError FormulaError "
-    "ImproperPosteriorError LimitError PriorError SamplingError StanregError StanregWarning ToolchainError",
-    "design.matrix": "model_matrix",
-    "families.registry": "family",
-    "families.custom": "custom_family",
-    "fit.comparison": "loo_compare model_weights",
-    "fit.display": "mcmc_plot",
-    "fit.fit": "Fit",
-    "fit.model": "Model",
-    "formula.bf": "bf mvbf",
-    "model.stanvar": "stanvar",
-    "priors.prior": "prior",
-}
-_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+# fmt: off
+__all__ = [
+    "ArgumentError", "Beta", "CompileError", "DataError", "FamilyError", "FileError", "Fit", "FormulaError",
+    "Gamma", "ImproperPosteriorError", "LimitError", "Model", "PriorError", "SamplingError", "StanregError",
+    "StanregWarning", "ToolchainError", "acat", "asym_laplace", "bernoulli", "beta_binomial", "bf", "binomial",
+    "brm", "brm_batch", "brm_multiple", "categorical", "choice", "compare_trees", "cond_log", "cond_log_1",
+    "cond_log_2", "cratio", "cumulative", "custom_family", "default_prior", "dirichlet", "dirichlet_multinomial",
+    "exgaussian", "exponential", "family", "gaussian", "geometric", "hurdle_gamma", "hurdle_lognormal",
+    "hurdle_negbinomial", "hurdle_poisson", "inverse_gaussian", "load", "lognormal", "loo_compare", "mcmc_plot",
+    "model_matrix", "model_weights", "multinomial", "mvbf", "negbinomial", "poisson", "prior", "shifted_lognormal",
+    "skew_normal", "sratio", "stancode", "standata", "stanvar", "student", "von_mises", "weibull",
+    "zero_inflated_beta", "zero_inflated_binomial", "zero_inflated_negbinomial", "zero_inflated_poisson",
+    "zero_one_inflated_beta",
+]
+
+# Editors and type checkers read these imports. At run time, `__getattr__` makes each one on first use.
+if TYPE_CHECKING:
+    from stanreg.api import brm, default_prior, load, loo_compare, mcmc_plot, model_weights, stancode, standata
+    from stanreg.batch.batch import brm_batch
+    from stanreg.batch.multiple import brm_multiple
+    from stanreg.batch.trees import compare_trees
+    from stanreg.core.errors import (
+        ArgumentError, CompileError, DataError, FamilyError, FileError, FormulaError, ImproperPosteriorError,
+        LimitError, PriorError, SamplingError, StanregError, StanregWarning, ToolchainError,
+    )
+    from stanreg.design.matrix import model_matrix
+    from stanreg.families.asym_laplace import AsymLaplace as asym_laplace
+    from stanreg.families.bernoulli import Bernoulli as bernoulli
+    from stanreg.families.beta import Beta
+    from stanreg.families.binomial import Binomial as binomial, BetaBinomial as beta_binomial
+    from stanreg.families.categorical import Categorical as categorical
+    from stanreg.families.choice import Choice as choice
+    from stanreg.families.compositions import (
+        Multinomial as multinomial, DirichletMultinomial as dirichlet_multinomial, Dirichlet as dirichlet,
+    )
+    from stanreg.families.cond_log import CondLog as cond_log, Chain as cond_log_1, TwoPairs as cond_log_2
+    from stanreg.families.custom import custom_family
+    from stanreg.families.exgaussian import Exgaussian as exgaussian
+    from stanreg.families.gamma import Gamma, Exponential as exponential
+    from stanreg.families.gaussian import Gaussian as gaussian
+    from stanreg.families.inverse_gaussian import InverseGaussian as inverse_gaussian
+    from stanreg.families.lognormal import Lognormal as lognormal, ShiftedLognormal as shifted_lognormal
+    from stanreg.families.negbinomial import Negbinomial as negbinomial, Geometric as geometric
+    from stanreg.families.ordinal import (
+        Cumulative as cumulative, StoppingRatio as sratio, ContinuationRatio as cratio, AdjacentCategory as acat,
+    )
+    from stanreg.families.poisson import Poisson as poisson
+    from stanreg.families.registry import family
+    from stanreg.families.skew_normal import SkewNormal as skew_normal
+    from stanreg.families.student import Student as student
+    from stanreg.families.von_mises import VonMises as von_mises
+    from stanreg.families.weibull import Weibull as weibull
+    from stanreg.families.zeros import (
+        ZeroInflatedPoisson as zero_inflated_poisson, ZeroInflatedNegbinomial as zero_inflated_negbinomial,
+        ZeroInflatedBinomial as zero_inflated_binomial, ZeroInflatedBeta as zero_inflated_beta,
+        ZeroOneInflatedBeta as zero_one_inflated_beta, HurdlePoisson as hurdle_poisson,
+        HurdleNegbinomial as hurdle_negbinomial, HurdleGamma as hurdle_gamma, HurdleLognormal as hurdle_lognormal,
+    )
+    from stanreg.fit.fit import Fit
+    from stanreg.fit.model import Model
+    from stanreg.formula.bf import bf, mvbf
+    from stanreg.model.stanvar import stanvar
+    from stanreg.priors.prior import prior
+
+    __version__: str
+# fmt: on
 
 
-def _constructors() -> dict[str, Any]:
-    from stanreg.families.registry import families
+@functools.cache
+def _homes() -> dict[str, tuple[str, str]]:
+    """The module of each name that is imported above, and its name there."""
+    import ast
+    import inspect
 
-    return {name.replace(".", "_"): kind for name, kind in families().items()}
+    tree = ast.parse(inspect.getsource(importlib.import_module(__name__)))
+    imports = (node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom))
+    return {one.asname or one.name: (str(node.module), one.name) for node in imports for one in node.names}
 
 
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    if name == "__version__":
-        return importlib.import_module("importlib.metadata").version(__name__)
-    if name == "__all__":
-        return [*_HOMES, *_constructors()]
-    if not name.startswith("_") and name in _constructors():
-        return _constructors()[name]
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+if not TYPE_CHECKING:  # A type checker that saw `__getattr__` would accept any name.
+
+    def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return importlib.import_module("importlib.metadata").version(__name__)
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module, own = _homes()[name]
+        return globals().setdefault(name, getattr(importlib.import_module(module), own))
 
 
 def __dir__() -> list[str]:
-    return __getattr__("__all__")
+    return __all__

@@ -1,60 +1,202 @@
-"""The functions that take a model's description in one call."""
+"""The functions that describe, fit, open or compare models in one call."""
 
-import os
-from collections.abc import Iterable
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from stanreg.core.arguments import PathLike, entry_point, given
 from stanreg.fit.fit import Fit
 from stanreg.fit.model import Model
-from stanreg.fit.options import PossiblyImproper, split_options
-from stanreg.formula.bf import Formula, Formulas
+from stanreg.inference.comparison import ranking, weights_of
+from stanreg.inference.fitting import OF_FIT, OF_MODEL
+from stanreg.model.checked import FamilyLike, FormulaLike, PriorLike, StanvarLike
+from stanreg.posterior.criteria.criterion import Criterion
+from stanreg.posterior.state import Names
+from stanreg.results import figures
 from stanreg.storage.fits import load_state
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-def brm(formula: str | Formula | Formulas, data: Any, family: Any = "gaussian", **options: Any) -> Fit:
-    """Fit a model: `Model(...).fit(...)`, with the options of both."""
-    of_model, of_fit = split_options(options)
-    return Model(formula, data, family, **of_model).fit(**of_fit)
+Compared = Fit | Criterion
 
 
+@entry_point
+def brm(
+    formula: FormulaLike, data: Any, family: FamilyLike = "gaussian", *, prior: PriorLike = None,
+    stanvars: StanvarLike = None, sample_prior: str | bool = "no", reformulate: bool = True,
+    data2: Mapping[str, Any] | None = None, chains: int = 4, iter: int = 2000, warmup: int | None = None, thin: int = 1,
+    cores: int | None = None, threads: int | None = None, init: Any = None, control: Mapping[str, Any] | None = None,
+    seed: int | None = None, algorithm: str = "sampling", backend: str = "cmdstanpy", silent: bool = False,
+    file: PathLike | None = None, file_refit: str = "on_change",
+) -> Fit:  # fmt: skip
+    """Fit a Bayesian regression model. This is `Model(...).fit(...)` in one call.
+
+    Returns:
+        The fit, after a `StanregWarning` for each sign that its draws cannot be trusted. Print it for a summary.
+
+    Example:
+        >>> import stanreg
+        >>> data = {"x": [1, 2, 3, 4, 5, 6], "y": [1.2, 1.9, 3.4, 3.8, 5.1, 6.3]}
+        >>> slope = stanreg.prior("normal(0, 5)", class_="b")
+        >>> fit = stanreg.brm("y ~ x", data, prior=slope, backend="stanli", seed=1, silent=True)
+        >>> fit.fixef().index.tolist()
+        ['Intercept', 'x']
+    """
+    return Model(formula, data, family, **given(locals(), OF_MODEL)).fit(**given(locals(), OF_FIT))
+
+
+@entry_point
 def stancode(
-    formula: str | Formula | Formulas,
-    data: Any,
-    family: Any = "gaussian",
-    *,
-    generated: Iterable[str] = (),
-    **options: Any,
-) -> str:
-    """The Stan program of a model. Takes `Model`'s arguments."""
-    return Model(formula, data, family, **options).stancode(generated)
+    formula: FormulaLike, data: Any, family: FamilyLike = "gaussian", *, generated: Iterable[str] = (),
+    prior: PriorLike = None, stanvars: StanvarLike = None, sample_prior: str | bool = "no", reformulate: bool = True,
+    data2: Mapping[str, Any] | None = None,
+) -> str:  # fmt: skip
+    """The Stan program of a model, without fitting it.
+
+    Returns:
+        The program's text.
+
+    Example:
+        >>> import stanreg
+        >>> "poisson" in stanreg.stancode("y ~ x", {"x": [1, 2, 3], "y": [2, 3, 7]}, "poisson")
+        True
+    """
+    return Model(formula, data, family, **given(locals(), OF_MODEL)).stancode(generated)
 
 
+@entry_point
 def standata(
-    formula: str | Formula | Formulas,
-    data: Any,
-    family: Any = "gaussian",
-    *,
-    generated: Iterable[str] = (),
-    **options: Any,
-) -> dict[str, Any]:
-    """The data for `stancode`'s program. Takes `Model`'s arguments."""
-    return Model(formula, data, family, **options).standata(generated)
+    formula: FormulaLike, data: Any, family: FamilyLike = "gaussian", *, generated: Iterable[str] = (),
+    prior: PriorLike = None, stanvars: StanvarLike = None, sample_prior: str | bool = "no", reformulate: bool = True,
+    data2: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:  # fmt: skip
+    """The data for the program that `stancode` gives.
+
+    Returns:
+        Numbers and arrays, by their Stan names.
+
+    Example:
+        >>> import stanreg
+        >>> stanreg.standata("y ~ x", {"x": [1, 2, 3], "y": [2, 3, 7]}, "poisson")["N"]
+        3
+    """
+    return Model(formula, data, family, **given(locals(), OF_MODEL)).standata(generated)
 
 
+@entry_point
 def default_prior(
-    formula: str | Formula | Formulas, data: Any, family: Any = "gaussian", **options: Any
-) -> pd.DataFrame:
-    """Every address that takes a prior, with its default. Takes `Model`'s arguments."""
-    return PossiblyImproper(formula, data, family, **options).default_prior()
+    formula: FormulaLike, data: Any, family: FamilyLike = "gaussian", *, prior: PriorLike = None,
+    stanvars: StanvarLike = None, sample_prior: str | bool = "no", reformulate: bool = True,
+    data2: Mapping[str, Any] | None = None,
+) -> pd.DataFrame:  # fmt: skip
+    """Every prior that a model takes, with its default. It also answers for a model whose posterior is improper.
+
+    Returns:
+        A row for each class and coefficient that `prior` can name. "" is flat, or the prior of a broader row.
+
+    Example:
+        >>> import stanreg
+        >>> sorted(set(stanreg.default_prior("y ~ x", {"x": [1, 2, 3], "y": [2, 3, 7]})["class"]))
+        ['Intercept', 'b', 'sigma']
+    """
+    return Model.unchecked(formula, data, family, **given(locals(), OF_MODEL)).default_prior()
 
 
-def load(path: str | os.PathLike[str], family: Any = None) -> Fit:
+@entry_point
+def load(path: PathLike, family: FamilyLike | None = None) -> Fit:
     """Open a saved fit. No code in the file is run, and no compiler is needed.
 
     Args:
         path: The file, with or without `.stanreg`.
         family: A custom family with its callables, or a family defined outside stanreg; or a list of them.
+
+    Returns:
+        The fit, as it was saved.
+
+    Example:
+        >>> path = fit.save("saved.stanreg")
+        >>> stanreg.load(path).fixef().equals(fit.fixef())
+        True
     """
     return Fit(load_state(path, family, Model))
+
+
+def _states(fits: Any) -> Any:
+    """The same dict, list or single item, with each fit's state in its place."""
+    if isinstance(fits, Mapping):
+        return {name: _states(one) for name, one in fits.items()}
+    if isinstance(fits, list | tuple):
+        return [_states(one) for one in fits]
+    return fits._state if isinstance(fits, Fit) else fits
+
+
+@entry_point
+def loo_compare(
+    fits: Compared | Sequence[Compared] | Mapping[Any, Compared], *more: Compared | str,
+    criterion: str | None = None, model_names: Sequence[Any] | None = None,
+) -> pd.DataFrame:  # fmt: skip
+    """Rank models of the same observations by expected log predictive density (elpd).
+
+    Args:
+        fits: A dict or list of fits, or of their criteria; or the first of several.
+        more: The others, if they are given one by one.
+        criterion: "loo" (the default for fits), "waic" or "kfold". A stored one is used, or else it is computed.
+
+    Returns:
+        A row a model, best first. `elpd_diff` is its distance from the best, with the standard error `se_diff`.
+
+    Example:
+        >>> stanreg.loo_compare({"flat": fit.update("y ~ 1"), "slope": fit}).index.tolist()
+        ['slope', 'flat']
+    """
+    return ranking(_states(fits), _states(more), criterion, model_names)
+
+
+@entry_point
+def model_weights(
+    fits: Compared | Sequence[Compared] | Mapping[Any, Compared], *more: Compared | str,
+    weights: str = "stacking", model_names: Sequence[Any] | None = None, seed: int | None = 1,
+) -> pd.Series:  # fmt: skip
+    """Weights for averaging the predictions of several models.
+
+    Args:
+        fits: A dict or list of fits, or of their criteria; or the first of several.
+        more: The others, if they are given one by one.
+        weights: "stacking" finds the mixture that predicts best. "loo", "waic" and "kfold" are proportional
+            to the exponential of each elpd, and "pseudobma" also allows for the uncertainty of loo's.
+        seed: For the Bayesian bootstrap of "pseudobma".
+
+    Returns:
+        A weight for each model. They sum to one.
+
+    Example:
+        >>> stanreg.model_weights({"flat": fit.update("y ~ 1"), "slope": fit}).idxmax()
+        'slope'
+    """
+    return weights_of(_states(fits), _states(more), weights, model_names, seed)
+
+
+@entry_point
+def mcmc_plot(
+    fits: Fit | Sequence[Fit] | Mapping[Any, Fit], type: str = "intervals", *, variable: Names = None,
+    regex: bool = False, prob: float | None = None, prob_outer: float | None = None, point_est: str | None = None,
+    bins: int | None = None, lags: int | None = None,
+) -> Figure:  # fmt: skip
+    """Plot the parameters of one fit, or of several side by side; by default, those of the summary.
+
+    Args:
+        fits: A fit. The types "intervals" and "areas" also take a dict or list of them.
+        type: "intervals", "areas", "hist", "dens", "dens_overlay", "combo", "trace", "rank", "acf" or "pairs".
+        prob: The mass of the inner interval of "intervals" and "areas", or of the HDI of "hist".
+
+    Returns:
+        A Matplotlib figure.
+
+    Example:
+        >>> figure = stanreg.mcmc_plot({"by group": fit, "pooled": fit.update("y ~ x")}, variable="b_x")
+    """
+    return figures.mcmc_plot(_states(fits), type, variable, regex, given(locals(), figures.OF_MCMC, None))

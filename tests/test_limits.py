@@ -10,10 +10,10 @@ import pytest
 from stanreg import LimitError, Model, model_matrix
 from stanreg.core import limits
 from stanreg.families.custom import MAX_TRIALS
-from stanreg.fit.category_plots import _MAX_LINE_CELLS
 from stanreg.plots.categories import MAX_GROUPS
 from stanreg.plots.style import MAX_PANELS
 from stanreg.posterior.effects.grids import MAX_GRID_ROWS
+from stanreg.results.categories import _MAX_LINE_CELLS
 
 ROOT = Path(__file__).parents[1]
 #: The rows of docs/limits.md, by how each begins.

@@ -1,9 +1,10 @@
 """`brm_batch`: many models, side by side."""
 
-import os
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,13 @@ from typing import Any
 from stanreg.batch.names import file_name, seed_of
 from stanreg.batch.results import Batch, LazyFits, Record
 from stanreg.batch.workers import Workers, open_workers
+from stanreg.core.arguments import PathLike, entry_point, given
 from stanreg.core.errors import (
     ArgumentError,
     SamplingError,
     ToolchainError,
     choose,
     listing,
-    suggestion,
     warn,
 )
 from stanreg.engine.job import Settings
@@ -25,13 +26,15 @@ from stanreg.engine.progress import Progress
 from stanreg.engine.run import prepare
 from stanreg.fit.fit import Fit
 from stanreg.fit.model import Model
+from stanreg.inference.fitting import OF_SAMPLER
 from stanreg.inference.sampling import job_of, program_to_run, sample
+from stanreg.posterior.state import FitState
 from stanreg.storage.atomic import as_path, check_writable
 from stanreg.storage.cache import REFITS, FitFile
 
 
-def _work(model: Model, settings: Settings) -> tuple[Fit, Record]:
-    fit = Fit(sample(model, settings))
+def _work(model: Model, settings: Settings) -> tuple[FitState, Record]:
+    fit = sample(model, settings)
     return fit, Record.of(fit)
 
 
@@ -88,18 +91,18 @@ class _Runner:
 
     def _start(self, name: Hashable) -> None:
         _check_model(name, model := self.models[name])
-        given = self.settings
-        cores = 1 if self.workers.own else given.cores or 1
-        settings = replace(given, seed=seed_of(name, given.seed), cores=cores, silent=True)
+        asked = self.settings
+        cores = 1 if self.workers.own else asked.cores or 1
+        settings = replace(asked, seed=seed_of(name, asked.seed), cores=cores, silent=True)
         file = FitFile(self.folder / file_name(name), self.refit, model, settings) if self.folder else None
         if file and (state := file.existing()) is not None:
-            self._keep(name, fit := Fit(state), Record.of(fit), file)
+            self._keep(name, state, Record.of(state), file)
             return
-        if self.workers.own and given.backend != "stanli":
+        if self.workers.own and asked.backend != "stanli":
             # Here, so that an install or a compile shows its progress and holds up no worker.
             job = job_of(program_to_run(model, settings))
             if job.code not in self._compiled:
-                prepare(job, given)
+                prepare(job, asked)
                 self._compiled.add(job.code)
         self._running[self.workers.submit(partial(_work, model, settings))] = name, file
 
@@ -110,13 +113,13 @@ class _Runner:
             try:
                 fit, record = future.result()
                 if file:
-                    file.write(fit._state)
+                    file.write(fit)
                 self._keep(name, fit, record, file)
             except Exception as error:
                 self._fail(name, error)
 
-    def _keep(self, name: Hashable, fit: Fit, record: Record, file: FitFile | None) -> None:
-        self.kept[name], self.records[name] = file.reader(fit._state) if file else fit, record
+    def _keep(self, name: Hashable, fit: FitState, record: Record, file: FitFile | None) -> None:
+        self.kept[name], self.records[name] = file.reader(fit) if file else Fit(fit), record
         self.errors.pop(name, None)
         self.progress.done = len(self.kept) + len(self.errors)
 
@@ -158,14 +161,13 @@ def _warn(batch: Batch) -> None:
         warn(" ".join(parts))
 
 
+@entry_point
 def brm_batch(
-    models: Mapping[Any, Model],
-    *,
-    executor: Any = None,
-    directory: str | os.PathLike[str] | None = None,
-    file_refit: str = "on_change",
-    **fit_options: Any,
-) -> Batch:
+    models: Mapping[Any, Model], *, executor: Any = None, directory: PathLike | None = None,
+    file_refit: str = "on_change", chains: int = 4, iter: int = 2000, warmup: int | None = None, thin: int = 1,
+    cores: int | None = None, threads: int | None = None, init: Any = None, control: Mapping[str, Any] | None = None,
+    seed: int | None = None, algorithm: str = "sampling", backend: str = "cmdstanpy", silent: bool = False,
+) -> Batch:  # fmt: skip
     """Fit many models. One that fails does not stop the others.
 
     Args:
@@ -173,25 +175,21 @@ def brm_batch(
         executor: A `concurrent.futures` executor or a Dask `Client`. By default, a process for each core.
         directory: Save each fit here as it ends, and keep none in memory. The same call then resumes.
         file_refit: When to fit again a model that has a file in `directory`, as in `Model.fit`.
-        fit_options: Those of `Model.fit`. Each model's seed follows from `seed` and its name. `cores` is the
-            number of processes or, with an `executor`, of the chains that one fit runs at once.
+        cores: The number of processes or, with an `executor`, of the chains that one fit runs at once.
+        seed: Each model's seed follows from this and its name.
 
     Returns:
-        An object with `.fits`, `.errors` and `.table()`.
+        An object with `.fits` and `.errors`, each by name, and `.table()` of all coefficients.
+
+    Example:
+        >>> models = {name: stanreg.Model(f"y ~ {name}", d) for name in ("x", "z")}
+        >>> list(stanreg.brm_batch(models, cores=1, chains=2, backend="stanli", seed=1, silent=True).fits)
+        ['x', 'z']
     """
     if not isinstance(models, Mapping):
         raise ArgumentError(f"models must be a dict of Models by name, not a {type(models).__name__}.")
-    valid = [field.name for field in fields(Settings)]
-    for option in fit_options:
-        if option not in valid:
-            mend = (
-                "Give directory=."
-                if option == "file"
-                else suggestion(option, [*valid, "executor", "directory"])
-            )
-            raise ArgumentError(f"brm_batch has no option {option!r}. {mend}")
     choose("file_refit", file_refit, REFITS)
-    settings, names = Settings(**fit_options), list(models)
+    settings, names = Settings(**given(locals(), OF_SAMPLER)), list(models)
     for name in names:
         seed_of(name, settings.seed)
         if type(models) is dict:

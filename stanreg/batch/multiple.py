@@ -1,25 +1,28 @@
 """`brm_multiple`: one model on several imputed data sets."""
 
+from __future__ import annotations
+
 import copy
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from stanreg.api import split_options
 from stanreg.batch.names import seed_of
-from stanreg.core.errors import ArgumentError, DataError, StanregError, StanregWarning, choose, listing, warn
+from stanreg.core.arguments import PathLike, entry_point, given
+from stanreg.core.errors import ArgumentError, DataError, StanregError, StanregWarning, listing, warn
 from stanreg.design.levels import Levels
 from stanreg.engine.job import Settings
 from stanreg.engine.progress import Progress
 from stanreg.fit.fit import Fit
 from stanreg.fit.model import Model
-from stanreg.formula.bf import Formula, Formulas
+from stanreg.inference.fitting import OF_FIT, OF_MODEL, fit_model
 from stanreg.inference.sampling import pooled, sample
+from stanreg.model.checked import CheckedModel, FamilyLike, FormulaLike, PriorLike, StanvarLike
 from stanreg.posterior.state import FitState
-from stanreg.storage.cache import REFITS, FitFile
 from stanreg.terms.scope import Rows
 
 
@@ -78,42 +81,49 @@ def _models(formula: Any, datasets: list[Any], family: Any, options: Mapping[str
     return models
 
 
-def _sample(models: list[Model], settings: Settings) -> FitState:
-    first = sample(models[0], settings)
+def _sample(others: list[Model], model: CheckedModel, settings: Settings) -> FitState:
+    first = sample(model, settings)
     fits, seed = [first], first.info.seed if first.info else None
-    with Progress("Fitting data sets", len(models), silent=settings.silent) as progress:
-        for number, model in enumerate(models[1:], 2):
+    with Progress("Fitting data sets", len(others) + 1, silent=settings.silent) as progress:
+        for number, other in enumerate(others, 2):
             progress.done = len(fits)
             try:
-                fits.append(sample(model, replace(settings, seed=seed_of(number, seed), silent=True)))
+                fits.append(sample(other, replace(settings, seed=seed_of(number, seed), silent=True)))
             except StanregError as error:
                 raise type(error)(f"Data set {number}: {error}") from None
-    return pooled(fits) if len(fits) > 1 else first
+    return pooled(fits) if others else first
 
 
+@entry_point
 def brm_multiple(
-    formula: str | Formula | Formulas, datasets: Iterable[Any], family: Any = "gaussian", **options: Any
-) -> Fit:
+    formula: FormulaLike, datasets: Iterable[Any], family: FamilyLike = "gaussian", *, prior: PriorLike = None,
+    stanvars: StanvarLike = None, sample_prior: str | bool = "no", reformulate: bool = True,
+    data2: Mapping[str, Any] | None = None, chains: int = 4, iter: int = 2000, warmup: int | None = None, thin: int = 1,
+    cores: int | None = None, threads: int | None = None, init: Any = None, control: Mapping[str, Any] | None = None,
+    seed: int | None = None, algorithm: str = "sampling", backend: str = "cmdstanpy", silent: bool = False,
+    file: PathLike | None = None, file_refit: str = "on_change",
+) -> Fit:  # fmt: skip
     """Fit a model to each of several imputed data sets, and pool the draws.
 
     Levels, bases and default priors come from the first data set and hold for all, so that the pooled draws
-    mean one thing. Convergence is judged within each data set. Takes the options of `brm`.
+    mean one thing. Convergence is judged within each data set. The other arguments are those of `brm`.
+
+    Args:
+        datasets: A list of tables, one for each imputation.
+
+    Returns:
+        One fit with the chains of all data sets. Its `rhats` has R-hat within each.
+
+    Example:
+        >>> import stanreg
+        >>> imputed = [{"x": [1, 2, gap, 4, 5, 6], "y": [1.2, 1.9, 3.4, 3.8, 5.1, 6.3]} for gap in (2.8, 3.3)]
+        >>> stanreg.brm_multiple("y ~ x", imputed, chains=2, backend="stanli", seed=1, silent=True).ndraws()
+        4000
     """
     single = isinstance(datasets, str | Mapping) or hasattr(datasets, "columns")
     if single or not isinstance(datasets, Iterable) or not (tables := list(datasets)):
         raise ArgumentError(
             "datasets must be a list of tables, one for each imputation. For one table, use brm."
         )
-    of_model, of_fit = split_options(options)
-    file, refit = of_fit.pop("file", None), of_fit.pop("file_refit", "on_change")
-    choose("file_refit", refit, REFITS)
-    settings, models = Settings(**of_fit), _models(formula, tables, family, of_model)
-    if file is None:
-        fit = Fit(_sample(models, settings))
-    else:
-        fit = Fit(
-            FitFile(file, refit, models[0], settings, models[1:]).fit(lambda: _sample(models, settings))
-        )
-    for problem in fit.summary().problems:
-        warn(problem)
-    return fit
+    first, *others = _models(formula, tables, family, given(locals(), OF_MODEL))
+    return Fit(fit_model(first, given(locals(), OF_FIT), others, partial(_sample, others)))

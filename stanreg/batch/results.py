@@ -10,6 +10,7 @@ from stanreg.core.parameter import COEFFICIENTS
 from stanreg.fit.fit import Fit
 from stanreg.posterior.state import FitState
 from stanreg.posterior.summaries import PROBS, Summariser
+from stanreg.results.estimates import fixef
 from stanreg.results.health import problems
 
 _NUMBERS = [*Summariser(PROBS).columns, "Rhat", "Bulk_ESS", "Tail_ESS"]
@@ -26,11 +27,12 @@ class Record:
     problems: str
 
     @classmethod
-    def of(cls, fit: Fit) -> "Record":
+    def of(cls, fit: FitState) -> "Record":
         shown = [one for one in fit.model.parameters if one.section.title == COEFFICIENTS]
         names = [name for parameter in shown for name in parameter.names]
         # A model without coefficients still needs a row for its diagnostics.
-        estimates = fit.fixef() if names else fit.posterior_summary(fit.headline)
+        summariser, others = Summariser(PROBS), fit.headline
+        estimates = fixef(fit, summariser) if names else summariser.frame(fit.draws.take(others), others)
         return cls(
             estimates.index.tolist(),
             np.hstack([estimates, fit.convergence.loc[names or fit.headline]]),

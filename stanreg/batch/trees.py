@@ -4,11 +4,13 @@ With no parameter shared between nodes, a tree's posterior is the product of its
 row left out too. A row's leave-one-out log density is therefore the sum of those at the nodes on its path.
 """
 
+from __future__ import annotations
+
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import nullcontext
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -19,6 +21,7 @@ from scipy import special
 from stanreg.batch.names import seed_of
 from stanreg.batch.tree_search import Split, search, splits
 from stanreg.batch.workers import Workers, open_workers
+from stanreg.core.arguments import entry_point, given
 from stanreg.core.errors import (
     ArgumentError,
     FormulaError,
@@ -26,7 +29,6 @@ from stanreg.core.errors import (
     PriorError,
     SamplingError,
     StanregWarning,
-    choose,
     warn,
 )
 from stanreg.core.limits import MAX_SEARCHED_CATEGORIES
@@ -34,12 +36,13 @@ from stanreg.core.parameter import Namer
 from stanreg.engine.job import Settings
 from stanreg.engine.progress import Progress
 from stanreg.engine.run import prepare
-from stanreg.fit.fit import Fit
 from stanreg.fit.model import Model
-from stanreg.fit.options import PossiblyImproper
 from stanreg.formula.bf import Formula, both_sides
 from stanreg.formula.nodes import Binary, Name, deparse, variables
+from stanreg.inference.criteria import criterion
+from stanreg.inference.fitting import OF_SAMPLER
 from stanreg.inference.sampling import job_of, program_to_run, sample
+from stanreg.model.checked import PriorLike
 from stanreg.model.reformulations.selection import choose_reformulations
 from stanreg.model.syntax import one_for_each_response, split_response
 from stanreg.posterior.criteria.criterion import total_error
@@ -64,7 +67,7 @@ def _checked_chain(formula: str | Formula, data: Any, priors: list[Prior], optio
             raise PriorError(
                 f"{prior!r} is for one node, but the nodes differ from tree to tree. Drop dpar=."
             )
-    chain = PossiblyImproper(first, data, "cond_log_1", prior=priors, **options)
+    chain = Model.unchecked(first, data, "cond_log_1", prior=priors, **options)
     if any(group.bar.id for group in chain.terms_of(Group)) or any(term.serial for term in chain.terms):
         raise FormulaError(
             "compare_trees fits each split alone, so no term may be shared across nodes, as (1 | id | g) is. "
@@ -90,8 +93,8 @@ def _with_weak_priors(chain: Model) -> list[Prior]:
 
 
 def _fit_split(model: Model, settings: Settings) -> tuple[np.ndarray, list[str]]:
-    fit = Fit(sample(model, settings))
-    loo = fit.criterion("loo")
+    fit = sample(model, settings)
+    loo = criterion(fit, "loo", None, {})
     return loo.pointwise["elpd_loo"].to_numpy(), [*problems(fit), *filter(None, [loo.advice()])]
 
 
@@ -131,14 +134,14 @@ class _Nodes:
     def _on_all_rows(self, left: tuple[int, ...]) -> Model:
         frame = self.frame.assign(**{self.outcome: np.isin(self.response.y, left)})
         options = {"prior": self.priors, "reformulate": self.chain.reformulate, "data2": self.chain.data2}
-        return PossiblyImproper(self.formula, frame, "bernoulli", **options)  # type: ignore[arg-type]
+        return Model.unchecked(self.formula, frame, "bernoulli", **options)
 
     def reaching(self, split: Split) -> np.ndarray:
         return np.flatnonzero(np.isin(self.response.y, split[0] + split[1]))
 
     def model(self, split: Split) -> Model:
         """As in the whole tree, the design and the centre of the intercept's prior come from all rows."""
-        return self._on_all_rows(split[0]).on_rows(self.reaching(split), self.inherited)
+        return self._on_all_rows(split[0]).on_rows(self.reaching(split), self.inherited, check=False)
 
     def described(self, split: Split) -> str:
         return " against ".join("{" + ", ".join(str(self.labels[k]) for k in side) + "}" for side in split)
@@ -202,28 +205,32 @@ def _table(nodes: _Nodes, totals: dict[Any, float]) -> pd.DataFrame:
     return table
 
 
-def compare_trees(formula: str | Formula, data: Any, *, prior: Any = None, **options: Any) -> pd.DataFrame:
+@entry_point
+def compare_trees(
+    formula: str | Formula, data: Any, *, prior: PriorLike = None, reformulate: bool = True,
+    data2: Mapping[str, Any] | None = None, chains: int = 4, iter: int = 2000, warmup: int | None = None, thin: int = 1,
+    cores: int | None = None, threads: int | None = None, init: Any = None, control: Mapping[str, Any] | None = None,
+    seed: int | None = None, algorithm: str = "sampling", backend: str = "cmdstanpy", silent: bool = False,
+) -> pd.DataFrame:  # fmt: skip
     """Rank conditional logistic trees by leave-one-out cross-validation, best first.
 
     Up to six categories, every tree is scored. Beyond, a local search scores some, and may miss the best.
 
     Args:
         formula: The formula of every node.
-        data: As for `Model`.
         prior: Priors for all nodes alike. A slope without one gets `normal(0, 5 / sd)`, where `sd` is the
             spread of its column.
-        options: Those of `Model.fit`, and `data2` and `reformulate`. `cores` splits are fitted at once.
+        cores: The number of splits that are fitted at once.
 
     Returns:
         The columns `tree`, which `cond_log` takes, `elpd_loo`, `elpd_diff` and `se_diff`.
         `attrs["prior"]` holds all the priors, for a fit of the whole tree.
+
+    Example:
+        >>> len(stanreg.compare_trees("mode ~ x", d, cores=1, chains=2, backend="stanli", seed=1, silent=True))
+        3
     """
-    of_model: dict[str, Any] = {
-        name: options.pop(name) for name in ("data2", "reformulate") if name in options
-    }
-    for name in options:
-        choose("option of compare_trees", name, [field.name for field in fields(Settings)])
-    settings = Settings(**options)
+    settings, of_model = Settings(**given(locals(), OF_SAMPLER)), {"reformulate": reformulate, "data2": data2}
     if settings.algorithm != "sampling":
         raise ArgumentError(
             "compare_trees needs algorithm='sampling': approximate draws would bias the scores."

@@ -1,1 +1,1 @@
-"""The public `Model` and `Fit`."""
+"""The public classes, `Model` and `Fit`."""

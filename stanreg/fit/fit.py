@@ -1,52 +1,1097 @@
-"""`Fit`: what `brm` returns."""
+"""`Fit`: what `brm` returns. Each method states its arguments, and hands the work to the layers below."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from __future__ import annotations
 
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
 import pandas as pd
 
-from stanreg.fit.criteria import Criteria
-from stanreg.fit.display import Display
-from stanreg.fit.effects import Effects
-from stanreg.fit.estimates import Estimates
-from stanreg.fit.nominal import Nominal
-from stanreg.fit.predictions import Predictions
-from stanreg.fit.questions import Questions
-from stanreg.fit.saving import Saving
-from stanreg.fit.smooths import Smooths
-from stanreg.fit.summary import Summary, summarise
+from stanreg.core.arguments import UNCHANGED, PathLike, entry_points, given
+from stanreg.core.errors import choose
+from stanreg.engine.job import Settings
+from stanreg.inference import criteria, export
+from stanreg.inference.fitting import OF_FIT, OF_MODEL, OF_SAMPLER, fit_model
+from stanreg.inference.revision import relevelled, revised
+from stanreg.model.checked import FamilyLike, FormulaLike, PriorLike, StanvarLike
+from stanreg.plots.effects import ConditionalEffects
+from stanreg.posterior import quantities, summaries
+from stanreg.posterior.criteria.criterion import Criterion
+from stanreg.posterior.effects.conditional import interval_summariser
+from stanreg.posterior.groups import variance_components
+from stanreg.posterior.prediction import Options, Prediction
+from stanreg.posterior.state import FitState, Names
+from stanreg.posterior.summaries import PROBS, Summariser
+from stanreg.posterior.user_stan.exposed import StanFunction, exposed_functions
+from stanreg.priors.table import used_table
+from stanreg.results import categories, effects, estimates, figures
+from stanreg.results.effects import conditional_effects
+from stanreg.results.hypotheses import hypothesis_table
+from stanreg.results.smooths import conditional_smooths
+from stanreg.results.summary import Summary, summarise
+from stanreg.storage.atomic import as_path
+from stanreg.storage.fits import write_fit
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
-class Fit(Criteria, Questions, Effects, Smooths, Display, Nominal, Estimates, Predictions, Saving):
-    """A fitted model, with brms's methods."""
+def _predicting(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The options of the predictor among a method's `locals()`."""
+    return given(arguments, Options.__annotations__, None)
 
-    def summary(
-        self,
-        prob: float = 0.95,
-        robust: bool = False,
-        probs: Sequence[float] | None = None,
-        digits: int | None = None,
-    ) -> Summary:
-        """Estimates with intervals of mass `prob`, R-hat and effective sample sizes, and any sampler problem.
 
-        It prints two significant digits of each error, or else `digits` decimals.
-        """
-        plain = summarise(self, prob, robust, probs, digits)
-        note = f"{self.imputations} imputed data sets; Rhat is the largest within one, ESS the sum over them"
-        return replace(plain, header=[*plain.header, ("Pooled", note)]) if self.imputations > 1 else plain
+@entry_points
+class Fit:
+    """A fitted model, with the methods of brms and marginaleffects. `brm`, `Model.fit` and `load` make one.
 
-    @property
-    def rhats(self) -> pd.DataFrame:
-        """R-hat within each data set: a row a data set, counted from 1, and a column a parameter."""
-        rows = [part.convergence["rhat"] for part in self.parts]
-        return pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1, name="dataset"))
+    Attributes:
+        model: The `Model` that was fitted.
+        draws: The draws. `as_draws_df` gives them as a table.
+        stats: The sampler's `lp__`, `divergent__` and their kin, each chains x draws.
+        info: How the run was made; None if the draws were supplied.
+        reformulations: The faster forms of the model that Stan sampled.
+        criteria: What `add_criterion` stored.
+        imputations: The number of data sets that `brm_multiple` pooled.
+        file: Where `file=` keeps the fit.
 
-    def summarise_draws(
-        self, variable: str | Sequence[str] | None = None, regex: bool = False
-    ) -> pd.DataFrame:
-        """Mean, median, spread, quantiles, R-hat and effective sample sizes."""
-        table = super().summarise_draws(variable, regex)
-        return table.assign(**self.convergence_of(list(table.index))) if self.imputations > 1 else table
+    Example:
+        The methods' examples use these data and fits.
+
+        >>> import numpy as np, pandas as pd, stanreg
+        >>> rng = np.random.default_rng(1)
+        >>> d = pd.DataFrame({"x": rng.normal(size=60), "z": rng.normal(size=60), "g": list("abcdef") * 10})
+        >>> d["y"], d["mode"] = rng.normal(d.x), rng.choice(["bus", "car", "walk"], 60)
+        >>> quick = {"backend": "stanli", "chains": 2, "iter": 1000, "seed": 1, "silent": True}
+        >>> fit = stanreg.brm("y ~ x + (1 | g)", d, **quick)
+        >>> nominal = stanreg.brm("mode ~ x + z", d, "categorical", **quick)
+    """
+
+    def __init__(self, state: FitState) -> None:
+        self._state, self.model, self.draws, self.stats = state, state.model, state.draws, state.stats
+        self.info, self.reformulations, self.criteria = state.info, state.reformulations, state.criteria
+        self.imputations, self.file = state.imputations, state.file
 
     def __repr__(self) -> str:
         return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def _predict(self, arguments: Mapping[str, Any]) -> Prediction:
+        return self._state.prediction(arguments["newdata"], **_predicting(arguments))
+
+    # The model and its draws
+
+    @property
+    def data(self) -> pd.DataFrame:
+        """The rows and columns that the model uses."""
+        return self.model.data
+
+    @property
+    def settings(self) -> Settings:
+        """The sampler's options, from which a refit starts."""
+        return self._state.settings
+
+    @property
+    def rhats(self) -> pd.DataFrame:
+        """R-hat within each data set of `brm_multiple`: a row a data set, counted from 1, and a column a parameter."""
+        return estimates.rhats(self._state)
+
+    def nobs(self) -> int:
+        """Count the rows that the model uses.
+
+        Returns:
+            Their number, after dropping those with a missing value.
+
+        Example:
+            >>> fit.nobs()
+            60
+        """
+        return len(self.model.rows)
+
+    def ndraws(self) -> int:
+        """Count the draws.
+
+        Returns:
+            Their number, over all chains.
+
+        Example:
+            >>> fit.ndraws()
+            1000
+        """
+        return len(self.draws)
+
+    def variables(self) -> list[str]:
+        """List the parameters.
+
+        Returns:
+            The names of all parameters in the draws.
+
+        Example:
+            >>> fit.variables()[:2]
+            ['b_Intercept', 'b_x']
+        """
+        return self._state.select(None)
+
+    def select(self, variable: Names, regex: bool = False) -> list[str]:
+        """Find parameters by name, stem or pattern.
+
+        Returns:
+            The names that match.
+
+        Example:
+            >>> fit.select("^b_", regex=True)
+            ['b_Intercept', 'b_x']
+        """
+        return self._state.select(variable, regex)
+
+    def as_draws_df(self, variable: Names = None, regex: bool = False) -> pd.DataFrame:
+        """The draws under their public names.
+
+        Returns:
+            A row a draw and a column a parameter, with `.chain`, `.iteration` and `.draw` counted from 1.
+
+        Example:
+            >>> fit.as_draws_df("b_x").columns.tolist()
+            ['b_x', '.chain', '.iteration', '.draw']
+        """
+        return estimates.draws_table(self._state, variable, regex)
+
+    def to_arviz(
+        self, log_lik: bool = False, posterior_predictive: bool = False, *, seed: int | None = None,
+    ) -> Any:  # fmt: skip
+        """Hand the fit to ArviZ.
+
+        ArviZ needs numbers, so a response with text labels is given as positions in the coordinate `category`.
+
+        Args:
+            log_lik: Add each observation's log likelihood, as `arviz.loo` needs.
+            posterior_predictive: Add a replicate of the responses for each draw.
+
+        Returns:
+            An `InferenceData` under ArviZ 0.23, or a `DataTree` under 1.x.
+
+        Example:
+            >>> fit.to_arviz(log_lik=True).posterior["b_x"].shape
+            (2, 500)
+        """
+        from stanreg.results.inference_data import to_arviz  # xarray is slow to import.
+
+        return to_arviz(self._state, log_lik, posterior_predictive, seed)
+
+    def prior_summary(self) -> pd.DataFrame:
+        """The priors that were used.
+
+        Returns:
+            A row for each class and coefficient, with its prior and whether that was the user's or a default. "" is
+            flat.
+
+        Example:
+            >>> "sigma" in set(fit.prior_summary()["class"])
+            True
+        """
+        return used_table(self.model.assigned)
+
+    def stancode(self) -> str:
+        """The model's Stan program.
+
+        Returns:
+            The program's text.
+
+        Example:
+            >>> "sigma" in fit.stancode()
+            True
+        """
+        return export.stancode(self.model)
+
+    def standata(self) -> dict[str, Any]:
+        """The data for the program that `stancode` gives.
+
+        Returns:
+            Numbers and arrays, by their Stan names.
+
+        Example:
+            >>> fit.standata()["N"]
+            60
+        """
+        return export.standata(self.model)
+
+    def expose_functions(self, backend: str | None = None) -> dict[str, StanFunction]:
+        """Call the Stan functions of the model's `stanvars` from Python.
+
+        They broadcast over arrays of arguments. CmdStan compiles each on its first call.
+
+        Returns:
+            Callables by name.
+
+        Example:
+            >>> twice = stanreg.stanvar(scode="real twice(real v) { return 2 * v; }", block="functions")
+            >>> float(fit.update("y ~ x", stanvars=twice).expose_functions()["twice"](1.5))
+            3.0
+        """
+        return exposed_functions(self.model.stanvars, backend or self.settings.backend)
+
+    def save(self, path: PathLike) -> Path:
+        """Write the fit to one file, which `stanreg.load` opens.
+
+        Args:
+            path: The file. Only another fit is ever replaced.
+
+        Returns:
+            The path.
+
+        Example:
+            >>> fit.save("first.stanreg").name
+            'first.stanreg'
+        """
+        write_fit(self._state, target := as_path(path, "path"))
+        return target
+
+    # Other fits from this one
+
+    def update(
+        self, formula: FormulaLike | None = None, newdata: Any = None, family: FamilyLike | None = None, *,
+        prior: PriorLike = UNCHANGED, stanvars: StanvarLike = UNCHANGED, sample_prior: str | bool = UNCHANGED,
+        reformulate: bool = UNCHANGED, data2: Mapping[str, Any] | None = UNCHANGED, chains: int = UNCHANGED,
+        iter: int = UNCHANGED, warmup: int | None = UNCHANGED, thin: int = UNCHANGED, cores: int | None = UNCHANGED,
+        threads: int | None = UNCHANGED, init: Any = UNCHANGED, control: Mapping[str, Any] | None = UNCHANGED,
+        seed: int | None = UNCHANGED, algorithm: str = UNCHANGED, backend: str = UNCHANGED, silent: bool = UNCHANGED,
+        file: PathLike | None = None, file_refit: str = "on_change",
+    ) -> Fit:  # fmt: skip
+        """Fit again with some things changed, and all else as it was, the sampler's options too.
+
+        Args:
+            formula: A new formula, in which `.` stands for the same side of the old one: `". ~ . + z"`.
+            newdata: Other data. Without, the model keeps its rows.
+            prior: Each replaces the old prior of the same class and coefficient. Old priors that no longer match a
+                parameter are dropped.
+
+        Returns:
+            A new fit.
+
+        Example:
+            >>> fit.update(". ~ . + z").fixef().index.tolist()
+            ['Intercept', 'x', 'z']
+        """
+        model, settings = revised(
+            self._state, formula, newdata, family, given(locals(), [*OF_MODEL, *OF_FIT])
+        )
+        return Fit(fit_model(model, vars(settings) | {"file": file, "file_refit": file_refit}))
+
+    def relevel(self, refcat: Any) -> Fit:
+        """The same softmax fit against another reference category, without refitting.
+
+        Predictions do not change. The priors and the Stan program keep the reference that they were written for, in
+        any refit too.
+
+        Args:
+            refcat: The new reference category.
+
+        Returns:
+            A fit whose coefficients and group effects are differences from `refcat`.
+
+        Example:
+            >>> "mubus_x" in nominal.relevel("walk").fixef().index
+            True
+        """
+        return Fit(relevelled(self._state, refcat))
+
+    # Parameters
+
+    def summary(
+        self, prob: float = 0.95, robust: bool = False, probs: Sequence[float] | None = None, digits: int | None = None,
+    ) -> Summary:  # fmt: skip
+        """What printing the fit shows: estimates, intervals, R-hat, effective sample sizes and any sampler problem.
+
+        Args:
+            probs: The two ends of a central interval, in place of `prob`.
+            digits: The decimals to print; by default, enough for two significant digits of each error.
+
+        Returns:
+            An object that prints, with the tables `fixed`, `random` and `spec_pars`, and the list `problems`.
+
+        Example:
+            >>> fit.summary(prob=0.9).fixed.columns[2:4].tolist()
+            ['l-90% CI', 'u-90% CI']
+        """
+        return summarise(self._state, prob, robust, probs, digits)
+
+    def fixef(
+        self, summary: bool = True, robust: bool = False, probs: Sequence[float] = PROBS, pars: Names = None,
+    ) -> pd.DataFrame:  # fmt: skip
+        """The population-level coefficients.
+
+        Returns:
+            A row a coefficient, with `Estimate`, `Est.Error` and the quantiles; with `summary=False`, a row a draw.
+
+        Example:
+            >>> fit.fixef(probs=[0.05, 0.95]).columns.tolist()
+            ['Estimate', 'Est.Error', 'Q5', 'Q95']
+        """
+        return estimates.fixef(self._state, Summariser(probs, robust) if summary else None, pars)
+
+    def vcov(self, correlation: bool = False, pars: Names = None) -> pd.DataFrame:
+        """The posterior covariances of the population-level coefficients.
+
+        Args:
+            correlation: Correlations in place of covariances.
+
+        Returns:
+            A square table.
+
+        Example:
+            >>> fit.vcov().shape
+            (2, 2)
+        """
+        draws = estimates.fixef(self._state, None, pars)
+        return draws.corr() if correlation else draws.cov()
+
+    def ranef(
+        self, summary: bool = True, robust: bool = False, probs: Sequence[float] = PROBS, groups: Names = None,
+    ) -> dict[str, Any]:  # fmt: skip
+        """The group-level effects.
+
+        Returns:
+            For each grouping factor, a table indexed by level and coefficient; with `summary=False`, an array of
+            draws x levels x coefficients in the same order.
+
+        Example:
+            >>> fit.ranef(summary=False)["g"].shape
+            (1000, 6, 1)
+        """
+        return estimates.by_level(
+            self._state, "ranef", Summariser(probs, robust) if summary else None, groups
+        )
+
+    def coef(
+        self, summary: bool = True, robust: bool = False, probs: Sequence[float] = PROBS, groups: Names = None,
+    ) -> dict[str, Any]:  # fmt: skip
+        """Each level's coefficients: population-level plus group-level effects.
+
+        Returns:
+            For each grouping factor, a table indexed by level and coefficient; with `summary=False`, an array of
+            draws x levels x coefficients in the same order.
+
+        Example:
+            >>> fit.coef(summary=False)["g"].shape
+            (1000, 6, 2)
+        """
+        return estimates.by_level(self._state, "coef", Summariser(probs, robust) if summary else None, groups)
+
+    def VarCorr(self, robust: bool = False, probs: Sequence[float] = PROBS) -> dict[str, pd.DataFrame]:
+        """The standard deviations, correlations and covariances of group-level effects and residuals.
+
+        Returns:
+            A table for each grouping factor, and `residual__`. `.loc["sd"]` has a row for each effect;
+            `.loc["cor"]` and `.loc["cov"]` have one for each pair.
+
+        Example:
+            >>> fit.VarCorr()["g"].loc["sd"].index.tolist()
+            ['Intercept']
+        """
+        return variance_components(self.model, self.draws, Summariser(probs, robust))
+
+    def posterior_summary(
+        self, variable: Names = None, *, regex: bool = False, point: str | None = None, interval: str = "eti",
+        probs: Sequence[float] = PROBS, robust: bool = False,
+    ) -> pd.DataFrame:  # fmt: skip
+        """Summaries of any parameters; by default, of all.
+
+        Args:
+            point: "mean" (the default), "median" or "mode".
+            interval: "eti" for quantiles, or "hdi" for the shortest interval that holds the mass between `probs`.
+                Its columns are named as `l-95% HDI` and `u-95% HDI`.
+
+        Returns:
+            A row a parameter, with `Estimate`, `Est.Error` and the quantiles.
+
+        Example:
+            >>> fit.posterior_summary("r_g", point="median", interval="hdi").shape
+            (6, 4)
+        """
+        names = self._state.select(variable, regex)
+        return Summariser(probs, robust, point, interval).frame(self.draws.take(names), names)
+
+    def summarise_draws(self, variable: Names = None, regex: bool = False) -> pd.DataFrame:
+        """Summaries and convergence diagnostics of any parameters; by default, of all.
+
+        Returns:
+            A row a parameter, with its mean, median, spread, quantiles, R-hat and effective sample sizes.
+
+        Example:
+            >>> bool(fit.summarise_draws("b_x").loc["b_x", "rhat"] < 1.1)
+            True
+        """
+        return estimates.summarise_draws(self._state, self._state.select(variable, regex))
+
+    def autocorrelation(
+        self, lags: int | Sequence[int] = 20, variable: Names = None, regex: bool = False,
+    ) -> pd.DataFrame:  # fmt: skip
+        """Autocorrelations within chains; by default, of the summary's parameters.
+
+        Args:
+            lags: The largest lag, or a list of lags.
+
+        Returns:
+            A row a lag and a column a parameter.
+
+        Example:
+            >>> fit.autocorrelation([1, 5], "b_x").shape
+            (2, 1)
+        """
+        names = self._state.headline if variable is None else self._state.select(variable, regex)
+        return summaries.autocorrelation(self.draws, names, lags)
+
+    def hypothesis(
+        self, hypothesis: str | Sequence[str] | Mapping[str, str], class_: str | None = "b", group: str = "",
+        scope: str = "standard", alpha: float = 0.05, robust: bool = False, seed: int | None = None,
+        probs: Sequence[float] | None = None,
+    ) -> pd.DataFrame:  # fmt: skip
+        """The evidence for claims such as `"mu3_x > mu2_x"` or `"x = 0"`.
+
+        Args:
+            hypothesis: One, a list, or a dict of them by name.
+            class_: The prefix that the names leave out, such as "b" or "sd"; "" for full names.
+            group: The grouping factor, for the classes "sd" and "cor" and for `scope`.
+            scope: "ranef" or "coef" asks about each level of `group`, by the names in those tables.
+            alpha: The interval leaves out this much in all for `=`, and on each side for `<` and `>`.
+            seed: For the prior draws behind the evidence ratio of `=`, which needs `sample_prior="yes"`.
+            probs: The quantiles for `CI.Lower` and `CI.Upper`, in place of those that `alpha` gives.
+
+        Returns:
+            A row a hypothesis, with the estimate and interval of its left side minus its right, `Evid.Ratio` and
+            `Post.Prob`.
+
+        Example:
+            >>> float(fit.hypothesis("x > 0")["Post.Prob"].iloc[0])
+            1.0
+        """
+        return hypothesis_table(self._state, hypothesis, class_, group, scope, alpha, robust, seed, probs)
+
+    # Predictions
+
+    def fitted(
+        self, newdata: Any = None, *, scale: str = "response", dpar: str | None = None, nlpar: str | None = None,
+        summary: bool = True, robust: bool = False, probs: Sequence[float] = PROBS, re_formula: Any = None,
+        allow_new_levels: bool = False, sample_new_levels: str = "uncertainty", ndraws: int | None = None,
+        draw_ids: Sequence[int] | None = None, seed: int | None = None, resp: str | None = None,
+        incl_autocor: bool = True, backend: str | None = None,
+    ) -> pd.DataFrame | Any:  # fmt: skip
+        """Summaries of the expected response.
+
+        Args:
+            scale: "response", or "linear" for the linear predictor.
+
+        Returns:
+            A row for each row of the data, or for each row and category, with `Estimate`, `Est.Error` and the
+            quantiles; with `summary=False`, an array of draws x rows.
+
+        Example:
+            >>> fit.fitted({"x": [0, 1]}, re_formula="~0").columns.tolist()
+            ['Estimate', 'Est.Error', 'Q2.5', 'Q97.5']
+        """
+        choose("scale", scale, ("response", "linear"))
+        compute = quantities.expectation if scale == "response" else quantities.linear_predictor
+        quantity = compute(self._predict(locals()), dpar, nlpar)
+        return quantity.table(Summariser(probs, robust)) if summary else quantity.array()
+
+    def predict(
+        self, newdata: Any = None, *, summary: bool = True, robust: bool = False, probs: Sequence[float] = PROBS,
+        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
+        ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
+        resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
+    ) -> pd.DataFrame | Any:  # fmt: skip
+        """Summaries of new responses. For categories, `Estimate` is how often each one was drawn.
+
+        Returns:
+            A row for each row of the data, or for each row and category, with `Estimate`, `Est.Error` and the
+            quantiles; with `summary=False`, an array of draws x rows.
+
+        Example:
+            >>> fit.predict({"x": [0], "g": ["new"]}, allow_new_levels=True, seed=1).shape
+            (1, 4)
+        """
+        if not summary:
+            return quantities.predicted_responses(self._predict(locals()))
+        return quantities.simulation(self._predict(locals()), numeric=True).table(Summariser(probs, robust))
+
+    def residuals(
+        self, newdata: Any = None, *, method: str = "posterior_predict", summary: bool = True, robust: bool = False,
+        probs: Sequence[float] = PROBS, re_formula: Any = None, allow_new_levels: bool = False,
+        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        seed: int | None = None, resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
+    ) -> pd.DataFrame | Any:  # fmt: skip
+        """The observed responses minus their predictions.
+
+        Args:
+            method: "posterior_predict" subtracts new draws of the response, and "posterior_epred" its expectation.
+
+        Returns:
+            A row for each row of the data, or for each row and category, with `Estimate`, `Est.Error` and the
+            quantiles; with `summary=False`, an array of draws x rows.
+
+        Example:
+            >>> fit.residuals(method="posterior_epred").shape
+            (60, 4)
+        """
+        quantity = quantities.errors(self._predict(locals()), method)
+        return quantity.table(Summariser(probs, robust)) if summary else quantity.array()
+
+    def posterior_epred(
+        self, newdata: Any = None, *, dpar: str | None = None, nlpar: str | None = None, re_formula: Any = None,
+        allow_new_levels: bool = False, sample_new_levels: str = "uncertainty", ndraws: int | None = None,
+        draw_ids: Sequence[int] | None = None, seed: int | None = None, resp: str | None = None,
+        incl_autocor: bool = True, backend: str | None = None,
+    ) -> np.ndarray:  # fmt: skip
+        """Draws of the expected response.
+
+        Returns:
+            Draws x rows; for categories, draws x rows x their probabilities.
+
+        Example:
+            >>> nominal.posterior_epred(ndraws=10).shape
+            (10, 60, 3)
+        """
+        return quantities.expectation(self._predict(locals()), dpar, nlpar).array()
+
+    def posterior_linpred(
+        self, newdata: Any = None, *, transform: bool = False, dpar: str | None = None, nlpar: str | None = None,
+        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
+        ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
+        resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
+    ) -> np.ndarray:  # fmt: skip
+        """Draws of the linear predictor.
+
+        Args:
+            transform: Apply the inverse link.
+
+        Returns:
+            Draws x rows, with a last axis if each category has a predictor.
+
+        Example:
+            >>> fit.posterior_linpred(d.head(3)).shape
+            (1000, 3)
+        """
+        return quantities.linear_predictor(self._predict(locals()), dpar, nlpar, transform).array()
+
+    def posterior_predict(
+        self, newdata: Any = None, *, re_formula: Any = None, allow_new_levels: bool = False,
+        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        seed: int | None = None, resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
+    ) -> np.ndarray:  # fmt: skip
+        """Draws of new responses.
+
+        Returns:
+            Draws x rows, as the outcome's own numbers or labels.
+
+        Example:
+            >>> sorted(map(str, set(nominal.posterior_predict(seed=1).ravel())))
+            ['bus', 'car', 'walk']
+        """
+        return quantities.predicted_responses(self._predict(locals()))
+
+    def log_lik(
+        self, newdata: Any = None, *, re_formula: Any = None, allow_new_levels: bool = False,
+        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        seed: int | None = None, resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
+    ) -> np.ndarray:  # fmt: skip
+        """The log likelihood of each observation.
+
+        Returns:
+            Draws x observations.
+
+        Example:
+            >>> fit.log_lik().shape
+            (1000, 60)
+        """
+        return quantities.log_likelihood(self._predict(locals())).array()
+
+    # Effects on the outcome's scale
+
+    def predictions(
+        self, newdata: Any = None, *, variables: Any = None, by: Any = False, conf_level: float = 0.95, wts: Any = None,
+        type: str = "response", dpar: str | None = None, nlpar: str | None = None, re_formula: Any = None,
+        allow_new_levels: bool = False, sample_new_levels: str = "uncertainty", ndraws: int | None = None,
+        draw_ids: Sequence[int] | None = None, seed: int | None = None, resp: str | None = None,
+        incl_autocor: bool | None = None, backend: str | None = None,
+    ) -> pd.DataFrame:  # fmt: skip
+        """The expected outcome, or the probability of a success or of each category.
+
+        Args:
+            variables: Repeat the rows at some values of these predictors, as in `{"x": [0, 1]}`.
+            incl_autocor: Include the terms for autocorrelation; by default, unless `variables` is given.
+
+        Returns:
+            A row for each row of the data and each category, with the posterior median `estimate`, `conf_low` and
+            `conf_high`.
+
+        Example:
+            >>> len(fit.predictions())
+            60
+        """
+        options = {"incl_autocor": variables is None} | given(locals(), effects.OPTIONS, None)
+        return effects.question(self._state, newdata, by, wts, conf_level, options).predictions(variables)
+
+    def comparisons(
+        self, newdata: Any = None, *, variables: Any = None, comparison: str | Callable[..., Any] = "difference",
+        by: Any = False, conf_level: float = 0.95, wts: Any = None, type: str = "response", dpar: str | None = None,
+        nlpar: str | None = None, re_formula: Any = None, allow_new_levels: bool = False,
+        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        seed: int | None = None, resp: str | None = None, incl_autocor: bool = False, backend: str | None = None,
+    ) -> pd.DataFrame:  # fmt: skip
+        """How the prediction changes when a number rises by one, or a factor leaves its first level.
+
+        Args:
+            variables: The predictors to change. As a dict it gives each a step, two values, or a word such as "sd"
+                or "pairwise".
+            comparison: "difference", "ratio", "lnratio", "lnor", "lift", or a function of the predictions after and
+                before. With `by`, it compares their averages.
+
+        Returns:
+            A row for each row of the data, each contrast and each category, with the posterior median `estimate`,
+            `conf_low` and `conf_high`.
+
+        Example:
+            >>> len(fit.comparisons(variables={"x": 2}))
+            60
+        """
+        options = given(locals(), effects.OPTIONS, None)
+        return effects.question(self._state, newdata, by, wts, conf_level, options).comparisons(
+            variables, comparison
+        )
+
+    def slopes(
+        self, newdata: Any = None, *, variables: Any = None, slope: str = "dydx", eps: float | None = None,
+        by: Any = False, conf_level: float = 0.95, wts: Any = None, type: str = "response", dpar: str | None = None,
+        nlpar: str | None = None, re_formula: Any = None, allow_new_levels: bool = False,
+        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        seed: int | None = None, resp: str | None = None, incl_autocor: bool = False, backend: str | None = None,
+    ) -> pd.DataFrame:  # fmt: skip
+        """The prediction's derivative. Factors and indicators give differences.
+
+        Jumps and group effects are no part of it.
+
+        Args:
+            variables: The predictors; by default all.
+            slope: "dydx", or an elasticity: "eyex", "eydx" or "dyex".
+            eps: The step of the finite difference.
+
+        Returns:
+            A row for each row of the data, each predictor and each category, with the posterior median `estimate`,
+            `conf_low` and `conf_high`.
+
+        Example:
+            >>> len(fit.slopes(variables="x"))
+            60
+        """
+        options = given(locals(), effects.OPTIONS, None)
+        return effects.question(self._state, newdata, by, wts, conf_level, options).slopes(
+            variables, slope, eps
+        )
+
+    def avg_predictions(
+        self, newdata: Any = None, *, variables: Any = None, by: Any = True, conf_level: float = 0.95, wts: Any = None,
+        type: str = "response", dpar: str | None = None, nlpar: str | None = None, re_formula: Any = None,
+        allow_new_levels: bool = False, sample_new_levels: str = "uncertainty", ndraws: int | None = None,
+        draw_ids: Sequence[int] | None = None, seed: int | None = None, resp: str | None = None,
+        incl_autocor: bool | None = None, backend: str | None = None,
+    ) -> pd.DataFrame:  # fmt: skip
+        """`predictions`, averaged over the rows.
+
+        Args:
+            variables: Repeat the rows at some values of these predictors, as in `{"x": [0, 1]}`.
+            incl_autocor: Include the terms for autocorrelation; by default, unless `variables` is given.
+
+        Returns:
+            A row for each average and each category, with the posterior median `estimate`, `conf_low` and
+            `conf_high`.
+
+        Example:
+            >>> len(fit.avg_predictions(by="g"))
+            6
+        """
+        options = {"incl_autocor": variables is None} | given(locals(), effects.OPTIONS, None)
+        return effects.question(self._state, newdata, by, wts, conf_level, options).predictions(variables)
+
+    def avg_comparisons(
+        self, newdata: Any = None, *, variables: Any = None, comparison: str | Callable[..., Any] = "difference",
+        by: Any = True, conf_level: float = 0.95, wts: Any = None, type: str = "response", dpar: str | None = None,
+        nlpar: str | None = None, re_formula: Any = None, allow_new_levels: bool = False,
+        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        seed: int | None = None, resp: str | None = None, incl_autocor: bool = False, backend: str | None = None,
+    ) -> pd.DataFrame:  # fmt: skip
+        """`comparisons`, between averages over the rows.
+
+        Args:
+            variables: The predictors to change. As a dict it gives each a step, two values, or a word such as "sd"
+                or "pairwise".
+            comparison: "difference", "ratio", "lnratio", "lnor", "lift", or a function of the predictions after and
+                before. With `by`, it compares their averages.
+
+        Returns:
+            A row for each average, each contrast and each category, with the posterior median `estimate`,
+            `conf_low` and `conf_high`.
+
+        Example:
+            >>> len(fit.avg_comparisons(variables={"x": 2}))
+            1
+        """
+        options = given(locals(), effects.OPTIONS, None)
+        return effects.question(self._state, newdata, by, wts, conf_level, options).comparisons(
+            variables, comparison
+        )
+
+    def avg_slopes(
+        self, newdata: Any = None, *, variables: Any = None, slope: str = "dydx", eps: float | None = None,
+        by: Any = True, conf_level: float = 0.95, wts: Any = None, type: str = "response", dpar: str | None = None,
+        nlpar: str | None = None, re_formula: Any = None, allow_new_levels: bool = False,
+        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        seed: int | None = None, resp: str | None = None, incl_autocor: bool = False, backend: str | None = None,
+    ) -> pd.DataFrame:  # fmt: skip
+        """`slopes`, averaged over the rows.
+
+        Args:
+            variables: The predictors; by default all.
+            slope: "dydx", or an elasticity: "eyex", "eydx" or "dyex".
+            eps: The step of the finite difference.
+
+        Returns:
+            A row for each average, each predictor and each category, with the posterior median `estimate`,
+            `conf_low` and `conf_high`.
+
+        Example:
+            >>> len(fit.avg_slopes(variables="x"))
+            1
+        """
+        options = given(locals(), effects.OPTIONS, None)
+        return effects.question(self._state, newdata, by, wts, conf_level, options).slopes(
+            variables, slope, eps
+        )
+
+    def conditional_effects(
+        self, effects: Names = None, conditions: Any = None, int_conditions: Mapping[str, Any] | None = None, *,
+        prob: float = 0.95, robust: bool = True, method: str = "posterior_epred", categorical: bool | None = None,
+        resolution: int = 100, surface: bool = False, dpar: str | None = None, nlpar: str | None = None,
+        re_formula: Any = "~0", allow_new_levels: bool | None = None, sample_new_levels: str = "uncertainty",
+        ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
+        resp: str | None = None, incl_autocor: bool = False, backend: str | None = None,
+    ) -> ConditionalEffects:  # fmt: skip
+        """Predictions along one predictor or two.
+
+        Other numbers are held at their means, factors at their first levels and trials at one, unless `conditions`
+        sets them.
+
+        Args:
+            effects: Such as `"x"` or `"x:z"`, or a list; by default, all that the model estimates.
+            method: "posterior_epred", "posterior_predict" or "posterior_linpred".
+            categorical: Give the probability of each category; by default, for outcomes that have categories.
+            surface: Cross two numeric predictors in full, in place of a few curves.
+            allow_new_levels: Accept new levels of a grouping factor; by default, where the grid names no level.
+
+        Returns:
+            The effects by name, each a table, with `.plot()` to draw them.
+
+        Example:
+            >>> len(fit.conditional_effects("x", resolution=20)["x"])
+            20
+        """
+        return conditional_effects(
+            self._state, effects, _predicting(locals()), conditions, int_conditions, prob, robust, method,
+            categorical, resolution, surface, dpar, nlpar,
+        )  # fmt: skip
+
+    def conditional_smooths(
+        self, smooths: Names = None, int_conditions: Mapping[str, Any] | None = None, *, prob: float = 0.95,
+        robust: bool = True, surface: bool = True, resolution: int = 100, ndraws: int | None = None,
+        draw_ids: Sequence[int] | None = None, seed: int | None = None,
+    ) -> ConditionalEffects:  # fmt: skip
+        """Each `s()` or `t2()` term's part of its predictor.
+
+        Args:
+            smooths: The terms, as they are written; by default all.
+            surface: Two numeric covariates give a surface, or with False a few curves. Further ones give panels.
+
+        Returns:
+            The effects by name, each a table, with `.plot()` to draw them.
+
+        Example:
+            >>> list(fit.update("y ~ s(x, k = 4)", iter=200).conditional_smooths())
+            ['mu: s(x, k = 4)']
+        """
+        summariser, options = interval_summariser(prob, robust), _predicting(locals())
+        return conditional_smooths(
+            self._state, smooths, int_conditions, summariser, surface, resolution, options
+        )
+
+    # Predictive accuracy
+
+    def loo(
+        self, newdata: Any = None, *, reloo: bool = False, k_threshold: float | None = None, re_formula: Any = None,
+        allow_new_levels: bool = False, sample_new_levels: str = "uncertainty", ndraws: int | None = None,
+        draw_ids: Sequence[int] | None = None, seed: int | None = None, resp: str | None = None,
+        incl_autocor: bool = True, backend: str | None = None,
+    ) -> Criterion:  # fmt: skip
+        """Leave-one-out cross-validation, by Pareto smoothed importance sampling.
+
+        For `newdata` that the fit has not seen, this is the held-out log score.
+
+        Args:
+            reloo: True is `reloo(k_threshold=k_threshold)`.
+            k_threshold: Refit where Pareto k is above this; by default, wherever `loo()` would warn.
+
+        Returns:
+            A `Criterion`, which prints, with the tables `estimates`, `pointwise` and `diagnostics`. Without
+            arguments, the one that `add_criterion` stored, if any.
+
+        Example:
+            >>> fit.loo().estimates.index.tolist()
+            ['elpd_loo', 'p_loo', 'looic']
+        """
+        return criteria.loo(self._state, newdata, reloo, k_threshold, _predicting(locals()))
+
+    def waic(
+        self, newdata: Any = None, *, re_formula: Any = None, allow_new_levels: bool = False,
+        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        seed: int | None = None, resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
+    ) -> Criterion:  # fmt: skip
+        """The widely applicable information criterion.
+
+        Returns:
+            A `Criterion`, which prints, with the tables `estimates`, `pointwise` and `diagnostics`. Without
+            arguments, the one that `add_criterion` stored, if any.
+
+        Example:
+            >>> len(fit.waic().pointwise)
+            60
+        """
+        return criteria.advised(criteria.criterion(self._state, "waic", newdata, _predicting(locals())))
+
+    def reloo(
+        self, k_threshold: float | None = None, *, chains: int = UNCHANGED, iter: int = UNCHANGED,
+        warmup: int | None = UNCHANGED, thin: int = UNCHANGED, cores: int | None = UNCHANGED,
+        threads: int | None = UNCHANGED, init: Any = UNCHANGED, control: Mapping[str, Any] | None = UNCHANGED,
+        seed: int | None = UNCHANGED, algorithm: str = UNCHANGED, backend: str = UNCHANGED, silent: bool = UNCHANGED,
+    ) -> Criterion:  # fmt: skip
+        """`loo()`, with a refit in place of importance sampling for each observation that needs one.
+
+        The sampler's options are the fit's, unless they are given.
+
+        Args:
+            k_threshold: Refit where Pareto k is above this; by default, wherever `loo()` would warn.
+
+        Returns:
+            A `Criterion`, in which the refitted observations have a Pareto k of 0.
+
+        Example:
+            >>> bool(fit.reloo(0.7).pointwise["pareto_k"].max() <= 0.7)
+            True
+        """
+        return criteria.reloo(self._state, k_threshold, given(locals(), OF_SAMPLER))
+
+    def kfold(
+        self, K: int | None = None, folds: Any = None, group: Any = None, *, chains: int = UNCHANGED,
+        iter: int = UNCHANGED, warmup: int | None = UNCHANGED, thin: int = UNCHANGED, cores: int | None = UNCHANGED,
+        threads: int | None = UNCHANGED, init: Any = UNCHANGED, control: Mapping[str, Any] | None = UNCHANGED,
+        seed: int | None = UNCHANGED, algorithm: str = UNCHANGED, backend: str = UNCHANGED, silent: bool = UNCHANGED,
+    ) -> Criterion:  # fmt: skip
+        """K-fold cross-validation: refit without each fold, and score the observations in it.
+
+        The sampler's options are the fit's, unless they are given.
+
+        Args:
+            K: The number of folds; 10 by default.
+            folds: "random"; "stratified", which spreads each level of `group` evenly; "grouped", which keeps each
+                level together; "loo", one observation a fold; or a label for each observation.
+            group: A column's name, or its values. Alone, it leaves out one level at a time.
+            seed: Random folds depend on this alone, so without it all models get the same.
+
+        Returns:
+            A `Criterion`, which prints, with the tables `estimates`, `pointwise` and `diagnostics`. Without
+            arguments, the one that `add_criterion` stored, if any.
+
+        Example:
+            >>> fit.kfold(2, iter=200).estimates.index.tolist()
+            ['elpd_kfold', 'p_kfold', 'kfoldic']
+        """
+        return criteria.kfold(self._state, K, folds, group, given(locals(), OF_SAMPLER))
+
+    def bayes_R2(
+        self, newdata: Any = None, *, summary: bool = True, robust: bool = False, probs: Sequence[float] = PROBS,
+        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
+        ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
+        resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
+    ) -> pd.DataFrame | Any:  # fmt: skip
+        """The share of variance explained.
+
+        Returns:
+            A row a response, with `Estimate`, `Est.Error` and the quantiles; with `summary=False`, an array of
+            draws x responses.
+
+        Example:
+            >>> fit.bayes_R2().index.tolist()
+            ['R2']
+        """
+        return criteria.bayes_R2(
+            self._state, newdata, Summariser(probs, robust) if summary else None, _predicting(locals())
+        )
+
+    def add_criterion(
+        self, criterion: str | Sequence[str], *, overwrite: bool = False, **options: Any,
+    ) -> Self:  # fmt: skip
+        """Store a criterion in `criteria`, and in the file of a fit that was made with `file=`.
+
+        Args:
+            criterion: "loo", "waic", "kfold" or "bayes_R2", or several.
+            overwrite: Compute a stored criterion again. Any of `options` also does.
+            options: The arguments of the method that `criterion` names.
+
+        Returns:
+            This same fit.
+
+        Example:
+            >>> list(fit.add_criterion(["loo", "waic"]).criteria)
+            ['loo', 'waic']
+        """
+        criteria.add(self._state, criterion, overwrite, options, lambda name: getattr(self, name))
+        return self
+
+    # Figures and the report
+
+    def plot(self, variable: Names = None, *, regex: bool = False) -> Figure:
+        """Plot each parameter's density beside its trace; by default, for those of the summary.
+
+        Returns:
+            A Matplotlib figure.
+
+        Example:
+            >>> fit.plot("b_x").savefig("chains.png")
+        """
+        return figures.mcmc_plot(self._state, "combo", variable, regex, {})
+
+    def mcmc_plot(
+        self, type: str = "intervals", *, variable: Names = None, regex: bool = False, prob: float | None = None,
+        prob_outer: float | None = None, point_est: str | None = None, bins: int | None = None, lags: int | None = None,
+    ) -> Figure:  # fmt: skip
+        """Plot parameters or their chains; by default, those of the summary.
+
+        Args:
+            type: "intervals", "areas", "hist", "dens", "dens_overlay", "combo", "trace", "rank", "acf" or "pairs".
+            prob: The mass of the inner interval of "intervals" and "areas", or of the HDI of "hist".
+
+        Returns:
+            A Matplotlib figure.
+
+        Example:
+            >>> figure = fit.mcmc_plot("intervals", variable="r_g", prob=0.8)
+        """
+        return figures.mcmc_plot(self._state, type, variable, regex, given(locals(), figures.OF_MCMC, None))
+
+    def pp_check(
+        self, type: str | None = None, *, group: str | None = None, newdata: Any = None, prob: float | None = None,
+        prob_outer: float | None = None, freq: bool | None = None, style: str | None = None,
+        stat: str | Callable[..., Any] | None = None, bins: int | None = None, x: str | None = None,
+        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
+        ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
+        resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
+    ) -> Figure:  # fmt: skip
+        """Compare the observed responses with the model's replicates of them.
+
+        Args:
+            type: "bars", "rootogram", "dens_overlay", "ecdf_overlay", "stat", "intervals", "loo_pit", "loo_pit_qq"
+                or "loo_pit_overlay"; each also with "_grouped". The default suits the response.
+            group: A column whose values get a panel each.
+            newdata: Other rows to check, with their responses.
+            prob: The mass of the intervals of "bars", "rootogram", "intervals" and "loo_pit".
+            freq: False gives "bars" shares in place of counts.
+            style: Of "rootogram": "standing", "hanging" or "suspended".
+            stat: Of "stat": a name such as "mean" or "sd", or a function.
+            x: A column for the horizontal axis of "intervals".
+
+        Returns:
+            A Matplotlib figure.
+
+        Example:
+            >>> figure = fit.pp_check("stat", stat="sd", seed=1)
+        """
+        return figures.pp_check(
+            self._state, type, group, newdata, options=given(locals(), figures.OF_CHECKS, None)
+        )
+
+    def plot_probabilities(
+        self, newdata: Any = None, *, by: Any = None, prob: float = 0.95, robust: bool = True, wts: Any = None,
+        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
+        ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
+        resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
+    ) -> Figure:  # fmt: skip
+        """Plot each category's probability with its interval: averaged over the data, or for each row of `newdata`.
+
+        Returns:
+            A Matplotlib figure.
+
+        Example:
+            >>> figure = nominal.plot_probabilities({"x": [-1, 1], "z": [0, 0]})
+        """
+        return categories.plot_probabilities(
+            self._state, newdata, by, prob, robust, wts, _predicting(locals())
+        )
+
+    def plot_boundaries(
+        self, x: str | None = None, y: str | None = None, *, conditions: Any = None, points: bool = True,
+        resolution: int = 100, re_formula: Any = "~0", allow_new_levels: bool | None = None,
+        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        seed: int | None = None, resp: str | None = None, incl_autocor: bool = False, backend: str | None = None,
+    ) -> Figure:  # fmt: skip
+        """Plot the most probable category over two predictors, with the data and lines from some draws.
+
+        The lines are where the two sides of a tree's node or of an ordinal threshold are equally likely, or else
+        where the most probable category changes. Other predictors are held as in `conditional_effects`.
+
+        Args:
+            x: The horizontal predictor.
+            y: The vertical predictor.
+            conditions: One value for each other predictor.
+            points: Show the data.
+            ndraws: The number of draws that give lines; 30 by default.
+            allow_new_levels: Accept new levels of a grouping factor; by default, where the grid names no level.
+
+        Returns:
+            A Matplotlib figure.
+
+        Example:
+            >>> figure = nominal.plot_boundaries("x", "z", resolution=20, ndraws=5)
+        """
+        options = _predicting(locals())
+        return categories.plot_boundaries(self._state, x, y, ndraws, conditions, points, resolution, options)
+
+    def plot_tree(self, resp: str | None = None) -> Figure:
+        """Draw the tree of a `cond_log` model, with each node's parameter name.
+
+        Returns:
+            A Matplotlib figure.
+
+        Example:
+            >>> tree = stanreg.cond_log(("walk", ("bus", "car")))
+            >>> figure = nominal.update(family=tree, iter=200).plot_tree()
+        """
+        return categories.plot_tree(self._state, resp)
+
+    def report(self, path: PathLike, *, title: str | None = None, seed: int = 1) -> Path:
+        """Write one self-contained HTML page: model, estimates, priors, diagnostics, effects, checks and program.
+
+        Args:
+            path: The file. Its folder is created, and an older file is replaced only by a whole new one.
+            title: The heading; by default the formula.
+
+        Returns:
+            The path.
+
+        Example:
+            >>> fit.report("report.html", title="A first model").name
+            'report.html'
+        """
+        from stanreg.results.report import write_report  # Matplotlib is slow to import.
+
+        return write_report(self._state, path, title, seed, self.stancode())

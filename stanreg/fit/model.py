@@ -1,149 +1,148 @@
 """`Model`: a checked model that can show its Stan program and be fitted."""
 
-import os
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from stanreg.codegen.render import render
-from stanreg.core.errors import choose
-from stanreg.engine.job import Settings
+from stanreg.core.arguments import PathLike, entry_point, entry_points, given
 from stanreg.fit.fit import Fit
-from stanreg.formula.bf import Formula, Formulas
-from stanreg.inference.sampling import sample, supplied_draws
-from stanreg.model.checked import CheckedModel
-from stanreg.model.program import Program
-from stanreg.posterior.state import FitState
+from stanreg.inference import export
+from stanreg.inference.fitting import OF_FIT, OF_MODEL, fit_model
+from stanreg.inference.sampling import supplied
+from stanreg.model.checked import CheckedModel, FamilyLike, FormulaLike, PriorLike, StanvarLike
 from stanreg.priors.table import default_table
 from stanreg.results.health import with_warnings
-from stanreg.storage.cache import REFITS, FitFile
 
 
+@entry_points
 class Model(CheckedModel):
     """A checked, unfitted model. It needs no CmdStan, and it pickles.
 
-    Args:
-        formula: Text such as `"y ~ x + (1 | g)"`, or what `bf` or `mvbf` returns.
-        data: A pandas frame, a dict of columns, or a Polars or Arrow table.
-        family: A name such as `"categorical"`, or a family such as `cumulative(link="probit")`.
-        prior: What `prior` returns, or a list of them.
-        stanvars: What `stanvar` returns, or a list of them.
-        sample_prior: "yes" adds draws from the priors; "only" ignores the likelihood.
-        reformulate: False keeps the textbook Stan program, at any size.
-        data2: Matrices that the formula names, as in `gr(g, cov = A)`.
+    Example:
+        >>> import stanreg
+        >>> data = {"x": [1, 2, 3, 4, 5, 6], "y": [1.2, 1.9, 3.4, 3.8, 5.1, 6.3]}
+        >>> model = stanreg.Model("y ~ x", data)
+        >>> model
+        <Model y ~ x; gaussian(); 6 rows>
     """
 
+    @entry_point
     def __init__(
-        self,
-        formula: str | Formula | Formulas,
-        data: Any,
-        family: Any = "gaussian",
-        *,
-        prior: Any = None,
-        stanvars: Any = None,
-        sample_prior: str | bool = "no",
-        reformulate: bool = True,
+        self, formula: FormulaLike, data: Any, family: FamilyLike = "gaussian", *, prior: PriorLike = None,
+        stanvars: StanvarLike = None, sample_prior: str | bool = "no", reformulate: bool = True,
         data2: Mapping[str, Any] | None = None,
-    ) -> None:
-        super().__init__(
-            formula, data, family, prior=prior, stanvars=stanvars, sample_prior=sample_prior,
-            reformulate=reformulate, data2=data2,
-        )  # fmt: skip
+    ) -> None:  # fmt: skip
+        """Read the formula and the data, and refuse a model whose posterior is improper."""
+        super().__init__(formula, data, family, **given(locals(), OF_MODEL))
         self._check_posterior()
 
     def __repr__(self) -> str:
         families = ", ".join(repr(response.family) for response in self.responses)
         return f"<Model {'; '.join(self.formula.lines())}; {families}; {len(self.rows)} rows>"
 
-    def stancode(self, generated: Iterable[str] = ()) -> str:
-        """The Stan program. `generated=("log_lik", "y_rep")` adds those quantities."""
-        return render(Program(self, generated=generated))
-
-    def standata(self, generated: Iterable[str] = ()) -> dict[str, Any]:
-        """The data for `stancode`'s program."""
-        data = Program(self, generated=generated).data
-        return {
-            name: np.array(value) if np.ndim(value) else np.asarray(value).item()
-            for name, value in data.items()
-        }
-
-    def default_prior(self) -> pd.DataFrame:
-        """Every address that takes a prior, with its default. "" is flat, or the prior of a broader row."""
-        return default_table(self.assigned)
+    def __dir__(self) -> list[str]:
+        """What users call. The rest of `CheckedModel` serves the layers below."""
+        return [*vars(Model), "data", "formula"]
 
     def fit(
-        self,
-        *,
-        chains: int = 4,
-        iter: int = 2000,
-        warmup: int | None = None,
-        thin: int = 1,
-        cores: int | None = None,
-        threads: int | None = None,
-        init: Any = None,
-        control: Mapping[str, Any] | None = None,
-        seed: int | None = None,
-        algorithm: str = "sampling",
-        backend: str = "cmdstanpy",
-        file: str | os.PathLike[str] | None = None,
+        self, *, chains: int = 4, iter: int = 2000, warmup: int | None = None, thin: int = 1, cores: int | None = None,
+        threads: int | None = None, init: Any = None, control: Mapping[str, Any] | None = None, seed: int | None = None,
+        algorithm: str = "sampling", backend: str = "cmdstanpy", silent: bool = False, file: PathLike | None = None,
         file_refit: str = "on_change",
-        silent: bool = False,
-    ) -> Fit:
+    ) -> Fit:  # fmt: skip
         """Sample the posterior.
 
-        Args:
-            chains: The number of Markov chains.
-            iter: Iterations a chain, warm-up included.
-            warmup: None keeps `iter / 2` draws after as short a warm-up as the model allows.
-            thin: Keep every so many draws.
-            cores: Chains that run at once; all cores by default. The draws do not depend on it.
-            threads: Threads within each chain.
-            init: "random", 0, a radius, or values by Stan parameter name.
-            control: `adapt_delta`, `max_treedepth`, `step_size` or `metric`.
-            seed: Governs all randomness.
-            algorithm: "sampling", or an approximation: "laplace", "pathfinder", "meanfield" or "fullrank".
-            backend: "cmdstanpy", or "stanli", which needs no compiler.
-            file: Save the fit here, with `.stanreg` appended, and use it again while nothing has changed.
-            file_refit: "on_change"; "always"; or "never", which returns whatever fit the file holds.
-            silent: Show no progress.
-        """
-        settings = Settings(
-            chains, iter, warmup, thin, cores, threads, init, control, seed, algorithm, backend, silent
-        )
-        choose("file_refit", file_refit, REFITS)
-        if file is None:
-            return Fit(with_warnings(sample(self, settings)))
-        return Fit(
-            with_warnings(FitFile(file, file_refit, self, settings).fit(lambda: sample(self, settings)))
-        )
+        Returns:
+            The fit, after a `StanregWarning` for each sign that its draws cannot be trusted.
 
-    def export(
-        self, directory: str | os.PathLike[str], generated: Iterable[str] = (), *, overwrite: bool = False
-    ) -> Path:
-        """Write `model.stan` and `data.json`, which run on a bare CmdStan, and return their folder.
+        Example:
+            >>> model.fit(chains=2, iter=1000, backend="stanli", seed=1, silent=True).ndraws()
+            1000
+        """
+        return Fit(fit_model(self, given(locals(), OF_FIT)))
+
+    def stancode(self, generated: Iterable[str] = ()) -> str:
+        """The Stan program.
+
+        Returns:
+            The program's text.
+
+        Example:
+            >>> "log_lik" in model.stancode(generated=["log_lik"])
+            True
+        """
+        return export.stancode(self, generated)
+
+    def standata(self, generated: Iterable[str] = ()) -> dict[str, Any]:
+        """The data for the program that `stancode` gives.
+
+        Returns:
+            Numbers and arrays, by their Stan names.
+
+        Example:
+            >>> model.standata()["N"]
+            6
+        """
+        return export.standata(self, generated)
+
+    def default_prior(self) -> pd.DataFrame:
+        """Every prior that the model takes, with its default.
+
+        Returns:
+            A row for each class and coefficient that `prior` can name. "" is flat, or the prior of a broader row.
+
+        Example:
+            >>> sorted(set(model.default_prior()["class"]))
+            ['Intercept', 'b', 'sigma']
+        """
+        return default_table(self.assigned)
+
+    def export(self, directory: PathLike, generated: Iterable[str] = (), *, overwrite: bool = False) -> Path:
+        """Write `model.stan` and `data.json`, which run on a bare CmdStan.
 
         Args:
             directory: The folder, which is created if need be.
-            generated: `("log_lik", "y_rep")` adds those quantities.
             overwrite: Replace files of those names even if they are not an unedited export.
+
+        Returns:
+            The folder.
+
+        Example:
+            >>> sorted(path.name for path in model.export("exported").iterdir())
+            ['data.json', 'model.stan']
         """
-        from stanreg.fit.export import export
+        return export.export(self, directory, generated, overwrite)
 
-        return export(self, directory, generated, overwrite)
+    def from_csv(self, paths: PathLike | Iterable[PathLike]) -> Fit:
+        """Read CmdStan's output for the program and data that `export` wrote.
 
-    def from_csv(self, paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> Fit:
-        """A fit from CmdStan's output, one file a chain, for the program and data that `export` wrote."""
-        from stanreg.fit.export import from_csv
+        Args:
+            paths: The CSV files, one a chain.
 
-        return Fit(with_warnings(from_csv(self, paths)))
+        Returns:
+            The fit, as if `fit` had sampled it.
+
+        Example:
+            >>> model.from_csv(["output_1.csv", "output_2.csv"])  # doctest: +SKIP
+        """
+        return Fit(with_warnings(export.from_csv(self, paths)))
 
     def from_draws(self, draws: Any) -> Fit:
-        """A fit from a table of draws under the public names. `.chain` and unused parameters are optional."""
-        fit = Fit(FitState(self, supplied_draws(self, draws)))
-        for response in self.responses:
-            # Binding reads every parameter that the likelihood needs, so an absent one is named now.
-            response.bind(fit.prediction(draw_ids=[1]).request, {})
-        return fit
+        """Make a fit from draws that come from elsewhere.
+
+        Args:
+            draws: A table with a column for each parameter, under its public name. `.chain` is optional, as are
+                parameters that the likelihood does not use.
+
+        Returns:
+            A fit with those draws.
+
+        Example:
+            >>> model.from_draws({"b_Intercept": [0, 0.2], "b_x": [1, 1.1], "sigma": [0.3, 0.4]}).ndraws()
+            2
+        """
+        return Fit(supplied(self, draws))

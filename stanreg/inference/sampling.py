@@ -128,8 +128,8 @@ def sample(model: CheckedModel, settings: Settings) -> FitState:
             raise StartError("\n".join([*_start_hazards(model), str(error)])) from None
 
 
-def supplied_draws(model: CheckedModel, table: Any) -> Draws:
-    """Draws from a table under the public names. Its `.chain` column, if any, sorts them into chains."""
+def supplied(model: CheckedModel, table: Any) -> FitState:
+    """A fit from a table of draws under the public names. Its `.chain` column, if any, sorts them into chains."""
     frame, chains = pd.DataFrame(table), 1
     if ".chain" in frame:
         frame, sizes = frame.sort_values(".chain", kind="stable"), frame[".chain"].value_counts(dropna=False)
@@ -144,4 +144,8 @@ def supplied_draws(model: CheckedModel, table: Any) -> Draws:
     draws = Draws(frame.columns.astype(object), frame.to_numpy(float, na_value=np.nan).T.copy(), chains)
     if not (finite := np.isfinite(draws.values).all(axis=1)).all():
         raise DataError(f"The draws of {listing(draws.names[~finite])} are not all finite. Drop those rows.")
-    return draws
+    state = FitState(model, draws)
+    for response in model.responses:
+        # Binding reads every parameter that the likelihood needs, so an absent one is named now.
+        response.bind(state.prediction(draw_ids=[1]).request, {})
+    return state

@@ -113,7 +113,7 @@ def test_file_names_are_safe_and_distinct():
         ({"a": "y ~ x"}, {}, "'a' is a str"),
         ({object(): None}, {}, "Name a model"),
         ({}, {"chain": 2}, "chains"),
-        ({}, {"file": "a"}, "directory="),
+        ({}, {"file": "a"}, "directory"),
         ({}, {"executor": 4}, "cores="),
     ],
 )

@@ -61,7 +61,7 @@ def spread(var):
 
 def scattered(model, count=20):
     fit = scattered_fit(model, count)
-    fit.settings = Settings(backend="stanli")
+    fit._state.settings = Settings(backend="stanli")
     return fit
 
 

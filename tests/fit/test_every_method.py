@@ -50,7 +50,7 @@ class Case:
 
     def __init__(self, model, folder):
         self.fit, self.folder = scattered_fit(model, DRAWS, radius=0.3), folder
-        self.fit.settings = replace(self.fit.settings, **REFITS, control={"max_treedepth": 3})
+        self.fit._state.settings = replace(self.fit.settings, **REFITS, control={"max_treedepth": 3})
         self.family, self.rows = model.responses[0].family, len(model.data)
         self.units = model.data[model.unit].nunique() if model.unit else self.rows
         self.labels = (len(self.family.categories),) if self.family.categories else ()

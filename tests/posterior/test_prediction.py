@@ -23,7 +23,7 @@ def test_a_probability_above_one_has_no_likelihood():
     with pytest.warns(StanregWarning, match="1 new row"):
         fit.fitted(new)
     with pytest.warns(StanregWarning, match="1 new row"):
-        assert log_predictive_density(fit.prediction(new))[1] == pytest.approx(-0.5 - np.log(2))
+        assert log_predictive_density(fit._state.prediction(new))[1] == pytest.approx(-0.5 - np.log(2))
 
 
 def test_an_undefined_first_draw_is_no_missing_value():

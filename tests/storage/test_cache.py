@@ -26,7 +26,7 @@ def no_sampling(saved, monkeypatch):
     def sample(*_):
         raise Sampled
 
-    monkeypatch.setattr("stanreg.fit.model.sample", sample)
+    monkeypatch.setattr("stanreg.inference.fitting.sample", sample)
 
 
 @pytest.mark.parametrize("change", [{}, {"cores": 1}, {"silent": False}, {"data": SIM.assign(z=0).copy()}])

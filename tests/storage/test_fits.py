@@ -153,7 +153,7 @@ def test_other_files_are_refused_and_left_alone(sim, tmp_path, monkeypatch, kind
         manifest = manifest_of(VERSION_1) | {"version": VERSION + 1} if kind == "newer" else [1]
         repacked(VERSION_1, path, {"fit.json": json.dumps(manifest)})
     before, model = path.read_bytes(), Model("y ~ x", sim)
-    monkeypatch.setattr("stanreg.fit.model.sample", lambda *_: pytest.fail("It sampled."))
+    monkeypatch.setattr("stanreg.inference.fitting.sample", lambda *_: pytest.fail("It sampled."))
     for attempt in (
         lambda: load(path),
         lambda: load(VERSION_1).save(path),

@@ -10,7 +10,7 @@ DATA = pd.DataFrame({"y": np.arange(24.0), "g": np.repeat(list("abcdef"), 4), "h
 
 def folds_of(K=None, folds=None, group=None, data=DATA):
     fit = Model("y ~ 1", data).from_draws({"b_Intercept": [0], "sigma": [1]})
-    return assign_folds(fit.prediction(), K, folds, group, np.random.default_rng(0))
+    return assign_folds(fit._state.prediction(), K, folds, group, np.random.default_rng(0))
 
 
 def test_kinds_of_folds():

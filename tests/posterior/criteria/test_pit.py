@@ -13,8 +13,8 @@ def test_leaving_out_matches_the_conjugate_normal():
     y = np.array([-1.2, -0.4, 0.1, 0.5, 1.1, 1.4])
     draws = pd.DataFrame({"b_Intercept": rng.normal(y.mean(), 6**-0.5, 40_000), "sigma": 1.0})
     fit = stanreg.Model("y ~ 1", {"y": y}).from_draws(draws)
-    left_out, unreliable = pit(fit.prediction(seed=1), fit.model.response(), True)
-    kept, _ = pit(fit.prediction(seed=1), fit.model.response(), False)
+    left_out, unreliable = pit(fit._state.prediction(seed=1), fit.model.response(), True)
+    kept, _ = pit(fit._state.prediction(seed=1), fit.model.response(), False)
     np.testing.assert_allclose(left_out, stats.norm.cdf(y, (y.sum() - y) / 5, np.sqrt(1 + 1 / 5)), atol=0.01)
     np.testing.assert_allclose(kept, stats.norm.cdf(y, y.mean(), np.sqrt(1 + 1 / 6)), atol=0.01)
     assert not unreliable.any()
@@ -25,7 +25,7 @@ def test_counts_are_uniform_only_under_the_right_model():
 
     def uniformity(mean):
         fit = model.from_draws(pd.DataFrame({"b_Intercept": np.full(400, np.log(mean))}))
-        return stats.kstest(pit(fit.prediction(seed=1), model.response(), True)[0], "uniform").pvalue
+        return stats.kstest(pit(fit._state.prediction(seed=1), model.response(), True)[0], "uniform").pvalue
 
     assert uniformity(0.7) > 0.01
     assert uniformity(1.0) < 1e-6

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from stanreg.core.errors import choose
 from stanreg.core.parameter import Namer
-from stanreg.fit.base import FitBase
 from stanreg.model.response import Response
 from stanreg.posterior import groups, quantities
+from stanreg.posterior.state import FitState
 from stanreg.terms.group import Group
 
 SAMPLE = ("chain", "draw")
@@ -32,7 +33,7 @@ _INDEXED = re.compile(r"([^\[]+)\[(.+)\]", re.DOTALL)
 class _Layout:
     """Hands out names of variables and dimensions, which share one namespace, and remembers coordinates."""
 
-    def __init__(self, fit: FitBase) -> None:
+    def __init__(self, fit: FitState) -> None:
         self.shape = (fit.draws.chains, len(fit.draws) // fit.draws.chains)
         self.coords: dict[str, Any] = dict(zip(SAMPLE, map(np.arange, self.shape), strict=True))
         self._namer = Namer()
@@ -62,7 +63,7 @@ class _Layout:
         return xr.Dataset(variables, {dim: self.coords[dim] for dim in used}, attrs)
 
 
-def _posterior(fit: FitBase, layout: _Layout) -> dict[str, Any]:
+def _posterior(fit: FitState, layout: _Layout) -> dict[str, Any]:
     effects: dict[str, tuple[str, dict[str, Sequence[str]]]] = {}
     by_group = groups.blocks_by_group(fit.model) if fit.model.terms_of(Group) else {}
     for group, blocks in by_group.items():
@@ -73,7 +74,7 @@ def _posterior(fit: FitBase, layout: _Layout) -> dict[str, Any]:
                     effects.setdefault(stem, (group, {}))[1][coefficient.name] = block.names_of(k)
     taken = {name for _, columns in effects.values() for names in columns.values() for name in names}
     stems: dict[tuple[str, bool], dict[str, str]] = {}
-    for name in fit.variables():
+    for name in fit.draws.names:
         if name not in taken:
             indexed = _INDEXED.fullmatch(name)
             stem, index = indexed.groups() if indexed else (name, "")
@@ -107,7 +108,9 @@ def _numbers(response: Response, encoded: np.ndarray) -> tuple[np.ndarray, Seque
     return encoded.astype(int), family.categories or list(family.decode(np.arange(2.0)))
 
 
-def to_arviz(fit: FitBase, log_lik: bool, posterior_predictive: bool, seed: int | None) -> Any:
+def to_arviz(fit: FitState, log_lik: bool, posterior_predictive: bool, seed: int | None) -> Any:
+    choose("log_lik", log_lik, (True, False))
+    choose("posterior_predictive", posterior_predictive, (True, False))
     layout, responses = _Layout(fit), fit.model.responses
     prediction = fit.prediction(seed=seed)
     found: dict[str, Any] = {"posterior": layout.dataset(_posterior(fit, layout))}

@@ -13,20 +13,17 @@ from tests.support import quick_fit
 @pytest.fixture
 def revise(monkeypatch):
     """The model and the options that `update` would fit."""
-    monkeypatch.setattr(Model, "fit", _signed_like(Model.fit))
+    asked = []
+    monkeypatch.setattr(
+        "stanreg.fit.fit.fit_model", lambda *call: asked.append(call) or FitState(call[0], None)
+    )
 
     def revised(model, *arguments, settings=None, **options):
-        return stanreg.Fit(FitState(model, None, settings=settings)).update(*arguments, **options)
+        stanreg.Fit(FitState(model, None, settings=settings or Settings())).update(*arguments, **options)
+        model, options = asked.pop()
+        return model, {name: value for name, value in options.items() if not name.startswith("file")}
 
     return revised
-
-
-def _signed_like(function):
-    def recorded(model, **options):
-        return model, options
-
-    recorded.__wrapped__ = function
-    return recorded
 
 
 def test_an_update_equals_the_fit_from_scratch(sim):

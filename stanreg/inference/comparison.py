@@ -1,6 +1,6 @@
 """`loo_compare` and `model_weights`: several models of the same observations, side by side."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -9,21 +9,22 @@ import pandas as pd
 
 from stanreg.core.errors import ArgumentError, DataError, choose, listing, warn
 from stanreg.core.parameter import Namer
-from stanreg.fit.criteria import Criteria
+from stanreg.inference.criteria import current_criterion
 from stanreg.posterior.criteria import weighting
 from stanreg.posterior.criteria.criterion import DEVIANCES, Criterion, total_error
 from stanreg.posterior.criteria.scored_data import ScoredData
 from stanreg.posterior.prediction import generator
+from stanreg.posterior.state import FitState
 
 
-def _named(fits: Any, more: tuple[Any, ...], model_names: Any) -> dict[Any, Criteria | Criterion]:
+def _named(fits: Any, more: Sequence[Any], model_names: Any) -> dict[Any, FitState | Criterion]:
     if isinstance(fits, Mapping):
         names, models = list(fits), [*fits.values(), *more]
     else:
         models = [*fits, *more] if isinstance(fits, list | tuple) else [fits, *more]
         names = []
     for model in models:
-        if not isinstance(model, Criteria | Criterion):
+        if not isinstance(model, FitState | Criterion):
             raise ArgumentError(
                 f"Only fits, or their loo(), waic() or kfold(), can be compared, not a {type(model).__name__}."
             )
@@ -40,7 +41,7 @@ def _named(fits: Any, more: tuple[Any, ...], model_names: Any) -> dict[Any, Crit
     return dict(zip(names, models, strict=True))
 
 
-def _criteria(models: Mapping[Any, Criteria | Criterion], name: str | None) -> dict[Any, Criterion]:
+def _criteria(models: Mapping[Any, FitState | Criterion], name: str | None) -> dict[Any, Criterion]:
     """Each model's criterion, once they are known to be about the same observations."""
     given = {model.name for model in models.values() if isinstance(model, Criterion)}
     if len(kinds := given | ({name} if name else set())) > 1:
@@ -49,9 +50,10 @@ def _criteria(models: Mapping[Any, Criteria | Criterion], name: str | None) -> d
         )
     kind = next(iter(kinds), "loo")
     # Before anything slow is computed.
-    _check_same_data({key: model.scored_data for key, model in models.items()})
+    _check_same_data({key: _scored_data(model) for key, model in models.items()})
     found = {
-        key: one if isinstance(one, Criterion) else one.current_criterion(kind) for key, one in models.items()
+        key: one if isinstance(one, Criterion) else current_criterion(one, kind)
+        for key, one in models.items()
     }
     first, *others = found.values()
     if any(not np.array_equal(one.counts, first.counts) for one in others):
@@ -65,6 +67,12 @@ def _criteria(models: Mapping[Any, Criteria | Criterion], name: str | None) -> d
         if advice := one.advice():
             warn(f"In {key!r}: {advice}")
     return found
+
+
+def _scored_data(one: FitState | Criterion) -> ScoredData:
+    if isinstance(one, Criterion):
+        return one.scored_data
+    return ScoredData.of(one.model.responses, one.model.rows.frame)
 
 
 def _check_same_data(scored: Mapping[Any, ScoredData]) -> None:
@@ -83,15 +91,8 @@ def _check_same_data(scored: Mapping[Any, ScoredData]) -> None:
             )
 
 
-def loo_compare(fits: Any, *more: Any, criterion: str | None = None, model_names: Any = None) -> pd.DataFrame:
-    """Rank models by expected log predictive density, best first, with each one's distance from the best.
-
-    Args:
-        fits: A dict or list of fits, or of their criteria; or the first of several.
-        more: The others, if they are given one by one.
-        criterion: "loo" (the default for fits), "waic" or "kfold". A stored one is used, or else it is computed.
-        model_names: Labels for the rows; by default the dict's keys, or `model1`, `model2`, ...
-    """
+def ranking(fits: Any, more: Sequence[Any], criterion: str | None, model_names: Any) -> pd.DataFrame:
+    """The table of `loo_compare`."""
     if criterion is None and more and isinstance(more[-1], str):
         criterion, more = more[-1], more[:-1]
     if criterion is not None:
@@ -109,19 +110,8 @@ def loo_compare(fits: Any, *more: Any, criterion: str | None = None, model_names
     return pd.DataFrame(rows, pd.Index(ranked, tupleize_cols=False))
 
 
-def model_weights(
-    fits: Any, *more: Any, weights: str = "stacking", model_names: Any = None, seed: int | None = 1
-) -> pd.Series:
-    """Weights for averaging the models' predictions, which sum to one.
-
-    Args:
-        fits: As for `loo_compare`.
-        more: As for `loo_compare`.
-        weights: "stacking" finds the mixture that predicts best. "loo", "waic" and "kfold" are proportional
-            to the exponential of each elpd, and "pseudobma" also allows for the uncertainty of loo's.
-        model_names: As for `loo_compare`.
-        seed: For the Bayesian bootstrap of "pseudobma".
-    """
+def weights_of(fits: Any, more: Sequence[Any], weights: str, model_names: Any, seed: int | None) -> pd.Series:
+    """The weights of `model_weights`."""
     if more and isinstance(more[-1], str):
         weights, more = more[-1], more[:-1]
     choose("kind of weights", weights, ("stacking", "pseudobma", *DEVIANCES))

@@ -54,7 +54,7 @@ def test_bayes_r2(fits):
 def test_log_lik_and_fractional_weights_count_rows(fits):
     single = fits[1][0].log_lik()[:, 0]
     np.testing.assert_allclose(fits[0][0].log_lik()[:, 0], 30 * single)
-    waic = rivals("y | weights(n / 4)", TABLE)[0].criterion("waic")
+    waic = rivals("y | weights(n / 4)", TABLE)[0].waic()
     assert waic.pointwise["p_waic"][0] == pytest.approx(np.var(7.5 * single, ddof=1))
 
 
@@ -93,6 +93,6 @@ def test_a_refit_leaves_out_one_observation_of_a_row():
 @pytest.mark.parametrize("scale", [1, 10**12])
 def test_folds_are_stratified_without_expanding_the_table(scale):
     fit = mean_fit([12 * scale, 8 * scale, 4 * scale])
-    places = make_folds(fit.prediction(), 4, "stratified", "g", np.random.default_rng(0))[1]
+    places = make_folds(fit._state.prediction(), 4, "stratified", "g", np.random.default_rng(0))[1]
     by_level = places.drop(columns="count").groupby(list("aab")).sum()
     np.testing.assert_allclose(by_level / scale, [[5] * 4, [1] * 4], rtol=1e-4)

@@ -12,19 +12,19 @@ import pandas as pd
 from stanreg.core.errors import ArgumentError, warn
 from stanreg.engine.job import LARGEST_INT
 from stanreg.engine.progress import Progress
-from stanreg.fit.criteria import Criteria
-from stanreg.fit.model import Model
-from stanreg.inference.sampling import job_of, program_to_run, state_of
+from stanreg.inference.sampling import changed_settings, job_of, program_to_run, state_of
+from stanreg.model.checked import CheckedModel
 from stanreg.posterior.counts import observation_counts
 from stanreg.posterior.criteria import scores
 from stanreg.posterior.criteria.criterion import Criterion
 from stanreg.posterior.criteria.folds import Fold, leave_one_out, make_folds
 from stanreg.posterior.criteria.scored_data import ScoredData
 from stanreg.posterior.prediction import Prediction, available_cores, generator
+from stanreg.posterior.state import FitState
 from stanreg.results.health import problems
 
 
-def _check_separable(fit: Criteria) -> None:
+def _check_separable(fit: FitState) -> None:
     model = fit.model
     scores.require_posterior(model)
     if fit.imputations > 1:
@@ -42,7 +42,7 @@ def _check_separable(fit: Criteria) -> None:
             )
 
 
-def held_out_density(fit: Criteria, held_out: Sequence[Fold], overrides: dict[str, Any]) -> np.ndarray:
+def held_out_density(fit: FitState, held_out: Sequence[Fold], overrides: dict[str, Any]) -> np.ndarray:
     """Each observation's log predictive density under the refit that lacks it; 0 if none does.
 
     A row of a table of counts gets the total over its observations.
@@ -50,14 +50,14 @@ def held_out_density(fit: Criteria, held_out: Sequence[Fold], overrides: dict[st
     from stanreg.engine.run import prepare, run
 
     _check_separable(fit)
-    model, whole, settings = fit.model, fit.prediction(), fit.changed_settings(**overrides)
+    model, whole, settings = fit.model, fit.prediction(), changed_settings(fit.settings, overrides)
     parent = program_to_run(model, settings)
     # The parent's reformulations and work decide the executable, so every refit runs the parent's.
     labels, work = tuple(piece.id for piece in parent.reformulations), parent.work
 
     counts = observation_counts(whole)
 
-    def without(fold: Fold, check: bool = False) -> Model:
+    def without(fold: Fold, check: bool = False) -> CheckedModel:
         left = np.ones(len(whole.unit_index), int) if counts is None else counts.copy()
         left[fold.observations] -= fold.removed
         by_row = left[whole.units.astype(int)]
@@ -101,7 +101,7 @@ def held_out_density(fit: Criteria, held_out: Sequence[Fold], overrides: dict[st
     return total
 
 
-def kfold(fit: Criteria, K: Any, folds: Any, group: Any, overrides: dict[str, Any]) -> Criterion:
+def kfold(fit: FitState, K: Any, folds: Any, group: Any, overrides: dict[str, Any]) -> Criterion:
     """K-fold cross-validation."""
     whole = fit.prediction()
     # A fixed seed, not the fit's, gives rival models the same folds.
@@ -121,9 +121,9 @@ def kfold(fit: Criteria, K: Any, folds: Any, group: Any, overrides: dict[str, An
     )
 
 
-def reloo(fit: Criteria, loo: Criterion, k_threshold: float | None, overrides: dict[str, Any]) -> Criterion:
+def reloo(fit: FitState, loo: Criterion, k_threshold: float | None, overrides: dict[str, Any]) -> Criterion:
     """`loo` with exact values where its Pareto k is too high. Their k becomes 0, as in brms."""
-    fit.changed_settings(**overrides)  # Refuses a bad option even if there is nothing to refit.
+    changed_settings(fit.settings, overrides)  # Refuses a bad option even if there is nothing to refit.
     bad = loo.unreliable(k_threshold)
     if not bad.any():
         return loo

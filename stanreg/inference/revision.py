@@ -1,43 +1,61 @@
-"""`Fit.update`: a fit's model and settings, with some of them changed."""
+"""`update` and `relevel`: a fit's model and settings, with some of them changed."""
 
 import warnings
-from dataclasses import asdict, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from stanreg.core.errors import ArgumentError, DataError, FormulaError, StanregWarning
+from stanreg.core.arguments import given
+from stanreg.core.errors import ArgumentError, DataError, FamilyError, FormulaError, StanregWarning
 from stanreg.design.table import select
-from stanreg.fit.base import FitBase
-from stanreg.fit.fit import Fit
-from stanreg.fit.model import Model
-from stanreg.fit.options import PossiblyImproper, keywords, split_options
+from stanreg.engine.job import Settings
+from stanreg.families.categorical import Softmax
 from stanreg.formula.bf import Formula, Formulas, both_sides
 from stanreg.formula.nodes import Name, deparse, variables
 from stanreg.formula.update import sides, update_formula
+from stanreg.inference.fitting import OF_MODEL, OF_SAMPLER
+from stanreg.inference.sampling import changed_settings, restated
+from stanreg.model.checked import CheckedModel
 from stanreg.model.syntax import ResponseSyntax, one_for_each_response
+from stanreg.posterior.state import FitState
 from stanreg.priors.matching import covers
 from stanreg.priors.prior import ADDRESS, Prior, as_priors
 
 
-def update(fit: FitBase, formula: Any, newdata: Any, family: Any, options: dict[str, Any]) -> Fit:
-    """Fit again, with whatever is not given as it was."""
+def revised(
+    fit: FitState, formula: Any, newdata: Any, family: Any, options: Mapping[str, Any]
+) -> tuple[CheckedModel, Settings]:
+    """The model and settings to fit again, with whatever is not given as it was."""
     if fit.imputations > 1:
         raise ArgumentError("A pooled fit holds only its first data set. Call brm_multiple again.")
-    if "data" in options:
-        raise ArgumentError("update() takes other data as newdata=.")
-    model, (of_model, of_fit) = fit.model, split_options(options)
-    restated = any(given is not None for given in (formula, newdata, family))
-    if restated or of_model:
+    model, of_model, changes = fit.model, given(options, OF_MODEL), given(options, OF_SAMPLER)
+    changed = any(one is not None for one in (formula, newdata, family))
+    if changed or of_model:
         model = _revised_model(model, formula, newdata, family, of_model)
-    kept = asdict(fit.settings)
-    if restated and isinstance(kept["init"], dict | list):
-        of_fit = {"init": None} | of_fit  # Starting values have the old parameters' sizes.
-    settings = fit.changed_settings(**{name: value for name, value in of_fit.items() if name in kept})
-    return model.fit(**of_fit | asdict(settings))
+    if changed and isinstance(fit.settings.init, dict | list):
+        changes = {"init": None} | changes  # Starting values have the old parameters' sizes.
+    return model, changed_settings(fit.settings, changes)
 
 
-def _revised_model(old: Model, formula: Any, newdata: Any, family: Any, options: dict[str, Any]) -> Model:
+def relevelled(fit: FitState, refcat: Any) -> FitState:
+    """The same softmax fit against another reference category."""
+    family = fit.model.responses[0].family
+    if not isinstance(family, Softmax):
+        raise FamilyError(
+            f"The {family.name} family has no reference category. relevel() suits categorical, "
+            "multinomial, dirichlet and dirichlet_multinomial fits."
+        )
+    fit.model.check_relevellable()
+    # The data's warnings were given when the model was first built.
+    with warnings.catch_warnings(action="ignore", category=StanregWarning):
+        return restated(fit, fit.model.with_family(family.against(refcat)))
+
+
+def _revised_model(
+    old: CheckedModel, formula: Any, newdata: Any, family: Any, options: dict[str, Any]
+) -> CheckedModel:
     formulas = _revised_formulas(old, formula, keep_families=family is None)
     data = old.all_columns() if newdata is None else newdata
     if family is None:
@@ -50,14 +68,14 @@ def _revised_model(old: Model, formula: Any, newdata: Any, family: Any, options:
             "This fit is relevelled, so a new prior could be meant for either reference category. "
             "Say which, as in update(prior=..., family=categorical(refcat=...))."
         )
-    options = {name: getattr(old, name) for name in keywords(Model) if name != "prior"} | options
+    options = {name: getattr(old, name) for name in OF_MODEL if name != "prior"} | options
     addresses = set(map(_address, priors))
     if inherited := [prior for prior in old.priors if _address(prior) not in addresses]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", StanregWarning)  # The real model repeats them.
-            slots = list(PossiblyImproper(formulas, data, family, **options).assigned)
+            slots = list(CheckedModel(formulas, data, family, **options).assigned)
         priors += [prior for prior in inherited if any(covers(prior, slot) for slot in slots)]
-    return Model(formulas, data, family, prior=priors, **options)
+    return type(old)(formulas, data, family, prior=priors, **options)
 
 
 def _address(prior: Prior) -> tuple[str, ...]:
@@ -73,14 +91,14 @@ def _check_columns(formulas: Formulas, family: Any, data: pd.DataFrame) -> None:
             raise DataError(f"{error} For a column that the fit does not hold, pass newdata=.") from None
 
 
-def _revised_formulas(model: Model, formula: Any, keep_families: bool) -> Formulas:
+def _revised_formulas(model: CheckedModel, formula: Any, keep_families: bool) -> Formulas:
     old = [_spelled_out(response.syntax, keep_families) for response in model.responses]
     if formula is None:
         return Formulas(tuple(old), model.formula.rescor)
     if isinstance(formula, str) and sides(formula)[0] is None:
         formula = f". {formula}"
-    given = one_for_each_response(formula)
-    new = list(given.responses)
+    asked = one_for_each_response(formula)
+    new = list(asked.responses)
     if len(new) == 1 and "." in variables(both_sides(new[0].main)[0]):
         new *= len(old)
     if len(old) == 1:
@@ -91,7 +109,7 @@ def _revised_formulas(model: Model, formula: Any, keep_families: bool) -> Formul
         )
     nlpars = {name for response in model.responses for name in response.nlpars}
     merged = tuple(_merged(one, other, nlpars) for one, other in zip(old, new, strict=True))
-    return Formulas(merged, model.formula.rescor if given.rescor is None else given.rescor)
+    return Formulas(merged, model.formula.rescor if asked.rescor is None else asked.rescor)
 
 
 def _spelled_out(syntax: ResponseSyntax, keep_family: bool) -> Formula:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,16 +15,27 @@ from stanreg.core.errors import FileError, StanregError
 from stanreg.engine.data import encode_data
 from stanreg.engine.job import Run, RunInfo, Settings
 from stanreg.engine.output import read_csv
-from stanreg.fit.rounding import check_precision
+from stanreg.inference.rounding import check_precision
 from stanreg.inference.sampling import state_of
+from stanreg.model.checked import CheckedModel
 from stanreg.model.program import GENERATED, Program
 from stanreg.posterior.state import FitState
 from stanreg.storage.atomic import as_path, replacing
 
-if TYPE_CHECKING:
-    from stanreg.fit.model import Model
-
 _VARIANTS = ((), GENERATED, *((name,) for name in GENERATED))
+
+
+def stancode(model: CheckedModel, generated: Iterable[str] = ()) -> str:
+    """The program that users read."""
+    return render(Program(model, generated=generated))
+
+
+def standata(model: CheckedModel, generated: Iterable[str] = ()) -> dict[str, Any]:
+    """That program's data, as copies and plain numbers."""
+    data = Program(model, generated=generated).data
+    return {
+        name: np.array(value) if np.ndim(value) else np.asarray(value).item() for name, value in data.items()
+    }
 
 
 def _is_exported_program(content: bytes) -> bool:
@@ -36,7 +47,7 @@ def _is_exported_data(content: bytes) -> bool:
     return re.search(rb'"data_checksum":\d+\}\s*$', content[-100:]) is not None
 
 
-def export(model: "Model", directory: Any, generated: Iterable[str], overwrite: bool) -> Path:
+def export(model: CheckedModel, directory: Any, generated: Iterable[str], overwrite: bool) -> Path:
     folder, program = as_path(directory, "directory"), Program(model, generated=generated)
     files: dict[Path, tuple[bytes, Callable[[bytes], bool]]] = {
         folder / "model.stan": (render(program).encode(), _is_exported_program),
@@ -63,7 +74,7 @@ def _content(path: Path) -> bytes:
         raise FileError(f"Cannot replace {path}: {error.strerror}. Choose another folder.") from error
 
 
-def from_csv(model: "Model", paths: Any) -> FitState:
+def from_csv(model: CheckedModel, paths: Any) -> FitState:
     listed = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
     run = read_csv([as_path(path, "Each of paths") for path in listed])
     program = _program_of(model, run)
@@ -74,7 +85,7 @@ def from_csv(model: "Model", paths: Any) -> FitState:
     return fit
 
 
-def _program_of(model: "Model", run: Run) -> Program:
+def _program_of(model: CheckedModel, run: Run) -> Program:
     """The exported program that gave this run on this model's data."""
     found = [np.unique(run.variables.get(name, [])).tolist() for name in ("program_id", "data_id")]
     for generated in _VARIANTS:

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import stanreg
+from stanreg.inference.criteria import criterion
 from tests.support import quick_fit, scattered_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning:arviz")
@@ -35,7 +36,7 @@ def test_arviz_summarises_and_scores_a_multilevel_fit(data):
     assert float(arviz.summary(found).loc["b_x", "mean"]) == pytest.approx(fit.draws["b_x"].mean(), abs=0.01)
     loo = arviz.loo(found)
     elpd = loo.elpd if hasattr(loo, "elpd") else loo.elpd_loo
-    assert elpd == pytest.approx(fit.loo().elpd.sum(), abs=0.2)
+    assert elpd == pytest.approx(criterion(fit._state, "loo", None, {}).elpd.sum(), abs=0.2)
 
 
 def test_text_labels_are_positions_among_the_categories(data):

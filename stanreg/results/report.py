@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,10 +18,13 @@ from stanreg.core.errors import StanregError
 from stanreg.plots.predictive import has_order
 from stanreg.posterior.criteria.criterion import Criterion
 from stanreg.posterior.effects.grids import Covariates
+from stanreg.posterior.state import FitState
+from stanreg.priors.table import used_table
+from stanreg.results import figures
+from stanreg.results.effects import conditional_effects
 from stanreg.results.health import ESS_A_CHAIN, RHAT_LIMIT
-
-if TYPE_CHECKING:
-    from stanreg.fit.fit import Fit
+from stanreg.results.summary import summarise
+from stanreg.storage.atomic import as_path, check_writable, replacing
 
 MAX_EFFECTS = 12
 _DOTS_AN_INCH, _PIXELS_AN_INCH = 140, 96
@@ -49,12 +53,12 @@ def _picture(caption: str, draw: Callable[[], Any]) -> Picture:
     )
 
 
-def _priors(fit: "Fit") -> pd.DataFrame:
-    table = fit.prior_summary().replace({"prior": {"": "flat"}})
+def _priors(fit: FitState) -> pd.DataFrame:
+    table = used_table(fit.model.assigned).replace({"prior": {"": "flat"}})
     return table.loc[:, (table != "").any()]
 
 
-def _diagnostics(fit: "Fit") -> Iterator[tuple[str, str]]:
+def _diagnostics(fit: FitState) -> Iterator[tuple[str, str]]:
     info, table, total = fit.info, fit.convergence, len(fit.draws)
     if info and info.algorithm != "sampling":
         yield "Approximation", f"{info.algorithm}, so there are no chains to diagnose"
@@ -76,12 +80,13 @@ def _diagnostics(fit: "Fit") -> Iterator[tuple[str, str]]:
         )
 
 
-def _effects(fit: "Fit", seed: int) -> Iterator[Plan]:
+def _effects(fit: FitState, seed: int) -> Iterator[Plan]:
     for response in fit.model.responses:
         effects = Covariates(fit.model, [response]).default_effects()
         many = len(effects) > MAX_EFFECTS
         chosen = [":".join(names) for names in effects[:MAX_EFFECTS]] if many else None
-        compute = partial(fit.conditional_effects, chosen, resp=response.name or None, seed=seed)
+        options = {"re_formula": "~0", "incl_autocor": False, "resp": response.name or None, "seed": seed}
+        compute = partial(conditional_effects, fit, chosen, options)
         caption = (
             f"What the model expects of {response.syntax.text}: medians with 95% intervals. Other numbers are at "
             "their means and other factors at their first levels; group effects are left out."
@@ -90,9 +95,10 @@ def _effects(fit: "Fit", seed: int) -> Iterator[Plan]:
         yield caption + more, partial(lambda compute: compute().plot(), compute)
 
 
-def _checks(fit: "Fit", seed: int) -> Iterator[Plan]:
+def _checks(fit: FitState, seed: int) -> Iterator[Plan]:
     for response in fit.model.responses:
-        check, name = partial(fit.pp_check, resp=response.name or None, seed=seed), response.syntax.text
+        check = partial(figures.pp_check, fit, options={"resp": response.name or None, "seed": seed})
+        name = response.syntax.text
         yield f"The observed {name}, and data simulated from the model. They should look alike.", check
         if has_order(response.family) and fit.model.sample_prior != "only":
             caption = (
@@ -101,11 +107,15 @@ def _checks(fit: "Fit", seed: int) -> Iterator[Plan]:
             yield caption, partial(check, "loo_pit")
 
 
-def page(fit: "Fit", title: str | None, seed: int) -> str:
+def _page(fit: FitState, title: str | None, seed: int, program: str) -> str:
+    plot = partial(figures.mcmc_plot, fit, variable=None, regex=False, options={})
     plans: dict[str, list[Plan]] = {
-        "estimates": [("Posterior intervals of the parameters.", fit.mcmc_plot)],
+        "estimates": [("Posterior intervals of the parameters.", partial(plot, "intervals"))],
         "chains": [
-            ("Each parameter's density and trace. The chains should overlap and show no trend.", fit.plot)
+            (
+                "Each parameter's density and trace. The chains should overlap and show no trend.",
+                partial(plot, "combo"),
+            )
         ],
         "effects": list(_effects(fit, seed)),
         "checks": list(_checks(fit, seed)),
@@ -118,12 +128,24 @@ def page(fit: "Fit", title: str | None, seed: int) -> str:
     return render_html(
         "report",
         title=title or "; ".join(fit.model.formula.lines()),
-        summary=fit.summary(),
+        summary=summarise(fit),
         priors=_priors(fit),
         diagnostics=list(_diagnostics(fit)),
         criteria={one.name: one.estimates.map("{:.1f}".format) for one in stored},
         advice=[one.advice() for one in stored if one.advice()],
-        program=fit.stancode(),
+        program=program,
         version=version("stanreg"),
         **pictures,
     )
+
+
+def write_report(fit: FitState, path: Any, title: str | None, seed: int, program: str) -> Path:
+    """Write the page, which ends with the Stan `program`."""
+    target = as_path(path, "path")
+    # A bad seed would otherwise only show on the page, as the reason for each missing figure.
+    fit.prediction(seed=seed)
+    check_writable(target)
+    text = _page(fit, title, seed, program)
+    with replacing(target) as file:
+        file.write(text.encode("utf-8", "replace"))
+    return target

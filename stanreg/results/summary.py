@@ -10,10 +10,10 @@ import pandas as pd
 from stanreg.codegen.html import render_html
 from stanreg.core.errors import ArgumentError
 from stanreg.core.parameter import COEFFICIENTS, FURTHER
-from stanreg.fit.base import FitBase
 from stanreg.model.reformulations.selection import describe
 from stanreg.posterior.counts import observation_counts
 from stanreg.posterior.prediction import whole_number
+from stanreg.posterior.state import FitState
 from stanreg.posterior.summaries import Summariser
 from stanreg.results.health import problems
 from stanreg.results.modes import search_text
@@ -101,7 +101,7 @@ def formatted(table: pd.DataFrame, digits: int | None = None) -> pd.DataFrame:
     return pd.DataFrame([row(values) for values in table.to_numpy().tolist()], table.index, table.columns)
 
 
-def _draws_text(fit: FitBase) -> str:
+def _draws_text(fit: FitState) -> str:
     info, total = fit.info, len(fit.draws)
     if info is None:
         return f"{total} supplied, in {fit.draws.chains} chain(s)"
@@ -117,7 +117,7 @@ def _draws_text(fit: FitBase) -> str:
     )
 
 
-def _header(fit: FitBase) -> list[tuple[str, str]]:
+def _header(fit: FitState) -> list[tuple[str, str]]:
     model, info = fit.model, fit.info
     families = [response.family for response in model.responses]
     links = [
@@ -143,11 +143,18 @@ def _header(fit: FitBase) -> list[tuple[str, str]]:
         header.append(("Sampler", "; ".join(filter(None, parts))))
     if searched := search_text(fit):
         header.append(("Modes", searched))
-    return header + ([("Speed", describe(fit.reformulations))] if fit.reformulations else [])
+    if fit.reformulations:
+        header.append(("Speed", describe(fit.reformulations)))
+    note = f"{fit.imputations} imputed data sets; Rhat is the largest within one, ESS the sum over them"
+    return header + ([("Pooled", note)] if fit.imputations > 1 else [])
 
 
 def summarise(
-    fit: FitBase, prob: float, robust: bool, probs: Sequence[float] | None, digits: int | None = None
+    fit: FitState,
+    prob: float = 0.95,
+    robust: bool = False,
+    probs: Sequence[float] | None = None,
+    digits: int | None = None,
 ) -> Summary:
     if digits is not None:
         whole_number("digits", digits, 0, _MOST_DIGITS)

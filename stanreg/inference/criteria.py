@@ -1,0 +1,117 @@
+"""How well a fit predicts: computed now, or as `add_criterion` stored it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from stanreg.core.errors import ArgumentError, choose, warn
+from stanreg.inference import refits
+from stanreg.posterior.counts import observation_counts
+from stanreg.posterior.criteria import scores
+from stanreg.posterior.criteria.criterion import DEVIANCES, Criterion
+from stanreg.posterior.criteria.r_squared import r_squared
+from stanreg.posterior.state import FitState
+from stanreg.posterior.summaries import Summariser
+from stanreg.storage.fits import update_file
+
+_DEFAULTS = {"allow_new_levels": False, "sample_new_levels": "uncertainty", "incl_autocor": True}
+
+
+def _is_whole_fit(newdata: Any, options: dict[str, Any]) -> bool:
+    """Whether a call leaves every option as it is for a stored criterion."""
+    return newdata is None and options.items() <= _DEFAULTS.items()
+
+
+def advised(criterion: Criterion) -> Criterion:
+    """The same criterion, after a warning if it is unreliable."""
+    if advice := criterion.advice():
+        warn(advice)
+    return criterion
+
+
+def criterion(fit: FitState, name: str, newdata: Any, options: dict[str, Any]) -> Criterion:
+    """The criterion of that name, without a warning about its diagnostics."""
+    choose("criterion", name, DEVIANCES)
+    if name in fit.criteria and _is_whole_fit(newdata, options):
+        return fit.criteria[name]
+    if name == "kfold":
+        return kfold(fit, None, None, None, {})
+    if fit.imputations > 1 and newdata is None:
+        warn(
+            f"{name} scores the pooled draws on the first imputed data set alone, so it is only a rough guide."
+        )
+    return (scores.loo if name == "loo" else scores.waic)(fit.prediction(newdata, **options))
+
+
+def current_criterion(fit: FitState, name: str) -> Criterion:
+    """The whole fit's criterion, computed afresh if the stored one left out whole rows of a table of counts."""
+    found = criterion(fit, name, None, {})
+    if "count" in found.diagnostics or observation_counts(fit.prediction()) is None:
+        return found
+    return criterion(replace(fit, criteria={}), name, None, {})
+
+
+def loo(
+    fit: FitState,
+    newdata: Any,
+    refit: bool,
+    k_threshold: float | None,
+    options: dict[str, Any],
+) -> Criterion:
+    """Leave-one-out cross-validation, with refits on request."""
+    if not refit and k_threshold is None:
+        return advised(criterion(fit, "loo", newdata, options))
+    if not refit or not _is_whole_fit(newdata, options):
+        raise ArgumentError("reloo=True takes k_threshold and nothing else, and k_threshold needs it.")
+    return reloo(fit, k_threshold, {})
+
+
+def reloo(fit: FitState, k_threshold: float | None, settings: dict[str, Any]) -> Criterion:
+    """`loo`, with a refit wherever Pareto k is too high."""
+    if k_threshold is not None and (not isinstance(k_threshold, Real) or np.isnan(k_threshold)):
+        raise ArgumentError(f"k_threshold is a number such as 0.7, not {k_threshold!r}.")
+    return advised(refits.reloo(fit, current_criterion(fit, "loo"), k_threshold, settings))
+
+
+def kfold(fit: FitState, K: int | None, folds: Any, group: Any, settings: dict[str, Any]) -> Criterion:
+    """K-fold cross-validation."""
+    if "kfold" in fit.criteria and not settings and all(given is None for given in (K, folds, group)):
+        return fit.criteria["kfold"]
+    return refits.kfold(fit, K, folds, group, settings)
+
+
+def bayes_R2(fit: FitState, newdata: Any, summariser: Summariser | None, options: dict[str, Any]) -> Any:
+    """The share of variance explained; without a summariser, draws x responses."""
+    # Censored responses are completed at random, and the same call should give the same answer.
+    prediction = fit.prediction(newdata, **{"seed": 0, **options})
+    stored = "bayes_R2" in fit.criteria and _is_whole_fit(newdata, options)
+    values = np.array(fit.criteria["bayes_R2"]).T if stored else r_squared(prediction)
+    names = [f"R2{response.name}" for response in prediction.responses]
+    return summariser.frame(values, names) if summariser else values.T
+
+
+def add(
+    fit: FitState,
+    criterion: Any,
+    overwrite: bool,
+    options: dict[str, Any],
+    method: Callable[[str], Any],
+) -> None:
+    """Store what the `method` of each name gives for `options`."""
+    names: list[Any] = list(criterion) if isinstance(criterion, list | tuple) else [criterion]
+    for name in names:
+        choose("criterion", name, [*DEVIANCES, "bayes_R2"])
+    if {"newdata", "resp", "summary"} & set(options):
+        raise ArgumentError(
+            "A stored criterion describes the whole fit on its own data, so it takes no newdata, resp or "
+            "summary. Call the method itself; loo_compare takes its results."
+        )
+    for name in names:
+        if overwrite and not options:
+            fit.criteria.pop(name, None)
+        raw = {"summary": False} if name == "bayes_R2" else {}
+        fit.criteria[name] = method(name)(**options, **raw)
+    update_file(fit)

@@ -1,0 +1,99 @@
+"""Figures of outcomes with categories."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import ArgumentError, LimitError
+from stanreg.design.table import as_frame
+from stanreg.posterior.effects.averages import seeded
+from stanreg.posterior.effects.boundaries import boundaries, outcome_labels, plane, probabilities
+from stanreg.posterior.effects.categories import probability_table
+from stanreg.posterior.effects.conditional import (
+    check_resolution,
+    interval_summariser,
+    matching_rows,
+    observed_shares,
+    read_conditions,
+)
+from stanreg.posterior.effects.grids import Covariates, crossed
+from stanreg.posterior.quantities import Quantity
+from stanreg.posterior.state import FitState
+from stanreg.results.effects import on_grid
+
+if TYPE_CHECKING:
+    from stanreg.plots.style import Figure
+
+#: Enough draws to place the regions' borders more finely than a line is wide.
+_REGION_DRAWS = 400
+_MAX_LINE_CELLS = 50_000_000
+
+
+def plot_probabilities(
+    fit: FitState,
+    newdata: Any,
+    by: Any,
+    prob: float,
+    robust: bool,
+    wts: Any,
+    options: dict[str, Any],
+) -> "Figure":
+    """Each category's probability, for each row or each average."""
+    from stanreg.plots.categories import check_groups, draw_probabilities
+
+    fit.model.response(options.get("resp"))  # refuses several responses
+    frame = fit.model.rows.frame if newdata is None else as_frame(newdata)
+    by = newdata is None or wts is not None if by is None else by
+    if by is False and not fit.model.unit:
+        check_groups(len(frame))
+    prediction, summariser = fit.prediction(newdata, **options), interval_summariser(prob, robust)
+    return draw_probabilities(*probability_table(prediction, frame, by, wts, summariser))
+
+
+def plot_boundaries(
+    fit: FitState, x: str | None, y: str | None, ndraws: int | None, conditions: Any, points: bool, resolution: int,
+    options: dict[str, Any],
+) -> "Figure":  # fmt: skip
+    """The most probable category over two predictors, and lines from some draws."""
+    from stanreg.plots.categories import draw_boundaries
+
+    response = fit.model.response(options.get("resp"))
+    labels, covariates = outcome_labels(response.family), Covariates(fit.model, [response])
+    (x, y), held, frame = (
+        plane(covariates, x, y),
+        read_conditions(conditions, covariates),
+        covariates.frame,
+    )
+    if len(held) > 1 or {x, y} & set(held):
+        raise ArgumentError(f"conditions takes one value for each predictor other than {x!r} and {y!r}.")
+    check_resolution(resolution)
+    xs, ys = (np.array(covariates.span(name, resolution)) for name in (x, y))
+    grid = covariates.completed(crossed({x: xs.tolist(), y: ys.tolist()}).merge(held, how="cross"))
+    options = seeded(options)
+
+    def chances(count: int) -> Quantity:
+        return probabilities(on_grid(fit, options | {"ndraws": count}, grid, covariates.lacks_groups(grid)))
+
+    lines = chances(min(30, len(fit.draws)) if ndraws is None else ndraws)
+    if len(grid) * len(lines.prediction.draws) * len(labels) > _MAX_LINE_CELLS:
+        raise LimitError("The lines would take too much memory. Lower ndraws or resolution.")
+    mean = chances(min(_REGION_DRAWS, len(fit.draws))).reduce(lambda v: v.mean(axis=-1, keepdims=True), 1)
+    shares = observed_shares(response, frame).to_numpy()
+    seen = shares.argmax(axis=1) if response.family.categories else shares[:, 0]
+    shown = matching_rows(covariates, held.iloc[0].to_dict()) & points
+    data = pd.DataFrame(np.column_stack([frame[x], frame[y], seen])[shown], columns=[x, y, ""])
+    regions = pd.DataFrame(mean[..., 0].T, columns=list(labels))
+    return draw_boundaries(
+        xs, ys, regions, boundaries(response.family, lines.array()), data, response.syntax.text
+    )
+
+
+def plot_tree(fit: FitState, resp: str | None) -> "Figure":
+    """The tree of a `cond_log` model."""
+    from stanreg.plots.categories import draw_tree
+
+    family = fit.model.response(resp).family
+    if not hasattr(family, "splits"):
+        raise ArgumentError(f"A {family.name} model has no tree. Fit one with family=cond_log(tree).")
+    return draw_tree(family.splits, outcome_labels(family))

@@ -1,0 +1,75 @@
+"""Effects on the outcome's scale."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from stanreg.core.errors import ArgumentError, listing, warn
+from stanreg.plots.effects import ConditionalEffects
+from stanreg.posterior.effects.averages import seeded
+from stanreg.posterior.effects.conditional import Conditional, interval_summariser, read_conditions
+from stanreg.posterior.effects.grids import Covariates
+from stanreg.posterior.effects.question import EffectQuestion
+from stanreg.posterior.effects.situations import Situations
+from stanreg.posterior.prediction import Options, Prediction
+from stanreg.posterior.state import FitState, Names
+
+#: The options of `question`.
+OPTIONS = [*Options.__annotations__, "type", "dpar", "nlpar"]
+
+
+def question(
+    fit: FitState,
+    newdata: Any,
+    by: Any,
+    wts: Any,
+    conf_level: float,
+    options: dict[str, Any],
+) -> EffectQuestion:
+    """What answers `predictions`, `comparisons` and `slopes`."""
+    options = {"backend": fit.settings.backend} | options
+    return EffectQuestion(fit.model, fit.draws, newdata, by, wts, conf_level, options)
+
+
+def on_grid(fit: FitState, options: dict[str, Any], grid: pd.DataFrame, new_groups: bool) -> Prediction:
+    """The predictor on made-up rows."""
+    return fit.prediction(grid, **{"allow_new_levels": new_groups} | options)
+
+
+def conditional_effects(
+    fit: FitState, effects: Names, options: dict[str, Any], conditions: Any = None,
+    int_conditions: Mapping[str, Any] | None = None, prob: float = 0.95, robust: bool = True,
+    method: str = "posterior_epred", categorical: bool | None = None, resolution: int = 100, surface: bool = False,
+    dpar: str | None = None, nlpar: str | None = None,
+) -> ConditionalEffects:  # fmt: skip
+    """Predictions along each effect, for each response that it bears on."""
+    if not isinstance(int_conditions, Mapping | None):
+        raise ArgumentError("int_conditions is a dict of values by predictor, such as {'z': [0, 1]}.")
+    model, options, resp = fit.model, seeded(options), options.get("resp")
+    responses = model.responses if resp is None else [model.response(resp)]
+    everything = Covariates(model, responses)
+    table, given = read_conditions(conditions, everything), dict(int_conditions or {})
+    everything.check("int_conditions", given)
+    found = []
+    for response in responses:
+        own = Covariates(model, [response])
+        conditional = Conditional(
+            partial(on_grid, fit, options | {"resp": response.name or None}), own, table,
+            {name: values for name, values in given.items() if name in own.inputs},
+            interval_summariser(prob, robust), method, categorical, resolution, surface, dpar, nlpar,
+            Situations(model, own) if model.unit else None,
+        )  # fmt: skip
+        for names in conditional.read(effects):
+            everything.check("effects", names)
+            if set(names) <= set(own.inputs):
+                found.append(conditional.effect(names))
+                if response.name:
+                    found[-1].table.insert(0, "resp__", response.name)
+    if not found:
+        raise ArgumentError("The model has no such predictors to vary. fitted() gives its predictions.")
+    named = everything.groups & {*table, *(name for effect in found for name in effect.variables)}
+    if named and options.get("re_formula") == "~0":
+        warn(f"re_formula='~0' leaves out the effects of {listing(named)}. Pass re_formula=None to see them.")
+    return ConditionalEffects(found)

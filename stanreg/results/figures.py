@@ -1,0 +1,65 @@
+"""Figures of parameters and predictive checks. Matplotlib is imported only when one is drawn."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from stanreg.core.errors import ArgumentError
+from stanreg.posterior.prediction import Options
+from stanreg.posterior.state import FitState, Names
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+#: The options that some types of plot take.
+OF_MCMC = ("prob", "prob_outer", "point_est", "bins", "lags")
+OF_CHECKS = ("prob", "prob_outer", "freq", "style", "stat", "bins", "x", *Options.__annotations__)
+
+
+def _selections(fits: Mapping[Any, FitState], variable: Names, regex: bool) -> dict[Any, list[str]]:
+    """Each fit's parameters. A name needs to match in only one of the fits."""
+    if variable is None:
+        return {label: fit.headline for label, fit in fits.items()}
+    found: dict[Any, dict[str, None]] = {label: {} for label in fits}
+    for wanted in np.atleast_1d(variable).tolist():
+        refusals = []
+        for label, fit in fits.items():
+            try:
+                found[label] |= dict.fromkeys(fit.select([wanted], regex))
+            except ArgumentError as refusal:
+                refusals.append(refusal)
+        if len(refusals) == len(fits):
+            raise refusals[0]
+    return {label: list(names) for label, names in found.items()}
+
+
+def mcmc_plot(fits: Any, type: str, variable: Names, regex: bool, options: dict[str, Any]) -> "Figure":
+    """The parameters of one fit, or of a dict or list of fits side by side."""
+    from stanreg.plots import mcmc
+
+    if not isinstance(fits, Mapping):
+        fits = {
+            f"fit {k}": fit for k, fit in enumerate(fits if isinstance(fits, list | tuple) else [fits], 1)
+        }
+    if not fits or not all(isinstance(fit, FitState) for fit in fits.values()):
+        raise ArgumentError(
+            "mcmc_plot takes a fit, or a dict or list of fits, as in {'first': a, 'second': b}."
+        )
+    names = _selections(fits, variable, regex)
+    sources = {label: (fit.draws, fit.stats, names[label]) for label, fit in fits.items()}
+    return mcmc.mcmc_plot(sources, type, variable is not None, options)
+
+
+def pp_check(
+    fit: FitState,
+    type: str | None = None,
+    group: str | None = None,
+    newdata: Any = None,
+    *,
+    options: dict[str, Any],
+) -> "Figure":
+    """The observed responses beside the model's replicates."""
+    from stanreg.plots.predictive import pp_check
+
+    return pp_check(fit.model, fit.draws, type, group, newdata, {"backend": fit.settings.backend} | options)

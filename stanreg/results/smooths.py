@@ -1,0 +1,74 @@
+"""A fit's smooth terms, each on its own."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import ArgumentError, choose, suggestion
+from stanreg.formula.nodes import deparse
+from stanreg.formula.parse import parse
+from stanreg.plots.effects import ConditionalEffects
+from stanreg.posterior.effects.conditional import SUMMARIES, Effect, check_resolution
+from stanreg.posterior.effects.grids import Covariates, as_values, crossed, spelled
+from stanreg.posterior.prediction import CHUNK_CELLS, Prediction
+from stanreg.posterior.state import FitState, Names
+from stanreg.posterior.summaries import Summariser
+from stanreg.terms.smooth import Smooth
+
+
+def _title(term: Smooth) -> str:
+    return f"{term.scope.prefix or 'mu'}: {term.covariates.text}"
+
+
+def _summarised(term: Smooth, prediction: Prediction, summariser: Summariser) -> pd.DataFrame:
+    share, count = term.bind(prediction.request, np.zeros_like), len(prediction.frame)
+    chunks = np.array_split(np.arange(count), min(count, count * len(prediction.draws) // CHUNK_CELLS + 1))
+    return pd.DataFrame(np.vstack([summariser(share(rows)) for rows in chunks]), columns=SUMMARIES)
+
+
+def conditional_smooths(
+    fit: FitState, smooths: Names, int_conditions: Mapping[str, Any] | None, summariser: Summariser, surface: bool,
+    resolution: int, options: dict[str, Any],
+) -> ConditionalEffects:  # fmt: skip
+    """Each smooth's part of its predictor, on a grid of its covariates."""
+    check_resolution(resolution)
+    choose("surface", surface, (True, False))
+    if not isinstance(int_conditions, Mapping | None):
+        raise ArgumentError("int_conditions is a dict of values by predictor, such as {'z': [0, 1]}.")
+    covariates, given = Covariates(fit.model, fit.model.responses), dict(int_conditions or {})
+    covariates.check("int_conditions", given)
+    found = []
+    for term in _smooths(fit, smooths):
+        names = sorted(term.covariates.columns, key=covariates.discrete)
+        plane = surface and len(term.covariates.variables) > 1 and len(names) > 1
+        values = {
+            name: as_values(given[name], covariates.frame[name])
+            if name in given
+            else covariates.span(name, resolution)
+            if k <= plane
+            else covariates.landmarks(name)
+            for k, name in enumerate(names)
+        }
+        grid = crossed(values)
+        prediction = fit.prediction(grid, **options)
+        titles = [", ".join(f"{k} = {spelled(row[k])}" for k in names[2:]) for row in grid.to_dict("records")]
+        table = grid.assign(
+            **{f"effect{k}__": grid[name] for k, name in enumerate(names[:2], 1)},
+            cond__=[title or "1" for title in titles],
+        ).join(_summarised(term, prediction, summariser))
+        found.append(Effect(_title(term), tuple(names[:2]), table, _title(term), surface=plane))
+    return ConditionalEffects(found)
+
+
+def _smooths(fit: FitState, wanted: Names) -> list[Smooth]:
+    terms = fit.model.terms_of(Smooth)
+    if not terms:
+        raise ArgumentError("The model has no s() or t2() term. Use conditional_effects().")
+    known = [term.covariates.text for term in terms]
+    texts = [deparse(parse(text)) for text in ([wanted] if isinstance(wanted, str) else wanted or known)]
+    for text in texts:
+        if text not in known:
+            raise ArgumentError(f"{text!r} is not a smooth of the model. {suggestion(text, known)}")
+    return [term for term in terms if term.covariates.text in texts]
