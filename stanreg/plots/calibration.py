@@ -17,15 +17,15 @@ _SIMULATIONS = 2000
 def _values(data: Replicates, grid: Panels) -> list[tuple[Axes, np.ndarray, str]]:
     """Each panel, its observations' transforms, and their name."""
     # Rows that the posterior never saw need no leaving out.
-    held_out = data.newdata is None and data.model.sample_prior != "only"
-    if held_out and data.options.get("re_formula") is not None:
+    leave_out = data.fitted
+    if leave_out and data.options.get("re_formula") is not None:
         raise ArgumentError("A leave-one-out check needs the whole model. Drop re_formula.")
-    values, unreliable = pit(data.prediction(resp=None), data.response, held_out)
+    values, unreliable = pit(data.prediction(resp=None), data.response, leave_out)
     if count := int(unreliable[data.rows].sum()):
         data.notes.append(f"{count} observations have a high Pareto k, so their values are unreliable.")
-    if not held_out:
+    if not leave_out:
         data.notes.append("Nothing is left out: the rows are taken to be new to the model.")
-    name = f"{'LOO-' * held_out}PIT of {data.name}"
+    name = f"{'LOO-' * leave_out}PIT of {data.name}"
     return [(axes, values[data.rows][own], drawing.wrapped(name)) for axes, own in grid]
 
 

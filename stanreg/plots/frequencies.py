@@ -24,12 +24,13 @@ def _values(data: Replicates, sampled: np.ndarray) -> tuple[int, list[Any]]:
     if data.labels:
         return 0, list(data.labels)
     low, high = np.quantile(sampled, (0.001, 0.999), method="nearest")
-    reach = max(5, np.ptp(data.y) // 2)
-    first = int(np.clip(np.nan_to_num(low), data.y.min() - reach, data.y.min()))
-    last = int(np.clip(np.nan_to_num(high), data.y.max(), data.y.max() + reach))
+    reach = max(5, np.ptp(data.recorded) // 2)
+    least, most = data.recorded.min(), data.recorded.max()
+    first = int(np.clip(np.nan_to_num(low), least - reach, least))
+    last = int(np.clip(np.nan_to_num(high), most, most + reach))
     labels = list(data.family.decode(np.arange(first, last + 1.0)))
-    labels[0] = f"≤{labels[0]}" if sampled.min() < first else labels[0]
-    labels[-1] = f"≥{labels[-1]}" if sampled.max() > last else labels[-1]
+    labels[0] = f"≤{labels[0]}" if min(sampled.min(), data.y.min()) < first else labels[0]
+    labels[-1] = f"≥{labels[-1]}" if max(sampled.max(), data.y.max()) > last else labels[-1]
     return first, labels
 
 
@@ -51,8 +52,8 @@ def _tallies(data: Replicates, grid: Panels) -> list[tuple[Axes, np.ndarray, np.
     return [
         (
             axes,
-            _counts(data, data.y[None][..., own], first, len(labels))[0],
-            _counts(data, sampled[..., own], first, len(labels)),
+            data.scale * _counts(data, data.y[None][..., own], first, len(labels))[0],
+            data.scale * _counts(data, sampled[..., own], first, len(labels)),
         )
         for axes, own in grid
     ]

@@ -148,7 +148,10 @@ def intervals(
                 places[own], *ends[own, low : low + 2].T, alpha=alpha, lw=width * weight, label=label, **style
             )
         style |= {"color": INK, "markersize": np.clip(40 / len(own) ** 0.5, 0.6, 4), "markeredgewidth": 0}
-        axes.plot(places[own], data.numbers(data.y)[own], "o", label="observed", **style)
+        y, exact, censored = data.numbers(data.y), own[~data.censored[own]], own[data.censored[own]]
+        axes.plot(places[exact], y[exact], "o", label="observed", **style)
+        if data.censored.any():
+            axes.plot(places[censored], y[censored], "x", label="censored here", **style | {"markeredgewidth": 0.8})
         axes.set_xlabel(wrapped(x or "row"))
         if labels:
             drawing.label_ticks(axes, np.arange(len(labels)), labels)

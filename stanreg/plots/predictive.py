@@ -42,10 +42,14 @@ class Type:
     draw: Callable[..., None]
     suits: Callable[[Replicates], bool] = _ordered
     needs: str = "numbers or ordered categories"
-    #: It pools the observations, so that their weights matter.
-    pools: bool = True
+    #: The most observations that it expands a table of counts to; 0 if it shows each row by itself.
+    expands_to: int = 500_000
+    #: It needs a value in place of each censored response.
+    completes: bool = True
 
 
+#: Each transform takes all draws, where the other checks take a few.
+_MOST_TRANSFORMS = 20_000
 _WHOLE = f"whole numbers within a range of {frequencies.MAX_VALUES}"
 TYPES = {
     "bars": Type(frequencies.bars, _countable, f"categories, or {_WHOLE}"),
@@ -53,11 +57,11 @@ TYPES = {
     "dens_overlay": Type(overlays.dens_overlay),
     "ecdf_overlay": Type(overlays.ecdf_overlay),
     "stat": Type(overlays.stat),
-    "intervals": Type(overlays.intervals, pools=False),
-    "loo_pit": Type(calibration.ecdf, pools=False),
-    "loo_pit_ecdf": Type(calibration.ecdf, pools=False),
-    "loo_pit_qq": Type(calibration.qq, pools=False),
-    "loo_pit_overlay": Type(calibration.overlay, pools=False),
+    "intervals": Type(overlays.intervals, expands_to=0, completes=False),
+    "loo_pit": Type(calibration.ecdf, expands_to=_MOST_TRANSFORMS, completes=False),
+    "loo_pit_ecdf": Type(calibration.ecdf, expands_to=_MOST_TRANSFORMS, completes=False),
+    "loo_pit_qq": Type(calibration.qq, expands_to=_MOST_TRANSFORMS, completes=False),
+    "loo_pit_overlay": Type(calibration.overlay, expands_to=_MOST_TRANSFORMS, completes=False),
 }
 
 
@@ -96,8 +100,10 @@ def pp_check(
             f"{data.response.syntax.text!r} is not. Use {suitable}."
         )
     drawing.check_options(kind, check.draw, own, ("type", "group", "newdata", *Options.__annotations__))
-    if check.pools:
-        data.expand_weights()
+    if check.expands_to:
+        data.expand_counts(check.expands_to)
+    if check.completes:
+        data.complete_censored()
     groups = list(data.groups(group))
     figure, grid = panels(len(groups), size=None if len(groups) <= 9 else (2.8, 2.2))
     for axes, (title, _) in zip(grid, groups, strict=True):

@@ -12,16 +12,16 @@ from stanreg.design.levels import Levels
 from stanreg.design.table import as_frame
 from stanreg.model.checked import CheckedModel
 from stanreg.posterior import quantities
-from stanreg.posterior.prediction import Prediction
+from stanreg.posterior.censoring import completed
+from stanreg.posterior.counts import is_held_out
+from stanreg.posterior.prediction import Chunk, Prediction
 
 #: Numbers held at once, unless the user asks for more draws.
 CELLS = 10_000_000
-#: Rows that whole-number weights may stand for.
-MAX_REPEATED = 500_000
 
 
 class Replicates:
-    """One response on the rows that can be checked: those that are complete, counted and not censored."""
+    """One response on the rows that can be checked: those that are complete and have some weight."""
 
     def __init__(self, model: CheckedModel, draws: Draws, newdata: Any, options: Mapping[str, Any]) -> None:
         self.model, self.draws, self.options = model, draws, dict(options)
@@ -30,19 +30,15 @@ class Replicates:
         self.newdata = None if newdata is None else as_frame(newdata)
         #: What the figure should say about itself.
         self.notes: list[str] = []
+        #: The posterior has seen these rows.
+        self.fitted = model.sample_prior != "only" and not is_held_out(self.prediction())
+        #: How many of the data's observations each of these stands for: 1, unless a huge table was thinned.
+        self.scale = 1.0
         self._read()
-        if self._censored:
-            self._caution(
-                f"{self._censored} censored responses are left out, so the rest need not look like replicates."
-            )
         #: The categories that `y` numbers from 0, if it does.
         self.labels: Sequence[Any] | None = self.family.categories
         if self.family.unit:
             self._read_choices()
-
-    def _caution(self, message: str) -> None:
-        warn(message)
-        self.notes.append(message)
 
     def prediction(self, ndraws: int | None = None, **changed: Any) -> Prediction:
         """The predictor on these rows, with `ndraws` draws unless the user chose."""
@@ -60,16 +56,16 @@ class Replicates:
         usable[np.concatenate([np.zeros(0, int), *complete])] = True
         self._weights = known.get("weights", np.ones(len(usable)))
         usable &= self._weights > 0
-        censored = usable & (known.get("cens", 0) != 0)
-        self._censored = int(censored.sum())
         #: Positions in `frame` of the observations.
-        self.rows = np.flatnonzero(usable & ~censored)
+        self.rows = np.flatnonzero(usable)
         if not len(self.rows):
             raise DataError(
                 f"No row has an observed {self.name!r} and all its predictors, so none can be checked."
             )
-        #: [Categories x] observations.
-        self.y = self.response.encoded(prediction.frame)[..., self.rows]
+        #: [Categories x] observations. `complete_censored` changes `y`, and leaves `recorded`.
+        self.y = self.recorded = self.response.encoded(prediction.frame)[..., self.rows]
+        #: Which observations are censored.
+        self.censored = known.get("cens", np.zeros(len(usable)))[self.rows] != 0
 
     def _read_choices(self) -> None:
         """An observation is a situation, and its outcome is the alternative chosen."""
@@ -84,17 +80,51 @@ class Replicates:
         chosen = chosen[np.argsort(self._situations[chosen])]
         self.rows, self.y = self.rows[chosen], self._alternatives[chosen].astype(float)
 
-    def expand_weights(self) -> None:
-        """Let a row of weight 3 count as three rows, each with its own replicate, as the likelihood does."""
-        weights = self._weights[self.rows]
-        if (weights == 1).all():
+    def expand_counts(self, most: int) -> None:
+        """Let a row with a count of 3 be three rows, each with its own replicate.
+
+        Counts that total more than `most`, and than the rows, are thinned in proportion.
+        """
+        if (self._weights[self.rows] == 1).all():
             return
-        if self.family.unit or (weights % 1).any() or weights.sum() > MAX_REPEATED:
-            self._caution("Each observation counts once here, whatever its weight.")
+        counts = self.model.counts(self.frame, self.response)
+        if counts is None:
+            self.notes.append("Each observation counts once here, whatever its weight.")
+            warn(self.notes[-1])
             return
-        self.newdata = self.frame.iloc[self.rows.repeat(weights.astype(int))]
+        total = counts[self.rows].sum()
+        self.scale = max(1.0, total / max(most, len(self.rows)))
+        repeats = np.diff(np.round(np.cumsum(counts[self.rows]) / self.scale), prepend=0).astype(int)
+        self.newdata = self._repeated(repeats)
         self._read()
+        if self.family.unit:
+            self._read_choices()
         self.notes.append("Each row counts as often as its weight.")
+        if self.scale > 1:
+            self.notes.append(f"{repeats.sum():,} of {total:,.0f} are checked, so the replicates vary more.")
+
+    def _repeated(self, repeats: np.ndarray) -> pd.DataFrame:
+        """The rows of each observation, so many times over. Each copy of a choice situation is a new one."""
+        if not self.family.unit:
+            return self.frame.iloc[self.rows.repeat(repeats)]
+        places = np.arange(len(self._offered)).repeat(repeats[self._situations])
+        copy = np.arange(len(places)) - np.searchsorted(places, places)
+        situations = (np.cumsum(repeats) - repeats)[self._situations[places]] + copy
+        return self.frame.iloc[self._offered[places]].assign(**{self.family.unit: situations})
+
+    def complete_censored(self) -> None:
+        """Draw each censored response within its interval, so that data and replicates are both uncensored."""
+        if not self.censored.any():
+            return
+        rng = np.random.default_rng(self.prediction().seed)
+        one_draw = self.prediction(draw_ids=rng.integers(len(self.draws), size=1) + 1, seed=rng.integers(2**62))
+
+        def draw(chunk: Chunk) -> np.ndarray:
+            return completed(self.family, chunk.ys[0], chunk.ps[0], chunk.rng)
+
+        drawn = one_draw.collect(draw, (1,), observed=True)[self.rows, 0]
+        self.y = np.where(np.isfinite(drawn), drawn, self.y)
+        self.notes.append(f"{self.censored.sum():,} censored responses are drawn from the model, within their limits.")
 
     def sample(self, ndraws: int) -> np.ndarray:
         """Draws x [categories x] observations, in the terms of `y`."""

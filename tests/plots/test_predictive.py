@@ -70,11 +70,52 @@ def test_whole_weights_repeat_rows_and_others_are_said_to_be_ignored():
         nominal("y | weights(w) ~ 1", w=0.5).pp_check()
 
 
-def test_censored_rows_are_left_out_with_a_warning():
+def test_a_huge_table_is_thinned_in_proportion():
+    fit = nominal("y | weights(w) ~ 1", w=np.repeat([3e9, 1e9, 0, 2e9], [10, 20, 10, 60]))
+    (axes,) = fit.pp_check(seed=1, ndraws=2).axes
+    np.testing.assert_allclose(heights(axes), [30e9, 20e9, 120e9], rtol=1e-4)
+
+
+def test_counts_of_choices_repeat_whole_situations():
+    table = {"s": [7, 9, 7, 9], "y": [1, 0, 0, 1], "x": [1, 1, 0, 0], "w": [30, 10, 30, 10]}
+    (axes,) = fixed("y | weights(w) ~ x", table, stanreg.choice(situation="s"), b_x=0.0).pp_check(seed=1).axes
+    assert heights(axes) == [30, 10]
+    np.testing.assert_allclose(axes.collections[0].get_segments()[0][:, 1], [15, 25], atol=1.5)
+
+
+def stays_in_band(fit, **options):
+    (axes,) = fit.pp_check("loo_pit", seed=1, prob=0.99, **options).axes
+    assert axes.get_xlabel().startswith("LOO-PIT")
+    inner = axes.lines[0].get_xydata()[1:-1]
+    return axes.collections[0].get_paths()[0].contains_points(inner).all()
+
+
+def test_loo_pit_counts_every_observation_of_a_table():
+    table = pd.DataFrame({"y": [0, 1], "w": [900, 100]})
+    right, wrong = (fixed("y | weights(w) ~ 1", table, "bernoulli", b_Intercept=b) for b in (-np.log(9), -1.0))
+    assert stays_in_band(right)
+    assert stays_in_band(right, newdata=table.assign(other=1))
+    assert not stays_in_band(wrong)
+
+
+@pytest.mark.parametrize("kind", ["right", "left", "interval"])
+def test_a_true_model_passes_under_censoring_and_a_wrong_one_fails(kind):
+    y, limit = np.random.default_rng(1).normal([[0], [0.3]], 1, (2, 600))
+    hidden = {"right": y > limit, "left": y < limit, "interval": limit > 0.3}[kind]
+    recorded = np.where(hidden, np.floor(y) if kind == "interval" else limit, y)
+    data = {"y": recorded, "c": np.where(hidden, kind, "none"), "end": recorded + 1}
+    right, wrong = (fixed("y | cens(c, end) ~ 1", data, "gaussian", b_Intercept=b, sigma=1.0) for b in (0.0, 0.6))
+    assert stays_in_band(right)
+    assert not stays_in_band(wrong)
+    good, bad = (fit.pp_check("stat", seed=1).axes[0].lines[-1].get_xdata()[0] for fit in (right, wrong))
+    assert good == pytest.approx(y.mean(), abs=0.07)
+    assert bad < 0.45
+
+
+def test_censored_counts_are_drawn_within_their_limits():
     data = {"y": [0, 1, 1, 2, 2], "c": ["none", "none", "right", "left", "none"]}
-    with pytest.warns(stanreg.StanregWarning, match="2 censored"):
-        (axes,) = fixed("y | cens(c) ~ 1", data, "poisson", b_Intercept=-30.0).pp_check().axes
-    assert (heights(axes), list(axes.lines[0].get_ydata())) == ([1, 1, 1], [3, 0, 0])
+    (axes,) = fixed("y | cens(c) ~ 1", data, "poisson", b_Intercept=-30.0).pp_check().axes
+    assert (heights(axes), list(axes.lines[0].get_ydata())) == ([2, 1, 2], [5, 0, 0])
 
 
 def test_responses_on_a_bound_get_an_ecdf():
