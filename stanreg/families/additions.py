@@ -94,6 +94,15 @@ class Weights(Addition):
             return {"weights": frame[REMAINING_COUNTS].to_numpy(float)}
         return {"weights": super().known(frame)["weights"] / self.divisor}
 
+    def counts(self, frame: pd.DataFrame) -> np.ndarray | None:
+        """The weights, NaN where missing, if the frame has them and all are whole numbers."""
+        if not all(name in frame for name in self.columns()):
+            return None
+        weights = self.known(frame)["weights"]
+        # A share times a total is whole only up to rounding.
+        counts = np.round(weights)
+        return counts if np.allclose(weights, counts, rtol=1e-12, atol=0, equal_nan=True) else None
+
 
 class Trials(Addition):
     """The number of trials behind each count."""

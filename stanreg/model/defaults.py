@@ -11,6 +11,15 @@ from stanreg.families.base import Family
 _SCALING_LINKS = ("identity", "log", "inverse", "sqrt", "1/mu^2")
 
 
+def _median(values: np.ndarray, counts: np.ndarray | None) -> float:
+    """The median of the values, each repeated as often as its count."""
+    if counts is None:
+        return float(np.median(values))
+    order = np.argsort(values)
+    ranks = np.cumsum(counts[order])
+    return float(values[order[np.searchsorted(ranks, [ranks[-1] / 2, (ranks[-1] + 1) / 2])]].mean())
+
+
 @dataclass(frozen=True)
 class ResponseScale:
     """The response's median and MAD on the scale of the link, to one decimal; the MAD is at least 2.5."""
@@ -21,15 +30,15 @@ class ResponseScale:
     informed: bool = False
 
     @classmethod
-    def of(cls, family: Family, y: np.ndarray, link: str = "") -> "ResponseScale":
+    def of(cls, family: Family, y: np.ndarray, counts: np.ndarray | None, link: str = "") -> "ResponseScale":
         """Through the link of `mu`, or that of another parameter."""
         link = (link or family.link) if family.prior_link is None else family.prior_link
         if link not in _SCALING_LINKS or family.categories:
             return cls()
         with np.errstate(all="ignore"):
             linked = LINKS[link].forward(y if link in ("identity", "sqrt") else np.where(y == 0, 0.1, y))
-            median = float(np.median(linked))
-            mad = 1.4826 * float(np.median(np.abs(linked - median)))
+            median = _median(linked, counts)
+            mad = 1.4826 * _median(np.abs(linked - median), counts)
         location = round(median, 1) if math.isfinite(median) else 0.0
         return cls(location, max(2.5, round(mad, 1)) if math.isfinite(mad) else 2.5, True)
 

@@ -9,10 +9,12 @@ import pandas as pd
 
 from stanreg.core.errors import FormulaError, suggestion
 from stanreg.core.fragment import Fragment, Operand
+from stanreg.core.learned import remembered
 from stanreg.core.links import LINKS
 from stanreg.core.parameter import FURTHER, Namer, Parameter, Slot
 from stanreg.design.variable import Variable
 from stanreg.families import observation
+from stanreg.families.additions import Weights
 from stanreg.families.base import SCALED, Dpar, Known
 from stanreg.families.values import Values
 from stanreg.formula.algebra import Terms
@@ -49,7 +51,9 @@ class Response:
         self._check_additions(self.y, frame, known)
         #: Numbers that priors may name; each of several responses has its own.
         self.prior_numbers = {self._own(key): value for key, value in self.family.prior_numbers().items()}
-        self.scale = ResponseScale.of(self.family, self.y)
+        #: How often each row counts in the default priors and in centring; None for once.
+        self.prior_counts = self._prior_counts(frame)
+        self.scale = ResponseScale.of(self.family, self.y, self.prior_counts)
         self.centre, self.spread = self.family.typical(self.y, known)
         self._check_names()
 
@@ -69,6 +73,13 @@ class Response:
         for dpar in self.family.dpars:
             self._learn_dpar(dpar, shared)
 
+    def _prior_counts(self, frame: pd.DataFrame) -> np.ndarray | None:
+        counts = self.counts(frame)
+        if counts is None or not counts.any():
+            return None
+        # A saved fit keeps the rule under which its priors were set.
+        return counts if remembered("priors follow counts", self.name, lambda: True) else None
+
     def _own(self, name: str) -> str:
         return "_".join(filter(None, [name, self.name]))
 
@@ -80,7 +91,7 @@ class Response:
     def _default(self, dpar: Dpar, link: str) -> str:
         """brms's default prior for a parameter other than `mu`, or for its intercept."""
         if dpar.prior == SCALED:
-            return ResponseScale.of(self.family, self.y, link).prior()
+            return ResponseScale.of(self.family, self.y, self.prior_counts, link).prior()
         text = dpar.prior if link == "identity" and dpar.prior else dpar.intercept_prior
         for key in self.family.prior_numbers():
             text = text.replace(key, self._own(key))
@@ -146,9 +157,8 @@ class Response:
             nlpars=self.nlpars if terms is self.syntax.main else {},
         )
         if dpar.intercept_prior == SCALED:
-            offset = float(
-                Offset(sort_terms(terms)[Offset], shared.rows.frame).values(shared.rows.frame).mean()
-            )
+            offsets = Offset(sort_terms(terms)[Offset], shared.rows.frame).values(shared.rows.frame)
+            offset = float(np.average(offsets, weights=self.prior_counts))
             scope.intercept_prior = self.scale.prior(self.scale.location - offset * self.scale.informed)
             scope.centre, scope.spread = self.centre - offset, self.spread
         elif start := (self._units() if dpar.prior == SCALED else dpar.start):
@@ -181,6 +191,11 @@ class Response:
             if likelihood or not addition.likelihood_only:
                 known |= addition.known(frame)
         return known
+
+    def counts(self, frame: pd.DataFrame) -> np.ndarray | None:
+        """Its weights, if they are whole numbers."""
+        weights = self.additions.get("weights")
+        return weights.counts(frame) if isinstance(weights, Weights) else None
 
     def encoded(self, frame: pd.DataFrame) -> np.ndarray:
         at_hand = all(name in frame for addition in self.additions.values() for name in addition.columns())

@@ -151,7 +151,8 @@ def intervals(
         y, exact, censored = data.numbers(data.y), own[~data.censored[own]], own[data.censored[own]]
         axes.plot(places[exact], y[exact], "o", label="observed", **style)
         if data.censored.any():
-            axes.plot(places[censored], y[censored], "x", label="censored here", **style | {"markeredgewidth": 0.8})
+            style["markeredgewidth"] = 0.8
+            axes.plot(places[censored], y[censored], "x", label="censored here", **style)
         axes.set_xlabel(wrapped(x or "row"))
         if labels:
             drawing.label_ticks(axes, np.arange(len(labels)), labels)

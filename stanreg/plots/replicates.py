@@ -117,14 +117,18 @@ class Replicates:
         if not self.censored.any():
             return
         rng = np.random.default_rng(self.prediction().seed)
-        one_draw = self.prediction(draw_ids=rng.integers(len(self.draws), size=1) + 1, seed=rng.integers(2**62))
+        one_draw = self.prediction(
+            draw_ids=rng.integers(len(self.draws), size=1) + 1, seed=rng.integers(2**62)
+        )
 
         def draw(chunk: Chunk) -> np.ndarray:
             return completed(self.family, chunk.ys[0], chunk.ps[0], chunk.rng)
 
         drawn = one_draw.collect(draw, (1,), observed=True)[self.rows, 0]
         self.y = np.where(np.isfinite(drawn), drawn, self.y)
-        self.notes.append(f"{self.censored.sum():,} censored responses are drawn from the model, within their limits.")
+        self.notes.append(
+            f"{self.censored.sum():,} censored responses are drawn from the model, within their limits."
+        )
 
     def sample(self, ndraws: int) -> np.ndarray:
         """Draws x [categories x] observations, in the terms of `y`."""

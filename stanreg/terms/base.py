@@ -130,7 +130,13 @@ def slopes_parameter(
     )
 
 
-def spread_of(matrix: np.ndarray, centred: bool) -> np.ndarray:
+def column_means(matrix: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
+    """The mean of each column, with each row counted once or as often as given."""
+    return matrix.mean(axis=0) if counts is None else counts @ matrix / counts.sum()
+
+
+def spread_of(matrix: np.ndarray, centred: bool, counts: np.ndarray | None = None) -> np.ndarray:
     """The typical size of each column, and one for a column of zeros."""
-    size = matrix.std(axis=0) if centred else np.sqrt(np.square(matrix).mean(axis=0))
+    deviations = matrix - (column_means(matrix, counts) if centred else 0.0)
+    size = np.sqrt(column_means(np.square(deviations, out=deviations), counts))
     return np.where(size > 1e-14 * np.abs(matrix).max(axis=0, initial=0), size, 1.0)

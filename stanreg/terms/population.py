@@ -11,7 +11,7 @@ from stanreg.core.fragment import Fragment
 from stanreg.core.parameter import INTERCEPTS, SLOPES, Parameter, side_by_side
 from stanreg.design.table import INTERCEPT
 from stanreg.formula.algebra import Terms
-from stanreg.terms.base import Effects, Share, Term, slopes_parameter, spread_of
+from stanreg.terms.base import Effects, Share, Term, column_means, slopes_parameter, spread_of
 from stanreg.terms.scope import Build, Request, Rows, Scope
 
 
@@ -42,7 +42,7 @@ class Population(Term):
         X = self.matrix(scope.rows)
         if not (claimed.cmc or claimed.intercept or scope.dpar.main or INTERCEPT in self.design.columns):
             _refuse_constant(X, scope.dpar.name)
-        self.means = X.mean(axis=0) if self.centred else np.zeros(X.shape[1])
+        self.means = column_means(X, scope.response.prior_counts) if self.centred else np.zeros(X.shape[1])
 
         s, coefs = scope.suffix, self.design.columns[self.skipped :]
         self.intercept = self.public_intercept = None
@@ -64,7 +64,7 @@ class Population(Term):
             SLOPES,
             "population-level effects",
             centre=np.array([scope.centre * (coef == "Intercept") for coef in coefs]),
-            scale=scope.spread / spread_of(X, self.centred),
+            scale=scope.spread / spread_of(X, self.centred, scope.response.prior_counts),
         )
         self.parameters = [one for one in (self.slopes, self.intercept, self.public_intercept) if one]
 

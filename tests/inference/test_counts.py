@@ -96,3 +96,17 @@ def test_folds_are_stratified_without_expanding_the_table(scale):
     places = make_folds(fit._state.prediction(), 4, "stratified", "g", np.random.default_rng(0))[1]
     by_level = places.drop(columns="count").groupby(list("aab")).sum()
     np.testing.assert_allclose(by_level / scale, [[5] * 4, [1] * 4], rtol=1e-4)
+
+
+@pytest.mark.parametrize("counts", [[1, 2, 30, 4, 0], [3, 1, 2, 1, 1]])
+def test_default_priors_and_centring(counts, tmp_path):
+    table = pd.DataFrame(
+        {"y": [1.0, 20, 50, 90, 900], "x": [0, 1, 4, 2, 7], "o": [1, 0, 3, 2, 9], "n": counts}
+    )
+    rows = table.loc[table.index.repeat(counts)]
+    short, long = Model("y | weights(n) ~ x + offset(o)", table), Model("y ~ x + offset(o)", rows)
+    pd.testing.assert_frame_equal(short.default_prior(), long.default_prior())
+    assert short.standata()["means_X"] == pytest.approx([rows.x.mean()])
+    fit = short.from_draws({"b_Intercept": [0, 1], "b_x": 1, "sigma": 1})
+    back = stanreg.load(fit.save(tmp_path / "table"))
+    pd.testing.assert_frame_equal(back.prior_summary(), fit.prior_summary())

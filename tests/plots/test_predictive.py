@@ -86,13 +86,16 @@ def test_counts_of_choices_repeat_whole_situations():
 def stays_in_band(fit, **options):
     (axes,) = fit.pp_check("loo_pit", seed=1, prob=0.99, **options).axes
     assert axes.get_xlabel().startswith("LOO-PIT")
-    inner = axes.lines[0].get_xydata()[1:-1]
-    return axes.collections[0].get_paths()[0].contains_points(inner).all()
+    band = pd.DataFrame(axes.collections[0].get_paths()[0].vertices).groupby(0)[1]
+    curve = axes.lines[0].get_ydata()
+    return ((band.min() <= curve) & (curve <= band.max())).all()
 
 
 def test_loo_pit_counts_every_observation_of_a_table():
     table = pd.DataFrame({"y": [0, 1], "w": [900, 100]})
-    right, wrong = (fixed("y | weights(w) ~ 1", table, "bernoulli", b_Intercept=b) for b in (-np.log(9), -1.0))
+    right, wrong = (
+        fixed("y | weights(w) ~ 1", table, "bernoulli", b_Intercept=b) for b in (-np.log(9), -1.0)
+    )
     assert stays_in_band(right)
     assert stays_in_band(right, newdata=table.assign(other=1))
     assert not stays_in_band(wrong)
@@ -100,11 +103,13 @@ def test_loo_pit_counts_every_observation_of_a_table():
 
 @pytest.mark.parametrize("kind", ["right", "left", "interval"])
 def test_a_true_model_passes_under_censoring_and_a_wrong_one_fails(kind):
-    y, limit = np.random.default_rng(1).normal([[0], [0.3]], 1, (2, 600))
+    y, limit = stats.norm.ppf((np.arange(600) + 0.5) / 600), np.random.default_rng(1).normal(0.3, 1, 600)
     hidden = {"right": y > limit, "left": y < limit, "interval": limit > 0.3}[kind]
     recorded = np.where(hidden, np.floor(y) if kind == "interval" else limit, y)
     data = {"y": recorded, "c": np.where(hidden, kind, "none"), "end": recorded + 1}
-    right, wrong = (fixed("y | cens(c, end) ~ 1", data, "gaussian", b_Intercept=b, sigma=1.0) for b in (0.0, 0.6))
+    right, wrong = (
+        fixed("y | cens(c, end) ~ 1", data, "gaussian", b_Intercept=b, sigma=1.0) for b in (0.0, 0.6)
+    )
     assert stays_in_band(right)
     assert not stays_in_band(wrong)
     good, bad = (fit.pp_check("stat", seed=1).axes[0].lines[-1].get_xdata()[0] for fit in (right, wrong))

@@ -6,7 +6,9 @@ from stanreg.core.learned import Learners
 from stanreg.storage.records import TAG
 
 #: A release that changes how a kind is learned moves the old function here, so that these files keep it.
-LEARNERS: Learners = {}
+LEARNERS: Learners = {
+    "priors follow counts": lambda: False,
+}
 
 
 def migrate(contents: dict[str, Any]) -> None:

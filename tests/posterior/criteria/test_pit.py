@@ -29,3 +29,15 @@ def test_counts_are_uniform_only_under_the_right_model():
 
     assert uniformity(0.7) > 0.01
     assert uniformity(1.0) < 1e-6
+
+
+def test_every_kind_of_censoring_keeps_it_uniform():
+    rng = np.random.default_rng(1)
+    y, limit = rng.normal(size=(2, 10_000))
+    scheme = rng.integers(3, size=len(y))
+    kind = np.select([(scheme == 0) & (y > limit), (scheme == 1) & (y < limit), scheme == 2], [1, -1, 2], 0)
+    recorded = np.select([kind == 0, kind == 2], [y, np.floor(y)], limit)
+    model = stanreg.Model("y | cens(kind, end) ~ 1", {"y": recorded, "kind": kind, "end": recorded + 1})
+    fit = model.from_draws({"b_Intercept": np.zeros(100), "sigma": 1})
+    values = pit(fit._state.prediction(seed=1), model.response(), True)[0]
+    assert stats.kstest(values, "uniform").pvalue > 0.01
