@@ -46,7 +46,7 @@ class Cells:
         )
 
     def values(self, name: str) -> pd.Series:
-        """The column in the type that its text shows. Numbers that could be misread are refused."""
+        """The column as numbers, logical values, dates or labels. Numbers that could be misread are refused."""
         texts, column = self._texts(name), self._grid.columns[name]
         if texts and all(text.lower() in _TRUTH for text in texts):
             return pd.Series([_TRUTH.get(cell.lower()) for cell in column], dtype="boolean")
@@ -87,12 +87,12 @@ class Cells:
 
     @cached_property
     def _shown(self) -> set[str]:
-        """The decimal marks that some column shows beyond doubt."""
+        """The decimal marks that are the only possible one in some column."""
         found = (self._marks(self._texts(name)) for name in self._grid.columns)
         return {marks[0] for marks in found if len(marks) == 1}
 
     def _settle(self, name: str, texts: Sequence[str]) -> str:
-        """The decimal mark of a column that either would suit. A thousands mark is never guessed."""
+        """The decimal mark of a column that can be read with either. A thousands mark is never guessed."""
         doubtful = next((text for text in texts if "." in text or "," in text), None)
         if doubtful is None:
             return "."

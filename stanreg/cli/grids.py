@@ -29,12 +29,12 @@ class Grid:
 
 
 def _tidy(cell: str) -> str:
-    """Text that looks the same is the same, however its accents were typed."""
+    """The cell without outer spaces, and with its accents in Unicode's composed form."""
     return unicodedata.normalize("NFC", cell).strip()
 
 
 def _likeness(cells: list[str], wanted: Collection[str]) -> tuple[int, int]:
-    """How much a row is like the header: it has the columns that the model needs, and many names."""
+    """A row's score as a header: how many wanted columns it names, then how many names it has."""
     names = {cell for cell in cells if cell}
     return len(names.intersection(wanted)), sum(any(map(str.isalpha, name)) for name in names)
 

@@ -162,7 +162,7 @@ class Family:
         return self.form is form and self.link == ("identity" if form is Form.LINEAR_NORMAL else "logit")
 
     @property
-    def escapes(self) -> dict[int, int]:
+    def tail_directions(self) -> dict[int, int]:
         """Which way the predictor of `mu` runs to send the response down (-1) or up (1), where it can."""
         return {"identity": {-1: -1, 1: 1}}.get(self.link, {1: 1} if self.link in POSITIVE_LINKS else {})
 
@@ -222,7 +222,7 @@ class Family:
         """Labelled lines for the head of the summary."""
         return {}
 
-    def contests(self) -> list[tuple[Sequence[Any], Sequence[Any]]]:
+    def dichotomies(self) -> list[tuple[Sequence[Any], Sequence[Any]]]:
         """The two sets of categories that each of its thresholds or nodes decides between, if it has any."""
         return []
 

@@ -18,8 +18,8 @@ from stanreg.families.values import Values
 _MARKS = (("0", "1"), ("false", "true"), ("no", "yes"))
 
 
-class _Sets:
-    """Rows gathered by situation, in the order of the situations' codes."""
+class _ChoiceSets:
+    """The rows grouped by situation, in the order of the situations' codes."""
 
     def __init__(self, units: np.ndarray) -> None:
         _, self.of_row, sizes = np.unique(units.ravel(), return_inverse=True, return_counts=True)
@@ -124,7 +124,7 @@ class Choice(Family):
         return labels_of(self.levels, sampled)
 
     def observation_weights(self, weights: np.ndarray, known: Known | Values) -> np.ndarray:
-        sets = _Sets(known["unit"])
+        sets = _ChoiceSets(known["unit"])
         least, most = (sets.reduce(operation, weights) for operation in (np.minimum, np.maximum))
         if (least < most).any():
             raise DataError(
@@ -142,17 +142,17 @@ class Choice(Family):
         return {"situation": known["unit"].astype(np.int64) + 1}
 
     def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:
-        sets = _Sets(p["unit"])
+        sets = _ChoiceSets(p["unit"])
         utilities, chosen = sets.below_best(p.linear("mu")), sets.order[y[sets.order, 0] == 1]
         return utilities[chosen] - np.log(sets.reduce(np.add, np.exp(utilities)))
 
     def mean(self, p: Values) -> np.ndarray:
-        sets = _Sets(p["unit"])
+        sets = _ChoiceSets(p["unit"])
         odds = np.exp(sets.below_best(p.linear("mu")))
         return odds / sets.reduce(np.add, odds)[sets.of_row]
 
     def sample(self, p: Values, rng: np.random.Generator) -> np.ndarray:
         # The largest utility, after Gumbel noise, is a draw from the softmax.
-        sets = _Sets(p["unit"])
+        sets = _ChoiceSets(p["unit"])
         noisy = sets.below_best(p.linear("mu")) + rng.gumbel(size=p.shape)
         return (sets.below_best(noisy) == 0).astype(float)

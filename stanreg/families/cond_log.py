@@ -65,7 +65,7 @@ class Tree(Categories):
             name: (labels[start:cut], labels[cut:stop]) for name, (start, cut, stop) in self.nodes.items()
         }
 
-    def contests(self) -> list[tuple[Sequence[Any], Sequence[Any]]]:
+    def dichotomies(self) -> list[tuple[Sequence[Any], Sequence[Any]]]:
         return list(self.splits.values())
 
     def notes(self) -> dict[str, str]:

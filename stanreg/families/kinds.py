@@ -40,7 +40,7 @@ class PositiveMean(Family):
     additions = WITH_CDF
 
     @property
-    def escapes(self) -> dict[int, int]:
+    def tail_directions(self) -> dict[int, int]:
         one_sided = {"identity": {1: 1}, "sqrt": {1: 1}, "inverse": {-1: 1}, "1/mu^2": {-1: 1}}
         return one_sided.get(self.link, {-1: -1, 1: 1})
 
@@ -55,7 +55,7 @@ class Counts(PositiveMean):
         return super().typical(y / known.get("rate", 1), known)
 
     def pulls(self, y: np.ndarray, known: Known) -> Iterator[Pull]:
-        if -1 in self.escapes:
+        if -1 in self.tail_directions:
             yield Pull(np.flatnonzero(y == 0), {"mu": -1})
             yield Pull(np.flatnonzero(y > 0), {"mu": 1}, pinned=True)
 
@@ -66,7 +66,7 @@ class Probability(Family):
     mu_range = (0, 1)
 
     @property
-    def escapes(self) -> dict[int, int]:
+    def tail_directions(self) -> dict[int, int]:
         return {"identity": {}, "log": {-1: -1}}.get(self.link, {-1: -1, 1: 1})
 
     def typical(self, y: np.ndarray, known: Known) -> tuple[float, float]:

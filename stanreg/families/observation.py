@@ -105,7 +105,7 @@ def _stated(family: Family, y: np.ndarray, known: Known) -> Iterator[Pull]:
             pull.rows[plain[pull.rows]] if "mu" in pull.weights else pull.rows, pull.weights, pull.pinned
         )
     for side, rows in sides.items():
-        direction = family.escapes.get(side)
+        direction = family.tail_directions.get(side)
         yield Pull(np.flatnonzero(rows), {"mu": direction or 1}, pinned=not direction)
 
 

@@ -118,7 +118,7 @@ class Cumulative(Ordinal):
     log_concave = ("logit", "probit", "cloglog")
     ordered_thresholds = True
 
-    def contests(self) -> list[tuple[Sequence[Any], Sequence[Any]]]:
+    def dichotomies(self) -> list[tuple[Sequence[Any], Sequence[Any]]]:
         labels = self.levels.labels
         return [(labels[:k], labels[k:]) for k in range(1, len(labels))]
 
@@ -157,7 +157,7 @@ class StoppingRatio(Ordinal):
     log_concave = ("logit", "probit", "cloglog")
     form = Form.LOGISTIC_STEPS
 
-    def contests(self) -> list[tuple[Sequence[Any], Sequence[Any]]]:
+    def dichotomies(self) -> list[tuple[Sequence[Any], Sequence[Any]]]:
         labels = self.levels.labels
         return [(labels[k - 1 : k], labels[k:]) for k in range(1, len(labels))]
 
@@ -191,7 +191,7 @@ class AdjacentCategory(Ordinal):
     name = "acat"
     log_concave = ("logit",)
 
-    def contests(self) -> list[tuple[Sequence[Any], Sequence[Any]]]:
+    def dichotomies(self) -> list[tuple[Sequence[Any], Sequence[Any]]]:
         labels = self.levels.labels
         return [(labels[k - 1 : k], labels[k : k + 1]) for k in range(1, len(labels))]
 

@@ -43,7 +43,7 @@ class VonMises(Family):
     additions = WITH_CDF
 
     @property
-    def escapes(self) -> dict[int, int]:
+    def tail_directions(self) -> dict[int, int]:
         return {}
 
     def learn(self, response: pd.DataFrame, known: Known) -> Self:

@@ -56,8 +56,8 @@ class ZeroInflated(Family):
         return base
 
     @property
-    def escapes(self) -> dict[int, int]:
-        return self.base.escapes
+    def tail_directions(self) -> dict[int, int]:
+        return self.base.tail_directions
 
     def _inner(self, y: np.ndarray) -> np.ndarray:
         """Which responses only the inner family can give."""

@@ -1,4 +1,4 @@
-"""`bf` and `mvbf`: the formulas of a model, held as text until they meet data."""
+"""`bf` and `mvbf`: the formulas of a model, held as text."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -35,7 +35,7 @@ def update_formula(old: str, new: str, nonlinear: bool = False) -> str:
 
 
 def _check_removals(new: Node, old: Node) -> None:
-    """R passes over a term that is not there, which would refit the old model without a word."""
+    """Warn of removing a term that the formula lacks, which would refit the old model."""
     first, links = chain(new)
     removed = [term for op, node in links if op == "-" for term in expand(_substitute(node, old)).terms]
     before = expand(_substitute(unchain(first, [link for link in links if link[0] != "-"]), old))

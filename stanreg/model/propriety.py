@@ -10,19 +10,19 @@ from stanreg.core.parameter import Slot
 from stanreg.families import observation
 from stanreg.families.base import Pull
 from stanreg.model.cancellation import refuse_cancelling_terms
-from stanreg.model.cones import movable_rows, null_space, sparsest_direction, surely_bounded
 from stanreg.model.response import Response
+from stanreg.model.separation import null_space, rules_out_separation, separable_rows, separating_direction
 from stanreg.model.syntax import chooser_advice
 from stanreg.priors.matching import Assigned
 from stanreg.priors.prior import Prior
 from stanreg.terms.base import spread_of
 from stanreg.terms.scope import Rows
 
-#: An intercept with one of these priors follows runaway slopes almost freely.
+#: An intercept with one of these priors barely restrains separated slopes.
 _HEAVY_TAILED = ("student_t", "cauchy")
 
 
-def _remedy(slots: Sequence[Slot]) -> str:
+def _prior_advice(slots: Sequence[Slot]) -> str:
     priors = (
         Prior(
             "normal(0, 5)", slot.class_, resp=slot.resp, dpar="" if slot.main else slot.dpar, nlpar=slot.nlpar
@@ -32,7 +32,7 @@ def _remedy(slots: Sequence[Slot]) -> str:
     return f"prior={' + '.join(dict.fromkeys(map(repr, priors)))}, with a scale that suits your units"
 
 
-class _System:
+class _Constraints:
     """The linear coefficients of a response, and the constraints that its rows put on them."""
 
     def __init__(self, response: Response, rows: Rows, assigned: Mapping[Slot, Assigned]) -> None:
@@ -87,19 +87,19 @@ class _System:
     def refuse(self, places: list[int], cause: str, otherwise: str) -> NoReturn:
         raise ImproperPosteriorError(
             f"{cause.format(listing(self.names[k] for k in places))}, so under flat priors the posterior is "
-            f"improper. Add {_remedy([self.slots[k] for k in places])}, or {otherwise}."
+            f"improper. Add {_prior_advice([self.slots[k] for k in places])}, or {otherwise}."
         )
 
     def check(self) -> None:
         free = np.flatnonzero([prior.name != "constant" for prior in self.priors])
         flat = np.flatnonzero([prior.flat for prior in self.priors])
-        loose = np.flatnonzero(
+        heavy_tailed = np.flatnonzero(
             [
                 s.class_ == "Intercept" and p.name in _HEAVY_TAILED
                 for s, p in zip(self.slots, self.priors, strict=True)
             ]
         )
-        unbounded = np.r_[flat, loose].astype(int)
+        unbounded = np.r_[flat, heavy_tailed].astype(int)
         signs = np.array([np.isfinite(p.lower) * 1.0 - np.isfinite(p.upper) for p in self.priors])
         bounds = np.diag(signs)[signs != 0]
         # What some rows bound, all rows bound, and a few hundred are nearly always enough.
@@ -108,19 +108,21 @@ class _System:
             A, E, complete = self.constraints(most)
             aliases = null_space(np.vstack([A, E])[:, free])
             A = np.vstack([A, bounds])
-            bounded = not len(flat) or _surely_bounded(A[:, unbounded], E[:, unbounded])
+            bounded = not len(flat) or _is_bounded(A[:, unbounded], E[:, unbounded])
             if bounded and not aliases.size:
                 return
             most *= 16
         if not bounded:
-            self._refuse_if_unbounded(A, E, flat, loose.astype(int))
+            self._refuse_if_unbounded(A, E, flat, heavy_tailed.astype(int))
         if aliases.size:
             warn(
                 f"The data cannot tell {listing(self.names[k] for k in self.involved(free, aliases))} apart "
                 "(their columns are aliased), so only the priors do. Drop a column unless that is meant."
             )
 
-    def _refuse_if_unbounded(self, A: np.ndarray, E: np.ndarray, flat: np.ndarray, loose: np.ndarray) -> None:
+    def _refuse_if_unbounded(
+        self, A: np.ndarray, E: np.ndarray, flat: np.ndarray, heavy_tailed: np.ndarray
+    ) -> None:
         if (aliases := null_space(np.vstack([A, E])[:, flat])).size:
             cause = "The data cannot tell {} apart (their columns are aliased or constant)"
             if self.family.unit:
@@ -132,22 +134,22 @@ class _System:
             self.refuse(self.involved(flat, aliases), cause, "drop a column")
         # Rows that the intercepts separate alone, as when all outcomes are equal, are held by the intercepts' prior.
         rows = np.vstack([A, E, -E])
-        rows = rows[~movable_rows(rows[:, loose])]
-        direction = sparsest_direction(
-            rows[:, np.r_[flat, loose]], np.r_[np.ones(len(flat)), np.full(len(loose), 1e-6)]
+        rows = rows[~separable_rows(rows[:, heavy_tailed])]
+        direction = separating_direction(
+            rows[:, np.r_[flat, heavy_tailed]], np.r_[np.ones(len(flat)), np.full(len(heavy_tailed), 1e-6)]
         )
         # That prior has three degrees of freedom, so it holds at most two slopes.
-        unheld = null_space(rows[:, flat])
-        if direction is not None or unheld.shape[1] > 2:
-            places = self.involved(flat, unheld if direction is None else direction[: len(flat)])
+        unconstrained = null_space(rows[:, flat])
+        if direction is not None or unconstrained.shape[1] > 2:
+            places = self.involved(flat, unconstrained if direction is None else direction[: len(flat)])
             self.refuse(
                 places, "The outcomes are separated: nothing in the data bounds {}", "merge rare levels"
             )
 
 
-def _surely_bounded(A: np.ndarray, E: np.ndarray) -> bool:
+def _is_bounded(A: np.ndarray, E: np.ndarray) -> bool:
     within = A @ null_space(E)
-    return not within.shape[1] or (not null_space(within).size and surely_bounded(within))
+    return not within.shape[1] or (not null_space(within).size and rules_out_separation(within))
 
 
 def check_propriety(
@@ -157,7 +159,7 @@ def check_propriety(
     if not prior_only:
         for response in responses:
             refuse_cancelling_terms(response, rows.frame)
-            _System(response, rows, assigned).check()
+            _Constraints(response, rows, assigned).check()
     elif flat := [
         slot
         for slot, prior in assigned.items()
@@ -165,5 +167,5 @@ def check_propriety(
     ]:
         raise ImproperPosteriorError(
             f"sample_prior='only' needs proper priors, but those of "
-            f"{listing(dict.fromkeys(slot.coef or slot.class_ for slot in flat))} are flat. Add {_remedy(flat)}."
+            f"{listing(dict.fromkeys(slot.coef or slot.class_ for slot in flat))} are flat. Add {_prior_advice(flat)}."
         )

@@ -1,4 +1,4 @@
-"""A response's formulas, read against its family but before they meet the rows."""
+"""Parsing a response's formulas into its additions, its terms and the columns that they need."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,7 +25,7 @@ def split_response(left: Node) -> tuple[Node, Node | None]:
 
 
 def one_for_each_response(formula: str | Formula | Formulas) -> Formulas:
-    """The formulas with each `mvbind()` spelled out."""
+    """One formula for each response, with each `mvbind()` split into its arguments."""
     given, responses = mvbf(formula), []
     for one in given.responses:
         left, right = both_sides(one.main)
@@ -146,7 +146,7 @@ class ResponseSyntax:
         added = [name for addition in self.additions.values() for name in addition.columns()]
         self.columns = [*self.response_columns, *added, *self.family.columns(), *self.predictor_columns]
         optional = [name for addition in self.additions.values() for name in addition.optional_columns()]
-        #: Columns in which a gap spoils its row.
+        #: Columns in which a missing value drops the row.
         self.needed_columns = [
             name for name in self.columns if self.columns.count(name) > optional.count(name)
         ]

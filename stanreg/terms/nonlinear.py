@@ -34,7 +34,7 @@ _MARK = "non-linear`"
 
 
 def as_terms(expression: Node) -> Terms:
-    """A right-hand side read as arithmetic."""
+    """The curve as a single term, which `NonLinear` claims."""
     return Terms(False, ((Call(_MARK, (expression,), ()),),))
 
 

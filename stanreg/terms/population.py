@@ -79,11 +79,11 @@ class Population(Term):
         return rows.matrix(self.design)[:, self.skipped :]
 
     def has_slopes(self, build: Build) -> bool:
-        """Whether Stan sees `b`."""
+        """Whether the Stan program declares `b`."""
         return bool(self.slopes.size) or (build.padded and not self.scope.nlpars)
 
     def coefficients(self, build: Build, stacked: Sequence["Population"] = ()) -> Fragment:
-        """The parameters without the rows. `stacked` sets those of several predictors side by side."""
+        """The fragment that declares the coefficients. `stacked` joins those of several predictors in a matrix."""
         s, parameters, slopes = self.scope.suffix, self.parameters, self.has_slopes(build)
         if stacked:
             s = ""

@@ -92,7 +92,7 @@ class Thresholds(Term):
         return [cls(scope, population)] if scope.intercept == "thresholds" else []
 
     def codes(self, frame: pd.DataFrame) -> np.ndarray:
-        """Which set of thresholds each row has."""
+        """The position in `sets` of each row's thresholds, or `MISSING`."""
         if self.groups is None or self.addition is None:
             return np.zeros(len(frame), int)
         values = self.addition.series("gr", frame)

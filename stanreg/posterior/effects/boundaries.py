@@ -73,7 +73,7 @@ class Boundary:
 
 
 def boundaries(family: Family, chances: np.ndarray) -> Iterator[Boundary]:
-    """Where the two sides of each of the family's contests are equally likely, from draws x points x labels.
+    """Where the two sides of each of the family's dichotomies are equally likely, from draws x points x labels.
 
     A family that states none gets the borders between its most probable categories.
     """
@@ -84,8 +84,8 @@ def boundaries(family: Family, chances: np.ndarray) -> Iterator[Boundary]:
         with np.errstate(all="ignore"):
             return np.log(left) - np.log(right)
 
-    if contests := family.contests():
-        for left, right in contests:
+    if dichotomies := family.dichotomies():
+        for left, right in dichotomies:
             yield Boundary(f"{_braced(left)} against {_braced(right)}", log_odds(left, right))
         return
     winners = chances.argmax(axis=-1)

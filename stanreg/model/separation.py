@@ -1,4 +1,4 @@
-"""Directions `d` with `A d >= 0`: the geometry behind aliasing and separation."""
+"""The linear algebra that detects aliasing (`A d = 0`) and separation (`A d >= 0` for some nonzero `d`)."""
 
 import numpy as np
 from scipy import special
@@ -15,8 +15,8 @@ def null_space(matrix: np.ndarray) -> np.ndarray:
     return directions[int((singular > _RANK_TOLERANCE * singular[0]).sum()) :].T
 
 
-def surely_bounded(A: np.ndarray) -> bool:
-    """Whether zero is provably the only direction, for `A` of full column rank.
+def rules_out_separation(A: np.ndarray) -> bool:
+    """True if only `d = 0` has `A d >= 0`; False if that is not proved. `A` must have full column rank.
 
     Newton's method on the logistic loss looks for positive weights under which the rows cancel, which rule out
     any other direction (Stiemke's lemma). It is far quicker than a linear program.
@@ -34,8 +34,8 @@ def surely_bounded(A: np.ndarray) -> bool:
     return False
 
 
-def movable_rows(A: np.ndarray) -> np.ndarray:
-    """A mask of the rows that some direction makes positive. For matrices with few distinct rows."""
+def separable_rows(A: np.ndarray) -> np.ndarray:
+    """A mask of the rows with `A d > 0` for some `d` with `A d >= 0`. For matrices with few distinct rows."""
     from scipy import optimize, sparse
 
     if not A.size:
@@ -51,8 +51,8 @@ def movable_rows(A: np.ndarray) -> np.ndarray:
     return (result.x[width:] > 0.5)[back.ravel()]
 
 
-def sparsest_direction(A: np.ndarray, cost: np.ndarray) -> np.ndarray | None:
-    """A direction that makes some row positive and has the least weighted size, or None if there is none."""
+def separating_direction(A: np.ndarray, cost: np.ndarray) -> np.ndarray | None:
+    """The `d` of least weighted L1 norm with `A d >= 0` and some row positive; None if there is no separation."""
     from scipy import optimize
 
     total = A.sum(axis=0)
