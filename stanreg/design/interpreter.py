@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from stanreg.core.errors import DataError, FormulaError, listing
-from stanreg.design.dates import as_dates, date_labels, is_dated
+from stanreg.design.dates import as_dates, date_labels, days, is_dated
 from stanreg.design.levels import MISSING, UNSEEN, Levels
 from stanreg.design.operations import apply, contains
 from stanreg.design.options import Options
@@ -172,7 +172,7 @@ class Interpreter:
             self.check_finite(values)
             options = self._options(call, args)
             options.flag("na.rm", True)
-            x = options.observed(values)
+            x = options.observed(values if values.dates is None else Values(days(values.dates)))
             result = _quantiles(x, options) if name == "quantile" else STATISTICS[name](x)
             self.state[call] = np.squeeze(result).tolist()
         return self.state[call]

@@ -19,7 +19,7 @@ _COMPARISONS = [OPERATORS[op] for op in COMPARISONS]
 def apply(function: Function, args: Sequence[Values], term: str) -> Values:
     """Apply a function from the table. Comparisons and `ifelse` also take labels."""
     dated = [arg.dates for arg in args if arg.dates is not None]
-    if dated and (function in _COMPARISONS or (function is OPERATORS["-"] and len(dated) == 2)):
+    if dated and (function in _COMPARISONS or function is OPERATORS["-"]):
         return Values(function(*(_days(arg, dated[0], term) for arg in args)), function.logical)
     labelled = any(arg.levels is not None for arg in args)
     if labelled and function in _COMPARISONS:
@@ -35,7 +35,9 @@ def apply(function: Function, args: Sequence[Values], term: str) -> Values:
 
 
 def _days(values: Values, like: pd.Series, term: str) -> np.ndarray:
-    """Dates, or text that spells dates like some others, in days."""
+    """Dates, or text that spells dates like some others, in days. A number, such as `min(day)`, is days already."""
+    if values.levels is None:
+        return values.numbers(term)
     given = values.series(like.index, term) if values.dates is None else values.dates
     return days(as_dates(given, str(like.dtype), term))
 

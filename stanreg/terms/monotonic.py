@@ -8,7 +8,7 @@ import pandas as pd
 
 from stanreg.core.errors import DataError, FormulaError, LimitError
 from stanreg.core.fragment import Fragment
-from stanreg.core.limits import MAX_BASIS_SIZE
+from stanreg.core.limits import MAX_BASIS_SIZE, MAX_BY_LEVELS
 from stanreg.core.parameter import COEFFICIENTS, Parameter, Section
 from stanreg.design.levels import MISSING
 from stanreg.design.matrix import Design
@@ -89,6 +89,11 @@ class Monotonic(Term):
         self.ones = {deparse(call): 1.0 for call in calls}
         terms = tuple(tuple(Name(deparse(n)) if _is_mo(n) else n for n in term) for term in claimed.terms)
         self.design = Design.learn(Terms(True, terms), frame.assign(**self.ones))
+        if (count := len(self.design.columns) - 1) > MAX_BY_LEVELS:
+            raise LimitError(
+                f"The mo() terms have {count:,} coefficients, each with its own simplex; the limit is "
+                f"{MAX_BY_LEVELS:,}. Merge levels of the factor that they interact with."
+            )
         self.multiplied = [not all(map(_is_mo, claimed.terms[k])) for k in self.design.assign[1:]]
 
         simplexes: dict[Hashable, Parameter] = {}

@@ -93,6 +93,11 @@ class NonLinear(Term):
         names = [name for name in names if name in frame or name not in BUILT_IN]
         self.covariates = {name: Variable.learn(Name(name), frame) for name in names}
         for name, variable in self.covariates.items():
+            if variable.dates(frame) is not None:
+                raise DataError(
+                    f"{name!r} holds dates or times, which a non-linear formula cannot compute with. Make a column "
+                    f"of days, as in (data[{name!r}] - start) / pandas.Timedelta(days=1)."
+                )
             if variable.levels is not None and frame[name].dtype != bool:
                 raise DataError(
                     f"{name!r} holds labels, which a non-linear formula cannot compute with. "

@@ -27,7 +27,9 @@ def test_each_score_is_that_of_the_tree_fitted_whole(data):
     table = compare_trees(formula, data, prior=tight, iter=4000, **QUICK)
     assert table.tree[0] == (("a", "c"), "b")
     assert set(table.tree) == {(("a", "c"), "b"), (("a", "b"), "c"), ("a", ("b", "c"))}
-    assert table.attrs["prior"][1] == prior(f"normal(0, {5 / data.x.repeat(data.w).std(ddof=0):.3g})", coef="x")
+    assert table.attrs["prior"][1] == prior(
+        f"normal(0, {5 / data.x.repeat(data.w).std(ddof=0):.3g})", coef="x"
+    )
     whole = [
         quick_fit(formula, data, cond_log(tree), prior=table.attrs["prior"], iter=4000)
         .loo()

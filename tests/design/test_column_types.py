@@ -43,6 +43,8 @@ def test_dates_are_days_or_labels_as_the_formula_says(kind):
 def test_durations_and_differences_are_in_days():
     data = {"end": STAMPS, "start": STAMPS.min(), "stay": pd.to_timedelta([6, 48, 240, 12], unit="h")}
     assert last("as.numeric(end - start)", data) == [61, 0, 2, 61]
+    assert last("as.numeric(end - min(end))", data) == [61, 0, 2, 61]
+    assert last("I(end > median(end))", data) == [1, 0, 0, 1]
     assert last("as.numeric(stay)", data) == [0.25, 2, 10, 0.5]
     assert last("as.numeric(at)", {"at": [datetime.time(6), datetime.time(18)]}) == [0.25, 0.75]
 

@@ -155,11 +155,20 @@ def test_an_interval_from_zero_leaves_out_the_zeros_of_a_hurdle():
 
 @pytest.mark.parametrize(
     "term",
-    ["(a | b)", "(a || b)", "gp(x, by = a)", "gp(x, by = a, k = 5)", "s(x, by = a)", "(1 | gr(b, by = a))"],
+    [
+        "(a | b)",
+        "(a || b)",
+        "mo(k):a",
+        "gp(x, by = a)",
+        "gp(x, by = a, k = 5)",
+        "s(x, by = a)",
+        "(1 | gr(b, by = a))",
+    ],
 )
 def test_parameters_for_thousands_of_levels_are_refused(term):
     labels = np.arange(8000) // 2
     data = {"y": RNG.normal(size=8000), "x": RNG.normal(size=8000), "a": pd.Categorical(labels), "b": labels}
+    data["k"] = labels % 3
     with pytest.raises(LimitError, match="4,000"):
         Model(f"y ~ {term}", data)
 
