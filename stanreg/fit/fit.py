@@ -775,7 +775,7 @@ class Fit:
         self, effects: Names = None, conditions: Any = None, int_conditions: Mapping[str, Any] | None = None, *,
         prob: float = 0.95, robust: bool = True, method: str = "posterior_epred", categorical: bool | None = None,
         resolution: int = 100, surface: bool = False, dpar: str | None = None, nlpar: str | None = None,
-        re_formula: Any = "~0", allow_new_levels: bool | None = None, sample_new_levels: str = "uncertainty",
+        re_formula: Any = "auto", allow_new_levels: bool | None = None, sample_new_levels: str = "uncertainty",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
         resp: str | None = None, incl_autocor: bool = False, backend: str | None = None,
     ) -> ConditionalEffects:  # fmt: skip
@@ -789,6 +789,8 @@ class Fit:
             method: "posterior_epred", "posterior_predict" or "posterior_linpred".
             categorical: Give the probability of each category; by default, for outcomes that have categories.
             surface: Cross two numeric predictors in full, in place of a few curves.
+            re_formula: The group-level terms to include: None for all, "~0" for none, or a formula. By default,
+                those of the grouping factors that `effects` or `conditions` names.
             allow_new_levels: Accept new levels of a grouping factor; by default, where the grid names no level.
 
         Returns:

@@ -17,6 +17,7 @@ from stanreg.core.errors import ArgumentError, choose, suggestion, warn
 from stanreg.design.table import as_frame, column, select
 from stanreg.families.values import Values
 from stanreg.formula.algebra import Terms, expand
+from stanreg.formula.nodes import Binary, Name
 from stanreg.formula.update import sides
 from stanreg.model.checked import CheckedModel
 from stanreg.model.response import Response
@@ -182,6 +183,13 @@ class Prediction:
         """A copy in which each row belongs to the groups that it has in another frame."""
         changed = copy.copy(self)
         changed.request = replace(self.request, grouping_frame=model_columns(frame, self.model.rows.frame))
+        return changed
+
+    def with_group_terms(self, terms: Sequence[Group]) -> "Prediction":
+        """A copy that includes these group-level terms, in place of those of `re_formula`."""
+        bars = tuple((Binary("|", term.bar.effects, Name(term.grouping.name)),) for term in terms)
+        changed = copy.copy(self)
+        changed.request = replace(self.request, re_terms=Terms(False, bars))
         return changed
 
     def _known(self, response: Response, observed: bool) -> dict[str, np.ndarray]:

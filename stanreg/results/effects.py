@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from stanreg.core.errors import ArgumentError, listing, warn
+from stanreg.core.errors import ArgumentError
 from stanreg.plots.effects import ConditionalEffects
 from stanreg.posterior.effects.averages import seeded
 from stanreg.posterior.effects.conditional import Conditional, interval_summariser, read_conditions
@@ -48,6 +48,8 @@ def conditional_effects(
     if not isinstance(int_conditions, Mapping | None):
         raise ArgumentError("int_conditions is a dict of values by predictor, such as {'z': [0, 1]}.")
     model, options, resp = fit.model, seeded(options), options.get("resp")
+    if named_groups := isinstance(options.get("re_formula"), str) and options["re_formula"] == "auto":
+        options["re_formula"] = "~0"
     responses = model.responses if resp is None else [model.response(resp)]
     everything = Covariates(model, responses)
     table, given = read_conditions(conditions, everything), dict(int_conditions or {})
@@ -59,7 +61,7 @@ def conditional_effects(
             partial(on_grid, fit, options | {"resp": response.name or None}), own, table,
             {name: values for name, values in given.items() if name in own.inputs},
             interval_summariser(prob, robust), method, categorical, resolution, surface, dpar, nlpar,
-            Situations(model, own) if model.unit else None,
+            Situations(model, own) if model.unit else None, named_groups,
         )  # fmt: skip
         for names in conditional.read(effects):
             everything.check("effects", names)
@@ -69,7 +71,4 @@ def conditional_effects(
                     found[-1].table.insert(0, "resp__", response.name)
     if not found:
         raise ArgumentError("The model has no such predictors to vary. fitted() gives its predictions.")
-    named = everything.groups & {*table, *(name for effect in found for name in effect.variables)}
-    if named and options.get("re_formula") == "~0":
-        warn(f"re_formula='~0' leaves out the effects of {listing(named)}. Pass re_formula=None to see them.")
     return ConditionalEffects(found)

@@ -35,10 +35,13 @@ class GroupSyntax:
         ]
         return names[0] if len(names) == 1 else "mm" + "".join(names)
 
+    def level_columns(self) -> list[str]:
+        """The columns that say which level a row belongs to."""
+        return [name for member in self.members for part in member for name in variables(part)]
+
     def columns(self) -> list[str]:
-        nodes = [*(part for member in self.members for part in member)]
-        nodes += [self.options[key] for key in ("by", "weights") if key in self.options]
-        return [name for node in nodes for name in variables(node)]
+        nodes = [self.options[key] for key in ("by", "weights") if key in self.options]
+        return [*self.level_columns(), *(name for node in nodes for name in variables(node))]
 
     def flag(self, name: str) -> bool:
         value = constant(self.options[name]) if name in self.options else True

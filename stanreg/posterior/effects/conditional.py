@@ -11,6 +11,7 @@ import pandas as pd
 from stanreg.core.errors import ArgumentError, choose, warn
 from stanreg.design.levels import Levels
 from stanreg.design.table import as_frame
+from stanreg.model.checked import CheckedModel
 from stanreg.model.response import Response
 from stanreg.posterior import quantities
 from stanreg.posterior.effects.grids import Covariates, as_values, check_size, crossed, spelled
@@ -18,6 +19,7 @@ from stanreg.posterior.effects.situations import Situations
 from stanreg.posterior.prediction import Prediction, whole_number
 from stanreg.posterior.quantities import Quantity
 from stanreg.posterior.summaries import Summariser
+from stanreg.terms.group import Group
 
 SUMMARIES = ["estimate__", "se__", "lower__", "upper__"]
 _METHODS = {
@@ -109,6 +111,8 @@ class Conditional:
     dpar: str | None = None
     nlpar: str | None = None
     situations: Situations | None = None
+    #: Include the group-level terms whose levels the effect or the conditions set, and no others.
+    named_groups: bool = False
 
     def __post_init__(self) -> None:
         choose("method", self.method, _METHODS)
@@ -181,12 +185,28 @@ class Conditional:
         given = {*self.conditions, *(name for name in names if name not in covariates.in_terms)}
         return "trials" in self.response.additions and not covariates.trials & given
 
-    def _quantity(self, grid: pd.DataFrame, per_trial: bool) -> Quantity:
+    def _group_terms(self, model: CheckedModel, named: set[str]) -> list[Group]:
+        """The terms whose levels are set by the `named` columns, one of which is only a grouping factor."""
+        groups, found = self.covariates.groups & named, []
+        for term in model.terms_of(Group):
+            columns = set(term.bar.group.level_columns())
+            if groups & columns and columns <= named:
+                found.append(term)
+        for name in groups.difference(*(term.bar.group.level_columns() for term in found)):
+            warn(
+                f"{name!r} groups rows only together with other columns, so it changes nothing here. "
+                "Set those in conditions= too."
+            )
+        return found
+
+    def _quantity(self, grid: pd.DataFrame, named: set[str], per_trial: bool) -> Quantity:
         # Such a number's mean, or a point of its range, names no group in particular.
         unset = self.covariates.grouped_numbers & set(grid) - {*self.conditions, *self.int_conditions}
         prediction = self.predict(grid, bool(unset) or self.covariates.lacks_groups(grid))
         if unset:
             prediction = prediction.with_groups_of(grid.assign(**dict.fromkeys(unset, np.nan)))
+        if self.named_groups:
+            prediction = prediction.with_group_terms(self._group_terms(prediction.model, named))
         if (
             per_trial
             and self.kind == "posterior_epred"
@@ -207,9 +227,9 @@ class Conditional:
             return Quantity(prediction, lambda chunk: np.tensordot(ranks, quantity.compute(chunk), 1))
         return quantity
 
-    def _summarised(self, grid: pd.DataFrame, per_trial: bool = False) -> pd.DataFrame:
+    def _summarised(self, grid: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
         grid = self.covariates.completed(grid)
-        quantity = self._quantity(grid, per_trial)
+        quantity = self._quantity(grid, {*self.conditions, *names}, self._per_trial(names))
         values = quantity.reduce(self.summariser, len(SUMMARIES)).reshape(-1, len(SUMMARIES))
         if quantity.axis is not None:
             grid = pd.concat([grid.assign(cats__=label) for label in quantity.axis], ignore_index=True)
@@ -219,7 +239,7 @@ class Conditional:
         situations.check(grid.columns)
         varied, tables = [name for name in names if situations.is_attribute(name)], []
         for target in situations.labels if varied else [None]:
-            table = self._summarised(situations.offer(grid, varied, target))
+            table = self._summarised(situations.offer(grid, varied, target), names)
             table["cats__"] = table[situations.alternative]
             if varied:
                 title = f"{' and '.join(varied)} of {target}"
@@ -243,9 +263,7 @@ class Conditional:
         grid = self.conditions.drop(columns=list(names), errors="ignore").merge(grid, how="cross")
         per_trial = self._per_trial(names)
         table = (
-            self._choices(self.situations, grid, names)
-            if self.situations
-            else self._summarised(grid, per_trial)
+            self._choices(self.situations, grid, names) if self.situations else self._summarised(grid, names)
         )
         if table["estimate__"].isna().any():
             warn(

@@ -105,8 +105,7 @@ class Covariates:
         }
         self._labels = (self._labels - self.dates) | self._arguments(_FACTOR_CALLS)
         self.predictors = list(dict.fromkeys(name for names, _ in self._terms for name in names))
-        members = [member for term in model.terms_of(Group) for member in term.bar.group.members]
-        grouping = {name for member in members for part in member for name in variables(part)}
+        grouping = {name for term in model.terms_of(Group) for name in term.bar.group.level_columns()}
         #: Grouping factors that are not also predictors.
         self.groups = grouping - set(self.predictors)
         self._labels |= self.groups

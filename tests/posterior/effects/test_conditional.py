@@ -102,8 +102,17 @@ def test_groups(sim):
     np.testing.assert_allclose(table["estimate__"], fit.fitted(table)["Estimate"])
     assert table["estimate__"].is_unique
     assert np.isfinite(fit.conditional_effects("x", re_formula=None, seed=1)["x"]["estimate__"]).all()
-    with pytest.warns(StanregWarning, match="re_formula=None"):
-        fit.conditional_effects("x", {"g": "g01"})
+
+
+def test_a_named_group_brings_its_own_terms(sim):
+    fit = scattered_fit(Model("y ~ x + (x | g) + (1 | h:b)", sim))
+    for effect, conditions in (("g", None), ("x", {"g": "g01"})):
+        table = fit.conditional_effects(effect, conditions, robust=False)[effect]
+        expected = fit.fitted(table, re_formula="~(x | g)")["Estimate"]
+        np.testing.assert_allclose(table["estimate__"], expected)
+    assert fit.conditional_effects("g", re_formula="~0")["g"]["estimate__"].nunique() == 1
+    with pytest.warns(StanregWarning, match="'h' groups rows only together"):
+        fit.conditional_effects("h")
 
 
 def test_each_response_has_its_own_effects(sim):
