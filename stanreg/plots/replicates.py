@@ -51,7 +51,7 @@ class Replicates:
         prediction = self.prediction()
         probe = self.prediction(draw_ids=[1])
         complete = [rows for rows, _ in probe.map(lambda _: None, observed=True)]
-        self.frame = prediction.frame if self.newdata is None else self.newdata
+        self.frame = self.model.all_columns() if self.newdata is None else self.newdata
         known, usable = self.response.known(prediction.frame), np.zeros(len(self.frame), bool)
         usable[np.concatenate([np.zeros(0, int), *complete])] = True
         self._weights = known.get("weights", np.ones(len(usable)))
@@ -152,7 +152,7 @@ class Replicates:
         if not isinstance(name, str) or name not in self.frame:
             raise ArgumentError(
                 f"{argument}={name!r} is not a column. {suggestion(name, self.frame.columns)} "
-                "For a column that the model does not use, give the whole table as newdata=."
+                "A saved fit holds only the columns that it uses; for others, give the whole table as newdata=."
             )
         return self.frame[name].iloc[self.rows]
 

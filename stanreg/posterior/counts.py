@@ -34,10 +34,18 @@ def single_log_likelihood(prediction: Prediction) -> Quantity:
 
 
 def is_held_out(prediction: Prediction) -> bool:
-    """False if all complete rows are the model's own, with the same index and values."""
+    """Whether the rows are new to the fit. They are not if all complete ones are its own, or all its responses are."""
     if prediction.request.original:
         return False
     new, own = prediction.frame, prediction.model.rows.frame
     new = new.dropna(subset=[name for name in new if own[name].notna().all()])
-    new_rows, own_rows = (pd.util.hash_pandas_object(frame[new.columns]) for frame in (new, own))
+    # Another imputation of the same data has other predictors.
+    if new.index.equals(own.index) and all(
+        np.array_equal(one.encoded(new), one.encoded(own)) for one in prediction.responses
+    ):
+        return False
+    own = own[new.columns]
+    # Where rows repeat, equal values may be chance, and the index must agree too.
+    by_index = bool(own.duplicated().any())
+    new_rows, own_rows = (pd.util.hash_pandas_object(frame, index=by_index) for frame in (new, own))
     return not new_rows.isin(own_rows).all()

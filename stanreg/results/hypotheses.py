@@ -47,7 +47,7 @@ def hypothesis_table(
         names = resolve(one, prefix, fit.draws.names)
         table = summarise(one, difference(one, names, fit.draws.__getitem__)[None])
         if one.sign == "=" and fit.model.sample_prior == "yes":
-            table = table.assign(**savage_dickey(fit.prediction(seed=0), one, names, rng))
+            table = table.assign(**savage_dickey(fit, one, names, rng))
         tables.append(table)
     return pd.concat(tables, ignore_index=True).fillna({"Evid.Bound": ""})
 

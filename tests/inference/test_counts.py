@@ -38,6 +38,8 @@ def test_criteria_and_their_errors(fits, name):
 def test_loo_is_the_beta_binomial_closed_form(fits):
     loo = fits[0][1].loo()
     assert loo.elpd.sum() == pytest.approx(32 * np.log(31 / 82) + 51 * np.log(50 / 82), abs=0.1)
+    errors = [np.linalg.norm(pair[1].loo().pointwise["mcse_elpd_loo"]) for pair in fits]
+    assert errors[0] == pytest.approx(errors[1])
     assert "5 rows stand for 83" in repr(loo)
     assert loo.pareto_k_table()["Count"].sum() == 83
 
@@ -51,6 +53,7 @@ def test_bayes_r2(fits):
     pd.testing.assert_frame_equal(*(pair[0].bayes_R2() for pair in fits))
 
 
+@pytest.mark.filterwarnings("ignore:p_waic")
 def test_log_lik_and_fractional_weights_count_rows(fits):
     single = fits[1][0].log_lik()[:, 0]
     np.testing.assert_allclose(fits[0][0].log_lik()[:, 0], 30 * single)

@@ -62,6 +62,14 @@ def test_new_rows_get_their_held_out_log_score(name):
     assert "new to the fit" in repr(found)
 
 
+@quiet
+def test_the_fitted_rows_are_left_out_even_as_newdata():
+    data = DATA.assign(x=np.arange(30.0))
+    fit = scattered_fit(Model("y ~ x", data))
+    for same in (data.reset_index(drop=True)[5:], data.assign(x=data.x + 0.1)):
+        assert (fit.loo(same).pointwise["p_loo"] > 0).all()
+
+
 def test_r2_under_censoring_is_that_of_the_uncensored_responses():
     rng = np.random.default_rng(1)
     x = rng.normal(size=2000)

@@ -235,3 +235,8 @@ def test_the_band_holds_whole_uniform_samples():
 def test_refusals(fit, options, message):
     with pytest.raises(stanreg.ArgumentError, match=message):
         fit().pp_check(**options)
+
+
+def test_a_group_need_not_be_in_the_model():
+    fit = fixed("y ~ 1", {"y": [0, 1, 1], "side": list("abb")}, "poisson", b_Intercept=0.0)
+    assert [axes.get_title() for axes in fit.pp_check(group="side").axes] == ["side = a", "side = b"]

@@ -155,3 +155,12 @@ def test_an_overwhelming_effect_gets_a_small_bound():
     fit = quick_fit("y ~ x", {"x": x, "y": 3 * x + noise}, prior=prior("normal(0, 3)"), sample_prior="yes")
     with pytest.warns(stanreg.StanregWarning, match="upper bounds"):
         assert 1e-8 < fit.hypothesis("x = 0")["Evid.Ratio"][0] < 0.05
+
+
+@pytest.mark.filterwarnings("ignore::stanreg.StanregWarning")
+def test_a_pooled_fit_is_not_judged_by_its_first_data_set():
+    x, noise = np.random.default_rng(1).normal(size=(2, 200))
+    sets = [{"x": x, "y": slope * x + noise} for slope in (0.34, 0.3)]
+    options = {"backend": "stanli", "chains": 1, "cores": 1, "seed": 1, "silent": True}
+    fit = stanreg.brm_multiple("y ~ x", sets, prior=prior("normal(0, 1)"), sample_prior="yes", **options)
+    assert fit.hypothesis("x = -0.05")["Evid.Bound"][0] == "<"

@@ -73,7 +73,9 @@ def _criterion(
     table = pd.DataFrame(values[complete, 1:], index[complete], columns)
     diagnostics = table.filter(["pareto_k", "n_eff", "r_eff"])
     if (counts := observation_counts(prediction)) is not None:
-        table[list(summed)] *= counts[complete, None]
+        for column in summed:
+            # Monte Carlo errors add up as squares.
+            table[column] *= counts[complete] ** (0.5 if column.startswith("mcse") else 1)
         diagnostics = diagnostics.assign(count=counts[complete])
     if held_out:
         diagnostics = diagnostics.assign(held_out=True)

@@ -10,7 +10,7 @@ from stanreg.model.checked import CheckedModel
 from stanreg.posterior.hypotheses.conditional_density import density_at_zero
 from stanreg.posterior.hypotheses.evidence import difference
 from stanreg.posterior.hypotheses.text import Hypothesis
-from stanreg.posterior.prediction import Prediction
+from stanreg.posterior.state import FitState
 from stanreg.priors.sampling import sample
 
 #: Enough to put the error of a prior's density near one percent.
@@ -63,11 +63,11 @@ def _upper_bound(values: np.ndarray) -> float:
 
 
 def savage_dickey(
-    prediction: Prediction, hypothesis: Hypothesis, names: Mapping[str, str], rng: np.random.Generator
+    fit: FitState, hypothesis: Hypothesis, names: Mapping[str, str], rng: np.random.Generator
 ) -> dict[str, Any]:
     """The columns `Evid.Ratio` and `Post.Prob`, and `Evid.Bound` if they are upper bounds; none without a prior."""
-    sampled = joint_prior(prediction.model, set(names.values()), rng)
-    posterior = difference(hypothesis, names, prediction.draws.__getitem__)
+    sampled = joint_prior(fit.model, set(names.values()), rng)
+    posterior = difference(hypothesis, names, fit.draws.__getitem__)
     if not sampled or len(posterior) < 2:
         return {}
     with np.errstate(all="ignore"):
@@ -76,8 +76,11 @@ def savage_dickey(
     if not (before.sum() >= _LEAST_NEAR_ZERO and after_width > 0):
         return {}
     found = None
-    if after.sum() < _LEAST_NEAR_ZERO:
-        found = density_at_zero(prediction, lambda draws: difference(hypothesis, names, draws.__getitem__))
+    # A pooled fit lacks the data behind most of its draws.
+    if after.sum() < _LEAST_NEAR_ZERO and fit.imputations == 1:
+        found = density_at_zero(
+            fit.prediction(seed=0), lambda draws: difference(hypothesis, names, draws.__getitem__)
+        )
     if found is None and after.sum() >= _FEW_NEAR_ZERO:
         found = after.mean() / after_width / np.sqrt(2 * np.pi), False
     density, is_bound = found or (_upper_bound(posterior), True)
