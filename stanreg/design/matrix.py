@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from stanreg.core.errors import DataError, FormulaError, LimitError
+from stanreg.core.learned import remembered
 from stanreg.core.limits import MAX_BASIS_SIZE, MAX_DESIGN_COLUMNS, MAX_FACTOR_LEVELS
 from stanreg.design.contrasts import Coding
 from stanreg.design.dates import ISO_DATE, date_refusal
@@ -124,13 +125,20 @@ def _predictor(node: Node, frame: pd.DataFrame) -> Variable:
 
 
 def _codings(terms: Terms, learned: dict[Node, Variable], intercept: bool) -> list[tuple[Coding, ...]]:
-    """R's rule: a factor has contrasts where an earlier term holds the rest of its term."""
+    name = terms.text() + ("" if intercept else " (cell means)")
+    variables = {variable.label: variable for variable in learned.values()}
+    blocks = remembered("contrasts", name, _full_factors, terms, learned, intercept)
+    return [tuple(Coding(variables[label], full) for label, full in block.items()) for block in blocks]
+
+
+def _full_factors(terms: Terms, learned: dict[Node, Variable], intercept: bool) -> list[dict[str, bool]]:
+    """Whether each factor of each term keeps every level. As in R, not where an earlier term holds the rest."""
     # brms orders the factors of a term by their first place among these terms, not in the formula.
     places = {node: place for place, node in enumerate(learned)}
     holders = dict.fromkeys(learned, 0)  # for each factor, a bit for each earlier term that holds it
     blocks = []
     for index, term in enumerate(terms.terms):
-        block = []
+        block = {}
         for node in sorted(term, key=places.__getitem__):
             variable = learned[node]
             full = variable.levels is not None and not reduce(
@@ -138,10 +146,10 @@ def _codings(terms: Terms, learned: dict[Node, Variable], intercept: bool) -> li
             )
             if variable.levels is not None and not intercept:
                 full = intercept = True  # the first factor stands in for the absent intercept
-            block.append(Coding(variable, full))
+            block[variable.label] = full
         for node in term:
             holders[node] |= 1 << index
-        blocks.append(tuple(block))
+        blocks.append(block)
     return blocks
 
 

@@ -1,7 +1,9 @@
 """Spline bases with a penalty on wiggliness, after Wood (2017), Generalized Additive Models, chapter 5."""
 
 import math
+from functools import cached_property
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -98,16 +100,20 @@ class ShrunkThinPlate(ThinPlate):
 class Cubic(Basis):
     """`bs = "cr"`: a natural cubic spline, by its values at knots on the quantiles."""
 
-    free = 2
+    free, boundary = 2, "natural"
 
     def __init__(self, points: np.ndarray, size: int, order: int) -> None:
-        self._interpolate(points, np.eye(size), "natural")
+        self._interpolate(points, np.eye(size))
 
-    def _interpolate(self, points: np.ndarray, values: np.ndarray, ends: str) -> None:
+    @cached_property
+    def spline(self) -> Any:
         from scipy.interpolate import CubicSpline
 
+        return CubicSpline(self.knots, self.values, bc_type=self.boundary)
+
+    def _interpolate(self, points: np.ndarray, values: np.ndarray) -> None:
         knots = np.quantile(np.unique(points), np.linspace(0, 1, len(values)))
-        self.spline, self.ends = CubicSpline(knots, values, bc_type=ends), (knots[0], knots[-1])
+        self.knots, self.values, self.ends = knots, values, (knots[0], knots[-1])
         # The second derivative is linear between knots, so the integral of its square is exact.
         curvature, widths = self.spline(knots, 2), np.diff(knots)
         left, right = curvature[:-1], curvature[1:]
@@ -129,10 +135,10 @@ class ShrunkCubic(Cubic):
 class Cyclic(Cubic):
     """`bs = "cc"`: a cubic spline whose two ends meet."""
 
-    free = 1
+    free, boundary = 1, "periodic"
 
     def __init__(self, points: np.ndarray, size: int, order: int) -> None:
-        self._interpolate(points, np.eye(size - 1)[np.arange(size) % (size - 1)], "periodic")
+        self._interpolate(points, np.eye(size - 1)[np.arange(size) % (size - 1)])
 
     @classmethod
     def sizes(cls, covariates: int, order: int) -> tuple[int, int]:
@@ -146,13 +152,17 @@ class PSpline(Cubic):
     """`bs = "ps"`: cubic B-splines on even knots, with a penalty on second differences."""
 
     def __init__(self, points: np.ndarray, size: int, order: int) -> None:
-        from scipy.interpolate import BSpline
-
         margin = 0.001 * np.ptp(points)
         self.ends = low, high = points.min() - margin, points.max() + margin
-        self.spline = BSpline(low + (high - low) / (size - 3) * np.arange(-3, size + 1), np.eye(size), 3)
+        self.knots = low + (high - low) / (size - 3) * np.arange(-3, size + 1)
         differences = np.diff(np.eye(size), 2, axis=0)
         self.penalty = differences.T @ differences
+
+    @cached_property
+    def spline(self) -> Any:
+        from scipy.interpolate import BSpline
+
+        return BSpline(self.knots, np.eye(len(self.knots) - 4), 3)
 
     @classmethod
     def sizes(cls, covariates: int, order: int) -> tuple[int, int]:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stanreg.core.learned import remembered
 from stanreg.design.interpreter import LOGICAL, Column, Interpreter
 from stanreg.design.levels import Levels
 from stanreg.design.table import column
 from stanreg.design.values import Values
-from stanreg.formula.nodes import Name, Node, deparse
+from stanreg.formula.nodes import Call, Name, Node, deparse, walk
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +28,24 @@ class Variable:
         """Learn from a frame that `select` made."""
         if node in (Name("T"), Name("F")):  # on its own, it can only be meant as a column
             column(frame, deparse(node))
+        known = remembered("variable", deparse(node), cls._learn, node, frame)
+        parts = ((part, deparse(part)) for part in walk(node) if isinstance(part, Name | Call))
+        state = {part: known["parts"][text] for part, text in parts if text in known["parts"]}
+        return cls(node, known["levels"], known["width"], state)
+
+    @classmethod
+    def _learn(cls, node: Node, frame: pd.DataFrame) -> dict[str, Any]:
         variable = cls(node, None, 1, {})
         values = variable.values(frame)
+        levels = LOGICAL if values.logical else None
         if values.levels is not None:
-            return replace(variable, levels=Levels.learn(values.series(frame.index, variable.label)))
-        width = values.data.shape[1] if values.data.ndim == 2 else 1
-        return replace(variable, levels=LOGICAL if values.logical else None, width=width)
+            levels = Levels.learn(values.series(frame.index, variable.label))
+        parts = {deparse(part): known for part, known in variable._state.items()}
+        return {
+            "levels": levels,
+            "width": values.data.shape[1] if values.data.ndim == 2 else 1,
+            "parts": parts,
+        }
 
     @property
     def label(self) -> str:

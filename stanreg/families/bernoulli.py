@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from stanreg.core.errors import DataError, listing
+from stanreg.core.learned import remembered
 from stanreg.core.links import PROBABILITY_LINKS
 from stanreg.design.levels import Levels
 from stanreg.families.base import Form, Known, Pull, mu
@@ -49,7 +50,9 @@ class Bernoulli(Probability):
 
     def learn(self, response: pd.DataFrame, known: Known) -> Self:
         learned = super().learn(response, known)
-        learned.levels = binary_levels(response.iloc[:, 0], self.name)
+        learned.levels = remembered(
+            "categories", response.columns[0], binary_levels, response.iloc[:, 0], self.name
+        )
         return learned
 
     def encode(self, response: pd.DataFrame, known: Known) -> np.ndarray:

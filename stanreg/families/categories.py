@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from stanreg.core.errors import DataError, LimitError, listing, warn
+from stanreg.core.learned import remembered
 from stanreg.core.limits import MAX_CATEGORIES
 from stanreg.design.levels import MISSING, UNSEEN, Levels, label_name
 from stanreg.families.base import Family, Known
@@ -71,7 +72,7 @@ class Categories(Family):
         learned = super().learn(response, known)
         values = response.iloc[:, 0]
         check_category_count(values.nunique(), values.name, values.iloc[0])
-        learned.levels = self.learn_levels(values, known)
+        learned.levels = remembered("categories", str(values.name), self.learn_levels, values, known)
         learned.categories = learned.levels.labels
         return learned
 

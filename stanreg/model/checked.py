@@ -133,17 +133,18 @@ class CheckedModel:
         )
 
     def with_family(self, family: Any) -> Self:
-        """A model of one response, under another family."""
-        other = self.unchecked(
-            replace(self.formula.responses[0], family=None),
-            self.rows.frame[self.column_order],
-            family,
-            prior=self.priors,
-            stanvars=self.stanvars,
-            sample_prior=self.sample_prior,
-            reformulate=self.reformulate,
-            data2=self.data2,
-        )
+        """A model of one response, with what it has learned, under another reference category."""
+        with learning(self.learned):
+            other = self.unchecked(
+                replace(self.formula.responses[0], family=None),
+                self.rows.frame[self.column_order],
+                family,
+                prior=self.priors,
+                stanvars=self.stanvars,
+                sample_prior=self.sample_prior,
+                reformulate=self.reformulate,
+                data2=self.data2,
+            )
         other._source = self._source
         return other
 

@@ -1,9 +1,11 @@
 """Which prior each slot gets: the most specific of the user's, or else the default."""
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from stanreg.core.errors import PriorError, suggestion, warn
+from stanreg.core.learned import remembered
 from stanreg.core.parameter import Parameter, Slot
 from stanreg.priors.distributions import WHOLE, Distribution, Vocabulary, read
 from stanreg.priors.prior import ADDRESS, Prior
@@ -45,6 +47,10 @@ def _agrees(prior: Prior, slot: Slot, part: str) -> bool:
 def covers(prior: Prior, slot: Slot) -> bool:
     """Whether a prior's address includes a slot."""
     return all(_agrees(prior, slot, part) for part in ADDRESS)
+
+
+def _address(slot: Slot) -> str:
+    return json.dumps([slot.class_, slot.coef, slot.group, slot.resp, slot.dpar, slot.nlpar])
 
 
 def _specificity(prior: Prior) -> tuple[bool, ...]:
@@ -97,7 +103,8 @@ def assign(
         other = addresses.setdefault(tuple(getattr(prior, part) for part in ADDRESS), prior)
         if other != prior:
             raise PriorError(f"{other!r} and {prior!r} have the same address. Keep one.")
-    texts = {prior.prior for prior in priors} | {slot.default for slot in owners}
+    defaults = {slot: remembered("default prior", _address(slot), str, slot.default) for slot in owners}
+    texts = {prior.prior for prior in priors} | set(defaults.values())
     distributions = {text: read(text, vocabulary) for text in sorted(texts)}
     ranked = sorted(priors, key=_specificity, reverse=True)
 
@@ -106,7 +113,7 @@ def assign(
         matching = [prior for prior in ranked if covers(prior, slot)]
         # A prior with bounds alone leaves the distribution to a broader one.
         source = next((p for p in matching if p.prior or (p.lb is None and p.ub is None)), None)
-        text = source.prior if source else slot.default
+        text = source.prior if source else defaults[slot]
         distribution = distributions[text]
         low, high = distribution.support if distribution else (slot.lower, slot.upper)
         lower = next((p.lb for p in matching if p.lb is not None), slot.lower)

@@ -72,7 +72,10 @@ class FitFile:
         """The saved fit, if it was asked for alike and today's model gives its answers."""
         with open_archive(self.path) as archive, suppress(DataError):
             contents = fits.read_contents(archive)
-            if _request(contents["model"], contents["settings"], contents["sampled_with"]) == self._request:
+            # A migration may have respelled the model. The answers decide whether the old spelling still means it.
+            spellings = (contents[key] for key in ("model", "model_as_given") if key in contents)
+            requests = (_request(one, contents["settings"], contents["sampled_with"]) for one in spellings)
+            if self._request in requests:
                 state = fits.state_from(contents, self._model)
                 return None if changed_answers(state, contents["answers"]) else state
         return None

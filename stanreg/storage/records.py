@@ -8,6 +8,10 @@ from collections.abc import Mapping
 from dataclasses import is_dataclass
 from typing import Any
 
+from stanreg.design import bases, factors, splines
+from stanreg.design.interpreter import Column
+from stanreg.design.levels import Levels
+from stanreg.design.smooths import MixedBasis
 from stanreg.engine.job import RunInfo, Settings
 from stanreg.formula.bf import Formula
 from stanreg.model.stanvar import Stanvar
@@ -32,6 +36,19 @@ RECORDS: dict[str, tuple[Any, str]] = {
     ),
     "criterion": (Criterion, "name pointwise diagnostics ndraws scored_data"),
     "scored_data": (ScoredData, "index values pattern worded discrete additions predictors densities"),
+    # What a model learns from its data
+    "levels": (Levels, "labels ordered"),
+    "column": (Column, "logical levels declared dates"),
+    "scale": (bases.Scale, "centre spread"),
+    "polynomial": (bases.Polynomial, "first steps"),
+    "spline": (bases.Spline, "knots degree weights natural"),
+    "factor": (factors.Factor, "source levels places"),
+    "cut": (factors.Cut, "breaks right closed levels places"),
+    "basis": (MixedBasis, "margins free blocks"),
+    "thin plate": (splines.ThinPlate, "order shift knots powers weights units"),
+    "cubic": (splines.Cubic, "knots values ends"),
+    "cyclic": (splines.Cyclic, "knots values"),
+    "p-spline": (splines.PSpline, "knots ends"),
 }
 _NAMES = {kind: name for name, (kind, _) in RECORDS.items()}
 

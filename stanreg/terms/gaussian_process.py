@@ -10,6 +10,7 @@ from tqdm.auto import tqdm
 
 from stanreg.core.errors import DataError, FormulaError, LimitError
 from stanreg.core.fragment import Fragment
+from stanreg.core.learned import remembered
 from stanreg.core.limits import MAX_DESIGN_COLUMNS, MAX_EXACT_GP_POINTS
 from stanreg.core.parameter import Parameter, Section
 from stanreg.design.distances import diameter, length_scale_prior
@@ -45,9 +46,12 @@ class Process(Term):
         distinct = np.unique(points, axis=0)
         if not np.ptp(distinct, axis=0).all():
             raise DataError(f"{given.text} needs covariates that vary within {given.by_names[curve]!r}.")
-        self.unit = diameter(distinct) if options.flag("scale", True) else 1.0
-        self.points = distinct / self.unit
-        self.centre = (distinct if options.flag("gr", True) else points).mean(axis=0) / self.unit
+        self.key = given.text + given.by_names[curve]
+        unit = diameter(distinct) if options.flag("scale", True) else 1.0
+        centre = (distinct if options.flag("gr", True) else points).mean(axis=0)
+        scaled = {"unit": unit, "points": distinct / unit, "centre": centre / unit}
+        known: Any = remembered("process", self.key, lambda: scaled)
+        self.unit, self.points, self.centre = known["unit"], known["points"], known["centre"]
 
         self.coef = coef = given.stem + given.by_names[curve]
         name = scope.name("sdgp", coef)
@@ -199,7 +203,9 @@ class ApproximateProcess(Process):
         if len(c) not in (1, count) or not (np.isfinite(c) & (c > 0)).all():
             raise options.refusal("c", "one positive number, or one for each covariate")
         #: The waves vanish this far from the centre.
-        self.boundary = np.broadcast_to(c * max(1.0, np.ptp(self.points - self.centre)), count)
+        self.boundary = remembered(
+            "boundary", self.key, np.full, count, c * max(1.0, np.ptp(self.points - self.centre))
+        )
         self.frequencies = (
             np.array(list(product(range(1, k + 1), repeat=count)))[:, ::-1] * np.pi / (2 * self.boundary)
         )

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from stanreg.core.errors import FormulaError, listing
+from stanreg.core.learned import remembered
 from stanreg.design.levels import MISSING, UNSEEN, Levels, label_name
 from stanreg.design.names import unique_names
 from stanreg.design.variable import Variable
@@ -71,16 +72,18 @@ def read_groups(node: Node) -> list[GroupSyntax]:
     return found
 
 
+def _levels(variables: Sequence[Variable], frame: pd.DataFrame) -> Levels:
+    values = pd.concat([variable.series(frame) for variable in variables])
+    return remembered("groups", ", ".join(variable.label for variable in variables), Levels.learn, values)
+
+
 class Grouping:
     """The learned levels of a grouping factor, with their strata (`by`) and known covariance (`cov`)."""
 
     def __init__(self, syntax: GroupSyntax, frame: pd.DataFrame, data2: Any) -> None:
         self.syntax, self.name = syntax, syntax.name
         self.members = [[Variable.learn(part, frame) for part in member] for member in syntax.members]
-        self.parts = [
-            Levels.learn(pd.concat([variable.series(frame) for variable in same]))
-            for same in zip(*self.members, strict=True)
-        ]
+        self.parts = [_levels(same, frame) for same in zip(*self.members, strict=True)]
         self.labels: Sequence[Any] = self.parts[0].labels
         self.combinations: pd.MultiIndex | None = None
         if len(self.parts) > 1:
@@ -128,13 +131,14 @@ class Grouping:
             "_".join(levels.names[code] for levels, code in zip(self.parts, codes, strict=True))
             for codes in seen.T
         )
-        order = Levels.learn(pd.Series(joined, dtype=object))
+        name = ":".join(variable.label for variable in self.members[0])
+        order = remembered("groups", name, Levels.learn, pd.Series(joined, dtype=object))
         self.labels = order.labels
         self.combinations = pd.MultiIndex.from_arrays(seen[:, np.argsort(order.codes(joined))])
 
     def _learn_strata(self, frame: pd.DataFrame) -> None:
         values = pd.concat([variable.series(frame) for variable in self.by_variables])
-        self.by_levels = Levels.learn(values)
+        self.by_levels = _levels(self.by_variables, frame)
         check_by_levels(self.by_levels, f"The by= of {self.name!r}")
         self.strata = [
             f":{self.by_variables[0].label}{name}".replace(" ", "") for name in self.by_levels.names

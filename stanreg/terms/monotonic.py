@@ -8,6 +8,7 @@ import pandas as pd
 
 from stanreg.core.errors import DataError, FormulaError, LimitError
 from stanreg.core.fragment import Fragment
+from stanreg.core.learned import remembered
 from stanreg.core.limits import MAX_BASIS_SIZE, MAX_BY_LEVELS
 from stanreg.core.parameter import COEFFICIENTS, Parameter, Section
 from stanreg.design.levels import MISSING
@@ -40,7 +41,7 @@ class Ladder:
         self.label = f"mo({variable.label})"
         if variable.levels is None:
             values = variable.numbers(frame)
-            self.least, steps = values.min(), np.ptp(values)
+            self.least, steps = remembered("range", self.label, lambda: (values.min(), np.ptp(values)))
             ordered = bool(np.isfinite(values).all() and (values == np.round(values)).all())
         else:
             steps, ordered = len(variable.levels) - 1, variable.levels.ordered

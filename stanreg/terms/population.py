@@ -8,6 +8,7 @@ import numpy as np
 
 from stanreg.core.errors import FormulaError
 from stanreg.core.fragment import Fragment
+from stanreg.core.learned import remembered
 from stanreg.core.parameter import INTERCEPTS, SLOPES, Parameter, side_by_side
 from stanreg.design.table import INTERCEPT
 from stanreg.formula.algebra import Terms
@@ -42,7 +43,9 @@ class Population(Term):
         X = self.matrix(scope.rows)
         if not (claimed.cmc or claimed.intercept or scope.dpar.main or INTERCEPT in self.design.columns):
             _refuse_constant(X, scope.dpar.name)
-        self.means = column_means(X, scope.response.prior_counts) if self.centred else np.zeros(X.shape[1])
+        self.means = np.zeros(X.shape[1])
+        if self.centred:
+            self.means = remembered("means", scope.prefix, column_means, X, scope.response.prior_counts)
 
         s, coefs = scope.suffix, self.design.columns[self.skipped :]
         self.intercept = self.public_intercept = None

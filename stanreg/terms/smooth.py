@@ -9,6 +9,7 @@ import pandas as pd
 
 from stanreg.core.errors import DataError, FormulaError, LimitError, listing
 from stanreg.core.fragment import Fragment
+from stanreg.core.learned import remembered
 from stanreg.core.limits import (
     MAX_BASIS_SIZE,
     MAX_DESIGN_COLUMNS,
@@ -92,35 +93,39 @@ class Smooth(Term):
         self.covariates = given = Covariates(call, ["k", "bs", *(["m"] * (call.name == "s"))], frame)
         points = given.points(frame)
         numeric_by = given.by is not None and given.levels is None
-        self.basis = _mixed(
-            call, given.options, points, not (numeric_by and np.ptp(given.multiplier(frame, 0)))
-        )
+        centred = not (numeric_by and np.ptp(given.multiplier(frame, 0)))
+        self.basis = remembered("basis", given.text, _mixed, call, given.options, points, centred)
         # As in mgcv, an ordered factor's curves are differences from its first level, which has none.
         self.curves = range(bool(given.levels and given.levels.ordered), len(given.by_names))
         if not self.curves:
             raise DataError(f"The by variable of {given.text} has one level. Leave it out.")
         if len(self.curves) * len(self.basis.free) > MAX_DESIGN_COLUMNS:
             raise LimitError(f"{given.text} is past the limit of {MAX_DESIGN_COLUMNS:,} columns. Lower k.")
-        raw, taken = self.basis.raw(points), self._taken(siblings)
+        raw = self.basis.raw(points)
+        known = remembered("smooth", scope.label(given.text), self._combinations, call, raw, siblings)
+        #: For each curve, the combinations of the raw basis that are free, and each penalised block.
+        self.free, self.blocks = known["free"], known["blocks"]
+        self._matrix = self._columns(frame, raw)
+        self._name_parameters()
+
+    def _combinations(self, call: Call, raw: np.ndarray, siblings: Sequence["Smooth"]) -> dict[str, list]:
+        given, frame, taken = self.covariates, self.scope.rows.frame, self._taken(siblings)
         # As in brms, so that a prior on class b means the same: on the first curve's rows, the free columns
         # of s() are as large as the penalised ones.
         first = raw * given.multiplier(frame, self.curves[0])[:, None]
         typical = np.sqrt(np.square(first @ self.basis.blocks[0]).mean())
         units = typical / spread_of(first @ self.basis.free, centred=False) if call.name == "s" else 1.0
-        #: For each curve, the combinations of the raw basis that are free, and each penalised block.
-        self.free: list[np.ndarray] = []
-        self.blocks: list[list[np.ndarray]] = []
+        found: dict[str, list] = {"free": [], "blocks": []}
         for curve in self.curves:
             own = raw * given.multiplier(frame, curve)[:, None]
             free = (self.basis.free * units)[:, self._new(own @ self.basis.free, taken)]
             # A rotation leaves a block's prior as it is, and makes its posterior nearly uncorrelated.
             outside = [_outside(own @ block, own @ free) for block in self.basis.blocks]
-            self.blocks.append(
+            found["blocks"].append(
                 [b @ eigen(Z.T @ Z)[1] for b, Z in zip(self.basis.blocks, outside, strict=True)]
             )
-            self.free.append(free)
-        self._matrix = self._columns(frame, raw)
-        self._name_parameters()
+            found["free"].append(free)
+        return found
 
     def _taken(self, siblings: Sequence["Smooth"]) -> np.ndarray:
         """The free columns of earlier smooths that share a covariate, and a constant if there are any."""

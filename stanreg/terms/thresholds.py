@@ -9,6 +9,7 @@ from scipy import special
 
 from stanreg.core.errors import DataError, listing
 from stanreg.core.fragment import Fragment
+from stanreg.core.learned import remembered
 from stanreg.core.parameter import FURTHER, INTERCEPTS, Parameter
 from stanreg.design.levels import MISSING, UNSEEN, Levels
 from stanreg.design.names import brms_name, unique_names
@@ -71,7 +72,8 @@ class Thresholds(Term):
         if not (self.addition and "gr" in self.addition.nodes):
             self.sets = [ThresholdSet(scope, scope.y, most, "", scope.suffix)]
         else:
-            self.groups = Levels.learn(self.addition.series("gr", scope.rows.frame))
+            groups = self.addition.series("gr", scope.rows.frame)
+            self.groups = remembered("groups", self.addition.variables["gr"].label, Levels.learn, groups)
             check_by_levels(self.groups, "thres(gr = )")
             codes = self.codes(scope.rows.frame)
             counts = self.addition.known(scope.rows.frame).get("thres", scope.y)

@@ -96,3 +96,15 @@ def test_add_criterion_updates_its_own_file_only(tmp_path):
     second = quick_fit(**BASE, file=tmp_path / "fit", seed=2)
     first.add_criterion("loo")
     assert (load(first.file).info, load(first.file).criteria) == (second.info, {})
+
+
+def test_another_stan_text_or_reformulation_causes_no_refit(saved, no_sampling, monkeypatch):
+    monkeypatch.setattr("jinja2.Template.render", lambda *_, **__: "// another comment")
+    monkeypatch.setattr("stanreg.model.program.choose_reformulations", lambda *_, **__: [])
+    assert quick_fit(**BASE, file=saved.file).info == saved.info
+
+
+def test_another_default_prior_causes_a_refit(saved, no_sampling, monkeypatch):
+    monkeypatch.setattr("stanreg.model.defaults.ResponseScale.prior", lambda *_: "normal(0, 77)")
+    with pytest.raises(Sampled):
+        quick_fit(**BASE, file=saved.file)

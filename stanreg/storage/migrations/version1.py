@@ -3,12 +3,30 @@
 from typing import Any
 
 from stanreg.core.learned import Learners
+from stanreg.storage.migrations.readings1 import ordinal_categories, respelled
 from stanreg.storage.records import TAG
 
 #: A release that changes how a kind is learned moves the old function here, so that these files keep it.
 LEARNERS: Learners = {
     "priors follow counts": lambda: False,
 }
+_REFORMULATIONS = {
+    "Gaussian likelihood from sufficient statistics": "sufficient_statistics",
+    "group effects integrated out and drawn back": "marginal_groups",
+    "Gaussian process integrated out and drawn back": "marginal_process",
+    "identical rows collapsed": "collapsed_rows",
+    "vectorised softmax, with rows shared among threads": "vectorised_softmax threaded_rows",
+    "rows shared among threads": "threaded_rows",
+    "vectorised softmax": "vectorised_softmax",
+    "steps as Bernoulli regressions": "bernoulli_steps",
+    "nodes as Bernoulli regressions": "bernoulli_nodes",
+    "one coefficient matrix": "softmax_glm",
+    "group effects centred as far as the data inform them": "centred_groups",
+}
+
+
+def _ids(labels: list[str]) -> tuple[str, ...]:
+    return tuple(one for label in labels for one in _REFORMULATIONS[label].split())
 
 
 def migrate(contents: dict[str, Any]) -> None:
@@ -31,4 +49,7 @@ def migrate(contents: dict[str, Any]) -> None:
     # Of a pooled fit's further data sets, only a hash mixed with the Stan code is left.
     sampled = contents.pop("fingerprint") is not None and contents["imputations"] == 1
     contents |= {"sampled_with": [] if sampled else None, "answers": contents.pop("witness")}
-    contents |= {"learned": {}, "learners": LEARNERS}
+    contents["reformulations"] = _ids(contents["reformulations"])
+    model["inherited"] = model["inherited"] and _ids(model["inherited"])
+    contents |= {"model": respelled(model), "model_as_given": model}
+    contents |= {"learned": {"categories": ordinal_categories(model)}, "learners": LEARNERS}
