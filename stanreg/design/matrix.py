@@ -125,10 +125,10 @@ def _predictor(node: Node, frame: pd.DataFrame) -> Variable:
 
 
 def _codings(terms: Terms, learned: dict[Node, Variable], intercept: bool) -> list[tuple[Coding, ...]]:
-    name = terms.text() + ("" if intercept else " (cell means)")
-    variables = {variable.label: variable for variable in learned.values()}
+    name = " + ".join([str(int(intercept)), *(":".join(map(deparse, term)) for term in terms.terms)])
+    variables = {deparse(node): variable for node, variable in learned.items()}
     blocks = remembered("contrasts", name, _full_factors, terms, learned, intercept)
-    return [tuple(Coding(variables[label], full) for label, full in block.items()) for block in blocks]
+    return [tuple(Coding(variables[text], full) for text, full in block.items()) for block in blocks]
 
 
 def _full_factors(terms: Terms, learned: dict[Node, Variable], intercept: bool) -> list[dict[str, bool]]:
@@ -146,7 +146,7 @@ def _full_factors(terms: Terms, learned: dict[Node, Variable], intercept: bool) 
             )
             if variable.levels is not None and not intercept:
                 full = intercept = True  # the first factor stands in for the absent intercept
-            block[variable.label] = full
+            block[deparse(node)] = full
         for node in term:
             holders[node] |= 1 << index
         blocks.append(block)

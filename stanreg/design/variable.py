@@ -30,7 +30,9 @@ class Variable:
             column(frame, deparse(node))
         known = remembered("variable", deparse(node), cls._learn, node, frame)
         parts = ((part, deparse(part)) for part in walk(node) if isinstance(part, Name | Call))
-        state = {part: known["parts"][text] for part, text in parts if text in known["parts"]}
+        state: dict[Node, Any] = {
+            part: known["parts"][text] for part, text in parts if text in known["parts"]
+        }
         return cls(node, known["levels"], known["width"], state)
 
     @classmethod

@@ -49,8 +49,10 @@ def covers(prior: Prior, slot: Slot) -> bool:
     return all(_agrees(prior, slot, part) for part in ADDRESS)
 
 
-def _address(slot: Slot) -> str:
-    return json.dumps([slot.class_, slot.coef, slot.group, slot.resp, slot.dpar, slot.nlpar])
+def _default(slot: Slot) -> str:
+    """Its default prior; in a saved fit, the one that it was fitted with."""
+    address = [slot.class_, slot.coef, slot.group, slot.resp, slot.dpar, slot.nlpar]
+    return remembered("default prior", json.dumps(address), str, slot.default)
 
 
 def _specificity(prior: Prior) -> tuple[bool, ...]:
@@ -103,7 +105,7 @@ def assign(
         other = addresses.setdefault(tuple(getattr(prior, part) for part in ADDRESS), prior)
         if other != prior:
             raise PriorError(f"{other!r} and {prior!r} have the same address. Keep one.")
-    defaults = {slot: remembered("default prior", _address(slot), str, slot.default) for slot in owners}
+    defaults = {slot: _default(slot) for slot in owners}
     texts = {prior.prior for prior in priors} | set(defaults.values())
     distributions = {text: read(text, vocabulary) for text in sorted(texts)}
     ranked = sorted(priors, key=_specificity, reverse=True)

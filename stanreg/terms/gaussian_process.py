@@ -46,7 +46,7 @@ class Process(Term):
         distinct = np.unique(points, axis=0)
         if not np.ptp(distinct, axis=0).all():
             raise DataError(f"{given.text} needs covariates that vary within {given.by_names[curve]!r}.")
-        self.key = given.text + given.by_names[curve]
+        self.key = f"{given.text} {curve + 1}"
         unit = diameter(distinct) if options.flag("scale", True) else 1.0
         centre = (distinct if options.flag("gr", True) else points).mean(axis=0)
         scaled = {"unit": unit, "points": distinct / unit, "centre": centre / unit}

@@ -74,7 +74,7 @@ def read_groups(node: Node) -> list[GroupSyntax]:
 
 def _levels(variables: Sequence[Variable], frame: pd.DataFrame) -> Levels:
     values = pd.concat([variable.series(frame) for variable in variables])
-    return remembered("groups", ", ".join(variable.label for variable in variables), Levels.learn, values)
+    return remembered("groups", ", ".join(one.label for one in variables), Levels.learn, values)
 
 
 class Grouping:
@@ -131,7 +131,7 @@ class Grouping:
             "_".join(levels.names[code] for levels, code in zip(self.parts, codes, strict=True))
             for codes in seen.T
         )
-        name = ":".join(variable.label for variable in self.members[0])
+        name = ":".join(map(deparse, self.syntax.members[0]))
         order = remembered("groups", name, Levels.learn, pd.Series(joined, dtype=object))
         self.labels = order.labels
         self.combinations = pd.MultiIndex.from_arrays(seen[:, np.argsort(order.codes(joined))])

@@ -41,7 +41,7 @@ class Ladder:
         self.label = f"mo({variable.label})"
         if variable.levels is None:
             values = variable.numbers(frame)
-            self.least, steps = remembered("range", self.label, lambda: (values.min(), np.ptp(values)))
+            self.least, steps = remembered("range", variable.label, lambda: (values.min(), np.ptp(values)))
             ordered = bool(np.isfinite(values).all() and (values == np.round(values)).all())
         else:
             steps, ordered = len(variable.levels) - 1, variable.levels.ordered

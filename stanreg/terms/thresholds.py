@@ -73,7 +73,7 @@ class Thresholds(Term):
             self.sets = [ThresholdSet(scope, scope.y, most, "", scope.suffix)]
         else:
             groups = self.addition.series("gr", scope.rows.frame)
-            self.groups = remembered("groups", self.addition.variables["gr"].label, Levels.learn, groups)
+            self.groups = remembered("threshold groups", scope.resp, Levels.learn, groups)
             check_by_levels(self.groups, "thres(gr = )")
             codes = self.codes(scope.rows.frame)
             counts = self.addition.known(scope.rows.frame).get("thres", scope.y)

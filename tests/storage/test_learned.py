@@ -3,6 +3,7 @@
 from dataclasses import fields, is_dataclass, replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from stanreg import FileError, Model, StanregWarning, load
@@ -86,3 +87,9 @@ def test_no_field_of_a_record_is_forgotten(name):
 def test_absent_keys_get_their_defaults_and_unknown_ones_are_passed_over():
     assert from_plain({"@": "run", "chains": 3, "from_a_later_release": 1}) == RunInfo(chains=3)
     assert from_plain(to_plain([RunInfo(seed=4)])) == [RunInfo(seed=4)]
+
+
+def test_terms_with_like_names_keep_their_own_state(sim):
+    sim = sim.head(30).assign(f=pd.Categorical(["a b", "ab"] * 15))
+    for term in Model("y ~ gp(x, by = f, scale = FALSE)", sim).terms_of(gaussian_process.Process):
+        np.testing.assert_array_equal(term.points[:, 0], np.sort(sim.x[term.curve :: 2]))
