@@ -17,6 +17,7 @@ from stanreg.cli.exits import Exit
 from stanreg.cli.output import as_csv, as_json, output_path, write
 from stanreg.cli.tables import read_table
 from stanreg.core.errors import ArgumentError, DataError, FileError, StanregError, suggestion, warn
+from stanreg.design.dates import date_labels, is_dated
 from stanreg.design.levels import label_name
 from stanreg.fit.model import Model
 from stanreg.storage.atomic import as_path
@@ -97,7 +98,8 @@ def _parts(name: str, frame: pd.DataFrame, column: str | None) -> dict[str, Any]
         raise DataError(f"There is no column {column!r} to split by. {suggestion(column, frame.columns)}")
     if gaps := int(frame[column].isna().sum()):
         warn(f"{gaps} row(s) have no {column!r}, so they are in none of the fits.")
-    groups = frame.groupby(column, observed=True).indices
+    keys = date_labels(frame[column]) if is_dated(frame[column]) else frame[column]
+    groups = frame.groupby(keys, observed=True).indices
     return {f"{name}[{column}={label_name(label)}]": rows for label, rows in groups.items()}
 
 

@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -227,12 +228,19 @@ def _check_stray_text(values: pd.Series) -> None:
         )
 
 
+def folded(text: str) -> str:
+    """A label without its case, outer spaces, final full stop, and variant forms such as full-width letters."""
+    plain = unicodedata.normalize("NFKC", text).strip().casefold()
+    return plain.removesuffix(".") or plain
+
+
 def _check_near_duplicates(values: pd.Series) -> None:
     seen: dict[str, str] = {}
     for text in values.dropna().unique():
-        twin = seen.setdefault(text.strip().casefold(), text)
+        twin = seen.setdefault(folded(text), text)
         if twin != text:
             raise DataError(
-                f"Column {values.name!r} has the levels {twin!r} and {text!r}, which differ only in case or "
-                f"outer spaces. Merge them, or declare both with pandas.Categorical(data[{values.name!r}])."
+                f"Column {values.name!r} has the levels {twin!r} and {text!r}, which differ only in case, "
+                "outer spaces, a final full stop or the form of a letter. "
+                f"Merge them, or declare both with pandas.Categorical(data[{values.name!r}])."
             )

@@ -103,3 +103,11 @@ def test_narrow_floats_compare_as_they_print(dtype):
 def test_narrow_floats_keep_whole_numbers_and_name_their_levels():
     assert last("n", {"n": np.float32([123456792, 1])}) == [123456792, 1]
     assert last("I(dose == 0.1)", {"dose": pd.Categorical(np.float32([0.1, 0.3]))}) == [1, 0]
+
+
+@pytest.mark.parametrize("twin", ["caf\u00e9.", "cafe\u0301", "\uff43af\u00e9"])
+def test_a_label_spelled_in_two_ways_is_refused_unless_declared(twin):
+    labels = ["caf\u00e9", twin, "tea"]
+    with pytest.raises(DataError, match="differ only in"):
+        model_matrix("~ drink", {"drink": labels})
+    assert model_matrix("~ drink", {"drink": pd.Categorical(labels)}).shape == (3, 3)

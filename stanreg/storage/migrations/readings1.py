@@ -6,6 +6,7 @@ import pandas as pd
 
 from stanreg.design.dates import ISO_DATE
 from stanreg.design.levels import Levels
+from stanreg.design.table import folded
 from stanreg.design.variable import Variable
 from stanreg.formula.algebra import is_bar
 from stanreg.formula.bf import both_sides
@@ -16,11 +17,10 @@ _ORDINAL = ("cumulative", "sratio", "cratio", "acat")
 
 
 def _declared(values: pd.Series) -> pd.CategoricalDtype | None:
-    """A type for labels that would now be missing (blanks) or refused (many dates as text)."""
+    """A type for labels that would now be missing (blanks) or refused (many dates, near duplicates)."""
     labels = list(Levels.learn(values).labels) if values.dtype == object else []
-    if any(not label.strip() for label in labels) or (
-        len(labels) > 20 and all(map(ISO_DATE.fullmatch, labels))
-    ):
+    dates = len(labels) > 20 and all(map(ISO_DATE.fullmatch, labels))
+    if dates or any(not label.strip() for label in labels) or len(set(map(folded, labels))) < len(labels):
         return pd.CategoricalDtype(labels)
     return None
 
