@@ -52,8 +52,8 @@ def brm(
 @entry_point
 def stancode(
     formula: FormulaLike, data: Any, family: FamilyLike = "gaussian", *, generated: Iterable[str] = (),
-    prior: PriorLike = None, stanvars: StanvarLike = None, sample_prior: str | bool = "no", reformulate: bool = True,
-    data2: Mapping[str, Any] | None = None,
+    tuned: bool = False, prior: PriorLike = None, stanvars: StanvarLike = None, sample_prior: str | bool = "no",
+    reformulate: bool = True, data2: Mapping[str, Any] | None = None,
 ) -> str:  # fmt: skip
     """The Stan program of a model, without fitting it.
 
@@ -65,14 +65,14 @@ def stancode(
         >>> "poisson" in stanreg.stancode("y ~ x", {"x": [1, 2, 3], "y": [2, 3, 7]}, "poisson")
         True
     """
-    return Model(formula, data, family, **given(locals(), OF_MODEL)).stancode(generated)
+    return Model(formula, data, family, **given(locals(), OF_MODEL)).stancode(generated, tuned=tuned)
 
 
 @entry_point
 def standata(
     formula: FormulaLike, data: Any, family: FamilyLike = "gaussian", *, generated: Iterable[str] = (),
-    prior: PriorLike = None, stanvars: StanvarLike = None, sample_prior: str | bool = "no", reformulate: bool = True,
-    data2: Mapping[str, Any] | None = None,
+    tuned: bool = False, prior: PriorLike = None, stanvars: StanvarLike = None, sample_prior: str | bool = "no",
+    reformulate: bool = True, data2: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:  # fmt: skip
     """The data for the program that `stancode` gives.
 
@@ -84,7 +84,7 @@ def standata(
         >>> stanreg.standata("y ~ x", {"x": [1, 2, 3], "y": [2, 3, 7]}, "poisson")["N"]
         3
     """
-    return Model(formula, data, family, **given(locals(), OF_MODEL)).standata(generated)
+    return Model(formula, data, family, **given(locals(), OF_MODEL)).standata(generated, tuned=tuned)
 
 
 @entry_point

@@ -131,6 +131,9 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         parser.add_argument(
             "--generated", action="append", choices=("log_lik", "y_rep"), help="add this quantity"
         )
+        parser.add_argument(
+            "--tuned", action="store_true", help="the program as sampled, not the textbook one"
+        )
     for parser in (fit, summary, predict):
         parser.add_argument("--prob", type=float, default=0.95, help="of the intervals; by default 0.95")
         parser.add_argument("--robust", action="store_true", help="medians and MADs, for means and SDs")

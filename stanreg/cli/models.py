@@ -11,6 +11,7 @@ from stanreg.cli.tables import read_table
 from stanreg.core.errors import FileError
 from stanreg.fit.model import Model
 from stanreg.storage.atomic import as_path
+from stanreg.storage.export import FILES
 from stanreg.storage.fits import read_manifest
 
 
@@ -32,17 +33,16 @@ def fit(args: Namespace) -> Exit:
 
 
 def code(args: Namespace) -> None:
-    text = _model(args).stancode(args.generated or ())
+    text = _model(args).stancode(args.generated or (), tuned=args.tuned)
     show(args.json, {"code": text}, text)
 
 
 def export(args: Namespace) -> None:
     model, folder = _model(args), as_path(args.out, "--out")
-    paths = [
-        output_path(str(folder / name), [args.data], replace=True) for name in ("model.stan", "data.json")
-    ]
+    paths = [output_path(str(folder / name), [args.data], replace=True) for name in FILES]
     try:
-        model.export(folder, args.generated or (), overwrite=args.force)
+        model.export(folder, args.generated or (), tuned=args.tuned, overwrite=args.force)
     except FileError as error:
         raise FileError(str(error).replace("overwrite=True", "--force")) from None
+    paths = [path for path in paths if path.exists()]
     show(args.json, {"files": paths}, "\n".join(map(str, paths)))

@@ -111,6 +111,7 @@ def render(program: Program) -> str:
         blocks={name: list(filter(None, texts)) for name, texts in blocks.items()},
         formulas=program.model.formula.lines(),
         families=[repr(response.family) for response in program.model.responses],
+        tuning=[piece.label for piece in program.reformulations if not piece.textbook],
         columns=[] if build.generic else list(_renamed_columns(program)),
         **renderer.shared,
     )

@@ -10,6 +10,7 @@ Args:
     reformulate: False samples the textbook Stan program, at any size.
     data2: Matrices that the formula names, as in `gr(g, cov = A)`.
     generated: `("log_lik", "y_rep")` adds those quantities to the program.
+    tuned: Give the reformulated program that stanreg samples, not the textbook one. It takes no `generated`.
     chains: The number of Markov chains.
     iter: Iterations a chain, warm-up included.
     warmup: Warm-up iterations. None keeps `iter / 2` draws after as short a warm-up as the model allows.

@@ -12,7 +12,7 @@ import pandas as pd
 from stanreg.core.arguments import UNCHANGED, PathLike, entry_points, given
 from stanreg.core.errors import choose
 from stanreg.engine.job import Settings
-from stanreg.inference import criteria, export
+from stanreg.inference import criteria
 from stanreg.inference.fitting import OF_FIT, OF_MODEL, OF_SAMPLER, fit_model
 from stanreg.inference.revision import relevelled, revised
 from stanreg.model.checked import FamilyLike, FormulaLike, PriorLike, StanvarLike
@@ -31,6 +31,7 @@ from stanreg.results.effects import conditional_effects
 from stanreg.results.hypotheses import hypothesis_table
 from stanreg.results.smooths import conditional_smooths
 from stanreg.results.summary import Summary, summarise
+from stanreg.storage import export
 from stanreg.storage.atomic import as_path
 from stanreg.storage.fits import write_fit
 
@@ -195,7 +196,7 @@ class Fit:
         """
         return used_table(self.model.assigned)
 
-    def stancode(self) -> str:
+    def stancode(self, *, tuned: bool = False) -> str:
         """The model's Stan program.
 
         Returns:
@@ -205,9 +206,9 @@ class Fit:
             >>> "sigma" in fit.stancode()
             True
         """
-        return export.stancode(self.model)
+        return export.stancode(self.model, tuned=tuned)
 
-    def standata(self) -> dict[str, Any]:
+    def standata(self, *, tuned: bool = False) -> dict[str, Any]:
         """The data for the program that `stancode` gives.
 
         Returns:
@@ -217,7 +218,7 @@ class Fit:
             >>> fit.standata()["N"]
             60
         """
-        return export.standata(self.model)
+        return export.standata(self.model, tuned=tuned)
 
     def expose_functions(self, backend: str | None = None) -> dict[str, StanFunction]:
         """Call the Stan functions of the model's `stanvars` from Python.

@@ -10,12 +10,13 @@ import pandas as pd
 
 from stanreg.core.arguments import PathLike, entry_point, entry_points, given
 from stanreg.fit.fit import Fit
-from stanreg.inference import export
 from stanreg.inference.fitting import OF_FIT, OF_MODEL, fit_model
+from stanreg.inference.from_csv import from_csv
 from stanreg.inference.sampling import supplied
 from stanreg.model.checked import CheckedModel, FamilyLike, FormulaLike, PriorLike, StanvarLike
 from stanreg.priors.table import default_table
 from stanreg.results.health import with_warnings
+from stanreg.storage import export
 
 
 @entry_points
@@ -65,7 +66,7 @@ class Model(CheckedModel):
         """
         return Fit(fit_model(self, given(locals(), OF_FIT)))
 
-    def stancode(self, generated: Iterable[str] = ()) -> str:
+    def stancode(self, generated: Iterable[str] = (), *, tuned: bool = False) -> str:
         """The Stan program.
 
         Returns:
@@ -75,9 +76,9 @@ class Model(CheckedModel):
             >>> "log_lik" in model.stancode(generated=["log_lik"])
             True
         """
-        return export.stancode(self, generated)
+        return export.stancode(self, generated, tuned)
 
-    def standata(self, generated: Iterable[str] = ()) -> dict[str, Any]:
+    def standata(self, generated: Iterable[str] = (), *, tuned: bool = False) -> dict[str, Any]:
         """The data for the program that `stancode` gives.
 
         Returns:
@@ -87,7 +88,7 @@ class Model(CheckedModel):
             >>> model.standata()["N"]
             6
         """
-        return export.standata(self, generated)
+        return export.standata(self, generated, tuned)
 
     def default_prior(self) -> pd.DataFrame:
         """Every prior that the model takes, with its default.
@@ -101,8 +102,15 @@ class Model(CheckedModel):
         """
         return default_table(self.assigned)
 
-    def export(self, directory: PathLike, generated: Iterable[str] = (), *, overwrite: bool = False) -> Path:
-        """Write `model.stan` and `data.json`, which run on a bare CmdStan.
+    def export(
+        self,
+        directory: PathLike,
+        generated: Iterable[str] = (),
+        *,
+        tuned: bool = False,
+        overwrite: bool = False,
+    ) -> Path:
+        """Write `model.stan` and `data.json`, which run on a bare CmdStan, and any groups' `levels.json`.
 
         Args:
             directory: The folder, which is created if need be.
@@ -115,7 +123,7 @@ class Model(CheckedModel):
             >>> sorted(path.name for path in model.export("exported").iterdir())
             ['data.json', 'model.stan']
         """
-        return export.export(self, directory, generated, overwrite)
+        return export.export(self, directory, generated, tuned, overwrite)
 
     def from_csv(self, paths: PathLike | Iterable[PathLike]) -> Fit:
         """Read CmdStan's output for the program and data that `export` wrote.
@@ -129,7 +137,7 @@ class Model(CheckedModel):
         Example:
             >>> model.from_csv(["output_1.csv", "output_2.csv"])  # doctest: +SKIP
         """
-        return Fit(with_warnings(export.from_csv(self, paths)))
+        return Fit(with_warnings(from_csv(self, paths)))
 
     def from_draws(self, draws: Any) -> Fit:
         """Make a fit from draws that come from elsewhere.

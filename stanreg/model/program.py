@@ -8,7 +8,7 @@ import pandas as pd
 
 from stanreg.core.checksum import data_checksum
 from stanreg.core.draws import Draws
-from stanreg.core.errors import choose
+from stanreg.core.errors import ArgumentError, choose
 from stanreg.core.fragment import Fragment
 from stanreg.core.parameter import Parameter
 from stanreg.model.checked import CheckedModel
@@ -22,7 +22,10 @@ GENERATED = ("log_lik", "y_rep")
 
 
 class Program:
-    """`generic=True` gives the program for the compile cache, in which every number is data."""
+    """The textbook program or, if `tuned`, the one with its reformulations.
+
+    `generic=True` gives the tuned program for the compile cache, in which every number is data.
+    """
 
     def __init__(
         self,
@@ -31,18 +34,26 @@ class Program:
         generated: Iterable[str] = (),
         padded: bool = False,
         threads: int = 1,
+        tuned: bool = False,
     ) -> None:
         asked = [generated] if isinstance(generated, str) else list(generated)
         for name in asked:
             choose("generated quantity", name, GENERATED)
         quantities = tuple(name for name in GENERATED if name in asked)
+        choose("tuned", tuned, (True, False))
+        if tuned and quantities:
+            raise ArgumentError(
+                "log_lik and y_rep need each row, which the tuned program may have summed away. "
+                "Ask for the tuned program or for generated quantities, not both."
+            )
         self.model = model = model.original or model
         check_custom_families(model, generic, quantities)
         build = Build(
             model.rows, model.assigned, generic, quantities, model.sample_prior == "only", padded, threads
         )
-        # Pointwise quantities need the rows, which a reformulation may have summed away.
-        self.reformulations = choose_reformulations(model, bool(quantities), threads)
+        self.reformulations = choose_reformulations(
+            model, bool(quantities) or not (tuned or generic), threads
+        )
         for piece in self.reformulations:
             build = piece.prepare(model, build)
         self.build = build

@@ -104,7 +104,6 @@ class GroupBlock:
         context = {
             "i": i,
             "group": grouping.name,
-            "levels": grouping.names,
             "labels": [coefficient.label for coefficient in self.coefficients],
             "single": self.single,
             "correlated": self.correlated,

@@ -15,6 +15,7 @@ SNAPSHOTS = {
     "cumulative": ("ord ~ x + b", "cumulative", {}),
     "tree": ("ord ~ x", "cond_log_1", {}),
     "distributional_groups": (bf("y ~ x + (x | p | g)", "sigma ~ b + (1 | p | g)"), "gaussian", {}),
+    "bounded_hurdle": ("zcount | cens(rcens) + trunc(ub = 60) ~ x", "hurdle_poisson", {}),
     "integrated_groups": ("y ~ x + (1 | g)", "gaussian", {}),
 }
 
@@ -23,7 +24,7 @@ SNAPSHOTS = {
 def test_snapshot(sim, name):
     formula, kind, options = SNAPSHOTS[name]
     code, path = (
-        Model(formula, sim, kind, **options).stancode(),
+        Model(formula, sim, kind, **options).stancode(tuned=name == "integrated_groups"),
         Path(__file__).parent / "programs" / f"{name}.stan",
     )
     if not path.exists():

@@ -24,7 +24,7 @@ LARGE = LARGE.assign(x=LARGE.x + np.random.default_rng(1).normal(0, 0.1, len(LAR
 
 
 def program(model, piece, generic=True):
-    made = Program(model, generic=generic)
+    made = Program(model, generic=generic, tuned=True)
     assert piece in map(type, made.reformulations)
     return made
 
@@ -221,18 +221,18 @@ def test_reformulations_of_different_parts_combine():
 def test_weakly_informed_groups_stay_non_centred():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"g": np.arange(100) // 2, "y": rng.poisson(2, 100)})
-    assert Program(Model("y ~ (1 | g)", data, "poisson")).reformulations == []
+    assert Program(Model("y ~ (1 | g)", data, "poisson"), tuned=True).reformulations == []
 
 
 def test_a_prior_that_holds_the_scale_near_zero_prevents_centring():
     model = Model("y ~ (1 | g)", grouped_counts(), "poisson", prior=prior("normal(0, 0.01)", class_="sd"))
-    assert Program(model).reformulations == []
+    assert Program(model, tuned=True).reformulations == []
 
 
 def test_small_softmax_keeps_the_glm():
-    assert [piece.textbook for piece in Program(Model("mode ~ a", SIM, "categorical")).reformulations] == [
-        True
-    ]
+    assert [
+        piece.textbook for piece in Program(Model("mode ~ a", SIM, "categorical"), tuned=True).reformulations
+    ] == [True]
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def choose_reformulations(
     model: CheckedModel, textbook: bool = False, threads: int = 1
 ) -> list[Reformulation]:
     """The pieces that apply and pay; for a refit, those of its parent."""
-    if model.inherited is not None:
+    if model.inherited is not None and not textbook:
         return [piece for piece in REFORMULATIONS if piece.id in model.inherited]
     # The user's own Stan code is written against the textbook program.
     textbook = textbook or not model.reformulate or bool(model.stanvars) or model.sample_prior == "only"

@@ -37,8 +37,6 @@ parameters {
   real Intercept_sigma;  // intercept at the predictors' means
 }
 transformed parameters {
-  // Rows of r_1, the levels of g: 1 = g00, 2 = g01, 3 = g02, 4 = g03, 5 = g04, 6 = g05,
-  //   7 = g06, 8 = g07, 9 = g08, 10 = g09, 11 = g10, 12 = g11, 13 = g12, 14 = g13
   // Columns of r_1: 1 = Intercept, 2 = x, 3 = sigma_Intercept
   matrix[G_1, M_1] r_1 = (diag_pre_multiply(sd_1, L_1) * z_1)';  // group-level effects
 }

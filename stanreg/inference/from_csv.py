@@ -1,18 +1,14 @@
-"""Writing a model for a bare CmdStan, and reading that run's output back."""
+"""A fit from the output of an exported program."""
 
-import os
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from stanreg.codegen.render import render, stated_checksum, text_checksum
+from stanreg.codegen.render import render, text_checksum
 from stanreg.core.errors import FileError, StanregError
-from stanreg.engine.data import encode_data
 from stanreg.engine.job import Run, RunInfo, Settings
 from stanreg.engine.output import read_csv
 from stanreg.inference.rounding import check_precision
@@ -20,61 +16,14 @@ from stanreg.inference.sampling import state_of
 from stanreg.model.checked import CheckedModel
 from stanreg.model.program import GENERATED, Program
 from stanreg.posterior.state import FitState
-from stanreg.storage.atomic import as_path, replacing
+from stanreg.storage.atomic import as_path
 
-_VARIANTS = ((), GENERATED, *((name,) for name in GENERATED))
-
-
-def stancode(model: CheckedModel, generated: Iterable[str] = ()) -> str:
-    """The program that users read."""
-    return render(Program(model, generated=generated))
-
-
-def standata(model: CheckedModel, generated: Iterable[str] = ()) -> dict[str, Any]:
-    """That program's data, as copies and plain numbers."""
-    data = Program(model, generated=generated).data
-    return {
-        name: np.array(value) if np.ndim(value) else np.asarray(value).item() for name, value in data.items()
-    }
-
-
-def _is_exported_program(content: bytes) -> bool:
-    text = content.decode(errors="replace")
-    return stated_checksum(text) == text_checksum(text)
-
-
-def _is_exported_data(content: bytes) -> bool:
-    return re.search(rb'"data_checksum":\d+\}\s*$', content[-100:]) is not None
-
-
-def export(model: CheckedModel, directory: Any, generated: Iterable[str], overwrite: bool) -> Path:
-    folder, program = as_path(directory, "directory"), Program(model, generated=generated)
-    files: dict[Path, tuple[bytes, Callable[[bytes], bool]]] = {
-        folder / "model.stan": (render(program).encode(), _is_exported_program),
-        folder / "data.json": (encode_data(program.data), _is_exported_data),
-    }
-    present = {path: _content(path) for path in files if os.path.exists(path)}
-    for path, content in present.items():
-        if not overwrite and not files[path][1](content):
-            raise FileError(
-                f"{path} is not a former export, or has been edited since. "
-                "Choose another folder, or give overwrite=True."
-            )
-    for path, (content, _) in files.items():
-        if present.get(path) != content:  # make would compile again for a new date alone.
-            with replacing(path) as file:
-                file.write(content)
-    return folder
-
-
-def _content(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise FileError(f"Cannot replace {path}: {error.strerror}. Choose another folder.") from error
+#: Each `generated` and `tuned` that gives a program of its own.
+_VARIANTS = (((), False), ((), True), (GENERATED, False), *(((name,), False) for name in GENERATED))
 
 
 def from_csv(model: CheckedModel, paths: Any) -> FitState:
+    """The fit in CmdStan's files, if they come from one of this model's exports."""
     listed = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
     run = read_csv([as_path(path, "Each of paths") for path in listed])
     program = _program_of(model, run)
@@ -88,9 +37,9 @@ def from_csv(model: CheckedModel, paths: Any) -> FitState:
 def _program_of(model: CheckedModel, run: Run) -> Program:
     """The exported program that gave this run on this model's data."""
     found = [np.unique(run.variables.get(name, [])).tolist() for name in ("program_id", "data_id")]
-    for generated in _VARIANTS:
+    for generated, tuned in _VARIANTS:
         with suppress(StanregError):  # Not every model can generate every quantity.
-            program = Program(model, generated=generated)
+            program = Program(model, generated=generated, tuned=tuned)
             if found[0] == [text_checksum(render(program))]:
                 break
     else:

@@ -45,7 +45,7 @@ def stan_log_lik(paths):
 def test_export_writes_stancode_and_standata(sim, tmp_path):
     model = Model("y ~ x + (1 | g)", sim)
     folder = model.export(tmp_path / "a b" / "é", BOTH)
-    assert sorted(path.name for path in folder.iterdir()) == ["data.json", "model.stan"]
+    assert sorted(path.name for path in folder.iterdir()) == ["data.json", "levels.json", "model.stan"]
     assert (folder / "model.stan").read_text() == model.stancode(BOTH)
     expected = {name: np.asarray(value).tolist() for name, value in model.standata(BOTH).items()}
     assert json.loads((folder / "data.json").read_text()) == expected
@@ -75,6 +75,33 @@ def test_from_csv_knows_every_variant(sim, tmp_path, generated):
     np.testing.assert_allclose(fit.draws["b_sigma_z"][40:], raw["b_sigma.1"])
     if "log_lik" in generated:
         np.testing.assert_allclose(fit.log_lik(), stan_log_lik(paths), rtol=1e-4)
+
+
+@pytest.mark.parametrize("tuned", [False, True])
+def test_the_textbook_program_is_the_default_and_either_is_read_back(sim, tmp_path, tuned):
+    model = Model("y ~ x + (1 | g)", sim)
+    folder = model.export(tmp_path, tuned=True) if tuned else model.export(tmp_path)
+    assert (folder / "model.stan").read_text() == model.stancode(tuned=tuned)
+    assert ("Y" in model.standata(tuned=tuned)) != tuned
+    fit = model.from_csv(run_export(folder))
+    assert fit.reformulations == (("marginal_groups",) if tuned else ())
+    assert fit.draws["b_x"].mean() == pytest.approx(np.polyfit(sim.x, sim.y, 1)[0], abs=0.2)
+    with pytest.raises(stanreg.ArgumentError, match="not both"):
+        model.stancode("log_lik", tuned=True)
+
+
+def test_only_levels_json_names_the_levels_of_a_group(sim, tmp_path):
+    data = sim.assign(who="patient" + sim.g.astype(str))
+    model = Model("count ~ x + (x | gr(who, by = all)) + (1 | who:b)", data.assign(all="one"), "poisson")
+    for tuned in (False, True):
+        model.export(tmp_path, tuned=tuned)
+        assert [path.name for path in tmp_path.iterdir() if "patient" in path.read_text()] == ["levels.json"]
+    levels = {
+        one["group"]: one["levels"] for one in json.loads((tmp_path / "levels.json").read_text()).values()
+    }
+    assert levels["who"] == sorted(set(data.who))
+    Model("y ~ x", sim).export(tmp_path)
+    assert not (tmp_path / "levels.json").exists()
 
 
 def test_other_programs_and_other_data_are_refused(sim, tmp_path):
@@ -131,8 +158,8 @@ def test_comments_name_every_column(sim, tmp_path, formula, family):
     named = dict(re.findall(r"^//   (\S+) = (.*)", code, re.MULTILINE))
     for stem, text in re.findall(r"// (\w+)(?:, column by column)?: (1 = .*)", code):
         named |= zip(raw.filter(regex=rf"^{stem}\."), entries(text), strict=False)
-    for rows, columns in re.findall(r"Rows of r_1.*?: (.*)\n.*Columns of r_1: (.*)", code):
-        for j, level in enumerate(entries(rows), 1):
+    for columns in re.findall(r"Columns of r_1: (.*)", code):
+        for j, level in enumerate(json.loads((tmp_path / "levels.json").read_text())["r_1"]["levels"], 1):
             named |= {f"r_1.{j}.{k}": f"r_a[{level},{one}]" for k, one in enumerate(entries(columns), 1)}
     assert set(named.values()) == set(fit.variables()) - {"disc"}
     for column, name in named.items():
