@@ -7,6 +7,7 @@ A wrapper such as `ZerosDensity` holds other densities and has the same methods,
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from stanreg.codegen.environment import Expr, expr, macros, with_suffix
@@ -59,11 +60,14 @@ class Declarations:
 
     def call(self, name: str, p: Operands, define: Callable[[str, Operands, str], str]) -> str:
         """`name(operands)`. At its first use, `define(name, its own operands, their declarations)` writes it."""
-        if name not in self.functions:
-            prefixes = {key: re.sub(r"\W|identity_", "", f"{one.link}_") for key, one in p.items()}
-            own = {key: expr(prefixes[key].lstrip("1") + key, one.link) for key, one in p.items()}
-            declared = (f"{'int' if key in self.integers else 'real'} {own[key].linear}" for key in own)
-            self.functions[name] = define(name, own, ", ".join(declared))
+        own, declared = {}, []
+        for key, one in p.items():
+            prefix = {"identity": "", "1/mu^2": "inv_square_"}.get(one.link, f"{one.link}_")
+            own[key] = expr(prefix + key, one.link, one.by_row)
+            kinds = ("int", "array[] int") if key in self.integers else ("real", "vector")
+            declared.append(f"{kinds[one.by_row]} {prefix}{key}")
+        if (signature := f"{name}({declared})") not in self.functions:
+            self.functions[signature] = define(name, own, ", ".join(declared))
         return f"{name}({', '.join(one.linear for one in p.values())})"
 
 
@@ -91,6 +95,10 @@ class Density:
 
     def _expression(self, macro: str, suffix: str, p: Operands, *y: Expr) -> str:
         self._use("vectorised" if macro == "log_density" and y[0].by_row else macro)
+        if body := getattr(self.template, f"{macro}_body", None):
+            define = partial(macros("common.stan.j2").named_density, self.type, y[0].by_row, body)
+            call = self.declarations.call(f"{self.name}_stable_{suffix}", p, define)
+            return call.replace("(", f"({y[0]} | ", 1)
         return self.template.text(macro, p, *y) or with_suffix(self.template.distribution(p), suffix, *y)
 
     def log_density(self, p: Operands, y: Expr) -> str:
@@ -112,7 +120,7 @@ class Density:
             return [Statement(whole, y)]
         if not self.vectorised:
             return [Statement(self.log_density(*at("n")), loop=rows or "1:N")]
-        if hasattr(self.template, "log_density"):
+        if any(hasattr(self.template, macro) for macro in ("log_density", "log_density_body")):
             return [Statement(self.log_density(p, y))]
         self._use("vectorised")
         return [Statement(self.template.distribution(p), y)]

@@ -67,8 +67,8 @@ functions {
 data {
   int<lower=1> N;  // number of rows
   array[N] int Y;  // response zcount
-  array[N] int cens;
-  array[N] int ub;
+  array[N] int cens;  // -1 is left-censored, 0 not, 1 right, 2 interval
+  array[N] int ub;  // upper truncation
   int<lower=0> K;  // number of population-level effects
   vector[K] means_X;  // where the intercept's prior stands
   // Columns of X: 1 = x
