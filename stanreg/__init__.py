@@ -31,32 +31,32 @@ if TYPE_CHECKING:
         LimitError, PriorError, SamplingError, StanregError, StanregWarning, ToolchainError,
     )
     from stanreg.design.matrix import model_matrix
-    from stanreg.families.asym_laplace import AsymLaplace as asym_laplace
-    from stanreg.families.bernoulli import Bernoulli as bernoulli
-    from stanreg.families.beta import Beta
-    from stanreg.families.binomial import Binomial as binomial, BetaBinomial as beta_binomial
-    from stanreg.families.categorical import Categorical as categorical
-    from stanreg.families.choice import Choice as choice
-    from stanreg.families.compositions import (
+    from stanreg.families.builtin.asym_laplace import AsymLaplace as asym_laplace
+    from stanreg.families.builtin.bernoulli import Bernoulli as bernoulli
+    from stanreg.families.builtin.beta import Beta
+    from stanreg.families.builtin.binomial import Binomial as binomial, BetaBinomial as beta_binomial
+    from stanreg.families.builtin.categorical import Categorical as categorical
+    from stanreg.families.builtin.choice import Choice as choice
+    from stanreg.families.builtin.compositions import (
         Multinomial as multinomial, DirichletMultinomial as dirichlet_multinomial, Dirichlet as dirichlet,
     )
-    from stanreg.families.cond_log import CondLog as cond_log, Chain as cond_log_1, TwoPairs as cond_log_2
-    from stanreg.families.custom import custom_family
-    from stanreg.families.exgaussian import Exgaussian as exgaussian
-    from stanreg.families.gamma import Gamma, Exponential as exponential
-    from stanreg.families.gaussian import Gaussian as gaussian
-    from stanreg.families.inverse_gaussian import InverseGaussian as inverse_gaussian
-    from stanreg.families.lognormal import Lognormal as lognormal, ShiftedLognormal as shifted_lognormal
-    from stanreg.families.negbinomial import Negbinomial as negbinomial, Geometric as geometric
-    from stanreg.families.ordinal import (
+    from stanreg.families.builtin.cond_log import CondLog as cond_log, Chain as cond_log_1, TwoPairs as cond_log_2
+    from stanreg.families.custom.family import custom_family
+    from stanreg.families.builtin.exgaussian import Exgaussian as exgaussian
+    from stanreg.families.builtin.gamma import Gamma, Exponential as exponential
+    from stanreg.families.builtin.gaussian import Gaussian as gaussian
+    from stanreg.families.builtin.inverse_gaussian import InverseGaussian as inverse_gaussian
+    from stanreg.families.builtin.lognormal import Lognormal as lognormal, ShiftedLognormal as shifted_lognormal
+    from stanreg.families.builtin.negbinomial import Negbinomial as negbinomial, Geometric as geometric
+    from stanreg.families.builtin.ordinal import (
         Cumulative as cumulative, StoppingRatio as sratio, ContinuationRatio as cratio, AdjacentCategory as acat,
     )
-    from stanreg.families.poisson import Poisson as poisson
+    from stanreg.families.builtin.poisson import Poisson as poisson
     from stanreg.families.registry import family
-    from stanreg.families.skew_normal import SkewNormal as skew_normal
-    from stanreg.families.student import Student as student
-    from stanreg.families.von_mises import VonMises as von_mises
-    from stanreg.families.weibull import Weibull as weibull
+    from stanreg.families.builtin.skew_normal import SkewNormal as skew_normal
+    from stanreg.families.builtin.student import Student as student
+    from stanreg.families.builtin.von_mises import VonMises as von_mises
+    from stanreg.families.builtin.weibull import Weibull as weibull
     from stanreg.families.zeros import (
         ZeroInflatedPoisson as zero_inflated_poisson, ZeroInflatedNegbinomial as zero_inflated_negbinomial,
         ZeroInflatedBinomial as zero_inflated_binomial, ZeroInflatedBeta as zero_inflated_beta,

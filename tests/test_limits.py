@@ -9,7 +9,7 @@ import pytest
 
 from stanreg import LimitError, Model, model_matrix
 from stanreg.core import limits
-from stanreg.families.custom import MAX_TRIALS
+from stanreg.families.custom.family import MAX_TRIALS
 from stanreg.plots.categories import MAX_GROUPS
 from stanreg.plots.style import MAX_PANELS
 from stanreg.posterior.effects.grids import MAX_GRID_ROWS

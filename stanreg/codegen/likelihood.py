@@ -6,7 +6,7 @@ from typing import Any
 
 from stanreg.codegen.densities import Declarations, Operands, Statement, density_of
 from stanreg.codegen.environment import Expr, expr, operands, with_suffix
-from stanreg.families.observation import INTERVAL, LEFT, NONE, RIGHT
+from stanreg.families.additions.observation import INTERVAL, LEFT, NONE, RIGHT
 
 #: Known values that act on a density from outside, so the family does not see them.
 _OUTSIDE = ("weights", "cens", "rcens", "lb", "ub", "se")

@@ -1,1 +1,1 @@
-"""Response distributions: one file a family, or a few close relatives."""
+"""Response distributions: what a family is, the built-in and custom ones, and additions to the response."""

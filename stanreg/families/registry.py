@@ -32,8 +32,8 @@ _SYNONYMS = {
 
 @cache
 def _import_built_in() -> None:
-    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-        importlib.import_module(f"{__package__}.{module.name}")
+    for module in pkgutil.walk_packages([str(Path(__file__).parent)], f"{__package__}."):
+        importlib.import_module(module.name)
 
 
 def families() -> dict[str, type[Family]]:

@@ -8,17 +8,17 @@ import numpy as np
 
 from stanreg.core.fragment import Fragment
 from stanreg.core.links import log1m_exp
+from stanreg.families.additions.truncation import sample_between
 from stanreg.families.base import Family, Known, Pull
-from stanreg.families.beta import Beta
-from stanreg.families.binomial import Binomial
-from stanreg.families.gamma import Gamma
+from stanreg.families.builtin.beta import Beta
+from stanreg.families.builtin.binomial import Binomial
+from stanreg.families.builtin.gamma import Gamma
+from stanreg.families.builtin.lognormal import Lognormal
+from stanreg.families.builtin.negbinomial import Negbinomial
+from stanreg.families.builtin.poisson import Poisson
 from stanreg.families.kinds import probability_pulls, share
-from stanreg.families.lognormal import Lognormal
-from stanreg.families.negbinomial import Negbinomial
 from stanreg.families.numerics import log_plus
-from stanreg.families.poisson import Poisson
 from stanreg.families.support import Support
-from stanreg.families.truncation import sample_between
 from stanreg.families.values import Values
 
 

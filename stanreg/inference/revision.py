@@ -11,7 +11,7 @@ from stanreg.core.arguments import given
 from stanreg.core.errors import ArgumentError, DataError, FamilyError, FormulaError, StanregWarning
 from stanreg.design.table import select
 from stanreg.engine.job import Settings
-from stanreg.families.categorical import Softmax
+from stanreg.families.builtin.categorical import Softmax
 from stanreg.formula.bf import Formula, Formulas, both_sides
 from stanreg.formula.nodes import Name, deparse, variables
 from stanreg.formula.update import sides, update_formula

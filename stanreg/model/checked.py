@@ -12,7 +12,7 @@ from stanreg.core.errors import ArgumentError, DataError, FamilyError, PriorErro
 from stanreg.core.learned import learned_so_far, learning
 from stanreg.core.parameter import Namer, Parameter, Slot
 from stanreg.design.table import as_frame, drop_missing, select
-from stanreg.families.additions import REMAINING_COUNTS
+from stanreg.families.additions.base import REMAINING_COUNTS
 from stanreg.families.base import Family
 from stanreg.formula.bf import Formula, Formulas
 from stanreg.model.counts import row_counts

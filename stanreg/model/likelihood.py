@@ -10,7 +10,7 @@ from stanreg.core.draws import Draws
 from stanreg.core.errors import FamilyError, choose
 from stanreg.core.fragment import Fragment
 from stanreg.core.parameter import Namer, Parameter, Section, Slot
-from stanreg.families import observation
+from stanreg.families.additions import observation
 from stanreg.families.values import Values
 from stanreg.model.response import Response
 from stanreg.terms.group_block import correlation, correlation_matrices

@@ -7,7 +7,7 @@ import numpy as np
 
 from stanreg.core.errors import ImproperPosteriorError, listing, warn
 from stanreg.core.parameter import Slot
-from stanreg.families import observation
+from stanreg.families.additions import observation
 from stanreg.families.base import Pull
 from stanreg.model.cancellation import refuse_cancelling_terms
 from stanreg.model.response import Response

@@ -13,8 +13,8 @@ from stanreg.core.learned import remembered
 from stanreg.core.links import LINKS
 from stanreg.core.parameter import FURTHER, Namer, Parameter, Slot
 from stanreg.design.variable import Variable
-from stanreg.families import observation
-from stanreg.families.additions import Weights
+from stanreg.families.additions import observation
+from stanreg.families.additions.base import Weights
 from stanreg.families.base import SCALED, Dpar, Known
 from stanreg.families.values import Values
 from stanreg.formula.algebra import Terms

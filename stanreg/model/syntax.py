@@ -8,7 +8,7 @@ import pandas as pd
 
 from stanreg.core.errors import FormulaError, warn
 from stanreg.design.levels import Levels
-from stanreg.families.additions import read_additions
+from stanreg.families.additions.base import read_additions
 from stanreg.families.base import Family
 from stanreg.families.registry import as_family
 from stanreg.formula.algebra import Terms, expand, is_bar

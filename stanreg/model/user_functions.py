@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from stanreg.core.errors import CompileError, FamilyError, listing
-from stanreg.families.custom import Custom
+from stanreg.families.custom.family import Custom
 from stanreg.model.checked import CheckedModel
 from stanreg.model.stanvar import Stanvar
 

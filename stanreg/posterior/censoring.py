@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stanreg.families import observation, truncation
+from stanreg.families.additions import observation, truncation
 from stanreg.families.base import Family
 from stanreg.families.values import Values
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from stanreg.core.errors import ArgumentError, choose, suggestion
 from stanreg.core.indexes import nested_index
-from stanreg.families import observation
+from stanreg.families.additions import observation
 from stanreg.families.values import Values
 from stanreg.model.likelihood import Independent
 from stanreg.model.response import Response

@@ -8,7 +8,7 @@ from typing import Any
 from stanreg.core.errors import FamilyError, StanregWarning
 from stanreg.families import registry
 from stanreg.families.base import Family
-from stanreg.families.custom import Custom, custom_family
+from stanreg.families.custom.family import Custom, custom_family
 from stanreg.formula.bf import Formulas
 from stanreg.model.checked import CheckedModel
 from stanreg.storage.codec import digest

@@ -11,7 +11,7 @@ import pandas as pd
 from stanreg.core.draws import Draws
 from stanreg.core.parameter import Namer, Slot
 from stanreg.design.matrix import Design
-from stanreg.families.additions import Addition
+from stanreg.families.additions.base import Addition
 from stanreg.families.base import Dpar, Family
 from stanreg.formula.algebra import Terms
 from stanreg.priors.matching import Assigned

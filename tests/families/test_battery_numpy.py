@@ -5,7 +5,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import stanreg
-from stanreg.families import observation
+from stanreg.families.additions import observation
 from stanreg.families.values import Values
 from tests.families.recipes import NAMES, recipe
 from tests.support import scattered_fit

@@ -11,7 +11,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import stanreg
-from stanreg.families.categorical import Softmax
+from stanreg.families.builtin.categorical import Softmax
 from stanreg.plots import mcmc
 from stanreg.plots.predictive import has_order
 from stanreg.terms.group import Group

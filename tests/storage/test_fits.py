@@ -23,7 +23,7 @@ from stanreg import (
     stanvar,
 )
 from stanreg.families.base import FAMILIES
-from stanreg.families.gaussian import Gaussian
+from stanreg.families.builtin.gaussian import Gaussian
 from stanreg.storage.archive import VERSION
 from tests.support import DATA, quick_fit, read_sim, scattered_fit
 

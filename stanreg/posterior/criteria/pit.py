@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stanreg.families.observation import censoring_interval
+from stanreg.families.additions.observation import censoring_interval
 from stanreg.model.response import Response
 from stanreg.posterior.counts import single_log_likelihood
 from stanreg.posterior.criteria import psis

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stanreg.core.errors import DataError, FamilyError, warn
-from stanreg.families import observation
+from stanreg.families.additions import observation
 from stanreg.posterior.censoring import completed
 from stanreg.posterior.prediction import Chunk, Prediction
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stanreg.core.errors import FamilyError
-from stanreg.families.custom import Custom
+from stanreg.families.custom.family import Custom
 from stanreg.families.values import Values
 from stanreg.model.checked import CheckedModel
 from stanreg.model.response import Response

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stanreg.families import truncation
+from stanreg.families.additions import truncation
 from stanreg.families.base import Family, Known, Pull
 from stanreg.families.values import Values
 

@@ -7,7 +7,7 @@ from scipy import special
 
 from stanreg.core.links import CDF_LINKS, PROBABILITY_LINKS
 from stanreg.families.base import Dpar, Known, Pull, mu
-from stanreg.families.beta import beta_draws, shapes
+from stanreg.families.builtin.beta import beta_draws, shapes
 from stanreg.families.kinds import PHI, WITH_CDF, Probability, probability_pulls
 from stanreg.families.numerics import log_incomplete_beta, times_log
 from stanreg.families.support import COUNTS

@@ -7,9 +7,9 @@ import pandas as pd
 
 from stanreg.core.errors import DataError, FormulaError
 from stanreg.design.variable import Variable
-from stanreg.families.additions import Addition
+from stanreg.families.additions.base import Addition
+from stanreg.families.additions.observation import INTERVAL, LEFT, NONE, RIGHT
 from stanreg.families.base import Family, Known
-from stanreg.families.observation import INTERVAL, LEFT, NONE, RIGHT
 from stanreg.families.support import Support, refuse_rows
 from stanreg.formula.nodes import BUILT_IN, variables
 

@@ -12,8 +12,8 @@ from stanreg.core.errors import FamilyError, listing, suggestion, warn
 from stanreg.core.links import softplus
 from stanreg.design.levels import Levels, label_name
 from stanreg.families.base import Dpar, Form, Known, Pull, binary_pulls, mu
+from stanreg.families.builtin.trees import Node, flatten, nest
 from stanreg.families.categories import Categories
-from stanreg.families.trees import Node, flatten, nest
 from stanreg.families.values import Values
 
 

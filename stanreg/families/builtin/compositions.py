@@ -12,7 +12,7 @@ from stanreg.core.errors import DataError, listing
 from stanreg.core.links import POSITIVE_LINKS, log_sum_exp
 from stanreg.design.levels import Levels
 from stanreg.families.base import Dpar, Known, Pull, mu
-from stanreg.families.categorical import Softmax
+from stanreg.families.builtin.categorical import Softmax
 from stanreg.families.categories import check_category_count
 from stanreg.families.support import COUNTS, Support, refuse_rows
 from stanreg.families.values import Values

@@ -5,9 +5,9 @@ from scipy import special
 
 from stanreg.core.links import POSITIVE_LINKS, softplus
 from stanreg.families.base import Dpar, mu
+from stanreg.families.builtin.poisson import poisson_draws
 from stanreg.families.kinds import COUNT_LINKS, Counts
 from stanreg.families.numerics import log_incomplete_beta, positive, times_log
-from stanreg.families.poisson import poisson_draws
 from stanreg.families.values import Values
 
 

@@ -1,4 +1,4 @@
-"""Families whose density the user writes in Stan."""
+"""`custom_family`, and the family that it makes."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
@@ -9,9 +9,9 @@ import pandas as pd
 from stanreg.core.errors import FamilyError, LimitError, choose
 from stanreg.families.base import Family, Known
 from stanreg.families.categories import Categories
-from stanreg.families.custom_spec import as_list, bound, check_names, for_each, read_dpar, read_var
+from stanreg.families.custom.arguments import as_list, bound, check_names, for_each, read_dpar, read_var
+from stanreg.families.custom.user_code import INTEGERS
 from stanreg.families.support import REALS
-from stanreg.families.user_code import INTEGERS
 from stanreg.families.values import Values
 
 #: The most trials in a row whose outcomes are summed one by one.

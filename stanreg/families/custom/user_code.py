@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from stanreg.core.errors import FormulaError
-from stanreg.families.additions import Addition
+from stanreg.families.additions.base import Addition
 from stanreg.families.base import Known
 from stanreg.families.support import REALS, Support
 from stanreg.formula.nodes import Call, Node

@@ -1,0 +1,1 @@
+"""The families that come with stanreg: one file a family, or a few close relatives."""

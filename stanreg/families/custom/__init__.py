@@ -1,0 +1,1 @@
+"""Families whose density the user writes in Stan."""
