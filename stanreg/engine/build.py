@@ -1,119 +1,129 @@
-"""Compiling programs into the cache, with the compiler called directly."""
+"""Compiling programs into the cache, through cmdstanpy and CmdStan's makefiles."""
 
-import platform
+import json
 import re
 import shutil
 import sys
-from collections.abc import Sequence
-from functools import cache as remembered
+import tempfile
 from pathlib import Path
 
 from stanreg.core.errors import CompileError
-from stanreg.engine import cache
+from stanreg.engine import cache, tuning
 from stanreg.engine.installation import EXE, Installation
-from stanreg.engine.processes import Exit, Processes, Runner
+from stanreg.engine.processes import Exit, Processes
 from stanreg.engine.progress import Progress, say
+
+# In a child, because cmdstanpy changes the working directory and cannot stop make.
+_COMPILE = "import cmdstanpy, json, sys; cmdstanpy.compile_stan_file(**json.loads(sys.argv[1]))"
+# CmdStan's own rules for these would write into its folder. Our paths reach the shell in variables, which
+# keep any character in them from make.
+_RULES = """
+stanreg-header: ; $(COMPILE.cpp) $(CXXFLAGS_PROGRAM) -x c++-header "$$STANREG_BUILD/header.hpp" -o "$$MADE"
+stanreg-main: ; cp $(CMDSTAN_MAIN_O) "$$MADE" || $(COMPILE.cpp) $(CMDSTAN_MAIN) -o "$$MADE"
+"""
+_STALE = re.compile(r"invalid-pch|precompiled (header|file)|(PCH|AST) file")
 
 
 class Builder:
-    """Compiles with one toolchain and one set of flags, which share a precompiled header.
+    """Compiles with one toolchain and one set of flags, which share a precompiled header."""
 
-    `native` tunes programs to this processor and turns on stanc's optimiser.
-    """
-
-    def __init__(
-        self, installation: Installation, *, native: bool = False, threads: bool = False, silent: bool = False
-    ) -> None:
+    def __init__(self, installation: Installation, *, threads: bool = False, silent: bool = False) -> None:
         self._installation, self._silent = installation, silent
-        self._recipe = installation.recipe(threads)
-        self._stanc_flags = ["--O1"] if native else []
-        # GCC misaligns the stack for AVX on Windows, and other processors gain little.
-        x86 = platform.machine() == "x86_64" and sys.platform != "win32"
-        self._tuned = native and x86
-        # -O1 compiles faster than -O3, and with these flags its gradients take little longer.
-        self._flags = ["-g0", *(["-O3"] if native else ["-O1", "-ftree-vectorize"])]
-        if x86:
-            self._flags.append("-march=native" if native else "-msse4.2")
-        key = cache.digest(installation.key(), self._recipe, self._flags, self._tuned and _processor())
+        self._flags = " ".join(tuning.flags(installation))
+        self._sources = {"header.hpp": tuning.header(installation), "base.hpp": tuning.model_base(installation)}
+        self._options = installation.make_options() | ({"STAN_THREADS": "true"} if threads else {})
+        # With these, make spends no time on lists of dependencies and writes none.
+        self._options |= {"PRECOMPILED_HEADERS": "false", "STAN_TARGETS": "", "--old-file": "src/cmdstan/main.d"}
+        processor = tuning.is_native(installation) and tuning.processor()
+        key = cache.digest(installation.key(), self._options, self._flags, self._sources, processor)
         self._folder = cache.cache_folder() / "builds" / key
-        self._header = self._folder / "model_header.hpp"
-        self._precompiled = self._folder / "model_header.hpp.gch"
+        self._header = self._folder / f"header.hpp.{'pch' if installation.is_clang else 'gch'}"
 
-    def executable(self, code: str) -> Path:
-        """The compiled program, which is built if it is not in the cache."""
+    def executable(self, code: str, *, constants: bool = False, optimise: bool = True) -> Path:
+        """The compiled program, which is built if it is not in the cache.
+
+        Its log density always has the Jacobian and drops constants, unless `constants` asks for all of Stan's
+        forms of it. `optimise` turns on stanc's optimiser.
+        """
         programs = self._folder / "programs"
-        target = programs / cache.digest(code, self._stanc_flags) / f"model{EXE}"
+        target = programs / cache.digest(code, constants, optimise) / f"model{EXE}"
         if not target.exists():
             with cache.making(target, self._silent) as scratch:
                 if scratch:
                     self._translate(code, scratch)
-                    # The header costs more than it saves on one program, so the first does without.
-                    if any(programs.glob(f"*/model{EXE}")):
+                    self._prepare()
+                    # Clang's header repays its time at once. GCC's takes what it saves on two programs.
+                    if self._installation.is_clang or len(list(programs.glob("*/model.stan"))) >= 2:
                         self.header()
-                    self._compile(scratch)
+                    with self._waiting("Compiling the Stan program", "once for each model structure"):
+                        result = self._compile(scratch, constants, optimise)
+                        if result.code and _STALE.search(result.output):
+                            self._header.unlink(missing_ok=True)
+                            self.header()
+                            result = self._compile(scratch, constants, optimise)
+                        # stanc's optimiser fails on a few valid programs, or writes invalid C++ for them.
+                        if optimise and result.code and re.search(r"error: |Internal compiler", result.output):
+                            result = self._compile(scratch, constants, False)
+                    _check(result)
                     cache.publish(scratch / "model.stan", target.with_name("model.stan"))
                     cache.publish(scratch / target.name, target)
         return target
 
     def has_header(self) -> bool:
         """Whether the precompiled header exists."""
-        return self._precompiled.exists()
+        return self._header.exists()
 
     def header(self) -> Path:
         """The precompiled header, which is built if it is not in the cache."""
-        with cache.making(self._precompiled, self._silent) as scratch:
+        self._prepare()
+        with cache.making(self._header, self._silent) as scratch:
             if scratch:
-                shutil.copyfile(
-                    self._installation.home / "stan/src/stan/model/model_header.hpp", self._header
-                )
-                command = [*self._compiler(), "-x", "c++-header", self._header, "-o", scratch / "header"]
-                with self._waiting("Precompiling Stan's header", "once; it speeds up later compiles"):
-                    _check(self._processes(scratch).run(command))
-                cache.publish(scratch / "header", self._precompiled)
-        return self._precompiled
+                with self._waiting("Precompiling Stan's header", "once; it speeds up every compile"):
+                    self._make("stanreg-header", scratch, self._header)
+        return self._header
+
+    def _prepare(self) -> None:
+        with cache.making(self._folder / "main.o", self._silent) as scratch:
+            if scratch:
+                for name, text in self._sources.items():
+                    (self._folder / name).write_text(text, encoding="utf-8")
+                with Progress("Compiling CmdStan's main program", silent=self._silent):
+                    self._make("stanreg-main", scratch, self._folder / "main.o")
 
     def _translate(self, code: str, scratch: Path) -> None:
         (scratch / "model.stan").write_text(code, encoding="utf-8")
-        stanc = [str(self._installation.stanc), *self._stanc_flags, "--o=model.hpp", "model.stan"]
-        result = Processes(scratch, self._installation.environment()).run(stanc)
+        result = Processes(scratch).run([self._installation.stanc, "model.stan"])
         if result.code:
             raise CompileError(f"The Stan program does not compile:\n{result.output.strip()}")
 
-    def _compile(self, scratch: Path) -> None:
-        header = ["-Winvalid-pch", "-include", str(self._header)] if self.has_header() else []
-        source, compiled = scratch / "model.hpp", scratch / "model.o"
-        main = self._installation.home / self._recipe.main[0]
-        # Eigen aligns memory to suit the processor, so a tuned program cannot share CmdStan's own main.
-        if self._tuned or not main.exists():
-            main = self._folder / "main.o"
+    def _compile(self, scratch: Path, constants: bool, optimise: bool) -> Exit:
+        included = ["header.hpp"] if constants else ["header.hpp", "base.hpp"]
+        flags = self._flags + "".join(f' -include "$$STANREG_BUILD/{name}"' for name in included)
+        options = {"CXXFLAGS_PROGRAM": flags, "CMDSTAN_MAIN_O": "", "LDLIBS": '"$$STANREG_BUILD/main.o"'}
+        # A target's path is the one that make must read itself.
+        places = (scratch, Path(tempfile.gettempdir()), Path("/tmp"))
+        place = next((place for place in places if place.is_dir() and cache.is_plain(place.resolve())), scratch)
+        with tempfile.TemporaryDirectory(prefix="stanreg-", dir=place, ignore_cleanup_errors=True) as folder:
+            source = str(shutil.copy(scratch / "model.stan", folder))
+            stanc = {"O1": True} if optimise else {}
+            call = {"src": source, "stanc_options": stanc, "cpp_options": self._options | options}
+            result = self._run([sys.executable, "-P", "-c", _COMPILE, json.dumps(call)], Path(folder))
+            if not result.code:
+                shutil.move(Path(folder, f"model{EXE}"), scratch / f"model{EXE}")
+        return result
 
-        def program(run: Runner) -> None:
-            result = _check(run([*self._compiler(), *header, "-x", "c++", source, "-o", compiled], None))
-            if "-Winvalid-pch" in result.output:  # It has gone stale; the next compile builds it anew.
-                self._precompiled.unlink(missing_ok=True)
+    def _make(self, goal: str, scratch: Path, target: Path) -> None:
+        (scratch / "rules").write_text(_RULES)
+        options = [f"{name}={value}" for name, value in self._options.items()]
+        make: list[str | Path] = [self._installation.make, "-f", "makefile", "-f", scratch / "rules"]
+        _check(self._run([*make, *options, f"CXXFLAGS_PROGRAM={self._flags}", goal], scratch))
+        cache.publish(scratch / "made", target)
 
-        tasks = [program] if main.exists() else [program, lambda run: self._compile_main(run, main)]
-        processes = self._processes(scratch)
-        with self._waiting("Compiling the Stan program", "once for each model structure"):
-            processes.each(tasks, 2)
-            link = [*self._recipe.link, *self._flags, str(compiled), str(main), *self._recipe.libraries]
-            _check(processes.run([*link, "-o", scratch / f"model{EXE}"]))
-
-    def _compile_main(self, run: Runner, main: Path) -> None:
-        with cache.making(main) as scratch:
-            if scratch:
-                # The time goes in the program's gradients, so the sampler is not worth optimising further.
-                command = [*self._compiler(), "-O1", "src/cmdstan/main.cpp", "-o", scratch / "main.o"]
-                _check(run(command, None))
-                cache.publish(scratch / "main.o", main)
-
-    def _compiler(self) -> Sequence[str | Path]:
-        return [*self._recipe.compile, *self._flags]
-
-    def _processes(self, scratch: Path) -> Processes:
+    def _run(self, command: list[str | Path], scratch: Path) -> Exit:
         # A killed compiler leaves its temporary files behind.
-        env = self._installation.environment() | {"TMPDIR": str(scratch)}
-        return Processes(self._installation.home, env, trees=True)
+        paths = {"STANREG_BUILD": self._folder, "MADE": scratch / "made", "TMPDIR": scratch}
+        env = self._installation.environment() | {name: path.as_posix() for name, path in paths.items()}
+        return Processes(self._installation.home, env, trees=True).run(command)
 
     def _waiting(self, label: str, note: str) -> Progress:
         if not self._silent:
@@ -121,23 +131,13 @@ class Builder:
         return Progress(label, silent=self._silent)
 
 
-def _check(result: Exit) -> Exit:
-    if result.code == 0:
-        return result
-    if "No space left" in result.output:
+def _check(result: Exit) -> None:
+    if result.code and "No space left" in result.output:
         raise cache.unwritable("the disk is full")
-    if result.code < 0 or "Killed" in result.output:
-        raise CompileError("The C++ compiler was stopped. It needs about 3 GB of memory; try again.")
-    lines = result.output.splitlines()
-    errors = [
-        line for line in lines if re.search("error|undefined|cannot find", line, re.IGNORECASE)
-    ] or lines[-8:]
-    raise CompileError("The C++ compiler failed:\n" + "\n".join(line[:400] for line in errors[:8]))
-
-
-@remembered
-def _processor() -> str:
-    """Tells apart the machines that share a cache."""
-    cpuinfo = Path("/proc/cpuinfo")
-    flags = re.search(r"^flags.*", cpuinfo.read_text(), re.MULTILINE) if cpuinfo.exists() else None
-    return flags[0] if flags else platform.node()
+    if result.code < 0 or (result.code and "Killed" in result.output):
+        raise CompileError("The C++ compiler was stopped. It needs about 2 GB of memory; try again.")
+    if result.code:
+        lines = result.output.splitlines()
+        errors = [line for line in lines if re.search(r"\berror:|undefined|cannot find|\*\*\*", line)] or lines[-8:]
+        shown = "\n".join(line[:400] for line in errors[:8])
+        raise CompileError(f"The C++ compiler failed:\n{shown}\n`stanreg doctor` checks it. {cache.NO_COMPILER}")

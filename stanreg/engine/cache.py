@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from stanreg.engine.progress import Progress
 
 # Matches the names that `digest` gives, and so nothing else that a user keeps in the same folder.
 DIGEST_PATTERN = "[0-9a-f]" * 20
+NO_COMPILER = "To fit with no compiler, pip install 'stanreg[stanli]' and set STANREG_BACKEND=stanli."
 
 
 def cache_folder() -> Path:
@@ -28,12 +30,14 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
 
 
+def is_plain(path: Path) -> bool:
+    """Whether make and a shell can take the path unquoted."""
+    return bool(re.fullmatch(r"([A-Za-z]:)?[\w/.-]+", path.as_posix(), re.ASCII))
+
+
 def size_of(path: Path) -> int:
     """The bytes in a file, or under a folder."""
-    files = (
-        [path] if path.is_file() else [Path(top, name) for top, _, names in os.walk(path) for name in names]
-    )
-    return sum(file.lstat().st_size for file in files)
+    return sum(file.lstat().st_size for file in (path, *path.rglob("*")) if not file.is_dir())
 
 
 @contextmanager

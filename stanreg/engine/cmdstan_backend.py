@@ -35,18 +35,15 @@ from stanreg.engine.program import parameters
 from stanreg.engine.progress import Progress
 from stanreg.engine.table import Table, read_table
 
-# From this many multiply-adds a gradient, a tuned program saves seconds on each fit.
-NATIVE_WORK = 2e5
-
 _ITERATION = re.compile(r"Iteration:\s*(\d+) /")
 
 
 def compile_job(job: Job, settings: Settings) -> tuple[Installation, Path]:
     """The toolchain and the job's executable, installed and compiled as needed."""
     installation = toolchain.require(settings.silent)
-    native, threads = job.work >= NATIVE_WORK, settings.threads is not None
-    builder = Builder(installation, native=native, threads=threads, silent=settings.silent)
-    return installation, builder.executable(job.code)
+    builder = Builder(installation, threads=settings.threads is not None, silent=settings.silent)
+    # ADVI judges its convergence by relative changes of the log density, so there the constants count.
+    return installation, builder.executable(job.code, constants=settings.algorithm in ("meanfield", "fullrank"))
 
 
 @contextmanager

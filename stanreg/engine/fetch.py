@@ -1,20 +1,52 @@
-"""A script that installs conda-forge's CmdStan: `fetch.py PREFIX DOWNLOADS RECORDED_PREFIX`.
+"""A script that installs packages from conda-forge: `fetch.py PREFIX DOWNLOADS RECORDED_PREFIX SPEC...`.
 
 It has a process of its own so that an interrupt stops every download, and a notebook's event loop is no
 obstacle. It prints `progress DONE TOTAL` as it goes, and the reason for a failure on its last line.
 """
 
 import asyncio
+import os
+import re
 import sys
+import time
 from pathlib import Path
+from typing import Any
 
 import rattler
+import yaml
+
+# Clang links GCC's runtime on Linux, and nothing here is sanitised: a fifth of the download.
+_UNUSED = re.compile(r"(lib)?compiler-rt.*|libsanitizer" if sys.platform == "linux" else "")
+
+
+def conda_settings() -> dict[str, Any]:
+    """The `.condarc` files merged in conda's order, which rattler does not read."""
+    system = "C:/ProgramData/conda" if os.name == "nt" else "/etc/conda"
+    root = os.environ.get("CONDA_EXE") and Path(os.environ["CONDA_EXE"]).parents[1]
+    folders = [system, root, "~/.config/conda", "~/.conda", "~", os.environ.get("CONDA_PREFIX")]
+    files = [Path(folder, name) for folder in folders if folder for name in (".condarc", "condarc", ".mambarc")]
+    settings: dict[str, Any] = {}
+    for file in map(os.path.expanduser, [*files, os.environ.get("CONDARC", "")]):
+        if os.path.isfile(file):
+            with open(file, "rb") as text:
+                settings |= yaml.safe_load(text) or {}
+    return settings | {name[6:].lower(): value for name, value in os.environ.items() if name[:6] == "CONDA_"}
+
+
+def channel_in(settings: dict[str, Any]) -> str:
+    """conda-forge, or the address of the mirror that the settings give for it."""
+    listed = settings.get("channels") or []
+    urls = [url for url in (listed.split(",") if isinstance(listed, str) else listed) if "://" in url]
+    urls = [url for url in urls if url.rstrip("/").endswith("/conda-forge")]
+    for name in ("mirrored_channels", "custom_multichannels"):
+        urls += (settings.get(name) or {}).get("conda-forge", [])
+    base = (settings.get("custom_channels") or {}).get("conda-forge") or settings.get("channel_alias")
+    return os.path.expandvars([*urls, f"{base.rstrip('/')}/conda-forge" if base else "conda-forge"][0])
 
 
 class _Reporter(rattler.InstallerReporter):
-    def __init__(self, total: int) -> None:
-        self._total = total
-        self._fetched: dict[int, int] = {}
+    def __init__(self) -> None:
+        self.total, self.fetched = 0, dict[int, int]()
 
     def on_download_start(self, cache_entry: int) -> int:
         return cache_entry
@@ -23,30 +55,56 @@ class _Reporter(rattler.InstallerReporter):
         return operation
 
     def on_download_progress(self, download_idx: int, progress: int, total: int | None) -> None:
-        self._fetched[download_idx] = progress
-        print(f"progress {sum(self._fetched.values())} {self._total}\n", end="", flush=True)
+        self.fetched[download_idx] = progress
 
 
-async def _fetch(prefix: str, downloads: str, recorded_prefix: str) -> None:
-    records = await rattler.solve(
-        ["conda-forge"],
-        ["cmdstan>=2.37,<3"],
-        gateway=rattler.Gateway(cache_dir=Path(downloads, "index")),
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
-    reporter = _Reporter(sum(record.size or 0 for record in records))  # type: ignore[abstract]
-    await rattler.install(
-        records,
-        target_prefix=prefix,
-        cache_dir=Path(downloads, "packages"),
-        alternative_target_prefix=recorded_prefix,
-        show_progress=False,
-        reporter=reporter,
-    )
+async def _install(channel: str, reporter: _Reporter, prefix: str, downloads: str, recorded: str, *specs: str) -> None:
+    client = rattler.Client.from_config(rattler.Config.load_from_default_locations("pixi"))
+    gateway = rattler.Gateway(cache_dir=Path(downloads, "index"), client=client)
+    records = await rattler.solve([channel], specs, gateway, virtual_packages=rattler.VirtualPackage.detect())
+    records = [record for record in records if not _UNUSED.fullmatch(record.name.normalized)]
+    reporter.total = sum(record.size or 0 for record in records)
+    options: dict[str, Any] = {"alternative_target_prefix": recorded, "client": client, "reporter": reporter}
+    await rattler.install(records, prefix, Path(downloads, "packages"), show_progress=False, **options)
+
+
+async def _fetch(*arguments: str) -> None:
+    settings, reporter = conda_settings(), _Reporter()  # type: ignore[abstract]
+    for scheme, proxy in (settings.get("proxy_servers") or {}).items():
+        os.environ[f"{scheme.upper()}_PROXY"] = proxy or ""
+    if os.path.isfile(str(settings.get("ssl_verify"))):
+        os.environ["SSL_CERT_FILE"] = settings["ssl_verify"]
+    channel, patience = channel_in(settings), float(settings.get("remote_read_timeout_secs", 60))
+    task = asyncio.create_task(_install(channel, reporter, *arguments))
+    # rattler's own timeout bounds a whole download, so it would also end a slow one. This one ends a silence.
+    seen, since = None, 0.0
+    while not (await asyncio.wait([task], timeout=0.2))[0]:
+        done = sum(reporter.fetched.values())
+        print("progress", done, reporter.total, flush=True)
+        # Once all is fetched, only the disk is at work.
+        if seen != (now := (done, _bytes_in(Path(arguments[1], "index")))) or 0 < reporter.total <= done:
+            seen, since = now, time.monotonic()
+        elif time.monotonic() - since > patience:
+            _end(1, f"{channel} sent nothing for {patience:g} s")
+    task.result()
+    _end(0, "")
+
+
+def _bytes_in(folder: Path) -> int:
+    try:
+        return sum(file.stat().st_size for file in folder.rglob("*"))
+    except OSError:  # A file was renamed meanwhile.
+        return -1
+
+
+def _end(code: int, reason: str) -> None:
+    """Exit without shutting Python down, in which rattler's threads can crash."""
+    print(re.sub(r"(?<=//)[^/\s]*@|(?<=/t/)[^/\s]+", "***", " ".join(reason.split())), flush=True)
+    os._exit(code)
 
 
 if __name__ == "__main__":
     try:
         asyncio.run(_fetch(*sys.argv[1:]))
     except Exception as error:  # rattler's errors share no base class.
-        sys.exit(" ".join(str(error).split()))
+        _end(1, str(error))

@@ -1,6 +1,7 @@
 """stanreg's own copy of CmdStan and a compiler, from conda-forge."""
 
 import os
+import platform
 import re
 import secrets
 import shutil
@@ -9,54 +10,63 @@ from pathlib import Path
 
 from stanreg.core.errors import ToolchainError
 from stanreg.engine import cache
+from stanreg.engine.installation import NEWEST, OLDEST, apple_sdk, dotted, text_of
 from stanreg.engine.processes import Processes
 from stanreg.engine.progress import Progress, say
 
-_NEEDED_BYTES = 1_500_000_000
+PREFIX_PATTERN = "env-" + "[0-9a-f]" * 8
+
 _FETCH = Path(__file__).with_name("fetch.py")
+_MACHINES = {"Linux": ("x86_64", "aarch64", "ppc64le"), "Darwin": ("x86_64", "arm64"), "Windows": ("AMD64",)}
+
+
+def _specs() -> list[str]:
+    # CmdStan's package brings Clang on macOS, and GCC elsewhere.
+    clang = ["clangxx >=19,<24 default*"] if platform.system() == "Linux" else []
+    return [f"cmdstan >={dotted(OLDEST)},<{NEWEST[0]}.{NEWEST[1] + 1}", *clang]
 
 
 def folder() -> Path:
-    """The part of the cache that holds the installation."""
-    return cache.cache_folder() / "toolchain"
+    """The part of the cache for this kind of machine. A new macOS gets a new compiler, which its SDK may need."""
+    key = cache.digest(_specs(), platform.mac_ver()[0].partition(".")[0])[:8]
+    return cache.cache_folder() / "toolchain" / f"{platform.system()}-{platform.machine()}-{key}".lower()
 
 
-def is_allowed() -> bool:
-    """Whether stanreg may install on first need."""
-    return os.environ.get("STANREG_NO_INSTALL", "").lower() in ("", "0", "false", "no")
+def home() -> Path | None:
+    """The CmdStan of a finished installation."""
+    name = text_of(folder() / "current")
+    return folder() / name / ("Library/bin/cmdstan" if os.name == "nt" else "bin/cmdstan") if name else None
 
 
-def installed_prefix() -> Path | None:
-    """The conda prefix of a finished installation."""
+def obstacle() -> str | None:
+    """Why no toolchain can be installed on this machine, if none can. Nothing is downloaded to find out."""
+    system, machine = platform.system(), platform.machine()
+    if machine not in _MACHINES.get(system, ()):
+        return f"conda-forge has no CmdStan for {system} on {machine}"
+    if system == "Linux" and platform.libc_ver()[0] != "glibc":
+        return "conda-forge's CmdStan needs glibc, which this Linux lacks"
     try:
-        return folder() / (folder() / "current").read_text()
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+        apple_sdk()
+    except ToolchainError as error:
+        return str(error)
+    return None
 
 
-def prefixes() -> list[Path]:
-    """Every installation, finished or not."""
-    return list(folder().glob("env-" + "[0-9a-f]" * 8))
-
-
-def forget() -> None:
-    """Mark the installation as absent."""
-    (folder() / "current").unlink(missing_ok=True)
-
-
-def install_prefix(silent: bool = False) -> None:
+def install(silent: bool = False) -> None:
     """Install, unless another process has just done so."""
     pointer = folder() / "current"
+    if (lost := home()) and not lost.exists():
+        pointer.unlink(missing_ok=True)
     with cache.making(pointer, silent) as scratch:
         if scratch is None:
             return
-        for abandoned in prefixes():
+        for abandoned in folder().glob(PREFIX_PATTERN):
             shutil.rmtree(abandoned, ignore_errors=True)
-        if shutil.disk_usage(scratch).free < _NEEDED_BYTES:
-            raise cache.unwritable("CmdStan needs 1.5 GB")
+        if shutil.disk_usage(scratch).free < 2e9:
+            raise cache.unwritable("CmdStan needs 2 GB")
         say(
             f"installing CmdStan and a C++ compiler from conda-forge into {folder()} "
-            "(once; about 210 MB to fetch, 1.1 GB on disk; STANREG_NO_INSTALL=1 opts out)"
+            "(once; about 300 MB to fetch, 1.3 GB on disk; STANREG_NO_INSTALL=1 opts out)"
         )
         # A conda prefix cannot be moved, so it is the pointer to it that appears by a rename.
         prefix = folder() / f"env-{secrets.token_hex(4)}"
@@ -71,17 +81,18 @@ def install_prefix(silent: bool = False) -> None:
 
 def _fetch(prefix: Path, scratch: Path, silent: bool) -> None:
     # The compiler's own settings break on a space in the path written into them. It finds its files without.
-    recorded = prefix if re.fullmatch(r"[\w/\\:.-]+", str(prefix), re.ASCII) else Path(os.devnull, "stanreg")
+    recorded = prefix if cache.is_plain(prefix) else Path(os.devnull, "stanreg")
     with Progress("Installing CmdStan", silent=silent) as progress:
 
         def advance(line: str) -> None:
             if counts := re.fullmatch(r"progress (\d+) (\d+)\s*", line):
                 progress.done, progress.total = int(counts[1]), int(counts[2])
 
-        result = Processes(scratch).run([sys.executable, "-P", _FETCH, prefix, scratch, recorded], advance)
+        command: list[str | Path] = [sys.executable, "-P", _FETCH, prefix, scratch, recorded, *_specs()]
+        result = Processes(scratch).run(command, advance)
     if result.code:
         reason = result.output.strip().rpartition("\n")[2] if result.code > 0 else "it was stopped"
         raise ToolchainError(
-            f"Could not install CmdStan from conda-forge ({reason[:400]}). Check the network and the disk "
-            "and try again, set CMDSTAN to a built CmdStan, or use backend='stanli'."
+            f"Could not install CmdStan from conda-forge ({reason[:400]}). Check the network, any mirror in "
+            f".condarc and the disk, and try again; or set CMDSTAN to a built CmdStan. {cache.NO_COMPILER}"
         )

@@ -1,165 +1,137 @@
-"""A CmdStan on disk, and the compiler commands that its makefiles describe."""
+"""A CmdStan on disk, with the compiler, make and SDK that go with it."""
 
 import os
+import platform
 import re
-import shlex
 import shutil
 import subprocess
-import sys
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-
-import orjson
 
 from stanreg.core.errors import ToolchainError
 from stanreg.engine import cache
 
-EXE = ".exe" if sys.platform == "win32" else ""
-OLDEST = (2, 35)
+EXE = ".exe" if os.name == "nt" else ""
+# cmdstanpy refuses older releases, and the build has been tested on no newer one.
+OLDEST, NEWEST = (2, 37), (2, 39)
 
-_CONDA_COMPILERS = ("*-conda-*-c++", "*-apple-*-clang++", "*-mingw32-g++.exe", "g++.exe", "clang++")
+_CONDA_COMPILERS = ("*-clang++", "clang++", "*-conda-*-c++", "*-mingw32-g++.exe", "g++.exe")
+_CONDA_FOLDERS = ("Library/bin", "Library/mingw-w64/bin", "Library/usr/bin", "bin")
 # Left by other builds, these would change programs without changing their key.
-_IGNORED_VARIABLES = ("CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LDLIBS", "MAKEFLAGS", "O", "STAN", "MATH", "TBB")
-_PREFIX_MARK = "@PREFIX@"
-_QUESTIONS = {
-    "compile": "$(COMPILE.cpp) $(CXXFLAGS_PROGRAM)",
-    "link": "$(LINK.cpp)",
-    "libraries": "$(LDLIBS) $(SUNDIALS_TARGETS) $(MPI_TARGETS) $(TBB_TARGETS)",
-    "main": "$(CMDSTAN_MAIN_O)",
-}
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """The arguments that compile and link a program, when run in CmdStan's folder."""
-
-    compile: list[str]
-    link: list[str]
-    libraries: list[str]
-    main: list[str]
+_IGNORED = re.compile(r"(CXX|CPP|LD|MAKE|STANC)FLAGS.*|LDLIBS|O|STAN(_.*)?|MATH|TBB(_.*)?|USER_HEADER")
 
 
 @dataclass(frozen=True)
 class Installation:
-    """A built CmdStan with a compiler. stanreg only ever reads it. `prefix` is its conda prefix, if any."""
+    """A built CmdStan, which stanreg only reads. `prefix` is its conda prefix, and `folders` hold its tools."""
 
     home: Path
-    version: str
+    version: tuple[int, ...]
     compiler: Path
     make: Path
+    folders: tuple[Path, ...]
     prefix: Path | None
+    sdk: Path | None
 
     @property
     def stanc(self) -> Path:
         """The Stan-to-C++ translator."""
         return self.home / "bin" / f"stanc{EXE}"
 
+    @property
+    def is_clang(self) -> bool:
+        """Whether the compiler is Clang, which Apple also ships under the name g++."""
+        return "clang" in self.compiler.resolve().name or self.compiler.parent == Path("/usr/bin") and bool(self.sdk)
+
     def key(self) -> str:
-        """Changes whenever CmdStan, its settings or the compiler does."""
-        files = (self.stanc, self.compiler, self.home / "makefile", self.home / "make" / "local")
-        stats = [file.stat() for file in files if file.exists()]
-        stamps = [(stat.st_size, int(stat.st_mtime)) for stat in stats]
-        return cache.digest(str(self.home), str(self.compiler), stamps)
+        """Changes whenever CmdStan, its settings, the compiler or the SDK does."""
+        files = [self.stanc, self.compiler, self.home / "makefile", self.home / "make/local"]
+        files += [self.sdk / "SDKSettings.json"] if self.sdk else []
+        stamps = [(file.stat().st_size, int(file.stat().st_mtime)) for file in files if file.exists()]
+        return cache.digest(self.home, self.compiler, self.sdk, stamps, platform.machine())
 
     def environment(self) -> dict[str, str]:
-        """The environment for the compiler and for compiled programs."""
-        env = {
-            name: value
-            for name, value in os.environ.items()
-            if name not in _IGNORED_VARIABLES and not name.startswith("STAN_")
-        }
+        """The environment for cmdstanpy, make and compiled programs."""
+        env = {name: value for name, value in os.environ.items() if not _IGNORED.fullmatch(name)}
         # Windows finds TBB's library through PATH.
-        folders = [*_program_folders(self.prefix), self.home / "stan/lib/stan_math/lib/tbb"]
-        env["PATH"] = os.pathsep.join([*map(str, folders), env.get("PATH", os.defpath)])
-        return env
+        folders = [*self.folders, self.home / "stan/lib/stan_math/lib/tbb", env.get("PATH", os.defpath)]
+        env |= {"PATH": os.pathsep.join(map(str, folders)), "CMDSTAN": str(self.home), "MAKE": self.make.stem}
+        paths = {"SDKROOT": self.sdk, "STANREG_PREFIX": self.prefix}
+        return env | {name: str(path) for name, path in paths.items() if path}
 
-    def recipe(self, threads: bool) -> Recipe:
-        """Ask make for its commands once, and keep the answer. No path of ours passes through make."""
-        path = cache.cache_folder() / "recipes" / f"{cache.digest(self.key(), threads)}.json"
-        if not path.exists():
-            with cache.making(path) as scratch:
-                if scratch:
-                    (scratch / path.name).write_bytes(orjson.dumps(asdict(self._ask_make(threads))))
-                    cache.publish(scratch / path.name, path)
-        return Recipe(**orjson.loads(path.read_bytes()))
-
-    def _ask_make(self, threads: bool) -> Recipe:
-        options = ["PRECOMPILED_HEADERS=false", *(["STAN_THREADS=true"] if threads else [])]
-        if self.prefix:
-            options += [f"CXX={self.compiler.name}", f"TBB_INC={_PREFIX_MARK}/include"]
-            options += [f"TBB_LIB={_PREFIX_MARK}/lib"]
-        questions = "".join(f"$(info stanreg-{name}={value})\n" for name, value in _QUESTIONS.items())
-        result = subprocess.run(
-            [str(self.make), "-f", "makefile", "-f", "-", *options, "stanreg"],
-            input=f"{questions}stanreg: ;\n".encode(),
-            cwd=self.home,
-            env=self.environment(),
-            capture_output=True,
-        )
-        if result.returncode:
-            raise ToolchainError(f"make cannot read its makefiles: {os.fsdecode(result.stderr).strip()}")
-        answers = dict(re.findall(r"^stanreg-(\w+)=(.*)$", os.fsdecode(result.stdout), re.MULTILINE))
-        recipe = Recipe(**{name: self._arguments(answers[name]) for name in _QUESTIONS})
-        for library in recipe.libraries:
-            if not library.startswith("-") and not (self.home / library).exists():
-                raise ToolchainError("it is not built (run `make build` there)")
-        if sys.platform == "darwin" and self.prefix:
-            sdk = subprocess.run(["xcrun", "--show-sdk-path"], capture_output=True, text=True)
-            if sdk.returncode:
-                raise ToolchainError("Apple's SDK is missing (run `xcode-select --install`)")
-            for command in (recipe.compile, recipe.link):
-                command += ["-isysroot", sdk.stdout.strip()]
-        return recipe
-
-    def _arguments(self, line: str) -> list[str]:
-        words = []
-        for word in shlex.split(line.replace("\\", "/") if sys.platform == "win32" else line):
-            if word.startswith("-Wl,") and _PREFIX_MARK in word:  # -Wl would split our path at its commas.
-                words += [piece for part in word.split(",")[1:] for piece in ("-Xlinker", part)]
-            else:
-                words.append(str(self.compiler) if word == self.compiler.name else word)
-        return [word.replace(_PREFIX_MARK, str(self.home.parent.parent)) for word in words]
+    def make_options(self) -> dict[str, str]:
+        """What make must be told where no conda environment is active."""
+        options = {"CXX": self.compiler.name} if self.prefix else {}
+        # conda records the path of its TBB unquoted. On Windows it records none, and uses CmdStan's own.
+        if self.prefix and "TBB_LIB" in local_settings(self.home):
+            library = '"$$STANREG_PREFIX/lib"'
+            options["CXXFLAGS_TBB"] = '-I "$$STANREG_PREFIX/include"'
+            options["LDFLAGS_TBB"] = f"-L {library} $(LDFLAGS_TBB_DTAGS) -Xlinker -rpath -Xlinker {library}"
+        return options
 
 
 def inspect(home: Path) -> Installation:
     """The installation at `home`. A `ToolchainError` gives the reason that it cannot be used."""
-    version = re.search(r"^CMDSTAN_VERSION\s*:?=\s*((\d+)\.(\d+)\S*)", _text(home / "makefile"), re.MULTILINE)
-    if not version:
+    if not (version := version_of(home)):
         raise ToolchainError("it holds no CmdStan makefile")
-    if (int(version[2]), int(version[3])) < OLDEST:
-        raise ToolchainError(f"it is version {version[1]}, and {OLDEST[0]}.{OLDEST[1]} or later is needed")
-    if not (home / "bin" / f"stanc{EXE}").exists():
+    if version < OLDEST:
+        raise ToolchainError(f"it is version {dotted(version)}, and {dotted(OLDEST)} or later is needed")
+    if not (home / "bin" / f"stanc{EXE}").exists() or not any(home.glob("src/cmdstan/main*.o")):
         raise ToolchainError("it is not built (run `make build` there)")
-    prefix = next((up for up in home.parents[1:3] if home.parent.name == "bin" and _is_conda(up)), None)
-    folders = _program_folders(prefix)
+    above = home.parents[1:3] if home.parent.name == "bin" else ()
+    prefix = next((up for up in above if (up / "conda-meta").is_dir()), None)
+    folders = tuple(prefix / name for name in _CONDA_FOLDERS) if prefix else _rtools()
     search = os.pathsep.join([*map(str, folders), os.environ.get("PATH", os.defpath)])
-    own = (
-        file for pattern in _CONDA_COMPILERS for folder in folders for file in sorted(folder.glob(pattern))
-    )
-    compiler = next(own, None) or shutil.which(_compiler_name(home), path=search)
+    own = (file for name in _CONDA_COMPILERS for folder in folders for file in sorted(folder.glob(name)))
+    sdk = apple_sdk()
+    stated = re.findall(r"^CXX\s*:?=\s*([^\s$]+)", local_settings(home), re.MULTILINE)
+    name = (stated[-1:] or os.environ.get("CXX", "").split() or ["clang++" if sdk else "g++"])[0]
+    compiler = (prefix and next(own, None)) or shutil.which(name, path=search)
     make = shutil.which("make", path=search) or shutil.which("mingw32-make", path=search)
     if not compiler or not make:
         raise ToolchainError(f"there is no {'make' if compiler else 'C++ compiler'} to go with it")
-    return Installation(home, version[1], Path(compiler), Path(make), prefix)
+    return Installation(home, version, Path(compiler), Path(make), folders, prefix, sdk)
 
 
-def _is_conda(prefix: Path) -> bool:
-    return (prefix / "conda-meta").is_dir()
+def version_of(home: Path) -> tuple[int, ...]:
+    """The release that a folder's makefile states, or nothing."""
+    found = re.search(r"^CMDSTAN_VERSION\s*:?=\s*(\d+)\.(\d+)\.(\d+)", text_of(home / "makefile"), re.MULTILINE)
+    return tuple(map(int, found.groups())) if found else ()
 
 
-def _text(path: Path) -> str:
-    try:
+def dotted(version: tuple[int, ...]) -> str:
+    return ".".join(map(str, version))
+
+
+def local_settings(home: Path) -> str:
+    """The text of `make/local` without its comments."""
+    return re.sub("#.*", "", text_of(home / "make/local"))
+
+
+def text_of(path: Path) -> str:
+    """A file's text, or nothing if it cannot be read."""
+    with suppress(OSError):
         return path.read_text(errors="replace")
-    except OSError:
-        return ""
+    return ""
 
 
-def _compiler_name(home: Path) -> str:
-    stated = re.findall(r"^CXX\s*:?=\s*([^\s$]+)", _text(home / "make" / "local"), re.MULTILINE)
-    usual = "clang++" if sys.platform == "darwin" else "g++"
-    return (stated[-1:] or os.environ.get("CXX", "").split() or [usual])[0]
+def apple_sdk() -> Path | None:
+    """On macOS, the SDK as it is now. Without one, a `ToolchainError`."""
+    if platform.system() != "Darwin":
+        return None
+    with suppress(OSError):
+        sdk = subprocess.run(["xcrun", "--show-sdk-path"], capture_output=True, text=True).stdout.strip()
+        if sdk and Path(sdk).is_dir():
+            return Path(sdk).resolve()
+    raise ToolchainError("Apple's SDK is missing (run `xcode-select --install`)")
 
 
-def _program_folders(prefix: Path | None) -> list[Path]:
-    names = ("Library/bin", "Library/mingw-w64/bin", "Library/usr/bin") if sys.platform == "win32" else ()
-    return [prefix / name for name in (*names, "bin")] if prefix else []
+def _rtools() -> tuple[Path, ...]:
+    """On Windows, the folders of RTools, which cmdstanpy also puts on PATH."""
+    if platform.system() == "Windows":
+        from cmdstanpy.utils import cxx_toolchain_path
+
+        with suppress(ValueError):
+            return tuple(map(Path, cxx_toolchain_path()))
+    return ()

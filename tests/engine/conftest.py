@@ -65,14 +65,12 @@ MAKEFILE = """
 CMDSTAN_VERSION := 2.39.0
 -include make/local
 COMPILE.cpp = $(CXX) $(if $(STAN_THREADS),-DSTAN_THREADS) -c
-LINK.cpp = $(CXX)
-CMDSTAN_MAIN_O = main.o
-TBB_TARGETS = libtbb.so
+CMDSTAN_MAIN = src/cmdstan/main.cpp
+CMDSTAN_MAIN_O = src/cmdstan/main$(if $(STAN_THREADS),_threads).o
+%: %.stan ; @$(COMPILE.cpp) $(STANCFLAGS) $(CXXFLAGS_PROGRAM) $*.hpp -o $@
 """
 STANC = """#!/bin/sh
 if grep -q wrong model.stan; then echo "Syntax error in 'model.stan', line 3"; exit 1; fi
-echo "stanc $*" >> "$FAKE/stanc.log"
-cp model.stan model.hpp
 """
 # It logs its arguments, runs the test's hook, and "compiles" by copying the test's executable.
 COMPILER = """#!/bin/sh
@@ -95,8 +93,7 @@ def fake(tmp_path, monkeypatch):
         home / "make/local": f"CXX = {home}/compiler\n",
         home / "bin/stanc": STANC,
         home / "compiler": COMPILER,
-        home / "main.o": "",
-        home / "libtbb.so": "",
+        home / "src/cmdstan/main.o": "",
         home / "stan/src/stan/model/model_header.hpp": "",
         tmp_path / "hook": "",
         tmp_path / "executable": "#!/bin/sh\n",

@@ -1,5 +1,4 @@
 import os
-import platform
 import signal
 import subprocess
 import sys
@@ -8,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from stanreg.core.errors import CompileError, SamplingError, ToolchainError
-from stanreg.engine import toolchain
 from stanreg.engine.cmdstan_backend import compile_job
 from stanreg.engine.job import Job, Settings
 from stanreg.engine.run import run
@@ -31,33 +29,42 @@ def python(line):
     return subprocess.Popen([sys.executable, "-c", PRELUDE + line], stderr=subprocess.DEVNULL)
 
 
-def test_the_header_waits_for_a_second_structure(fake):
+def test_gccs_header_waits_for_a_third_structure(fake):
     before = sorted(fake.home.rglob("*"))
-    first = build()
-    assert first.is_relative_to(fake.cache)
-    assert not fake.calls("c++-header")
+    assert build().is_relative_to(fake.cache)
     build("second")
+    assert not fake.calls("c++-header")
     build("third")
     assert len(fake.calls("c++-header")) == 1
-    assert len(fake.calls("-Winvalid-pch -include")) == 2
     assert sorted(fake.home.rglob("*")) == before
+
+
+def test_clangs_header_comes_first(fake):
+    (fake.home / "compiler").rename(fake.home / "clang++")
+    (fake.home / "make/local").write_text(f"CXX = {fake.home}/clang++")
+    build()
+    assert ["c++-header" in call for call in fake.calls("-fpch-instantiate-templates")] == [True, False]
 
 
 def test_a_known_structure_starts_no_process(fake, monkeypatch):
     first = build()
     monkeypatch.delattr(subprocess, "Popen")
-    assert build(iter=50, seed=3) == first
+    assert build(iter=50, seed=3, work=1e9) == first
 
 
 def test_flags_and_toolchain_are_in_the_key(fake):
-    built = {build(), build(threads=2), build(work=4e5)}
+    built = {build(), build(threads=2), build(algorithm="meanfield")}
+    assert ["base.hpp" in call for call in fake.calls("--O1")] == [True, True, False]
+    assert len(fake.calls("main.cpp")) == 1  # This CmdStan has no main program for threads.
     with (fake.home / "make/local").open("a") as file:
-        file.write("STAN_THREADS = true\n")
+        file.write("CXXFLAGS += -mavx2\n")
     assert len({*built, build()}) == 4
-    assert len(fake.calls("-DSTAN_THREADS")) == 2
-    assert (fake.root / "stanc.log").read_text().count("--O1") == 1
-    if platform.machine() == "x86_64":
-        assert ["-march=native" in call for call in fake.calls("main.cpp")] == [True]
+    assert "-DEIGEN" not in fake.calls()[-1]  # Its main program would allocate otherwise.
+
+
+def test_a_program_that_the_optimiser_breaks_is_built_without(fake):
+    (fake.root / "hook").write_text('case "$*" in *--O1*) echo "model.hpp:1: error: no match"; exit 1;; esac')
+    assert build().read_text() == "#!/bin/sh\n"
 
 
 def test_threads_and_processes_share_one_compile(fake):
@@ -130,17 +137,9 @@ def test_compiler_failures_are_not_cached(fake, said, error, words):
 
 
 def test_a_stan_error_comes_before_any_long_build(fake):
-    build()
     with pytest.raises(CompileError, match="line 3"):
         build("wrong")
-    assert not fake.calls("c++-header")
-
-
-def test_a_stale_header_is_dropped(fake):
-    header = toolchain.build_header()
-    (fake.root / "hook").write_text("echo 'warning: not used [-Winvalid-pch]'")
-    build()
-    assert not header.exists()
+    assert not fake.calls()
 
 
 def test_silence(fake, capfd):

@@ -125,7 +125,7 @@ def test_a_stopped_install_is_never_used_and_the_next_works(fake, watch, monkeyp
         stall.unlink()
     watch.until(lambda: watch.is_gone(fetcher))
     assert toolchain.status()["cmdstan"] is None
-    assert [toolchain.require().home] == [prefix / "bin/cmdstan" for prefix in install.prefixes()]
+    assert [toolchain.require().home] == [prefix / "bin/cmdstan" for prefix in install.folder().glob("env-*")]
 
 
 def test_a_cached_model_fits_where_nothing_can_be_installed_or_compiled(fake):

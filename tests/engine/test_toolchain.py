@@ -40,7 +40,7 @@ def test_a_failed_install_is_never_used(fetch):
         toolchain.require()
     assert toolchain.list_cache() == []
     fetch.write_text(COPY)
-    assert toolchain.require().version == "2.39.0"
+    assert toolchain.require().version == (2, 39, 0)
 
 
 def test_a_full_disk(fetch, monkeypatch):
@@ -52,7 +52,7 @@ def test_a_full_disk(fetch, monkeypatch):
 def test_a_cache_that_cannot_be_written(fake):
     fake.cache.write_text("a file")
     with pytest.raises(ToolchainError, match="set STANREG_CACHE"):
-        toolchain.require()
+        toolchain.build_header()
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def test_a_cache_that_cannot_be_written(fake):
     [
         ("makefile", "no CmdStan"),
         ("bin/stanc", "not built"),
-        ("libtbb.so", "not built"),
+        ("src/cmdstan/main.o", "not built"),
         ("compiler", "no C"),
     ],
 )
@@ -72,15 +72,21 @@ def test_opting_out_explains_an_unusable_cmdstan(fake, lost, words):
 
 def test_a_stated_cmdstan_is_not_passed_over_in_silence(fake, fetch, monkeypatch):
     monkeypatch.setenv("CMDSTAN", str(fake.home))
-    (fake.home / "makefile").write_text("CMDSTAN_VERSION := 2.26.1")
-    with pytest.warns(StanregWarning, match="2.26.1"):
+    (fake.home / "makefile").write_text("CMDSTAN_VERSION := 2.36.0")
+    with pytest.warns(StanregWarning, match="2.36.0"):
         assert toolchain.require().home.is_relative_to(fake.cache)
 
 
-def test_the_newest_in_the_home_folder_is_found(fake, fetch):
-    for version in ("2.9.0", "2.39.0"):
-        shutil.copytree(fake.home, fake.root / ".cmdstan" / f"cmdstan-{version}")
-    assert toolchain.require().home == fake.root / ".cmdstan" / "cmdstan-2.39.0"
+def test_the_newest_tested_in_the_home_folder_is_found(fake, fetch, monkeypatch):
+    homes = {}
+    for name in ("2.9.0", "2.38.0", "2.39.0 copy", "2.99.0"):
+        homes[name] = shutil.copytree(fake.home, fake.root / ".cmdstan" / f"cmdstan-{name}")
+        (homes[name] / "makefile").write_text(f"CMDSTAN_VERSION := {name}")
+    (fake.root / ".cmdstan" / "cmdstan-2.39.0.tar.gz").touch()
+    assert toolchain.require().home == homes["2.39.0 copy"]
+    monkeypatch.setenv("CMDSTAN", str(homes["2.99.0"]))
+    with pytest.warns(StanregWarning, match="newer than 2.39"):
+        assert toolchain.require().home == homes["2.99.0"]
 
 
 def test_listing_and_clearing(fake, fetch):

@@ -1,0 +1,68 @@
+"""Optimised programs have the log density and gradient of the same programs as Stan builds them."""
+
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from stanreg import Model
+from stanreg.engine import toolchain, tuning
+from stanreg.engine.build import Builder
+from stanreg.engine.data import write_data
+from stanreg.engine.job import Settings
+from stanreg.inference.sampling import job_of, program_to_run
+
+pytestmark = pytest.mark.cmdstan
+
+# Its products are too large for the stack, where alone Eigen could align them as it wishes.
+PRODUCTS = """
+data { int N; int K; matrix[N, K] X; }
+parameters { matrix[K, K] B; }
+model { target += -sum(exp(X * B)); }
+generated quantities { matrix[N, K] product = X * B; }
+"""
+
+
+def call(executable, folder, *arguments):
+    command = [executable, *arguments, "data", "file=data.json", "output", "sig_figs=17", "random", "seed=1"]
+    subprocess.run(command, cwd=folder, env=toolchain.require().environment(), check=True, capture_output=True)
+    return pd.read_csv(folder / "output.csv", comment="#").to_numpy()
+
+
+def gradients(executable, folder, points):
+    write_data(folder / "points.json", {"params_r": points})
+    return call(executable, folder, "log_prob", "unconstrained_params=points.json")
+
+
+def test_every_form_of_the_log_density_is_replaced():
+    assert tuning.model_base(toolchain.require()).count("log_prob<true, true>(x, msgs)") == 16
+
+
+def test_wide_products_agree_with_numpy(tmp_path):
+    rng = np.random.default_rng(0)
+    X, B = rng.normal(size=(1501, 37)), rng.normal(size=(37, 37)) / 20
+    write_data(tmp_path / "data.json", {"N": 1501, "K": 37, "X": X})
+    executable = Builder(toolchain.require(), silent=True).executable(PRODUCTS)
+    (found,) = gradients(executable, tmp_path, B.ravel("F"))
+    np.testing.assert_allclose(found, [-np.exp(X @ B).sum(), *(-X.T @ np.exp(X @ B)).ravel("F")], rtol=1e-9)
+    write_data(tmp_path / "start.json", {"B": B})
+    (draw,) = call(executable, tmp_path, "sample", "num_samples=1", "algorithm=fixed_param", "init=start.json")
+    np.testing.assert_allclose(draw[-X.size :], (X @ B).ravel("F"), atol=1e-12)
+
+
+def check_optimiser(model, folder):
+    job = job_of(program_to_run(model, Settings()))
+    write_data(folder / "data.json", job.data)
+    builder = Builder(toolchain.require(), silent=True)
+    plain, optimised = (builder.executable(job.code, optimise=optimise) for optimise in (False, True))
+    short = ["sample", "num_warmup=0", "num_samples=3", "adapt", "engaged=0", "algorithm=fixed_param", "init=0.5"]
+    np.testing.assert_allclose(call(optimised, folder, *short), call(plain, folder, *short), rtol=1e-8, atol=1e-10)
+    (folder / "output.csv").rename(folder / "draws.csv")
+    found = [call(one, folder, "log_prob", "constrained_params=draws.csv") for one in (optimised, plain)]
+    assert np.isfinite(found[1]).all() and found[1].any()
+    np.testing.assert_allclose(*found, rtol=1e-8, atol=1e-8)
+
+
+def test_the_optimiser_keeps_a_multilevel_models_gradient(sim, tmp_path):
+    check_optimiser(Model("ord ~ x + (1 + x | g)", sim, "cumulative"), tmp_path)
