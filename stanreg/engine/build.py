@@ -30,10 +30,17 @@ class Builder:
     def __init__(self, installation: Installation, *, threads: bool = False, silent: bool = False) -> None:
         self._installation, self._silent = installation, silent
         self._flags = " ".join(tuning.flags(installation))
-        self._sources = {"header.hpp": tuning.header(installation), "base.hpp": tuning.model_base(installation)}
+        self._sources = {
+            "header.hpp": tuning.header(installation),
+            "base.hpp": tuning.model_base(installation),
+        }
         self._options = installation.make_options() | ({"STAN_THREADS": "true"} if threads else {})
         # With these, make spends no time on lists of dependencies and writes none.
-        self._options |= {"PRECOMPILED_HEADERS": "false", "STAN_TARGETS": "", "--old-file": "src/cmdstan/main.d"}
+        self._options |= {
+            "PRECOMPILED_HEADERS": "false",
+            "STAN_TARGETS": "",
+            "--old-file": "src/cmdstan/main.d",
+        }
         processor = tuning.is_native(installation) and tuning.processor()
         key = cache.digest(installation.key(), self._options, self._flags, self._sources, processor)
         self._folder = cache.cache_folder() / "builds" / key
@@ -62,7 +69,11 @@ class Builder:
                             self.header()
                             result = self._compile(scratch, constants, optimise)
                         # stanc's optimiser fails on a few valid programs, or writes invalid C++ for them.
-                        if optimise and result.code and re.search(r"error: |Internal compiler", result.output):
+                        if (
+                            optimise
+                            and result.code
+                            and re.search(r"error: |Internal compiler", result.output)
+                        ):
                             result = self._compile(scratch, constants, False)
                     _check(result)
                     cache.publish(scratch / "model.stan", target.with_name("model.stan"))
@@ -102,7 +113,9 @@ class Builder:
         options = {"CXXFLAGS_PROGRAM": flags, "CMDSTAN_MAIN_O": "", "LDLIBS": '"$$STANREG_BUILD/main.o"'}
         # A target's path is the one that make must read itself.
         places = (scratch, Path(tempfile.gettempdir()), Path("/tmp"))
-        place = next((place for place in places if place.is_dir() and cache.is_plain(place.resolve())), scratch)
+        place = next(
+            (place for place in places if place.is_dir() and cache.is_plain(place.resolve())), scratch
+        )
         with tempfile.TemporaryDirectory(prefix="stanreg-", dir=place, ignore_cleanup_errors=True) as folder:
             source = str(shutil.copy(scratch / "model.stan", folder))
             stanc = {"O1": True} if optimise else {}
@@ -138,6 +151,10 @@ def _check(result: Exit) -> None:
         raise CompileError("The C++ compiler was stopped. It needs about 2 GB of memory; try again.")
     if result.code:
         lines = result.output.splitlines()
-        errors = [line for line in lines if re.search(r"\berror:|undefined|cannot find|\*\*\*", line)] or lines[-8:]
+        errors = [
+            line for line in lines if re.search(r"\berror:|undefined|cannot find|\*\*\*", line)
+        ] or lines[-8:]
         shown = "\n".join(line[:400] for line in errors[:8])
-        raise CompileError(f"The C++ compiler failed:\n{shown}\n`stanreg doctor` checks it. {cache.NO_COMPILER}")
+        raise CompileError(
+            f"The C++ compiler failed:\n{shown}\n`stanreg doctor` checks it. {cache.NO_COMPILER}"
+        )

@@ -43,7 +43,9 @@ def compile_job(job: Job, settings: Settings) -> tuple[Installation, Path]:
     installation = toolchain.require(settings.silent)
     builder = Builder(installation, threads=settings.threads is not None, silent=settings.silent)
     # ADVI judges its convergence by relative changes of the log density, so there the constants count.
-    return installation, builder.executable(job.code, constants=settings.algorithm in ("meanfield", "fullrank"))
+    return installation, builder.executable(
+        job.code, constants=settings.algorithm in ("meanfield", "fullrank")
+    )
 
 
 @contextmanager

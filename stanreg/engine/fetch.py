@@ -24,7 +24,9 @@ def conda_settings() -> dict[str, Any]:
     system = "C:/ProgramData/conda" if os.name == "nt" else "/etc/conda"
     root = os.environ.get("CONDA_EXE") and Path(os.environ["CONDA_EXE"]).parents[1]
     folders = [system, root, "~/.config/conda", "~/.conda", "~", os.environ.get("CONDA_PREFIX")]
-    files = [Path(folder, name) for folder in folders if folder for name in (".condarc", "condarc", ".mambarc")]
+    files = [
+        Path(folder, name) for folder in folders if folder for name in (".condarc", "condarc", ".mambarc")
+    ]
     settings: dict[str, Any] = {}
     for file in map(os.path.expanduser, [*files, os.environ.get("CONDARC", "")]):
         if os.path.isfile(file):
@@ -58,7 +60,9 @@ class _Reporter(rattler.InstallerReporter):
         self.fetched[download_idx] = progress
 
 
-async def _install(channel: str, reporter: _Reporter, prefix: str, downloads: str, recorded: str, *specs: str) -> None:
+async def _install(
+    channel: str, reporter: _Reporter, prefix: str, downloads: str, recorded: str, *specs: str
+) -> None:
     client = rattler.Client.from_config(rattler.Config.load_from_default_locations("pixi"))
     gateway = rattler.Gateway(cache_dir=Path(downloads, "index"), client=client)
     records = await rattler.solve([channel], specs, gateway, virtual_packages=rattler.VirtualPackage.detect())

@@ -42,7 +42,11 @@ class Installation:
     @property
     def is_clang(self) -> bool:
         """Whether the compiler is Clang, which Apple also ships under the name g++."""
-        return "clang" in self.compiler.resolve().name or self.compiler.parent == Path("/usr/bin") and bool(self.sdk)
+        return (
+            "clang" in self.compiler.resolve().name
+            or (self.compiler.parent == Path("/usr/bin")
+            and bool(self.sdk))
+        )
 
     def key(self) -> str:
         """Changes whenever CmdStan, its settings, the compiler or the SDK does."""
@@ -96,7 +100,9 @@ def inspect(home: Path) -> Installation:
 
 def version_of(home: Path) -> tuple[int, ...]:
     """The release that a folder's makefile states, or nothing."""
-    found = re.search(r"^CMDSTAN_VERSION\s*:?=\s*(\d+)\.(\d+)\.(\d+)", text_of(home / "makefile"), re.MULTILINE)
+    found = re.search(
+        r"^CMDSTAN_VERSION\s*:?=\s*(\d+)\.(\d+)\.(\d+)", text_of(home / "makefile"), re.MULTILINE
+    )
     return tuple(map(int, found.groups())) if found else ()
 
 

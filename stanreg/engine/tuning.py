@@ -40,7 +40,10 @@ def header(installation: Installation) -> str:
     if is_native(installation):  # malloc aligns to 16 bytes only, so no wider load or store may assume more.
         moves = [(f"_mm{bits}_{move}", bits) for bits in (256, 512) for move in ("load", "store")]
         names = [(move, kind) for move, bits in moves for kind in ("pd", "ps", f"si{bits}")]
-        lines[:0] = ["#include <immintrin.h>", *(f"#define {move}_{kind} {move}u_{kind}" for move, kind in names)]
+        lines[:0] = [
+            "#include <immintrin.h>",
+            *(f"#define {move}_{kind} {move}u_{kind}" for move, kind in names),
+        ]
     return "\n".join([*lines, ""])
 
 

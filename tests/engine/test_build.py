@@ -17,7 +17,7 @@ import signal
 from stanreg.engine.job import Job, Settings
 from stanreg.engine.run import prepare, run
 signal.signal(signal.SIGINT, signal.default_int_handler)
-job = Job({CODE!r}, {{}}, (), ())
+job = Job({CODE!r}, {{}}, (), (), one_mode=True)
 """
 
 
@@ -118,7 +118,7 @@ def test_ctrl_c_stops_running_and_queued_chains(fake, watch):
 def test_one_failed_chain_fails_the_run(fake, script, words):
     (fake.root / "executable").write_text(f"#!/bin/sh\n{script}\n")
     with pytest.raises(SamplingError, match=words):
-        run(Job(CODE, {}, (), ()), Settings(warmup=10, cores=4))
+        run(Job(CODE, {}, (), (), one_mode=True), Settings(warmup=10, cores=4))
 
 
 @pytest.mark.parametrize(

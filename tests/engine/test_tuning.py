@@ -26,7 +26,9 @@ generated quantities { matrix[N, K] product = X * B; }
 
 def call(executable, folder, *arguments):
     command = [executable, *arguments, "data", "file=data.json", "output", "sig_figs=17", "random", "seed=1"]
-    subprocess.run(command, cwd=folder, env=toolchain.require().environment(), check=True, capture_output=True)
+    subprocess.run(
+        command, cwd=folder, env=toolchain.require().environment(), check=True, capture_output=True
+    )
     return pd.read_csv(folder / "output.csv", comment="#").to_numpy()
 
 
@@ -47,7 +49,9 @@ def test_wide_products_agree_with_numpy(tmp_path):
     (found,) = gradients(executable, tmp_path, B.ravel("F"))
     np.testing.assert_allclose(found, [-np.exp(X @ B).sum(), *(-X.T @ np.exp(X @ B)).ravel("F")], rtol=1e-9)
     write_data(tmp_path / "start.json", {"B": B})
-    (draw,) = call(executable, tmp_path, "sample", "num_samples=1", "algorithm=fixed_param", "init=start.json")
+    (draw,) = call(
+        executable, tmp_path, "sample", "num_samples=1", "algorithm=fixed_param", "init=start.json"
+    )
     np.testing.assert_allclose(draw[-X.size :], (X @ B).ravel("F"), atol=1e-12)
 
 
@@ -56,8 +60,18 @@ def check_optimiser(model, folder):
     write_data(folder / "data.json", job.data)
     builder = Builder(toolchain.require(), silent=True)
     plain, optimised = (builder.executable(job.code, optimise=optimise) for optimise in (False, True))
-    short = ["sample", "num_warmup=0", "num_samples=3", "adapt", "engaged=0", "algorithm=fixed_param", "init=0.5"]
-    np.testing.assert_allclose(call(optimised, folder, *short), call(plain, folder, *short), rtol=1e-8, atol=1e-10)
+    short = [
+        "sample",
+        "num_warmup=0",
+        "num_samples=3",
+        "adapt",
+        "engaged=0",
+        "algorithm=fixed_param",
+        "init=0.5",
+    ]
+    np.testing.assert_allclose(
+        call(optimised, folder, *short), call(plain, folder, *short), rtol=1e-8, atol=1e-10
+    )
     (folder / "output.csv").rename(folder / "draws.csv")
     found = [call(one, folder, "log_prob", "constrained_params=draws.csv") for one in (optimised, plain)]
     assert np.isfinite(found[1]).all() and found[1].any()
