@@ -13,7 +13,7 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
-          options: {show_root_heading: true, show_root_full_path: false, show_source: false, show_bases: false, heading_level: 3}
+          options: {force_inspection: true, show_root_heading: true, show_root_full_path: false, show_source: false, show_bases: false, heading_level: 3}
 nav:
   - Getting started: index.md
   - Coming from brms: from-brms.md

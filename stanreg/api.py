@@ -38,7 +38,7 @@ def brm(
     Returns:
         The fit, after a `StanregWarning` for each sign that its draws cannot be trusted. Print it for a summary.
 
-    Example:
+    Examples:
         >>> import stanreg
         >>> data = {"x": [1, 2, 3, 4, 5, 6], "y": [1.2, 1.9, 3.4, 3.8, 5.1, 6.3]}
         >>> slope = stanreg.prior("normal(0, 5)", class_="b")
@@ -60,7 +60,7 @@ def stancode(
     Returns:
         The program's text.
 
-    Example:
+    Examples:
         >>> import stanreg
         >>> "poisson" in stanreg.stancode("y ~ x", {"x": [1, 2, 3], "y": [2, 3, 7]}, "poisson")
         True
@@ -79,7 +79,7 @@ def standata(
     Returns:
         Numbers and arrays, by their Stan names.
 
-    Example:
+    Examples:
         >>> import stanreg
         >>> stanreg.standata("y ~ x", {"x": [1, 2, 3], "y": [2, 3, 7]}, "poisson")["N"]
         3
@@ -98,7 +98,7 @@ def default_prior(
     Returns:
         A row for each class and coefficient that `prior` can name. "" is flat, or the prior of a broader row.
 
-    Example:
+    Examples:
         >>> import stanreg
         >>> sorted(set(stanreg.default_prior("y ~ x", {"x": [1, 2, 3], "y": [2, 3, 7]})["class"]))
         ['Intercept', 'b', 'sigma']
@@ -117,7 +117,7 @@ def load(path: PathLike, family: FamilyLike | None = None) -> Fit:
     Returns:
         The fit, as it was saved.
 
-    Example:
+    Examples:
         >>> path = fit.save("saved.stanreg")
         >>> stanreg.load(path).fixef().equals(fit.fixef())
         True
@@ -149,7 +149,7 @@ def loo_compare(
     Returns:
         A row a model, best first. `elpd_diff` is its distance from the best, with the standard error `se_diff`.
 
-    Example:
+    Examples:
         >>> stanreg.loo_compare({"flat": fit.update("y ~ 1"), "slope": fit}).index.tolist()
         ['slope', 'flat']
     """
@@ -173,7 +173,7 @@ def model_weights(
     Returns:
         A weight for each model. They sum to one.
 
-    Example:
+    Examples:
         >>> stanreg.model_weights({"flat": fit.update("y ~ 1"), "slope": fit}).idxmax()
         'slope'
     """
@@ -196,7 +196,7 @@ def mcmc_plot(
     Returns:
         A Matplotlib figure.
 
-    Example:
+    Examples:
         >>> figure = stanreg.mcmc_plot({"by group": fit, "pooled": fit.update("y ~ x")}, variable="b_x")
     """
     return figures.mcmc_plot(_states(fits), type, variable, regex, given(locals(), figures.OF_MCMC, None))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,14 +13,7 @@ from stanreg.batch.names import file_name, seed_of
 from stanreg.batch.results import Batch, LazyFits, Record
 from stanreg.batch.workers import Workers, open_workers
 from stanreg.core.arguments import PathLike, entry_point, given
-from stanreg.core.errors import (
-    ArgumentError,
-    SamplingError,
-    ToolchainError,
-    choose,
-    listing,
-    warn,
-)
+from stanreg.core.errors import ArgumentError, SamplingError, ToolchainError, choose, listing, warn
 from stanreg.engine.job import Settings
 from stanreg.engine.progress import Progress
 from stanreg.engine.run import prepare
@@ -45,29 +38,22 @@ def _check_model(name: Hashable, model: Any) -> None:
         )
 
 
+@dataclass
 class _Runner:
     """Hands models to the workers, a few at a time, and keeps what comes back."""
 
-    def __init__(
-        self,
-        models: Mapping[Any, Model],
-        settings: Settings,
-        folder: Path | None,
-        refit: str,
-        workers: Workers,
-    ) -> None:
-        self.models, self.settings, self.folder, self.refit, self.workers = (
-            models,
-            settings,
-            folder,
-            refit,
-            workers,
-        )
+    models: Mapping[Any, Model]
+    settings: Settings
+    folder: Path | None
+    refit: str
+    workers: Workers
+
+    def __post_init__(self) -> None:
         #: The fits, or with a folder the functions that read them.
         self.kept: dict[Hashable, Any] = {}
         self.records: dict[Hashable, Record] = {}
         self.errors: dict[Hashable, BaseException] = {}
-        self.progress = Progress("Fitting models", len(models), silent=settings.silent)
+        self.progress = Progress("Fitting models", len(self.models), silent=self.settings.silent)
         self._running: dict[Future, tuple[Hashable, FitFile | None]] = {}
         self._compiled: set[str] = set()
 
@@ -181,7 +167,7 @@ def brm_batch(
     Returns:
         An object with `.fits` and `.errors`, each by name, and `.table()` of all coefficients.
 
-    Example:
+    Examples:
         >>> models = {name: stanreg.Model(f"y ~ {name}", d) for name in ("x", "z")}
         >>> list(stanreg.brm_batch(models, cores=1, chains=2, backend="stanli", seed=1, silent=True).fits)
         ['x', 'z']

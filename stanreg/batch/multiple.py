@@ -114,7 +114,7 @@ def brm_multiple(
     Returns:
         One fit with the chains of all data sets. Its `rhats` has R-hat within each.
 
-    Example:
+    Examples:
         >>> import stanreg
         >>> imputed = [{"x": [1, 2, gap, 4, 5, 6], "y": [1.2, 1.9, 3.4, 3.8, 5.1, 6.3]} for gap in (2.8, 3.3)]
         >>> stanreg.brm_multiple("y ~ x", imputed, chains=2, backend="stanli", seed=1, silent=True).ndraws()

@@ -226,7 +226,7 @@ def compare_trees(
         The columns `tree`, which `cond_log` takes, `elpd_loo`, `elpd_diff` and `se_diff`.
         `attrs["prior"]` holds all the priors, for a fit of the whole tree.
 
-    Example:
+    Examples:
         >>> len(stanreg.compare_trees("mode ~ x", d, cores=1, chains=2, backend="stanli", seed=1, silent=True))
         3
     """

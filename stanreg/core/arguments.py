@@ -54,7 +54,7 @@ def _with_every_argument(doc: str, names: list[str]) -> str:
     """A docstring whose `Args:` lists the signature's, from the glossary unless it has its own words."""
     entries = _GLOSSARY | _entries(doc)
     lines = "".join(f"{name}: {entries[name]}\n".replace("\n    ", "\n") for name in names if name in entries)
-    head, *rest = re.split(r"^(?=Returns:|Example:)", _ARGS.sub("", doc), maxsplit=1, flags=re.M)
+    head, *rest = re.split(r"^(?=Returns:|Examples:)", _ARGS.sub("", doc), maxsplit=1, flags=re.M)
     parts = [head, lines and f"Args:\n{textwrap.indent(lines, '    ')}", *rest]
     return "\n\n".join(part.rstrip() for part in parts if part)
 

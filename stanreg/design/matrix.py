@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stanreg.core.arguments import entry_point
 from stanreg.core.errors import DataError, FormulaError, LimitError
 from stanreg.core.learned import remembered
 from stanreg.core.limits import MAX_BASIS_SIZE, MAX_DESIGN_COLUMNS, MAX_FACTOR_LEVELS
@@ -158,10 +159,22 @@ def _names(block: tuple[Coding, ...]) -> list[str]:
     return [brms_name(":".join(reversed(names))) for names in product(*parts)]
 
 
+@entry_point
 def model_matrix(formula: str, data: Any) -> pd.DataFrame:
     """The population-level design matrix of a formula, on the data's own index.
 
     The response, offsets and group-level terms are left out. Rows with a missing predictor are dropped.
+
+    Args:
+        formula: Text such as `"~ x + f"`.
+
+    Returns:
+        A column for each coefficient.
+
+    Examples:
+        >>> import stanreg
+        >>> stanreg.model_matrix("~ x + f", {"x": [1, 2, 3], "f": ["a", "b", "b"]}).columns.tolist()
+        ['Intercept', 'x', 'fb']
     """
     frame, (left, right) = as_frame(data), sides(formula)
     responses = variables(left) if left else []

@@ -1,6 +1,7 @@
 """What a family states and provides. Subclass `Family`, with a `name`, to add one."""
 
 import copy
+import inspect
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -90,6 +91,16 @@ class Form(Enum):
     LOGISTIC_NODES = auto()
 
 
+class _Signature:
+    """What `help` and notebooks show as a family's arguments: `**links` spelled out, with their defaults."""
+
+    def __get__(self, _: Any, kind: Any) -> inspect.Signature:
+        own = [one for one in inspect.signature(kind.__init__).parameters.values() if one.name != "links"][1:]
+        further = {f"link_{one.name}": one.link for one in getattr(kind, "dpars", ()) if one.name != "mu"}
+        only = inspect.Parameter.KEYWORD_ONLY
+        return inspect.Signature([*own, *(inspect.Parameter(k, only, default=v) for k, v in further.items())])
+
+
 class Family:
     """A response distribution: facts as class data, and its density, mean and draws in NumPy.
 
@@ -129,6 +140,8 @@ class Family:
     #: A form of its likelihood that reformulations use.
     form: ClassVar[Form | None] = None
 
+    __signature__ = _Signature()
+
     def __init_subclass__(cls, listed: bool = True) -> None:
         if vars(cls).keys() & {"template", "log_density"} and "form" not in vars(cls):
             cls.form = None  # A new density need not have the form of the one that it replaces.
@@ -136,6 +149,12 @@ class Family:
             FAMILIES.update({spelling.casefold(): cls for spelling in (cls.name, *cls.aliases)})
 
     def __init__(self, link: str | None = None, **links: str) -> None:
+        """Choose the links, as in `gaussian(link="log", link_sigma="softplus")`.
+
+        Args:
+            link: The link of `mu`; by default the family's usual one.
+            links: `link_sigma` and its kin: the link of another parameter, if that has a formula.
+        """
         #: The arguments that rebuild this family through `family(name, **options)`.
         self.options: dict[str, Any] = {**({"link": link} if link else {}), **links}
         keywords = {"link" if dpar.name == "mu" else f"link_{dpar.name}": dpar for dpar in self.dpars}

@@ -45,7 +45,18 @@ def families() -> dict[str, type[Family]]:
 def family(name: str, link: str | None = None, **options: Any) -> Family:
     """A family by name, in any letter case, as in `family("bernoulli", link="probit")`.
 
-    `link_sigma=` and its kin set the links of other parameters.
+    Args:
+        name: The family's name in brms.
+        link: The link of `mu`; by default the family's usual one.
+        options: The further arguments of that family's constructor, such as `link_sigma` or `refcat`.
+
+    Returns:
+        The family. Each also has a constructor of its own, such as `stanreg.bernoulli`.
+
+    Examples:
+        >>> import stanreg
+        >>> stanreg.family("bernoulli", link="probit")
+        bernoulli(link='probit')
     """
     _import_built_in()
     kind = FAMILIES.get(name.casefold()) if isinstance(name, str) else None

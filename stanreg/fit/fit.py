@@ -21,7 +21,7 @@ from stanreg.posterior import quantities, summaries
 from stanreg.posterior.criteria.criterion import Criterion
 from stanreg.posterior.effects.conditional import interval_summariser
 from stanreg.posterior.groups import variance_components
-from stanreg.posterior.prediction import Options, Prediction
+from stanreg.posterior.prediction import PREDICTING, Prediction
 from stanreg.posterior.state import FitState, Names
 from stanreg.posterior.summaries import PROBS, Summariser
 from stanreg.posterior.user_stan.exposed import StanFunction, exposed_functions
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 
 def _predicting(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """The options of the predictor among a method's `locals()`."""
-    return given(arguments, Options.__annotations__, None)
+    return given(arguments, PREDICTING, None)
 
 
 @entry_points
@@ -58,7 +58,7 @@ class Fit:
         imputations: The number of data sets that `brm_multiple` pooled.
         file: Where `file=` keeps the fit.
 
-    Example:
+    Examples:
         The methods' examples use these data and fits.
 
         >>> import numpy as np, pandas as pd, stanreg
@@ -107,7 +107,7 @@ class Fit:
         Returns:
             Their number, after dropping those with a missing value.
 
-        Example:
+        Examples:
             >>> fit.nobs()
             60
         """
@@ -119,7 +119,7 @@ class Fit:
         Returns:
             Their number, over all chains.
 
-        Example:
+        Examples:
             >>> fit.ndraws()
             1000
         """
@@ -131,7 +131,7 @@ class Fit:
         Returns:
             The names of all parameters in the draws.
 
-        Example:
+        Examples:
             >>> fit.variables()[:2]
             ['b_Intercept', 'b_x']
         """
@@ -143,7 +143,7 @@ class Fit:
         Returns:
             The names that match.
 
-        Example:
+        Examples:
             >>> fit.select("^b_", regex=True)
             ['b_Intercept', 'b_x']
         """
@@ -155,7 +155,7 @@ class Fit:
         Returns:
             A row a draw and a column a parameter, with `.chain`, `.iteration` and `.draw` counted from 1.
 
-        Example:
+        Examples:
             >>> fit.as_draws_df("b_x").columns.tolist()
             ['b_x', '.chain', '.iteration', '.draw']
         """
@@ -175,7 +175,7 @@ class Fit:
         Returns:
             An `InferenceData` under ArviZ 0.23, or a `DataTree` under 1.x.
 
-        Example:
+        Examples:
             >>> fit.to_arviz(log_lik=True).posterior["b_x"].shape
             (2, 500)
         """
@@ -190,7 +190,7 @@ class Fit:
             A row for each class and coefficient, with its prior and whether that was the user's or a default. "" is
             flat.
 
-        Example:
+        Examples:
             >>> "sigma" in set(fit.prior_summary()["class"])
             True
         """
@@ -202,7 +202,7 @@ class Fit:
         Returns:
             The program's text.
 
-        Example:
+        Examples:
             >>> "sigma" in fit.stancode()
             True
         """
@@ -214,7 +214,7 @@ class Fit:
         Returns:
             Numbers and arrays, by their Stan names.
 
-        Example:
+        Examples:
             >>> fit.standata()["N"]
             60
         """
@@ -228,7 +228,7 @@ class Fit:
         Returns:
             Callables by name.
 
-        Example:
+        Examples:
             >>> twice = stanreg.stanvar(scode="real twice(real v) { return 2 * v; }", block="functions")
             >>> float(fit.update("y ~ x", stanvars=twice).expose_functions()["twice"](1.5))
             3.0
@@ -244,7 +244,7 @@ class Fit:
         Returns:
             The path.
 
-        Example:
+        Examples:
             >>> fit.save("first.stanreg").name
             'first.stanreg'
         """
@@ -273,7 +273,7 @@ class Fit:
         Returns:
             A new fit.
 
-        Example:
+        Examples:
             >>> fit.update(". ~ . + z").fixef().index.tolist()
             ['Intercept', 'x', 'z']
         """
@@ -294,7 +294,7 @@ class Fit:
         Returns:
             A fit whose coefficients and group effects are differences from `refcat`.
 
-        Example:
+        Examples:
             >>> "mubus_x" in nominal.relevel("walk").fixef().index
             True
         """
@@ -314,7 +314,7 @@ class Fit:
         Returns:
             An object that prints, with the tables `fixed`, `random` and `spec_pars`, and the list `problems`.
 
-        Example:
+        Examples:
             >>> fit.summary(prob=0.9).fixed.columns[2:4].tolist()
             ['l-90% CI', 'u-90% CI']
         """
@@ -328,7 +328,7 @@ class Fit:
         Returns:
             A row a coefficient, with `Estimate`, `Est.Error` and the quantiles; with `summary=False`, a row a draw.
 
-        Example:
+        Examples:
             >>> fit.fixef(probs=[0.05, 0.95]).columns.tolist()
             ['Estimate', 'Est.Error', 'Q5', 'Q95']
         """
@@ -343,7 +343,7 @@ class Fit:
         Returns:
             A square table.
 
-        Example:
+        Examples:
             >>> fit.vcov().shape
             (2, 2)
         """
@@ -359,7 +359,7 @@ class Fit:
             For each grouping factor, a table indexed by level and coefficient; with `summary=False`, an array of
             draws x levels x coefficients in the same order.
 
-        Example:
+        Examples:
             >>> fit.ranef(summary=False)["g"].shape
             (1000, 6, 1)
         """
@@ -376,7 +376,7 @@ class Fit:
             For each grouping factor, a table indexed by level and coefficient; with `summary=False`, an array of
             draws x levels x coefficients in the same order.
 
-        Example:
+        Examples:
             >>> fit.coef(summary=False)["g"].shape
             (1000, 6, 2)
         """
@@ -389,9 +389,9 @@ class Fit:
             A table for each grouping factor, and `residual__`. `.loc["sd"]` has a row for each effect;
             `.loc["cor"]` and `.loc["cov"]` have one for each pair.
 
-        Example:
-            >>> fit.VarCorr()["g"].loc["sd"].index.tolist()
-            ['Intercept']
+        Examples:
+            >>> fit.VarCorr()["g"].loc["sd"].shape
+            (1, 4)
         """
         return variance_components(self.model, self.draws, Summariser(probs, robust))
 
@@ -409,7 +409,7 @@ class Fit:
         Returns:
             A row a parameter, with `Estimate`, `Est.Error` and the quantiles.
 
-        Example:
+        Examples:
             >>> fit.posterior_summary("r_g", point="median", interval="hdi").shape
             (6, 4)
         """
@@ -422,7 +422,7 @@ class Fit:
         Returns:
             A row a parameter, with its mean, median, spread, quantiles, R-hat and effective sample sizes.
 
-        Example:
+        Examples:
             >>> bool(fit.summarise_draws("b_x").loc["b_x", "rhat"] < 1.1)
             True
         """
@@ -439,7 +439,7 @@ class Fit:
         Returns:
             A row a lag and a column a parameter.
 
-        Example:
+        Examples:
             >>> fit.autocorrelation([1, 5], "b_x").shape
             (2, 1)
         """
@@ -466,7 +466,7 @@ class Fit:
             A row a hypothesis, with the estimate and interval of its left side minus its right, `Evid.Ratio` and
             `Post.Prob`.
 
-        Example:
+        Examples:
             >>> float(fit.hypothesis("x > 0")["Post.Prob"].iloc[0])
             1.0
         """
@@ -490,7 +490,7 @@ class Fit:
             A row for each row of the data, or for each row and category, with `Estimate`, `Est.Error` and the
             quantiles; with `summary=False`, an array of draws x rows.
 
-        Example:
+        Examples:
             >>> fit.fitted({"x": [0, 1]}, re_formula="~0").columns.tolist()
             ['Estimate', 'Est.Error', 'Q2.5', 'Q97.5']
         """
@@ -511,7 +511,7 @@ class Fit:
             A row for each row of the data, or for each row and category, with `Estimate`, `Est.Error` and the
             quantiles; with `summary=False`, an array of draws x rows.
 
-        Example:
+        Examples:
             >>> fit.predict({"x": [0], "g": ["new"]}, allow_new_levels=True, seed=1).shape
             (1, 4)
         """
@@ -534,7 +534,7 @@ class Fit:
             A row for each row of the data, or for each row and category, with `Estimate`, `Est.Error` and the
             quantiles; with `summary=False`, an array of draws x rows.
 
-        Example:
+        Examples:
             >>> fit.residuals(method="posterior_epred").shape
             (60, 4)
         """
@@ -552,7 +552,7 @@ class Fit:
         Returns:
             Draws x rows; for categories, draws x rows x their probabilities.
 
-        Example:
+        Examples:
             >>> nominal.posterior_epred(ndraws=10).shape
             (10, 60, 3)
         """
@@ -572,7 +572,7 @@ class Fit:
         Returns:
             Draws x rows, with a last axis if each category has a predictor.
 
-        Example:
+        Examples:
             >>> fit.posterior_linpred(d.head(3)).shape
             (1000, 3)
         """
@@ -588,7 +588,7 @@ class Fit:
         Returns:
             Draws x rows, as the outcome's own numbers or labels.
 
-        Example:
+        Examples:
             >>> sorted(map(str, set(nominal.posterior_predict(seed=1).ravel())))
             ['bus', 'car', 'walk']
         """
@@ -604,7 +604,7 @@ class Fit:
         Returns:
             Draws x observations.
 
-        Example:
+        Examples:
             >>> fit.log_lik().shape
             (1000, 60)
         """
@@ -629,7 +629,7 @@ class Fit:
             A row for each row of the data and each category, with the posterior median `estimate`, `conf_low` and
             `conf_high`.
 
-        Example:
+        Examples:
             >>> len(fit.predictions())
             60
         """
@@ -655,7 +655,7 @@ class Fit:
             A row for each row of the data, each contrast and each category, with the posterior median `estimate`,
             `conf_low` and `conf_high`.
 
-        Example:
+        Examples:
             >>> len(fit.comparisons(variables={"x": 2}))
             60
         """
@@ -684,7 +684,7 @@ class Fit:
             A row for each row of the data, each predictor and each category, with the posterior median `estimate`,
             `conf_low` and `conf_high`.
 
-        Example:
+        Examples:
             >>> len(fit.slopes(variables="x"))
             60
         """
@@ -710,7 +710,7 @@ class Fit:
             A row for each average and each category, with the posterior median `estimate`, `conf_low` and
             `conf_high`.
 
-        Example:
+        Examples:
             >>> len(fit.avg_predictions(by="g"))
             6
         """
@@ -736,7 +736,7 @@ class Fit:
             A row for each average, each contrast and each category, with the posterior median `estimate`,
             `conf_low` and `conf_high`.
 
-        Example:
+        Examples:
             >>> len(fit.avg_comparisons(variables={"x": 2}))
             1
         """
@@ -763,7 +763,7 @@ class Fit:
             A row for each average, each predictor and each category, with the posterior median `estimate`,
             `conf_low` and `conf_high`.
 
-        Example:
+        Examples:
             >>> len(fit.avg_slopes(variables="x"))
             1
         """
@@ -797,7 +797,7 @@ class Fit:
         Returns:
             The effects by name, each a table, with `.plot()` to draw them.
 
-        Example:
+        Examples:
             >>> len(fit.conditional_effects("x", resolution=20)["x"])
             20
         """
@@ -820,7 +820,7 @@ class Fit:
         Returns:
             The effects by name, each a table, with `.plot()` to draw them.
 
-        Example:
+        Examples:
             >>> list(fit.update("y ~ s(x, k = 4)", iter=200).conditional_smooths())
             ['mu: s(x, k = 4)']
         """
@@ -849,7 +849,7 @@ class Fit:
             A `Criterion`, which prints, with the tables `estimates`, `pointwise` and `diagnostics`. Without
             arguments, the one that `add_criterion` stored, if any.
 
-        Example:
+        Examples:
             >>> fit.loo().estimates.index.tolist()
             ['elpd_loo', 'p_loo', 'looic']
         """
@@ -866,7 +866,7 @@ class Fit:
             A `Criterion`, which prints, with the tables `estimates`, `pointwise` and `diagnostics`. Without
             arguments, the one that `add_criterion` stored, if any.
 
-        Example:
+        Examples:
             >>> len(fit.waic().pointwise)
             60
         """
@@ -888,7 +888,7 @@ class Fit:
         Returns:
             A `Criterion`, in which the refitted observations have a Pareto k of 0.
 
-        Example:
+        Examples:
             >>> bool(fit.reloo(0.7).pointwise["pareto_k"].max() <= 0.7)
             True
         """
@@ -915,7 +915,7 @@ class Fit:
             A `Criterion`, which prints, with the tables `estimates`, `pointwise` and `diagnostics`. Without
             arguments, the one that `add_criterion` stored, if any.
 
-        Example:
+        Examples:
             >>> fit.kfold(2, iter=200).estimates.index.tolist()
             ['elpd_kfold', 'p_kfold', 'kfoldic']
         """
@@ -933,7 +933,7 @@ class Fit:
             A row a response, with `Estimate`, `Est.Error` and the quantiles; with `summary=False`, an array of
             draws x responses.
 
-        Example:
+        Examples:
             >>> fit.bayes_R2().index.tolist()
             ['R2']
         """
@@ -954,7 +954,7 @@ class Fit:
         Returns:
             This same fit.
 
-        Example:
+        Examples:
             >>> list(fit.add_criterion(["loo", "waic"]).criteria)
             ['loo', 'waic']
         """
@@ -969,7 +969,7 @@ class Fit:
         Returns:
             A Matplotlib figure.
 
-        Example:
+        Examples:
             >>> fit.plot("b_x").savefig("chains.png")
         """
         return figures.mcmc_plot(self._state, "combo", variable, regex, {})
@@ -987,7 +987,7 @@ class Fit:
         Returns:
             A Matplotlib figure.
 
-        Example:
+        Examples:
             >>> figure = fit.mcmc_plot("intervals", variable="r_g", prob=0.8)
         """
         return figures.mcmc_plot(self._state, type, variable, regex, given(locals(), figures.OF_MCMC, None))
@@ -1016,7 +1016,7 @@ class Fit:
         Returns:
             A Matplotlib figure.
 
-        Example:
+        Examples:
             >>> figure = fit.pp_check("stat", stat="sd", seed=1)
         """
         return figures.pp_check(
@@ -1034,7 +1034,7 @@ class Fit:
         Returns:
             A Matplotlib figure.
 
-        Example:
+        Examples:
             >>> figure = nominal.plot_probabilities({"x": [-1, 1], "z": [0, 0]})
         """
         return categories.plot_probabilities(
@@ -1063,7 +1063,7 @@ class Fit:
         Returns:
             A Matplotlib figure.
 
-        Example:
+        Examples:
             >>> figure = nominal.plot_boundaries("x", "z", resolution=20, ndraws=5)
         """
         options = _predicting(locals())
@@ -1075,7 +1075,7 @@ class Fit:
         Returns:
             A Matplotlib figure.
 
-        Example:
+        Examples:
             >>> tree = stanreg.cond_log(("walk", ("bus", "car")))
             >>> figure = nominal.update(family=tree, iter=200).plot_tree()
         """
@@ -1091,7 +1091,7 @@ class Fit:
         Returns:
             The path.
 
-        Example:
+        Examples:
             >>> fit.report("report.html", title="A first model").name
             'report.html'
         """

@@ -23,7 +23,7 @@ from stanreg.storage import export
 class Model(CheckedModel):
     """A checked, unfitted model. It needs no CmdStan, and it pickles.
 
-    Example:
+    Examples:
         >>> import stanreg
         >>> data = {"x": [1, 2, 3, 4, 5, 6], "y": [1.2, 1.9, 3.4, 3.8, 5.1, 6.3]}
         >>> model = stanreg.Model("y ~ x", data)
@@ -60,7 +60,7 @@ class Model(CheckedModel):
         Returns:
             The fit, after a `StanregWarning` for each sign that its draws cannot be trusted.
 
-        Example:
+        Examples:
             >>> model.fit(chains=2, iter=1000, backend="stanli", seed=1, silent=True).ndraws()
             1000
         """
@@ -72,7 +72,7 @@ class Model(CheckedModel):
         Returns:
             The program's text.
 
-        Example:
+        Examples:
             >>> "log_lik" in model.stancode(generated=["log_lik"])
             True
         """
@@ -84,7 +84,7 @@ class Model(CheckedModel):
         Returns:
             Numbers and arrays, by their Stan names.
 
-        Example:
+        Examples:
             >>> model.standata()["N"]
             6
         """
@@ -96,7 +96,7 @@ class Model(CheckedModel):
         Returns:
             A row for each class and coefficient that `prior` can name. "" is flat, or the prior of a broader row.
 
-        Example:
+        Examples:
             >>> sorted(set(model.default_prior()["class"]))
             ['Intercept', 'b', 'sigma']
         """
@@ -119,7 +119,7 @@ class Model(CheckedModel):
         Returns:
             The folder.
 
-        Example:
+        Examples:
             >>> sorted(path.name for path in model.export("exported").iterdir())
             ['data.json', 'model.stan']
         """
@@ -134,7 +134,7 @@ class Model(CheckedModel):
         Returns:
             The fit, as if `fit` had sampled it.
 
-        Example:
+        Examples:
             >>> model.from_csv(["output_1.csv", "output_2.csv"])  # doctest: +SKIP
         """
         return Fit(with_warnings(from_csv(self, paths)))
@@ -149,7 +149,7 @@ class Model(CheckedModel):
         Returns:
             A fit with those draws.
 
-        Example:
+        Examples:
             >>> model.from_draws({"b_Intercept": [0, 0.2], "b_x": [1, 1.1], "sigma": [0.3, 0.4]}).ndraws()
             2
         """

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
+from stanreg.core.arguments import entry_point
 from stanreg.core.errors import FormulaError, choose
 from stanreg.formula.nodes import Name, Node, deparse, summands
 from stanreg.formula.update import sides
@@ -97,6 +98,15 @@ def bf(
             first formula's reference level. By default only an ordinal family's `disc` leaves it out, since
             the thresholds set its scale; True keeps every level there too.
         fixed: Parameters held at a value, as in `quantile=0.25`.
+
+    Returns:
+        A formula for `brm` or `Model`.
+
+    Examples:
+        >>> import stanreg
+        >>> print(stanreg.bf("y ~ x", "sigma ~ z"))
+        y ~ x
+        sigma ~ z
     """
     for text in (formula, *further):
         if not isinstance(text, str):
@@ -114,10 +124,24 @@ def bf(
     return Formula(formula, further, values, nl, rescor, family, center, cmc)
 
 
+@entry_point
 def mvbf(*formulas: str | Formula | Formulas, rescor: bool | None = None) -> Formulas:
     """Join the formulas of several responses into one multivariate model.
 
     Residuals are correlated by default if all responses are `gaussian`, or all `student`.
+
+    Args:
+        formulas: For each response, text or what `bf` returns.
+        rescor: Whether the residuals are correlated.
+
+    Returns:
+        A formula for `brm` or `Model`.
+
+    Examples:
+        >>> import stanreg
+        >>> print(stanreg.mvbf("y1 ~ x", "y2 ~ z", rescor=False))
+        y1 ~ x
+        y2 ~ z
     """
     responses: list[Formula] = []
     for given in formulas:

@@ -55,11 +55,7 @@ def current_criterion(fit: FitState, name: str) -> Criterion:
 
 
 def loo(
-    fit: FitState,
-    newdata: Any,
-    refit: bool,
-    k_threshold: float | None,
-    options: dict[str, Any],
+    fit: FitState, newdata: Any, refit: bool, k_threshold: float | None, options: dict[str, Any]
 ) -> Criterion:
     """Leave-one-out cross-validation, with refits on request."""
     if not refit and k_threshold is None:
@@ -94,11 +90,7 @@ def bayes_R2(fit: FitState, newdata: Any, summariser: Summariser | None, options
 
 
 def add(
-    fit: FitState,
-    criterion: Any,
-    overwrite: bool,
-    options: dict[str, Any],
-    method: Callable[[str], Any],
+    fit: FitState, criterion: Any, overwrite: bool, options: dict[str, Any], method: Callable[[str], Any]
 ) -> None:
     """Store what the `method` of each name gives for `options`."""
     names: list[Any] = list(criterion) if isinstance(criterion, list | tuple) else [criterion]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from stanreg.codegen.render import render
 from stanreg.core.draws import Draws
-from stanreg.core.errors import CompileError, DataError, choose, listing, warn
+from stanreg.core.errors import CompileError, DataError, listing, warn
 from stanreg.engine.backend import StartError
 from stanreg.engine.job import Job, Run, Settings
 from stanreg.model.checked import CheckedModel
@@ -79,8 +79,6 @@ def pooled(states: Sequence[FitState]) -> FitState:
 def changed_settings(old: Settings, changes: Mapping[str, Any]) -> Settings:
     """The settings for a refit. Old ones that depend on a changed one go back to their defaults."""
     kept, new = asdict(old), dict(changes)
-    for name in new:
-        choose("option", name, kept)
     if "iter" in new:
         kept["warmup"] = None
     if isinstance(old.init, list) and new.get("chains", old.chains) != old.chains:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from stanreg.core.arguments import entry_point
 from stanreg.core.errors import ArgumentError, choose
 from stanreg.core.fragment import Fragment
 
@@ -40,6 +41,7 @@ class Stanvars(list[Stanvar]):
     __iadd__ = __add__
 
 
+@entry_point
 def stanvar(
     x: Any = None, name: str = "", scode: str = "", block: str = "data", position: str = "start"
 ) -> Stanvar:
@@ -51,6 +53,15 @@ def stanvar(
         scode: Stan code. For data, the declaration, which otherwise follows from `x`.
         block: "data", "tdata", "parameters", "tparameters", "model", "genquant" or "functions".
         position: "start" or "end" of the block.
+
+    Returns:
+        An addition for the argument `stanvars` of `brm` or `Model`.
+
+    Examples:
+        >>> import stanreg
+        >>> width, slope = stanreg.stanvar(2.5, "width"), stanreg.prior("normal(0, width)")
+        >>> stanreg.standata("y ~ x", {"x": [1, 2, 3], "y": [2, 3, 7]}, prior=slope, stanvars=width)["width"]
+        2.5
     """
     choose("block", block, BLOCKS)
     choose("position", position, ("start", "end"))

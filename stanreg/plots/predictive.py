@@ -13,7 +13,7 @@ from stanreg.model.checked import CheckedModel
 from stanreg.plots import calibration, drawing, frequencies, overlays
 from stanreg.plots.replicates import Replicates
 from stanreg.plots.style import Figure, panels
-from stanreg.posterior.prediction import Options
+from stanreg.posterior.prediction import PREDICTING
 
 #: Whole numbers over a range this narrow get bars by default, and up to the next a rootogram.
 FEW_VALUES, SOME_VALUES = 10, 100
@@ -88,7 +88,7 @@ def pp_check(
         choose("type of pp_check", kind, [*TYPES, *(f"{name}_grouped" for name in TYPES)])
         if kind.endswith("_grouped") and group is None:
             raise ArgumentError(f"type={kind!r} needs group=, the column whose values get a panel each.")
-    predicting = {name: value for name, value in options.items() if name in Options.__annotations__}
+    predicting = {name: value for name, value in options.items() if name in PREDICTING}
     own = {name: value for name, value in options.items() if name not in predicting}
     data = Replicates(model, draws, newdata, predicting)
     kind = kind or default_type(data)
@@ -99,7 +99,7 @@ def pp_check(
             f"type={kind!r} needs {check.needs}, which the {data.family.name} response "
             f"{data.response.syntax.text!r} is not. Use {suitable}."
         )
-    drawing.check_options(kind, check.draw, own, ("type", "group", "newdata", *Options.__annotations__))
+    drawing.check_options(kind, check.draw, own, ("type", "group", "newdata", *PREDICTING))
     if check.expands_to:
         data.expand_counts(check.expands_to)
     if check.completes:

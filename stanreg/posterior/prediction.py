@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
+from stanreg.core.arguments import keywords
 from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, choose, suggestion, warn
 from stanreg.design.table import as_frame, column, select
@@ -28,21 +29,6 @@ from stanreg.terms.scope import Request, Rows
 
 #: Numbers in one array of a chunk: small enough for the processor's cache, large enough to hide Python.
 CHUNK_CELLS = 400_000
-
-
-class Options(TypedDict, total=False):
-    """What everything that predicts takes, besides `newdata`."""
-
-    re_formula: Any
-    allow_new_levels: bool
-    sample_new_levels: str
-    ndraws: int | None
-    draw_ids: Sequence[int] | None
-    seed: int | None
-    resp: str | None
-    incl_autocor: bool
-    #: What runs a custom family's Stan functions; by default, what made the fit.
-    backend: str
 
 
 @dataclass(frozen=True)
@@ -138,12 +124,7 @@ class Prediction:
         resp: str | None = None,
         incl_autocor: bool = True,
         backend: str = "cmdstanpy",
-        **unknown: Any,
     ) -> None:
-        for name in unknown:
-            raise ArgumentError(
-                f"There is no argument {name!r}. {suggestion(name, ['newdata', *Options.__annotations__])}"
-            )
         choose("allow_new_levels", allow_new_levels, (True, False))
         choose("incl_autocor", incl_autocor, (True, False))
         choose("sample_new_levels", sample_new_levels, METHODS)
@@ -283,3 +264,7 @@ class Prediction:
         for rows, values in self.map(function, observed):
             result[..., np.unique(self.units[rows]).astype(int) if by_unit else rows, :] = values
         return result
+
+
+#: What everything that predicts takes, besides `newdata`.
+PREDICTING = keywords(Prediction)

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from stanreg.core.arguments import entry_point
 from stanreg.core.errors import PriorError
 
 ADDRESS = ("class_", "coef", "group", "resp", "dpar", "nlpar")
@@ -57,6 +58,7 @@ def _bound(name: str, value: Any) -> float | None:
     return None if math.isnan(number) else number
 
 
+@entry_point
 def prior(
     prior: str = "",
     class_: str = "b",
@@ -82,6 +84,14 @@ def prior(
         nlpar: One non-linear parameter.
         lb: A lower bound.
         ub: An upper bound.
+
+    Returns:
+        A prior for the argument `prior` of `brm` or `Model`.
+
+    Examples:
+        >>> import stanreg
+        >>> len(stanreg.prior("normal(0, 5)", coef="x") + stanreg.prior("exponential(1)", class_="sigma"))
+        2
     """
     if not isinstance(prior, str):
         raise PriorError(f"A prior is text such as 'normal(0, 5)', not {type(prior).__name__}.")

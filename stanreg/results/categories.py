@@ -31,13 +31,7 @@ _MAX_LINE_CELLS = 50_000_000
 
 
 def plot_probabilities(
-    fit: FitState,
-    newdata: Any,
-    by: Any,
-    prob: float,
-    robust: bool,
-    wts: Any,
-    options: dict[str, Any],
+    fit: FitState, newdata: Any, by: Any, prob: float, robust: bool, wts: Any, options: dict[str, Any]
 ) -> "Figure":
     """Each category's probability, for each row or each average."""
     from stanreg.plots.categories import check_groups, draw_probabilities

@@ -13,20 +13,15 @@ from stanreg.posterior.effects.conditional import Conditional, interval_summaris
 from stanreg.posterior.effects.grids import Covariates
 from stanreg.posterior.effects.question import EffectQuestion
 from stanreg.posterior.effects.situations import Situations
-from stanreg.posterior.prediction import Options, Prediction
+from stanreg.posterior.prediction import PREDICTING, Prediction
 from stanreg.posterior.state import FitState, Names
 
 #: The options of `question`.
-OPTIONS = [*Options.__annotations__, "type", "dpar", "nlpar"]
+OPTIONS = [*PREDICTING, "type", "dpar", "nlpar"]
 
 
 def question(
-    fit: FitState,
-    newdata: Any,
-    by: Any,
-    wts: Any,
-    conf_level: float,
-    options: dict[str, Any],
+    fit: FitState, newdata: Any, by: Any, wts: Any, conf_level: float, options: dict[str, Any]
 ) -> EffectQuestion:
     """What answers `predictions`, `comparisons` and `slopes`."""
     options = {"backend": fit.settings.backend} | options

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from stanreg.core.errors import ArgumentError
-from stanreg.posterior.prediction import Options
+from stanreg.posterior.prediction import PREDICTING
 from stanreg.posterior.state import FitState, Names
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 #: The options that some types of plot take.
 OF_MCMC = ("prob", "prob_outer", "point_est", "bins", "lags")
-OF_CHECKS = ("prob", "prob_outer", "freq", "style", "stat", "bins", "x", *Options.__annotations__)
+OF_CHECKS = ("prob", "prob_outer", "freq", "style", "stat", "bins", "x", *PREDICTING)
 
 
 def _selections(fits: Mapping[Any, FitState], variable: Names, regex: bool) -> dict[Any, list[str]]:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from stanreg.core.arguments import entry_point
 from stanreg.core.errors import FamilyError, LimitError, choose
 from stanreg.families.base import Family, Known
 from stanreg.families.categories import Categories
@@ -177,6 +178,7 @@ class CustomCategories(Custom, Categories):
         return drawn - 1
 
 
+@entry_point
 def custom_family(
     name: str,
     dpars: str | Sequence[str] = "mu",
@@ -209,6 +211,17 @@ def custom_family(
         posterior_epred: `f(p)` gives means, draws x rows; or probabilities, draws x rows x categories.
         posterior_predict: `f(p, rng)` gives new responses, draws x rows.
         loop: False if the density takes all rows at once.
+
+    Returns:
+        A family for `brm` or `Model`.
+
+    Examples:
+        >>> import stanreg
+        >>> code = "real peak_lpdf(real y, real mu, real s) { return gumbel_lpdf(y | mu, s); }"
+        >>> peak = stanreg.custom_family("peak", ["mu", "s"], ["identity", "log"], lb=[None, 0])
+        >>> own = stanreg.stanvar(scode=code, block="functions")
+        >>> "peak_lpdf" in stanreg.stancode("y ~ 1", {"y": [2.1, 3.4, 7.2]}, peak, stanvars=own)
+        True
     """
     names, marks = as_list(dpars), as_list(specials)
     check_names(name, names)
