@@ -20,13 +20,14 @@ from stanreg.plots.effects import ConditionalEffects
 from stanreg.posterior import quantities, summaries
 from stanreg.posterior.criteria.criterion import Criterion
 from stanreg.posterior.effects.conditional import interval_summariser
+from stanreg.posterior.effects.question import EffectQuestion
 from stanreg.posterior.groups import variance_components
 from stanreg.posterior.prediction import PREDICTING, Prediction
 from stanreg.posterior.state import FitState, Names
 from stanreg.posterior.summaries import PROBS, Summariser
 from stanreg.posterior.user_stan.exposed import StanFunction, exposed_functions
 from stanreg.priors.table import used_table
-from stanreg.results import categories, effects, estimates, figures
+from stanreg.results import categories, estimates, figures
 from stanreg.results.effects import conditional_effects
 from stanreg.results.hypotheses import hypothesis_table
 from stanreg.results.smooths import conditional_smooths
@@ -39,9 +40,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def _predicting(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """The options of the predictor among a method's `locals()`."""
-    return given(arguments, PREDICTING, None)
+def _predicting(arguments: Mapping[str, Any], *more: str) -> dict[str, Any]:
+    """The options of the predictor, and any `more`, among a method's `locals()`."""
+    return given(arguments, [*PREDICTING, *more], None)
 
 
 @entry_points
@@ -83,6 +84,13 @@ class Fit:
 
     def _predict(self, arguments: Mapping[str, Any]) -> Prediction:
         return self._state.prediction(arguments["newdata"], **_predicting(arguments))
+
+    def _question(self, arguments: Mapping[str, Any], **defaults: Any) -> EffectQuestion:
+        options = {"backend": self.settings.backend, **defaults} | _predicting(
+            arguments, "type", "dpar", "nlpar"
+        )
+        asked = given(arguments, ("newdata", "by", "wts", "conf_level"))
+        return EffectQuestion(self.model, self.draws, **asked, options=options)
 
     # The model and its draws
 
@@ -633,8 +641,7 @@ class Fit:
             >>> len(fit.predictions())
             60
         """
-        options = {"incl_autocor": variables is None} | given(locals(), effects.OPTIONS, None)
-        return effects.question(self._state, newdata, by, wts, conf_level, options).predictions(variables)
+        return self._question(locals(), incl_autocor=variables is None).predictions(variables)
 
     def comparisons(
         self, newdata: Any = None, *, variables: Any = None, comparison: str | Callable[..., Any] = "difference",
@@ -659,10 +666,7 @@ class Fit:
             >>> len(fit.comparisons(variables={"x": 2}))
             60
         """
-        options = given(locals(), effects.OPTIONS, None)
-        return effects.question(self._state, newdata, by, wts, conf_level, options).comparisons(
-            variables, comparison
-        )
+        return self._question(locals()).comparisons(variables, comparison)
 
     def slopes(
         self, newdata: Any = None, *, variables: Any = None, slope: str = "dydx", eps: float | None = None,
@@ -688,10 +692,7 @@ class Fit:
             >>> len(fit.slopes(variables="x"))
             60
         """
-        options = given(locals(), effects.OPTIONS, None)
-        return effects.question(self._state, newdata, by, wts, conf_level, options).slopes(
-            variables, slope, eps
-        )
+        return self._question(locals()).slopes(variables, slope, eps)
 
     def avg_predictions(
         self, newdata: Any = None, *, variables: Any = None, by: Any = True, conf_level: float = 0.95, wts: Any = None,
@@ -714,8 +715,7 @@ class Fit:
             >>> len(fit.avg_predictions(by="g"))
             6
         """
-        options = {"incl_autocor": variables is None} | given(locals(), effects.OPTIONS, None)
-        return effects.question(self._state, newdata, by, wts, conf_level, options).predictions(variables)
+        return self._question(locals(), incl_autocor=variables is None).predictions(variables)
 
     def avg_comparisons(
         self, newdata: Any = None, *, variables: Any = None, comparison: str | Callable[..., Any] = "difference",
@@ -740,10 +740,7 @@ class Fit:
             >>> len(fit.avg_comparisons(variables={"x": 2}))
             1
         """
-        options = given(locals(), effects.OPTIONS, None)
-        return effects.question(self._state, newdata, by, wts, conf_level, options).comparisons(
-            variables, comparison
-        )
+        return self._question(locals()).comparisons(variables, comparison)
 
     def avg_slopes(
         self, newdata: Any = None, *, variables: Any = None, slope: str = "dydx", eps: float | None = None,
@@ -767,10 +764,7 @@ class Fit:
             >>> len(fit.avg_slopes(variables="x"))
             1
         """
-        options = given(locals(), effects.OPTIONS, None)
-        return effects.question(self._state, newdata, by, wts, conf_level, options).slopes(
-            variables, slope, eps
-        )
+        return self._question(locals()).slopes(variables, slope, eps)
 
     def conditional_effects(
         self, effects: Names = None, conditions: Any = None, int_conditions: Mapping[str, Any] | None = None, *,

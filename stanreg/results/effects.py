@@ -1,4 +1,4 @@
-"""Effects on the outcome's scale."""
+"""Conditional effects: predictions along one predictor or two."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -11,21 +11,9 @@ from stanreg.plots.effects import ConditionalEffects
 from stanreg.posterior.effects.averages import seeded
 from stanreg.posterior.effects.conditional import Conditional, interval_summariser, read_conditions
 from stanreg.posterior.effects.grids import Covariates
-from stanreg.posterior.effects.question import EffectQuestion
 from stanreg.posterior.effects.situations import Situations
-from stanreg.posterior.prediction import PREDICTING, Prediction
+from stanreg.posterior.prediction import Prediction
 from stanreg.posterior.state import FitState, Names
-
-#: The options of `question`.
-OPTIONS = [*PREDICTING, "type", "dpar", "nlpar"]
-
-
-def question(
-    fit: FitState, newdata: Any, by: Any, wts: Any, conf_level: float, options: dict[str, Any]
-) -> EffectQuestion:
-    """What answers `predictions`, `comparisons` and `slopes`."""
-    options = {"backend": fit.settings.backend} | options
-    return EffectQuestion(fit.model, fit.draws, newdata, by, wts, conf_level, options)
 
 
 def on_grid(fit: FitState, options: dict[str, Any], grid: pd.DataFrame, new_groups: bool) -> Prediction:
