@@ -91,7 +91,6 @@ def environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
-        extensions=["jinja2.ext.do"],
     )
     made.globals.update(expr=expr, operands=operands, remark=remark, legend=legend)
     made.filters.update(number=number, with_suffix=with_suffix, summand=methodcaller("summand"))

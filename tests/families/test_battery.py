@@ -1,5 +1,6 @@
 """Every registered family, with every link and addition: Stan agrees with NumPy, and stanc has no complaint."""
 
+import re
 import shutil
 import subprocess
 
@@ -152,3 +153,14 @@ def test_stanc_has_no_warnings(name, stanc, tmp_path):
         (tmp_path / "model.stan").write_text(model.stancode(generated=("log_lik", "y_rep")))
         result = subprocess.run([stanc, "model.stan"], cwd=tmp_path, capture_output=True, text=True)
         assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("name", KNOWN)
+def test_no_function_is_unused_or_overloaded_for_nothing(name):
+    for model in (model_of(name), model_of(name, everything(name))):
+        code = re.sub(r"//.*", "", model.stancode())
+        defined = re.findall(r"^  \S+(?: int)? (\w+)\(.*\{$", code, re.MULTILINE)
+        assert len(defined) == len(set(defined))
+        for function in defined:
+            stem = re.sub(r"_lp[dm]f$", "", function)
+            assert code.count(f"{function}(") > 1 or f"~ {stem}(" in code
