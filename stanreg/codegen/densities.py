@@ -81,6 +81,8 @@ class Density:
         self.type, self.kind = ("int", "lpmf") if self.support.integer else ("real", "lpdf")
         self.vectorised = getattr(template, "vectorised", True) is True
         self.vectorised_tails = getattr(template, "vectorised_tails", False)
+        #: How one row is picked for a density that takes only arrays and vectors.
+        self.one_row = "n:n" if getattr(template, "takes_slices", False) else "n"
         #: What stands for no lower and no upper bound.
         self.open_ends = ("negative_infinity()", "positive_infinity()")
         if self.support.integer:

@@ -169,7 +169,7 @@ class Planner:
         yield replace(found, comment="Truncation")
 
     def _pointwise(self) -> Pointwise:
-        density, (p, y) = self.density, self.at("n")
+        density, (p, y) = self.density, self.at(self.density.one_row)
         cases = [(NONE, density.log_density(p, y))]
         for kind, (low, high) in self._censored_ends().items():
             tail = density.log_sf if low else density.log_cdf
@@ -182,7 +182,8 @@ class Planner:
         )
 
     def _draw(self) -> str:
-        p = self.at("n")[0]
+        # Categories are drawn by their densities; other responses by an `_rng` for one row.
+        p = self.at(self.density.one_row if self.density.family.categories else "n")[0]
         return (
             self.density.draw_between(p, self.low, self.high)
             if self.low or self.high

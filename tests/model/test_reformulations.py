@@ -21,6 +21,7 @@ from tests.support import at_points, interpreted, quick_fit, random_points, read
 SIM = read_sim()
 LARGE = SIM.sample(2400, replace=True, random_state=1)
 LARGE = LARGE.assign(x=LARGE.x + np.random.default_rng(1).normal(0, 0.1, len(LARGE)))
+UNREACHED = SIM.assign(ord=pd.Categorical(SIM.ord, range(1, 8), ordered=True))
 
 
 def program(model, piece, generic=True):
@@ -41,6 +42,7 @@ SAME_PARAMETERS = [
     (Collapse, "mode ~ a + b", LARGE, "categorical"),
     (Collapse, "bin | weights(wt) ~ a + (1 | site)", LARGE, "bernoulli"),
     (BernoulliSteps, "ord ~ cs(b) + (1 | site)", LARGE, "sratio"),
+    (BernoulliSteps, "ord | weights(wt) ~ x", UNREACHED, "sratio"),
     (BernoulliSteps, "ord | weights(wt) ~ 1", SIM, "cratio"),
     (BernoulliNodes, bf("ord ~ b", "mub ~ 1"), LARGE, "cond_log_1"),
     (VectorisedLogits, "mode | weights(wt) ~ x", LARGE, "categorical"),
@@ -57,6 +59,7 @@ SAME_PARAMETERS = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:'ord' never takes", "ignore:The data cannot tell")
 @pytest.mark.parametrize("generic", [True, False])
 @pytest.mark.parametrize(("piece", "formula", "data", "kind"), SAME_PARAMETERS)
 def test_density_equals_the_textbook_one(piece, formula, data, kind, generic):
@@ -252,6 +255,8 @@ def test_small_softmax_keeps_the_glm():
         ("mode ~ x + z", LARGE, "categorical"),
         ("mode ~ a + b", LARGE, "categorical"),
         ("o ~ b", LARGE, "poisson"),
+        ("pos ~ x + offset(z)", SIM, "lognormal"),
+        ("y2 ~ x", SIM, "skew_normal"),
     ],
 )
 def test_threads_leave_the_density_alone(formula, data, kind):

@@ -38,9 +38,7 @@ class Custom(Family, listed=False):
         self.support = INTEGERS if options["type"] == "int" else REALS
         self.density = "lpmf" if self.support.integer else "lpdf"
         self.additions = _ROW_ADDITIONS
-        if not self.loop:
-            self.likelihood = "families/custom_whole.stan.j2"
-        else:
+        if self.loop:
             self.additions |= {"weights"} if options["specials"] else {"weights", "cens", "trunc"}
 
     def __repr__(self) -> str:
