@@ -42,10 +42,8 @@ class Installation:
     @property
     def is_clang(self) -> bool:
         """Whether the compiler is Clang, which Apple also ships under the name g++."""
-        return (
-            "clang" in self.compiler.resolve().name
-            or (self.compiler.parent == Path("/usr/bin")
-            and bool(self.sdk))
+        return "clang" in self.compiler.resolve().name or (
+            self.compiler.parent == Path("/usr/bin") and bool(self.sdk)
         )
 
     def key(self) -> str:

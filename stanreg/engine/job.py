@@ -1,7 +1,7 @@
 """What the engine is asked to do, and what it hands back."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any
@@ -39,6 +39,8 @@ class Job:
     dispersed: Mapping[str, np.ndarray] = field(default_factory=dict)
     #: Those of them that are scales or shapes.
     scales: tuple[str, ...] = ()
+    #: If a rough fit has done the search and made every parameter nearly standard normal: its modes' shares.
+    rough_shares: Sequence[float] = ()
 
 
 @dataclass(frozen=True)

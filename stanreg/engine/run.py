@@ -12,6 +12,7 @@ from stanreg.engine.cmdstan_backend import compile_job, open_cmdstan
 from stanreg.engine.job import LARGEST_INT, Job, Run, Settings
 from stanreg.engine.main_thread import on_main_thread
 from stanreg.engine.program import parameters
+from stanreg.engine.search import FIRST_ROUND
 from stanreg.engine.stanli_backend import Stanli, translate
 
 
@@ -54,6 +55,9 @@ def _run(job: Job, settings: Settings) -> Run:
         seed=seed,
         seconds=time.perf_counter() - began,
     )
+    if job.rough_shares:
+        shares = list(job.rough_shares)
+        info = replace(info, starts_tried=FIRST_ROUND, mode_shares=shares, chain_modes=[0] * chains)
     kept = {name: result.variables[name] for name in job.keep if name in result.variables}
     return Run(kept, result.stats, info)
 

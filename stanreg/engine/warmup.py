@@ -1,10 +1,10 @@
 """How chains are started and warmed up, on any backend.
 
-The search for modes comes first. Then a short warm-up from the Laplace approximation is tried, then one from a
-pilot run, and last Stan's full warm-up. Each starts where the step before it found the mass.
+The search for modes comes first. Then a short warm-up from a rough fit or the Laplace approximation is tried, then
+one from a pilot run, and last Stan's full warm-up. Each starts where the step before it found the mass.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -25,6 +25,7 @@ LEAST_RELATIVE_ESS = 0.2
 PILOT_WARMUP, PILOT_DRAWS, PILOT_CHAINS = 150, 75, 4
 #: Smaller steps cost little under a good metric, and posteriors without a mode are the ones that diverge.
 PILOT_ADAPT_DELTAS = (0.9, 0.99)
+ROUGH_ADAPT_DELTAS = (0.8, 0.95, 0.99)
 _NO_PARAMETERS = "there are no parameters"
 
 
@@ -36,7 +37,13 @@ def sample(backend: Backend, job: Job, settings: Settings) -> Run:
     searching = settings.init is None and not job.one_mode
     optimiser, reasons = optimiser_for(backend, job, settings), [""]
     search: Search | None = None
+    outcome: Run | Search | str
 
+    if job.rough_shares and short:
+        outcome = _from_rough_fit(backend, job, settings)
+        if isinstance(outcome, Run):
+            return outcome
+        reasons.append(outcome)
     if job.has_mode and (short or searching):
         # Stan factorises a dense metric at every iteration, which only costly gradients can outweigh.
         found = optimiser.modes(largest=np.clip(np.cbrt(150 * job.work), 300, 1000))
@@ -142,18 +149,15 @@ def _pilot(backend: Backend, job: Job, settings: Settings, where: list[Start]) -
 
 
 def _from_pilot(backend: Backend, job: Job, settings: Settings, search: Search) -> Run | str:
-    control, covariances = settings.control or {}, search.covariances(settings.chains)
-    for adapt_delta in PILOT_ADAPT_DELTAS:
-        plan = Plan(
-            search.starts(settings.chains),
-            SHORT_WARMUP,
-            **{"step_size": 0.3, "adapt_delta": adapt_delta, **control},
-            metric="dense_e" if covariances[0].ndim > 1 else "diag_e",
-            covariances=covariances,
-        )
-        run = backend.sample(plan)
-        if "adapt_delta" in control or not run.stats["divergent__"].any():
-            break
+    covariances = search.covariances(settings.chains)
+    plan = Plan(
+        search.starts(settings.chains),
+        SHORT_WARMUP,
+        step_size=0.3,
+        metric="dense_e" if covariances[0].ndim > 1 else "diag_e",
+        covariances=covariances,
+    )
+    run, plan = _without_divergences(backend, plan, settings, PILOT_ADAPT_DELTAS)
     # Where the chains mix at all, a full warm-up would do no better.
     return _poor_mixing(run, job, search, most_rhat=1.05, least_share=0.025) or _labelled(
         run,
@@ -161,6 +165,33 @@ def _from_pilot(backend: Backend, job: Job, settings: Settings, search: Search) 
         "short warm-up from a pilot run",
         search,
     )
+
+
+def _from_rough_fit(backend: Backend, job: Job, settings: Settings) -> Run | str:
+    """Every parameter is nearly standard normal, so Stan's random starts and no metric at all are right."""
+    plan = Plan(
+        starts(job, settings), min(SHORT_WARMUP, settings.full_warmup), step_size=0.4, metric="unit_e"
+    )
+    try:
+        run, plan = _without_divergences(backend, plan, settings, ROUGH_ADAPT_DELTAS)
+    except StartError:
+        return "the short one could not start"
+    return _poor_mixing(run, job, None, most_rhat=1.02, least_share=0.05) or _labelled(
+        run, plan, "short warm-up from a rough fit", None
+    )
+
+
+def _without_divergences(
+    backend: Backend, plan: Plan, settings: Settings, adapt_deltas: Sequence[float]
+) -> tuple[Run, Plan]:
+    """A run at the first `adapt_delta` that gives no divergence, or at the last, or at the user's."""
+    control = settings.control or {}
+    for adapt_delta in adapt_deltas:
+        plan = replace(plan, **{"adapt_delta": adapt_delta, **control})
+        run = backend.sample(plan)
+        if "adapt_delta" in control or not run.stats["divergent__"].any():
+            break
+    return run, plan
 
 
 def _without_parameters(backend: Backend, settings: Settings) -> Run:
@@ -177,12 +208,13 @@ def _fault(run: Run, job: Job, search: Search) -> str:
     return _poor_mixing(run, job, search, most_rhat=1.01, least_share=LEAST_RELATIVE_ESS)
 
 
-def _poor_mixing(run: Run, job: Job, search: Search, most_rhat: float, least_share: float) -> str:
+def _poor_mixing(run: Run, job: Job, search: Search | None, most_rhat: float, least_share: float) -> str:
     chains, draws = run.stats["lp__"].shape
     watched = [run.variables[name].reshape(chains, draws, -1) for name in job.watch if name in run.variables]
     if not watched or draws < 50:  # Too few draws to tell a bad run from bad luck.
         return ""
-    everything, modes = np.moveaxis(np.concatenate(watched, axis=2), 2, 0), np.array(search.allot(chains))
+    everything = np.moveaxis(np.concatenate(watched, axis=2), 2, 0)
+    modes = np.array(search.allot(chains) if search else [0] * chains)
     # Chains in different modes rightly disagree.
     for series in (everything[:, modes == mode] for mode in np.unique(modes)):
         total = series[0].size

@@ -113,6 +113,8 @@ class Family:
     support: Support = REALS
     #: The links under which a plain regression's likelihood has one mode.
     log_concave: ClassVar[tuple[str, ...]] = ()
+    #: Its log density has a corner in `mu`, so its curvature shows only over a wide step.
+    kinked: ClassVar[bool] = False
     #: The values that `mu` may take, if some link can leave them.
     mu_range: ClassVar[tuple[float, float] | None] = None
     template: ClassVar[str | Path]
@@ -300,6 +302,13 @@ class Family:
 
     def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:
         raise NotImplementedError
+
+    def derivatives(self, y: np.ndarray, p: Values) -> tuple[np.ndarray, np.ndarray] | None:
+        """The log density's gradient and negative Hessian in its linear predictors, along the leading axes.
+
+        Without them, differences of `log_density` serve.
+        """
+        return None
 
     def mean(self, p: Values) -> np.ndarray:
         return p["mu"]

@@ -12,8 +12,10 @@ from stanreg.core.draws import Draws
 from stanreg.core.errors import CompileError, DataError, listing, warn
 from stanreg.engine.backend import StartError
 from stanreg.engine.job import Job, Run, Settings
+from stanreg.engine.progress import Progress
 from stanreg.model.checked import CheckedModel
 from stanreg.model.program import Program
+from stanreg.model.reformulations.standardised import Standardised, rough_modes
 from stanreg.model.stanvar import output_names
 from stanreg.model.starts import dispersed_starts, has_one_mode, is_scale
 from stanreg.model.user_functions import errors_in_snippets
@@ -23,7 +25,11 @@ from stanreg.priors.sampling import prior_draws
 
 
 def program_to_run(model: CheckedModel, settings: Settings) -> Program:
-    return Program(model, generic=True, padded=settings.backend == "cmdstanpy", threads=settings.threads or 1)
+    # Starts by name are for the textbook's parameters, which whitened coordinates replace.
+    without = [Standardised.id] if isinstance(settings.init, dict | list) else []
+    with Progress("Rough fit", silent=settings.silent):
+        padded = settings.backend == "cmdstanpy"
+        return Program(model, generic=True, padded=padded, threads=settings.threads or 1, without=without)
 
 
 def job_of(program: Program) -> Job:
@@ -31,10 +37,17 @@ def job_of(program: Program) -> Job:
     keep = (*(parameter.stan for parameter in public), *output_names(program.model.stanvars))
     watch = tuple(parameter.stan for parameter in public if parameter.section.title)
     job = Job(render(program), program.data, keep, watch, program.inits, program.has_mode, program.work)
+    found = rough_modes(program.model, only_if_made=True)
+    if found and program.build.whitened:
+        return replace(job, one_mode=True, rough_shares=found.shares)
     if has_one_mode(program.model):
         return replace(job, one_mode=True)
     scales = tuple(one.parameter.stan for one in program.declared if one.extent and is_scale(one.parameter))
-    return replace(job, dispersed=dispersed_starts(program.model, program.declared), scales=scales)
+    dispersed = dispersed_starts(program.model, program.declared)
+    for at, values in enumerate(found.values if found else ()):
+        for name in dispersed.keys() & values.keys():
+            dispersed[name][at] = values[name]
+    return replace(job, dispersed=dispersed, scales=scales)
 
 
 def state_of(model: CheckedModel, program: Program, run: Run, settings: Settings | None = None) -> FitState:

@@ -41,7 +41,10 @@ class Declaration:
         #: Its elements' rough centres and spreads, if each can be given any start within its bounds.
         self.extent: tuple[np.ndarray, np.ndarray] | None = None
         self.context: dict[str, Any] = {"p": parameter, "constraints": {}, "fixed": None, "statements": []}
-        if parameter.type in WHOLE.values():
+        self.context["declared"] = not build.whitened
+        if build.whitened:
+            self._state(np.flatnonzero([prior.name not in ("constant", *WHOLE) for prior in self.priors]))
+        elif parameter.type in WHOLE.values():
             self._whole(self.priors[0] if self.priors else None)
         elif len(parameter.slots) == parameter.size:
             self._elementwise()
@@ -142,7 +145,11 @@ class Declaration:
             self.context["fixed"]["count"] = self._number("nfixed", len(values))
 
     def _state(self, free: np.ndarray) -> None:
-        groups: dict[Any, list[int]] = {name: [] for name in _STANDING} if self.generic else {}
+        groups: dict[Any, list[int]] = (
+            {name: [] for name in _STANDING}
+            if self.generic and self.parameter.type not in WHOLE.values()
+            else {}
+        )
         for k in free.tolist():
             prior = self.priors[k]
             if prior.distribution:

@@ -1,6 +1,6 @@
 """A model as Stan sees it: fragments in order, their data, and the way back to public names."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,7 @@ class Program:
         padded: bool = False,
         threads: int = 1,
         tuned: bool = False,
+        without: Collection[str] = (),
     ) -> None:
         asked = [generated] if isinstance(generated, str) else list(generated)
         for name in asked:
@@ -52,7 +53,7 @@ class Program:
             model.rows, model.assigned, generic, quantities, model.sample_prior == "only", padded, threads
         )
         self.reformulations = choose_reformulations(
-            model, bool(quantities) or not (tuned or generic), threads
+            model, bool(quantities) or not (tuned or generic), threads, without=without
         )
         for piece in self.reformulations:
             build = piece.prepare(model, build)

@@ -26,11 +26,13 @@ _LOG_CONCAVE = {
 
 
 def has_one_mode(model: CheckedModel) -> bool:
-    """Whether this is a regression whose likelihood is log-concave, under priors that cannot split it."""
-    if model.stanvars or model.joint_priors or model.likelihood.parameters:
-        return False
-    if not all(term.linear for term in model.terms):
-        return False
+    """Whether this is a plain regression with a log-concave likelihood."""
+    plain = not (model.stanvars or model.joint_priors or model.likelihood.parameters)
+    return plain and all(term.linear for term in model.terms) and log_concave(model)
+
+
+def log_concave(model: CheckedModel) -> bool:
+    """Whether the likelihood is log-concave in its predictors, under priors that cannot split its mode."""
     for response in model.responses:
         family = response.family
         distributional = any(not predictor.scope.dpar.main for predictor in response.predictors.values())
@@ -83,6 +85,12 @@ def dispersed_starts(model: CheckedModel, declarations: Sequence[Declaration]) -
     return table
 
 
+def evenly(rng: np.random.Generator, rounds: int) -> np.ndarray:
+    """Numbers between 0 and 1 in a random order, of which each round has one in every twentieth."""
+    order = rng.permuted(np.tile(np.arange(ROUND), (rounds, 1)), axis=1).ravel()
+    return (order + rng.uniform(0.1, 0.9, order.size)) / ROUND
+
+
 def _values(
     prior: Assigned,
     slot: Slot,
@@ -92,9 +100,7 @@ def _values(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """Starts for one number: around its rough centre and, if it is non-linear, wherever it may be."""
-    even = rng.permuted(np.tile(np.arange(ROUND), (ROUNDS, 1)), axis=1).ravel()
-    u = (even + rng.uniform(0.1, 0.9, even.size)) / ROUND
-    lower, upper = prior.lower, prior.upper
+    u, lower, upper = evenly(rng, ROUNDS), prior.lower, prior.upper
     if np.isfinite(lower) and np.isfinite(upper):
         usual = lower + u * (upper - lower)
     elif np.isfinite(lower) or np.isfinite(upper):

@@ -107,6 +107,8 @@ class Build:
     #: Keep an empty design matrix, so that `y ~ 1` shares the executable of `y ~ x`. stanli misreads one.
     padded: bool = False
     threads: int = 1
+    #: A reformulation defines every parameter from coordinates of its own, so only their priors are left to write.
+    whitened: bool = False
     #: If identical rows are collapsed, the total weight that each of `rows` stands for.
     weights: np.ndarray | None = None
 

@@ -207,6 +207,11 @@ class Smooth(Term):
     def effects(self, rows: Rows) -> Iterator[Effects]:
         yield Effects(self.slopes.names, self.slopes.slots, self.matrix(rows)[:, : self.slopes.size])
 
+    @property
+    def penalty_sizes(self) -> list[int]:
+        """The number of columns under each penalty."""
+        return [block.shape[1] for blocks in self.blocks for block in blocks]
+
     def width(self) -> int:
         return self._matrix.shape[1]
 
@@ -217,10 +222,10 @@ class Smooth(Term):
         outside = penalised - free @ overlap
         # Under a flat prior the free coefficients can absorb the overlap, which ties them to the others.
         priors = [build.priors[slot] for slot in self.slopes.slots]
-        sheared = bool(priors) and all(p.flat and -p.lower == p.upper for p in priors)
+        sheared = bool(priors) and not build.whitened and all(p.flat and -p.lower == p.upper for p in priors)
         inputs = np.column_stack([given.points(frame), *(given.multiplier(frame, k) for k in self.curves)])
         _, first, places = np.unique(inputs, axis=0, return_index=True, return_inverse=True)
-        sizes = [block.shape[1] for blocks in self.blocks for block in blocks]
+        sizes = self.penalty_sizes
         data: dict[str, Any] = {
             f"Us{s}": len(first),
             f"Ms{s}": sum(sizes),
@@ -236,7 +241,7 @@ class Smooth(Term):
             replace(p, derived=True) if sheared and p is self.slopes else p for p in self.parameters
         ]
         context = {"s": s, "text": given.text, "free": bool(priors), "sheared": sheared}
-        return Fragment("terms/smooth.stan.j2", context, data, parameters)
+        return Fragment("terms/smooth.stan.j2", context, data, parameters, key=("smooth", s))
 
     def bind(self, request: Request, so_far: Share) -> Share:
         matrix = self.matrix(request.rows)

@@ -6,12 +6,12 @@ import pytest
 from scipy import stats
 from scipy.spatial.distance import cdist
 
-from stanreg import Model, bf, family, prior
+from stanreg import Model, bf, family
 from stanreg.model.program import Program
-from stanreg.model.reformulations.centring import Centring
 from stanreg.model.reformulations.collapse import Collapse
 from stanreg.model.reformulations.marginal import MarginalGroups
 from stanreg.model.reformulations.marginal_process import MarginalProcess
+from stanreg.model.reformulations.standardised import Standardised
 from stanreg.model.reformulations.steps import BernoulliSteps
 from stanreg.model.reformulations.sufficient import SufficientStatistics
 from stanreg.model.reformulations.tree_nodes import BernoulliNodes
@@ -24,8 +24,8 @@ LARGE = LARGE.assign(x=LARGE.x + np.random.default_rng(1).normal(0, 0.1, len(LAR
 UNREACHED = SIM.assign(ord=pd.Categorical(SIM.ord, range(1, 8), ordered=True))
 
 
-def program(model, piece, generic=True):
-    made = Program(model, generic=generic, tuned=True)
+def program(model, piece, generic=True, **options):
+    made = Program(model, generic=generic, tuned=True, **options)
     assert piece in map(type, made.reformulations)
     return made
 
@@ -63,7 +63,7 @@ SAME_PARAMETERS = [
 @pytest.mark.parametrize("generic", [True, False])
 @pytest.mark.parametrize(("piece", "formula", "data", "kind"), SAME_PARAMETERS)
 def test_density_equals_the_textbook_one(piece, formula, data, kind, generic):
-    fast = interpreted(program(Model(formula, data, kind), piece, generic))
+    fast = interpreted(program(Model(formula, data, kind), piece, generic, without=[Standardised.id]))
     plain_program = Program(Model(formula, data, kind, reformulate=False), generic=generic)
     plain = interpreted(plain_program)
     for radius in (1, 8) if piece in (SufficientStatistics, Collapse) else (1, 8, 400):
@@ -96,16 +96,6 @@ def same_values(plain, fast, points):
     return points[:, [theirs.index(name) for name in ours]]
 
 
-def textbook_point(stan, variables, k):
-    """The textbook program's coordinates of draw k of a model with one block of group effects."""
-    own = {name: values[k] for name, values in variables.items()}
-    r = own["r_1"].reshape(len(own["r_1"]), -1)
-    root = np.atleast_1d(own["sd_1"])[:, None] * own.get("L_1", np.eye(r.shape[1]))
-    own["z_1"] = np.linalg.solve(root, r.T)
-    declared = {name.partition("[")[0] for name in stan.constrained_names} - {"r_1", "Cor_1", "b_Intercept"}
-    return stan.unconstrain({name: np.ravel(own[name], order="F") for name in declared})
-
-
 def grouped_counts(levels=5, size=30):
     rng = np.random.default_rng(3)
     g = np.repeat(np.arange(levels), size)
@@ -114,29 +104,6 @@ def grouped_counts(levels=5, size=30):
     return pd.DataFrame(
         {"g": g, "x": x, "z": z, "y": rng.poisson(np.exp(2 + effects[0] + effects[1] * x + effects[2] * z))}
     )
-
-
-@pytest.mark.parametrize("term", ["(1 | g)", "(0 + x | g)", "(x || g)", "(x + z | g)"])
-def test_centring_is_an_exact_change_of_variables(term):
-    data, formula = grouped_counts(), f"y ~ x + {term}"
-    made = program(Model(formula, data, "poisson"), Centring)
-    fast, plain = (
-        interpreted(made),
-        interpreted(Program(Model(formula, data, "poisson", reformulate=False), True)),
-    )
-
-    def mapped(points):
-        variables = at_points(made, fast, points)[1]
-        return np.array([textbook_point(plain, variables, k) for k in range(len(points))])
-
-    differences = []
-    for point in [*random_points(fast, 3), *random_points(fast, 2, radius=1.5, seed=1)]:
-        steps = 1e-5 * np.eye(len(point))
-        jacobian = (mapped(point + steps) - mapped(point - steps)) / 2e-5
-        expected = plain.log_prob_grad(mapped([point])[0])[0] + np.linalg.slogdet(jacobian)[1]
-        differences.append((fast.log_prob_grad(point)[0] - expected, expected))
-    gaps, sizes = np.transpose(differences)
-    assert np.ptp(gaps) < 1e-5 + 1e-12 * np.abs(sizes).max()
 
 
 @pytest.mark.parametrize("term", ["(1 | g)", "(0 + x | g)", "(x || g)", "(x + b | g)"])
@@ -201,7 +168,7 @@ def test_integrated_process_gives_the_multivariate_normal_and_its_conditional(te
     [
         (MarginalGroups, "y ~ x + (x | g)", SIM.iloc[:100], "gaussian"),
         (MarginalGroups, "y ~ x + (1 | g)", SIM.iloc[:100], "gaussian"),
-        (Centring, "y ~ x + (1 | g)", grouped_counts(12, 4), "poisson"),
+        (Standardised, "y ~ x + (1 | g)", grouped_counts(12, 4), "poisson"),
     ],
 )
 def test_posterior_equals_the_textbook_one(piece, formula, data, kind):
@@ -219,17 +186,6 @@ def test_posterior_equals_the_textbook_one(piece, formula, data, kind):
 def test_reformulations_of_different_parts_combine():
     chosen = Program(Model("mode ~ a + b", LARGE, "categorical"), generic=True, threads=2).reformulations
     assert [piece.id for piece in chosen] == ["collapsed_rows", "vectorised_softmax", "threaded_rows"]
-
-
-def test_weakly_informed_groups_stay_non_centred():
-    rng = np.random.default_rng(0)
-    data = pd.DataFrame({"g": np.arange(100) // 2, "y": rng.poisson(2, 100)})
-    assert Program(Model("y ~ (1 | g)", data, "poisson"), tuned=True).reformulations == []
-
-
-def test_a_prior_that_holds_the_scale_near_zero_prevents_centring():
-    model = Model("y ~ (1 | g)", grouped_counts(), "poisson", prior=prior("normal(0, 0.01)", class_="sd"))
-    assert Program(model, tuned=True).reformulations == []
 
 
 def test_small_softmax_keeps_the_glm():

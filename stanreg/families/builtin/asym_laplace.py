@@ -18,6 +18,7 @@ class AsymLaplace(Family):
     """Real numbers of which the share `quantile` lies below `mu`, with scale `sigma`."""
 
     name = "asym_laplace"
+    kinked = True
     dpars = (mu(*REAL_LINKS), SIGMA, share("quantile"))
     template = "families/asym_laplace.stan.j2"
     additions = WITH_CDF

@@ -154,3 +154,9 @@ class Categorical(Softmax, Categories):
 
     def mean(self, p: Values) -> np.ndarray:
         return self.shares(p)
+
+    def derivatives(self, y: np.ndarray, p: Values) -> tuple[np.ndarray, np.ndarray] | None:
+        predicted = [k for k in self.stan_order if k != self.reference]
+        shares = self.shares(p)[predicted]
+        gradient = (y == np.reshape(predicted, (-1, 1, 1))) - shares
+        return gradient, shares[:, None] * (np.eye(len(predicted))[..., None, None] - shares)

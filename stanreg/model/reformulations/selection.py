@@ -1,14 +1,14 @@
 """Which reformulations a model gets."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from stanreg.model.checked import CheckedModel
 from stanreg.model.reformulations.base import Reformulation
-from stanreg.model.reformulations.centring import Centring
 from stanreg.model.reformulations.collapse import Collapse
 from stanreg.model.reformulations.marginal import MarginalGroups
 from stanreg.model.reformulations.marginal_process import MarginalProcess
 from stanreg.model.reformulations.softmax_glm import SoftmaxGlm
+from stanreg.model.reformulations.standardised import Standardised
 from stanreg.model.reformulations.steps import BernoulliSteps
 from stanreg.model.reformulations.sufficient import SufficientStatistics
 from stanreg.model.reformulations.threads import ThreadedRows
@@ -26,20 +26,21 @@ REFORMULATIONS: tuple[Reformulation, ...] = (
     BernoulliSteps(),
     BernoulliNodes(),
     SoftmaxGlm(),
-    Centring(),
+    Standardised(),
 )
 
 
 def choose_reformulations(
-    model: CheckedModel, textbook: bool = False, threads: int = 1
+    model: CheckedModel, textbook: bool = False, threads: int = 1, without: Collection[str] = ()
 ) -> list[Reformulation]:
     """The pieces that apply and pay; for a refit, those of its parent."""
+    allowed = [piece for piece in REFORMULATIONS if piece.id not in without]
     if model.inherited is not None and not textbook:
-        return [piece for piece in REFORMULATIONS if piece.id in model.inherited]
+        return [piece for piece in allowed if piece.id in model.inherited]
     # The user's own Stan code is written against the textbook program.
     textbook = textbook or not model.reformulate or bool(model.stanvars) or model.sample_prior == "only"
     chosen: list[Reformulation] = []
-    for piece in REFORMULATIONS:
+    for piece in allowed:
         taken = any(other.takes & piece.takes for other in chosen)
         wanted = (piece.textbook or not textbook) and (threads > 1 or not piece.threaded)
         if not taken and wanted and piece.applies(model) and piece.pays(model):

@@ -1,0 +1,123 @@
+"""Group-level effects and smooths standardised against their conditional posterior, and all else whitened.
+
+A rough fit gives a normal stand-in for the likelihood. Under it, and at the current scales, Stan works out each
+level's conditional mean and spread, and samples the effects in those units. That is non-centred where a scale is
+near zero and centred where the data are strong, and it is an exact change of variables whatever the rough fit says.
+"""
+
+from dataclasses import replace
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from stanreg.core.fragment import Fragment
+from stanreg.engine.job import LEAST_SHARE
+from stanreg.model.checked import CheckedModel
+from stanreg.model.reformulations.base import Reformulation
+from stanreg.model.reformulations.conditionals import conditional_fragments
+from stanreg.model.reformulations.whitening import Whitening
+from stanreg.model.rough_fit.coordinates import CORRELATION
+from stanreg.model.rough_fit.search import RoughFit, RoughModes
+from stanreg.terms.group import Group
+from stanreg.terms.scope import Build, Rows
+from stanreg.terms.smooth import Smooth
+
+#: Past these the rough fit, or the program, would cost more than it saves.
+MOST_CORRELATED, MOST_FACTORS, MOST_PARAMETERS, MOST_ROWS_A_UNIT = 12, 12, 1000, 30
+
+_fits: WeakKeyDictionary[Rows, RoughModes | None] = WeakKeyDictionary()
+
+
+def rough_modes(model: CheckedModel, only_if_made: bool = False) -> RoughModes | None:
+    """The rough fit, made once for a model; None if it fails."""
+    if model.rows not in _fits and not only_if_made:
+        try:
+            _fits[model.rows] = RoughFit(model).search()
+        except (FloatingPointError, np.linalg.LinAlgError):
+            _fits[model.rows] = None
+    return _fits.get(model.rows)
+
+
+class Standardised(Reformulation):
+    id = "standardised_effects"
+    label = "effects standardised against their conditional posterior"
+    takes = frozenset({"groups"})
+
+    def applies(self, model: CheckedModel) -> bool:
+        groups, smooths = model.terms_of(Group), model.terms_of(Smooth)
+        roots = [
+            model.assigned[one.slots[0]].distribution for one in model.parameters if one.type == CORRELATION
+        ]
+        return (
+            len(groups) + len(smooths) == sum(not term.linear for term in model.terms) > 0
+            and not any(one.grouping.by_variables or one.grouping.root is not None for one in groups)
+            and not any(response.family.runs_user_code for response in model.responses)
+            and all(prior is None or isinstance(prior.args[0], float) for prior in roots)
+            and not model.has_joint_prior
+        )
+
+    def pays(self, model: CheckedModel) -> bool:
+        groups, smooths = model.terms_of(Group), model.terms_of(Smooth)
+        factors = len({one.grouping.name for one in groups}) + sum(len(one.penalty_sizes) for one in smooths)
+        affordable = (
+            factors <= MOST_FACTORS
+            and all(len(one.block.coefficients) <= MOST_CORRELATED for one in groups if one.block.correlated)
+            and sum(len(one.slots) for one in model.parameters) <= MOST_PARAMETERS
+            and (not model.unit or model.rows.frame[model.unit].value_counts().max() <= MOST_ROWS_A_UNIT)
+        )
+        return affordable and self._suits(model)
+
+    def _suits(self, model: CheckedModel) -> bool:
+        """The coordinates are tuned to one mode, so there must be no other that matters."""
+        found = rough_modes(model)
+        return found is not None and sum(share >= LEAST_SHARE / 20 for share in found.shares) == 1
+
+    def prepare(self, model: CheckedModel, build: Build) -> Build:
+        return replace(build, whitened=self._suits(model))
+
+    def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
+        if not build.whitened or not (found := rough_modes(model)):
+            return tree
+        blocks = list(dict.fromkeys(term.block for term in model.terms_of(Group)))
+        for block in blocks:
+            textbook = block.fragment(build)
+            parameters = [one for one in block.parameters if one is not block.standardised]
+            slim = replace(
+                textbook, template="reformulations/standardised_block.stan.j2", parameters=parameters
+            )
+            tree = tree.substitute(block.key, slim)
+        for smooth in model.terms_of(Smooth):
+            textbook = smooth.fragment(build)
+            data = {
+                name: value
+                for name, value in textbook.data.items()
+                if not name.startswith(("info", "blocks"))
+            }
+            slim = replace(textbook, template="reformulations/standardised_smooth.stan.j2", data=data)
+            tree = tree.substitute(textbook.key, slim)
+        written = {one.stan for fragment in tree.walk() for one in fragment.parameters}
+        whitening = Whitening(
+            found, written, [one for one in blocks if not one.single and not one.correlated]
+        )
+        noise = _noise(model)
+        context = {
+            "effects": list(
+                dict.fromkeys(one.variable for factor in found.factors for one in factor.effects)
+            ),
+            "blocks": [one.id for one in blocks if not one.single],
+            "noise": noise,
+        }
+        data = {"rough_noise": found.values[0][noise]} if noise else {}
+        parts: dict[str, Fragment | list[Fragment]] = {
+            "whitening": whitening.fragment(),
+            "factors": conditional_fragments(found, whitening, bool(noise), len(model.rows)),
+        }
+        own = Fragment("reformulations/standardised.stan.j2", context, data, parts=parts)
+        return replace(tree, parts={"size": tree.parts["size"], "coordinates": own, **tree.parts})
+
+
+def _noise(model: CheckedModel) -> str:
+    """The residual standard deviation, if all of the likelihood's information falls with its square."""
+    response, *others = model.responses
+    alone = not others and list(response.predictors) == ["mu"] and "se" not in response.additions
+    return response.scalars["sigma"].stan if alone and "sigma" in response.scalars else ""

@@ -1,0 +1,126 @@
+"""The parameters other than the effects, as a linear map of coordinates that are nearly standard normal."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stanreg.core.fragment import Fragment
+from stanreg.core.parameter import Parameter
+from stanreg.model.rough_fit.coordinates import CORRELATION
+from stanreg.model.rough_fit.search import RoughModes
+from stanreg.terms.group_block import GroupBlock
+
+#: A standard deviation turns from linear to logarithmic this many of its posterior sds from zero.
+KNEE = 0.5
+#: With so small a unit, the transform of a bounded parameter is the plain exponential.
+_TINY = 1e-9
+
+
+class Whitening:
+    """Parameters with bounds come first, and are kept apart so that stanc can vectorise the others.
+
+    Uncorrelated blocks get correlations that are fixed at zero, so that `|` and `||` share a program.
+    """
+
+    def __init__(
+        self, found: RoughModes, written: Collection[str], uncorrelated: Sequence[GroupBlock]
+    ) -> None:
+        coordinates, estimate = found.coordinates, found.estimates[0]
+        self._coordinates, bounded = coordinates, coordinates.one_sided | coordinates.two_sided
+        #: For each of the two groups, its parameters with their elements; -1 is a fixed zero.
+        self._groups: tuple[dict[Parameter, np.ndarray], ...] = ({}, {})
+        for one, places in coordinates.places.items():
+            if one.stan in written:
+                scale = one.type in (CORRELATION, "ordered") or any(slot.lower == 0 for slot in one.slots)
+                self._groups[not (scale or bounded[places].any())][one] = places
+        for block in uncorrelated:
+            count = len(block.coefficients)
+            unit = Parameter(f"L_{block.id}", CORRELATION, (f"M_{block.id}",), (count, count))
+            self._groups[0][unit] = np.full(count * (count - 1) // 2, -1)
+        for group in self._groups:
+            for one in sorted(group, key=lambda one: one.stan):
+                group[one] = group.pop(one)
+        self._elements = [np.concatenate([np.zeros(0, int), *group.values()]) for group in self._groups]
+
+        self._unit, self._knee, self._centre, stretch = self._sinh_scale(found)
+        order = np.concatenate(self._elements)
+        order = order[(order >= 0) & coordinates.free[order]]
+        sds = np.sqrt(estimate.covariance.diagonal()[order])
+        root = np.zeros((len(coordinates) + 1, len(order)))
+        root[order] = sds[:, None] * np.linalg.cholesky(
+            estimate.covariance[np.ix_(order, order)] / sds / sds[:, None]
+        )
+        self._split = int(np.isin(order, self._elements[0]).sum())
+        self._root = root * np.append(stretch, 0)[:, None]
+        #: The coordinates on which the effects' conditional means depend, and how those move.
+        self.coefficients = np.setdiff1d(order, [*found.scales, *found.steady])
+        self._moves = root[self.coefficients]
+
+    def _sinh_scale(self, found: RoughModes) -> tuple[np.ndarray, ...]:
+        """`unit` and `knee` of x = unit * sinh(knee * softplus(t)), then t and its slope in log(x).
+
+        In log(x) a scale that may be zero has a long tail, where chains linger. This is linear from near zero up
+        to the standard error of an effect, and logarithmic beyond.
+        """
+        coordinates, estimate = found.coordinates, found.estimates[0]
+        one_sided, point = coordinates.one_sided, estimate.point
+        distance, ratio = np.exp(np.where(one_sided, point, 0)), np.full(len(point), 1 / _TINY)
+        knee, is_sd = np.ones(len(point)), np.zeros(len(point), bool)
+        for conditional in estimate.normal.conditionals:
+            for k, effect in enumerate(conditional.factor.effects):
+                place = coordinates.places[effect.sd][effect.element]
+                is_sd[place] = True
+                ratio[place] = max(1, distance[place] * np.sqrt(conditional.blocks[:, k, k].mean().clip(0)))
+        slope = ratio / np.hypot(1, ratio)
+        knee[is_sd] = (KNEE * slope * np.sqrt(estimate.covariance.diagonal()))[is_sd].clip(1e-6)
+        height = np.arcsinh(ratio) / knee
+        centre = np.where(one_sided, height + np.log(-np.expm1(-height)), point)
+        return distance / ratio, knee, centre, np.where(one_sided, slope / knee / -np.expm1(-height), 1)
+
+    def fragment(self) -> Fragment:
+        coordinates, (bounded, free), split = self._coordinates, self._elements, self._split
+        centre = np.append(self._centre, 0)
+        one, two = (
+            np.flatnonzero(np.append(mask, False)[bounded])
+            for mask in (coordinates.one_sided, coordinates.two_sided)
+        )
+        free = np.append(free, -1)  # An empty parameter's slice must start within the vector.
+        sizes = [[len(places) for places in group.values()] for group in self._groups]
+        data: dict[str, Any] = {
+            "n_bounded": len(bounded),
+            "n_free": len(free),
+            "n_moved": len(self.coefficients),
+            "n_v_bounded": split,
+            "n_v_free": self._root.shape[1] - split,
+            "ends_bounded": np.cumsum([0, *sizes[0]]),
+            "ends_free": np.cumsum([0, *sizes[1]]),
+            "centre_bounded": centre[bounded],
+            "centre_free": centre[free],
+            "root_bounded": self._root[bounded, :split],
+            "root_across": self._root[free, :split],
+            "root_free": self._root[free, split:],
+            "moves_bounded": self._moves[:, :split],
+            "moves_free": self._moves[:, split:],
+            "n_one_sided": len(one),
+            "one_sided": one + 1,
+            "bound": coordinates.bound[bounded[one]],
+            "unit": (coordinates.side * self._unit)[bounded[one]],
+            "knee": self._knee[bounded[one]],
+            "n_two_sided": len(two),
+            "two_sided": two + 1,
+            "lowest": coordinates.bound[bounded[two]],
+            "width": coordinates.width[bounded[two]],
+            "power": coordinates.power[bounded[two]],
+        }
+        context = {
+            "bounded": [
+                replace(one, dims=one.dims * 2) if one.type == CORRELATION else one for one in self._groups[0]
+            ],
+            "free": list(self._groups[1]),
+            "has_bounded": split > 0,
+            "has_free": self._root.shape[1] > split,
+            "has_moved": len(self.coefficients) > 0,
+        }
+        return Fragment("reformulations/whitening.stan.j2", context, data)

@@ -1,0 +1,129 @@
+"""Standardised effects are an exact change of variables, and one that the sampler finds easy."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from stanreg import Model, bf, choice, family, mvbf, prior
+from stanreg.codegen.render import render
+from stanreg.engine.program import parameters
+from stanreg.model.program import Program
+from tests.support import at_points, interpreted, quick_fit, random_points, read_sim
+
+SIM = read_sim().iloc[:72]
+SIM = SIM.assign(
+    g=np.arange(72) // 12, h=np.arange(72) ** 2 % 7, pair=np.arange(72) // 6, trip=np.arange(72) // 3
+)
+SIM = SIM.assign(other=(SIM.g + 1 + SIM.h % 2) % 6, took=(SIM.groupby("trip").y.rank() == 3).astype(int))
+BOUNDED = [
+    prior("normal(0, 1)", coef="x", lb=0),
+    prior("constant(0.3)", coef="z"),
+    prior("uniform(0.1, 3)", "sd", coef="x", group="g"),
+    prior("lkj(3)", "cor"),
+]
+MODELS = {
+    "one effect": ("count ~ x + (1 | g)", "poisson"),
+    "no intercept": ("count ~ 0 + (0 + x | g)", "poisson"),
+    "uncorrelated": ("bin ~ x + (x || g)", "bernoulli"),
+    "three effects": ("count ~ x + (x + z | g)", "negbinomial"),
+    "nested": ("count ~ x + (1 | g) + (1 | pair)", "poisson"),
+    "crossed": ("y ~ x + (x | g) + (z | h)", "gaussian"),
+    "members": ("y ~ x + (1 | mm(g, other))", "gaussian"),
+    "thresholds alone": ("ord ~ 1 + (1 | g)", "cumulative"),
+    "equidistant": ("ord ~ x + (1 | g)", family("cumulative", "probit", threshold="equidistant")),
+    "by threshold": ("ord ~ cs(x) + (1 | g)", "acat"),
+    "softmax": ("mode ~ x + (1 | g)", "categorical"),
+    "tree": ("ord ~ x + (1 | a | g)", "cond_log_2"),
+    "scale": (bf("y ~ x + (1 | a | g)", "sigma ~ z + (1 | a | g)"), "student"),
+    "zeros": (bf("zcount ~ x + (1 | g)", "zi ~ (1 | h)"), "zero_inflated_poisson"),
+    "quantile": ("y ~ x + (1 | g)", "asym_laplace"),
+    "choice": ("took ~ x + (0 + x | g)", choice(situation="trip")),
+    "two responses": (mvbf("y ~ x + (1 | a | g)", "w ~ (1 | a | g)"), "gaussian"),
+    "smooth": ("count ~ s(x, k = 5) + (1 | g)", "poisson"),
+    "two penalties": ("y ~ b + s(x, by = b, k = 4)", "gaussian"),
+    "bounds": ("count ~ x + z + (x | g)", "poisson", BOUNDED),
+    "fixed scale": ("bin ~ x + (1 | g)", "bernoulli", prior("constant(1)", "sd")),
+}
+
+
+def model_of(name, **options):
+    formula, kind, *priors = MODELS[name]
+    return Model(formula, SIM, kind, prior=priors[0] if priors else None, **options)
+
+
+def textbook_values(values, data):
+    """The textbook program's parameters, from the effects themselves."""
+    found = dict(values)
+    for name, r in values.items():
+        s = name[1:]
+        if name.startswith("r_"):
+            r = r.reshape(len(r), -1)
+            root = np.atleast_1d(values[f"sd{s}"])[:, None] * values.get(f"L{s}", np.eye(r.shape[1]))
+            found[f"z{s}"] = np.linalg.solve(root, r.T)
+        elif name.startswith("s_"):
+            sd = values[f"sds{s}"][data[f"blocks{s}"] - 1]
+            found[f"z_s{s}"] = r / sd * np.sqrt(1 + sd**2 * data[f"info_s{s}"])
+            found[f"trend{s}"] = values[f"bs{s}"] + data[f"overlap{s}"] @ r
+        elif f"{name}_order" in data:
+            found[f"{name}_free"] = r[np.argsort(data[f"{name}_order"])[: len(r) - data[f"{name}_nfixed"]]]
+    return found
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_density_is_the_textbook_one_times_the_jacobian(name):
+    made, textbook = (
+        Program(model_of(name), generic=True),
+        Program(model_of(name, reformulate=False), generic=True),
+    )
+    assert made.build.whitened
+    fast, plain, declared = interpreted(made), interpreted(textbook), parameters(render(textbook))
+
+    def mapped(points):
+        variables = at_points(made, fast, points)[1]
+        draws = (
+            textbook_values({k: v[at] for k, v in variables.items()}, textbook.data)
+            for at in range(len(points))
+        )
+        return np.array(
+            [plain.unconstrain({k: np.ravel(one.get(k, []), order="F") for k in declared}) for one in draws]
+        )
+
+    gaps = []
+    for point in [*random_points(fast, 2, radius=1), *random_points(fast, 2, radius=4, seed=1)]:
+        steps = 1e-5 * np.eye(len(point))
+        centre, above, below = np.split(
+            mapped(np.vstack([point, point + steps, point - steps])), [1, len(point) + 1]
+        )
+        expected = plain.log_prob_grad(centre[0])[0] + np.linalg.slogdet((above - below) / 2e-5)[1]
+        gaps.append(fast.log_prob_grad(point)[0] - expected)
+    assert np.ptp(gaps) < 1e-4
+
+
+@pytest.mark.parametrize("name", ["crossed", "softmax", "choice", "two responses", "smooth"])
+def test_the_rough_fit_spares_the_pilot_run(name):
+    formula, kind = MODELS[name]
+    assert quick_fit(formula, SIM, kind, iter=1000).info.adaptation == "short warm-up from a rough fit"
+
+
+def test_correlated_and_uncorrelated_effects_share_a_program():
+    models = (Model(f"count ~ x + (x {bar} g)", SIM, "poisson") for bar in ("|", "||"))
+    assert len({render(Program(model, generic=True)) for model in models}) == 1
+
+
+def test_starts_by_name_are_the_textbook_parameters():
+    fit = quick_fit("count ~ x + (1 | g)", SIM, "poisson", init={"b": [0.1], "sd_1": 0.5})
+    assert fit.reformulations == ()
+
+
+def opposite_slopes(size, rng):
+    """Counts that fall with x within each group, and rise with it between the groups."""
+    g = np.repeat(np.arange(40), size)
+    between, within = rng.normal(0, 1, 40)[g], rng.normal(0, 0.06, len(g))
+    return pd.DataFrame({"g": g, "x": between + within, "y": rng.poisson(np.exp(3 + between - within))})
+
+
+@pytest.mark.parametrize(("size", "slope"), [(5, 1), (60, -1)])
+def test_the_mode_with_the_mass_is_sampled(size, slope):
+    # The slope between groups misfits each row by about 0.5 * 33 * 0.12^2 = 0.24; that within costs each group 3 to 4.
+    fit = quick_fit("y ~ x + (1 | g)", opposite_slopes(size, np.random.default_rng(1)), "poisson")
+    assert fit.fixef().loc["x", "Estimate"] == pytest.approx(slope, abs=0.2)
