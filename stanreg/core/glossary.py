@@ -56,5 +56,6 @@ Args:
     point_est: The point that "intervals" and "areas" mark: "median", "mean" or "mode".
     bins: The number of a histogram's bins.
     lags: The largest lag of "acf".
+    ax: A Matplotlib `Axes` to draw on, if the plot has one panel. Its figure is returned.
     model_names: Labels for the models; by default the dict's keys, or `model1`, `model2`, ...
 """

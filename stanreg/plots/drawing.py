@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 
 from stanreg.core.diagnostics import array_stats
 from stanreg.core.errors import ArgumentError, suggestion
-from stanreg.plots.style import Figure, colours, text
+from stanreg.plots.style import LENT, Figure, colours, text
 
 BLUE, ALARM = colours(5)[0], colours(5)[4]
 
@@ -120,12 +120,21 @@ def label_ticks(axes: Axes, places: np.ndarray, labels: Sequence[Any], side: str
 
 
 def legend(figure: Figure, axes: Axes) -> None:
-    """One panel's legend, above all panels."""
+    """One panel's legend, above all panels; or inside a panel that the user lent."""
     handles, labels = axes.get_legend_handles_labels()
-    if handles:
+    if handles and axes in LENT:
+        axes.legend(handles, labels, frameon=False, fontsize=8)
+    elif handles:
         fitting = max(1, int(figure.get_figwidth() / (0.6 + 0.07 * max(map(len, labels)))))
         figure.legend(handles, labels, loc="outside upper center", ncols=fitting, frameon=False, fontsize=9)
 
 
-def footnote(figure: Figure, note: str) -> None:
-    figure.supxlabel(wrapped(note, int(15 * figure.get_figwidth())), fontsize=8.5, color="#555555")
+def footnote(figure: Figure, note: str, ax: Axes | None = None) -> None:
+    """A note under the figure, or under the user's `ax`."""
+    style: dict[str, Any] = {"fontsize": 8.5, "color": "#555555"}
+    if ax is None:
+        figure.supxlabel(wrapped(note, int(15 * figure.get_figwidth())), **style)
+        return
+    lines = wrapped(note, int(15 * ax.bbox.width / figure.dpi))
+    style |= {"ha": "center", "va": "top", "textcoords": "offset points"}
+    ax.annotate(lines, (0.5, 0), (0, -4), xycoords=("axes fraction", ax.xaxis.label), **style)

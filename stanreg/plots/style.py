@@ -4,6 +4,7 @@ import io
 import math
 from functools import cache
 from typing import Any
+from weakref import WeakSet
 
 import matplotlib as mpl
 import matplotlib.figure
@@ -12,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.font_manager import get_font_names
 from matplotlib.text import Text
 
-from stanreg.core.errors import LimitError
+from stanreg.core.errors import ArgumentError, LimitError
 
 #: Data and reference lines, and whatever should recede.
 INK, GREY = "#222222", "#8a8a8a"
@@ -26,6 +27,8 @@ _WIDE_FONTS = (
     "Noto Sans CJK JP", "Hiragino Sans", "Arial Unicode MS", "Microsoft YaHei", "Yu Gothic", "Malgun Gothic",
     "WenQuanYi Zen Hei", "Droid Sans Fallback",
 )  # fmt: skip
+#: Panels of users' own figures, whose legends and notes must stay with the panel.
+LENT: WeakSet[Axes] = WeakSet()
 
 
 @cache
@@ -86,8 +89,24 @@ def panels(
     *,
     sharex: Any = False,
     sharey: Any = False,
+    ax: Any = None,
 ) -> tuple[Figure, list[Axes]]:
-    """A figure and its `count` styled panels, row by row. `size` is one panel's, in inches."""
+    """A figure and its `count` styled panels, row by row. `size` is one panel's, in inches.
+
+    The user's `ax` serves as the only panel, and its figure as the figure.
+    """
+    if ax is not None:
+        if not isinstance(ax, Axes):
+            raise ArgumentError(
+                f"ax is one Matplotlib Axes, as from pyplot.subplots(), not {type(ax).__name__}."
+            )
+        if count > 1:
+            raise ArgumentError(
+                f"ax holds one panel, and this plot has {count}. Ask for one, or leave ax out."
+            )
+        LENT.add(ax)
+        whole: Any = ax.figure
+        return whole.figure, [dress(ax)]
     if count > MAX_PANELS:
         raise LimitError(f"This figure would have {count:,} panels; the most is {MAX_PANELS}. Ask for fewer.")
     columns = min(count, columns or (count if count <= 3 else math.ceil(math.sqrt(count))))
