@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from stanreg import brm, prior
-from stanreg.engine.build import Builder
+from stanreg.engine.cmdstan.build import Builder
 from tests.support import quick_fit
 
 

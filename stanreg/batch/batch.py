@@ -152,7 +152,7 @@ def brm_batch(
     models: Mapping[Any, Model], *, executor: Any = None, directory: PathLike | None = None,
     file_refit: str = "on_change", chains: int = 4, iter: int = 2000, warmup: int | None = None, thin: int = 1,
     cores: int | None = None, threads: int | None = None, init: Any = None, control: Mapping[str, Any] | None = None,
-    seed: int | None = None, algorithm: str = "sampling", backend: str = "cmdstanpy", silent: bool = False,
+    seed: int | None = None, algorithm: str = "sampling", backend: str | None = None, silent: bool = False,
 ) -> Batch:  # fmt: skip
     """Fit many models. One that fails does not stop the others.
 

@@ -100,7 +100,7 @@ def brm_multiple(
     stanvars: StanvarLike = None, sample_prior: str | bool = "no", reformulate: bool = True,
     data2: Mapping[str, Any] | None = None, chains: int = 4, iter: int = 2000, warmup: int | None = None, thin: int = 1,
     cores: int | None = None, threads: int | None = None, init: Any = None, control: Mapping[str, Any] | None = None,
-    seed: int | None = None, algorithm: str = "sampling", backend: str = "cmdstanpy", silent: bool = False,
+    seed: int | None = None, algorithm: str = "sampling", backend: str | None = None, silent: bool = False,
     file: PathLike | None = None, file_refit: str = "on_change",
 ) -> Fit:  # fmt: skip
     """Fit a model to each of several imputed data sets, and pool the draws.

@@ -210,7 +210,7 @@ def compare_trees(
     formula: str | Formula, data: Any, *, prior: PriorLike = None, reformulate: bool = True,
     data2: Mapping[str, Any] | None = None, chains: int = 4, iter: int = 2000, warmup: int | None = None, thin: int = 1,
     cores: int | None = None, threads: int | None = None, init: Any = None, control: Mapping[str, Any] | None = None,
-    seed: int | None = None, algorithm: str = "sampling", backend: str = "cmdstanpy", silent: bool = False,
+    seed: int | None = None, algorithm: str = "sampling", backend: str | None = None, silent: bool = False,
 ) -> pd.DataFrame:  # fmt: skip
     """Rank conditional logistic trees by leave-one-out cross-validation, best first.
 

@@ -114,7 +114,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     predict = command("fits.predict", "predict from a saved fit, as CSV", "force")
     report = command("fits.report", "write a saved fit's report, as one HTML page", "force")
     batch = command("batches.batch", "fit the models of a TOML file", "quiet", "force", "strict")
-    command("setup.doctor", "say what is installed and what to do next")
+    command("setup.doctor", "compile and run a small model, and say what is wrong", "quiet")
     command("setup.install", "install CmdStan and a compiler, and prepare for quick compiles", "quiet")
     cache = command("setup.cache", "list or clear the compiled programs")
 

@@ -21,7 +21,8 @@ Args:
     control: A dict with `adapt_delta`, `max_treedepth`, `step_size` or `metric`.
     seed: Governs all randomness: the same seed gives the same answer.
     algorithm: "sampling", or an approximation: "laplace", "pathfinder", "meanfield" or "fullrank".
-    backend: What runs Stan code: "cmdstanpy", or "stanli", which needs no compiler. A fit keeps its own.
+    backend: What runs Stan code: "cmdstanpy", or "stanli", which needs no compiler. A new fit takes
+        `STANREG_BACKEND` by default, or else "cmdstanpy". A fit keeps its own.
     file: Save the fit here, with `.stanreg` appended, and use it again while nothing has changed.
     file_refit: "on_change"; "always"; or "never", which returns whatever fit the file holds.
     silent: Show no progress.

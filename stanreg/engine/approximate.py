@@ -6,9 +6,9 @@ import numpy as np
 
 from stanreg.core.errors import SamplingError
 from stanreg.engine.backend import Start
+from stanreg.engine.cmdstan.output import smoothed_weights, to_run
 from stanreg.engine.cmdstan_backend import CmdStan
 from stanreg.engine.job import Job, Run, Settings
-from stanreg.engine.output import smoothed_weights, to_run
 from stanreg.engine.search import Search
 from stanreg.engine.warmup import optimiser_for, starts
 

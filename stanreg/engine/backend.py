@@ -1,12 +1,12 @@
 """What a warm-up strategy needs from whatever runs Stan."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
 
+from stanreg.core.cores import available_cores
 from stanreg.core.errors import SamplingError
 from stanreg.engine.job import Run, Settings
 from stanreg.engine.pilot import Pilot
@@ -104,8 +104,7 @@ def chains_at_once(settings: Settings, chains: int) -> int:
     """How many chains to run at one time."""
     if settings.cores is not None:
         return min(settings.cores, chains)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    slots = max(1, cores // (settings.threads or 1))
+    slots = max(1, available_cores() // (settings.threads or 1))
     # Sharing the cores beats a queue whose last chain runs alone.
     return chains if chains < 2 * slots else slots
 

@@ -24,16 +24,15 @@ from stanreg.engine.backend import (
     failure,
     laplace_covariance,
 )
-from stanreg.engine.build import Builder
-from stanreg.engine.data import write_data
-from stanreg.engine.installation import Installation
+from stanreg.engine.cmdstan.build import Builder
+from stanreg.engine.cmdstan.installation import Installation
+from stanreg.engine.cmdstan.output import Table, read_table, to_run, whole_draws
+from stanreg.engine.cmdstan.processes import Exit, Processes, Runner
+from stanreg.engine.data import gather, write_data
 from stanreg.engine.job import Job, Run, Settings
-from stanreg.engine.output import gather, to_run, whole_draws
 from stanreg.engine.pilot import Pilot
-from stanreg.engine.processes import Exit, Processes, Runner
 from stanreg.engine.program import parameters
 from stanreg.engine.progress import Progress
-from stanreg.engine.table import Table, read_table
 
 _ITERATION = re.compile(r"Iteration:\s*(\d+) /")
 
@@ -216,8 +215,11 @@ def _sampler(plan: Plan) -> list[str]:
 
 def _check(what: str, result: Exit) -> None:
     if result.code < 0:
-        raise SamplingError(
-            f"{what} was stopped by signal {-result.code}. If memory ran out, lower cores= and try again."
+        how = (
+            f"was stopped by signal {-result.code}"
+            if result.code > -256
+            else f"crashed ({result.code % 2**32:#x})"
         )
+        raise SamplingError(f"{what} {how}. If memory ran out, lower cores= and try again.")
     if result.code:
         raise failure(what, result.output)

@@ -1,12 +1,13 @@
-"""Stan's JSON data format."""
+"""Stan's formats for arrays: JSON going in, and flat columns coming out."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import orjson
+import stanio
 
 from stanreg.core.errors import DataError, FileError
 
@@ -25,6 +26,20 @@ def write_data(path: str | os.PathLike[str], data: Mapping[str, Any]) -> None:
         raise FileError(
             f"Cannot write {path}: {error.strerror}. Free space or use another folder."
         ) from error
+
+
+def gather(names: Sequence[str], chains: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+    """Columns named like `b.2.1`, one table a chain, as arrays of shape (chains, draws, *dims)."""
+    arrays = {}
+    try:
+        for name, variable in stanio.parse_header(",".join(names)).items() if names else ():
+            if variable.type.name == "SCALAR":
+                arrays[name] = np.array([variable.extract_reshape(rows) for rows in chains], order="C")
+            else:  # Tuples and complex numbers stay as columns.
+                arrays |= {names[at]: np.stack([rows[:, at] for rows in chains]) for at in variable.columns()}
+    except ValueError:
+        raise FileError("The output has columns missing or repeated. Use CmdStan's own files.") from None
+    return arrays
 
 
 def _serialisable(name: str, value: Any) -> Any:

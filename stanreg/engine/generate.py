@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from stanreg.core.errors import ArgumentError, SamplingError, listing
+from stanreg.engine.cmdstan.output import read_table
 from stanreg.engine.cmdstan_backend import open_cmdstan
+from stanreg.engine.data import gather
 from stanreg.engine.job import LARGEST_INT, Job, Settings
 from stanreg.engine.main_thread import on_main_thread
-from stanreg.engine.output import gather
 from stanreg.engine.program import parameters
 from stanreg.engine.stanli_backend import generated_at
-from stanreg.engine.table import read_table
 
 
 def generate(
@@ -22,7 +22,7 @@ def generate(
     data: Mapping[str, Any],
     draws: Mapping[str, np.ndarray],
     seed: int | None,
-    backend: str = "cmdstanpy",
+    backend: str,
     *,
     silent: bool = False,
 ) -> dict[str, np.ndarray]:
@@ -56,15 +56,9 @@ def _columns(draws: Mapping[str, np.ndarray]) -> list[np.ndarray]:
 
 
 def _write_draws(path: Path, draws: Mapping[str, np.ndarray]) -> None:
-    import pyarrow as pa
-    from pyarrow import csv
-
     names = [
         ".".join([name, *(str(i + 1) for i in at[::-1])])
         for name, values in draws.items()
         for at in np.ndindex(values.shape[:0:-1])
     ]
-    with path.open("wb") as file:
-        file.write(f"{','.join(names)}\n".encode())
-        table = pa.table(list(np.hstack(_columns(draws)).T), names=names)
-        csv.write_csv(table, file, csv.WriteOptions(include_header=False))
+    np.savetxt(path, np.hstack(_columns(draws)), "%.17g", ",", header=",".join(names), comments="")

@@ -1,6 +1,7 @@
 """What the engine is asked to do, and what it hands back."""
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
@@ -13,6 +14,15 @@ from stanreg.core.errors import ArgumentError, choose
 ALGORITHMS = ("sampling", "laplace", "pathfinder", "meanfield", "fullrank")
 BACKENDS = ("cmdstanpy", "stanli")
 LARGEST_INT = 2**31 - 1
+
+
+def default_backend() -> str:
+    """The backend of a call that names none: that in `STANREG_BACKEND`, or else CmdStan."""
+    name = os.environ.get("STANREG_BACKEND") or "cmdstanpy"
+    choose("STANREG_BACKEND", name, BACKENDS)
+    return name
+
+
 #: A mode matters if it holds this share of the posterior's mass.
 LEAST_SHARE = 0.01
 
@@ -57,7 +67,7 @@ class Settings:
     control: Mapping[str, Any] | None = None
     seed: int | None = None
     algorithm: str = "sampling"
-    backend: str = "cmdstanpy"
+    backend: str = field(default_factory=default_backend)
     silent: bool = False
 
     def __post_init__(self) -> None:
@@ -78,6 +88,7 @@ class Settings:
                 "Raise iter or lower warmup."
             )
         choose("algorithm", self.algorithm, ALGORITHMS)
+        object.__setattr__(self, "backend", default_backend() if self.backend is None else self.backend)
         choose("backend", self.backend, BACKENDS)
         if not isinstance(self.silent, Integral | np.bool_) or self.silent not in (0, 1, 2):
             raise ArgumentError(f"silent must be True or False, not {self.silent!r}.")

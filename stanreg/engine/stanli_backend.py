@@ -20,9 +20,8 @@ from stanreg.engine.backend import (
     failure,
     laplace_covariance,
 )
-from stanreg.engine.data import encode_data
+from stanreg.engine.data import encode_data, gather
 from stanreg.engine.job import Job, Run, RunInfo, Settings
-from stanreg.engine.output import gather
 from stanreg.engine.pilot import Pilot
 from stanreg.engine.program import parameters
 from stanreg.engine.progress import Progress

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from stanreg.core.errors import ToolchainError, warn
-from stanreg.engine import cache
-from stanreg.engine import install as own
-from stanreg.engine.build import Builder
-from stanreg.engine.installation import NEWEST, Installation, dotted, inspect, version_of
+from stanreg.engine.cmdstan import cache
+from stanreg.engine.cmdstan import install as own
+from stanreg.engine.cmdstan.build import Builder
+from stanreg.engine.cmdstan.installation import NEWEST, Installation, dotted, inspect, version_of
 from stanreg.engine.progress import say
 
 

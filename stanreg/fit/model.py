@@ -11,7 +11,7 @@ import pandas as pd
 from stanreg.core.arguments import PathLike, entry_point, entry_points, given
 from stanreg.fit.fit import Fit
 from stanreg.inference.fitting import OF_FIT, OF_MODEL, fit_model
-from stanreg.inference.from_csv import from_csv
+from stanreg.inference.from_csv import CmdStanFit, from_csv
 from stanreg.inference.sampling import supplied
 from stanreg.model.checked import CheckedModel, FamilyLike, FormulaLike, PriorLike, StanvarLike
 from stanreg.priors.table import default_table
@@ -52,7 +52,7 @@ class Model(CheckedModel):
     def fit(
         self, *, chains: int = 4, iter: int = 2000, warmup: int | None = None, thin: int = 1, cores: int | None = None,
         threads: int | None = None, init: Any = None, control: Mapping[str, Any] | None = None, seed: int | None = None,
-        algorithm: str = "sampling", backend: str = "cmdstanpy", silent: bool = False, file: PathLike | None = None,
+        algorithm: str = "sampling", backend: str | None = None, silent: bool = False, file: PathLike | None = None,
         file_refit: str = "on_change",
     ) -> Fit:  # fmt: skip
         """Sample the posterior.
@@ -125,11 +125,11 @@ class Model(CheckedModel):
         """
         return export.export(self, directory, generated, tuned, overwrite)
 
-    def from_csv(self, paths: PathLike | Iterable[PathLike]) -> Fit:
+    def from_csv(self, paths: PathLike | Iterable[PathLike] | CmdStanFit) -> Fit:
         """Read CmdStan's output for the program and data that `export` wrote.
 
         Args:
-            paths: The CSV files, one a chain.
+            paths: The CSV files, one a chain, or cmdstanpy's `CmdStanMCMC`.
 
         Returns:
             The fit, as if `fit` had sampled it.

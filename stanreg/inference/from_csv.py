@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from stanreg.codegen.render import render, text_checksum
 from stanreg.core.errors import FileError, StanregError
+from stanreg.engine.cmdstan.output import read_csv
 from stanreg.engine.job import Run, RunInfo, Settings
-from stanreg.engine.output import read_csv
 from stanreg.inference.rounding import check_precision
 from stanreg.inference.sampling import state_of
 from stanreg.model.checked import CheckedModel
@@ -22,8 +22,16 @@ from stanreg.storage.atomic import as_path
 _VARIANTS = (((), False), ((), True), (GENERATED, False), *(((name,), False) for name in GENERATED))
 
 
+class CmdStanFit(Protocol):
+    """What is read of cmdstanpy's `CmdStanMCMC`."""
+
+    @property
+    def csv_files(self) -> list[str]: ...
+
+
 def from_csv(model: CheckedModel, paths: Any) -> FitState:
     """The fit in CmdStan's files, if they come from one of this model's exports."""
+    paths = getattr(paths, "csv_files", paths)
     listed = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
     run = read_csv([as_path(path, "Each of paths") for path in listed])
     program = _program_of(model, run)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stanreg.core.cores import available_cores
 from stanreg.core.errors import ArgumentError, warn
 from stanreg.engine.job import LARGEST_INT
 from stanreg.engine.progress import Progress
@@ -19,7 +20,7 @@ from stanreg.posterior.criteria import scores
 from stanreg.posterior.criteria.criterion import Criterion
 from stanreg.posterior.criteria.folds import Fold, leave_one_out, make_folds
 from stanreg.posterior.criteria.scored_data import ScoredData
-from stanreg.posterior.prediction import Prediction, available_cores, generator
+from stanreg.posterior.prediction import Prediction, generator
 from stanreg.posterior.state import FitState
 from stanreg.results.health import problems
 

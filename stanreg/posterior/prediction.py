@@ -1,7 +1,6 @@
 """The one predictor: the model's parameters on any rows, in chunks that hold all draws."""
 
 import copy
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ import pandas as pd
 from tqdm.auto import tqdm
 
 from stanreg.core.arguments import keywords
+from stanreg.core.cores import available_cores
 from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, choose, suggestion, warn
 from stanreg.design.table import as_frame, column, select
@@ -100,10 +100,6 @@ def model_columns(frame: pd.DataFrame, original: pd.DataFrame) -> pd.DataFrame:
         and column(frame, name).dtype.kind not in "biuf"
     ]
     return select(frame.astype(dict.fromkeys(factors, "category")), names, checks=False, like=original)
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Prediction:

@@ -132,6 +132,7 @@ def test_compiler_failures_are_not_cached(fake, said, error, words):
     (fake.root / "hook").write_text(f"echo '{said}'; exit 1")
     with pytest.raises(error, match=words):
         build()
+    assert not fake.calls("c++-header")  # The failure was not taken for a stale header.
     (fake.root / "hook").write_text("")
     assert build().read_text() == "#!/bin/sh\n"
 

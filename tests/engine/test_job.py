@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+from stanreg import brm
 from stanreg.core.errors import ArgumentError, DataError, FileError
 from stanreg.engine.data import write_data
 from stanreg.engine.job import Settings
@@ -89,3 +90,14 @@ def test_parameters_are_read_from_the_program():
         "L": "other",
     }
     assert parameters("data { } transformed parameters { real x; }") == {}
+
+
+def test_the_environment_sets_the_default_backend(sim, monkeypatch):
+    monkeypatch.setenv("STANREG_BACKEND", "stanli")
+    assert brm("y ~ x", sim, seed=1, silent=True).settings.backend == "stanli"
+    assert Settings(backend="cmdstanpy").backend == "cmdstanpy"
+    monkeypatch.setenv("STANREG_BACKEND", "stanly")
+    with pytest.raises(ArgumentError, match=r"STANREG_BACKEND.*stanli"):
+        Settings()
+    monkeypatch.delenv("STANREG_BACKEND")
+    assert Settings().backend == "cmdstanpy"

@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from stanreg.engine import install, toolchain
+from stanreg.engine import toolchain
+from stanreg.engine.cmdstan import install
 from stanreg.engine.job import Job, Settings
 from stanreg.engine.run import run
 
@@ -46,7 +47,8 @@ if (root / "stall").exists():
 """
 PRELUDE = """
 import signal, sys
-from stanreg.engine import install, toolchain
+from stanreg.engine import toolchain
+from stanreg.engine.cmdstan import install
 from stanreg.engine.job import Job, Settings
 from stanreg.engine.run import run
 signal.signal(signal.SIGINT, signal.default_int_handler)

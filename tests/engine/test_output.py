@@ -1,14 +1,16 @@
 import subprocess
 
+import cmdstanpy
 import numpy as np
 import pytest
 
+from stanreg import Model
 from stanreg.core.errors import FileError
-from stanreg.engine import table
+from stanreg.engine.cmdstan import output
+from stanreg.engine.cmdstan.output import read_csv
 from stanreg.engine.cmdstan_backend import compile_job
 from stanreg.engine.data import write_data
-from stanreg.engine.job import Settings
-from stanreg.engine.output import read_csv
+from stanreg.engine.job import Job, Settings
 
 TEXT = """# stan_version_major = 2
 # stan_version_minor = 39
@@ -37,7 +39,7 @@ def write(folder, *texts):
 
 @pytest.mark.parametrize("block", [1, 1 << 20])
 def test_reads_draws_without_warmup(tmp_path, monkeypatch, block):
-    monkeypatch.setattr(table, "_BLOCK_BYTES", block)
+    monkeypatch.setattr(output, "_BLOCK", block)
     result = read_csv(write(tmp_path, TEXT, TEXT.replace("-1,", "-5,").replace("\n", "\r\n")))
     np.testing.assert_array_equal(result.stats["lp__"], [[-1, -2], [-5, -2]])
     np.testing.assert_array_equal(result.variables["s"][0], [np.inf, np.nan])
@@ -57,6 +59,8 @@ def test_reads_draws_without_warmup(tmp_path, monkeypatch, block):
         ([TEXT[: TEXT.index("lp__")]], "holds 0 draws"),
         ([TEXT.replace("0.1", "x")], "damaged"),
         ([TEXT.replace("0.1", "")], "damaged"),
+        ([TEXT.replace("0.1,", "")], "damaged"),
+        ([TEXT.replace("0.1,", "0.1,7,")], "damaged"),
         ([TEXT.replace("m.2.2", "m.2.3")], "missing or repeated"),
         ([TEXT.replace("m.2.2", "m.2")], "missing or repeated"),
         ([TEXT.replace("num_samples", "x")], "lost"),
@@ -96,3 +100,16 @@ def test_cmdstans_own_files(make_job, tmp_path, method, algorithm, draws):
     result = read_csv([tmp_path / "output.csv"])
     assert (result.info.algorithm, result.variables["m"].shape) == (algorithm, (1, draws, 2, 3))
     np.testing.assert_allclose(result.variables["twice"], 2 * result.variables["m"], rtol=1e-5)
+
+
+@pytest.mark.cmdstan
+def test_from_csv_takes_cmdstanpys_fit(sim, tmp_path, monkeypatch):
+    model = Model("y ~ 1", sim)
+    model.export(tmp_path)
+    installation, executable = compile_job(Job((tmp_path / "model.stan").read_text(), {}, (), ()), Settings())
+    for name in ("CMDSTAN", "PATH"):
+        monkeypatch.setenv(name, installation.environment()[name])
+    theirs = cmdstanpy.CmdStanModel(exe_file=executable).sample(
+        str(tmp_path / "data.json"), chains=2, seed=1, show_progress=False, output_dir=tmp_path
+    )
+    np.testing.assert_allclose(model.from_csv(theirs).as_draws_df()["sigma"], theirs.stan_variable("sigma"))

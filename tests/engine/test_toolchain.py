@@ -4,8 +4,9 @@ from types import SimpleNamespace
 import pytest
 
 from stanreg.core.errors import StanregWarning, ToolchainError
-from stanreg.engine import install, toolchain
-from stanreg.engine.build import Builder
+from stanreg.engine import toolchain
+from stanreg.engine.cmdstan import install
+from stanreg.engine.cmdstan.build import Builder
 
 COPY = """
 import os, shutil, sys

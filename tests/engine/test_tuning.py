@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 
 from stanreg import Model
-from stanreg.engine import toolchain, tuning
-from stanreg.engine.build import Builder
+from stanreg.engine import toolchain
+from stanreg.engine.cmdstan import tuning
+from stanreg.engine.cmdstan.build import Builder
 from stanreg.engine.data import write_data
 from stanreg.engine.job import Settings
 from stanreg.inference.sampling import job_of, program_to_run

@@ -10,7 +10,7 @@ import stanli
 import stanreg
 from stanreg import FileError, Model, bf, prior
 from stanreg.engine import toolchain
-from stanreg.engine.output import read_csv
+from stanreg.engine.cmdstan.output import read_csv
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanreg.StanregWarning")
 BOTH = ("log_lik", "y_rep")

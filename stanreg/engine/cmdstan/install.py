@@ -9,9 +9,9 @@ import sys
 from pathlib import Path
 
 from stanreg.core.errors import ToolchainError
-from stanreg.engine import cache
-from stanreg.engine.installation import NEWEST, OLDEST, apple_sdk, dotted, text_of
-from stanreg.engine.processes import Processes
+from stanreg.engine.cmdstan import cache
+from stanreg.engine.cmdstan.installation import NEWEST, OLDEST, apple_sdk, dotted, text_of
+from stanreg.engine.cmdstan.processes import Processes
 from stanreg.engine.progress import Progress, say
 
 PREFIX_PATTERN = "env-" + "[0-9a-f]" * 8

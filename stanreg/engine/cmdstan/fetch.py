@@ -28,10 +28,9 @@ def conda_settings() -> dict[str, Any]:
         Path(folder, name) for folder in folders if folder for name in (".condarc", "condarc", ".mambarc")
     ]
     settings: dict[str, Any] = {}
-    for file in map(os.path.expanduser, [*files, os.environ.get("CONDARC", "")]):
-        if os.path.isfile(file):
-            with open(file, "rb") as text:
-                settings |= yaml.safe_load(text) or {}
+    for file in [*files, Path(os.environ.get("CONDARC", ""))]:
+        if os.path.isfile(file.expanduser()):
+            settings |= yaml.safe_load(file.expanduser().read_bytes()) or {}
     return settings | {name[6:].lower(): value for name, value in os.environ.items() if name[:6] == "CONDA_"}
 
 

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from contextlib import suppress
+from ctypes import c_int32
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -21,7 +22,7 @@ _KEPT_LINES = 200
 
 @dataclass(frozen=True)
 class Exit:
-    """A process's exit code, and the start and end of what it printed."""
+    """A process's exit code, negative if it crashed or was killed, and the start and end of what it printed."""
 
     code: int
     output: str
@@ -101,7 +102,8 @@ class Processes:
                     on_line(line)
         with self._lock:
             self._running.discard(process)
-        return Exit(process.returncode, "".join([*first, *last]))
+        # Windows reports a crash by a code with its top bit set, which then is negative as a signal's is.
+        return Exit(c_int32(process.returncode).value, "".join([*first, *last]))
 
     def _kill(self, process: subprocess.Popen[str]) -> None:
         if not self._trees:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stanreg.core.errors import ToolchainError
-from stanreg.engine import cache
+from stanreg.engine.cmdstan import cache
 
 EXE = ".exe" if os.name == "nt" else ""
 # cmdstanpy refuses older releases, and the build has been tested on no newer one.

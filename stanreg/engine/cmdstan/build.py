@@ -8,9 +8,9 @@ import tempfile
 from pathlib import Path
 
 from stanreg.core.errors import CompileError
-from stanreg.engine import cache, tuning
-from stanreg.engine.installation import EXE, Installation
-from stanreg.engine.processes import Exit, Processes
+from stanreg.engine.cmdstan import cache, tuning
+from stanreg.engine.cmdstan.installation import EXE, Installation
+from stanreg.engine.cmdstan.processes import Exit, Processes
 from stanreg.engine.progress import Progress, say
 
 # In a child, because cmdstanpy changes the working directory and cannot stop make.
@@ -21,7 +21,7 @@ _RULES = """
 stanreg-header: ; $(COMPILE.cpp) $(CXXFLAGS_PROGRAM) -x c++-header "$$STANREG_BUILD/header.hpp" -o "$$MADE"
 stanreg-main: ; cp $(CMDSTAN_MAIN_O) "$$MADE" || $(COMPILE.cpp) $(CMDSTAN_MAIN) -o "$$MADE"
 """
-_STALE = re.compile(r"invalid-pch|precompiled (header|file)|(PCH|AST) file")
+_STALE = re.compile(r"invalid-pch\]|precompiled (header|file)|(PCH|AST) file")
 
 
 class Builder:
@@ -152,7 +152,9 @@ def _check(result: Exit) -> None:
     if result.code:
         lines = result.output.splitlines()
         errors = [
-            line for line in lines if re.search(r"\berror:|undefined|cannot find|\*\*\*", line)
+            line
+            for line in lines
+            if re.search(r"\berror:|undefined|cannot find|not found|No such|\*\*\*", line)
         ] or lines[-8:]
         shown = "\n".join(line[:400] for line in errors[:8])
         raise CompileError(

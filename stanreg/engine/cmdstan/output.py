@@ -3,17 +3,19 @@
 import hashlib
 import math
 import os
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from dataclasses import replace
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
 from stanreg.core import diagnostics
 from stanreg.core.errors import FileError
+from stanreg.engine.data import gather
 from stanreg.engine.job import Run, RunInfo
-from stanreg.engine.table import Table, read_table
 
 # The setting that states each method's number of rows, and its columns of target and proposal log density.
 _APPROXIMATIONS = {
@@ -21,7 +23,61 @@ _APPROXIMATIONS = {
     "variational": ("output_samples", "log_p__", "log_g__"),
     "pathfinder": ("num_psis_draws", "lp__", "lp_approx__"),
 }
+_BLOCK = 1 << 22
+_NAN = ("nan", "-nan", "NaN", "-nan(ind)")
 _SHARED_SETTINGS = ("model", "method", "algorithm", "thin")
+_SETTING = re.compile(r"#\s*(\w+) = (.*?)(?: \(Default\))?\s*$")
+
+
+@dataclass(frozen=True)
+class Table:
+    """A file's settings, column names and rows."""
+
+    config: dict[str, str]
+    names: list[str]
+    rows: np.ndarray
+
+    def column(self, name: str) -> np.ndarray:
+        """The values under one name."""
+        return self.rows[:, self.names.index(name)]
+
+
+def read_table(path: Path, wanted: Collection[str] | None = None) -> Table:
+    """Read the algorithm's own columns and those of the `wanted` variables (by default, all)."""
+    config: dict[str, str] = {}
+    try:
+        with path.open("rb") as file:
+            while (line := file.readline().decode(errors="replace")).startswith("#"):
+                if setting := _SETTING.match(line):
+                    config.setdefault(setting[1], setting[2])
+            if "stan_version_major" not in config or "method" not in config:
+                raise FileError(f"{path} is not CmdStan output: it does not begin with CmdStan's settings.")
+            names = line.strip().split(",")
+            stems = [name.partition(".")[0] for name in names]
+            kept = [wanted is None or stem in wanted or stem.endswith("__") for stem in stems]
+            return Table(config, list(compress(names, kept)), _rows(file, kept))
+    except OSError as error:
+        raise FileError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _rows(file: BinaryIO, kept: list[bool]) -> np.ndarray:
+    import pandas as pd
+
+    # In blocks, so that unwanted columns take no memory. A block of another width does not fit `kept`.
+    options = {"comment": "#", "skipinitialspace": True, "chunksize": _BLOCK // len(kept) + 1}
+    try:
+        blocks = pd.read_csv(file, header=None, dtype=float, keep_default_na=False, na_values=_NAN, **options)
+        rows = np.concatenate([block.to_numpy()[:, kept] for block in blocks])
+        file.seek(-1, os.SEEK_END)
+        if file.read() == b"\n":
+            return rows
+    except pd.errors.EmptyDataError:
+        return np.empty((0, sum(kept)))
+    except (ValueError, IndexError):
+        pass
+    raise FileError(
+        f"{file.name} is cut short or damaged: a row does not hold {len(kept)} numbers. Run it again."
+    )
 
 
 def read_csv(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> Run:
@@ -103,35 +159,6 @@ def to_run(tables: Sequence[Table]) -> Run:
             max_treedepth=int(config.get("max_depth", 10)),
         )
     return Run(variables, stats, info)
-
-
-def gather(names: Sequence[str], chains: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
-    """Columns named like `b.2.1`, one table a chain, as arrays of shape (chains, draws, *dims)."""
-    places: dict[str, list[int]] = {}
-    for at, name in enumerate(names):
-        places.setdefault(name.partition(".")[0], []).append(at)
-    arrays: dict[str, np.ndarray] = {}
-    for stem, columns in places.items():
-        parts = [names[at].split(".")[1:] for at in columns]
-        if not all(part.isdecimal() for part in parts[0]):  # Tuples and complex numbers stay as columns.
-            arrays |= {names[at]: np.stack([rows[:, at] for rows in chains]) for at in columns}
-            continue
-        layout = _layout(stem, parts, columns)
-        arrays[stem] = np.empty((len(chains), len(chains[0]), *layout.shape))
-        for chain, rows in enumerate(chains):
-            arrays[stem][chain] = rows[:, layout]
-    return arrays
-
-
-def _layout(stem: str, parts: list[list[str]], columns: list[int]) -> np.ndarray:
-    """A variable's column numbers, arranged in its own shape."""
-    with suppress(ValueError, OverflowError):
-        indices = np.array(parts, dtype=int).T - 1
-        shape = tuple((indices.max(axis=1) + 1).tolist())
-        places = np.atleast_1d(np.ravel_multi_index(tuple(indices), shape))
-        if math.prod(shape) == len(columns) == len(np.unique(places)):
-            return np.array(columns)[np.argsort(places)].reshape(shape)
-    raise FileError(f"The output has columns of {stem!r} missing or repeated. Use CmdStan's own files.")
 
 
 def smoothed_weights(log_ratios: np.ndarray) -> tuple[np.ndarray, float | None]:

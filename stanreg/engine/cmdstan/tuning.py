@@ -8,7 +8,7 @@ import re
 from functools import cache as remembered
 from pathlib import Path
 
-from stanreg.engine.installation import NEWEST, Installation, local_settings, text_of
+from stanreg.engine.cmdstan.installation import NEWEST, Installation, local_settings, text_of
 
 _GRADIENT = "static_cast<const M*>(this)->template log_prob<true, true>(x, msgs)"
 

@@ -1,0 +1,1 @@
+"""CmdStan: installing it, compiling with it, and reading what it writes."""
