@@ -71,7 +71,7 @@ def pairs_data(seed: int = 22) -> pd.DataFrame:
 def sampler_options(description: str | None) -> dict:
     """Arguments for `brm`, as in `--backend stanli --iter 400`."""
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--backend", choices=["cmdstanpy", "stanli"], default="cmdstanpy")
+    parser.add_argument("--backend", choices=["cmdstanpy", "stanli"])
     parser.add_argument("--iter", type=int, default=2000)
     parser.add_argument("--chains", type=int, default=4)
     parser.add_argument("--cores", type=int)

@@ -35,8 +35,11 @@ def install() -> None:
     done.touch()
 
 
-def run(peer: str, workload, data, seeds, patience: float, after: bool = False, fresh: bool = False) -> dict:
-    """A peer's timings. `after` adds `loo` and `fitted`; `fresh` makes brms compile anew."""
+def run(peer: str, workload, data, seeds, patience: float, after: bool = False, fresh: bool = False, whole: bool = False) -> dict:
+    """A peer's timings. `after` adds `loo` and `fitted`; `fresh` makes brms compile anew.
+
+    The first call, which compiles, is a tiny run unless `whole`.
+    """
     environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS")}
     environment |= {
         "PATH": f"{PREFIX / 'bin'}{os.pathsep}{os.environ['PATH']}",
@@ -50,7 +53,7 @@ def run(peer: str, workload, data, seeds, patience: float, after: bool = False, 
         programs.mkdir(exist_ok=True)
         data.to_csv(folder / "data.csv", index=False)
         job = {key: getattr(workload, key) for key in ("formulas", "family", "priors", "nl")}
-        job |= {"peer": peer, "seeds": list(seeds), "patience": patience, "after": after, "cores": CORES}
+        job |= {"peer": peer, "seeds": list(seeds), "patience": patience, "after": after, "whole": whole, "cores": CORES}
         job |= {
             "data": str(folder / "data.csv"),
             "output": str(folder / "answer.json"),

@@ -8,7 +8,7 @@ if (job$peer == "brms") {
   suppressMessages(library(brms))
   options(cmdstanr_write_stan_file_dir = job$programs)
   formula <- do.call(bf, c(lapply(job$formulas, as.formula), list(nl = job$nl)))
-  priors <- Reduce(c, lapply(job$priors, function(one) do.call(set_prior, one)))
+  priors <- Reduce(c, lapply(job$priors, function(one) do.call(set_prior, setNames(one, sub("_$", "", names(one))))))
   fit_with <- function(...) {
     brm(formula, data, job$family, prior = priors, backend = "cmdstanr", cores = job$cores, refresh = 0, silent = 2, ...)
   }
@@ -24,7 +24,7 @@ if (job$peer == "brms") {
 }
 
 answer <- list(version = as.character(packageVersion(job$peer)), runs = list())
-answer$first <- seconds(suppressWarnings(fit_with(chains = 1, iter = 10)))
+answer$first <- seconds(suppressWarnings(if (job$whole) fit_with(seed = 1) else fit_with(chains = 1, iter = 10)))
 spent <- 0
 for (seed in job$seeds) {
   if (spent > job$patience) break

@@ -87,7 +87,7 @@ async def _fetch(*arguments: str) -> None:
         # Once all is fetched, only the disk is at work.
         if seen != (now := (done, _bytes_in(Path(arguments[1], "index")))) or 0 < reporter.total <= done:
             seen, since = now, time.monotonic()
-        elif time.monotonic() - since > patience:
+        elif time.monotonic() - since > patience and not channel.startswith("file:"):
             _end(1, f"{channel} sent nothing for {patience:g} s")
     task.result()
     _end(0, "")
