@@ -66,7 +66,9 @@ def sitting() -> float:
         programs.mkdir(exist_ok=True)
         shutil.move(programs, aside)
         try:
-            return sum(timed(stanreg.brm, **one.arguments(one.data()), seed=1, silent=True) for one in SITTING)
+            return sum(
+                timed(stanreg.brm, **one.arguments(one.data()), seed=1, silent=True) for one in SITTING
+            )
         finally:
             shutil.copytree(Path(aside, "programs"), programs, dirs_exist_ok=True)
 

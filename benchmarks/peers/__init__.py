@@ -35,7 +35,16 @@ def install() -> None:
     done.touch()
 
 
-def run(peer: str, workload, data, seeds, patience: float, after: bool = False, fresh: bool = False, whole: bool = False) -> dict:
+def run(
+    peer: str,
+    workload,
+    data,
+    seeds,
+    patience: float,
+    after: bool = False,
+    fresh: bool = False,
+    whole: bool = False,
+) -> dict:
     """A peer's timings. `after` adds `loo` and `fitted`; `fresh` makes brms compile anew.
 
     The first call, which compiles, is a tiny run unless `whole`.
@@ -53,7 +62,14 @@ def run(peer: str, workload, data, seeds, patience: float, after: bool = False, 
         programs.mkdir(exist_ok=True)
         data.to_csv(folder / "data.csv", index=False)
         job = {key: getattr(workload, key) for key in ("formulas", "family", "priors", "nl")}
-        job |= {"peer": peer, "seeds": list(seeds), "patience": patience, "after": after, "whole": whole, "cores": CORES}
+        job |= {
+            "peer": peer,
+            "seeds": list(seeds),
+            "patience": patience,
+            "after": after,
+            "whole": whole,
+            "cores": CORES,
+        }
         job |= {
             "data": str(folder / "data.csv"),
             "output": str(folder / "answer.json"),
