@@ -124,6 +124,9 @@ class Planner:
         )
 
     def _observed(self, rows: str) -> list[Statement]:
+        # stanli cannot index whole numbers by no rows, so this one set, if empty, is left out of any program.
+        if self.context["subsets"].get("observed") == 0:
+            return []
         rows = self.declarations.rows("observed") if "cens" in self.row else rows
         if "weights" in self.row:
             return [self._each(self.density.log_density(*self.at("n")), rows)]

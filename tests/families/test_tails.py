@@ -50,6 +50,18 @@ def test_tails_match_numpy(name, fixed):
     np.testing.assert_allclose(gradient, slopes, rtol=2e-3, atol=1e-6 * np.abs(expected[0]).sum())
 
 
+@pytest.mark.parametrize("shape", [0.01, 3, 1e5, 1e13])
+@pytest.mark.parametrize("count", [0, 4, 20_000])
+def test_negative_binomial_tails_at_any_size(shape, count):
+    data = pd.DataFrame({"y": count, "kind": [-1, 1] * 3, "mu": np.repeat([0.99, 1, 1.01], 2) * (count + 1)})
+    model = stanreg.Model("y | cens(kind) ~ 0 + offset(log(mu))", data, "negbinomial")
+    program = Program(model, generic=True, generated=("log_lik",))
+    found = at_points(program, interpreted(program), np.log([[shape]]))[1]["log_lik"][0]
+    law = stats.poisson(data.mu) if shape > 1e9 else stats.nbinom(shape, shape / (shape + data.mu))
+    expected = np.where(data.kind < 0, law.logcdf(count), law.logsf(count))
+    np.testing.assert_allclose(found, expected, atol=1e-4 if shape > 1e9 else 1e-8)
+
+
 def test_a_left_censored_outlier_has_the_skew_normal_tail():
     data = pd.DataFrame({"y": [-9.0, 0.1, 0.5], "kind": [-1, 0, 0]})
     model = stanreg.Model(stanreg.bf("y | cens(kind) ~ 0", sigma=1), data, "skew_normal")
