@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from stanreg.core.errors import ArgumentError, LimitError
-from stanreg.design.table import as_frame
-from stanreg.posterior.effects.averages import seeded
+from stanreg.posterior.effects.averages import by_columns, rows_to_average, seeded
 from stanreg.posterior.effects.boundaries import boundaries, outcome_labels, plane, probabilities
 from stanreg.posterior.effects.categories import probability_table
 from stanreg.posterior.effects.conditional import (
@@ -37,7 +36,7 @@ def plot_probabilities(
     from stanreg.plots.categories import check_groups, draw_probabilities
 
     fit.model.response(options.get("resp"))  # refuses several responses
-    frame = fit.model.rows.frame if newdata is None else as_frame(newdata)
+    frame = rows_to_average(fit.model, newdata, by_columns(by), wts)
     by = newdata is None or wts is not None if by is None else by
     if by is False and not fit.model.unit:
         check_groups(len(frame))

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanreg.core.errors import ArgumentError, DataError, warn
+from stanreg.core.errors import ArgumentError, DataError, suggestion, warn
 from stanreg.design.levels import Levels
-from stanreg.design.table import column
+from stanreg.design.table import as_frame, column
+from stanreg.model.checked import CheckedModel
 from stanreg.posterior.effects.situations import Situations
 from stanreg.posterior.prediction import Chunk
 from stanreg.posterior.quantities import Quantity
@@ -58,6 +59,23 @@ def by_columns(by: Any) -> list[str] | None:
     if not all(isinstance(name, str) for name in names):
         raise ArgumentError(f"by is True, False, or the names of columns, not {by!r}.")
     return list(dict.fromkeys(names))
+
+
+def rows_to_average(model: CheckedModel, newdata: Any, by: Sequence[str] | None, wts: Any) -> pd.DataFrame:
+    """`newdata`, or the model's rows with any other column of its data that `by` or `wts` names."""
+    if newdata is not None:
+        return as_frame(newdata)
+    frame, named = model.rows.frame, [*(by or ()), *([wts] if isinstance(wts, str) else [])]
+    if not (others := [name for name in named if name not in frame]):
+        return frame
+    whole = model.all_columns()
+    for name in others:
+        if name not in whole:
+            raise DataError(
+                f"The fit has no column {name!r}. {suggestion(name, whole.columns)} A saved fit keeps only the "
+                "columns that its model uses; for another, pass the whole table as newdata."
+            )
+    return frame.assign(**{name: column(whole, name).array for name in others})
 
 
 def _table(estimand: Estimand, keys: pd.DataFrame, summaries: np.ndarray, front: bool) -> pd.DataFrame:

@@ -11,10 +11,18 @@ import pandas as pd
 
 from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, DataError, choose
-from stanreg.design.table import as_frame, column
+from stanreg.design.table import column
 from stanreg.model.checked import CheckedModel
 from stanreg.posterior import quantities
-from stanreg.posterior.effects.averages import Estimand, alongside, averaged, by_columns, by_row, seeded
+from stanreg.posterior.effects.averages import (
+    Estimand,
+    alongside,
+    averaged,
+    by_columns,
+    by_row,
+    rows_to_average,
+    seeded,
+)
 from stanreg.posterior.effects.changes import (
     COMPARISONS,
     SLOPES,
@@ -53,10 +61,11 @@ class EffectQuestion:
         self.covariates = Covariates(model, model.responses if resp is None else [model.response(resp)])
         self.summariser = interval_summariser(conf_level, robust=True, argument="conf_level")
         self.model = model
-        self.frame = model.rows.frame if newdata is None else as_frame(newdata)
+        self.by, self.wts = by_columns(by), wts
+        self.own_rows = newdata is None
+        self.frame = rows_to_average(model, newdata, self.by, wts)
         if not len(self.frame):
             raise DataError("newdata has no rows.")
-        self.by, self.wts = by_columns(by), wts
         if self.by is None and wts is not None:
             raise ArgumentError("wts weighs an average. Ask for one with by=True or by='column'.")
         self.situations = Situations(model, self.covariates) if model.unit else None
@@ -65,7 +74,7 @@ class EffectQuestion:
             self.by = list(dict.fromkeys([*self.by, self.situations.alternative]))
 
     def _quantity(self, frame: pd.DataFrame, keeps_groups: bool = False) -> Quantity:
-        newdata = None if frame is self.model.rows.frame else frame
+        newdata = None if self.own_rows and frame is self.frame else frame
         prediction = Prediction(self.model, self.draws, newdata, **self.options)
         if keeps_groups:
             prediction = prediction.with_groups_of(self.frame)

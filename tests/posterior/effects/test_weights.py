@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from stanreg import Model, bf, mvbf
+from stanreg import DataError, Model, StanregWarning, bf, mvbf
 from tests.support import scattered_fit
 
 ESTIMATES = ["estimate", "conf_low", "conf_high"]
@@ -94,3 +94,20 @@ def test_truncated_counts_are_shares_of_a_typical_number_of_trials():
     fit = Model("hit | trials(n) + trunc(lb = 1) ~ x", data, "binomial").from_draws(draws)
     np.testing.assert_allclose(fit.conditional_effects().data["estimate__"], 0.5 / (1 - 0.5**4))
     np.testing.assert_allclose(fit.avg_predictions()["estimate"], 0.5 / (1 - 0.5**4))
+
+
+def test_by_and_wts_may_name_columns_that_the_model_does_not_use():
+    data = TABLE.assign(x=TABLE.x.mask(TABLE.index == 3)).set_axis([7] * 12)
+    with pytest.warns(StanregWarning, match="missing"):
+        fit = Model("hit | trials(n) ~ x", data, "binomial").from_draws(DRAWS[["b_Intercept", "b_x"]])
+    expected = [
+        np.median(expit(DRAWS[["b_Intercept"]].values + np.outer(DRAWS.b_x, rows.x)) @ rows.freq)
+        / rows.freq.sum()
+        for _, rows in data.dropna().groupby("f")
+    ]
+    np.testing.assert_allclose(fit.avg_predictions(by="f", wts="freq")["estimate"], expected)
+    assert list(fit.avg_slopes(by="f")["f"]) == ["a", "b"]
+    with pytest.raises(DataError, match=r"no column 'fre'.*freq.*newdata"):
+        fit.avg_predictions(wts="fre")
+    categories = scattered_fit(Model("y ~ x", TABLE, "categorical"))
+    assert categories.plot_probabilities(by="f").axes
