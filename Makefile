@@ -5,13 +5,17 @@ BIN := $(VENV)/bin
 # The folder with brms's recorded answers and check.py, which is not part of this repository.
 REFERENCE ?= ../shared/brms-reference
 
-.PHONY: example test lint conformance calibrate bench docs
+.PHONY: example test differential lint conformance calibrate bench docs
 
 example: $(VENV)/installed
 	$(BIN)/python examples/softmax.py
 
 test: $(VENV)/installed-dev
 	$(BIN)/pytest -n 2 --dist worksteal
+
+SEEDS ?= 0 3
+differential: $(VENV)/installed-dev
+	STANREG_SEEDS="$(SEEDS)" $(BIN)/pytest -n 2 --dist worksteal tests/differential
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
