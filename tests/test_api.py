@@ -25,8 +25,8 @@ ENTRY_POINTS = {name: one for name, one in PUBLIC.items() if inspect.isfunction(
     for name, one in vars(kind).items()
     if inspect.isfunction(one) and not name.startswith("_")
 }
-#: Their keywords depend on the family or the criterion.
-OPEN = {"bf", "family", "Fit.add_criterion"}
+#: Their keywords depend on the family, the data or the criterion.
+OPEN = {"bf", "Fit.datagrid", "family", "Fit.add_criterion"}
 
 
 def parameters(function):

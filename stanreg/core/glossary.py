@@ -48,6 +48,13 @@ Args:
     by: True averages the rows within each draw; one column's name, or several, averages within their levels.
     wts: Weights for that average: a column's name, or a number for each row. By default a row counts as often
         as its `trials()` and whole-number `weights()` say.
+    hypothesis: Contrasts among the result's rows: an expression such as `"b2 - b1"`, where rows count from 1;
+        "pairwise", "reference" or "sequential"; `"ratio ~ pairwise | category"`; or a matrix with a column each.
+    transform: A function such as `numpy.exp`, applied to each draw last of all. It leaves `pd` as it was.
+    rope: A lower and a higher number. The column `p_rope` is the share of the draws between them.
+    categorical: False gives the mean rank of an ordinal outcome, in place of each category's probability.
+    cross: Change all of `variables` at once, in every combination of their contrasts.
+    spaghetti: Plot a line for each of `ndraws` draws in place of the band; by default, for 100.
     conf_level: The mass of the intervals.
     type: "response" for the expected outcome, or "link" for the linear predictor.
     conditions: A table or dict that sets other predictors, with a row for each panel.

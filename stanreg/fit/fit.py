@@ -19,8 +19,11 @@ from stanreg.model.checked import FamilyLike, FormulaLike, PriorLike, StanvarLik
 from stanreg.plots.effects import ConditionalEffects
 from stanreg.posterior import quantities, summaries
 from stanreg.posterior.criteria.criterion import Criterion
+from stanreg.posterior.effects import tidy
 from stanreg.posterior.effects.conditional import interval_summariser
-from stanreg.posterior.effects.question import EffectQuestion
+from stanreg.posterior.effects.datagrid import datagrid
+from stanreg.posterior.effects.grids import Covariates
+from stanreg.posterior.effects.question import OWN_OPTIONS, EffectQuestion
 from stanreg.posterior.groups import variance_components
 from stanreg.posterior.prediction import PREDICTING, Prediction
 from stanreg.posterior.state import FitState, Names
@@ -32,11 +35,13 @@ from stanreg.results.effects import conditional_effects
 from stanreg.results.hypotheses import hypothesis_table
 from stanreg.results.smooths import conditional_smooths
 from stanreg.results.summary import Summary, summarise
+from stanreg.results.survival import SurvivalCurves, survival_curves
 from stanreg.storage import export
 from stanreg.storage.atomic import as_path
 from stanreg.storage.fits import write_fit
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -86,11 +91,11 @@ class Fit:
         return self._state.prediction(arguments["newdata"], **_predicting(arguments))
 
     def _question(self, arguments: Mapping[str, Any], **defaults: Any) -> EffectQuestion:
-        options = {"backend": self.settings.backend, **defaults} | _predicting(
-            arguments, "type", "dpar", "nlpar"
-        )
-        asked = given(arguments, ("newdata", "by", "wts", "conf_level"))
-        return EffectQuestion(self.model, self.draws, **asked, options=options)
+        options = {"backend": self.settings.backend, **defaults} | _predicting(arguments, *OWN_OPTIONS)
+        return EffectQuestion(self.model, self.draws, arguments["newdata"], options)
+
+    def _on_rows(self, arguments: Mapping[str, Any]) -> tuple[Prediction, pd.DataFrame]:
+        return tidy.on_rows(self._state, arguments["newdata"], _predicting(arguments))
 
     # The model and its draws
 
@@ -626,22 +631,26 @@ class Fit:
         allow_new_levels: bool = False, sample_new_levels: str = "uncertainty", ndraws: int | None = None,
         draw_ids: Sequence[int] | None = None, seed: int | None = None, resp: str | None = None,
         incl_autocor: bool | None = None, backend: str | None = None,
-    ) -> pd.DataFrame:  # fmt: skip
+        summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
+        rope: Sequence[float] | None = None, categorical: bool | None = None,
+    ) -> pd.DataFrame | Any:  # fmt: skip
         """The expected outcome, or the probability of a success or of each category.
 
         Args:
+            newdata: Other rows; "mean" for one typical row; or "balanced" for every combination of the factors.
             variables: Repeat the rows at some values of these predictors, as in `{"x": [0, 1]}`.
             incl_autocor: Include the terms for autocorrelation; by default, unless `variables` is given.
 
         Returns:
-            A row for each row of the data and each category, with the posterior median `estimate`, `conf_low` and
-            `conf_high`.
+            A row for each row of the data and each category, with the posterior median `estimate`,
+            `conf_low`, `conf_high` and `pd`; with `summary=False`, an array of draws x those rows.
 
         Examples:
             >>> len(fit.predictions())
             60
         """
-        return self._question(locals(), incl_autocor=variables is None).predictions(variables)
+        observed = variables is None and not isinstance(newdata, str)
+        return self._question(locals(), incl_autocor=observed).predictions(variables)
 
     def comparisons(
         self, newdata: Any = None, *, variables: Any = None, comparison: str | Callable[..., Any] = "difference",
@@ -649,10 +658,13 @@ class Fit:
         nlpar: str | None = None, re_formula: Any = None, allow_new_levels: bool = False,
         sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
         seed: int | None = None, resp: str | None = None, incl_autocor: bool = False, backend: str | None = None,
-    ) -> pd.DataFrame:  # fmt: skip
+        summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
+        rope: Sequence[float] | None = None, categorical: bool | None = None, cross: bool = False,
+    ) -> pd.DataFrame | Any:  # fmt: skip
         """How the prediction changes when a number rises by one, or a factor leaves its first level.
 
         Args:
+            newdata: Other rows; "mean" for one typical row; or "balanced" for every combination of the factors.
             variables: The predictors to change. As a dict it gives each a step, two values, or a word such as "sd"
                 or "pairwise".
             comparison: "difference", "ratio", "lnratio", "lnor", "lift", or a function of the predictions after and
@@ -660,13 +672,13 @@ class Fit:
 
         Returns:
             A row for each row of the data, each contrast and each category, with the posterior median `estimate`,
-            `conf_low` and `conf_high`.
+            `conf_low`, `conf_high` and `pd`; with `summary=False`, an array of draws x those rows.
 
         Examples:
             >>> len(fit.comparisons(variables={"x": 2}))
             60
         """
-        return self._question(locals()).comparisons(variables, comparison)
+        return self._question(locals()).comparisons(variables, comparison, cross)
 
     def slopes(
         self, newdata: Any = None, *, variables: Any = None, slope: str = "dydx", eps: float | None = None,
@@ -674,19 +686,22 @@ class Fit:
         nlpar: str | None = None, re_formula: Any = None, allow_new_levels: bool = False,
         sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
         seed: int | None = None, resp: str | None = None, incl_autocor: bool = False, backend: str | None = None,
-    ) -> pd.DataFrame:  # fmt: skip
+        summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
+        rope: Sequence[float] | None = None, categorical: bool | None = None,
+    ) -> pd.DataFrame | Any:  # fmt: skip
         """The prediction's derivative. Factors and indicators give differences.
 
         Jumps and group effects are no part of it.
 
         Args:
+            newdata: Other rows; "mean" for one typical row; or "balanced" for every combination of the factors.
             variables: The predictors; by default all.
             slope: "dydx", or an elasticity: "eyex", "eydx" or "dyex".
             eps: The step of the finite difference.
 
         Returns:
             A row for each row of the data, each predictor and each category, with the posterior median `estimate`,
-            `conf_low` and `conf_high`.
+            `conf_low`, `conf_high` and `pd`; with `summary=False`, an array of draws x those rows.
 
         Examples:
             >>> len(fit.slopes(variables="x"))
@@ -700,22 +715,26 @@ class Fit:
         allow_new_levels: bool = False, sample_new_levels: str = "uncertainty", ndraws: int | None = None,
         draw_ids: Sequence[int] | None = None, seed: int | None = None, resp: str | None = None,
         incl_autocor: bool | None = None, backend: str | None = None,
-    ) -> pd.DataFrame:  # fmt: skip
+        summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
+        rope: Sequence[float] | None = None, categorical: bool | None = None,
+    ) -> pd.DataFrame | Any:  # fmt: skip
         """`predictions`, averaged over the rows.
 
         Args:
+            newdata: Other rows; "mean" for one typical row; or "balanced" for every combination of the factors.
             variables: Repeat the rows at some values of these predictors, as in `{"x": [0, 1]}`.
             incl_autocor: Include the terms for autocorrelation; by default, unless `variables` is given.
 
         Returns:
-            A row for each average and each category, with the posterior median `estimate`, `conf_low` and
-            `conf_high`.
+            A row for each average and each category, with the posterior median `estimate`,
+            `conf_low`, `conf_high` and `pd`; with `summary=False`, an array of draws x those rows.
 
         Examples:
             >>> len(fit.avg_predictions(by="g"))
             6
         """
-        return self._question(locals(), incl_autocor=variables is None).predictions(variables)
+        observed = variables is None and not isinstance(newdata, str)
+        return self._question(locals(), incl_autocor=observed).predictions(variables)
 
     def avg_comparisons(
         self, newdata: Any = None, *, variables: Any = None, comparison: str | Callable[..., Any] = "difference",
@@ -723,10 +742,13 @@ class Fit:
         nlpar: str | None = None, re_formula: Any = None, allow_new_levels: bool = False,
         sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
         seed: int | None = None, resp: str | None = None, incl_autocor: bool = False, backend: str | None = None,
-    ) -> pd.DataFrame:  # fmt: skip
+        summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
+        rope: Sequence[float] | None = None, categorical: bool | None = None, cross: bool = False,
+    ) -> pd.DataFrame | Any:  # fmt: skip
         """`comparisons`, between averages over the rows.
 
         Args:
+            newdata: Other rows; "mean" for one typical row; or "balanced" for every combination of the factors.
             variables: The predictors to change. As a dict it gives each a step, two values, or a word such as "sd"
                 or "pairwise".
             comparison: "difference", "ratio", "lnratio", "lnor", "lift", or a function of the predictions after and
@@ -734,13 +756,13 @@ class Fit:
 
         Returns:
             A row for each average, each contrast and each category, with the posterior median `estimate`,
-            `conf_low` and `conf_high`.
+            `conf_low`, `conf_high` and `pd`; with `summary=False`, an array of draws x those rows.
 
         Examples:
             >>> len(fit.avg_comparisons(variables={"x": 2}))
             1
         """
-        return self._question(locals()).comparisons(variables, comparison)
+        return self._question(locals()).comparisons(variables, comparison, cross)
 
     def avg_slopes(
         self, newdata: Any = None, *, variables: Any = None, slope: str = "dydx", eps: float | None = None,
@@ -748,23 +770,133 @@ class Fit:
         nlpar: str | None = None, re_formula: Any = None, allow_new_levels: bool = False,
         sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
         seed: int | None = None, resp: str | None = None, incl_autocor: bool = False, backend: str | None = None,
-    ) -> pd.DataFrame:  # fmt: skip
+        summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
+        rope: Sequence[float] | None = None, categorical: bool | None = None,
+    ) -> pd.DataFrame | Any:  # fmt: skip
         """`slopes`, averaged over the rows.
 
         Args:
+            newdata: Other rows; "mean" for one typical row; or "balanced" for every combination of the factors.
             variables: The predictors; by default all.
             slope: "dydx", or an elasticity: "eyex", "eydx" or "dyex".
             eps: The step of the finite difference.
 
         Returns:
             A row for each average, each predictor and each category, with the posterior median `estimate`,
-            `conf_low` and `conf_high`.
+            `conf_low`, `conf_high` and `pd`; with `summary=False`, an array of draws x those rows.
 
         Examples:
             >>> len(fit.avg_slopes(variables="x"))
             1
         """
         return self._question(locals()).slopes(variables, slope, eps)
+
+    def datagrid(self, /, *, grid_type: str = "mean_or_mode", **values: Any) -> pd.DataFrame:
+        """Make rows to predict on: every combination of the values given.
+
+        Args:
+            grid_type: What other predictors get. "mean_or_mode" gives numbers their means, and factors, groups and
+                0/1 columns their commonest values. "balanced" gives these every value. "counterfactual" repeats the
+                model's rows.
+            values: For each predictor a value, a list, or a function of its column.
+
+        Returns:
+            A table for `newdata`, in which the first predictor changes slowest.
+
+        Examples:
+            >>> fit.datagrid(x=[-1, 1]).to_numpy().tolist()
+            [[-1, 'a'], [1, 'a']]
+        """
+        return datagrid(self.model, Covariates(self.model, self.model.responses), values, grid_type)
+
+    def epred_draws(
+        self, newdata: Any = None, *, dpar: str | None = None, nlpar: str | None = None,
+        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
+        ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
+        resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
+    ) -> pd.DataFrame:  # fmt: skip
+        """Draws of the expected response, as a long table.
+
+        Returns:
+            The rows' columns, `.row` and `.draw` counted from 1, `.category` for an outcome with categories or for
+            several responses, and `.epred`.
+
+        Examples:
+            >>> nominal.epred_draws(nominal.datagrid(x=[0, 1]), ndraws=5).columns.tolist()
+            ['x', 'z', '.row', '.draw', '.category', '.epred']
+        """
+        prediction, rows = self._on_rows(locals())
+        return tidy.long_table(quantities.expectation(prediction, dpar, nlpar), rows, ".epred")
+
+    def linpred_draws(
+        self, newdata: Any = None, *, transform: bool = False, dpar: str | None = None, nlpar: str | None = None,
+        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
+        ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
+        resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
+    ) -> pd.DataFrame:  # fmt: skip
+        """Draws of the linear predictor, as a long table.
+
+        Args:
+            transform: Apply the inverse link.
+
+        Returns:
+            The rows' columns, `.row` and `.draw` counted from 1, `.category` if there are several predictors, and
+            `.linpred`.
+
+        Examples:
+            >>> len(fit.linpred_draws(d.head(3), ndraws=10))
+            30
+        """
+        prediction, rows = self._on_rows(locals())
+        return tidy.long_table(
+            quantities.linear_predictor(prediction, dpar, nlpar, transform), rows, ".linpred"
+        )
+
+    def predicted_draws(
+        self, newdata: Any = None, *,
+        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
+        ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
+        resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
+    ) -> pd.DataFrame:  # fmt: skip
+        """Draws of new responses, as a long table.
+
+        Returns:
+            The rows' columns, `.row` and `.draw` counted from 1, `.category` for counts or shares of categories or
+            for several responses, and `.prediction` as the outcome's own numbers or labels.
+
+        Examples:
+            >>> sorted(set(nominal.predicted_draws("mean", seed=1)[".prediction"]))
+            ['bus', 'car', 'walk']
+        """
+        return tidy.long_predictions(*self._on_rows(locals()))
+
+    def survival_curves(
+        self, newdata: Any = None, times: Any = None, type: str = "survival", *, by: Any = False, wts: Any = None,
+        conf_level: float = 0.95, summary: bool = True, hypothesis: Any = None,
+        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
+        ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
+        resp: str | None = None, incl_autocor: bool = False, backend: str | None = None,
+    ) -> SurvivalCurves | Any:  # fmt: skip
+        """Survival over time, for any family that takes `cens()`.
+
+        Args:
+            newdata: Other rows; "mean" for one typical row; or "balanced" for every combination of the factors.
+            times: By default, about 50 from zero to the longest in the data.
+            type: "survival" for the chance of outlasting each time, "hazard", or "rmst" for the restricted mean
+                survival time, which is the area under the curve up to then.
+            hypothesis: Contrasts, as in `predictions`. "pairwise" and its kin compare rows at the same time.
+
+        Returns:
+            A table with `time`, the posterior median `estimate`, `conf_low` and `conf_high` for each row and time,
+            and `.plot()` to draw it; with `summary=False`, an array of draws x those rows.
+
+        Examples:
+            >>> timed = d.assign(days=rng.exponential(np.exp(d.x)), lost=rng.random(60) < 0.2)
+            >>> lifetimes = stanreg.brm("days | cens(lost) ~ x", timed, "weibull", **quick)
+            >>> lifetimes.survival_curves({"x": [0, 1]}, times=[1, 2, 3])["time"].tolist()
+            [1.0, 2.0, 3.0, 1.0, 2.0, 3.0]
+        """
+        return survival_curves(self._question(locals() | {"type": None}), times, type)
 
     def conditional_effects(
         self, effects: Names = None, conditions: Any = None, int_conditions: Mapping[str, Any] | None = None, *,
@@ -773,6 +905,7 @@ class Fit:
         re_formula: Any = "auto", allow_new_levels: bool | None = None, sample_new_levels: str = "uncertainty",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
         resp: str | None = None, incl_autocor: bool = False, backend: str | None = None,
+        spaghetti: bool = False,
     ) -> ConditionalEffects:  # fmt: skip
         """Predictions along one predictor or two.
 
@@ -797,13 +930,14 @@ class Fit:
         """
         return conditional_effects(
             self._state, effects, _predicting(locals()), conditions, int_conditions, prob, robust, method,
-            categorical, resolution, surface, dpar, nlpar,
+            categorical, resolution, surface, dpar, nlpar, spaghetti,
         )  # fmt: skip
 
     def conditional_smooths(
         self, smooths: Names = None, int_conditions: Mapping[str, Any] | None = None, *, prob: float = 0.95,
         robust: bool = True, surface: bool = True, resolution: int = 100, ndraws: int | None = None,
         draw_ids: Sequence[int] | None = None, seed: int | None = None,
+        spaghetti: bool = False,
     ) -> ConditionalEffects:  # fmt: skip
         """Each `s()` or `t2()` term's part of its predictor.
 
@@ -820,7 +954,7 @@ class Fit:
         """
         summariser, options = interval_summariser(prob, robust), _predicting(locals())
         return conditional_smooths(
-            self._state, smooths, int_conditions, summariser, surface, resolution, options
+            self._state, smooths, int_conditions, summariser, surface, resolution, options, spaghetti
         )
 
     # Predictive accuracy
@@ -997,8 +1131,8 @@ class Fit:
         """Compare the observed responses with the model's replicates of them.
 
         Args:
-            type: "bars", "rootogram", "dens_overlay", "ecdf_overlay", "stat", "intervals", "loo_pit", "loo_pit_qq"
-                or "loo_pit_overlay"; each also with "_grouped". The default suits the response.
+            type: "bars", "rootogram", "dens_overlay", "ecdf_overlay", "stat", "intervals", "loo_pit", "loo_pit_qq",
+                "loo_pit_overlay" or "km_overlay"; each also with "_grouped". The default suits the response.
             group: A column whose values get a panel each.
             newdata: Other rows to check, with their responses.
             prob: The mass of the intervals of "bars", "rootogram", "intervals" and "loo_pit".
@@ -1022,6 +1156,7 @@ class Fit:
         re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
         resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
+        ax: Axes | None = None,
     ) -> Figure:  # fmt: skip
         """Plot each category's probability with its interval: averaged over the data, or for each row of `newdata`.
 
@@ -1032,7 +1167,7 @@ class Fit:
             >>> figure = nominal.plot_probabilities({"x": [-1, 1], "z": [0, 0]})
         """
         return categories.plot_probabilities(
-            self._state, newdata, by, prob, robust, wts, _predicting(locals())
+            self._state, newdata, by, prob, robust, wts, _predicting(locals()), ax
         )
 
     def plot_boundaries(
@@ -1040,6 +1175,7 @@ class Fit:
         resolution: int = 100, re_formula: Any = "~0", allow_new_levels: bool | None = None,
         sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
         seed: int | None = None, resp: str | None = None, incl_autocor: bool = False, backend: str | None = None,
+        ax: Axes | None = None,
     ) -> Figure:  # fmt: skip
         """Plot the most probable category over two predictors, with the data and lines from some draws.
 
@@ -1061,9 +1197,11 @@ class Fit:
             >>> figure = nominal.plot_boundaries("x", "z", resolution=20, ndraws=5)
         """
         options = _predicting(locals())
-        return categories.plot_boundaries(self._state, x, y, ndraws, conditions, points, resolution, options)
+        return categories.plot_boundaries(
+            self._state, x, y, ndraws, conditions, points, resolution, options, ax
+        )
 
-    def plot_tree(self, resp: str | None = None) -> Figure:
+    def plot_tree(self, resp: str | None = None, *, ax: Axes | None = None) -> Figure:
         """Draw the tree of a `cond_log` model, with each node's parameter name.
 
         Returns:
@@ -1073,7 +1211,7 @@ class Fit:
             >>> tree = stanreg.cond_log(("walk", ("bus", "car")))
             >>> figure = nominal.update(family=tree, iter=200).plot_tree()
         """
-        return categories.plot_tree(self._state, resp)
+        return categories.plot_tree(self._state, resp, ax)
 
     def report(self, path: PathLike, *, title: str | None = None, seed: int = 1) -> Path:
         """Write one self-contained HTML page: model, estimates, priors, diagnostics, effects, checks and program.

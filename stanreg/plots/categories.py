@@ -9,10 +9,10 @@ from contourpy import contour_generator
 from matplotlib.collections import LineCollection
 
 from stanreg.core.errors import LimitError
-from stanreg.plots.curves import dodge, draw_intervals, label_levels, side_legend
+from stanreg.plots.curves import dodge, draw_intervals, jittered, label_levels, side_legend
 from stanreg.plots.style import GREY, INK, MARKERS, Figure, colours, panels, text
-from stanreg.posterior.effects.averages import ESTIMATES
 from stanreg.posterior.effects.boundaries import Boundary
+from stanreg.posterior.effects.estimates import ESTIMATES
 
 MAX_GROUPS = 60
 _DASHES = ("solid", (0, (7, 3)), (0, (2, 1.5)), (0, (6, 2, 1, 2)))
@@ -26,13 +26,13 @@ def check_groups(count: int) -> None:
         )
 
 
-def draw_probabilities(table: pd.DataFrame, group: str, outcome: str) -> Figure:
+def draw_probabilities(table: pd.DataFrame, group: str, outcome: str, ordered: bool, ax: Any) -> Figure:
     """The estimates of each `category` at each `tick`, or as bars if there is no `group`."""
     table = table.drop_duplicates(["tick", "category"])
     labels, ticks = table["category"].unique().tolist(), pd.Index(table["tick"].unique())
     check_groups(len(ticks))
-    figure, (axes,) = panels(size=(min(16.0, max(5.5, 2 + 0.18 * len(table))), 3.8))
-    for k, (label, colour) in enumerate(zip(labels, colours(len(labels)), strict=True)):
+    figure, (axes,) = panels(size=(min(16.0, max(5.5, 2 + 0.18 * len(table))), 3.8), ax=ax)
+    for k, (label, colour) in enumerate(zip(labels, colours(len(labels), ordered), strict=True)):
         own = table[table["category"] == label]
         values = own[ESTIMATES].to_numpy()
         if group:
@@ -57,16 +57,20 @@ def draw_boundaries(
     lines: Iterable[Boundary],
     points: pd.DataFrame,
     outcome: str,
+    ordered: bool,
+    ax: Any,
 ) -> Figure:
     """`chances` and `lines` run over the grid with x changing slowest; `points` has x, y and the label's place."""
-    figure, (axes,) = panels(size=(7.0, 4.8))
+    figure, (axes,) = panels(size=(7.0, 4.8), ax=ax)
     shape, (x, y, seen) = (len(xs), len(ys)), (points.iloc[:, k] for k in range(3))
+    rng = np.random.default_rng(0)
+    across, up = jittered(x, x, rng), jittered(y, y, rng)
     values, area = chances.to_numpy(), float(np.clip(8000 / max(len(points), 1), 2, 18))
-    for k, (label, colour) in enumerate(zip(chances, colours(chances.shape[1]), strict=True)):
+    for k, (label, colour) in enumerate(zip(chances, colours(chances.shape[1], ordered), strict=True)):
         lead = (values[:, k] - np.delete(values, k, axis=1).max(axis=1)).reshape(shape).T
         axes.contourf(xs, ys, lead, levels=[0, 2], colors=[colour], alpha=0.16)
         axes.scatter(
-            x[seen == k], y[seen == k], area, colour, marker=MARKERS[k % len(MARKERS)], linewidths=0,
+            across[seen == k], up[seen == k], area, colour, marker=MARKERS[k % len(MARKERS)], linewidths=0,
             label=text(label), zorder=3, clip_on=False, rasterized=len(points) > 5000,
         )  # fmt: skip
     for k, boundary in enumerate(lines):
@@ -85,7 +89,7 @@ def draw_boundaries(
     return figure
 
 
-def draw_tree(splits: Mapping[str, Sequence[Sequence[Any]]], categories: Sequence[Any]) -> Figure:
+def draw_tree(splits: Mapping[str, Sequence[Sequence[Any]]], categories: Sequence[Any], ax: Any) -> Figure:
     """`splits` has the labels to the left and right of each node, in pre-order."""
     leaves = [label for side in next(iter(splits.values())) for label in side]
     places: dict[tuple[Any, ...], tuple[float, float]] = {(label,): (k, 0) for k, label in enumerate(leaves)}
@@ -94,7 +98,9 @@ def draw_tree(splits: Mapping[str, Sequence[Sequence[Any]]], categories: Sequenc
         places[(*left, *right)] = ((x1 + x2) / 2, max(y1, y2) + 1)
     height = places[tuple(leaves)][1]
     width = max(1.3, 0.5 + 0.09 * max(len(str(label)) for label in leaves))
-    figure, (axes,) = panels(size=(min(40.0, width * len(leaves) + 0.5), min(40.0, 0.9 * height + 0.9)))
+    figure, (axes,) = panels(
+        size=(min(40.0, width * len(leaves) + 0.5), min(40.0, 0.9 * height + 0.9)), ax=ax
+    )
     centred: dict[str, Any] = {"ha": "center", "va": "center", "color": INK}
     for name, (left, right) in splits.items():
         x, y = places[(*left, *right)]

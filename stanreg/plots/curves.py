@@ -7,17 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.dates import ConciseDateFormatter
 
-from stanreg.core.errors import ArgumentError
+from stanreg.core.errors import ArgumentError, choose
 from stanreg.design.dates import days, is_dated
 from stanreg.plots.drawing import footnote, label_ticks
-from stanreg.plots.style import GREY, MARKERS, Figure, colours, panels, text
+from stanreg.plots.style import GREY, INK, LENT, MARKERS, Figure, colours, panels, text
 from stanreg.posterior.effects.conditional import Effect
 from stanreg.posterior.effects.weights import quantiles
 
 _BINS = 8
 _MOST_IN_LEGEND = 24
+#: Data with at most this many values are jittered, and a rug has at most so many marks.
+_FEW_VALUES, _MOST_MARKS = 25, 2000
 
 
 @dataclass(frozen=True)
@@ -61,23 +64,33 @@ def draw_intervals(axes: Axes, x: Any, values: np.ndarray, colour: str, place: i
 def side_legend(axes: Axes, title: str, **options: Any) -> None:
     """A legend beside the panel, where it hides nothing."""
     count = len(axes.get_legend_handles_labels()[0])
+    # Only a layout engine makes room beside a panel of the user's figure.
+    inside = axes in LENT and axes.figure.figure.get_layout_engine() is None  # type: ignore[union-attr]
+    place: dict[str, Any] = {} if inside else {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
     if count <= _MOST_IN_LEGEND:
         axes.legend(
-            title=text(title), frameon=False, fontsize=9, title_fontsize=9, loc="center left", alignment="left",
-            bbox_to_anchor=(1, 0.5), ncols=1 + (count > 12), **{"handlelength": 1.4} | options,
+            title=text(title), frameon=False, fontsize=9, title_fontsize=9, alignment="left",
+            ncols=1 + (count > 12), **place | {"handlelength": 1.4} | options,
         )  # fmt: skip
+
+
+def jittered(values: pd.Series, among: pd.Series, rng: np.random.Generator) -> Any:
+    """The values, moved a little at random if `among`, their whole column, repeats a few numbers."""
+    if among.dtype.kind not in "iufb":
+        return values
+    distinct = np.unique(among.to_numpy(float))
+    if not 1 < len(distinct) <= min(_FEW_VALUES, len(among) / 2):
+        return values
+    width = min(0.2 * np.diff(distinct).min(), 0.03 * np.ptp(distinct))
+    return values.to_numpy(float) + rng.uniform(-width, width, len(values))
 
 
 def _numbers(values: pd.Series) -> np.ndarray:
     return days(values) if is_dated(values) else values.to_numpy(float)
 
 
-def _points(
-    panel: _Panel, observed: pd.DataFrame | None, series: str | None, label: Any
-) -> pd.DataFrame | None:
+def _points(panel: _Panel, observed: pd.DataFrame, series: str | None, label: Any) -> pd.DataFrame:
     """The data of one series; for categories, their shares in a few bins."""
-    if observed is None:
-        return None
     effect, where = panel.effect, panel.where | ({series: label} if series else {})
     first, second = effect.variables[0], effect.variables[-1]
     rows = observed[observed["cond__"] == where["cond__"]]
@@ -104,24 +117,56 @@ def _points(
     return pd.DataFrame({first: places, "observed__": shares})
 
 
+def _draw_points(
+    axes: Axes, panel: _Panel, rows: pd.DataFrame, observed: pd.DataFrame, ticks: pd.Index, style: dict[str, Any]
+) -> None:  # fmt: skip
+    """One series' data. `ticks` has the values of a discrete predictor, from left to right."""
+    name, rng = panel.effect.variables[0], np.random.default_rng(len(rows))
+    x, y, shares = rows[name], rows["observed__"], "cats__" in panel.table
+    if panel.effect.discrete:
+        places = ticks.get_indexer(x.tolist())
+        spread = 0.06 if shares else rng.uniform(-0.06, 0.06, len(x))
+        x = np.where(places < 0, np.nan, places + style["shift"] + spread)
+    elif not shares:
+        x = jittered(x, observed[name], rng)
+    if shares:
+        axes.scatter(x, y, 22, "white", edgecolors=style["colour"], linewidths=1, zorder=3)
+    else:
+        y = jittered(y, observed["observed__"], rng)
+        axes.scatter(x, y, 12, style["colour"], alpha=0.4, linewidths=0, rasterized=len(rows) > 5000)
+
+
+def _draw_curve(axes: Axes, effect: Effect, part: pd.DataFrame, colour: str, label: Any) -> None:
+    """The estimate, over its band or over a line for each draw."""
+    x = part["effect1__"]
+    (line,) = axes.plot(x, part["estimate__"], color=colour, linewidth=1.8, label=text(label), zorder=2.5)
+    if effect.draws is None:
+        axes.fill_between(x, part["lower__"], part["upper__"], color=colour, alpha=0.2, linewidth=0)
+        return
+    places = np.asarray(line.get_xydata())[:, 0]
+    lines = [np.column_stack([places, draw]) for draw in effect.draws[part.index].T]
+    alpha = float(np.clip(12 / len(lines), 0.03, 0.5))
+    axes.add_collection(LineCollection(lines, colors=colour, alpha=alpha, linewidths=0.6))
+    axes.autoscale_view()
+
+
 def _draw_series(axes: Axes, panel: _Panel, observed: pd.DataFrame | None, legend: bool) -> None:
     effect, table = panel.effect, panel.table
     series = next((name for name in ("cats__", "effect2__") if name in table), None)
     parts = list(table.groupby(series, sort=False, observed=True)) if series else [("", table)]
-    ticks = pd.Index(table["effect1__"].unique().tolist())
-    for k, ((label, part), colour) in enumerate(zip(parts, colours(len(parts)), strict=True)):
+    firsts = (parts[0][1].sort_values("estimate__") if effect.unordered_groups else table).drop_duplicates(
+        "effect1__"
+    )
+    ticks, levels = (pd.Index(firsts[name].tolist()) for name in ("effect1__", effect.variables[0]))
+    shades = colours(len(parts), ordered=series == "cats__" and bool(effect.ranks))
+    for k, ((label, part), colour) in enumerate(zip(parts, shades, strict=True)):
         values = part[["estimate__", "lower__", "upper__"]].to_numpy()
         shift = dodge(k, len(parts))
-        if (rows := _points(panel, observed, series, label)) is not None:
-            x = rows[effect.variables[0]]
-            if effect.discrete:
-                places = pd.Index(part[effect.variables[0]].tolist()).get_indexer(x.tolist())
-                jitter = np.random.default_rng(k).uniform(-0.06, 0.06, len(x))
-                x = np.where(places < 0, np.nan, places + shift + (0.06 if series == "cats__" else jitter))
-            if series == "cats__":
-                axes.scatter(x, rows["observed__"], 22, "white", edgecolors=colour, linewidths=1, zorder=3)
-            else:
-                axes.scatter(x, rows["observed__"], 12, colour if series else GREY, alpha=0.4, linewidths=0)
+        if observed is not None:
+            rows = _points(panel, observed, series, label)
+            _draw_points(
+                axes, panel, rows, observed, levels, {"shift": shift, "colour": colour if series else GREY}
+            )
         if effect.discrete:
             draw_intervals(
                 axes, ticks.get_indexer(part["effect1__"].tolist()) + shift, values, colour, k, label
@@ -129,15 +174,27 @@ def _draw_series(axes: Axes, panel: _Panel, observed: pd.DataFrame | None, legen
         elif len(part) == 1:
             draw_intervals(axes, part["effect1__"], values, colour, k, label)
         else:
-            axes.fill_between(
-                part["effect1__"], values[:, 1], values[:, 2], color=colour, alpha=0.2, linewidth=0
-            )
-            axes.plot(part["effect1__"], values[:, 0], color=colour, linewidth=1.8, label=text(label))
+            _draw_curve(axes, effect, part, colour, label)
     if effect.discrete:
         label_levels(axes, ticks.tolist())
+    if effect.ranks and series != "cats__":
+        label_ticks(axes, np.arange(1, len(effect.ranks) + 1), effect.ranks, "y")
+        axes.set_ylim(0.7, len(effect.ranks) + 0.3)
     axes.set_ylabel(text(effect.label))
     if series and legend:
         side_legend(axes, effect.category_label if series == "cats__" else effect.variables[1])
+
+
+def _draw_rug(axes: Axes, panel: _Panel) -> None:
+    """A mark at the foot of the panel for each row's value of the predictor."""
+    if panel.effect.discrete or panel.effect.data is None:
+        return
+    x = panel.effect.data(panel.table.iloc[0])[panel.effect.variables[0]].sort_values()
+    x = x.iloc[np.linspace(0, len(x) - 1, min(len(x), _MOST_MARKS)).astype(int)]
+    axes.plot(
+        jittered(x, x, np.random.default_rng(0)), np.zeros(len(x)), linestyle="", marker=2, markersize=6, color=INK,
+        alpha=0.35, markeredgewidth=0.6, transform=axes.get_xaxis_transform(), scalex=False, scaley=False,
+    )  # fmt: skip
 
 
 def _draw_surface(axes: Axes, panel: _Panel, observed: pd.DataFrame | None) -> Any:
@@ -151,19 +208,23 @@ def _draw_surface(axes: Axes, panel: _Panel, observed: pd.DataFrame | None) -> A
         rows = observed[observed["cond__"] == panel.where["cond__"]]
         if "cats__" in rows:
             rows = rows[(rows["cats__"] == panel.where["cats__"]) & (rows["observed__"] > 0)]
-        x, y = (rows[name] for name in effect.variables)
+        rng = np.random.default_rng(0)
+        x, y = (jittered(rows[name], observed[name], rng) for name in effect.variables)
         axes.scatter(x, y, 9, "white", edgecolors="black", linewidths=0.4)
     axes.set_ylabel(text(effect.variables[1]))
     return mesh
 
 
-def draw_effects(effects: Sequence[Effect], points: bool, columns: int | None) -> Figure:
+def draw_effects(
+    effects: Sequence[Effect], points: bool, columns: int | None, rug: bool = False, ax: Any = None
+) -> Figure:
     """A panel for each effect and condition. The panels of one effect share their scale and legend."""
+    choose("rug", rug, (True, False))
     split = [list(_split(effect)) for effect in effects]
     if points and any(effect.points is None for effect in effects):
         raise ArgumentError("The data are not on the scale of these estimates. Plot them with points=False.")
     count = sum(map(len, split))
-    figure, grid = panels(count, columns, None if count == 1 else (4.1, 3.0))
+    figure, grid = panels(count, columns, None if count == 1 else (4.1, 3.0), ax=ax)
     remaining = iter(grid)
     for effect, own in zip(effects, split, strict=True):
         observed = effect.points() if points and effect.points else None
@@ -175,6 +236,8 @@ def draw_effects(effects: Sequence[Effect], points: bool, columns: int | None) -
                 if axes is not row[0]:
                     axes.sharey(row[0])
                 _draw_series(axes, panel, observed, legend=axes is row[-1])
+            if rug:
+                _draw_rug(axes, panel)
             if not effect.discrete and panel.table["effect1__"].dtype.kind == "M":
                 axes.xaxis.set_major_formatter(
                     ConciseDateFormatter(axes.xaxis.get_major_locator(), panel.table["effect1__"].dt.tz)
@@ -186,7 +249,9 @@ def draw_effects(effects: Sequence[Effect], points: bool, columns: int | None) -
                 mesh, ax=row if len(effects) == 1 else row[-1], label=text(effect.label), aspect=30
             )
         elif effect.probability:
-            row[0].set_ylim(-0.02, 1.02)
+            # Of many ordered categories, none need come near 1.
+            top = min(1, 1.04 * max(axes.dataLim.ymax for axes in row)) if effect.ranks else 1
+            row[0].set_ylim(-0.02 * top, 1.02 * top)
     if points and any("cats__" in effect.table and not effect.surface for effect in effects):
-        footnote(figure, "Open circles: shares in the data, over all values of the predictors not shown.")
+        footnote(figure, "Open circles: shares in the data, over all values of the predictors not shown.", ax)
     return figure

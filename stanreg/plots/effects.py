@@ -9,6 +9,8 @@ from stanreg.core.errors import ArgumentError, suggestion
 from stanreg.posterior.effects.conditional import Effect
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from stanreg.plots.style import Figure
 
 
@@ -43,11 +45,23 @@ class ConditionalEffects(Mapping[str, pd.DataFrame]):
         table = pd.concat([one.table.assign(**{column: one.name}) for one in self.effects], ignore_index=True)
         return table[[column, *table.columns.drop(column)]]
 
-    def plot(self, points: bool = False, ncol: int | None = None) -> "Figure":
-        """A panel for each effect and condition. `points` adds the data; for categories, their shares."""
+    def plot(
+        self, points: bool = False, ncol: int | None = None, *, rug: bool = False, ax: "Axes | None" = None
+    ) -> "Figure":
+        """Draw a panel for each effect and condition.
+
+        Args:
+            points: Add the data, jittered if they have few values; for categories, their shares.
+            ncol: The number of panels in a row.
+            rug: Mark the data's values of a numeric predictor along the axis.
+            ax: A Matplotlib `Axes` to draw on, if there is one panel.
+
+        Returns:
+            A Matplotlib figure.
+        """
         from stanreg.plots.curves import draw_effects
 
-        return draw_effects(self.effects, points, ncol)
+        return draw_effects(self.effects, points, ncol, rug, ax)
 
     def __repr__(self) -> str:
         return f"Conditional effects of {', '.join(self)}; .plot() draws them.\n{self.data!r}"

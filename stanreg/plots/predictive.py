@@ -10,7 +10,7 @@ from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, choose, listing
 from stanreg.families.base import Family
 from stanreg.model.checked import CheckedModel
-from stanreg.plots import calibration, drawing, frequencies, overlays
+from stanreg.plots import calibration, drawing, frequencies, overlays, survival
 from stanreg.plots.replicates import Replicates
 from stanreg.plots.style import Figure, panels
 from stanreg.posterior.prediction import PREDICTING
@@ -58,6 +58,12 @@ TYPES = {
     "ecdf_overlay": Type(overlays.ecdf_overlay),
     "stat": Type(overlays.stat),
     "intervals": Type(overlays.intervals, expands_to=0, completes=False),
+    "km_overlay": Type(
+        survival.km_overlay,
+        lambda data: "cens" in data.family.additions,
+        "a time to an event",
+        completes=False,
+    ),
     "loo_pit": Type(calibration.ecdf, expands_to=_MOST_TRANSFORMS, completes=False),
     "loo_pit_ecdf": Type(calibration.ecdf, expands_to=_MOST_TRANSFORMS, completes=False),
     "loo_pit_qq": Type(calibration.qq, expands_to=_MOST_TRANSFORMS, completes=False),

@@ -59,11 +59,11 @@ class Figure(matplotlib.figure.Figure):
         return picture.getvalue()
 
 
-def colours(n: int) -> list[str]:
-    """Colours for `n` categories; past eight, evenly spaced shades of one scale."""
-    if n <= len(_PALETTE):
+def colours(n: int, ordered: bool = False) -> list[str]:
+    """Colours for `n` categories; past eight, or if they are `ordered`, evenly spaced shades of one scale."""
+    if n <= len(_PALETTE) and not ordered:
         return list(_PALETTE[:n])
-    return [mpl.colors.to_hex(shade) for shade in mpl.colormaps["viridis"](np.linspace(0, 0.92, n))]
+    return [mpl.colors.to_hex(shade) for shade in mpl.colormaps["viridis"](np.linspace(0, 0.88, n))]
 
 
 def text(label: object) -> str:

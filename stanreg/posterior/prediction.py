@@ -144,6 +144,7 @@ class Prediction:
             incl_autocor,
         )
         self._one_trial: Sequence[Response] = ()
+        self._width = 1
         #: The observation that each row belongs to, and the observations' labels.
         self.units, self.unit_index = np.arange(len(rows)), self.frame.index
         if model.unit:
@@ -154,6 +155,12 @@ class Prediction:
         """A copy in which every row of these responses has one trial, whatever `trials()` would read."""
         changed = copy.copy(self)
         changed._one_trial = [response for response in responses if "trials" in response.additions]
+        return changed
+
+    def with_width(self, width: int) -> "Prediction":
+        """A copy with smaller chunks, for a quantity that has this many values for each row and draw."""
+        changed = copy.copy(self)
+        changed._width = width
         return changed
 
     def with_groups_of(self, frame: pd.DataFrame) -> "Prediction":
@@ -181,7 +188,7 @@ class Prediction:
     def _batches(self) -> list[np.ndarray]:
         """Row positions, cut between observations."""
         width = sum(len(response.family.categories or "1") for response in self.responses)
-        size = max(1, CHUNK_CELLS // (width * len(self.draws)))
+        size = max(1, CHUNK_CELLS // (self._width * width * len(self.draws)))
         order = np.argsort(self.units, kind="stable")[: int(np.isfinite(self.units).sum())]
         starts = np.flatnonzero(np.diff(self.units[order], prepend=-1))
         cuts = starts[np.unique(starts // size, return_index=True)[1]]

@@ -1,6 +1,8 @@
 """Point estimates and intervals, over the last axis of an array of draws."""
 
 from collections.abc import Sequence
+from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -49,6 +51,30 @@ def mode(values: np.ndarray) -> np.ndarray:
 def hdi(values: np.ndarray, mass: float) -> np.ndarray:
     """The ends of the shortest interval that holds this share of the draws, along a new last axis."""
     return diagnostics.array_stats().hdi(values, mass, axis=-1)
+
+
+def _share(holds: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.where(
+        np.isnan(values).any(axis=-1), np.nan, np.count_nonzero(holds, axis=-1) / values.shape[-1]
+    )
+
+
+def probability_of_direction(values: np.ndarray, null: float = 0.0) -> np.ndarray:
+    """The share of draws on the likelier side of `null`."""
+    return np.maximum(_share(values > null, values), _share(values < null, values))
+
+
+def read_rope(rope: Any) -> tuple[float, float]:
+    """The ends of a region of practical equivalence."""
+    ends = list(rope) if pd.api.types.is_list_like(rope) else []
+    if not (len(ends) == 2 and all(isinstance(end, Real) for end in ends) and ends[0] < ends[1]):
+        raise ArgumentError(f"rope is a lower and a higher number, as in (-0.1, 0.1), not {rope!r}.")
+    return float(ends[0]), float(ends[1])
+
+
+def share_in_rope(values: np.ndarray, rope: tuple[float, float]) -> np.ndarray:
+    """The share of all draws that lie between its ends."""
+    return _share((values >= rope[0]) & (values <= rope[1]), values)
 
 
 class Summariser:

@@ -30,23 +30,30 @@ _MAX_LINE_CELLS = 50_000_000
 
 
 def plot_probabilities(
-    fit: FitState, newdata: Any, by: Any, prob: float, robust: bool, wts: Any, options: dict[str, Any]
+    fit: FitState,
+    newdata: Any,
+    by: Any,
+    prob: float,
+    robust: bool,
+    wts: Any,
+    options: dict[str, Any],
+    ax: Any,
 ) -> "Figure":
     """Each category's probability, for each row or each average."""
     from stanreg.plots.categories import check_groups, draw_probabilities
 
-    fit.model.response(options.get("resp"))  # refuses several responses
+    ordered = fit.model.response(options.get("resp")).family.intercept == "thresholds"
     frame = rows_to_average(fit.model, newdata, by_columns(by), wts)
     by = newdata is None or wts is not None if by is None else by
     if by is False and not fit.model.unit:
         check_groups(len(frame))
     prediction, summariser = fit.prediction(newdata, **options), interval_summariser(prob, robust)
-    return draw_probabilities(*probability_table(prediction, frame, by, wts, summariser))
+    return draw_probabilities(*probability_table(prediction, frame, by, wts, summariser), ordered, ax)
 
 
 def plot_boundaries(
     fit: FitState, x: str | None, y: str | None, ndraws: int | None, conditions: Any, points: bool, resolution: int,
-    options: dict[str, Any],
+    options: dict[str, Any], ax: Any,
 ) -> "Figure":  # fmt: skip
     """The most probable category over two predictors, and lines from some draws."""
     from stanreg.plots.categories import draw_boundaries
@@ -78,15 +85,22 @@ def plot_boundaries(
     data = pd.DataFrame(np.column_stack([frame[x], frame[y], seen])[shown], columns=[x, y, ""])
     regions = pd.DataFrame(mean[..., 0].T, columns=list(labels))
     return draw_boundaries(
-        xs, ys, regions, boundaries(response.family, lines.array()), data, response.syntax.text
+        xs,
+        ys,
+        regions,
+        boundaries(response.family, lines.array()),
+        data,
+        response.syntax.text,
+        response.family.intercept == "thresholds",
+        ax,
     )
 
 
-def plot_tree(fit: FitState, resp: str | None) -> "Figure":
+def plot_tree(fit: FitState, resp: str | None, ax: Any) -> "Figure":
     """The tree of a `cond_log` model."""
     from stanreg.plots.categories import draw_tree
 
     family = fit.model.response(resp).family
     if not hasattr(family, "splits"):
         raise ArgumentError(f"A {family.name} model has no tree. Fit one with family=cond_log(tree).")
-    return draw_tree(family.splits, outcome_labels(family))
+    return draw_tree(family.splits, outcome_labels(family), ax)

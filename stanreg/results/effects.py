@@ -9,7 +9,12 @@ import pandas as pd
 from stanreg.core.errors import ArgumentError
 from stanreg.plots.effects import ConditionalEffects
 from stanreg.posterior.effects.averages import seeded
-from stanreg.posterior.effects.conditional import Conditional, interval_summariser, read_conditions
+from stanreg.posterior.effects.conditional import (
+    Conditional,
+    interval_summariser,
+    read_conditions,
+    spaghetti_draws,
+)
 from stanreg.posterior.effects.grids import Covariates
 from stanreg.posterior.effects.situations import Situations
 from stanreg.posterior.prediction import Prediction
@@ -25,7 +30,7 @@ def conditional_effects(
     fit: FitState, effects: Names, options: dict[str, Any], conditions: Any = None,
     int_conditions: Mapping[str, Any] | None = None, prob: float = 0.95, robust: bool = True,
     method: str = "posterior_epred", categorical: bool | None = None, resolution: int = 100, surface: bool = False,
-    dpar: str | None = None, nlpar: str | None = None,
+    dpar: str | None = None, nlpar: str | None = None, spaghetti: bool = False,
 ) -> ConditionalEffects:  # fmt: skip
     """Predictions along each effect, for each response that it bears on."""
     if not isinstance(int_conditions, Mapping | None):
@@ -45,6 +50,7 @@ def conditional_effects(
             {name: values for name, values in given.items() if name in own.inputs},
             interval_summariser(prob, robust), method, categorical, resolution, surface, dpar, nlpar,
             Situations(model, own) if model.unit else None, named_groups,
+            spaghetti_draws(spaghetti, options, len(fit.draws)),
         )  # fmt: skip
         for names in conditional.read(effects):
             everything.check("effects", names)

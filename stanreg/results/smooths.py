@@ -10,7 +10,13 @@ from stanreg.core.errors import ArgumentError, choose, suggestion
 from stanreg.formula.nodes import deparse
 from stanreg.formula.parse import parse
 from stanreg.plots.effects import ConditionalEffects
-from stanreg.posterior.effects.conditional import SUMMARIES, Effect, check_resolution
+from stanreg.posterior.effects.conditional import (
+    SUMMARIES,
+    Effect,
+    check_resolution,
+    spaghetti_draws,
+    with_some_draws,
+)
 from stanreg.posterior.effects.grids import Covariates, as_values, crossed, spelled
 from stanreg.posterior.prediction import CHUNK_CELLS, Prediction
 from stanreg.posterior.state import FitState, Names
@@ -22,15 +28,16 @@ def _title(term: Smooth) -> str:
     return f"{term.scope.prefix or 'mu'}: {term.covariates.text}"
 
 
-def _summarised(term: Smooth, prediction: Prediction, summariser: Summariser) -> pd.DataFrame:
+def _summarised(term: Smooth, prediction: Prediction, summariser: Summariser, kept: int) -> list[np.ndarray]:
     share, count = term.bind(prediction.request, np.zeros_like), len(prediction.frame)
     chunks = np.array_split(np.arange(count), min(count, count * len(prediction.draws) // CHUNK_CELLS + 1))
-    return pd.DataFrame(np.vstack([summariser(share(rows)) for rows in chunks]), columns=SUMMARIES)
+    values = np.vstack([with_some_draws(summariser, kept, share(rows)) for rows in chunks])
+    return np.hsplit(values, [len(SUMMARIES)])
 
 
 def conditional_smooths(
     fit: FitState, smooths: Names, int_conditions: Mapping[str, Any] | None, summariser: Summariser, surface: bool,
-    resolution: int, options: dict[str, Any],
+    resolution: int, options: dict[str, Any], spaghetti: bool,
 ) -> ConditionalEffects:  # fmt: skip
     """Each smooth's part of its predictor, on a grid of its covariates."""
     check_resolution(resolution)
@@ -39,7 +46,7 @@ def conditional_smooths(
         raise ArgumentError("int_conditions is a dict of values by predictor, such as {'z': [0, 1]}.")
     covariates, given = Covariates(fit.model, fit.model.responses), dict(int_conditions or {})
     covariates.check("int_conditions", given)
-    found = []
+    found, kept = [], spaghetti_draws(spaghetti, options, len(fit.draws))
     for term in _smooths(fit, smooths):
         names = sorted(term.covariates.columns, key=covariates.discrete)
         plane = surface and len(term.covariates.variables) > 1 and len(names) > 1
@@ -52,13 +59,18 @@ def conditional_smooths(
             for k, name in enumerate(names)
         }
         grid = crossed(values)
-        prediction = fit.prediction(grid, **options)
+        summaries, draws = _summarised(term, fit.prediction(grid, **options), summariser, kept)
         titles = [", ".join(f"{k} = {spelled(row[k])}" for k in names[2:]) for row in grid.to_dict("records")]
         table = grid.assign(
             **{f"effect{k}__": grid[name] for k, name in enumerate(names[:2], 1)},
             cond__=[title or "1" for title in titles],
-        ).join(_summarised(term, prediction, summariser))
-        found.append(Effect(_title(term), tuple(names[:2]), table, _title(term), surface=plane))
+        ).join(pd.DataFrame(summaries, columns=SUMMARIES))
+        found.append(
+            Effect(
+                _title(term), tuple(names[:2]), table, _title(term), surface=plane, data=lambda _: covariates.frame,
+                draws=draws if kept else None,
+            )
+        )  # fmt: skip
     return ConditionalEffects(found)
 
 

@@ -25,7 +25,7 @@ def _truncated(known: Known | Values) -> bool:
     return "lb" in known or "ub" in known
 
 
-def _bounds(family: Family, p: Values) -> tuple[np.ndarray, np.ndarray]:
+def bounds(family: Family, p: Values) -> tuple[np.ndarray, np.ndarray]:
     """The truncation as an interval that is open below: a count may equal its lower bound."""
     endless = np.full((p.shape[0], 1), np.inf)
     lower = p["lb"] - family.support.integer if "lb" in p else -endless
@@ -34,7 +34,7 @@ def _bounds(family: Family, p: Values) -> tuple[np.ndarray, np.ndarray]:
 
 def censoring_interval(family: Family, y: np.ndarray, p: Values) -> tuple[np.ndarray, np.ndarray]:
     """The interval, open below, in which each censored response lies."""
-    lower, upper = _bounds(family, p)
+    lower, upper = bounds(family, p)
     end = np.minimum(p["rcens"], upper) if "rcens" in p else upper
     return np.where(p["cens"] == LEFT, lower, y), np.where(p["cens"] == LEFT, y, end)
 
@@ -42,7 +42,7 @@ def censoring_interval(family: Family, y: np.ndarray, p: Values) -> tuple[np.nda
 def log_likelihood(family: Family, y: np.ndarray, p: Values) -> np.ndarray:
     p = adjusted(p)
     density = family.log_density(y, p)
-    lower, upper = _bounds(family, p)
+    lower, upper = bounds(family, p)
     if "cens" in p and len(rows := np.flatnonzero(p["cens"])):
         start, end = censoring_interval(family, y, p)
         density = np.array(np.broadcast_to(density, p.shape))
@@ -57,13 +57,13 @@ def log_likelihood(family: Family, y: np.ndarray, p: Values) -> np.ndarray:
 
 def expectation(family: Family, p: Values) -> np.ndarray:
     p = adjusted(p)
-    return truncation.mean_between(family, *_bounds(family, p), p) if _truncated(p) else family.mean(p)
+    return truncation.mean_between(family, *bounds(family, p), p) if _truncated(p) else family.mean(p)
 
 
 def simulate(family: Family, p: Values, rng: np.random.Generator) -> np.ndarray:
     p = adjusted(p)
     if _truncated(p):
-        return truncation.sample_between(family, *_bounds(family, p), p, rng)
+        return truncation.sample_between(family, *bounds(family, p), p, rng)
     return family.sample(p, rng)
 
 

@@ -1,6 +1,7 @@
 """Predictions and contrasts for each row, or averaged over rows within each draw."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +12,10 @@ from stanreg.core.errors import ArgumentError, DataError, suggestion, warn
 from stanreg.design.levels import Levels
 from stanreg.design.table import as_frame, column
 from stanreg.model.checked import CheckedModel
+from stanreg.posterior.effects.estimates import Estimates, Reducer, renamed
 from stanreg.posterior.effects.situations import Situations
 from stanreg.posterior.prediction import Chunk
 from stanreg.posterior.quantities import Quantity
-from stanreg.posterior.summaries import Summariser
-
-ESTIMATES = ["estimate", "conf_low", "conf_high"]
 
 
 @dataclass(frozen=True)
@@ -78,30 +77,32 @@ def rows_to_average(model: CheckedModel, newdata: Any, by: Sequence[str] | None,
     return frame.assign(**{name: column(whole, name).array for name in others})
 
 
-def _table(estimand: Estimand, keys: pd.DataFrame, summaries: np.ndarray, front: bool) -> pd.DataFrame:
-    """Summaries of [labels x] keys beside the keys, which get a `_` where their name is taken."""
+def _keys(estimand: Estimand, keys: pd.DataFrame, front: bool) -> pd.DataFrame:
+    """A row for each key and each label of the estimand's axis. A key gets a `_` where its name is taken."""
     axis = estimand.quantity.axis
     count = 1 if axis is None else len(axis)
-    values = summaries.reshape(count, len(keys), -1).swapaxes(0, 1).reshape(count * len(keys), -1)
-    table = pd.DataFrame(values[:, [0, 2, 3]], columns=ESTIMATES)
+    places = np.arange(len(keys)).repeat(count)
+    own = pd.DataFrame(index=range(len(places))) if front else pd.DataFrame({"rowid": places})
     if axis is not None:
-        table.insert(0, axis.name, axis[np.tile(np.arange(count), len(keys))])
-    if not front:
-        table.insert(0, "rowid", np.arange(len(keys)).repeat(count))
-    taken = {*table, "term", "contrast", "changed"}
-    keys = keys.iloc[np.arange(len(keys)).repeat(count)].reset_index(drop=True)
-    keys = keys.rename(columns=lambda name: f"{name}_" if name in taken else name)
-    return pd.concat([keys, table] if front else [table, keys], axis=1)
+        own[axis.name] = axis[np.tile(np.arange(count), len(keys))]
+    keys = renamed(keys.iloc[places].reset_index(drop=True), [*own, "term", "contrast", "changed"])
+    return pd.concat([keys, own] if front else [own, keys], axis=1)
 
 
-def by_row(estimand: Estimand, frame: pd.DataFrame, summariser: Summariser) -> pd.DataFrame:
-    """A summary for each row, beside its data. `rowid` is its position."""
-    quantity = Quantity(
-        estimand.quantity.prediction,
-        lambda chunk: estimand.finish(*estimand.parts(chunk)),
-        estimand.quantity.axis,
-    )
-    return _table(estimand, frame, quantity.reduce(summariser, len(summariser.columns)), front=False)
+def by_row(estimand: Estimand, frame: pd.DataFrame) -> Estimates:
+    """An estimate for each row, beside its data. `rowid` is its position."""
+    prediction, width = estimand.quantity.prediction, math.prod(estimand.lead)
+    count = len(prediction.draws)
+
+    def blocks(reduce: Reducer) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        def reduced(chunk: Chunk) -> np.ndarray:
+            values = np.broadcast_to(estimand.finish(*estimand.parts(chunk)), (width, len(chunk.rows), count))
+            return reduce(values.reshape(-1, count))
+
+        for rows, values in prediction.map(reduced):
+            yield (rows * width + np.arange(width)[:, None]).ravel(), values
+
+    return Estimates(_keys(estimand, frame, front=False), blocks, count, trailing=frame.shape[1])
 
 
 def _groups(frame: pd.DataFrame, by: Sequence[str]) -> tuple[np.ndarray, pd.DataFrame]:
@@ -120,10 +121,9 @@ def averaged(
     frame: pd.DataFrame,
     by: Sequence[str],
     weights: np.ndarray,
-    summariser: Summariser,
     situations: Situations | None = None,
-) -> pd.DataFrame:
-    """A summary of each group's weighted mean. Only the groups' running sums are ever held.
+) -> Estimates:
+    """Each group's weighted mean. Only the groups' running sums are ever held.
 
     `weights` are responses x rows. With `situations`, the means are over choice situations, in which an
     alternative that is not on offer counts as zero.
@@ -135,14 +135,20 @@ def averaged(
     weights = weights if len(weights) > 1 else weights[0]
 
     def add_up(chunk: Chunk) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        rows, shape = chunk.rows, (*estimand.lead, len(chunk.rows), count)
-        parts = np.stack([np.broadcast_to(part, shape) for part in estimand.parts(chunk)])
-        known = ~np.isnan(parts).all(axis=-1).reshape(-1, len(rows)).all(axis=0)
-        used, own = np.flatnonzero(grouped[rows] & known), weights[..., rows, None]
-        values = np.moveaxis(np.where(own > 0, parts * own, 0), -2, 0).reshape(len(rows), -1)
+        rows, width = chunk.rows, math.prod(estimand.lead)
+        parts = [np.broadcast_to(part, (width, len(rows), count)) for part in estimand.parts(chunk)]
+        known = np.any([~np.isnan(part[..., 0]) for part in parts], axis=(0, 1))
+        known[~known] = np.any([~np.isnan(part[:, ~known]) for part in parts], axis=(0, 1, 3))
+        used = np.flatnonzero(grouped[rows] & known)
         present, places = np.unique(groups[rows[used]], return_inverse=True)
-        members = csr_array((np.ones(len(used)), (places, used)), (len(present), len(rows)))
-        return present, (members @ values).reshape(len(present), *parts.shape[:-2], count), rows[used]
+        sums = np.empty((len(present), len(parts), width, count))
+        for k, own in enumerate(np.broadcast_to(weights[..., rows[used]], (width, len(used)))):
+            if k == 0 or weights.ndim > 1:
+                members = csr_array((own, (places, used)), (len(present), len(rows)))
+                members.eliminate_zeros()
+            for j, part in enumerate(parts):
+                sums[:, j, k] = members @ part[k]
+        return present, sums, rows[used]
 
     totals, counted = None, np.zeros(len(frame), bool)
     for _, (present, sums, used) in prediction.map(add_up):
@@ -166,4 +172,6 @@ def averaged(
     kept = np.atleast_2d(masses).any(axis=0) | ~np.isin(places, groups[counted])
     with np.errstate(all="ignore"):
         means = np.moveaxis(totals[kept], 0, -2) / masses[..., kept, None]
-        return _table(estimand, keys[kept], summariser(estimand.finish(*means)), front=True)
+        values = np.asarray(estimand.finish(*(means if estimand.lead else means[:, 0])))
+    values = np.moveaxis(values, -2, 0).reshape(-1, count)
+    return Estimates.held(_keys(estimand, keys[kept], front=True), values)

@@ -26,14 +26,14 @@ COMPARISONS: dict[str, tuple[Callable[[np.ndarray, np.ndarray], np.ndarray], str
     "lift": (lambda high, low: (high - low) / low, "lift({high}, {low})"),
 }
 SLOPES = {"dydx": "dY/dX", "eyex": "eY/eX", "eydx": "eY/dX", "dyex": "dY/eX"}
-_PAIRINGS: dict[str, Callable[[list[Any]], Any]] = {
+PAIRINGS: dict[str, Callable[[list[Any]], Any]] = {
     "reference": lambda levels: [(levels[0], level) for level in levels[1:]],
     "sequential": pairwise,
     "pairwise": lambda levels: combinations(levels, 2),
     "all": lambda levels: permutations(levels, 2),
     "minmax": lambda levels: [(levels[0], levels[-1])],
 }
-_REVERSED = ("revreference", "revsequential", "revpairwise")
+REVERSED = ("revreference", "revsequential", "revpairwise")
 _SPANS: dict[str, Callable[[Covariates, str], Any]] = {
     "sd": lambda data, name: data.mean(name) + data.sd(name) * np.array([-0.5, 0.5]),
     "2sd": lambda data, name: data.mean(name) + data.sd(name) * np.array([-1, 1]),
@@ -72,11 +72,12 @@ def named(variables: Any, covariates: Covariates, default: list[str]) -> dict[st
 
 def has_levels(name: str, covariates: Covariates) -> bool:
     """Whether a column is a factor, a monotonic predictor, or an indicator of zeros and ones."""
-    return (
-        covariates.discrete(name)
-        or name in covariates.whole
-        or set(covariates.frame[name].unique()) == {0, 1}
-    )
+    return covariates.discrete(name) or name in covariates.whole or covariates.indicator(name)
+
+
+def pairs(how: str, levels: list[Any]) -> list[tuple[Any, Any]]:
+    """The pairs, from and to, that one of the `PAIRINGS` or `REVERSED` names."""
+    return [pair[::-1] if how in REVERSED else pair for pair in PAIRINGS[how.removeprefix("rev")](levels)]
 
 
 def changes(name: str, how: Any, covariates: Covariates, frame: pd.DataFrame) -> Iterator[Change]:
@@ -85,13 +86,10 @@ def changes(name: str, how: Any, covariates: Covariates, frame: pd.DataFrame) ->
         if len(how) != 2 or not all(pd.api.types.is_scalar(value) and pd.notna(value) for value in how):
             raise ArgumentError(f"Give {name!r} two values, from and to, not {how!r}.")
         yield Change(name, *how)
-    elif covariates.discrete(name) or (
-        has_levels(name, covariates) and how in (None, *_PAIRINGS, *_REVERSED)
-    ):
+    elif covariates.discrete(name) or (has_levels(name, covariates) and how in (None, *PAIRINGS, *REVERSED)):
         how = "reference" if how is None else how
-        choose(f"contrast for {name!r}", how, [*_PAIRINGS, *_REVERSED])
-        for pair in _PAIRINGS[how.removeprefix("rev")](covariates.span(name, 2)):
-            yield Change(name, *(pair[::-1] if how in _REVERSED else pair))
+        choose(f"contrast for {name!r}", how, [*PAIRINGS, *REVERSED])
+        yield from (Change(name, *pair) for pair in pairs(how, covariates.span(name, 2)))
     elif how is None or (isinstance(how, Real) and np.isfinite(float(how))):
         step, values = 1.0 if how is None else float(how), covariates.numbers(name, frame)
         low, high = (covariates.from_numbers(name, one) for one in (values, values + step))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -16,7 +17,7 @@ from stanreg.model.response import Response
 from stanreg.posterior import quantities
 from stanreg.posterior.effects.grids import Covariates, as_values, check_size, crossed, spelled
 from stanreg.posterior.effects.situations import Situations
-from stanreg.posterior.prediction import Prediction, whole_number
+from stanreg.posterior.prediction import Chunk, Prediction, whole_number
 from stanreg.posterior.quantities import Quantity
 from stanreg.posterior.summaries import Summariser
 from stanreg.terms.group import Group
@@ -44,6 +45,14 @@ class Effect:
     discrete: bool = False
     surface: bool = False
     probability: bool = False
+    #: The outcome's categories, if they have an order and the estimates are their chances or their mean rank.
+    ranks: Sequence[Any] = ()
+    #: The first predictor is a grouping factor whose levels have no order of their own.
+    unordered_groups: bool = False
+    #: The model's rows that a rug marks, given the first row of a panel's table.
+    data: Callable[[Any], pd.DataFrame] | None = None
+    #: Some draws for each row of the table, for spaghetti.
+    draws: np.ndarray | None = None
     #: The data on the estimates' scale, in `observed__`, beside the predictors and `cases__`; None on other scales.
     points: Callable[[], pd.DataFrame] | None = None
 
@@ -57,6 +66,30 @@ def interval_summariser(mass: Any, robust: bool, argument: str = "prob") -> Summ
 
 def check_resolution(resolution: Any) -> None:
     whole_number("resolution", resolution, 2, 100_000)
+
+
+def mean_score(chances: Quantity) -> Quantity:
+    """The mean of ordered categories that count as 1, 2, 3, ..."""
+
+    def compute(chunk: Chunk) -> np.ndarray:
+        values = chances.compute(chunk)
+        return np.tensordot(np.arange(1.0, len(values) + 1), values, 1)
+
+    return Quantity(chances.prediction, compute)
+
+
+def spaghetti_draws(spaghetti: Any, options: Mapping[str, Any], count: int) -> int:
+    """How many of `count` draws get a line: all that the user chose, or else up to 100."""
+    choose("spaghetti", spaghetti, (True, False))
+    if options.get("draw_ids") is not None:
+        return spaghetti * np.size(options["draw_ids"])
+    return spaghetti * whole_number("ndraws", options.get("ndraws", min(count, 100)), 1, count)
+
+
+def with_some_draws(summariser: Summariser, kept: int, values: np.ndarray) -> np.ndarray:
+    """The summaries, followed by `kept` evenly spaced draws."""
+    some = values[..., np.linspace(0, values.shape[-1] - 1, kept).astype(int)]
+    return np.concatenate([summariser(values), some], axis=-1)
 
 
 def read_conditions(conditions: Any, covariates: Covariates) -> pd.DataFrame:
@@ -113,6 +146,8 @@ class Conditional:
     situations: Situations | None = None
     #: Include the group-level terms whose levels the effect or the conditions set, and no others.
     named_groups: bool = False
+    #: How many draws to keep, for spaghetti.
+    kept: int = 0
 
     def __post_init__(self) -> None:
         choose("method", self.method, _METHODS)
@@ -159,6 +194,23 @@ class Conditional:
             found.append(names)
         return list(dict.fromkeys(found))
 
+    def _is_binary(self, name: str) -> bool:
+        """Whether a predictor is shown only at its two values, 0 and 1."""
+        return not self.surface and name not in self.int_conditions and self.covariates.indicator(name)
+
+    def _grid(self, names: Sequence[str], sources: Mapping[str, Covariates]) -> pd.DataFrame:
+        """Each condition with each value of the effect. A predictor in `sources` takes its values from there."""
+        values = {
+            name: replace(self, covariates=sources.get(name, self.covariates))._values(name, name == names[0])
+            for name in names
+        }
+        grid = crossed({name: list(own) for name, own in values.items()})
+        grid = grid.assign(
+            **{f"effect{k}__": grid[name].map(values[name]) for k, name in enumerate(names, 1)}
+        )
+        check_size(len(grid) * len(self.conditions))
+        return self.conditions.drop(columns=list(names), errors="ignore").merge(grid, how="cross")
+
     def _values(self, name: str, first: bool) -> dict[Any, Any]:
         """The values of a predictor, with their labels."""
         given = self.int_conditions.get(name)
@@ -168,6 +220,8 @@ class Conditional:
             )
         if given is not None:
             values = as_values(given, self.covariates.frame[name])
+        elif self._is_binary(name):
+            values = self.covariates.levels(name)
         elif first or self.surface:
             values = self.covariates.span(name, self.resolution)
         else:
@@ -223,23 +277,38 @@ class Conditional:
         else:
             quantity = quantities.expectation(prediction, self.dpar, self.nlpar)
         if self.categorical is False and quantity.axis is not None:
-            ranks = np.arange(1.0, len(quantity.axis) + 1)
-            return Quantity(prediction, lambda chunk: np.tensordot(ranks, quantity.compute(chunk), 1))
+            return mean_score(quantity)
         return quantity
 
-    def _summarised(self, grid: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    def _summarised(self, grid: pd.DataFrame, names: Sequence[str]) -> tuple[pd.DataFrame, np.ndarray]:
         grid = self.covariates.completed(grid)
         quantity = self._quantity(grid, {*self.conditions, *names}, self._per_trial(names))
-        values = quantity.reduce(self.summariser, len(SUMMARIES)).reshape(-1, len(SUMMARIES))
+        size = len(SUMMARIES) + self.kept
+        values = quantity.reduce(partial(with_some_draws, self.summariser, self.kept), size).reshape(-1, size)
         if quantity.axis is not None:
             grid = pd.concat([grid.assign(cats__=label) for label in quantity.axis], ignore_index=True)
-        return grid.join(pd.DataFrame(values, columns=SUMMARIES))
+        summaries, draws = np.hsplit(values, [len(SUMMARIES)])
+        return grid.join(pd.DataFrame(summaries, columns=SUMMARIES)), draws
 
-    def _choices(self, situations: Situations, grid: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-        situations.check(grid.columns)
-        varied, tables = [name for name in names if situations.is_attribute(name)], []
-        for target in situations.labels if varied else [None]:
-            table = self._summarised(situations.offer(grid, varied, target), names)
+    def _swept(self, situations: Situations, varied: Sequence[str]) -> dict[Any, Covariates]:
+        """The rows of each alternative whose attributes are varied: not one whose attribute never changes."""
+        if not varied:
+            return {None: self.covariates}
+        covariates = self.covariates
+        own = {
+            label: covariates.of_rows(situations.rows_of(label, covariates.frame))
+            for label in situations.labels
+        }
+        free = [name for name in varied[:1] if name not in self.int_conditions]
+        return {label: rows for label, rows in own.items() if (rows.frame[free].nunique() > 1).all()} or own
+
+    def _choices(self, situations: Situations, names: Sequence[str]) -> tuple[pd.DataFrame, np.ndarray]:
+        situations.check([*self.conditions, *names])
+        varied, tables, draws = [name for name in names if situations.is_attribute(name)], [], []
+        for target, rows in self._swept(situations, varied).items():
+            grid = self._grid(names, dict.fromkeys(varied, rows))
+            table, own = self._summarised(situations.offer(grid, varied, target), names)
+            draws.append(own)
             table["cats__"] = table[situations.alternative]
             if varied:
                 title = f"{' and '.join(varied)} of {target}"
@@ -248,22 +317,17 @@ class Conditional:
                 )
                 table["changed__"] = target
             tables.append(table)
-        return pd.concat(tables, ignore_index=True)
+        return pd.concat(tables, ignore_index=True), np.vstack(draws)
 
     def effect(self, names: tuple[str, ...]) -> Effect:
         """The effect of one predictor or two."""
         covariates = self.covariates
         covariates.check("effects", names)
-        values = {name: self._values(name, name == names[0]) for name in names}
-        grid = crossed({name: list(own) for name, own in values.items()})
-        grid = grid.assign(
-            **{f"effect{k}__": grid[name].map(values[name]) for k, name in enumerate(names, 1)}
-        )
-        check_size(len(grid) * len(self.conditions))
-        grid = self.conditions.drop(columns=list(names), errors="ignore").merge(grid, how="cross")
         per_trial = self._per_trial(names)
-        table = (
-            self._choices(self.situations, grid, names) if self.situations else self._summarised(grid, names)
+        table, draws = (
+            self._choices(self.situations, names)
+            if self.situations
+            else self._summarised(self._grid(names, {}), names)
         )
         if table["estimate__"].isna().any():
             warn(
@@ -274,18 +338,35 @@ class Conditional:
         own_scale = not (self.dpar or self.nlpar or self.kind == "posterior_linpred")
         shares = own_scale and "cats__" in table and (per_trial or "trials" not in self.response.additions)
         labelled = [
-            covariates.discrete(name) or isinstance(self.int_conditions.get(name), Mapping) for name in names
+            covariates.discrete(name)
+            or self._is_binary(name)
+            or isinstance(self.int_conditions.get(name), Mapping)
+            for name in names
         ]
         legend = self.situations.alternative if self.situations else self.response.syntax.text
+        family, first = self.response.family, covariates.frame[names[0]]
+        ordinal = own_scale and family.intercept == "thresholds"
+        unordered = first.dtype.kind == "O" and not Levels.learn(first).ordered
         effect = Effect(
             ":".join(names), names, table, self._label(shares, per_trial), legend,
             labelled[0], self.surface and len(names) == 2 and not any(labelled), shares,
+            ranks=(family.categories or ()) if ordinal else (), draws=draws if self.kept else None,
+            data=self._rows_shown,
+            unordered_groups=unordered and names[0] in covariates.groups - set(self.int_conditions),
         )  # fmt: skip
         return (
             replace(effect, points=lambda: self._points(effect))
             if own_scale and not self.situations
             else effect
         )
+
+    def _rows_shown(self, shown: pd.Series) -> pd.DataFrame:
+        """The rows whose factors match a panel's conditions, and of the alternative that it changes."""
+        frame = self.covariates.frame
+        rows = matching_rows(self.covariates, {name: shown[name] for name in self.conditions})
+        if self.situations and "changed__" in shown:
+            rows &= self.situations.rows_of(shown["changed__"], frame)
+        return frame[rows]
 
     def _label(self, shares: bool, per_trial: bool) -> str:
         name = self.dpar or self.nlpar or self.response.syntax.text

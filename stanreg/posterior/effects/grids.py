@@ -1,5 +1,6 @@
 """Reference grids: the kind and typical value of each column that a model reads, and grids over them."""
 
+import copy
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
@@ -126,6 +127,16 @@ class Covariates:
         read = [name for response in responses for name in response.syntax.columns if name not in outcomes]
         #: Every column that a prediction may depend on.
         self.inputs = [name for name in dict.fromkeys([*self.predictors, *read]) if name in frame]
+        needed = {name for one in additions if not one.likelihood_only for name in one.columns()}
+        #: Columns that only the likelihood reads, such as those of `cens()` and `weights()`.
+        self.likelihood_only = {name for one in additions for name in one.columns() if name in self.inputs}
+        self.likelihood_only -= needed | self.in_terms | grouping
+
+    def of_rows(self, mask: np.ndarray) -> "Covariates":
+        """A copy whose spans and statistics are those of some rows."""
+        some = copy.copy(self)
+        some.frame, some.cases = self.frame[mask], self.cases[mask]
+        return some
 
     def _arguments(self, functions: Sequence[str]) -> set[str]:
         """The columns that some term passes straight to one of these functions."""
@@ -165,6 +176,10 @@ class Covariates:
 
     def discrete(self, name: str) -> bool:
         return name in self._labels
+
+    def indicator(self, name: str) -> bool:
+        """Whether a column holds zeros and ones, and nothing else."""
+        return set(self.frame[name].unique()) == {0, 1}
 
     def levels(self, name: str) -> list[Any]:
         return list(Levels.learn(self.frame[name]).labels)

@@ -1,8 +1,10 @@
 """Predictions, comparisons and slopes: for each row, or averaged over rows."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import product
 from numbers import Real
 from typing import Any
 
@@ -31,38 +33,41 @@ from stanreg.posterior.effects.changes import (
     has_levels,
     named,
 )
-from stanreg.posterior.effects.conditional import interval_summariser
+from stanreg.posterior.effects.conditional import interval_summariser, mean_score
+from stanreg.posterior.effects.contrasts import contrasted
+from stanreg.posterior.effects.datagrid import named_grid
 from stanreg.posterior.effects.derivatives import Stepper
+from stanreg.posterior.effects.estimates import Estimates, Presentation
 from stanreg.posterior.effects.grids import Covariates, as_values, check_size, crossed
 from stanreg.posterior.effects.situations import Situations
+from stanreg.posterior.effects.survival import curves, read_times
 from stanreg.posterior.effects.weights import row_weights
 from stanreg.posterior.prediction import Chunk, Prediction
 from stanreg.posterior.quantities import Quantity
+
+#: The options of a question, besides those of the predictor.
+OWN_OPTIONS = (
+    "by", "wts", "conf_level", "type", "dpar", "nlpar", "categorical", "summary", "hypothesis", "transform", "rope",
+)  # fmt: skip
 
 
 class EffectQuestion:
     """The rows, scale and averaging that were asked for. All its predictions share draws and new levels."""
 
-    def __init__(
-        self,
-        model: CheckedModel,
-        draws: Draws,
-        newdata: Any,
-        by: Any,
-        wts: Any,
-        conf_level: float,
-        options: dict[str, Any],
-    ) -> None:
+    def __init__(self, model: CheckedModel, draws: Draws, newdata: Any, options: dict[str, Any]) -> None:
         # With the responses held as observed, earlier residuals would absorb part of any change.
         options = seeded({"incl_autocor": False} | options)
-        self.scale, self.dpar, self.nlpar = (options.pop(name, None) for name in ("type", "dpar", "nlpar"))
+        own = {name: options.pop(name, None) for name in OWN_OPTIONS}
+        self.scale, self.dpar, self.nlpar = own["type"], own["dpar"], own["nlpar"]
         choose("type", self.scale or "response", ("response", "link"))
-        self.draws, self.options, resp = draws, options, options.get("resp")
+        self.model, self.draws, self.options, resp = model, draws, options, options.get("resp")
         self.covariates = Covariates(model, model.responses if resp is None else [model.response(resp)])
-        self.summariser = interval_summariser(conf_level, robust=True, argument="conf_level")
-        self.model = model
-        self.by, self.wts = by_columns(by), wts
-        self.own_rows = newdata is None
+        summariser = interval_summariser(own["conf_level"], robust=True, argument="conf_level")
+        self.present = Presentation(summariser, own["summary"], own["transform"], own["rope"])
+        self.hypothesis, by, wts = own["hypothesis"], own["by"], own["wts"]
+        self.scores = self._wants_scores(own["categorical"])
+        self.by, self.wts, self.own_rows = by_columns(by), wts, newdata is None
+        newdata = named_grid(model, self.covariates, newdata, options.get("re_formula"))
         self.frame = rows_to_average(model, newdata, self.by, wts)
         if not len(self.frame):
             raise DataError("newdata has no rows.")
@@ -73,38 +78,59 @@ class EffectQuestion:
             # Over all alternatives, the chances always add up to one.
             self.by = list(dict.fromkeys([*self.by, self.situations.alternative]))
 
-    def _quantity(self, frame: pd.DataFrame, keeps_groups: bool = False) -> Quantity:
+    def _wants_scores(self, categorical: Any) -> bool:
+        choose("categorical", categorical, (None, True, False))
+        families = [response.family for response in self.covariates.responses]
+        chances = not (self.scale == "link" or self.dpar or self.nlpar) and any(
+            family.categories or family.unit for family in families
+        )
+        if categorical and not chances:
+            raise ArgumentError("categorical=True needs an outcome with categories, on the response's scale.")
+        if categorical is False and chances and any(family.intercept != "thresholds" for family in families):
+            raise ArgumentError("Unordered categories have no average. Leave out categorical=False.")
+        return categorical is False and chances
+
+    def _prediction(self, frame: pd.DataFrame) -> Prediction:
         newdata = None if self.own_rows and frame is self.frame else frame
-        prediction = Prediction(self.model, self.draws, newdata, **self.options)
-        if keeps_groups:
-            prediction = prediction.with_groups_of(self.frame)
+        return Prediction(self.model, self.draws, newdata, **self.options)
+
+    def _quantity(self, frame: pd.DataFrame, keeping_groups: Sequence[str] = ()) -> Quantity:
+        """On some rows, which stay in the groups that the columns `keeping_groups` first gave them."""
+        prediction = self._prediction(frame)
+        if keeping_groups:
+            first = {name: column(self.frame, name).array for name in keeping_groups}
+            prediction = prediction.with_groups_of(frame.assign(**first))
         if self.scale != "link" and not (self.dpar or self.nlpar):
-            return quantities.expectation_per_trial(prediction)
+            quantity = quantities.expectation_per_trial(prediction)
+            return mean_score(quantity) if self.scores else quantity
         compute = quantities.linear_predictor if self.scale == "link" else quantities.expectation
         return compute(prediction.with_one_trial(prediction.responses), self.dpar, self.nlpar)
 
-    def _answer(self, estimand: Estimand, frame: pd.DataFrame, elasticity: bool = False) -> pd.DataFrame:
+    def _estimates(self, estimand: Estimand, frame: pd.DataFrame, elasticity: bool = False) -> Estimates:
         if self.by is None:
-            return by_row(estimand, frame, self.summariser)
+            return by_row(estimand, frame)
         # An absent alternative has a probability, zero, but no utility and no elasticity.
         shares = not (elasticity or self.scale == "link" or self.dpar or self.nlpar)
         weights = row_weights(self.wts, self.model, self.covariates.responses, self.frame)
-        return averaged(
-            estimand, frame, self.by, weights, self.summariser, self.situations if shares else None
-        )
+        return averaged(estimand, frame, self.by, weights, self.situations if shares else None)
 
-    def predictions(self, variables: Any) -> pd.DataFrame:
+    def _answer(self, parts: Iterable[Estimates], null: float = 0.0, within: Sequence[str] = ()) -> Any:
+        return self.present(*contrasted(parts, self.hypothesis, null, within))
+
+    def survival(self, times: Any, kind: str) -> Any:
+        """Survival, hazard or restricted mean at some times. Named contrasts compare rows at the same time."""
+        times = read_times(times, self.model.response(self.options.get("resp")), kind)
+        check_size(len(times) * (len(self.frame) if self.by is None else 1))
+        estimand = curves(self._prediction(self.frame), times, kind, self.by is not None)
+        return self._answer([self._estimates(estimand, self.frame)], within=["time"])
+
+    def predictions(self, variables: Any) -> Any:
         """Predictions for the rows as they are, or for a copy of them at each value of `variables`."""
         asked, covariates = named(variables, self.covariates, []), self.covariates
         if not asked:
-            return self._answer(Estimand.of(self._quantity(self.frame)), self.frame)
+            return self._answer([self._estimates(Estimand.of(self._quantity(self.frame)), self.frame)])
         if self.situations:
-            self.situations.check(asked)
-            for name in filter(self.situations.is_attribute, asked):
-                raise ArgumentError(
-                    f"Setting {name!r} for every alternative at once tells little. Use comparisons(), which changes "
-                    "one alternative at a time, or set it in newdata."
-                )
+            self.situations.check_settable(asked)
         for name, given in asked.items():
             own = covariates.frame[name]
             if given is None:
@@ -119,7 +145,7 @@ class EffectQuestion:
         settings = crossed(asked).to_dict("records")
         check_size(len(settings) * (len(self.frame) if self.by is None else 1))
         frames = (self.frame.assign(**setting) for setting in settings)
-        return pd.concat([self._answer(Estimand.of(self._quantity(f)), f) for f in frames], ignore_index=True)
+        return self._answer(self._estimates(Estimand.of(self._quantity(one)), one) for one in frames)
 
     def _variables(self, variables: Any) -> dict[str, Any]:
         layout = (self.situations.unit, self.situations.alternative) if self.situations else ()
@@ -132,20 +158,17 @@ class EffectQuestion:
             self.situations.check(asked)
         return asked
 
-    def _sides(self, change: Change) -> Iterator[tuple[Any, pd.DataFrame, pd.DataFrame]]:
-        """The rows after and before a change; in a choice model, once for each alternative that it applies to."""
-        frame, name, situations = self.frame, change.term, self.situations
-        after, before = (
-            self.covariates.from_numbers(name, value) if change.derivative else value
-            for value in (change.high, change.low)
-        )
-        if not (situations and situations.is_attribute(name)):
-            yield None, frame.assign(**{name: after}), frame.assign(**{name: before})
-            return
-        for label in situations.labels:
-            own, rest = situations.rows_of(label, frame), column(frame, name).to_numpy(object)
-            high, low = (np.where(own, np.asarray(value, object), rest) for value in (after, before))
-            yield label, frame.assign(**{name: high}), frame.assign(**{name: low})
+    def _changed(self, together: Sequence[Change], side: str, target: Any) -> pd.DataFrame:
+        """The rows at the "high" or "low" side of some changes. An attribute changes only for `target`."""
+        frame, situations, columns = self.frame, self.situations, {}
+        for change in together:
+            name, value = change.term, getattr(change, side)
+            value = self.covariates.from_numbers(name, value) if change.derivative else value
+            if situations and situations.is_attribute(name):
+                rest = column(frame, name).to_numpy(object)
+                value = np.where(situations.rows_of(target, frame), np.asarray(value, object), rest)
+            columns[name] = value
+        return frame.assign(**columns)
 
     def _estimand(
         self, change: Change, high: Quantity, low: Quantity, comparison: Any, slope: str
@@ -155,8 +178,9 @@ class EffectQuestion:
         def parts(chunk: Chunk) -> list[np.ndarray]:
             after, before = high.compute(chunk), other(chunk)
             if not change.derivative:
-                gap = np.where(np.isnan(before), np.nan, 0)
-                return [after + gap, before]
+                # A row that only one side can predict is missing on both.
+                gaps = np.isnan(before)
+                return [np.where(gaps, np.nan, after) if gaps.any() else after, before]
             top, bottom = change.high[chunk.rows, None], change.low[chunk.rows, None]
             result = (after - before) / (top - bottom)
             result = result * (top + bottom) / 2 if slope.endswith("ex") else result
@@ -165,26 +189,31 @@ class EffectQuestion:
         return Estimand(high, parts) if change.derivative else Estimand(high, parts, comparison)
 
     def _contrasts(
-        self, wanted: Iterable[Change], comparison: Any, pattern: str, slope: str = ""
-    ) -> pd.DataFrame:
-        tables = []
-        for change in list(wanted):
-            for target, high, low in self._sides(change):
-                own = change
-                if target is not None and change.derivative:
-                    own = self._for_situations(change, target)
-                after, before = (self._quantity(side, change.keeps_groups) for side in (high, low))
-                table = self._answer(
+        self, wanted: Sequence[Sequence[Change]], comparison: Any, pattern: str, slope: str = "", cross: bool = False
+    ) -> Iterator[Estimates]:  # fmt: skip
+        """The effect of each set of changes; in a choice model, once for each alternative that it applies to."""
+        if not wanted:
+            raise DataError("These predictors take one value only, so there is nothing to compare.")
+        situations = self.situations
+        for together in wanted:
+            first, kept = together[0], [one.term for one in together if one.keeps_groups]
+            labels = {"term": first.term, "contrast": first.contrast(pattern)}
+            if cross:
+                labels = {"term": "cross"} | {
+                    f"contrast_{one.term}": one.contrast(pattern) for one in together
+                }
+            attribute = situations and any(situations.is_attribute(one.term) for one in together)
+            for target in situations.labels if situations and attribute else [None]:
+                own = self._for_situations(first, target) if attribute and first.derivative else first
+                after, before = (
+                    self._quantity(self._changed(together, side, target), kept) for side in ("high", "low")
+                )
+                estimates = self._estimates(
                     self._estimand(own, after, before, comparison, slope),
                     self.frame,
                     elasticity=own.derivative and slope.startswith("ey"),
                 )
-                labels = {"term": change.term, "contrast": change.contrast(pattern)}
-                labels |= {"changed": target} if self.situations else {}
-                tables.append(pd.concat([pd.DataFrame(labels, table.index), table], axis=1))
-        if not tables:
-            raise DataError("These predictors take one value only, so there is nothing to compare.")
-        return pd.concat(tables, ignore_index=True)
+                yield estimates.labelled(labels | ({"changed": target} if situations else {}))
 
     def _for_situations(self, change: Change, target: Any) -> Change:
         """One alternative's small step, on every row of its situation."""
@@ -194,7 +223,11 @@ class EffectQuestion:
         high = self.situations.broadcast(change.high, target, self.frame, absent=1)
         return replace(change, low=low, high=high)
 
-    def comparisons(self, variables: Any, comparison: Any) -> pd.DataFrame:
+    def comparisons(self, variables: Any, comparison: Any, cross: bool) -> Any:
+        """The effect of changing each predictor alone, or with `cross` all of them at once."""
+        choose("cross", cross, (True, False))
+        if cross and variables is None:
+            raise ArgumentError("cross=True changes several predictors at once. Name them in variables=.")
         if callable(comparison):
             function, pattern = comparison, "{high}, {low}"
         else:
@@ -203,8 +236,11 @@ class EffectQuestion:
             if comparison.endswith("avg") and self.by is None:
                 self.by = [self.situations.alternative] if self.situations else []
         asked = self._variables(variables).items()
-        wanted = (one for name, how in asked for one in changes(name, how, self.covariates, self.frame))
-        return self._contrasts(wanted, function, pattern)
+        each = [list(changes(name, how, self.covariates, self.frame)) for name, how in asked]
+        check_size(math.prod(map(len, each)) if cross else 0)
+        wanted = list(product(*each)) if cross else [(one,) for own in each for one in own]
+        null = 1.0 if function is np.divide else 0.0
+        return self._answer(self._contrasts(wanted, function, pattern, cross=cross), null)
 
     @cached_property
     def _typical_nlpars(self) -> dict[str, float]:
@@ -217,7 +253,7 @@ class EffectQuestion:
             for name, predictor in response.nlpars.items()
         }
 
-    def slopes(self, variables: Any, slope: str, eps: Any) -> pd.DataFrame:
+    def slopes(self, variables: Any, slope: str, eps: Any) -> Any:
         choose("slope", slope, SLOPES)
         if eps is not None and not (isinstance(eps, Real) and 0 < float(eps) < np.inf):
             raise ArgumentError(f"eps must be a positive number, not {eps!r}.")
@@ -233,4 +269,4 @@ class EffectQuestion:
                 raise ArgumentError(
                     f"A slope has no step to choose. For {name!r}: {how!r}, use comparisons()."
                 )
-        return self._contrasts(wanted, *COMPARISONS["difference"], slope)
+        return self._answer(self._contrasts([(one,) for one in wanted], *COMPARISONS["difference"], slope))

@@ -33,6 +33,15 @@ class Situations:
                 "avg_predictions() gives each alternative's share."
             )
 
+    def check_settable(self, names: Iterable[str]) -> None:
+        """Refuse a column that cannot take one value throughout a situation."""
+        self.check(names)
+        for name in filter(self.is_attribute, names):
+            raise ArgumentError(
+                f"Setting {name!r} for every alternative at once tells little. Use comparisons(), which changes "
+                "one alternative at a time, or set it in newdata."
+            )
+
     def is_attribute(self, name: str, frame: pd.DataFrame | None = None) -> bool:
         """Whether a column differs between the alternatives of a situation, by default in the model's data."""
         frame = self.covariates.frame if frame is None else frame

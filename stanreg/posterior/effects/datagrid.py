@@ -1,0 +1,89 @@
+"""Made-up rows to predict on: `datagrid`, and the `newdata` called "mean" and "balanced"."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import ArgumentError, choose
+from stanreg.design.levels import Levels
+from stanreg.model.checked import CheckedModel
+from stanreg.posterior.effects.grids import Covariates, as_values, check_size, crossed
+from stanreg.posterior.effects.situations import Situations
+from stanreg.terms.group import Group
+
+_GRIDS = {"mean": "mean_or_mode", "balanced": "balanced"}
+
+
+def _combinations(covariates: Covariates, names: Sequence[str], every: bool) -> pd.DataFrame:
+    """The combinations of some factors that occur in the data, in the order of their levels; or the commonest."""
+    frame = covariates.frame[list(names)]
+    codes = np.array([Levels.learn(frame[name]).codes(frame[name]) for name in names])
+    _, first, inverse = np.unique(codes, axis=1, return_index=True, return_inverse=True)
+    return frame.iloc[first if every else first[[np.bincount(inverse.ravel(), covariates.cases).argmax()]]]
+
+
+def _factors(model: CheckedModel, covariates: Covariates, names: Sequence[str]) -> list[list[str]]:
+    """Each factor alone, but together those that name one group, as `school` and `class` do when nested."""
+    blocks = [[name] for name in names if covariates.discrete(name) or covariates.indicator(name)]
+    for term in model.terms_of(Group):
+        linked = covariates.groups.intersection(term.bar.group.level_columns())
+        if merged := [name for block in blocks if linked & set(block) for name in block]:
+            blocks = [*(block for block in blocks if not linked & set(block)), merged]
+    return blocks
+
+
+def _product(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+    check_size(len(first) * len(second))
+    return first.merge(second, how="cross")
+
+
+def _with_declared_levels(grid: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
+    """A factor keeps the order of its levels, unless the grid has new ones."""
+    declared = {name: frame[name].dtype for name in grid if frame[name].dtype == "category"}
+    return grid.astype({name: own for name, own in declared.items() if grid[name].isin(own.categories).all()})
+
+
+def datagrid(
+    model: CheckedModel, covariates: Covariates, given: Mapping[str, Any], grid_type: str, groups: bool = True
+) -> pd.DataFrame:
+    """Every combination of the values given. Without `groups`, a balanced grid has one level of each group."""
+    choose("grid_type", grid_type, [*_GRIDS.values(), "counterfactual"])
+    covariates.check("datagrid", given)
+    frame, situations = covariates.frame, Situations(model, covariates) if model.unit else None
+    values = {name: as_values(own, frame[name]) for name, own in given.items()}
+    grid = crossed(values) if values else pd.DataFrame(index=[0])
+    if situations:
+        situations.check_settable(given)
+    if grid_type == "counterfactual":
+        copies = _product(grid, frame.drop(columns=list(given)))
+        if situations:
+            units = pd.factorize(frame[situations.unit])[0]
+            copies[situations.unit] = (np.arange(len(grid))[:, None] * (units.max() + 1) + units).ravel()
+        return _with_declared_levels(copies, frame)
+    others = [name for name in covariates.inputs if name not in {*given, *covariates.likelihood_only}]
+    if situations:
+        others = [name for name in others if name != situations.unit and not situations.is_attribute(name)]
+    varied = {*covariates.predictors, *(covariates.groups if groups else ())}
+    for block in _factors(model, covariates, others):
+        grid = _product(
+            grid, _combinations(covariates, block, grid_type == "balanced" and block[0] in varied)
+        )
+    for name in covariates.grouped_numbers.intersection(others).difference(grid):
+        # Its mean would name no group.
+        grid[name] = frame[name].iloc[np.abs(covariates.numbers(name) - covariates.mean(name)).argmin()]
+    if situations:
+        grid = situations.offer(grid, [], None).sort_values(situations.unit, kind="stable", ignore_index=True)
+    grid = covariates.completed(grid).drop(columns=list(covariates.likelihood_only - set(given)))
+    return _with_declared_levels(grid, frame)
+
+
+def named_grid(model: CheckedModel, covariates: Covariates, newdata: Any, re_formula: Any) -> Any:
+    """The rows that "mean" or "balanced" stands for; any other `newdata` as it is."""
+    if not isinstance(newdata, str):
+        return newdata
+    if newdata not in _GRIDS:
+        raise ArgumentError(f"newdata is a table, 'mean' or 'balanced', not {newdata!r}.")
+    groups = re_formula is None or (isinstance(re_formula, str) and "|" in re_formula)
+    return datagrid(model, covariates, {}, _GRIDS[newdata], groups)
