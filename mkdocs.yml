@@ -29,6 +29,7 @@ nav:
       - fits.md
       - effects.md
       - checking.md
+      - scoring.md
       - comparing.md
   - Running:
       - engine.md

@@ -13,6 +13,7 @@ import stanreg
 from benchmarks import pages
 from benchmarks.waits import timed
 from benchmarks.workloads import columns, grouped, softmax_large
+from stanreg.sklearn import BayesianClassifier
 
 ROWS = 2000
 
@@ -33,6 +34,7 @@ def steps(rows: int, folder: Path) -> dict:
     rng, formula = np.random.default_rng(1), f"y ~ {columns(10)}"
     data, groups = softmax_large(rng, rows), grouped(rng, levels=rows // 10, outcome="count")
     many = grouped(rng, levels=rows)
+    X = data.drop(columns="y")
     model = stanreg.Model(formula, data, "categorical")
     fit = model.fit(seed=1, silent=True)
     stanreg.brm("y ~ x + (1 | g)", groups, "poisson", chains=1, iter=10, silent=True)
@@ -62,7 +64,19 @@ def steps(rows: int, folder: Path) -> dict:
         "`loo`": fit.loo,
         "`conditional_effects`": fit.conditional_effects,
         "`avg_slopes` of one predictor": lambda: fit.avg_slopes(variables="x1"),
-        "`pp_check`": fit.pp_check,
+        "`pp_check`, bars": lambda: fit.pp_check("bars"),
+        "`pp_check`, calibration": fit.pp_check,
+        "`pp_check`, binned residuals": lambda: fit.pp_check("error_binned"),
+        "`predict_proba`": fit.predict_proba,
+        "`predict_label`": fit.predict_label,
+        "`score`, by LOO": fit.score,
+        "`score` of given rows": lambda: fit.score(data),
+        "`confusion_matrix`, by LOO": fit.confusion_matrix,
+        "`describe_posterior`": lambda: fit.describe_posterior(rope=(-0.1, 0.1)),
+        "`model_table` to Word": lambda: stanreg.model_table(fit).to_docx(folder / "table.docx"),
+        "`BayesianClassifier`, fit and predict": lambda: (
+            BayesianClassifier(formula).fit(X, data["y"]).predict(X)
+        ),
         "`report`": lambda: fit.report(folder / "report.html"),
         "`export`": lambda: model.export(folder / "exported"),
         "`save`": lambda: fit.save(folder / "fit.stanreg"),

@@ -14,7 +14,8 @@ __all__ = [
     "cond_log_2", "cratio", "cumulative", "custom_family", "default_prior", "dirichlet", "dirichlet_multinomial",
     "exgaussian", "exponential", "family", "gaussian", "geometric", "hurdle_gamma", "hurdle_lognormal",
     "hurdle_negbinomial", "hurdle_poisson", "inverse_gaussian", "load", "lognormal", "loo_compare", "mcmc_plot",
-    "model_matrix", "model_weights", "multinomial", "mvbf", "negbinomial", "poisson", "prior", "shifted_lognormal",
+    "model_matrix", "model_table",
+    "model_weights", "multinomial", "mvbf", "negbinomial", "poisson", "prior", "shifted_lognormal",
     "skew_normal", "sratio", "stancode", "standata", "stanvar", "student", "von_mises", "weibull",
     "zero_inflated_beta", "zero_inflated_binomial", "zero_inflated_negbinomial", "zero_inflated_poisson",
     "zero_one_inflated_beta",
@@ -22,7 +23,9 @@ __all__ = [
 
 # Editors and type checkers read these imports. At run time, `__getattr__` makes each one on first use.
 if TYPE_CHECKING:
-    from stanreg.api import brm, default_prior, load, loo_compare, mcmc_plot, model_weights, stancode, standata
+    from stanreg.api import (
+        brm, default_prior, load, loo_compare, mcmc_plot, model_table, model_weights, stancode, standata,
+    )
     from stanreg.batch.batch import brm_batch
     from stanreg.batch.multiple import brm_multiple
     from stanreg.batch.trees import compare_trees
@@ -89,6 +92,8 @@ if not TYPE_CHECKING:  # A type checker that saw `__getattr__` would accept any 
     def __getattr__(name: str) -> object:
         if name == "__version__":
             return importlib.import_module("importlib.metadata").version(__name__)
+        if name == "sklearn":
+            return importlib.import_module(f"{__name__}.sklearn")
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         module, own = _homes()[name]

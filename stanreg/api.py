@@ -16,6 +16,8 @@ from stanreg.model.checked import FamilyLike, FormulaLike, PriorLike, StanvarLik
 from stanreg.posterior.criteria.criterion import Criterion
 from stanreg.posterior.state import Names
 from stanreg.results import figures
+from stanreg.results.tables import contents
+from stanreg.results.tables.formats import ModelTable
 from stanreg.storage.fits import load_state
 
 if TYPE_CHECKING:
@@ -184,7 +186,7 @@ def model_weights(
 def mcmc_plot(
     fits: Fit | Sequence[Fit] | Mapping[Any, Fit], type: str = "intervals", *, variable: Names = None,
     regex: bool = False, prob: float | None = None, prob_outer: float | None = None, point_est: str | None = None,
-    bins: int | None = None, lags: int | None = None,
+    bins: int | None = None, lags: int | None = None, ax: Any = None,
 ) -> Figure:  # fmt: skip
     """Plot the parameters of one fit, or of several side by side; by default, those of the summary.
 
@@ -199,4 +201,29 @@ def mcmc_plot(
     Examples:
         >>> figure = stanreg.mcmc_plot({"by group": fit, "pooled": fit.update("y ~ x")}, variable="b_x")
     """
-    return figures.mcmc_plot(_states(fits), type, variable, regex, given(locals(), figures.OF_MCMC, None))
+    return figures.mcmc_plot(_states(fits), type, variable, regex, given(locals(), figures.OF_MCMC, None), ax)
+
+
+@entry_point
+def model_table(
+    fits: Fit | Sequence[Fit] | Mapping[Any, Fit], *, exponentiate: bool | Sequence[bool] = False,
+    labels: Mapping[Any, str] | None = None, digits: int = 2, prob: float = 0.95,
+    model_names: Sequence[Any] | None = None,
+) -> ModelTable:  # fmt: skip
+    """Set models side by side for a paper: posterior medians and intervals, with a column for each category.
+
+    Args:
+        fits: A fit, or a dict or list of them.
+        exponentiate: Show the regression coefficients as ratios, such as odds ratios; for all fits, or for each.
+        labels: What to show in place of a term or a category, as in `{"x": "Dose (mg)"}`.
+        digits: The number of decimals.
+
+    Returns:
+        A `ModelTable`, with `.data`, `.to_latex()`, `.to_html()`, `.to_markdown()` and `.to_docx(path)`.
+
+    Examples:
+        >>> table = stanreg.model_table({"Mode": nominal}, exponentiate=True, labels={"x": "Income"})
+        >>> table.data.loc["Income", "Mode"].index.tolist()
+        ['car', 'walk']
+    """
+    return contents.model_table(_states(fits), exponentiate, labels, digits, prob, model_names)

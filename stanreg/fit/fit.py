@@ -25,6 +25,7 @@ from stanreg.posterior.effects.datagrid import datagrid
 from stanreg.posterior.effects.grids import Covariates
 from stanreg.posterior.effects.question import OWN_OPTIONS, EffectQuestion
 from stanreg.posterior.groups import variance_components
+from stanreg.posterior.labels import label_probabilities, most_probable, require_labels
 from stanreg.posterior.prediction import PREDICTING, Prediction
 from stanreg.posterior.state import FitState, Names
 from stanreg.posterior.summaries import PROBS, Summariser
@@ -33,6 +34,7 @@ from stanreg.priors.table import used_table
 from stanreg.results import categories, estimates, figures
 from stanreg.results.effects import conditional_effects
 from stanreg.results.hypotheses import hypothesis_table
+from stanreg.results.scores import Scored
 from stanreg.results.smooths import conditional_smooths
 from stanreg.results.summary import Summary, summarise
 from stanreg.results.survival import SurvivalCurves, survival_curves
@@ -429,6 +431,26 @@ class Fit:
         names = self._state.select(variable, regex)
         return Summariser(probs, robust, point, interval).frame(self.draws.take(names), names)
 
+    def describe_posterior(
+        self, variable: Names = None, *, regex: bool = False, rope: tuple[float, float] | None = None,
+        prob: float = 0.95,
+    ) -> pd.DataFrame:  # fmt: skip
+        """What a paper reports of each parameter; by default, of those in the summary.
+
+        Args:
+            rope: A region of practical equivalence, such as (-0.1, 0.1), in the parameters' own units.
+
+        Returns:
+            A row a parameter, with `median`, `conf_low`, `conf_high`, `pd` (the probability of its likelier sign),
+            `p_rope` (the share of all draws within `rope`, if that is given), `rhat`, `ess_bulk` and `ess_tail`.
+
+        Examples:
+            >>> fit.describe_posterior(rope=(-0.1, 0.1)).loc["b_x", ["pd", "p_rope"]].tolist()
+            [1.0, 0.0]
+        """
+        names = self._state.headline if variable is None else self._state.select(variable, regex)
+        return estimates.describe_posterior(self._state, names, interval_summariser(prob, True), rope)
+
     def summarise_draws(self, variable: Names = None, regex: bool = False) -> pd.DataFrame:
         """Summaries and convergence diagnostics of any parameters; by default, of all.
 
@@ -553,6 +575,39 @@ class Fit:
         """
         quantity = quantities.errors(self._predict(locals()), method)
         return quantity.table(Summariser(probs, robust)) if summary else quantity.array()
+
+    def predict_proba(
+        self, newdata: Any = None, *, re_formula: Any = None, allow_new_levels: bool = False,
+        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        seed: int | None = None, resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
+    ) -> pd.DataFrame:  # fmt: skip
+        """The posterior mean probability of each label: a category, an alternative, or failure and success.
+
+        Returns:
+            A row for each row of the data, or each choice situation, and a column a label. With `trials()`, the
+            probabilities are those of one trial.
+
+        Examples:
+            >>> nominal.predict_proba({"x": [0], "z": [1]}).columns.tolist()
+            ['bus', 'car', 'walk']
+        """
+        return label_probabilities(self._predict(locals()), "predict_proba")
+
+    def predict_label(
+        self, newdata: Any = None, *, re_formula: Any = None, allow_new_levels: bool = False,
+        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        seed: int | None = None, resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
+    ) -> pd.Series:  # fmt: skip
+        """The label to which `predict_proba` gives the highest probability; of equal ones, the first.
+
+        Returns:
+            A label for each row of the data, or each choice situation.
+
+        Examples:
+            >>> nominal.predict_label().shape
+            (60,)
+        """
+        return most_probable(label_probabilities(self._predict(locals()), "predict_label"))
 
     def posterior_epred(
         self, newdata: Any = None, *, dpar: str | None = None, nlpar: str | None = None, re_formula: Any = None,
@@ -1049,6 +1104,48 @@ class Fit:
         """
         return criteria.kfold(self._state, K, folds, group, given(locals(), OF_SAMPLER))
 
+    def score(
+        self, newdata: Any = None, *, re_formula: Any = None, allow_new_levels: bool = False,
+        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        seed: int | None = None, resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
+    ) -> pd.Series:  # fmt: skip
+        """Score the predictions of held-out rows. Weights and trials count.
+
+        Args:
+            newdata: Rows to predict, with their responses. Without, each of the model's own observations is
+                predicted from all others, as in `loo`.
+
+        Returns:
+            `elpd`, the sum of the log predictive densities. For labels, `accuracy` and `brier`, which is the mean
+            squared error of the probabilities, summed over the labels unless there are only two. For numbers, `rmse`.
+
+        Examples:
+            >>> nominal.score().index.tolist()
+            ['elpd', 'accuracy', 'brier']
+        """
+        return Scored(self._state, newdata, _predicting(locals())).warned().scores()
+
+    def confusion_matrix(
+        self, newdata: Any = None, *, re_formula: Any = None, allow_new_levels: bool = False,
+        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        seed: int | None = None, resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
+    ) -> pd.DataFrame:  # fmt: skip
+        """Count how often each label was observed where each was the most probable. Weights and trials count.
+
+        Args:
+            newdata: Rows to predict, with their responses. Without, each of the model's own observations is
+                predicted from all others, as in `loo`.
+
+        Returns:
+            A row for each observed label, and a column for each predicted one.
+
+        Examples:
+            >>> int(nominal.confusion_matrix().sum(axis=None))
+            60
+        """
+        require_labels(self.model.response(resp), "confusion_matrix", "score()")
+        return Scored(self._state, newdata, _predicting(locals())).warned().confusion_matrix()
+
     def bayes_R2(
         self, newdata: Any = None, *, summary: bool = True, robust: bool = False, probs: Sequence[float] = PROBS,
         re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
@@ -1105,6 +1202,7 @@ class Fit:
     def mcmc_plot(
         self, type: str = "intervals", *, variable: Names = None, regex: bool = False, prob: float | None = None,
         prob_outer: float | None = None, point_est: str | None = None, bins: int | None = None, lags: int | None = None,
+        ax: Any = None,
     ) -> Figure:  # fmt: skip
         """Plot parameters or their chains; by default, those of the summary.
 
@@ -1118,12 +1216,14 @@ class Fit:
         Examples:
             >>> figure = fit.mcmc_plot("intervals", variable="r_g", prob=0.8)
         """
-        return figures.mcmc_plot(self._state, type, variable, regex, given(locals(), figures.OF_MCMC, None))
+        return figures.mcmc_plot(
+            self._state, type, variable, regex, given(locals(), figures.OF_MCMC, None), ax
+        )
 
     def pp_check(
         self, type: str | None = None, *, group: str | None = None, newdata: Any = None, prob: float | None = None,
         prob_outer: float | None = None, freq: bool | None = None, style: str | None = None,
-        stat: str | Callable[..., Any] | None = None, bins: int | None = None, x: str | None = None,
+        stat: str | Callable[..., Any] | None = None, bins: int | None = None, x: str | None = None, ax: Any = None,
         re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
         resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
@@ -1131,15 +1231,17 @@ class Fit:
         """Compare the observed responses with the model's replicates of them.
 
         Args:
-            type: "bars", "rootogram", "dens_overlay", "ecdf_overlay", "stat", "intervals", "loo_pit", "loo_pit_qq",
-                "loo_pit_overlay" or "km_overlay"; each also with "_grouped". The default suits the response.
+            type: "bars", "rootogram", "dens_overlay", "ecdf_overlay", "stat", "intervals", "calibration",
+                "error_binned", "loo_pit", "loo_pit_qq", "loo_pit_overlay" or "km_overlay"; each also with
+                "_grouped". The default suits the response.
             group: A column whose values get a panel each.
             newdata: Other rows to check, with their responses.
-            prob: The mass of the intervals of "bars", "rootogram", "intervals" and "loo_pit".
+            prob: The mass of the intervals or the band.
             freq: False gives "bars" shares in place of counts.
             style: Of "rootogram": "standing", "hanging" or "suspended".
             stat: Of "stat": a name such as "mean" or "sd", or a function.
-            x: A column for the horizontal axis of "intervals".
+            bins: The number of bins of "stat", "calibration" and "error_binned".
+            x: A column for the horizontal axis of "intervals" and "error_binned".
 
         Returns:
             A Matplotlib figure.
@@ -1148,7 +1250,7 @@ class Fit:
             >>> figure = fit.pp_check("stat", stat="sd", seed=1)
         """
         return figures.pp_check(
-            self._state, type, group, newdata, options=given(locals(), figures.OF_CHECKS, None)
+            self._state, type, group, newdata, options=given(locals(), figures.OF_CHECKS, None), ax=ax
         )
 
     def plot_probabilities(

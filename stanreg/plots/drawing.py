@@ -123,7 +123,7 @@ def legend(figure: Figure, axes: Axes) -> None:
     """One panel's legend, above all panels; or inside a panel that the user lent."""
     handles, labels = axes.get_legend_handles_labels()
     if handles and axes in LENT:
-        axes.legend(handles, labels, frameon=False, fontsize=8)
+        axes.legend(handles, labels, edgecolor="#dddddd", fontsize=8)
     elif handles:
         fitting = max(1, int(figure.get_figwidth() / (0.6 + 0.07 * max(map(len, labels)))))
         figure.legend(handles, labels, loc="outside upper center", ncols=fitting, frameon=False, fontsize=9)

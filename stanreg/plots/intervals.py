@@ -18,11 +18,11 @@ LABELLED_ROWS = 100
 Fits = Mapping[Any, Chains]
 
 
-def _rows(fits: Fits, height: float) -> tuple[Figure, Axes, dict[str, int]]:
+def _rows(fits: Fits, height: float, ax: Any) -> tuple[Figure, Axes, dict[str, int]]:
     names = list(dict.fromkeys(name for chains in fits.values() for name in chains.names))
     labels = [drawing.wrapped(name, 60) for name in names]
     width = 5 + 0.075 * min(60, max(map(len, names)))
-    figure, (axes,) = panels(size=(width, 1.3 + min(height * len(names), 0.2 * LABELLED_ROWS)))
+    figure, (axes,) = panels(size=(width, 1.3 + min(height * len(names), 0.2 * LABELLED_ROWS)), ax=ax)
     step = math.ceil(len(names) / LABELLED_ROWS)
     axes.set_yticks(range(0, len(names), step), labels[::step])
     axes.set_ylim(len(names) - 0.4, -0.7)
@@ -50,11 +50,11 @@ def _finish(figure: Figure, axes: Axes, caption: str) -> Figure:
 
 
 def intervals(
-    fits: Fits, *, prob: float = 0.5, prob_outer: float | None = None, point_est: str = "median"
+    fits: Fits, ax: Any, *, prob: float = 0.5, prob_outer: float | None = None, point_est: str = "median"
 ) -> Figure:
     """A point with an inner and an outer central interval."""
     outer = drawing.outer_mass(prob, prob_outer, 0.9)
-    figure, axes, rows = _rows(fits, 0.16 + 0.12 * len(fits))
+    figure, axes, rows = _rows(fits, 0.16 + 0.12 * len(fits), ax)
     weight = min(1.0, max(0.25, LABELLED_ROWS / len(rows) / len(fits)))
     for k, chains, colour, label in _styled(fits):
         y = np.array([rows[name] for name in chains.names]) + 0.7 * ((k + 0.5) / len(fits) - 0.5)
@@ -67,11 +67,11 @@ def intervals(
 
 
 def areas(
-    fits: Fits, *, prob: float = 0.5, prob_outer: float | None = None, point_est: str = "median"
+    fits: Fits, ax: Any, *, prob: float = 0.5, prob_outer: float | None = None, point_est: str = "median"
 ) -> Figure:
     """A density, shaded over the inner interval and cut at the outer one."""
     outer = drawing.outer_mass(prob, prob_outer, 1.0)
-    figure, axes, rows = _rows(fits, 0.45)
+    figure, axes, rows = _rows(fits, 0.45, ax)
     for _, chains, colour, label in _styled(fits):
         ends = quantiles(np.sort(chains.pooled), drawing.tails(prob, outer))
         for name, values, point, (low, high, first, last) in zip(

@@ -40,7 +40,9 @@ SPELLINGS = {"rank_overlay": "rank", "rank_hist": "rank", "acf_bar": "acf"}
 Source = tuple[Draws, Mapping[str, np.ndarray], Sequence[str]]
 
 
-def mcmc_plot(sources: Mapping[Any, Source], kind: str, named: bool, options: Mapping[str, Any]) -> Figure:
+def mcmc_plot(
+    sources: Mapping[Any, Source], kind: str, named: bool, options: Mapping[str, Any], ax: Any = None
+) -> Figure:
     """`named` says that the user chose the parameters, so that none may be left out."""
     choose("type of mcmc_plot", kind, [*TYPES, *SPELLINGS])
     plot = TYPES[SPELLINGS.get(kind, kind)]
@@ -60,9 +62,9 @@ def mcmc_plot(sources: Mapping[Any, Source], kind: str, named: bool, options: Ma
         if kept := [name for name in own if name in shown]:
             values = draws.by_chain(kept)
             fits[label] = Chains(kept, values, stats.get("divergent__", np.zeros(values.shape[1:])) > 0)
-    figure = plot.draw(fits if plot.compares else next(iter(fits.values())), **options)
+    figure = plot.draw(fits if plot.compares else next(iter(fits.values())), ax, **options)
     if len(shown) < len(names):
         drawing.footnote(
-            figure, f"The first {len(shown)} of {len(names):,} parameters. Choose with variable=."
+            figure, f"The first {len(shown)} of {len(names):,} parameters. Choose with variable=.", ax
         )
     return figure

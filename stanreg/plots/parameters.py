@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -30,10 +31,10 @@ class Chains:
         return self.values.reshape(len(self.names), -1)
 
 
-def _each(chains: Chains, draw: Callable[[Axes, np.ndarray], None], width: float = 2.9) -> Figure:
+def _each(chains: Chains, ax: Any, draw: Callable[[Axes, np.ndarray], None], width: float = 2.9) -> Figure:
     count = len(chains.names)
     columns = count if count <= 3 else min(math.ceil(math.sqrt(count)), 5)
-    figure, grid = panels(count, columns, (5.0, 3.2) if count == 1 else (width, 2.1))
+    figure, grid = panels(count, columns, (5.0, 3.2) if count == 1 else (width, 2.1), ax=ax)
     for axes, name, values in zip(grid, chains.names, chains.values, strict=True):
         draw(axes, values)
         axes.set_title(wrapped(name), fontsize=10)
@@ -67,10 +68,10 @@ def _trace(axes: Axes, values: np.ndarray, divergent: np.ndarray) -> None:
     axes.margins(x=0.01)
 
 
-def combo(chains: Chains) -> Figure:
+def combo(chains: Chains, ax: Any) -> Figure:
     """Density and trace, side by side."""
     count = len(chains.names)
-    figure, grid = panels(2 * count, 2 if count <= 6 else 4, (4.0, 1.8) if count <= 6 else (2.9, 1.6))
+    figure, grid = panels(2 * count, 2 if count <= 6 else 4, (4.0, 1.8) if count <= 6 else (2.9, 1.6), ax=ax)
     for name, values, left, right in zip(chains.names, chains.values, grid[::2], grid[1::2], strict=True):
         _density(left, values)
         _trace(right, values, chains.divergent)
@@ -81,7 +82,7 @@ def combo(chains: Chains) -> Figure:
     return figure
 
 
-def hist(chains: Chains, *, prob: float = 0.95, bins: int = 40) -> Figure:
+def hist(chains: Chains, ax: Any, *, prob: float = 0.95, bins: int = 40) -> Figure:
     """Histograms, marked with the mode and the highest-density interval."""
     drawing.check_mass(prob)
     drawing.check_count("bins", bins)
@@ -101,14 +102,14 @@ def hist(chains: Chains, *, prob: float = 0.95, bins: int = 40) -> Figure:
         axes.text(0.5, 0.99, note, ha="center", va="top", fontsize=9, color=INK, transform=axes.transAxes)
         axes.set_ylim(0, 1.15 * axes.get_ylim()[1])
 
-    return _each(chains, draw)
+    return _each(chains, ax, draw)
 
 
-def dens(chains: Chains) -> Figure:
-    return _each(chains, _density)
+def dens(chains: Chains, ax: Any) -> Figure:
+    return _each(chains, ax, _density)
 
 
-def dens_overlay(chains: Chains) -> Figure:
+def dens_overlay(chains: Chains, ax: Any) -> Figure:
     """A density for each chain."""
 
     def draw(axes: Axes, values: np.ndarray) -> None:
@@ -116,14 +117,14 @@ def dens_overlay(chains: Chains) -> Figure:
             axes.plot(*drawing.density(chain), linewidth=1, **style)
         drawing.hide_height(axes)
 
-    return _each(chains, draw)
+    return _each(chains, ax, draw)
 
 
-def trace(chains: Chains) -> Figure:
-    return _each(chains, lambda axes, values: _trace(axes, values, chains.divergent), width=3.6)
+def trace(chains: Chains, ax: Any) -> Figure:
+    return _each(chains, ax, lambda axes, values: _trace(axes, values, chains.divergent), width=3.6)
 
 
-def rank(chains: Chains, *, bins: int = 20) -> Figure:
+def rank(chains: Chains, ax: Any, *, bins: int = 20) -> Figure:
     """How each chain's draws rank among all draws. Chains that agree stay near the dashed line."""
     from scipy.stats import rankdata
 
@@ -139,10 +140,10 @@ def rank(chains: Chains, *, bins: int = 20) -> Figure:
         axes.set_ylim(0, max(2 * values.shape[1] / bins, axes.get_ylim()[1]))
         axes.set_xlabel("rank", fontsize=9)
 
-    return _each(chains, draw)
+    return _each(chains, ax, draw)
 
 
-def acf(chains: Chains, *, lags: int = 20) -> Figure:
+def acf(chains: Chains, ax: Any, *, lags: int = 20) -> Figure:
     """Each chain's autocorrelation."""
     drawing.check_count("lags", lags)
 
@@ -154,16 +155,16 @@ def acf(chains: Chains, *, lags: int = 20) -> Figure:
         axes.axhline(0, color=GREY, linewidth=1)
         axes.set_xlabel("lag", fontsize=9)
 
-    return _each(chains, draw)
+    return _each(chains, ax, draw)
 
 
-def pairs(chains: Chains) -> Figure:
+def pairs(chains: Chains, ax: Any) -> Figure:
     """Each parameter against each other, with divergent transitions marked."""
     count, values, divergent = len(chains.names), chains.pooled, chains.divergent.ravel()
     if count < 2:
         raise ArgumentError("type='pairs' needs at least two parameters. Name them with variable=.")
     side = max(1.7, 5 / count)
-    figure, grid = panels(count**2, count, (side, side), sharex="col")
+    figure, grid = panels(count**2, count, (side, side), sharex="col", ax=ax)
     for place, axes in enumerate(grid):
         row, column = divmod(place, count)
         if column > row:

@@ -10,9 +10,10 @@ from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, choose, listing
 from stanreg.families.base import Family
 from stanreg.model.checked import CheckedModel
-from stanreg.plots import calibration, drawing, frequencies, overlays, survival
+from stanreg.plots import binned, calibration, drawing, frequencies, overlays, survival
 from stanreg.plots.replicates import Replicates
 from stanreg.plots.style import Figure, panels
+from stanreg.posterior.labels import has_labels
 from stanreg.posterior.prediction import PREDICTING
 
 #: Whole numbers over a range this narrow get bars by default, and up to the next a rootogram.
@@ -37,12 +38,16 @@ def _ordered(data: Replicates) -> bool:
     return has_order(data.family)
 
 
+def _labelled(data: Replicates) -> bool:
+    return has_labels(data.response)
+
+
 @dataclass(frozen=True)
 class Type:
     draw: Callable[..., None]
     suits: Callable[[Replicates], bool] = _ordered
     needs: str = "numbers or ordered categories"
-    #: The most observations that it expands a table of counts to; 0 if it shows each row by itself.
+    #: The most observations that it expands a table of counts to; 0 if it takes the rows as they are.
     expands_to: int = 500_000
     #: It needs a value in place of each censored response.
     completes: bool = True
@@ -64,6 +69,10 @@ TYPES = {
         "a time to an event",
         completes=False,
     ),
+    "calibration": Type(
+        binned.calibration, _labelled, "an outcome with labels", expands_to=0, completes=False
+    ),
+    "error_binned": Type(binned.error_binned, lambda _: True, expands_to=0, completes=False),
     "loo_pit": Type(calibration.ecdf, expands_to=_MOST_TRANSFORMS, completes=False),
     "loo_pit_ecdf": Type(calibration.ecdf, expands_to=_MOST_TRANSFORMS, completes=False),
     "loo_pit_qq": Type(calibration.qq, expands_to=_MOST_TRANSFORMS, completes=False),
@@ -72,6 +81,10 @@ TYPES = {
 
 
 def default_type(data: Replicates) -> str:
+    # Any intercept reproduces the overall shares of labels, so bars of them would check only the priors.
+    binary_or_nominal = not has_order(data.family) or not (data.labels or "trials" in data.response.additions)
+    if _labelled(data) and binary_or_nominal and data.model.sample_prior != "only":
+        return "calibration"
     if data.labels or _span(data) <= FEW_VALUES:
         return "bars"
     if _span(data) <= SOME_VALUES:
@@ -89,6 +102,7 @@ def pp_check(
     group: str | None,
     newdata: Any,
     options: Mapping[str, Any],
+    ax: Any = None,
 ) -> Figure:
     if kind is not None:
         choose("type of pp_check", kind, [*TYPES, *(f"{name}_grouped" for name in TYPES)])
@@ -100,7 +114,7 @@ def pp_check(
     kind = kind or default_type(data)
     check = TYPES[kind.removesuffix("_grouped")]
     if not check.suits(data):
-        suitable = listing((name for name, other in TYPES.items() if other.suits(data)), 10)
+        suitable = listing((name for name, other in TYPES.items() if other.suits(data)), len(TYPES))
         raise ArgumentError(
             f"type={kind!r} needs {check.needs}, which the {data.family.name} response "
             f"{data.response.syntax.text!r} is not. Use {suitable}."
@@ -111,11 +125,12 @@ def pp_check(
     if check.completes:
         data.complete_censored()
     groups = list(data.groups(group))
-    figure, grid = panels(len(groups), size=None if len(groups) <= 9 else (2.8, 2.2))
+    figure, grid = panels(len(groups), size=None if len(groups) <= 9 else (2.8, 2.2), ax=ax)
     for axes, (title, _) in zip(grid, groups, strict=True):
-        axes.set_title(drawing.wrapped(title), fontsize=10)
+        if title:
+            axes.set_title(drawing.wrapped(title), fontsize=10)
     check.draw(data, [(axes, places) for axes, (_, places) in zip(grid, groups, strict=True)], **own)
     drawing.legend(figure, grid[0])
     if data.notes:
-        drawing.footnote(figure, " ".join(data.notes))
+        drawing.footnote(figure, " ".join(data.notes), ax)
     return figure

@@ -14,6 +14,7 @@ from stanreg.model.checked import CheckedModel
 from stanreg.posterior import quantities
 from stanreg.posterior.censoring import completed
 from stanreg.posterior.counts import is_held_out
+from stanreg.posterior.labels import alternatives
 from stanreg.posterior.prediction import Chunk, Prediction
 
 #: Numbers held at once, unless the user asks for more draws.
@@ -69,12 +70,9 @@ class Replicates:
 
     def _read_choices(self) -> None:
         """An observation is a situation, and its outcome is the alternative chosen."""
-        unit, frame = self.family.unit, self.frame.iloc[self.rows]
-        named = [column for column in self.family.columns() if column != unit and column in frame]
-        self.name = named[0] if named else f"place within {unit}"
-        alternatives = frame[self.name] if named else frame.groupby(unit, observed=True).cumcount() + 1
-        levels = Levels.learn(alternatives)
-        self.labels, self._offered, self._alternatives = levels.labels, self.rows, levels.codes(alternatives)
+        offers = alternatives(self.family, self.frame.iloc[self.rows])
+        self.name, levels = str(offers.name), Levels.learn(offers)
+        self.labels, self._offered, self._alternatives = levels.labels, self.rows, levels.codes(offers)
         self._situations = np.unique(self.prediction().units[self.rows], return_inverse=True)[1]
         chosen = np.flatnonzero(self.y == 1)
         chosen = chosen[np.argsort(self._situations[chosen])]

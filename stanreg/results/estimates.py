@@ -48,6 +48,19 @@ def summarise_draws(fit: FitState, names: list[str]) -> pd.DataFrame:
     return table.assign(**fit.convergence_of(names)) if fit.imputations > 1 else table
 
 
+def describe_posterior(fit: FitState, names: list[str], summariser: Summariser, rope: Any) -> pd.DataFrame:
+    """Medians, intervals, the evidence about sign and size, and diagnostics."""
+    values = fit.draws.take(names)
+    table = summariser.frame(values, names).drop(columns="Est.Error")
+    table = table.set_axis(["median", "conf_low", "conf_high"], axis=1)
+    table["pd"] = summaries.probability_of_direction(values)
+    if rope is not None:
+        table["p_rope"] = summaries.share_in_rope(values, summaries.read_rope(rope))
+    # An approximation's draws are independent, so their diagnostics would be perfect and mean nothing.
+    chains = fit.info is None or fit.info.algorithm == "sampling"
+    return table.join(fit.convergence_of(names) * (1 if chains else np.nan)).rename_axis("variable")
+
+
 def rhats(fit: FitState) -> pd.DataFrame:
     """R-hat as data sets x parameters."""
     rows = [part.convergence["rhat"] for part in fit.parts]

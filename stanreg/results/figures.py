@@ -34,7 +34,9 @@ def _selections(fits: Mapping[Any, FitState], variable: Names, regex: bool) -> d
     return {label: list(names) for label, names in found.items()}
 
 
-def mcmc_plot(fits: Any, type: str, variable: Names, regex: bool, options: dict[str, Any]) -> "Figure":
+def mcmc_plot(
+    fits: Any, type: str, variable: Names, regex: bool, options: dict[str, Any], ax: Any = None
+) -> "Figure":
     """The parameters of one fit, or of a dict or list of fits side by side."""
     from stanreg.plots import mcmc
 
@@ -48,7 +50,7 @@ def mcmc_plot(fits: Any, type: str, variable: Names, regex: bool, options: dict[
         )
     names = _selections(fits, variable, regex)
     sources = {label: (fit.draws, fit.stats, names[label]) for label, fit in fits.items()}
-    return mcmc.mcmc_plot(sources, type, variable is not None, options)
+    return mcmc.mcmc_plot(sources, type, variable is not None, options, ax)
 
 
 def pp_check(
@@ -58,8 +60,11 @@ def pp_check(
     newdata: Any = None,
     *,
     options: dict[str, Any],
+    ax: Any = None,
 ) -> "Figure":
     """The observed responses beside the model's replicates."""
     from stanreg.plots.predictive import pp_check
 
-    return pp_check(fit.model, fit.draws, type, group, newdata, {"backend": fit.settings.backend} | options)
+    return pp_check(
+        fit.model, fit.draws, type, group, newdata, {"backend": fit.settings.backend} | options, ax
+    )

@@ -14,20 +14,31 @@ import pandas as pd
 from tqdm.auto import tqdm
 
 from stanreg.codegen.html import render_html
+from stanreg.core.arguments import keywords
 from stanreg.core.errors import StanregError
-from stanreg.plots.predictive import has_order
+from stanreg.plots.predictive import TYPES, default_type, has_order
+from stanreg.plots.replicates import Replicates
 from stanreg.posterior.criteria.criterion import Criterion
 from stanreg.posterior.effects.grids import Covariates
+from stanreg.posterior.labels import has_labels
 from stanreg.posterior.state import FitState
 from stanreg.priors.table import used_table
 from stanreg.results import figures
 from stanreg.results.effects import conditional_effects
 from stanreg.results.health import ESS_A_CHAIN, RHAT_LIMIT
+from stanreg.results.scores import Scored
 from stanreg.results.summary import summarise
 from stanreg.storage.atomic import as_path, check_writable, replacing
 
-MAX_EFFECTS = 12
+MAX_EFFECTS, MAX_LABELS = 12, 10
+#: The mass of every interval on the page.
+MASS = 0.95
 _DOTS_AN_INCH, _PIXELS_AN_INCH = 140, 96
+_CAPTIONS = {
+    "calibration": "How often each {} occurred, against its predicted probability. Bars should reach the diagonal.",
+    "error_binned": "The residuals of {}, averaged over similar predictions. They should show no pattern.",
+    "loo_pit": "Where each {} falls in its leave-one-out prediction. The line should stay in the band.",
+}
 #: A caption, and how to draw its figure.
 Plan = tuple[str, Callable[[], Any]]
 
@@ -86,10 +97,10 @@ def _effects(fit: FitState, seed: int) -> Iterator[Plan]:
         many = len(effects) > MAX_EFFECTS
         chosen = [":".join(names) for names in effects[:MAX_EFFECTS]] if many else None
         options = {"re_formula": "~0", "incl_autocor": False, "resp": response.name or None, "seed": seed}
-        compute = partial(conditional_effects, fit, chosen, options)
+        compute = partial(conditional_effects, fit, chosen, options, prob=MASS)
         caption = (
-            f"What the model expects of {response.syntax.text}: medians with 95% intervals. Other numbers are at "
-            "their means and other factors at their first levels; group effects are left out."
+            f"What the model expects of {response.syntax.text}: medians with {MASS:.0%} intervals. Other numbers "
+            "are at their means and other factors at their first levels; group effects are left out."
         )
         more = f" These are the first {MAX_EFFECTS} of {len(effects)} effects." if many else ""
         yield caption + more, partial(lambda compute: compute().plot(), compute)
@@ -97,24 +108,48 @@ def _effects(fit: FitState, seed: int) -> Iterator[Plan]:
 
 def _checks(fit: FitState, seed: int) -> Iterator[Plan]:
     for response in fit.model.responses:
-        check = partial(figures.pp_check, fit, options={"resp": response.name or None, "seed": seed})
-        name = response.syntax.text
-        yield f"The observed {name}, and data simulated from the model. They should look alike.", check
-        if has_order(response.family) and fit.model.sample_prior != "only":
-            caption = (
-                f"Where each {name} falls in its leave-one-out prediction. The line should stay in the band."
+        options, name = {"resp": response.name or None, "seed": seed}, response.syntax.text
+        kinds = [
+            default_type(Replicates(fit.model, fit.draws, None, options | {"backend": fit.settings.backend}))
+        ]
+        if fit.model.sample_prior != "only":
+            if has_labels(response) and "cens" not in response.additions:
+                kinds += ["calibration", "error_binned"]
+            if has_order(response.family) and "calibration" not in kinds[:1]:
+                kinds.append("loo_pit")
+        for kind in dict.fromkeys(kinds):
+            mass = {"prob": MASS} if "prob" in keywords(TYPES[kind].draw) else {}
+            caption = _CAPTIONS.get(
+                kind, "The observed {}, and data simulated from the model. They should look alike."
             )
-            yield caption, partial(check, "loo_pit")
+            yield caption.format(name), partial(figures.pp_check, fit, kind, options=options | mass)
+
+
+def _scores(fit: FitState, seed: int) -> Iterator[tuple[str, dict[str, Any]]]:
+    """For each response with labels: its scores, its confusion matrix if that is small, and any doubts."""
+    for response in filter(has_labels, fit.model.responses):
+        try:
+            scored = Scored(fit, None, {"resp": response.name or None, "seed": seed})
+        except StanregError as refusal:
+            yield response.syntax.text, {"facts": [], "tables": {}, "doubts": [str(refusal)]}
+            continue
+        facts = [(name, f"{value:.{1 if name == 'elpd' else 3}f}") for name, value in scored.scores().items()]
+        tables = {}
+        if len(scored.found.labels) <= MAX_LABELS:
+            tables["Observed (rows) by most probable (columns)"] = scored.confusion_matrix().round(1)
+        yield response.syntax.text, {"facts": facts, "tables": tables, "doubts": scored.doubts}
 
 
 def _page(fit: FitState, title: str | None, seed: int, program: str) -> str:
-    plot = partial(figures.mcmc_plot, fit, variable=None, regex=False, options={})
+    plot = partial(figures.mcmc_plot, fit, variable=None, regex=False)
     plans: dict[str, list[Plan]] = {
-        "estimates": [("Posterior intervals of the parameters.", partial(plot, "intervals"))],
+        "estimates": [
+            ("Posterior intervals of the parameters.", partial(plot, "intervals", options={"prob": MASS}))
+        ],
         "chains": [
             (
                 "Each parameter's density and trace. The chains should overlap and show no trend.",
-                partial(plot, "combo"),
+                partial(plot, "combo", options={}),
             )
         ],
         "effects": list(_effects(fit, seed)),
@@ -124,14 +159,16 @@ def _page(fit: FitState, title: str | None, seed: int, program: str) -> str:
     steps = [(section, plan) for section, own in plans.items() for plan in own]
     for section, plan in tqdm(steps, desc="Drawing the report", delay=3, leave=False, disable=None):
         pictures[section].append(_picture(*plan))
+    scores = dict(_scores(fit, seed)) if fit.model.sample_prior != "only" else {}
     stored = [one for one in fit.criteria.values() if isinstance(one, Criterion)]
     return render_html(
         "report",
         title=title or "; ".join(fit.model.formula.lines()),
-        summary=summarise(fit),
+        summary=summarise(fit, MASS),
         priors=_priors(fit),
         diagnostics=list(_diagnostics(fit)),
         criteria={one.name: one.estimates.map("{:.1f}".format) for one in stored},
+        scores=scores,
         advice=[one.advice() for one in stored if one.advice()],
         program=program,
         version=version("stanreg"),

@@ -55,6 +55,10 @@ class Case:
         self.units = model.data[model.unit].nunique() if model.unit else self.rows
         self.labels = (len(self.family.categories),) if self.family.categories else ()
         self.cells = self.rows * int(np.prod(self.labels))
+        self.labelled = self.family.support.integer and (
+            self.labels or model.unit or "bernoulli" in self.family.name
+        )
+        self.labelled = self.labelled or "trials" in self.family.required_additions
         self.grouped = bool(model.terms_of(Group))
         self.softmax = isinstance(self.family, Softmax)
         self.coefficients = [
@@ -111,6 +115,8 @@ def conditional(found):
 
 def checks(case, method):
     figure(method(ndraws=3))
+    if "cens" not in case.fit.model.responses[0].additions:
+        figure(method("error_binned"))
     if has_order(case.family):
         figure(method("loo_pit"))
 
@@ -147,6 +153,8 @@ CALLS = {
     "comparisons": lambda c, m: effects(m()),
     "conditional_effects": lambda c, m: conditional(m(resolution=5)),
     "conditional_smooths": lambda c, m: conditional(m(resolution=5)),
+    "confusion_matrix": lambda c, m: table(found := m(), found.shape[1], list(found)),
+    "describe_posterior": lambda c, m: table(m(rope=(-1, 1)), columns=["median", "pd", "p_rope"]),
     "expose_functions": lambda c, m: same(list(m()), []),
     "fitted": lambda c, m: table(m(), c.cells),
     "fixef": lambda c, m: table(m(), len(c.coefficients)),
@@ -169,6 +177,8 @@ CALLS = {
     "posterior_summary": lambda c, m: table(m(), len(c.fit.variables())),
     "pp_check": checks,
     "predict": lambda c, m: table(m(), c.cells),
+    "predict_label": lambda c, m: array(m(), c.units),
+    "predict_proba": lambda c, m: np.testing.assert_allclose(m().sum(axis=1), np.ones(c.units)),
     "predictions": lambda c, m: effects(m(), c.cells),
     "prior_summary": lambda c, m: table(m(), columns=["prior", "class"]),
     "ranef": lambda c, m: by_level(m()),
@@ -177,6 +187,7 @@ CALLS = {
     "report": lambda c, m: written_up(m(c.folder / "fit.html")),
     "residuals": lambda c, m: table(m(), c.cells),
     "save": lambda c, m: same_predictions(c, stanreg.load(m(c.folder / "fit.stanreg"))),
+    "score": lambda c, m: np.testing.assert_allclose(m()["elpd"], c.fit.loo().elpd.sum()),
     "select": lambda c, m: same(m("^b(cs|s|sp)?_", regex=True), c.coefficients),
     "slopes": lambda c, m: effects(m()),
     "stancode": lambda c, m: same(m().count("\nmodel {"), 1),
@@ -197,6 +208,7 @@ MAY_REFUSE = {
     "bayes_R2": lambda c: c.labels or c.family.unit,
     "conditional_smooths": lambda c: " s(" not in str(c.fit.model.formula),
     "expose_functions": lambda c: not c.fit.model.stanvars,
+    **dict.fromkeys(["confusion_matrix", "predict_label", "predict_proba"], lambda c: not c.labelled),
     "relevel": lambda c: not c.softmax,
     "plot_boundaries": lambda c: not c.labels,
     "plot_probabilities": lambda c: not c.labels,

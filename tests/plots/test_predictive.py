@@ -45,7 +45,7 @@ def ticks(axes):
 
 
 def test_bars_show_counts_under_the_users_labels():
-    figure = nominal().pp_check(seed=1)
+    figure = nominal().pp_check("bars", seed=1)
     figure.savefig(io.BytesIO(), dpi=30)
     (axes,) = figure.axes
     assert ticks(axes) == ["<b>", r"\$a^\$", "don't know?"]
@@ -62,23 +62,31 @@ def test_groups_from_newdata_get_a_panel_each_and_incomplete_rows_none():
 
 
 def test_whole_weights_repeat_rows_and_others_are_said_to_be_ignored():
-    (axes,) = nominal("y | weights(w) ~ 1", w=np.repeat([3, 1, 0, 2], [10, 20, 10, 60])).pp_check(seed=1).axes
+    (axes,) = (
+        nominal("y | weights(w) ~ 1", w=np.repeat([3, 1, 0, 2], [10, 20, 10, 60]))
+        .pp_check("bars", seed=1)
+        .axes
+    )
     assert heights(axes) == [30, 20, 120]
     last = axes.collections[0].get_segments()[-1][:, 1]
     np.testing.assert_allclose(last, stats.binom.ppf([0.05, 0.95], 170, 0.5), atol=1.5)
     with pytest.warns(stanreg.StanregWarning, match="counts once"):
-        nominal("y | weights(w) ~ 1", w=0.5).pp_check()
+        nominal("y | weights(w) ~ 1", w=0.5).pp_check("bars")
 
 
 def test_a_huge_table_is_thinned_in_proportion():
     fit = nominal("y | weights(w) ~ 1", w=np.repeat([3e9, 1e9, 0, 2e9], [10, 20, 10, 60]))
-    (axes,) = fit.pp_check(seed=1, ndraws=2).axes
+    (axes,) = fit.pp_check("bars", seed=1, ndraws=2).axes
     np.testing.assert_allclose(heights(axes), [30e9, 20e9, 120e9], rtol=1e-4)
 
 
 def test_counts_of_choices_repeat_whole_situations():
     table = {"s": [7, 9, 7, 9], "y": [1, 0, 0, 1], "x": [1, 1, 0, 0], "w": [30, 10, 30, 10]}
-    (axes,) = fixed("y | weights(w) ~ x", table, stanreg.choice(situation="s"), b_x=0.0).pp_check(seed=1).axes
+    (axes,) = (
+        fixed("y | weights(w) ~ x", table, stanreg.choice(situation="s"), b_x=0.0)
+        .pp_check("bars", seed=1)
+        .axes
+    )
     assert heights(axes) == [30, 10]
     np.testing.assert_allclose(axes.collections[0].get_segments()[0][:, 1], [15, 25], atol=1.5)
 
@@ -130,7 +138,7 @@ def test_responses_on_a_bound_get_an_ecdf():
 
 def test_two_labels_name_the_bars():
     fit = fixed("y ~ 1", {"y": ["no", "yes", "yes"]}, "bernoulli", b_Intercept=0.0)
-    (axes,) = fit.pp_check().axes
+    (axes,) = fit.pp_check("bars").axes
     assert (ticks(axes), heights(axes)) == (["no", "yes"], [1, 2])
 
 
@@ -138,7 +146,7 @@ def test_two_labels_name_the_bars():
 def test_choices_are_counted_by_alternative(alternative, labels):
     data = pd.DataFrame({"who": np.arange(8) // 2, "mode": ["bus", "car"] * 4, "x": [1, 0] * 4})
     family = stanreg.choice(situation="who", alternative=alternative)
-    (axes,) = fixed("y ~ x", data.assign(y=[1, 0, *[0, 1] * 3]), family, b_x=50.0).pp_check().axes
+    (axes,) = fixed("y ~ x", data.assign(y=[1, 0, *[0, 1] * 3]), family, b_x=50.0).pp_check("bars").axes
     assert (ticks(axes), heights(axes), list(axes.lines[0].get_ydata())) == (labels, [1, 3], [4, 0])
 
 
@@ -147,7 +155,7 @@ def test_columns_of_counts_are_summed():
     fit = fixed(
         "cbind(a, b, c) | trials(n) ~ 1", data, "multinomial", b_mub_Intercept=50.0, b_muc_Intercept=0.0
     )
-    (axes,) = fit.pp_check().axes
+    (axes,) = fit.pp_check("bars").axes
     assert (heights(axes), list(axes.lines[0].get_ydata())) == ([5, 7, 3], [0, 15, 0])
 
 
@@ -202,7 +210,7 @@ def test_intervals_stand_at_x():
     np.testing.assert_allclose(outer[..., 1].mean(axis=0), stats.norm.ppf([0.05, 0.95]), atol=0.03)
 
 
-@pytest.mark.parametrize("kind", TYPES)
+@pytest.mark.parametrize("kind", sorted(TYPES.keys() - {"calibration"}))
 def test_every_type_draws_counts_by_group_with_one_row_in_a_group(kind):
     fit = counts(size=12)
     table = fit.data.assign(g=["one", *["rest"] * 11])

@@ -2,12 +2,15 @@
 
 import base64
 import io
+import re
 from html.parser import HTMLParser
 
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from matplotlib.image import imread
+from matplotlib.text import Text
 
 import stanreg
 from tests.support import quick_fit, scattered_fit
@@ -53,7 +56,7 @@ def test_the_page_holds_everything_that_it_shows(page):
     assert all(link.startswith(("data:", "#")) for link in page.attributes("src") + page.attributes("href"))
     assert any(policy.startswith("default-src 'none'") for policy in page.attributes("content"))
     pictures = [imread(io.BytesIO(base64.b64decode(src.partition(",")[2]))) for src in page.attributes("src")]
-    assert len(pictures) == 4
+    assert len(pictures) == 5
     assert all(picture.std() > 0 for picture in pictures)
 
 
@@ -71,6 +74,25 @@ def test_the_page_has_the_fits_numbers_problems_and_program(fit, page):
     assert all(f"{value:.2f}" in page.texts for value in fit.fixef()["Estimate"])
     assert "student_t(3, 0, 2.5)" in page.texts
     assert any("effective sample size" in text for text in page.texts)
+
+
+@pytest.mark.filterwarnings("ignore::stanreg.StanregWarning")
+def test_the_page_scores_labels(fit, page):
+    assert f"{fit.score()['brier']:.3f}" in page.texts
+    assert {str(count) for count in fit.confusion_matrix().to_numpy().ravel()} <= set(page.texts)
+
+
+def test_every_interval_has_one_mass(tmp_path, monkeypatch):
+    words = []
+    monkeypatch.setattr(
+        Figure, "savefig", lambda figure, *_, **__: words.extend(map(str, figure.findobj(Text)))
+    )
+    model = stanreg.Model("y ~ 1", {"y": [1, 2, 3] * 5}, "cumulative")
+    words.append(
+        scattered_fit(model).report(tmp_path / "fit.html").read_text("utf-8").partition("</style>")[2]
+    )
+    masses = re.findall(r"(\d+)%", " ".join(words))
+    assert len(masses) > 5 and set(masses) == {"95"}
 
 
 def test_a_figure_that_does_not_apply_gives_its_reason(tmp_path):

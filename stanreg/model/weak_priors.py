@@ -1,0 +1,34 @@
+"""Proper priors in the data's units, for coefficients that would otherwise be flat."""
+
+import numpy as np
+
+from stanreg.core.parameter import Slot
+from stanreg.model.checked import CheckedModel
+from stanreg.priors.prior import Prior
+
+#: The prior's standard deviation for the effect of one standard deviation of a column (Gelman et al. 2008).
+_SCALE = 2.5
+
+
+def weak_priors(model: CheckedModel) -> list[Prior]:
+    """A normal prior for each flat coefficient, which no change of a column's units alters."""
+    scales: dict[Slot, float] = {}
+    for response in model.responses:
+        for predictor in response.predictors.values():
+            in_units = predictor.scope.dpar.main and response.family.link == "identity"
+            unit = (float(np.std(response.y)) if in_units else 0) or 1.0
+            for effects in (one for term in predictor.terms for one in term.effects(model.rows)):
+                for slot, column in zip(effects.slots, effects.matrix.T, strict=False):
+                    if np.ptp(column) > 0:
+                        scales[slot] = unit / column.std()
+                    elif column[0]:
+                        # A constant column is an intercept, which must reach the response's level.
+                        scales[slot] = (unit + in_units * abs(np.mean(response.y))) / abs(column[0])
+    return [
+        Prior(
+            f"normal(0, {_SCALE * scales.get(slot, 1.0):.3g})", slot.class_, slot.coef, slot.group, slot.resp,
+            "" if slot.dpar == "mu" else slot.dpar, slot.nlpar,
+        )
+        for slot, assigned in model.assigned.items()
+        if assigned.flat and slot.class_ == "b" and not slot.nlpar
+    ]  # fmt: skip

@@ -1,0 +1,102 @@
+"""The probability of each label of an outcome: its categories, its alternatives, or failure and success."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import ArgumentError, LimitError
+from stanreg.design.levels import Levels
+from stanreg.families.base import Family
+from stanreg.model.response import Response
+from stanreg.posterior.prediction import Prediction
+from stanreg.posterior.quantities import expectation_per_trial
+
+_MAX_CELLS = 20_000_000
+
+
+def has_labels(response: Response) -> bool:
+    """Whether each observation, or each of its trials, falls under one of a set of labels."""
+    family = response.family
+    if family.categories:
+        return family.support.integer
+    return hasattr(family, "levels") or "trials" in response.additions
+
+
+def require_labels(response: Response, method: str, instead: str) -> None:
+    if not has_labels(response):
+        raise ArgumentError(
+            f"{method} needs an outcome with labels, such as that of a bernoulli, binomial, categorical, ordinal or "
+            f"choice model. For the {response.family.name} response {response.syntax.text!r}, use {instead}."
+        )
+
+
+def alternatives(family: Family, frame: pd.DataFrame) -> pd.Series:
+    """What each row of a choice model offers: the family's column for it, or else the row's place, from 1."""
+    if named := [column for column in family.columns() if column != family.unit and column in frame]:
+        return frame[named[0]]
+    return (frame.groupby(family.unit, observed=True).cumcount() + 1).rename(f"place within {family.unit}")
+
+
+def _index(labels: Sequence[Any], name: Any) -> pd.Index:
+    return pd.Index(list(labels), name=name, tupleize_cols=False)
+
+
+class Layout:
+    """Arranges values on the scale of a response's mean as observations x labels. Numbers get one column."""
+
+    def __init__(self, prediction: Prediction, response: Response) -> None:
+        self.family, self.size = response.family, len(prediction.unit_index)
+        self.labelled, name = has_labels(response), response.syntax.text
+        #: The mean is that of the second label, and the first has the rest.
+        self.binary = self.labelled and not (self.family.categories or self.family.unit)
+        if self.family.unit:
+            self._read_offers(prediction)
+        elif self.binary:
+            levels = getattr(self.family, "levels", None)
+            self.labels = _index(levels.labels if levels else (0, 1), name)
+        else:
+            self.labels = _index(self.family.categories or [name], name)
+
+    def _read_offers(self, prediction: Prediction) -> None:
+        offers = alternatives(self.family, prediction.frame)
+        self._rows = np.flatnonzero(offers.notna().to_numpy() & np.isfinite(prediction.units))
+        fitted = alternatives(self.family, prediction.model.rows.frame)
+        # The model's own alternatives keep their columns, whichever of them the new rows offer.
+        known = Levels.learn(fitted).labels if fitted.name == offers.name else ()
+        offers = offers.iloc[self._rows]
+        self.labels = _index(list(dict.fromkeys([*known, *Levels.learn(offers).labels])), offers.name)
+        if self.size * len(self.labels) > _MAX_CELLS:
+            raise LimitError(
+                f"A table of {self.size:,} situations by {len(self.labels):,} alternatives is too large. "
+                "Pass fewer situations as newdata, or use fitted() and loo()."
+            )
+        self._places = prediction.units[self._rows].astype(int), self.labels.get_indexer(offers)
+
+    def table(self, values: np.ndarray, total: Any = None) -> np.ndarray:
+        """From [categories x] rows. A failure has the rest of `total`, or without one the same as a success."""
+        if self.family.unit:
+            table = np.zeros((self.size, len(self.labels)))
+            table[self._places] = values[self._rows]
+            table[np.isnan(table).any(axis=1)] = np.nan
+            return table
+        if self.binary:
+            return np.column_stack([values if total is None else total - values, values])
+        return np.atleast_2d(values).T
+
+
+def label_probabilities(prediction: Prediction, method: str) -> pd.DataFrame:
+    """Observations x labels: the posterior mean of each probability."""
+    response = prediction.responses[0] if len(prediction.responses) == 1 else prediction.model.response()
+    require_labels(response, method, "fitted() or predict()")
+    layout = Layout(prediction, response)
+    means = expectation_per_trial(prediction).reduce(lambda values: values.mean(axis=-1, keepdims=True), 1)
+    return pd.DataFrame(layout.table(means[..., 0], 1), prediction.unit_index, layout.labels)
+
+
+def most_probable(probabilities: pd.DataFrame) -> pd.Series:
+    """Each row's label, the first of any that tie; missing where the probabilities are."""
+    values, labels = probabilities.to_numpy(), probabilities.columns
+    found = pd.Series(labels[np.nan_to_num(values).argmax(axis=1)], probabilities.index, name=labels.name)
+    return found.mask(np.isnan(values).any(axis=1))

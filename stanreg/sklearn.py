@@ -1,0 +1,184 @@
+"""Bayesian regressions as scikit-learn estimators. They need `pip install 'stanreg[sklearn]'`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.errors import ArgumentError
+from stanreg.core.extras import require
+from stanreg.design.table import as_frame
+from stanreg.fit.model import Model
+from stanreg.formula.bf import Formula, bf
+from stanreg.formula.nodes import Binary, Name, deparse
+from stanreg.formula.update import sides
+from stanreg.model.checked import FamilyLike, PriorLike
+from stanreg.model.weak_priors import weak_priors
+from stanreg.posterior.labels import has_labels
+from stanreg.priors.prior import as_priors
+
+require("sklearn", "sklearn", "stanreg.sklearn")
+
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
+from sklearn.utils import check_array, check_consistent_length, column_or_1d  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+
+__all__ = ["BayesianClassifier", "BayesianRegressor"]
+
+
+class _Estimator(BaseEstimator):
+    def __init__(
+        self, formula: str | Formula | None = None, *, family: FamilyLike | None = None, prior: PriorLike = None,
+        seed: int | None = 1, chains: int = 4, iter: int = 2000, cores: int | None = None,
+        control: Mapping[str, Any] | None = None, algorithm: str = "sampling", backend: str | None = None,
+        silent: bool = True,
+    ) -> None:  # fmt: skip
+        self.formula, self.family, self.prior, self.seed = formula, family, prior, seed
+        self.chains, self.iter, self.cores, self.control = chains, iter, cores, control
+        self.algorithm, self.backend, self.silent = algorithm, backend, silent
+
+    def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
+        """A table keeps its names and factors. An array's columns are x0, x1, ..."""
+        if hasattr(X, "columns"):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            frame = as_frame(X)
+        else:
+            frame = pd.DataFrame(validate_data(self, X, reset=reset))
+        names = getattr(self, "feature_names_in_", [f"x{k}" for k in range(self.n_features_in_)])
+        return frame.set_axis(list(names), axis=1).reset_index(drop=True)
+
+    def _target(self, y: Any, dtype: Any) -> np.ndarray:
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        return column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)
+
+    def _formula(self, columns: pd.Index) -> tuple[Formula, str]:
+        """The whole formula, and its name for y."""
+        given = "~ ." if self.formula is None else self.formula
+        text = given if isinstance(given, str) else given.main
+        left, right = sides(text if "~" in text else f"~ {text}")
+        if left is None:
+            left = Name(next(name for k in range(len(columns) + 1) if (name := "y" + "_" * k) not in columns))
+        outcome = left.left if isinstance(left, Binary) and left.op == "|" else left
+        if not isinstance(outcome, Name) or outcome.name in columns:
+            raise ArgumentError(
+                f"The formula's left side stands for y, so it must be a plain name that is no column of X, not "
+                f"{deparse(outcome)!r}. Drop it from X, or write only the right side, as in '~ a + b'."
+            )
+        main = f"{deparse(left)} ~ {deparse(right)}"
+        return bf(main) if isinstance(given, str) else replace(given, main=main), outcome.name
+
+    def _sample(self, frame: pd.DataFrame, y: Any, family: str, labelled: bool) -> None:
+        check_consistent_length(frame, y)
+        if len(frame) < 2:
+            raise ValueError("1 sample is too few. The model needs at least two.")
+        formula, name = self._formula(frame.columns)
+        described = formula, frame.assign(**{name: y}), self.family or formula.family or family
+        draft = Model.unchecked(*described, prior=self.prior)
+        self._refuse_gaps(frame.filter(draft.data.columns))
+        response = draft.response()
+        if (has_labels(response) and "trials" not in response.additions) != labelled or draft.unit:
+            raise ArgumentError(
+                f"{type(self).__name__} needs a family for one {'label' if labelled else 'number'} a row, such as "
+                f"{family!r}, not {response.family.name}."
+            )
+        options = {key: value for key, value in self.get_params().items() if value is not None}
+        self.fit_ = Model(*described, prior=[*as_priors(self.prior), *weak_priors(draft)]).fit(
+            **{key: options[key] for key in options.keys() - {"formula", "family", "prior"}}
+        )
+
+    def _refuse_gaps(self, frame: pd.DataFrame) -> None:
+        for name in frame.columns[frame.isna().any()]:
+            raise ValueError(
+                f"Column {name!r} of X contains NaN. Drop those rows, or impute them in a Pipeline."
+            )
+
+    def _rows(self, X: Any) -> dict[str, Any]:
+        """The arguments of a prediction. A fold may lack some groups, so new ones are allowed."""
+        check_is_fitted(self, "fit_")
+        frame = self._frame(X, reset=False)
+        self._refuse_gaps(frame.filter(self.fit_.data.columns))
+        return {"newdata": frame, "allow_new_levels": True, "seed": self.seed}
+
+
+class BayesianClassifier(ClassifierMixin, _Estimator):
+    """A Bayesian logistic, softmax or ordinal regression.
+
+    Args:
+        formula: Such as `"~ x + (1 | g)"`; by default every column. A left side only names y. The columns of
+            an array are `x0`, `x1`, ...
+        family: By default "bernoulli" for two classes, and "categorical" for more. An ordinal family takes
+            the order of an ordered `Categorical`, or else that of `classes_`.
+        prior: As in `brm`. Each coefficient that it leaves flat gets `normal(0, 2.5 / sd(x))`.
+        seed: Governs all randomness. This and the other options are those of `brm`.
+
+    Attributes:
+        classes_: The labels, sorted.
+        fit_: The `Fit`.
+
+    Examples:
+        >>> from stanreg.sklearn import BayesianClassifier
+        >>> X, y = [[1], [2], [3], [4], [5], [6]], ["no", "no", "no", "yes", "yes", "yes"]
+        >>> BayesianClassifier(backend="stanli").fit(X, y).predict([[0], [7]]).tolist()
+        ['no', 'yes']
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Sample the posterior, and return the estimator."""
+        frame, values = self._frame(X, reset=True), self._target(y, None)
+        check_classification_targets(values)
+        self.classes_ = np.unique(values)
+        if len(self.classes_) < 2:
+            raise ValueError("y has only one class. The model needs at least two.")
+        declared = pd.Categorical(y) if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype) else None
+        labels = (
+            pd.Categorical(values, ordered=True) if declared is None else declared.remove_unused_categories()
+        )
+        self._sample(frame, labels, "bernoulli" if len(self.classes_) == 2 else "categorical", labelled=True)
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Rows x `classes_`: the posterior mean of each probability."""
+        rows = self._rows(X)
+        table = self.fit_.predict_proba(**rows)
+        return table.to_numpy()[:, [table.columns.tolist().index(label) for label in self.classes_.tolist()]]
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's most probable class."""
+        places = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[places]
+
+
+class BayesianRegressor(RegressorMixin, _Estimator):
+    """A Bayesian regression of numbers.
+
+    Args:
+        formula: Such as `"~ x + (1 | g)"`; by default every column. A left side only names y. The columns of
+            an array are `x0`, `x1`, ...
+        family: By default "gaussian".
+        prior: As in `brm`. Each coefficient that it leaves flat gets `normal(0, 2.5 / sd(x))`, with the scale
+            times `sd(y)` under the identity link.
+        seed: Governs all randomness. This and the other options are those of `brm`.
+
+    Attributes:
+        fit_: The `Fit`.
+
+    Examples:
+        >>> from stanreg.sklearn import BayesianRegressor
+        >>> X, y = [[1], [2], [3], [4], [5], [6]], [1.2, 1.9, 3.1, 3.8, 5.1, 6.0]
+        >>> BayesianRegressor(backend="stanli").fit(X, y).predict([[7]]).round().tolist()
+        [7.0]
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Sample the posterior, and return the estimator."""
+        self._sample(self._frame(X, reset=True), self._target(y, float), "gaussian", labelled=False)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The posterior mean of each row's expected response."""
+        rows = self._rows(X)
+        return self.fit_.fitted(**rows, probs=())["Estimate"].to_numpy(copy=True)
