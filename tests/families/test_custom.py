@@ -322,6 +322,7 @@ def test_truncated_draws_never_mix_up_the_users_parameters(d):
         fit.posterior_predict(seed=1)
 
 
+@pytest.mark.filterwarnings("error")
 def test_effects_and_checks_run_on_the_fits_own_backend(d, monkeypatch):
     def uncompiled(*arguments):
         assert arguments[-1] == "stanli"
@@ -331,8 +332,8 @@ def test_effects_and_checks_run_on_the_fits_own_backend(d, monkeypatch):
     fit = scattered(Model("k | trials(size) ~ x", d, spread("trials[n]"), stanvars=functions(BETA_BINOMIAL)))
     mu, after = parameter(fit, "mu"), parameter(fit, "mu", d.assign(x=d.x + 1))
     size = d["size"].to_numpy()
-    slope = (size * mu * (1 - mu)).mean(axis=1) * fit.draws["b_x"]
+    slope = np.average(mu * (1 - mu), axis=1, weights=size) * fit.draws["b_x"]
     assert fit.avg_slopes(variables="x")["estimate"].item() == pytest.approx(np.median(slope), rel=1e-4)
-    expected = np.median(size * (after - mu), axis=0)
+    expected = np.where(size > 0, np.median(after - mu, axis=0), np.nan)
     np.testing.assert_allclose(fit.comparisons(variables="x")["estimate"], expected, atol=1e-9)
     assert fit.pp_check(ndraws=3).axes

@@ -155,10 +155,12 @@ def averaged(
         totals = np.zeros((len(keys), *sums.shape[1:])) if totals is None else totals
         totals[present] += sums
         counted[used] = True
+    # A row of no weight, such as one without trials, is not missed.
+    left_out = int((~counted & (np.atleast_2d(weights) != 0).any(axis=0)).sum())
     weights = np.where(counted, weights, 0)
     if totals is None or not weights.any():
         raise DataError("There is nothing to average: every row has a missing value or a weight of zero.")
-    if left_out := int((~counted).sum()):
+    if left_out:
         warn(f"The averages leave out {left_out:,} of {len(frame):,} rows, which have missing values.")
     traits = [name for name in by if situations and name != situations.alternative]
     if situations and not any(situations.is_attribute(name, frame) for name in traits):
