@@ -56,8 +56,8 @@ def install(silent: bool = False) -> Installation:
     return installation
 
 
-def build_header(*, native: bool = False, threads: bool = False, silent: bool = False) -> Path:
-    """Build the precompiled header now, so that no fit waits for it. `native` changes nothing."""
+def build_header(*, threads: bool = False, silent: bool = False) -> Path:
+    """Build the precompiled header now, so that no fit waits for it."""
     return Builder(require(silent), threads=threads, silent=silent).header()
 
 

@@ -91,7 +91,7 @@ def test_a_conda_prefix_may_have_any_name(conda, fake):
     prefix = conda("bin/cmdstan", "bin/clang++", "TBB_INC=/elsewhere/include\nTBB_LIB=/elsewhere/lib\n")
     Builder(toolchain.require()).executable(CODE)
     assert f"[-I][{prefix}/include]" in fake.calls()[1]
-    assert f"[-rpath][-Xlinker][{prefix}/lib]" in fake.calls()[2]
+    assert f"[-rpath][-Xlinker][{prefix}/lib][--no-default-config]" in fake.calls()[2]
     assert not fake.calls("elsewhere")
 
 

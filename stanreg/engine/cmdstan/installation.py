@@ -70,6 +70,8 @@ class Installation:
             library = '"$$STANREG_PREFIX/lib"'
             options["CXXFLAGS_TBB"] = '-I "$$STANREG_PREFIX/include"'
             options["LDFLAGS_TBB"] = f"-L {library} $(LDFLAGS_TBB_DTAGS) -Xlinker -rpath -Xlinker {library}"
+            if self.is_clang and "," in str(self.prefix):  # Its own settings would split the path there.
+                options["LDFLAGS_TBB"] += " --no-default-config"
         return options
 
 
