@@ -53,8 +53,8 @@ def held_out_density(fit: FitState, held_out: Sequence[Fold], overrides: dict[st
     _check_separable(fit)
     model, whole, settings = fit.model, fit.prediction(), changed_settings(fit.settings, overrides)
     parent = program_to_run(model, settings)
-    # The parent's reformulations and work decide the executable, so every refit runs the parent's.
-    labels, work = tuple(piece.id for piece in parent.reformulations), parent.work
+    # The parent's reformulations decide the executable, so every refit runs the parent's.
+    labels = tuple(piece.id for piece in parent.reformulations)
 
     counts = observation_counts(whole)
 
@@ -82,7 +82,7 @@ def held_out_density(fit: FitState, held_out: Sequence[Fold], overrides: dict[st
     def score(fold: Fold, seed: int) -> tuple[np.ndarray, list[str]]:
         part, own = without(fold), replace(settings, seed=seed, cores=cores // workers, silent=True)
         program = program_to_run(part, settings)
-        refit = state_of(part, program, run(replace(job_of(program), work=work), own), own)
+        refit = state_of(part, program, run(job_of(program), own), own)
         rows = whole.frame[np.isin(whole.units, fold.observations)]
         density = scores.log_predictive_density(
             Prediction(model, refit.draws, rows, seed=seed, backend=own.backend)
