@@ -38,6 +38,11 @@ def steps(rows: int, folder: Path) -> dict:
     model = stanreg.Model(formula, data, "categorical")
     fit = model.fit(seed=1, silent=True)
     stanreg.brm("y ~ x + (1 | g)", groups, "poisson", chains=1, iter=10, silent=True)
+    proper = {"prior": stanreg.prior("normal(0, 1)"), "seed": 1, "silent": True}
+    weighed = stanreg.brm(formula, data, "categorical", **proper)
+    multilevel = stanreg.brm("y ~ x + (1 | g)", groups, "poisson", **proper)
+    x = np.append(rng.normal(size=rows - 1), 2 * rows**0.5)
+    outlying = stanreg.brm("y ~ x", {"x": x, "y": np.append(rng.normal(size=rows - 1), 8)}, **proper)
     data.to_csv(folder / "data.csv", index=False)
     command = [
         sys.executable,
@@ -62,6 +67,10 @@ def steps(rows: int, folder: Path) -> dict:
         "`predict`": fit.predict,
         "`waic`": fit.waic,
         "`loo`": fit.loo,
+        "`loo(moment_match=True)`, Gaussian with one outlier": lambda: outlying.loo(moment_match=True),
+        "`bridge_sampler`": weighed.bridge_sampler,
+        "`bridge_sampler`, Poisson with `(1 \\| g)`": multilevel.bridge_sampler,
+        "`prior_sensitivity`": weighed.prior_sensitivity,
         "`conditional_effects`": fit.conditional_effects,
         "`avg_slopes` of one predictor": lambda: fit.avg_slopes(variables="x1"),
         "`pp_check`, bars": lambda: fit.pp_check("bars"),

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING
 __all__ = [
     "ArgumentError", "Beta", "CompileError", "DataError", "FamilyError", "FileError", "Fit", "FormulaError",
     "Gamma", "ImproperPosteriorError", "LimitError", "Model", "PriorError", "SamplingError", "StanregError",
-    "StanregWarning", "ToolchainError", "acat", "asym_laplace", "bernoulli", "beta_binomial", "bf", "binomial",
+    "StanregWarning", "ToolchainError", "acat", "asym_laplace", "bayes_factor", "bernoulli",
+    "beta_binomial", "bf", "binomial",
     "brm", "brm_batch", "brm_multiple", "categorical", "choice", "compare_trees", "cond_log", "cond_log_1",
     "cond_log_2", "cratio", "cumulative", "custom_family", "default_prior", "dirichlet", "dirichlet_multinomial",
     "exgaussian", "exponential", "family", "gaussian", "geometric", "hurdle_gamma", "hurdle_lognormal",
     "hurdle_negbinomial", "hurdle_poisson", "inverse_gaussian", "load", "lognormal", "loo_compare", "mcmc_plot",
     "model_matrix", "model_table",
-    "model_weights", "multinomial", "mvbf", "negbinomial", "poisson", "prior", "shifted_lognormal",
+    "model_weights", "multinomial", "mvbf", "negbinomial", "poisson", "post_prob", "prior", "shifted_lognormal",
     "skew_normal", "sratio", "stancode", "standata", "stanvar", "student", "von_mises", "weibull",
     "zero_inflated_beta", "zero_inflated_binomial", "zero_inflated_negbinomial", "zero_inflated_poisson",
     "zero_one_inflated_beta",
@@ -24,7 +25,8 @@ __all__ = [
 # Editors and type checkers read these imports. At run time, `__getattr__` makes each one on first use.
 if TYPE_CHECKING:
     from stanreg.api import (
-        brm, default_prior, load, loo_compare, mcmc_plot, model_table, model_weights, stancode, standata,
+        bayes_factor, brm, default_prior, load, loo_compare, mcmc_plot, model_table, model_weights, post_prob,
+        stancode, standata,
     )
     from stanreg.batch.batch import brm_batch
     from stanreg.batch.multiple import brm_multiple

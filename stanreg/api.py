@@ -11,9 +11,11 @@ from stanreg.core.arguments import PathLike, entry_point, given
 from stanreg.fit.fit import Fit
 from stanreg.fit.model import Model
 from stanreg.inference.comparison import ranking, weights_of
+from stanreg.inference.evidence import BayesFactor, probabilities, ratio
 from stanreg.inference.fitting import OF_FIT, OF_MODEL
 from stanreg.model.checked import FamilyLike, FormulaLike, PriorLike, StanvarLike
 from stanreg.posterior.criteria.criterion import Criterion
+from stanreg.posterior.evidence.bridge import Bridge
 from stanreg.posterior.state import Names
 from stanreg.results import figures
 from stanreg.results.tables import contents
@@ -180,6 +182,50 @@ def model_weights(
         'slope'
     """
     return weights_of(_states(fits), _states(more), weights, model_names, seed)
+
+
+@entry_point
+def bayes_factor(a: Fit | Bridge, b: Fit | Bridge, *, log: bool = False, seed: int | None = 1) -> BayesFactor:
+    """The ratio of two models' marginal likelihoods, by bridge sampling. Every prior must be proper.
+
+    Args:
+        a: A fit, or its `bridge_sampler()`.
+        b: Another of the same observations.
+        log: Give the ratio's logarithm, which cannot overflow.
+
+    Returns:
+        A float, above one if the data favour `a`. Its `error` is the Monte Carlo standard error of its log.
+
+    Example:
+        >>> slope = fit.update("y ~ x", prior=stanreg.prior("normal(0, 1)"))
+        >>> stanreg.bayes_factor(slope, fit.update("y ~ 1")) > 100
+        True
+    """
+    return ratio(_states(a), _states(b), log, seed)
+
+
+@entry_point
+def post_prob(
+    fits: Fit | Bridge | Sequence[Fit | Bridge] | Mapping[Any, Fit | Bridge], *more: Fit | Bridge,
+    prior_prob: Sequence[float] | Mapping[Any, float] | None = None, model_names: Sequence[Any] | None = None,
+    seed: int | None = 1,
+) -> pd.Series:  # fmt: skip
+    """The posterior probabilities of models of the same observations. Every prior must be proper.
+
+    Args:
+        fits: A dict or list of fits, or of their `bridge_sampler()`; or the first of several.
+        more: The others, if they are given one by one.
+        prior_prob: The models' prior probabilities, in order or by label; equal by default.
+
+    Returns:
+        A probability for each model. They sum to one.
+
+    Example:
+        >>> slope = fit.update("y ~ x", prior=stanreg.prior("normal(0, 1)"))
+        >>> stanreg.post_prob({"flat": fit.update("y ~ 1"), "slope": slope}).idxmax()
+        'slope'
+    """
+    return probabilities(_states(fits), _states(more), prior_prob, model_names, seed)
 
 
 @entry_point

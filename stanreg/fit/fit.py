@@ -24,6 +24,7 @@ from stanreg.posterior.effects.conditional import interval_summariser
 from stanreg.posterior.effects.datagrid import datagrid
 from stanreg.posterior.effects.grids import Covariates
 from stanreg.posterior.effects.question import OWN_OPTIONS, EffectQuestion
+from stanreg.posterior.evidence import bridge, sensitivity
 from stanreg.posterior.groups import variance_components
 from stanreg.posterior.labels import label_probabilities, most_probable, require_labels
 from stanreg.posterior.prediction import PREDICTING, Prediction
@@ -169,6 +170,7 @@ class Fit:
 
         Returns:
             A row a draw and a column a parameter, with `.chain`, `.iteration` and `.draw` counted from 1.
+            The whole table also has `lprior`, the log prior density.
 
         Examples:
             >>> fit.as_draws_df("b_x").columns.tolist()
@@ -1015,7 +1017,8 @@ class Fit:
     # Predictive accuracy
 
     def loo(
-        self, newdata: Any = None, *, reloo: bool = False, k_threshold: float | None = None, re_formula: Any = None,
+        self, newdata: Any = None, *, moment_match: bool = False, reloo: bool = False,
+        k_threshold: float | None = None, re_formula: Any = None,
         allow_new_levels: bool = False, sample_new_levels: str = "uncertainty", ndraws: int | None = None,
         draw_ids: Sequence[int] | None = None, seed: int | None = None, resp: str | None = None,
         incl_autocor: bool = True, backend: str | None = None,
@@ -1025,8 +1028,10 @@ class Fit:
         For `newdata` that the fit has not seen, this is the held-out log score.
 
         Args:
-            reloo: True is `reloo(k_threshold=k_threshold)`.
-            k_threshold: Refit where Pareto k is above this; by default, wherever `loo()` would warn.
+            moment_match: Where Pareto k is too high, move the draws towards the posterior without that
+                observation. It needs no refit.
+            reloo: Refit without each observation whose Pareto k is still too high.
+            k_threshold: Mend where Pareto k is above this; by default, wherever `loo()` would warn.
 
         Returns:
             A `Criterion`, which prints, with the tables `estimates`, `pointwise` and `diagnostics`. Without
@@ -1036,7 +1041,7 @@ class Fit:
             >>> fit.loo().estimates.index.tolist()
             ['elpd_loo', 'p_loo', 'looic']
         """
-        return criteria.loo(self._state, newdata, reloo, k_threshold, _predicting(locals()))
+        return criteria.loo(self._state, newdata, reloo, moment_match, k_threshold, _predicting(locals()))
 
     def waic(
         self, newdata: Any = None, *, re_formula: Any = None, allow_new_levels: bool = False,
@@ -1185,6 +1190,43 @@ class Fit:
         """
         criteria.add(self._state, criterion, overwrite, options, lambda name: getattr(self, name))
         return self
+
+    # Evidence
+
+    def bridge_sampler(self, *, seed: int | None = 1) -> bridge.Bridge:
+        """The marginal likelihood, by bridge sampling. Every prior must be proper.
+
+        Returns:
+            A record with `logml`, the log of the marginal likelihood, and `error`, its Monte Carlo standard
+            error. `bayes_factor` and `post_prob` take it in place of the fit.
+
+        Example:
+            >>> proper = fit.update(prior=stanreg.prior("normal(0, 1)"))
+            >>> proper.bridge_sampler().error < 0.1
+            True
+        """
+        return bridge.bridge_sampler(self._state, seed)
+
+    def prior_sensitivity(
+        self, variable: Names = None, *, regex: bool = False, threshold: float = 0.05,
+    ) -> pd.DataFrame:  # fmt: skip
+        """How far parameters move when the prior or the likelihood is raised to a power near one.
+
+        By default it judges the parameters of the summary. It needs no refit.
+
+        Args:
+            threshold: The sensitivity from which on `diagnosis` counts it.
+
+        Returns:
+            A row a parameter, with its sensitivity to the `prior` and to the `likelihood`, and a `diagnosis`:
+            "potential prior-data conflict", "potential strong prior / weak likelihood" or "-".
+
+        Example:
+            >>> fit.prior_sensitivity("b_x")["diagnosis"].tolist()
+            ['-']
+        """
+        names = self._state.headline if variable is None else self._state.select(variable, regex)
+        return sensitivity.prior_sensitivity(self._state, names, threshold)
 
     # Figures and the report
 

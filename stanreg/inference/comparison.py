@@ -13,20 +13,28 @@ from stanreg.inference.criteria import current_criterion
 from stanreg.posterior.criteria import weighting
 from stanreg.posterior.criteria.criterion import DEVIANCES, Criterion, total_error
 from stanreg.posterior.criteria.scored_data import ScoredData
+from stanreg.posterior.evidence.bridge import Bridge
 from stanreg.posterior.prediction import generator
 from stanreg.posterior.state import FitState
 
 
-def _named(fits: Any, more: Sequence[Any], model_names: Any) -> dict[Any, FitState | Criterion]:
+def named(
+    fits: Any,
+    more: Sequence[Any],
+    model_names: Any,
+    result: type = Criterion,
+    methods: str = "loo(), waic() or kfold()",
+) -> dict[Any, Any]:
+    """Fits, or the `result` of their `methods`, by label."""
     if isinstance(fits, Mapping):
         names, models = list(fits), [*fits.values(), *more]
     else:
         models = [*fits, *more] if isinstance(fits, list | tuple) else [fits, *more]
         names = []
     for model in models:
-        if not isinstance(model, FitState | Criterion):
+        if not isinstance(model, (FitState, result)):
             raise ArgumentError(
-                f"Only fits, or their loo(), waic() or kfold(), can be compared, not a {type(model).__name__}."
+                f"Only fits, or their {methods}, can be compared, not a {type(model).__name__}."
             )
     if len(models) < 2:
         raise ArgumentError("A comparison needs at least two fits, as in {'small': fit1, 'large': fit2}.")
@@ -50,7 +58,7 @@ def _criteria(models: Mapping[Any, FitState | Criterion], name: str | None) -> d
         )
     kind = next(iter(kinds), "loo")
     # Before anything slow is computed.
-    _check_same_data({key: _scored_data(model) for key, model in models.items()})
+    check_same_data({key: scored_data(model) for key, model in models.items()})
     found = {
         key: one if isinstance(one, Criterion) else current_criterion(one, kind)
         for key, one in models.items()
@@ -69,13 +77,13 @@ def _criteria(models: Mapping[Any, FitState | Criterion], name: str | None) -> d
     return found
 
 
-def _scored_data(one: FitState | Criterion) -> ScoredData:
-    if isinstance(one, Criterion):
+def scored_data(one: FitState | Criterion | Bridge) -> ScoredData:
+    if not isinstance(one, FitState):
         return one.scored_data
     return ScoredData.of(one.model.responses, one.model.rows.frame)
 
 
-def _check_same_data(scored: Mapping[Any, ScoredData]) -> None:
+def check_same_data(scored: Mapping[Any, ScoredData]) -> None:
     for (first, one), (second, other) in combinations(scored.items(), 2):
         if difference := one.difference(other):
             raise DataError(
@@ -97,7 +105,7 @@ def ranking(fits: Any, more: Sequence[Any], criterion: str | None, model_names: 
         criterion, more = more[-1], more[:-1]
     if criterion is not None:
         choose("criterion", criterion, DEVIANCES)
-    found = _criteria(_named(fits, more, model_names), criterion)
+    found = _criteria(named(fits, more, model_names), criterion)
     ranked = sorted(found, key=lambda key: -found[key].elpd.sum())
     rows = []
     for key in ranked:
@@ -116,7 +124,7 @@ def weights_of(fits: Any, more: Sequence[Any], weights: str, model_names: Any, s
         weights, more = more[-1], more[:-1]
     choose("kind of weights", weights, ("stacking", "pseudobma", *DEVIANCES))
     rng = generator(seed)
-    found = _criteria(_named(fits, more, model_names), weights if weights in DEVIANCES else None)
+    found = _criteria(named(fits, more, model_names), weights if weights in DEVIANCES else None)
     elpd = np.column_stack([one.elpd for one in found.values()])
     counts = next(iter(found.values())).counts
     if np.isneginf(elpd.sum(axis=0)).all():

@@ -1,5 +1,6 @@
 """How well a fit predicts: computed now, or as `add_criterion` stored it."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from numbers import Real
@@ -13,6 +14,7 @@ from stanreg.posterior.counts import observation_counts
 from stanreg.posterior.criteria import scores
 from stanreg.posterior.criteria.criterion import DEVIANCES, Criterion
 from stanreg.posterior.criteria.r_squared import r_squared
+from stanreg.posterior.evidence.moment_matching import moment_matched
 from stanreg.posterior.state import FitState
 from stanreg.posterior.summaries import Summariser
 from stanreg.storage.fits import update_file
@@ -55,20 +57,37 @@ def current_criterion(fit: FitState, name: str) -> Criterion:
 
 
 def loo(
-    fit: FitState, newdata: Any, refit: bool, k_threshold: float | None, options: dict[str, Any]
+    fit: FitState,
+    newdata: Any,
+    refit: bool,
+    moment_match: bool,
+    k_threshold: float | None,
+    options: dict[str, Any],
 ) -> Criterion:
-    """Leave-one-out cross-validation, with refits on request."""
-    if not refit and k_threshold is None:
+    """Leave-one-out cross-validation, with moment matching and then refits on request."""
+    choose("moment_match", moment_match, (True, False))
+    mending = refit or moment_match
+    if not mending and k_threshold is None:
         return advised(criterion(fit, "loo", newdata, options))
-    if not refit or not _is_whole_fit(newdata, options):
-        raise ArgumentError("reloo=True takes k_threshold and nothing else, and k_threshold needs it.")
-    return reloo(fit, k_threshold, {})
+    if not mending or not _is_whole_fit(newdata, options):
+        raise ArgumentError(
+            "reloo=True takes k_threshold and nothing else, as does moment_match=True, and k_threshold needs one."
+        )
+    _check_threshold(k_threshold)
+    found = current_criterion(fit, "loo")
+    if moment_match:
+        found = moment_matched(fit, found, k_threshold)
+    return advised(refits.reloo(fit, found, k_threshold, {}) if refit else found)
+
+
+def _check_threshold(k_threshold: Any) -> None:
+    if k_threshold is not None and (not isinstance(k_threshold, Real) or math.isnan(k_threshold)):
+        raise ArgumentError(f"k_threshold is a number such as 0.7, not {k_threshold!r}.")
 
 
 def reloo(fit: FitState, k_threshold: float | None, settings: dict[str, Any]) -> Criterion:
     """`loo`, with a refit wherever Pareto k is too high."""
-    if k_threshold is not None and (not isinstance(k_threshold, Real) or np.isnan(k_threshold)):
-        raise ArgumentError(f"k_threshold is a number such as 0.7, not {k_threshold!r}.")
+    _check_threshold(k_threshold)
     return advised(refits.reloo(fit, current_criterion(fit, "loo"), k_threshold, settings))
 
 

@@ -145,7 +145,7 @@ def supplied(model: CheckedModel, table: Any) -> FitState:
     if ".chain" in frame:
         frame, sizes = frame.sort_values(".chain", kind="stable"), frame[".chain"].value_counts(dropna=False)
         chains = len(sizes) if sizes.nunique() == 1 else 1
-    frame = frame.drop(columns=[".chain", ".iteration", ".draw", "lp__"], errors="ignore")
+    frame = frame.drop(columns=[".chain", ".iteration", ".draw", "lprior", "lp__"], errors="ignore")
     frame = frame.assign(**{name: value for name, value in model.constants.items() if name not in frame})
     bad = [name for name, kind in frame.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)]
     if not len(frame) or bad or frame.columns.has_duplicates:

@@ -9,6 +9,7 @@ import pandas as pd
 from stanreg.core.errors import choose
 from stanreg.core.parameter import COEFFICIENTS
 from stanreg.posterior import groups, summaries
+from stanreg.posterior.density.parameters import lprior, lprior_if_known
 from stanreg.posterior.state import FitState, Names
 from stanreg.posterior.summaries import Summariser
 
@@ -69,9 +70,15 @@ def rhats(fit: FitState) -> pd.DataFrame:
 
 def draws_table(fit: FitState, variable: Names, regex: bool) -> pd.DataFrame:
     """A row a draw, with its chain and number."""
-    names, count = fit.select(variable, regex), len(fit.draws)
+    asked = [variable] if isinstance(variable, str) else list(variable or ())
+    by_name = "lprior" in asked and "lprior" not in fit.draws
+    names = fit.select([name for name in asked if name != "lprior"] if by_name else variable, regex)
+    count, extra = len(fit.draws), {}
     chain, iteration = np.divmod(np.arange(count), count // fit.draws.chains)
-    extra = {"lp__": fit.stats["lp__"].ravel()} if variable is None and "lp__" in fit.stats else {}
+    if by_name or (variable is None and "lprior" not in fit.draws):
+        density = (lprior if by_name else lprior_if_known)(fit.model, fit.draws)
+        extra = {} if density is None else {"lprior": density}
+    extra |= {"lp__": fit.stats["lp__"].ravel()} if variable is None and "lp__" in fit.stats else {}
     extra |= {".chain": chain + 1, ".iteration": iteration + 1, ".draw": np.arange(1, count + 1)}
     return pd.concat(
         [pd.DataFrame(fit.draws.take(names).T, columns=names, copy=False), pd.DataFrame(extra)], axis=1

@@ -17,6 +17,7 @@ from stanreg.formula.algebra import Terms
 from stanreg.formula.nodes import Call, Node, arguments, constant, deparse, variables
 from stanreg.terms.base import Share, Term
 from stanreg.terms.centring import information
+from stanreg.terms.latent import Latent, independent
 from stanreg.terms.offset import lone_call
 from stanreg.terms.scope import Build, Request, Rows, Scope
 from stanreg.terms.series import Series
@@ -175,7 +176,7 @@ class LatentAr(Autocorrelation):
         if self.ma.size:
             raise FormulaError(f"{deparse(call)}: the {scope.family.name} family takes only ar().")
         s, stem, count = scope.suffix, scope.name("err"), len(scope.rows)
-        sd = Parameter(
+        self.sd = Parameter(
             f"sderr{s}",
             names=[scope.name("sderr")],
             slots=[scope.slot("sderr", default=scope.scale_prior, lower=0)],
@@ -185,7 +186,10 @@ class LatentAr(Autocorrelation):
         )
         names = [f"{stem}[{k + 1}]" for k in range(count)]
         self.errors = Parameter(f"err{s}", "vector", (f"Nerr{s}",), (count,), names, derived=True)
-        self.parameters = [self.ar, sd, self.errors]
+        self.parameters = [self.ar, self.sd, self.errors]
+
+    def latents(self) -> Sequence[Latent]:
+        return [independent(self.errors.names, self.sd.names)]
 
     def width(self) -> int:
         return 10 * self.lags

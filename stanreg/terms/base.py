@@ -14,6 +14,7 @@ from stanreg.core.fragment import Fragment
 from stanreg.core.parameter import Parameter, Section, Slot
 from stanreg.formula.algebra import Terms
 from stanreg.formula.nodes import Call, Node, variables
+from stanreg.terms.latent import Latent
 from stanreg.terms.scope import Build, Request, Rows, Scope
 
 #: A term's part of a predictor on the rows at some positions. It broadcasts to rows x draws.
@@ -91,6 +92,10 @@ class Term:
 
     def effects(self, rows: Rows) -> Iterator[Effects]:
         return iter(())
+
+    def latents(self) -> Sequence[Latent]:
+        """The prior of those of its public parameters that have no slot, such as group-level effects."""
+        return ()
 
     def width(self) -> int:
         """About how many multiplications a row costs."""

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
+from stanreg.core.draws import Draws
 from stanreg.core.errors import DataError, FormulaError, LimitError
 from stanreg.core.fragment import Fragment
 from stanreg.core.learned import remembered
@@ -20,6 +21,7 @@ from stanreg.formula.nodes import Literal, Node
 from stanreg.terms.base import Share, Term
 from stanreg.terms.centring import information
 from stanreg.terms.covariates import Covariates, covariate_columns
+from stanreg.terms.latent import Latent
 from stanreg.terms.offset import lone_call
 from stanreg.terms.process_paths import posterior_path
 from stanreg.terms.scope import Build, Request, Scope
@@ -157,6 +159,26 @@ class ExactProcess(Process):
     def width(self) -> int:
         return len(self.points) ** 3 // len(self.scope.rows) + 1
 
+    def latents(self) -> Sequence[Latent]:
+        gaps = np.square(self.points[:, None] - self.points)
+
+        def correlations(lscale: np.ndarray) -> np.ndarray:
+            exponent = np.einsum(
+                "ijk,kd->dij", gaps, np.broadcast_to(lscale**-2, (gaps.shape[2], lscale.shape[1]))
+            )
+            return np.exp(-0.5 * exponent) + JITTER * np.eye(len(gaps))
+
+        # The data inform the smoothest shapes and leave the rest to the prior, so these axes keep the two apart.
+        axes = np.linalg.eigh(correlations(2 * self.lscale.elements(self.lscale.scale)[:, None])[0])[1][
+            :, ::-1
+        ].copy()
+
+        def root(draws: Draws) -> np.ndarray:
+            roots = np.linalg.cholesky(axes.T @ correlations(draws.take(self.lscale.names)) @ axes)
+            return np.moveaxis(roots, 0, -1)[:, :, None] * draws[self.sd.names[0]]
+
+        return [Latent(self.latent.names, root, len(gaps), axes)]
+
     def _among_known(self, points: np.ndarray) -> np.ndarray:
         """Each point's place among the model's own, or -1."""
         known = {point: k for k, point in enumerate(map(tuple, self.points.tolist()))}
@@ -240,13 +262,21 @@ class ApproximateProcess(Process):
         }
         return self._fragment("approximate", data, len(distinct), places, by)
 
-    def bind(self, request: Request, so_far: Share) -> Share:
-        draws, count = request.draws, self.points.shape[1]
-        lscale = np.broadcast_to(draws.take(self.lscale.names), (count, len(draws)))
+    def _spectrum(self, draws: Draws) -> np.ndarray:
+        """The standard deviations of the waves' weights, as waves x draws."""
+        lscale = np.broadcast_to(draws.take(self.lscale.names), (self.points.shape[1], len(draws)))
         height = draws[self.sd.names[0]] * np.sqrt((np.sqrt(2 * np.pi) * lscale).prod(axis=0))
-        weights = (
-            height * np.exp(-0.25 * self.frequencies**2 @ lscale**2) * draws.take(self.standardised.names)
-        )
+        return height * np.exp(-0.25 * self.frequencies**2 @ lscale**2)
+
+    def latents(self) -> Sequence[Latent]:
+        return [
+            Latent(
+                self.standardised.names, lambda draws: self._spectrum(draws)[None, None], standardised=True
+            )
+        ]
+
+    def bind(self, request: Request, so_far: Share) -> Share:
+        weights = self._spectrum(request.draws) * request.draws.take(self.standardised.names)
         distinct, places, by = self.locate(request.rows.frame)
         waves = np.pad(self.waves(distinct), ((0, 1), (0, 0)))
         return lambda rows: (by[rows, None] * waves[places[rows]]) @ weights

@@ -15,6 +15,7 @@ from stanreg.formula.nodes import Binary, Node, deparse, variables
 from stanreg.terms.base import Share, Term, spread_of
 from stanreg.terms.group_block import Coefficient, GroupBlock
 from stanreg.terms.grouping import Grouping, GroupSyntax, read_groups
+from stanreg.terms.latent import Latent
 from stanreg.terms.new_levels import NewLevels
 from stanreg.terms.scope import Build, Request, Scope
 
@@ -137,6 +138,19 @@ class Group(Term):
             for member in members:
                 member.block, member.places = block, range(start, start + len(member.coefficients))
                 start = member.places.stop
+
+    def latents(self) -> Sequence[Latent]:
+        from scipy import sparse
+
+        if self.places.start:
+            return []
+        latent, rows, levels = self.block.latent(), self.scope.rows, len(self.grouping)
+        if latent.basis is not None:
+            return [latent]
+        values = self.grouping.weights(rows.frame)[..., None] * rows.matrix(self.design)
+        places = self.grouping.codes(rows.frame)[..., None] + levels * np.arange(len(self.places))
+        entries = values.ravel(), (np.indices(values.shape)[1].ravel(), places.ravel())
+        return [replace(latent, design=sparse.csr_array(entries, (len(rows), len(latent.names))))]
 
     def width(self) -> int:
         return 10 * len(self.places)

@@ -10,6 +10,7 @@ from stanreg.core.draws import Draws
 from stanreg.core.fragment import Fragment
 from stanreg.core.parameter import Namer, Parameter, Section, Slot
 from stanreg.terms.grouping import Grouping
+from stanreg.terms.latent import Latent
 from stanreg.terms.scope import Build, Scope
 
 HYPERPARAMETERS = "Multilevel Hyperparameters"
@@ -116,6 +117,24 @@ class GroupBlock:
     def names_of(self, column: int) -> Sequence[str]:
         """The public names of one coefficient's effects, level by level."""
         return self.effects.names[column * len(self.grouping) : (column + 1) * len(self.grouping)]
+
+    def latent(self) -> Latent:
+        grouping = self.grouping
+
+        def root(draws: Draws) -> np.ndarray:
+            roots = [
+                draws.take(sd.names).T[..., None] * np.linalg.cholesky(self.correlation_matrices(draws, k))
+                for k, sd in enumerate(self.sds)
+            ]
+            stacked = np.transpose(roots, (2, 3, 0, 1))
+            return stacked[:, :, grouping.stratum] if len(roots) > 1 else stacked
+
+        basis = grouping.root
+        if basis is not None and len(self.sds) == 1:
+            # Along the known covariance's own axes, the posterior is nearly uncorrelated too.
+            axes, lengths, _ = np.linalg.svd(basis)
+            basis = axes * lengths
+        return Latent(self.effects.names, root, len(self.coefficients), basis)
 
     def correlation_matrices(self, draws: Draws, stratum: int) -> np.ndarray:
         """Draws x coefficients x coefficients."""

@@ -27,6 +27,7 @@ from stanreg.formula.nodes import Call, Node
 from stanreg.terms.base import Effects, Share, Term, slopes_parameter, spread_of
 from stanreg.terms.centring import information
 from stanreg.terms.covariates import Covariates, covariate_columns
+from stanreg.terms.latent import Latent, independent
 from stanreg.terms.offset import lone_call
 from stanreg.terms.scope import Build, Request, Rows, Scope
 
@@ -211,6 +212,10 @@ class Smooth(Term):
     def penalty_sizes(self) -> list[int]:
         """The number of columns under each penalty."""
         return [block.shape[1] for blocks in self.blocks for block in blocks]
+
+    def latents(self) -> Sequence[Latent]:
+        sizes = [block.shape[1] for blocks in self.blocks for block in blocks]
+        return [independent(self.weights.names, np.repeat(self.sds.names, sizes).tolist())]
 
     def width(self) -> int:
         return self._matrix.shape[1]

@@ -33,7 +33,7 @@ class Criterion:
     #: the total over the observations that it stands for.
     pointwise: pd.DataFrame
     #: On the same index: `pareto_k`, `n_eff` and `r_eff` for loo, `fold` for kfold, and `count` for a
-    #: table of counts. `held_out` marks the scores of new data.
+    #: table of counts. `held_out` marks the scores of new data, and `moment_matched` those after matching.
     diagnostics: pd.DataFrame
     ndraws: int
     scored_data: ScoredData
@@ -85,6 +85,8 @@ class Criterion:
             mend = "Use loo(reloo=True), which refits the model without each of them."
         else:
             mend = "Use kfold(K=10), and check whether the model suits these observations."
+        if self.unreliable(0.7).any() and "moment_matched" not in self.diagnostics:
+            mend += " loo(moment_match=True) may mend them without a refit."
         return f"Pareto k is above {limit:.2g} for {share}, so loo may be too optimistic. {mend}"
 
     def pareto_k_table(self) -> pd.DataFrame:

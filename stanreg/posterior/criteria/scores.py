@@ -97,6 +97,18 @@ def waic(prediction: Prediction) -> Criterion:
     return _criterion("waic", prediction, statistics, ["elpd_waic", "p_waic", "waic"])
 
 
+def weighted_score(
+    log_lik: np.ndarray, log_weights: np.ndarray, r_eff: np.ndarray | float
+) -> list[np.ndarray]:
+    """Each observation's elpd under normalised weights, its Monte Carlo error, and the effective sample size."""
+    weighted = log_lik + log_weights
+    elpd = log_mean_exp(weighted) + np.log(log_lik.shape[1])
+    weights = np.exp(log_weights)
+    deviations = np.exp(weighted - elpd[:, None]) - weights
+    error = np.sqrt(np.log1p(np.einsum("ns,ns->n", deviations, deviations) / r_eff))
+    return [elpd, error, r_eff / np.einsum("ns,ns->n", weights, weights)]
+
+
 def loo(prediction: Prediction) -> Criterion:
     """Leave-one-out cross-validation by Pareto smoothed importance sampling; for new rows, their log score."""
 
@@ -106,12 +118,7 @@ def loo(prediction: Prediction) -> Criterion:
             log_weights, k = np.full(log_lik.shape, -np.log(log_lik.shape[1])), np.zeros(len(log_lik))
         else:
             log_weights, k = smoothed_log_weights(log_lik, r_eff)
-        weighted = log_lik + log_weights
-        elpd = log_mean_exp(weighted) + np.log(log_lik.shape[1])
-        weights = np.exp(log_weights)
-        deviations = np.exp(weighted - elpd[:, None]) - weights
-        error = np.sqrt(np.log1p(np.einsum("ns,ns->n", deviations, deviations) / r_eff))
-        n_eff = r_eff / np.einsum("ns,ns->n", weights, weights)
+        elpd, error, n_eff = weighted_score(log_lik, log_weights, r_eff)
         penalty = np.where(np.isneginf(elpd), np.inf, log_mean_exp(log_lik) - elpd)
         return [elpd, error, np.where(held_out, 0, penalty), -2 * elpd, k, k, n_eff, r_eff]
 

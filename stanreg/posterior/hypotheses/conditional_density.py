@@ -15,8 +15,9 @@ from stanreg.core.draws import Draws
 from stanreg.core.parameter import INTERCEPTS
 from stanreg.formula.nodes import Node
 from stanreg.model.checked import CheckedModel
+from stanreg.posterior.density.joint import total_log_likelihood
+from stanreg.posterior.density.priors import log_density
 from stanreg.posterior.prediction import Prediction
-from stanreg.posterior.quantities import log_likelihood
 from stanreg.priors.matching import Assigned
 from stanreg.terms.population import Population
 
@@ -70,11 +71,6 @@ def _public_direction(model: CheckedModel, draws: Draws, steps: dict[str, float]
     return direction
 
 
-def _log_prior(prior: Assigned, values: np.ndarray) -> np.ndarray:
-    density = prior.distribution.frozen().logpdf(values) if prior.distribution else 0.0
-    return np.where((values >= prior.lower) & (values <= prior.upper), density, -np.inf)
-
-
 def _mean_if_sound(logs: np.ndarray) -> float | None:
     """The mean of the exponentials, unless it rests on a few of them."""
     terms = np.exp(logs - logs.max())
@@ -110,9 +106,8 @@ def density_at_zero(
 
     def log_posterior(target: float) -> np.ndarray:
         there = Prediction(model, moved(target), seed=0, backend=prediction.backend)
-        log_lik = log_likelihood(there).compute
-        total = sum(part for _, part in there.map(lambda chunk: log_lik(chunk).sum(axis=0), observed=True))
-        total += sum(_log_prior(prior, own + steps[name] * (target - values)) for name, prior, own in free)
+        total = total_log_likelihood(there)[0]
+        total += sum(log_density(prior, own + steps[name] * (target - values)) for name, prior, own in free)
         return np.where(np.isnan(total), -np.inf, total)
 
     if not np.allclose(contrast(moved(0)), 0, atol=1e-6 * spread):

@@ -1,0 +1,64 @@
+"""`bayes_factor` and `post_prob`: models of the same observations, weighed by their marginal likelihoods."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from stanreg.core.errors import ArgumentError, choose
+from stanreg.inference.comparison import check_same_data, named, scored_data
+from stanreg.posterior.evidence.bridge import Bridge, bridge_sampler, require_proper_priors
+from stanreg.posterior.state import FitState
+
+
+class BayesFactor(float):
+    """A Bayes factor, or its log. `error` is the Monte Carlo standard error of the log."""
+
+    error: float
+
+    def __new__(cls, value: float, error: float = np.nan) -> Self:
+        self = super().__new__(cls, value)
+        self.error = error
+        return self
+
+
+def _bridges(fits: Any, more: Sequence[Any], model_names: Any, seed: int | None) -> Mapping[Any, Bridge]:
+    models = named(fits, more, model_names, Bridge, "bridge_sampler()")
+    # Before anything slow is computed.
+    check_same_data({key: scored_data(one) for key, one in models.items()})
+    for one in models.values():
+        if isinstance(one, FitState):
+            require_proper_priors(one)
+    return {key: one if isinstance(one, Bridge) else bridge_sampler(one, seed) for key, one in models.items()}
+
+
+def ratio(first: Any, second: Any, log: bool, seed: int | None) -> BayesFactor:
+    """The result of `bayes_factor`."""
+    choose("log", log, (True, False))
+    above, below = _bridges([first, second], (), None, seed).values()
+    difference = above.logml - below.logml
+    with np.errstate(over="ignore"):
+        return BayesFactor(
+            difference if log else np.exp(difference), float(np.hypot(above.error, below.error))
+        )
+
+
+def probabilities(
+    fits: Any, more: Sequence[Any], prior_prob: Any, model_names: Any, seed: int | None
+) -> pd.Series:
+    """The result of `post_prob`."""
+    models = named(fits, more, model_names, Bridge, "bridge_sampler()")
+    if isinstance(prior_prob, Mapping | pd.Series) and set(prior_prob.keys()) == set(models):
+        prior_prob = [prior_prob[key] for key in models]
+    odds = np.ones(len(models)) if prior_prob is None else np.asarray(prior_prob)
+    numbers = odds.shape == (len(models),) and odds.dtype.kind in "iuf"
+    if not (numbers and (odds >= 0).all() and 0 < odds.sum() < np.inf):
+        raise ArgumentError(
+            f"prior_prob must give each of the {len(models)} models a probability, not {prior_prob!r}."
+        )
+    logml = np.array([one.logml for one in _bridges(models, (), None, seed).values()])
+    with np.errstate(divide="ignore"):
+        values = special.softmax(logml + np.log(odds))
+    return pd.Series(values, pd.Index(list(models), tupleize_cols=False), name="post_prob")

@@ -1,0 +1,1 @@
+"""Marginal likelihoods, and the sensitivity of the posterior to its priors."""
