@@ -28,6 +28,7 @@ nav:
   - After the fit:
       - fits.md
       - effects.md
+      - survival.md
       - checking.md
       - scoring.md
       - comparing.md

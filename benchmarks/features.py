@@ -43,6 +43,8 @@ def steps(rows: int, folder: Path) -> dict:
     multilevel = stanreg.brm("y ~ x + (1 | g)", groups, "poisson", **proper)
     x = np.append(rng.normal(size=rows - 1), 2 * rows**0.5)
     outlying = stanreg.brm("y ~ x", {"x": x, "y": np.append(rng.normal(size=rows - 1), 8)}, **proper)
+    timed_rows = data.assign(t=rng.weibull(1.5, rows) * np.exp(data["x1"] / 2), lost=rng.random(rows) < 0.3)
+    lifetimes = stanreg.brm("t | cens(lost) ~ x1", timed_rows, "weibull", seed=1, silent=True)
     data.to_csv(folder / "data.csv", index=False)
     command = [
         sys.executable,
@@ -73,6 +75,21 @@ def steps(rows: int, folder: Path) -> dict:
         "`prior_sensitivity`": weighed.prior_sensitivity,
         "`conditional_effects`": fit.conditional_effects,
         "`avg_slopes` of one predictor": lambda: fit.avg_slopes(variables="x1"),
+        "`avg_slopes` with `hypothesis`": lambda: fit.avg_slopes(variables="x1", hypothesis="pairwise"),
+        "`avg_comparisons` with `cross`": lambda: fit.avg_comparisons(variables=["x1", "x2"], cross=True),
+        "`predictions` with `rope`": lambda: fit.predictions(rope=(0, 0.1)),
+        "`predictions` on a `datagrid`": lambda: fit.predictions(fit.datagrid(x1=[-1, 0, 1])),
+        "`epred_draws`, 100 draws": lambda: fit.epred_draws(ndraws=100),
+        "`linpred_draws`, 100 draws": lambda: fit.linpred_draws(ndraws=100),
+        "`predicted_draws`, 100 draws": lambda: fit.predicted_draws(ndraws=100),
+        "`survival_curves`, averaged at 10 times": lambda: lifetimes.survival_curves(
+            times=range(1, 11), by=True
+        ),
+        "`survival_curves`, a hazard for each row": lambda: lifetimes.survival_curves(times=1, type="hazard"),
+        "`survival_curves`, a restricted mean for each row": lambda: lifetimes.survival_curves(
+            times=1, type="rmst"
+        ),
+        '`pp_check("km_overlay")`': lambda: lifetimes.pp_check("km_overlay"),
         "`pp_check`, bars": lambda: fit.pp_check("bars"),
         "`pp_check`, calibration": fit.pp_check,
         "`pp_check`, binned residuals": lambda: fit.pp_check("error_binned"),

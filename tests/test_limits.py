@@ -12,7 +12,10 @@ from stanreg.core import limits
 from stanreg.families.custom.family import MAX_TRIALS
 from stanreg.plots.categories import MAX_GROUPS
 from stanreg.plots.style import MAX_PANELS
+from stanreg.posterior.effects.contrasts import MAX_PAIRWISE_ROWS
 from stanreg.posterior.effects.grids import MAX_GRID_ROWS
+from stanreg.posterior.effects.survival import MAX_TIMES
+from stanreg.posterior.effects.tidy import MAX_LONG_CELLS
 from stanreg.results.categories import _MAX_LINE_CELLS
 
 ROOT = Path(__file__).parents[1]
@@ -42,6 +45,9 @@ ROWS = {
     "Unpacked size, as a multiple": limits.MAX_FIT_EXPANSION,
     "Unpacked size that any": limits.SMALL_FIT_BYTES / 2**20,
     "Rows of a grid": MAX_GRID_ROWS,
+    "Rows that `hypothesis": MAX_PAIRWISE_ROWS,
+    "Times of": MAX_TIMES,
+    "Cells of the table of `epred": MAX_LONG_CELLS,
     "Panels": MAX_PANELS,
     "Rows or groups": MAX_GROUPS,
     "Grid points": _MAX_LINE_CELLS,

@@ -65,12 +65,13 @@ def side_legend(axes: Axes, title: str, **options: Any) -> None:
     """A legend beside the panel, where it hides nothing."""
     count = len(axes.get_legend_handles_labels()[0])
     # Only a layout engine makes room beside a panel of the user's figure.
-    inside = axes in LENT and axes.figure.figure.get_layout_engine() is None  # type: ignore[union-attr]
+    inside = axes in LENT and axes.figure.figure.get_layout_engine() is None
     place: dict[str, Any] = {} if inside else {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
+    options = place | {"handlelength": 1.4} | options
     if count <= _MOST_IN_LEGEND:
         axes.legend(
             title=text(title), frameon=False, fontsize=9, title_fontsize=9, alignment="left",
-            ncols=1 + (count > 12), **place | {"handlelength": 1.4} | options,
+            ncols=1 + (count > 12), **options,
         )  # fmt: skip
 
 

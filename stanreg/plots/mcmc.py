@@ -1,6 +1,6 @@
 """`mcmc_plot`: which parameters to show, and by which type of plot."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,8 +36,8 @@ TYPES = {
     "pairs": Type(parameters.pairs, 6, 10),
 }
 SPELLINGS = {"rank_overlay": "rank", "rank_hist": "rank", "acf_bar": "acf"}
-#: A fit's draws, its sampler's statistics, and the parameters to show.
-Source = tuple[Draws, Mapping[str, np.ndarray], Sequence[str]]
+#: A fit's draws, its sampler's statistics, and the parameters to show with their labels.
+Source = tuple[Draws, Mapping[str, np.ndarray], Mapping[str, str]]
 
 
 def mcmc_plot(
@@ -61,7 +61,9 @@ def mcmc_plot(
     for label, (draws, stats, own) in sources.items():
         if kept := [name for name in own if name in shown]:
             values = draws.by_chain(kept)
-            fits[label] = Chains(kept, values, stats.get("divergent__", np.zeros(values.shape[1:])) > 0)
+            fits[label] = Chains(
+                [own[name] for name in kept], values, stats.get("divergent__", np.zeros(values.shape[1:])) > 0
+            )
     figure = plot.draw(fits if plot.compares else next(iter(fits.values())), ax, **options)
     if len(shown) < len(names):
         drawing.footnote(

@@ -8,6 +8,7 @@ import numpy as np
 from stanreg.core.errors import ArgumentError
 from stanreg.posterior.prediction import PREDICTING
 from stanreg.posterior.state import FitState, Names
+from stanreg.results.group_rows import group_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,6 +40,7 @@ def mcmc_plot(
 ) -> "Figure":
     """The parameters of one fit, or of a dict or list of fits side by side."""
     from stanreg.plots import mcmc
+    from stanreg.plots.drawing import wrapped
 
     if not isinstance(fits, Mapping):
         fits = {
@@ -49,8 +51,15 @@ def mcmc_plot(
             "mcmc_plot takes a fit, or a dict or list of fits, as in {'first': a, 'second': b}."
         )
     names = _selections(fits, variable, regex)
-    sources = {label: (fit.draws, fit.stats, names[label]) for label, fit in fits.items()}
-    return mcmc.mcmc_plot(sources, type, variable is not None, options, ax)
+    names, labels, title = group_rows(fits, names) if type in ("intervals", "areas") else (names, {}, "")
+    sources = {
+        key: (fit.draws, fit.stats, {name: labels.get(name, name) for name in names[key]})
+        for key, fit in fits.items()
+    }
+    figure = mcmc.mcmc_plot(sources, type, variable is not None, options, ax)
+    if title:
+        (ax or figure.axes[0]).set_title(wrapped(title, 60), fontsize=10)
+    return figure
 
 
 def pp_check(

@@ -35,7 +35,7 @@ class SurvivalCurves(pd.DataFrame):
             )
         return codes + 1, "row"
 
-    def plot(self, ax: "Axes | None" = None) -> "Figure":  # type: ignore[override]
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
         """Draw each curve with its band.
 
         Args:
@@ -53,6 +53,8 @@ class SurvivalCurves(pd.DataFrame):
         table = table.assign(
             cond__="1", **{time: table["effect1__"]} | ({"effect2__": names} if count > 1 else {})
         )
+        if count == 1 and "hypothesis" in self:
+            table["cond__"] = self["hypothesis"]
         table = table.sort_values("effect1__", kind="stable")
         chances = label == TYPES["survival"]
         return draw_effects(

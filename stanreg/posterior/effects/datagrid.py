@@ -8,6 +8,7 @@ import pandas as pd
 
 from stanreg.core.errors import ArgumentError, choose
 from stanreg.design.levels import Levels
+from stanreg.formula.nodes import Name
 from stanreg.model.checked import CheckedModel
 from stanreg.posterior.effects.grids import Covariates, as_values, check_size, crossed
 from stanreg.posterior.effects.situations import Situations
@@ -32,6 +33,17 @@ def _factors(model: CheckedModel, covariates: Covariates, names: Sequence[str]) 
         if merged := [name for block in blocks if linked & set(block) for name in block]:
             blocks = [*(block for block in blocks if not linked & set(block)), merged]
     return blocks
+
+
+def _widest_bounds(covariates: Covariates) -> dict[str, Any]:
+    """The least `lb` and greatest `ub` of `trunc()`. At the mean time of entry, a curve would miss early events."""
+    found = {}
+    for response in covariates.responses:
+        sides = response.additions["trunc"].nodes if "trunc" in response.additions else {}
+        for side, node in sides.items():
+            if isinstance(node, Name) and node.name in set(covariates.inputs) - covariates.in_terms:
+                found[node.name] = covariates.frame[node.name].agg("min" if side == "lb" else "max")
+    return found
 
 
 def _product(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
@@ -73,6 +85,7 @@ def datagrid(
     for name in covariates.grouped_numbers.intersection(others).difference(grid):
         # Its mean would name no group.
         grid[name] = frame[name].iloc[np.abs(covariates.numbers(name) - covariates.mean(name)).argmin()]
+    grid = grid.assign(**{name: end for name, end in _widest_bounds(covariates).items() if name not in given})
     if situations:
         grid = situations.offer(grid, [], None).sort_values(situations.unit, kind="stable", ignore_index=True)
     grid = covariates.completed(grid).drop(columns=list(covariates.likelihood_only - set(given)))

@@ -93,7 +93,7 @@ class Lifetime:
         """The area under the survival curve from zero to each time; numerically where the family has no mean."""
         reached, area = 0.0, np.zeros(self.p.shape)
         for time in times:
-            exact = np.full(1, np.nan)
+            exact: Any = np.nan
             with suppress(FamilyError, NotImplementedError):
                 exact = self._mean_in_closed_form(time)
             if np.isfinite(exact).all():

@@ -117,7 +117,9 @@ def test_mean_score(ordinal, logit):
         nominal.avg_predictions(categorical=False)
 
 
-def test_contrasts_hold_few_rows_at_a_time():
+def test_contrasts_hold_few_rows_at_a_time(monkeypatch):
+    monkeypatch.setattr(prediction, "CHUNK_CELLS", 20_000)
+    monkeypatch.setattr(prediction, "available_cores", lambda: 1)
     rng = np.random.default_rng(1)
     data = pd.DataFrame(rng.normal(size=(2000, 2)), columns=["x", "y"])
     fit = Model("y ~ x", data).from_draws(

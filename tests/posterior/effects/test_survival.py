@@ -83,6 +83,11 @@ def test_truncation_conditions_on_entry():
     np.testing.assert_allclose(curve(fit, "rmst", [1, 3], rows), [[1, 2 + mean * (1 - np.exp(-1 / mean))]])
 
 
+def test_a_typical_row_enters_first():
+    fit = fitted("exponential", " + trunc(lb = entry)", DATA.assign(entry=[0, 0.9] * 15))
+    np.testing.assert_allclose(curve(fit, "survival", [1], fit.datagrid(x=0)), np.exp(-1 / MEANS[0]))
+
+
 def test_averages_and_contrasts():
     fit, alive = fitted("exponential"), np.exp(-TIMES / MEANS[:, None])
     np.testing.assert_allclose(curve(fit, "survival", rows=None, by=True)[0], alive.mean(axis=0))
