@@ -12,7 +12,7 @@ from matplotlib.dates import ConciseDateFormatter
 
 from stanreg.core.errors import ArgumentError, choose
 from stanreg.design.dates import days, is_dated
-from stanreg.plots.drawing import footnote, label_ticks
+from stanreg.plots.drawing import footnote, label_ticks, wrapped
 from stanreg.plots.style import GREY, INK, LENT, MARKERS, Figure, colours, panels, text
 from stanreg.posterior.effects.conditional import Effect
 from stanreg.posterior.effects.weights import quantiles
@@ -181,7 +181,7 @@ def _draw_series(axes: Axes, panel: _Panel, observed: pd.DataFrame | None, legen
     if effect.ranks and series != "cats__":
         label_ticks(axes, np.arange(1, len(effect.ranks) + 1), effect.ranks, "y")
         axes.set_ylim(0.7, len(effect.ranks) + 0.3)
-    axes.set_ylabel(text(effect.label))
+    axes.set_ylabel(wrapped(effect.label))
     if series and legend:
         side_legend(axes, effect.category_label if series == "cats__" else effect.variables[1])
 
@@ -212,7 +212,7 @@ def _draw_surface(axes: Axes, panel: _Panel, observed: pd.DataFrame | None) -> A
         rng = np.random.default_rng(0)
         x, y = (jittered(rows[name], observed[name], rng) for name in effect.variables)
         axes.scatter(x, y, 9, "white", edgecolors="black", linewidths=0.4)
-    axes.set_ylabel(text(effect.variables[1]))
+    axes.set_ylabel(wrapped(effect.variables[1]))
     return mesh
 
 
@@ -243,8 +243,8 @@ def draw_effects(
                 axes.xaxis.set_major_formatter(
                     ConciseDateFormatter(axes.xaxis.get_major_locator(), panel.table["effect1__"].dt.tz)
                 )
-            axes.set_xlabel(text(effect.variables[0]))
-            axes.set_title(text(panel.title), fontsize=10)
+            axes.set_xlabel(wrapped(effect.variables[0]))
+            axes.set_title(wrapped(panel.title, 40), fontsize=10)
         if effect.surface:
             figure.colorbar(
                 mesh, ax=row if len(effects) == 1 else row[-1], label=text(effect.label), aspect=30
