@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from stanreg.core.errors import ArgumentError, DataError
 from stanreg.plots import drawing
 from stanreg.plots.frequencies import Panels
-from stanreg.plots.replicates import Replicates
+from stanreg.plots.replicates import CELLS, Replicates
 from stanreg.plots.style import GREY, MARKERS, colours, text
 from stanreg.posterior.criteria.binning import binned
 from stanreg.posterior.criteria.forecasts import forecasts
@@ -19,6 +19,8 @@ from stanreg.posterior.labels import has_labels
 
 #: More labels than this are pooled in one curve.
 MAX_CURVES = 8
+#: With many rows in a bin, this many draws place its mean finely enough.
+_LEAST_DRAWS = 1000
 
 
 def _curves(
@@ -30,7 +32,10 @@ def _curves(
     if data.censored.any():
         raise DataError("Censored responses would bias the averages of this check. Use type='loo_pit'.")
     leave_out = data.fitted and data.options.get("re_formula") is None
-    prediction = data.prediction(resp=None) if leave_out else data.prediction()
+    enough = max(_LEAST_DRAWS, CELLS // len(data.frame))
+    prediction = data.prediction(
+        enough if enough < len(data.draws) else None, **{"resp": None} if leave_out else {}
+    )
     found = forecasts(prediction, data.response, leave_out, spreads=True)
     data.notes.append(
         "Each prediction leaves out its own observation." if leave_out else "Nothing is left out."
@@ -42,6 +47,10 @@ def _curves(
     if len(places) == 2:
         curves = {text(f"{data.name} = {found.labels[1]}"): [1]}
     elif len(places) > MAX_CURVES:
+        if x is not None:
+            raise ArgumentError(
+                f"More than {MAX_CURVES} labels are pooled, and along x their residuals would cancel. Leave x out."
+            )
         curves = {f"all {len(places)} labels": places}
     units = prediction.units[data.rows].astype(int)
     usable = (found.weights[units] > 0) & np.isfinite(found.expected[units]).all(axis=1)
@@ -97,7 +106,7 @@ def error_binned(
         along = values.to_numpy(float, na_value=np.nan)
     for axes, table, style in _curves(data, grid, bins, 1 / 2, along):
         bound = z * np.sqrt(table["variance"])
-        axes.plot(table["x"], table["observed"] - table["expected"], linestyle="", **style)
+        axes.plot(table["x"], table["observed"] - table["expected"], linewidth=0.6, **style)
         axes.fill_between(table["x"], -bound, bound, color=style["color"], alpha=0.13, linewidth=0)
         axes.vlines(table["x"], -bound, bound, color=style["color"], alpha=0.3, linewidth=0.8)
     predicted = f"predicted {'probability of ' * has_labels(data.response)}{data.name}"

@@ -56,6 +56,14 @@ def test_binned_residuals_of_numbers():
         fit.pp_check("calibration")
 
 
+def test_many_labels_are_pooled_but_not_along_a_column():
+    intercepts = {f"b_mu{k}_Intercept": 0.0 for k in range(1, 10)}
+    fit = fixed("y ~ 1", {"y": np.arange(20) % 10, "x": np.arange(20)}, "categorical", **intercepts)
+    np.testing.assert_allclose(fit.pp_check().axes[0].lines[0].get_xydata(), [[0.1, 0.1]])
+    with pytest.raises(stanreg.ArgumentError, match="would cancel"):
+        fit.pp_check("error_binned", x="x")
+
+
 def test_the_band_allows_for_overdispersed_trials():
     fit = fixed("y | trials(20) ~ 1", {"y": [4, 10, 13] * 10}, "beta_binomial", b_Intercept=0.0, phi=2.0)
     (axes,) = fit.pp_check("error_binned", seed=1).axes

@@ -68,7 +68,7 @@ def forecasts(
         own = joint = whole(chunk)
         if len(prediction.responses) > 1:
             own = Independent([response]).log_lik([y], [p], draws) / copies[units, None]
-        logs, k = np.full(joint.shape, -np.log(len(draws))), np.zeros(len(units))
+        logs, k = np.full((len(units), 1), -np.log(len(draws))), np.zeros(len(units))
         if leave_out:
             logs, k = psis.smoothed_log_weights(joint, psis.relative_efficiency(joint, draws.chains))
         elpd = psis.log_mean_exp(np.where(np.isnan(own), -np.inf, own) + logs) + np.log(len(draws))
@@ -77,7 +77,7 @@ def forecasts(
             return p[name][:, 0] if name in p else np.full(len(chunk.rows), default)
 
         trials = given("trials", 1) if layout.labelled else np.ones(len(chunk.rows))
-        weights, divisor = np.exp(logs)[of_row], np.maximum(trials, 1)
+        weights, divisor = np.broadcast_to(np.exp(logs)[of_row], p.shape), np.maximum(trials, 1)
         means = observation.expectation(family, p)
         means = np.broadcast_to(means, np.broadcast_shapes(means.shape, p.shape))
         expected = _average(means, weights)
