@@ -48,6 +48,8 @@ class Dpar:
     start: float | None = None
     #: Though it is `main`, only priors that name it reach it.
     apart: bool = False
+    #: It is one number for all rows, and takes no formula.
+    uniform: bool = False
 
     @property
     def link(self) -> str:
@@ -112,7 +114,7 @@ class Family:
     dpars: tuple[Dpar, ...]
     support: Support = REALS
     #: The links under which a plain regression's likelihood has one mode.
-    log_concave: ClassVar[tuple[str, ...]] = ()
+    log_concave: tuple[str, ...] = ()
     #: Its log density has a corner in `mu`, so its curvature shows only over a wide step.
     kinked: ClassVar[bool] = False
     #: The values that `mu` may take, if some link can leave them.
@@ -134,6 +136,10 @@ class Family:
     vector_valued: ClassVar[bool] = False
     #: The column whose rows form one observation, for folds, chunks and `log_lik`; they read as `p["unit"]`.
     unit: str | None = None
+    #: A missing response is an answer, as an unranked alternative is, so its row stays.
+    gaps_are_data: bool = False
+    #: Every category has a predictor, and only their deviations from their mean are reported.
+    symmetric: bool = False
     #: If its draws only restate those of another family: the one that has the priors and that Stan samples.
     original: "Family | None" = None
     #: Its methods run the user's Stan or Python code, which is not safe in threads.
@@ -276,6 +282,10 @@ class Family:
 
     def stan_data(self, known: Known) -> dict[str, np.ndarray]:
         """Its own arrays for Stan, with one value a row."""
+        return {}
+
+    def stan_layout(self, y: np.ndarray, known: Known) -> dict[str, np.ndarray]:
+        """Further data of any size, which its own template declares."""
         return {}
 
     def subsets(self, y: np.ndarray) -> dict[str, np.ndarray]:

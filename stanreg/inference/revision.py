@@ -63,7 +63,11 @@ def _revised_model(
     if newdata is None:
         _check_columns(formulas, family, data)
     priors = as_priors(options.pop("prior", None))
-    if priors and old.original and family is old.responses[0].syntax.family:
+    if (
+        priors
+        and "prior_refcat" in old.responses[0].family.options
+        and family is old.responses[0].syntax.family
+    ):
         raise ArgumentError(
             "This fit is relevelled, so a new prior could be meant for either reference category. "
             "Say which, as in update(prior=..., family=categorical(refcat=...))."

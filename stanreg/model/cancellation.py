@@ -13,18 +13,18 @@ from stanreg.terms.base import sort_terms
 from stanreg.terms.group import Group
 from stanreg.terms.offset import Offset
 from stanreg.terms.population import Population
+from stanreg.terms.traits import attributes
 
 
 def refuse_cancelling_terms(response: Response, frame: pd.DataFrame) -> None:
     """Refuse a group-level or special term whose posterior would be its prior.
 
-    Population-level columns that cancel are found as aliased ones.
+    Population-level columns that cancel are dropped, or else found as aliased ones.
     """
     unit = response.family.unit
     if not unit:
         return
-    counts = frame.groupby(pd.factorize(frame[unit])[0]).nunique()
-    varying = {name for name in frame if counts[name].max() > 1}
+    varying = attributes(frame, unit)
 
     def cancels(nodes: Iterable[Node]) -> bool:
         return varying.isdisjoint(name for node in nodes for name in variables(node))
@@ -35,7 +35,7 @@ def refuse_cancelling_terms(response: Response, frame: pd.DataFrame) -> None:
         for factors in () if kind in (Population, Group, Offset) or response.nlpars else own.terms:
             if varying.isdisjoint(kind.columns(factors)):
                 text = ":".join(map(deparse, factors))
-                raise FormulaError(f"{text} {cause} {chooser_advice(response.family, frame)}")
+                raise FormulaError(f"{text} {cause} {chooser_advice(response.family)}")
     for term in predictor.terms_of(Group):
         group, effects = term.bar.group, expand(term.bar.effects)
         kept = tuple(factors for factors in effects.terms if not cancels(factors))

@@ -21,6 +21,7 @@ from stanreg.model.likelihood import Correlated, joint_likelihood
 from stanreg.model.propriety import check_propriety
 from stanreg.model.response import Response
 from stanreg.model.stanvar import Stanvar, as_stanvars, words
+from stanreg.model.symmetry import anchored
 from stanreg.model.syntax import ResponseSyntax, one_for_each_response
 from stanreg.priors.distributions import Vocabulary
 from stanreg.priors.matching import Assigned, assign
@@ -91,6 +92,7 @@ class CheckedModel:
             else assign(self.parameters, self.priors, self._vocabulary())
         )
         if not self.original:
+            self.assigned = anchored(self.responses, self.assigned, self._vocabulary())
             self.joint_priors = joint_priors(self.responses, self.assigned)
         #: The reformulations that a refit keeps from its parent; None to choose them from the data.
         self.inherited: tuple[str, ...] | None = None
@@ -128,6 +130,11 @@ class CheckedModel:
             cause = "it has an offset or a special term"
         else:
             return
+        if any(one.family.symmetric for one in self.responses):
+            raise FamilyError(
+                f"refcat='sum' does not suit this model, since {cause}. Name a reference category, or treat "
+                "all alike with refcat=pandas.NA and proper priors."
+            )
         raise FamilyError(
             f"Another reference category would make this another model, since {cause}. Refit it with refcat=."
         )
@@ -161,7 +168,8 @@ class CheckedModel:
         if not self.unit or len(complete) == len(frame):
             return complete
         # A gap in one row spoils its whole observation.
-        spoiled = frame[self.unit].isin(frame.loc[frame.isna().any(axis=1).to_numpy(), self.unit]).to_numpy()
+        gaps = frame.loc[:, frame.columns.isin(self._needed)].isna().any(axis=1).to_numpy()
+        spoiled = frame[self.unit].isin(frame.loc[gaps, self.unit]).to_numpy()
         if spoiled.all():
             raise DataError(f"Every {self.unit} has a missing value. Fill them in, or leave a column out.")
         if others := len(complete) - (~spoiled).sum():

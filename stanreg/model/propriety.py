@@ -12,6 +12,7 @@ from stanreg.families.base import Pull
 from stanreg.model.cancellation import refuse_cancelling_terms
 from stanreg.model.response import Response
 from stanreg.model.separation import null_space, rules_out_separation, separable_rows, separating_direction
+from stanreg.model.symmetry import anchors
 from stanreg.model.syntax import chooser_advice
 from stanreg.priors.matching import Assigned
 from stanreg.priors.prior import Prior
@@ -36,7 +37,7 @@ class _Constraints:
     """The linear coefficients of a response, and the constraints that its rows put on them."""
 
     def __init__(self, response: Response, rows: Rows, assigned: Mapping[Slot, Assigned]) -> None:
-        self.family, self.frame = response.family, rows.frame
+        self.family = response.family
         self.blocks: dict[str, list[tuple]] = {}
         self.names: list[str] = []
         self.slots: list[Slot] = []
@@ -48,6 +49,11 @@ class _Constraints:
                 self.names += effects.names
                 self.slots += effects.slots
         self.priors = [assigned[slot] for slot in self.slots]
+        held = anchors(response, assigned)
+        #: The coefficients that can move against the others.
+        self.free = np.array(
+            [assigned[slot].name != "constant" and slot not in held for slot in self.slots], bool
+        )
         known = response.known(rows.frame)
         self.pulls = list(observation.pulls(response.family, response.encoded(rows.frame), known))
         self.pulls += [Pull(np.arange(len(rows)), {name: 1}, pinned=True) for name in response.nlpars]
@@ -91,7 +97,7 @@ class _Constraints:
         )
 
     def check(self) -> None:
-        free = np.flatnonzero([prior.name != "constant" for prior in self.priors])
+        free = np.flatnonzero(self.free)
         flat = np.flatnonzero([prior.flat for prior in self.priors])
         heavy_tailed = np.flatnonzero(
             [
@@ -99,6 +105,7 @@ class _Constraints:
                 for s, p in zip(self.slots, self.priors, strict=True)
             ]
         )
+        heavy_tailed = heavy_tailed[self.free[heavy_tailed]]
         unbounded = np.r_[flat, heavy_tailed].astype(int)
         signs = np.array([np.isfinite(p.lower) * 1.0 - np.isfinite(p.upper) for p in self.priors])
         bounds = np.diag(signs)[signs != 0]
@@ -129,7 +136,7 @@ class _Constraints:
                 raise ImproperPosteriorError(
                     f"{cause.format(listing(self.names[k] for k in self.involved(flat, aliases)))}, since only "
                     f"differences within a {self.family.unit} count. Drop a column. "
-                    + chooser_advice(self.family, self.frame)
+                    + chooser_advice(self.family)
                 )
             self.refuse(self.involved(flat, aliases), cause, "drop a column")
         # Rows that the intercepts separate alone, as when all outcomes are equal, are held by the intercepts' prior.

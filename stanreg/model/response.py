@@ -107,6 +107,9 @@ class Response:
                     f"{name!r} is not a parameter of the {self.family.name} family"
                     f"{', nor is it in the non-linear formula' if formula.nl else ''}. {suggestion(name, dpars)}"
                 )
+        for dpar in self.family.dpars:
+            if dpar.uniform and dpar.name in self.syntax.further:
+                raise FormulaError(f"{dpar.name!r} is one number for all rows. Leave its formula out.")
         if formula.nl and sum(dpar.main for dpar in self.family.dpars) > 1:
             raise FormulaError(
                 f"{self.family.name} has several predictors here, so its formula cannot be non-linear."
@@ -234,7 +237,9 @@ class Response:
         """The textbook likelihood."""
         response = self.data_fragment(build)
         added = [Operand(name, name + self.suffix, by_row=True) for name in response.context["added"]]
-        family = self.family.fragment()
+        family, frame = self.family.fragment(), build.rows.frame
+        y, known = self.encoded(frame), self.known(frame)
+        family = replace(family, data={**family.data, **self.family.stan_layout(y, known)})
         parts: dict[str, Any] = {
             "response": response,
             "family": replace(family, context={"s": self.suffix, **family.context}),
@@ -246,9 +251,8 @@ class Response:
             "dpars": [*self.operands(), *added],
             "integer": self.family.support.integer,
         }
-        frame = build.rows.frame
         data: dict[str, Any] = {}
-        subsets = observation.subsets(self.family, self.encoded(frame), self.known(frame))
+        subsets = observation.subsets(self.family, y, known)
         for name, rows in subsets.items():
             data |= {f"N_{name}{self.suffix}": np.asarray(len(rows)), f"rows_{name}{self.suffix}": rows}
         sizes = {"subsets": {name: len(rows) for name, rows in subsets.items()}}

@@ -7,14 +7,13 @@ from typing import Any
 import pandas as pd
 
 from stanreg.core.errors import FormulaError, warn
-from stanreg.design.levels import Levels
 from stanreg.families.additions.base import read_additions
 from stanreg.families.base import Family
 from stanreg.families.registry import as_family
 from stanreg.formula.algebra import Terms, expand, is_bar
 from stanreg.formula.bf import Formula, Formulas, both_sides, mvbf
 from stanreg.formula.functions import refuse_unsupported
-from stanreg.formula.nodes import Binary, Call, Literal, Name, Node, deparse, summands, variables
+from stanreg.formula.nodes import Binary, Call, Name, Node, deparse, summands, variables
 from stanreg.terms import nonlinear
 from stanreg.terms.predictor import columns_of
 
@@ -44,21 +43,14 @@ def _alternative(family: Family) -> Name:
     return Name([*family.columns()[1:], "alternative"][0])
 
 
-def _by_alternative(traits: Sequence[str], family: Family, frame: pd.DataFrame) -> list[str]:
-    """Terms that let each trait of the chooser act on every alternative but the first."""
-    column = _alternative(family)
-    others = Levels.learn(frame[column.name]).names[1:] if column.name in frame else ("second", "third")
-    tests = [deparse(Binary("==", column, Literal(name))) for name in others]
-    return [f"I({trait} * ({test}))" for trait in traits for test in tests]
-
-
-def chooser_advice(family: Family, frame: pd.DataFrame) -> str:
+def chooser_advice(family: Family) -> str:
     """How a choice model takes a column that is the same for all alternatives."""
-    terms = " + ".join(_by_alternative(["trait"], family, frame))
-    return f"A trait of the chooser acts on each alternative but one, as in {terms}."
+    return (
+        f"A trait of the chooser acts through an interaction, as in {deparse(_alternative(family))} * trait."
+    )
 
 
-def _refuse_parts(left: Node, right: Node, family: Family, frame: pd.DataFrame) -> None:
+def _refuse_parts(left: Node, right: Node, family: Family) -> None:
     """mlogit's `cost | income | time` has three parts, and no groups."""
     parts: list[Node] = []
     while isinstance(right, Binary) and is_bar(right):
@@ -67,12 +59,11 @@ def _refuse_parts(left: Node, right: Node, family: Family, frame: pd.DataFrame) 
     generic, traits, *specific = (expand(part) for part in (right, *parts))
     alternative = _alternative(family)
     terms = [(alternative,)] * traits.intercept + list(generic.terms)
-    terms += [(alternative, *factors) for part in specific for factors in part.terms]
-    products = [" * ".join(map(deparse, factors)) for factors in traits.terms]
-    meant = " + ".join([Terms(True, tuple(terms)).text(), *_by_alternative(products, family, frame)])
+    terms += [(alternative, *factors) for part in (traits, *specific) for factors in part.terms]
+    meant = Terms(True, tuple(terms)).text()
     raise FormulaError(
-        f"A '|' does not divide a choice formula into parts, as it does in mlogit. Write '{deparse(left)} ~ {meant}', "
-        "with 0-1 columns for a trait that is a factor. A group-level term goes in parentheses: (0 + x | person)."
+        f"A '|' does not divide a choice formula into parts, as it does in mlogit. Write '{deparse(left)} ~ {meant}'. "
+        "A group-level term goes in parentheses: (0 + x | person)."
     )
 
 
@@ -117,7 +108,7 @@ class ResponseSyntax:
         used = {*variables(left), *self.family.columns()}
         dot = [name for name in frame.columns if isinstance(name, str) and name not in used]
         if self.family.unit and is_bar(right) and not formula.nl:
-            _refuse_parts(left, right, self.family, frame)
+            _refuse_parts(left, right, self.family)
         self.main = nonlinear.as_terms(right) if formula.nl else _terms(right, dot, formula.cmc is not False)
         # The thresholds set an ordinal model's scale, so one level's disc must stay at its link's origin.
         relative = [
@@ -146,6 +137,7 @@ class ResponseSyntax:
         added = [name for addition in self.additions.values() for name in addition.columns()]
         self.columns = [*self.response_columns, *added, *self.family.columns(), *self.predictor_columns]
         optional = [name for addition in self.additions.values() for name in addition.optional_columns()]
+        optional += self.response_columns if self.family.gaps_are_data else []
         #: Columns in which a missing value drops the row.
         self.needed_columns = [
             name for name in self.columns if self.columns.count(name) > optional.count(name)

@@ -1,4 +1,4 @@
-"""A softmax model's draws, restated against another reference category."""
+"""A softmax model's draws, restated against another reference category, or against the mean of all."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -13,16 +13,17 @@ from stanreg.terms.group import Group
 from stanreg.terms.group_block import GroupBlock
 from stanreg.terms.population import Population
 
-#: For each new parameter of the family, the signs of the old ones whose sum it is.
-Contrasts = Mapping[str, Mapping[str, int]]
+#: For each new parameter of the family, the weights of the old ones whose sum it is.
+Contrasts = Mapping[str, Mapping[str, float]]
 
 
 def _contrasts(old: Any, new: Any) -> Contrasts:
-    found = {dpar.name: {dpar.name: 1} for dpar in new.dpars if not dpar.main}
-    reference = old.logit_names[new.reference]
-    for before, after in zip(old.logit_names, new.logit_names, strict=True):
+    found = {dpar.name: {dpar.name: 1.0} for dpar in new.dpars if not dpar.main}
+    each = np.eye(len(old.logit_names))
+    origin = each.mean(axis=0) if new.symmetric else each[new.reference]
+    for after, weights in zip(new.logit_names, each - origin, strict=True):
         if after:
-            found[after] = {name: sign for name, sign in ((before, 1), (reference, -1)) if name}
+            found[after] = {name: w for name, w in zip(old.logit_names, weights, strict=True) if name and w}
     return found
 
 
@@ -75,9 +76,11 @@ def relevelled_draws(draws: Draws, old: CheckedModel, new: CheckedModel) -> Draw
     family = new.responses[0].family
     contrasts = _contrasts(old.responses[0].family, family)
     values: dict[str, np.ndarray] = {}
-    for dpar in (dpar.name for dpar in family.dpars if dpar.main):
-        total = sum(sign * draws.take(_linear_names(old, name)) for name, sign in contrasts[dpar].items())
-        values.update(zip(_linear_names(new, dpar), np.asarray(total), strict=True))
+    before, after = ([dpar.name for dpar in one.responses[0].family.dpars if dpar.main] for one in (old, new))
+    weights = np.array([[contrasts[dpar].get(name, 0) for name in before] for dpar in after])
+    totals = np.tensordot(weights, np.array([draws.take(_linear_names(old, name)) for name in before]), 1)
+    for dpar, total in zip(after, totals, strict=True):
+        values.update(zip(_linear_names(new, dpar), total, strict=True))
     for block in _blocks(new):
         values.update(_covariance_parameters(block, _blocks(old), contrasts, draws))
     own = [name for one in new.parameters for name in one.names if name and (name in values or name in draws)]

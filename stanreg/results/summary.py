@@ -18,6 +18,7 @@ from stanreg.posterior.summaries import Summariser
 from stanreg.results.health import problems
 from stanreg.results.modes import search_text
 from stanreg.terms.group_block import HYPERPARAMETERS
+from stanreg.terms.population import Population
 
 #: Smaller errors are written with an exponent, and a float holds no more digits than the second.
 _MOST_DECIMALS, _MOST_DIGITS = 6, 15
@@ -143,6 +144,9 @@ def _header(fit: FitState) -> list[tuple[str, str]]:
         header.append(("Sampler", "; ".join(filter(None, parts))))
     if searched := search_text(fit):
         header.append(("Modes", searched))
+    if cancelled := dict.fromkeys(name for term in model.terms_of(Population) for name in term.cancelled):
+        text = f"{', '.join(cancelled)}, since only differences within a {model.unit} count"
+        header.append(("Dropped", textwrap.fill(text, 90)))
     if fit.reformulations:
         header.append(("Speed", describe(fit.reformulations)))
     note = f"{fit.imputations} imputed data sets; Rhat is the largest within one, ESS the sum over them"

@@ -27,8 +27,13 @@ class NewLevels:
     @cached_property
     def _roots(self) -> list[np.ndarray]:
         draws = self.request.draws
+        # Effects that sum to zero over the categories have a singular correlation matrix.
+        ridge = (
+            1e-10 * self.block.coefficients[0].scope.family.symmetric * np.eye(len(self.block.coefficients))
+        )
         return [
-            draws.take(sd.names).T[:, :, None] * np.linalg.cholesky(self.block.correlation_matrices(draws, k))
+            draws.take(sd.names).T[:, :, None]
+            * np.linalg.cholesky(self.block.correlation_matrices(draws, k) + ridge)
             for k, sd in enumerate(self.block.sds)
         ]
 

@@ -14,6 +14,7 @@ from stanreg.design.table import INTERCEPT
 from stanreg.formula.algebra import Terms
 from stanreg.terms.base import Effects, Share, Term, column_means, slopes_parameter, spread_of
 from stanreg.terms.scope import Build, Request, Rows, Scope
+from stanreg.terms.traits import cancelling_columns
 
 
 def _refuse_constant(X: np.ndarray, name: str) -> None:
@@ -37,8 +38,15 @@ class Population(Term):
         own_intercept = scope.intercept == "own"
         self.design = scope.rows.design(claimed if own_intercept else replace(claimed, intercept=True))
         has_intercept = claimed.intercept and own_intercept and scope.centred
-        #: Leading columns of the design that `b` leaves out.
-        self.skipped = int(has_intercept or not own_intercept)
+        #: Columns that a choice model leaves out, since they are the same for all alternatives.
+        self.cancelled: list[str] = []
+        if scope.intercept == "none" and scope.family.unit and claimed.terms:
+            arguments = claimed, self.design, scope.rows, scope.family.unit
+            self.cancelled = remembered("cancelled columns", scope.prefix, cancelling_columns, *arguments)
+        first, columns = int(has_intercept or not own_intercept), self.design.columns
+        #: The design's columns that `b` multiplies: their places, and their names.
+        self.places = [k for k in range(first, len(columns)) if columns[k] not in self.cancelled]
+        self.coefs = [columns[k] for k in self.places]
         self.centred = has_intercept or (scope.intercept == "thresholds" and scope.centred)
         X = self.matrix(scope.rows)
         if not (claimed.cmc or claimed.intercept or scope.dpar.main or INTERCEPT in self.design.columns):
@@ -47,7 +55,7 @@ class Population(Term):
         if self.centred:
             self.means = remembered("means", scope.prefix, column_means, X, scope.response.prior_counts)
 
-        s, coefs = scope.suffix, self.design.columns[self.skipped :]
+        s, coefs = scope.suffix, self.coefs
         self.intercept = self.public_intercept = None
         if has_intercept:
             slot = scope.slot("Intercept", default=scope.intercept_prior)
@@ -79,7 +87,8 @@ class Population(Term):
 
     def matrix(self, rows: Rows) -> np.ndarray:
         """The columns that `b` multiplies."""
-        return rows.matrix(self.design)[:, self.skipped :]
+        X = rows.matrix(self.design)
+        return X[:, self.places] if self.cancelled else X[:, X.shape[1] - len(self.places) :]
 
     def has_slopes(self, build: Build) -> bool:
         """Whether the Stan program declares `b`."""
@@ -116,7 +125,7 @@ class Population(Term):
         s = coefficients.context["s"]
         return Fragment(
             "terms/population.stan.j2",
-            {**coefficients.context, "columns": self.design.columns[self.skipped :]},
+            {**coefficients.context, "columns": self.coefs},
             {f"X{s}": self.matrix(build.rows)} if self.has_slopes(build) else {},
             parts={"coefficients": coefficients},
             key=("population", s),

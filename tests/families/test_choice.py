@@ -5,7 +5,7 @@ from scipy import special
 
 import stanreg
 from stanreg import DataError, Model, StanregWarning, prior
-from tests.support import assert_stan_matches_numpy, quick_fit
+from tests.support import assert_stan_matches_numpy, quick_fit, scattered_fit
 
 FAMILY = stanreg.choice(situation="trip", alternative="mode")
 
@@ -96,6 +96,41 @@ def test_malformed_situations_are_refused(column, value, message):
     data.loc[data.trip == "t1", column] = value
     with pytest.raises(DataError, match=message):
         Model("y ~ cost", data, FAMILY)
+
+
+@pytest.mark.parametrize(
+    ("terms", "kept", "dropped"),
+    [
+        ("mode * w", ["modecar", "modetrain", "modecar:w", "modetrain:w"], "w"),
+        ("mode + mode:w", ["modecar", "modetrain", "modecar:w", "modetrain:w"], "modebus:w"),
+        ("cost * factor(w)", ["cost", "cost:factorw2", "cost:factorw3"], "factorw2, factorw3"),
+        ("cost + mode:I(w > 1)", ["cost", *(f"mode{m}:Iw>1{b}" for b in ("FALSE", "TRUE") for m in ("car", "train"))],
+         "modebus:Iw>1FALSE, modebus:Iw>1TRUE"),
+        ("mode:cost", ["modebus:cost", "modecar:cost", "modetrain:cost"], None),
+    ],
+)  # fmt: skip
+def test_what_cancels_of_a_trait_is_dropped_and_named(terms, kept, dropped):
+    fit = scattered_fit(Model(f"y ~ {terms}", trips(200), FAMILY), 4)
+    assert list(fit.fixef().index) == kept
+    said = dict(fit.summary().header).get("Dropped")
+    assert said == (dropped and f"{dropped}, since only differences within a trip count")
+
+
+def test_a_trait_acts_against_the_first_alternative_on_new_rows_too():
+    data, draws = (
+        trips(200),
+        {"b_modecar": [0.5], "b_modetrain": [0], "b_modecar:w": [0.3], "b_modetrain:w": [-1]},
+    )
+    fit, new = Model("y ~ mode * w", data, FAMILY).from_draws(draws), data.assign(w=data.w * 2)
+    utility = (new["mode"] == "car") * (0.5 + 0.3 * new.w) - (new["mode"] == "train") * new.w
+    np.testing.assert_allclose(
+        fit.posterior_epred(new)[0], utility.groupby(new.trip).transform(special.softmax)
+    )
+
+
+def test_attributes_that_differ_only_by_a_trait_are_not_dropped():
+    with pytest.raises(stanreg.ImproperPosteriorError, match="cannot tell"):
+        Model("y ~ cost + I(cost + w)", trips(), FAMILY)
 
 
 def test_weights_belong_to_situations():

@@ -113,8 +113,8 @@ CHOICE = stanreg.choice(situation="trip", alternative="f")
         ("x + (x | g)", r"Write \(0 \+ x \| g\)"),
         ("x + (0 + x + income | g)", r"Write \(0 \+ x \| g\)"),
         ("x + s(income, k = 4)", "cancels"),
-        ("f * income", r"I\(trait \* \(f =="),
-        ("x | income", r'chosen ~ f \+ x \+ I\(income \* \(f == "b"\)\) \+ I\(income \* \(f == "c"\)\)'),
+        ("income", r"f \* trait"),
+        ("x | income", r"'chosen ~ f \+ x \+ f:income'"),
         ("x | 0 | z", r"'chosen ~ x \+ f:z'"),
     ],
 )

@@ -14,6 +14,22 @@ from stanreg.families.base import Dpar, Family, Form, Known, Pull, mu
 from stanreg.families.categories import Categories, plain_label
 from stanreg.families.values import Values
 
+#: The `refcat` of the symmetric softmax.
+SUM = "sum"
+
+
+def _is_sum(refcat: Any, levels: Levels) -> bool:
+    return isinstance(refcat, str) and refcat == SUM and levels.position(SUM) is None
+
+
+def _reference(refcat: Any, levels: Levels) -> int | None:
+    """The position of the reference category, if there is one."""
+    if pd.isna(refcat) is True or _is_sum(refcat, levels):
+        return None
+    if (place := levels.position(refcat)) is None:
+        raise FamilyError(f"refcat={refcat!r} is not a category. {suggestion(refcat, [*levels.names, SUM])}")
+    return place
+
 
 def category_dpars(levels: Levels) -> list[str]:
     """brms's parameter name for each category. On a collision, a label that needs no cleaning keeps it."""
@@ -38,6 +54,8 @@ class Softmax(Family):
     #: The parameter of each category; None for the reference.
     logit_names: list[str | None]
     stan_order: list[int]
+    #: It is the `original` of another family, so its draws stay as Stan gives them.
+    _sampled = False
 
     def __init__(
         self, link: str | None = None, refcat: Any = None, prior_refcat: Any = None, **links: str
@@ -51,25 +69,32 @@ class Softmax(Family):
                     "prior_refcat needs a category as refcat. Give one, or leave prior_refcat out."
                 )
             self.options["prior_refcat"] = prior_refcat
-            self.original = type(self)(link, prior_refcat, **links)
+
+    def _as_sampled(self, refcat: Any) -> Self:
+        options = {key: value for key, value in self.options.items() if key != "prior_refcat"}
+        family = type(self)(**options | {"refcat": refcat})
+        family._sampled = True
+        return family
 
     def against(self, refcat: Any) -> Self:
-        """The family that reports the same posterior against another category."""
-        place = None if pd.isna(refcat) is True else self.levels.position(refcat)
-        if place is None:
-            raise FamilyError(f"refcat={refcat!r} is not a category. {suggestion(refcat, self.levels.names)}")
+        """The family that reports the same posterior against another category, or against their mean."""
+        if pd.isna(refcat) is True:
+            raise FamilyError(f"refcat={refcat!r} is not a category. Name one, or {SUM!r}.")
+        place = _reference(refcat, self.levels)
         options = dict(self.options)
         sampled = options.pop("prior_refcat", options.get("refcat", plain_label(self.levels.labels[0])))
-        if pd.isna(sampled) is True or self.levels.position(sampled) != place:
+        if pd.isna(sampled) is True or _reference(sampled, self.levels) != place:
             options["prior_refcat"] = sampled
-        return type(self)(**options | {"refcat": plain_label(self.levels.labels[place])})
+        return type(self)(
+            **options | {"refcat": SUM if place is None else plain_label(self.levels.labels[place])}
+        )
 
     def learn_reference(self, levels: Levels) -> None:
         """Replace `mu` by the parameters of the categories."""
         refcat = self.options.get("refcat", levels.labels[0])
-        self.reference = None if pd.isna(refcat) is True else levels.position(refcat)
-        if self.reference is None and pd.isna(refcat) is not True:
-            raise FamilyError(f"refcat={refcat!r} is not a category. {suggestion(refcat, levels.names)}")
+        self.reference, self.symmetric = _reference(refcat, levels), _is_sum(refcat, levels)
+        if "prior_refcat" in self.options or (self.symmetric and not self._sampled):
+            self.original = self._as_sampled(self.options.get("prior_refcat", SUM))
         names = category_dpars(levels)
         self.logit_names = [None if k == self.reference else name for k, name in enumerate(names)]
         # With the reference first in Stan, one program serves any choice of it.
@@ -91,10 +116,12 @@ class Softmax(Family):
 
     def notes(self) -> dict[str, str]:
         reference = "none" if self.reference is None else self.levels.labels[self.reference]
+        reference = "their mean, so effects sum to zero" if self.symmetric else reference
         notes = {"Levels": f"{', '.join(map(str, self.levels.labels))} (reference: {reference})"}
-        if self.original:
+        if "prior_refcat" in self.options:
             sampled = self.options["prior_refcat"]
-            against = "no reference category" if pd.isna(sampled) is True else f"the reference {sampled}"
+            none = _reference(sampled, self.levels) is None
+            against = "no reference category" if none else f"the reference {sampled}"
             notes["Priors"] = f"stated against {against}, as is the Stan program"
         return notes
 
@@ -133,7 +160,7 @@ class Softmax(Family):
 
 
 class Categorical(Softmax, Categories):
-    """Unordered labels. `refcat` is the reference category: the first by default, or `pandas.NA` for none."""
+    """Unordered labels. `refcat` is the reference (by default the first), `"sum"` for their mean, or `pandas.NA`."""
 
     name = "categorical"
     log_concave = ("logit",)

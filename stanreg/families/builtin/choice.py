@@ -1,46 +1,36 @@
-"""McFadden's choice model: a softmax over the rows of each situation."""
+"""McFadden's choice models: a softmax over the rows of each situation, perhaps in nests or repeated as a ranking."""
 
-from collections.abc import Iterator
-from typing import Self
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from stanreg.core.errors import DataError, FamilyError, listing
+from stanreg.core.errors import DataError, FamilyError, choose, listing
 from stanreg.design.levels import Levels
 from stanreg.design.table import column
 from stanreg.families.base import Dpar, Family, Known, Pull, mu
 from stanreg.families.categories import codes_of, labels_of
+from stanreg.families.nests import Nests
+from stanreg.families.pools import Pools
+from stanreg.families.rankings import UNRANKED, check_ranks, encoded_ranks, picks
 from stanreg.families.support import COUNTS
 from stanreg.families.values import Values
 
 #: How a response may spell "passed over" and "chosen". Other labels do not say which is which.
 _MARKS = (("0", "1"), ("false", "true"), ("no", "yes"))
-
-
-class _ChoiceSets:
-    """The rows grouped by situation, in the order of the situations' codes."""
-
-    def __init__(self, units: np.ndarray) -> None:
-        _, self.of_row, sizes = np.unique(units.ravel(), return_inverse=True, return_counts=True)
-        self.order, self.starts = np.argsort(self.of_row, kind="stable"), np.cumsum(sizes) - sizes
-
-    def reduce(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
-        return operation.reduceat(values[self.order], self.starts)
-
-    def below_best(self, utilities: np.ndarray) -> np.ndarray:
-        return utilities - self.reduce(np.maximum, utilities)[self.of_row]
+#: A column, which no formula can name, with the alternative whose nest each row joins.
+RESEMBLES = "resembles`"
 
 
 class Choice(Family):
-    """One row for each alternative on offer; the response marks the chosen row of each situation.
+    """One row for each alternative on offer; the response marks the chosen row of each situation, or ranks them.
 
-    `situation` names the column that says which rows were on offer together, and `alternative` the column
-    that says what each row is. The predictor is the row's utility. It has no intercept, which would cancel.
+    The predictor is the row's utility. It has no intercept, which would cancel.
     """
 
     name = "choice"
-    log_concave = ("logit",)
+    log_concave: tuple[str, ...] = ("logit",)
     dpars: tuple[Dpar, ...] = (mu("logit"),)
     support = COUNTS
     template = "families/choice.stan.j2"
@@ -55,8 +45,21 @@ class Choice(Family):
         situation: str | None = None,
         alternative: str | None = None,
         link: str | None = None,
+        *,
+        nests: Mapping[str, Sequence[Any]] | None = None,
+        ranked: bool = False,
         **links: str,
     ) -> None:
+        """Name the columns that lay out the choices.
+
+        Args:
+            situation: The column that says which rows were on offer together.
+            alternative: The column that says what each row is.
+            link: Only "logit".
+            nests: The alternatives of each nest, as in `{"public": ["train", "bus"]}`. Utilities within it are
+                divided by `lambda_public`. Other alternatives stand alone.
+            ranked: The response is a rank, 1 the best, and is missing for unranked alternatives.
+        """
         super().__init__(link, **links)
         if (
             not isinstance(situation, str)
@@ -67,9 +70,22 @@ class Choice(Family):
                 "choice needs the names of two different columns, as in "
                 "choice(situation='individual', alternative='mode')."
             )
-        self.unit, self.alternative = situation, alternative
-        self.options |= {"situation": situation} | ({"alternative": alternative} if alternative else {})
-        self.dpars = (Dpar("mu", main=True),)
+        choose("ranked", ranked, (True, False))
+        self.unit, self.alternative, self.nests = situation, alternative, Nests(nests)
+        self.ranked = self.gaps_are_data = bool(ranked)
+        if self.nests and not alternative:
+            raise FamilyError("nests= lists alternatives, so choice() needs their column as alternative=.")
+        if self.nests and ranked:
+            raise FamilyError(
+                "A ranking is a series of independent picks only without nests. To let similar alternatives be "
+                "ranked alike, give them a taste in common, as in (0 + public | person)."
+            )
+        given = {"alternative": alternative, "nests": self.nests.members, "ranked": self.ranked}
+        self.options |= {"situation": situation} | {key: value for key, value in given.items() if value}
+        self.dpars = (Dpar("mu", main=True), *self.nests.dpars)
+        self.lambdas = [dpar.name for dpar in self.nests.dpars]
+        if self.nests:
+            self.log_concave = ()
 
     @property
     def link(self) -> str:
@@ -79,7 +95,10 @@ class Choice(Family):
         return [self.unit, *filter(None, [self.alternative])]
 
     def notes(self) -> dict[str, str]:
-        return {"Choices": f"one {self.alternative or 'row'} for each {self.unit}"}
+        what = f"one {self.alternative or 'row'}" if not self.ranked else "a ranking, 1 the best,"
+        return {"Choices": f"{what} for each {self.unit}"} | (
+            {"Nests": str(self.nests)} if self.nests else {}
+        )
 
     def known(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
         codes = pd.factorize(column(frame, self.unit))[0]
@@ -91,27 +110,45 @@ class Choice(Family):
                     f"{self.unit} {situation} has {self.alternative} {alternative} in more than one row. "
                     "Keep one, or name a column that has a value of its own for each single choice as situation=."
                 )
-        return {"unit": np.where(codes < 0, np.nan, codes)}
+        known = {"unit": np.where(codes < 0, np.nan, codes)}
+        if self.nests:
+            labels = column(frame, RESEMBLES if RESEMBLES in frame else str(self.alternative))
+            known["member"] = self.nests.places(labels)
+        return known
 
     def learn(self, response: pd.DataFrame, known: Known) -> Self:
-        learned, values = super().learn(response, known), response.iloc[:, 0]
+        learned = super().learn(response, known)
+        if not self.ranked:
+            learned.levels = self._marks(response.iloc[:, 0])
+        elif len(empty := response.index[np.isnan(self.encode(response, known))]):
+            raise DataError(
+                f"The {self.unit} of row {listing(empty[:1])} has no rank at all. Drop the situations that have none."
+            )
+        if self.nests:
+            self.nests.check(known["member"], known["unit"], self.unit)
+        if "weights" in known:
+            self.observation_weights(known["weights"], known)
+        return learned
+
+    def _marks(self, values: pd.Series) -> Levels:
         seen = Levels.learn(values)
         spelled = dict(zip((name.casefold() for name in seen.names), seen.labels, strict=True))
         marks = next((marks for marks in _MARKS if set(marks) == set(spelled)), None)
         if marks is None:
             raise DataError(
                 f"{values.name!r} takes {listing(seen.labels)}, but must mark one row of each {self.unit} with 1, "
-                "True or 'yes', and the others with 0, False or 'no'. Recode it so."
+                "True or 'yes', and the others with 0, False or 'no'. Recode it so, or for ranks pass ranked=True."
             )
-        learned.levels = Levels(tuple(spelled[mark] for mark in marks))
-        if "weights" in known:
-            self.observation_weights(known["weights"], known)
-        return learned
+        return Levels(tuple(spelled[mark] for mark in marks))
 
     def encode(self, response: pd.DataFrame, known: Known) -> np.ndarray:
-        return codes_of(self.levels, response.iloc[:, 0])
+        values = response.iloc[:, 0]
+        return encoded_ranks(values, known["unit"]) if self.ranked else codes_of(self.levels, values)
 
     def check(self, y: np.ndarray, frame: pd.DataFrame) -> None:
+        if self.ranked:
+            check_ranks(y, frame[self.unit])
+            return
         codes, labels = pd.factorize(frame[self.unit])
         chosen = np.bincount(codes[codes >= 0], y[codes >= 0])
         if len(wrong := np.flatnonzero(np.abs(chosen - 1) > 0)):
@@ -121,11 +158,16 @@ class Choice(Family):
             )
 
     def decode(self, sampled: np.ndarray) -> np.ndarray:
+        if self.ranked:
+            return super().decode(np.where(sampled == UNRANKED, np.nan, sampled))
         return labels_of(self.levels, sampled)
 
+    def numeric(self, encoded: np.ndarray) -> np.ndarray:
+        return np.where(encoded > 1, 0.0, encoded)
+
     def observation_weights(self, weights: np.ndarray, known: Known | Values) -> np.ndarray:
-        sets = _ChoiceSets(known["unit"])
-        least, most = (sets.reduce(operation, weights) for operation in (np.minimum, np.maximum))
+        situations = Pools(known["unit"])
+        least, most = (situations.reduce(operation, weights) for operation in (np.minimum, np.maximum))
         if (least < most).any():
             raise DataError(
                 f"weights() differs between the rows of one {self.unit}, from {least[least < most][0]:g} to "
@@ -134,25 +176,51 @@ class Choice(Family):
         return least
 
     def pulls(self, y: np.ndarray, known: Known) -> Iterator[Pull]:
-        units, chosen, others = known["unit"], np.flatnonzero(y == 1), np.flatnonzero(y == 0)
-        by_unit = chosen[np.argsort(units[chosen])]
-        yield Pull(by_unit[units[others].astype(np.intp)], {"mu": 1}, against=others)
+        picked, offer, rows = picks(y, known["unit"])
+        passed = rows != picked[offer]
+        yield Pull(picked[offer[passed]], {"mu": 1}, against=rows[passed])
 
     def stan_data(self, known: Known) -> dict[str, np.ndarray]:
-        return {"situation": known["unit"].astype(np.int64) + 1}
+        data = {"situation": known["unit"].astype(np.int64) + 1}
+        return data | ({"nest": self.nests.of(known["member"]) + 1} if self.nests else {})
+
+    def stan_layout(self, y: np.ndarray, known: Known) -> dict[str, np.ndarray]:
+        picked, offer, rows = picks(y, known["unit"])
+        if not self.nests:
+            return Pools(offer).stan_data("offer", rows) | {"picked": picked + 1}
+        branches = self.nests.branches(known["member"], known["unit"])
+        return {
+            **branches.stan_data("branch"),
+            "branch": branches.of + 1,
+            "branch_nest": self.nests.of(known["member"][branches.first]) + 1,
+            **Pools(known["unit"][branches.first]).stan_data("offer"),
+            "picked": picked + 1,
+        }
+
+    def _log_chances(self, p: Values) -> np.ndarray:
+        """Each row's log probability of being chosen, or ranked first."""
+        utilities = np.broadcast_to(p.linear("mu"), p.shape)
+        if self.nests:
+            return self.nests.log_chances(
+                utilities, [p[name] for name in self.lambdas], p["member"], p["unit"]
+            )
+        return Pools(p["unit"]).log_shares(utilities)
 
     def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:
-        sets = _ChoiceSets(p["unit"])
-        utilities, chosen = sets.below_best(p.linear("mu")), sets.order[y[sets.order, 0] == 1]
-        return utilities[chosen] - np.log(sets.reduce(np.add, np.exp(utilities)))
+        situations, ranks = Pools(p["unit"]), y[:, 0]
+        total = self._log_chances(p)[situations.order[ranks[situations.order] == 1]]
+        for rank in range(2, int(ranks.max()) + 1):
+            left = np.flatnonzero((ranks >= rank) | (ranks == UNRANKED))
+            picked = ranks[left] == rank
+            total[situations.of[left[picked]]] += self._log_chances(p.take(left))[picked]
+        return total
 
     def mean(self, p: Values) -> np.ndarray:
-        sets = _ChoiceSets(p["unit"])
-        odds = np.exp(sets.below_best(p.linear("mu")))
-        return odds / sets.reduce(np.add, odds)[sets.of_row]
+        return np.exp(self._log_chances(p))
 
     def sample(self, p: Values, rng: np.random.Generator) -> np.ndarray:
-        # The largest utility, after Gumbel noise, is a draw from the softmax.
-        sets = _ChoiceSets(p["unit"])
-        noisy = sets.below_best(p.linear("mu")) + rng.gumbel(size=p.shape)
-        return (sets.below_best(noisy) == 0).astype(float)
+        # The largest log probability, after Gumbel noise, is a draw; without nests their whole order is one.
+        situations, noisy = Pools(p["unit"]), self._log_chances(p) + rng.gumbel(size=p.shape)
+        if self.ranked:
+            return situations.ranks(noisy).astype(float)
+        return (noisy == situations.reduce(np.maximum, noisy)[situations.of]).astype(float)

@@ -1,6 +1,6 @@
 """The lognormal distribution, as it is and shifted."""
 
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ class Lognormal(Family):
     """Positive numbers whose log has mean `mu` and standard deviation `sigma`."""
 
     name = "lognormal"
-    log_concave: ClassVar[tuple[str, ...]] = ("identity",)
+    log_concave: tuple[str, ...] = ("identity",)
     dpars: tuple[Dpar, ...] = (mu("identity", "inverse"), SIGMA)
     support = POSITIVE
     template = "families/lognormal.stan.j2"

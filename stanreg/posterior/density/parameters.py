@@ -17,6 +17,8 @@ from stanreg.posterior.relevelling import relevelled_draws
 
 def as_sampled(model: CheckedModel, draws: Draws) -> tuple[CheckedModel, Draws]:
     """The model that has the priors, and the draws under its names."""
+    if model.original and all(model.original.responses[0].family.logit_names):
+        refuse("its priors are on each category's own effects, and the draws hold only their differences")
     return (
         (model.original, relevelled_draws(draws, model, model.original)) if model.original else (model, draws)
     )

@@ -9,6 +9,7 @@ from stanreg.storage.records import TAG
 #: A release that changes how a kind is learned moves the old function here, so that these files keep it.
 LEARNERS: Learners = {
     "priors follow counts": lambda: False,
+    "cancelled columns": lambda *_: [],
 }
 _REFORMULATIONS = {
     "Gaussian likelihood from sufficient statistics": "sufficient_statistics",
