@@ -131,7 +131,7 @@ GENERATORS = [
     Generator("sufficient statistics", "y ~ x", "gaussian", NORMAL + SIGMA, gaussian, "sufficient"),
     Generator("collapsed rows", "y ~ x", "bernoulli", NORMAL, cells, "collapsed"),
     Generator("vectorised softmax", "y ~ x", "categorical", NORMAL, softmax, "vectorised softmax$"),
-    Generator("tree by nodes", "y ~ x", "cond_log_2", NORMAL, tree, "nodes"),
+    Generator("tree by nodes", "y ~ x", "cond_log_2", NORMAL, tree, "tallied"),
     Generator("threads", "y ~ x", "gaussian", NORMAL + SIGMA, gaussian, options={"threads": 2}),
 ]
 #: Every row is counted twice, so the posterior is too narrow.

@@ -84,10 +84,13 @@ class Pull:
 
 
 class Form(Enum):
-    """What a likelihood amounts to: under the identity link for the first, and the logit link for the rest."""
+    """What a likelihood amounts to, under its natural link: identity, log for the counts, and logit for the rest."""
 
     LINEAR_NORMAL = auto()
+    POISSON = auto()
+    NEGATIVE_BINOMIAL = auto()
     SOFTMAX = auto()
+    CUMULATIVE = auto()
     #: A logistic regression for each step up an ordinal scale, or for each node of a tree.
     LOGISTIC_STEPS = auto()
     LOGISTIC_NODES = auto()
@@ -186,7 +189,8 @@ class Family:
 
     def has_form(self, form: Form) -> bool:
         """Whether its likelihood has this form under the link that it was given."""
-        return self.form is form and self.link == ("identity" if form is Form.LINEAR_NORMAL else "logit")
+        links = {Form.LINEAR_NORMAL: "identity", Form.POISSON: "log", Form.NEGATIVE_BINOMIAL: "log"}
+        return self.form is form and self.link == links.get(form, "logit")
 
     @property
     def tail_directions(self) -> dict[int, int]:

@@ -15,6 +15,7 @@ from stanreg.engine.job import Job, Run, Settings
 from stanreg.engine.progress import Progress
 from stanreg.model.checked import CheckedModel
 from stanreg.model.program import Program
+from stanreg.model.reformulations.selection import REFORMULATIONS
 from stanreg.model.reformulations.standardised import Standardised, rough_modes
 from stanreg.model.stanvar import output_names
 from stanreg.model.starts import dispersed_starts, has_one_mode, is_scale
@@ -27,8 +28,9 @@ from stanreg.priors.sampling import prior_draws
 def program_to_run(model: CheckedModel, settings: Settings) -> Program:
     # Starts by name are for the textbook's parameters, which whitened coordinates replace.
     without = [Standardised.id] if isinstance(settings.init, dict | list) else []
+    padded = settings.backend == "cmdstanpy"
+    without += [piece.id for piece in REFORMULATIONS if piece.compiled_only and not padded]
     with Progress("Rough fit", silent=settings.silent):
-        padded = settings.backend == "cmdstanpy"
         return Program(model, generic=True, padded=padded, threads=settings.threads or 1, without=without)
 
 

@@ -1,5 +1,7 @@
 """Each reformulation has the textbook program's density, up to a constant, or else its posterior."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,13 +10,14 @@ from scipy.spatial.distance import cdist
 
 from stanreg import Model, bf, family
 from stanreg.model.program import Program
+from stanreg.model.reformulations.cells import Cells
 from stanreg.model.reformulations.collapse import Collapse
 from stanreg.model.reformulations.marginal import MarginalGroups
 from stanreg.model.reformulations.marginal_process import MarginalProcess
 from stanreg.model.reformulations.standardised import Standardised
 from stanreg.model.reformulations.steps import BernoulliSteps
 from stanreg.model.reformulations.sufficient import SufficientStatistics
-from stanreg.model.reformulations.tree_nodes import BernoulliNodes
+from stanreg.model.reformulations.tallies import Tallies
 from stanreg.model.reformulations.vectorised_logits import VectorisedLogits
 from tests.support import at_points, interpreted, quick_fit, random_points, read_sim
 
@@ -36,15 +39,27 @@ def assert_constant(differences, size):
 
 
 SAME_PARAMETERS = [
+    (Tallies, "bin | weights(wt) ~ a + (1 | site)", SIM, "bernoulli"),
+    (Tallies, "succ | trials(n) ~ x + s(z, k = 4)", SIM, "binomial"),
+    (Tallies, "mode ~ b + (b | site)", SIM, family("categorical", refcat="walk")),
+    (Tallies, "cbind(k1, k2, k3) | trials(n) ~ b + (1 | site)", SIM, "multinomial"),
+    (Tallies, bf("ord ~ b + (1 | site)", "mub ~ a"), SIM, "cond_log_2"),
+    (Tallies, "ord | weights(wt) ~ b + (1 | site)", SIM, "cumulative"),
+    (Tallies, "ord ~ x", LARGE, family("cumulative", threshold="equidistant")),
+    (Tallies, "bin ~ (1 | site)", SIM, "cumulative"),
+    (Tallies, "count | rate(pos) + weights(wt) ~ b + (1 | site)", SIM, "poisson"),
+    (Tallies, "count | weights(wt) ~ b + offset(z) + (1 | site)", SIM, "negbinomial"),
+    (Cells, "y | weights(wt) ~ x + offset(w) + (b || site) + (1 | a)", SIM, "gaussian"),
+    (Cells, "y ~ 0 + (1 | site) + (0 + x | a)", SIM, "gaussian"),
     (SufficientStatistics, "y ~ x + z + a", LARGE, "gaussian"),
     (SufficientStatistics, "y | weights(wt) ~ 0 + x + offset(z)", LARGE, "gaussian"),
     (SufficientStatistics, bf("y ~ 1", sigma=2), LARGE, "gaussian"),
     (Collapse, "mode ~ a + b", LARGE, "categorical"),
-    (Collapse, "bin | weights(wt) ~ a + (1 | site)", LARGE, "bernoulli"),
+    (Collapse, "bin | weights(wt) ~ a + (1 | site)", LARGE, family("bernoulli", "probit")),
     (BernoulliSteps, "ord ~ cs(b) + (1 | site)", LARGE, "sratio"),
     (BernoulliSteps, "ord | weights(wt) ~ x", UNREACHED, "sratio"),
     (BernoulliSteps, "ord | weights(wt) ~ 1", SIM, "cratio"),
-    (BernoulliNodes, bf("ord ~ b", "mub ~ 1"), LARGE, "cond_log_1"),
+    (Tallies, bf("ord ~ b", "mub ~ 1"), LARGE, "cond_log_1"),
     (VectorisedLogits, "mode | weights(wt) ~ x", LARGE, "categorical"),
     (Collapse, "ord ~ cs(b)", LARGE, "acat"),
     (Collapse, "o | cens(rcens) + trunc(lb = 1) ~ b", LARGE, "poisson"),
@@ -54,8 +69,8 @@ SAME_PARAMETERS = [
     (BernoulliSteps, "ord ~ cs(x) + cs(b)", SIM, "sratio"),
     (BernoulliSteps, "ord ~ z + cs(x) + offset(w) + (1 | g)", SIM, "cratio"),
     (BernoulliSteps, "ord ~ 1", SIM, family("sratio", threshold="equidistant")),
-    (BernoulliNodes, "ord ~ x + b", LARGE, "cond_log_2"),
-    (BernoulliNodes, bf("ord ~ x + (1 | g)", "mub ~ 1"), LARGE, "cond_log_1"),
+    (Tallies, "ord ~ x + b", LARGE, "cond_log_2"),
+    (Tallies, bf("ord ~ x + (1 | g)", "mub ~ 1"), LARGE, "cond_log_1"),
 ]
 
 
@@ -67,9 +82,9 @@ def test_density_equals_the_textbook_one(piece, formula, data, kind, generic):
     plain_program = Program(Model(formula, data, kind, reformulate=False), generic=generic)
     plain = interpreted(plain_program)
     for radius in (1, 8) if piece in (SufficientStatistics, Collapse) else (1, 8, 400):
-        if radius > 100 and "(1 |" in str(formula):
-            continue  # A scale of exp(400) overflows in any form.
-        points = random_points(plain, radius=radius) / (8 if "cens" in str(formula) else 1)
+        if radius > 100 and (piece in (Tallies, Cells) or "(1 |" in str(formula)):
+            continue  # A scale or a mean of exp(400) overflows in any form.
+        points = random_points(plain, radius=radius) / (8 if re.search("cens|rate", str(formula)) else 1)
         moved = same_values(plain, fast, points)
         (ours, our_slopes), (theirs, their_slopes) = (
             zip(*map(stan.log_prob_grad, at), strict=True) for stan, at in ((fast, moved), (plain, points))
@@ -173,7 +188,7 @@ def test_integrated_process_gives_the_multivariate_normal_and_its_conditional(te
 )
 def test_posterior_equals_the_textbook_one(piece, formula, data, kind):
     fast, plain = (quick_fit(formula, data, kind, iter=4000, reformulate=flag) for flag in (True, False))
-    assert fast.reformulations == (piece.id,)
+    assert piece.id in fast.reformulations
     assert piece.label in str(fast)
     assert plain.reformulations == ()
     ours, theirs = fast.summarise_draws(), plain.summarise_draws()
@@ -188,10 +203,8 @@ def test_reformulations_of_different_parts_combine():
     assert [piece.id for piece in chosen] == ["collapsed_rows", "vectorised_softmax", "threaded_rows"]
 
 
-def test_small_softmax_keeps_the_glm():
-    assert [
-        piece.textbook for piece in Program(Model("mode ~ a", SIM, "categorical"), tuned=True).reformulations
-    ] == [True]
+def test_the_interpreter_keeps_the_glm():
+    assert quick_fit("mode ~ a", SIM, "categorical").reformulations == ()
 
 
 @pytest.mark.parametrize(
@@ -219,7 +232,35 @@ def test_threads_leave_the_density_alone(formula, data, kind):
     model = Model(formula, data, kind)
     threaded = Program(model, generic=True, threads=3)
     assert any(piece.threaded for piece in threaded.reformulations)
-    ours, theirs = interpreted(threaded), interpreted(Program(model, generic=True))
+    ours, theirs = interpreted(threaded), interpreted(Program(model, generic=True, without=[Tallies.id]))
     points = random_points(theirs)
     expected = [theirs.log_prob_grad(point)[0] for point in points]
     assert_constant(np.subtract([ours.log_prob_grad(point)[0] for point in points], expected), expected)
+
+
+@pytest.mark.parametrize(
+    ("formula", "kind"), [("mode", "categorical"), ("ord", "cumulative"), ("bin", "bernoulli")]
+)
+def test_tallies_stay_exact_where_an_exponential_would_overflow(formula, kind):
+    data = SIM.assign(far=1000 * np.sin(np.arange(len(SIM))))
+    model = Model(f"{formula} ~ x + offset(far) + (1 | site)", data, kind)
+    made = program(model, Tallies, without=[Standardised.id])
+    stan, priors = interpreted(made), interpreted(made, prior_only=1)
+    points = random_points(stan)
+    expected = at_points(made, stan, points)[0].log_lik().sum(axis=1)
+    assert_constant(
+        [stan.log_prob_grad(q)[0] - priors.log_prob_grad(q)[0] for q in points] - expected, expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("formula", "kind"),
+    [
+        ("count", "geometric"),
+        ("succ | trials(n)", "beta_binomial"),
+        ("cbind(k1, k2, k3) | trials(n)", "dirichlet_multinomial"),
+        ("zcount", "zero_inflated_poisson"),
+    ],
+)
+def test_a_relative_of_a_tallied_family_keeps_its_own_density(formula, kind):
+    assert not Tallies().applies(Model(f"{formula} ~ x + (1 | site)", SIM, kind))

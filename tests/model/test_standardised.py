@@ -112,7 +112,7 @@ def test_correlated_and_uncorrelated_effects_share_a_program():
 
 def test_starts_by_name_are_the_textbook_parameters():
     fit = quick_fit("count ~ x + (1 | g)", SIM, "poisson", init={"b": [0.1], "sd_1": 0.5})
-    assert fit.reformulations == ()
+    assert "standardised_effects" not in fit.reformulations
 
 
 def opposite_slopes(size, rng):

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from stanreg.core.links import CDF_LINKS, PROBABILITY_LINKS
-from stanreg.families.base import Dpar, Known, Pull, mu
+from stanreg.families.base import Dpar, Form, Known, Pull, mu
 from stanreg.families.builtin.beta import beta_draws, shapes
 from stanreg.families.kinds import PHI, WITH_CDF, Probability, probability_pulls
 from stanreg.families.numerics import log_incomplete_beta, times_log
@@ -27,6 +27,7 @@ class Binomial(Probability):
     """Successes out of `trials`, each with probability `mu`."""
 
     name = "binomial"
+    form = Form.SOFTMAX
     log_concave = ("logit", "probit", "cloglog")
     dpars: tuple[Dpar, ...] = (mu(*PROBABILITY_LINKS),)
     support = COUNTS

@@ -11,7 +11,7 @@ from scipy import special
 from stanreg.core.errors import DataError, listing
 from stanreg.core.links import POSITIVE_LINKS, log_sum_exp
 from stanreg.design.levels import Levels
-from stanreg.families.base import Dpar, Known, Pull, mu
+from stanreg.families.base import Dpar, Form, Known, Pull, mu
 from stanreg.families.builtin.categorical import Softmax
 from stanreg.families.categories import check_category_count
 from stanreg.families.support import COUNTS, Support, refuse_rows
@@ -70,6 +70,7 @@ class Multinomial(Composition):
     """Counts of categories in `trials()`. `refcat` names the reference column."""
 
     name = "multinomial"
+    form = Form.SOFTMAX
     log_concave = ("logit",)
     dpars: tuple[Dpar, ...] = (mu("logit"),)
     support = COUNTS

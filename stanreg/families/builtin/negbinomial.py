@@ -1,10 +1,12 @@
 """The negative binomial distribution, and the geometric as its special case."""
 
+from typing import ClassVar
+
 import numpy as np
 from scipy import special
 
 from stanreg.core.links import POSITIVE_LINKS, softplus
-from stanreg.families.base import Dpar, mu
+from stanreg.families.base import Dpar, Form, mu
 from stanreg.families.builtin.poisson import poisson_draws
 from stanreg.families.kinds import COUNT_LINKS, Counts
 from stanreg.families.numerics import log_incomplete_beta, positive, times_log
@@ -22,6 +24,7 @@ class Negbinomial(Counts):
     """Counts with mean `mu` and variance `mu + mu^2 / shape`."""
 
     name = "negbinomial"
+    form: ClassVar[Form | None] = Form.NEGATIVE_BINOMIAL
     log_concave = ("log",)
     dpars: tuple[Dpar, ...] = (
         mu(*COUNT_LINKS),
@@ -55,4 +58,5 @@ class Geometric(Negbinomial):
     """Counts with mean `mu` and variance `mu + mu^2`."""
 
     name = "geometric"
+    form = None
     dpars = (mu(*COUNT_LINKS),)

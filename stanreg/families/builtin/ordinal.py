@@ -115,6 +115,7 @@ class Cumulative(Ordinal):
     """A latent variable with location `mu`, cut at increasing thresholds."""
 
     name = "cumulative"
+    form = Form.CUMULATIVE
     log_concave = ("logit", "probit", "cloglog")
     ordered_thresholds = True
 

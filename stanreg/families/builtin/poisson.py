@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from stanreg.families.base import mu
+from stanreg.families.base import Form, mu
 from stanreg.families.kinds import COUNT_LINKS, Counts
 from stanreg.families.numerics import log_lower_gamma, log_upper_gamma, times_log
 from stanreg.families.values import Values
@@ -13,6 +13,7 @@ class Poisson(Counts):
     """Counts with mean `mu`."""
 
     name = "poisson"
+    form = Form.POISSON
     log_concave = ("log", "identity")
     dpars = (mu(*COUNT_LINKS),)
     template = "families/poisson.stan.j2"

@@ -24,6 +24,10 @@ class Reformulation:
     textbook: ClassVar[bool] = False
     #: It is used only when threads are asked for.
     threaded: ClassVar[bool] = False
+    #: It is faster only when compiled, so stanli goes without it.
+    compiled_only: ClassVar[bool] = False
+    #: It gives way to the threaded likelihood.
+    unthreaded: ClassVar[bool] = False
     #: What it changes, or needs unchanged, of "rows", "likelihood", "threads" and "groups".
     #: Reformulations combine if they share none of these.
     takes: ClassVar[frozenset[str]] = frozenset({"rows", "likelihood", "threads"})

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 
 from stanreg.model.checked import CheckedModel
 from stanreg.model.reformulations.base import Reformulation
+from stanreg.model.reformulations.cells import Cells
 from stanreg.model.reformulations.collapse import Collapse
 from stanreg.model.reformulations.marginal import MarginalGroups
 from stanreg.model.reformulations.marginal_process import MarginalProcess
@@ -11,8 +12,8 @@ from stanreg.model.reformulations.softmax_glm import SoftmaxGlm
 from stanreg.model.reformulations.standardised import Standardised
 from stanreg.model.reformulations.steps import BernoulliSteps
 from stanreg.model.reformulations.sufficient import SufficientStatistics
+from stanreg.model.reformulations.tallies import Tallies
 from stanreg.model.reformulations.threads import ThreadedRows
-from stanreg.model.reformulations.tree_nodes import BernoulliNodes
 from stanreg.model.reformulations.vectorised_logits import VectorisedLogits
 
 #: In order of preference.
@@ -20,11 +21,12 @@ REFORMULATIONS: tuple[Reformulation, ...] = (
     SufficientStatistics(),
     MarginalGroups(),
     MarginalProcess(),
+    Cells(),
+    Tallies(),
     Collapse(),
     VectorisedLogits(),
     ThreadedRows(),
     BernoulliSteps(),
-    BernoulliNodes(),
     SoftmaxGlm(),
     Standardised(),
 )
@@ -42,7 +44,9 @@ def choose_reformulations(
     chosen: list[Reformulation] = []
     for piece in allowed:
         taken = any(other.takes & piece.takes for other in chosen)
-        wanted = (piece.textbook or not textbook) and (threads > 1 or not piece.threaded)
+        wanted = (piece.textbook or not textbook) and not (
+            piece.unthreaded if threads > 1 else piece.threaded
+        )
         if not taken and wanted and piece.applies(model) and piece.pays(model):
             chosen.append(piece)
     return chosen

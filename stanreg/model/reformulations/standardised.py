@@ -8,8 +8,6 @@ near zero and centred where the data are strong, and it is an exact change of va
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
-import numpy as np
-
 from stanreg.core.fragment import Fragment
 from stanreg.engine.job import LEAST_SHARE
 from stanreg.model.checked import CheckedModel
@@ -17,7 +15,7 @@ from stanreg.model.reformulations.base import Reformulation
 from stanreg.model.reformulations.conditionals import conditional_fragments
 from stanreg.model.reformulations.whitening import Whitening
 from stanreg.model.rough_fit.coordinates import CORRELATION
-from stanreg.model.rough_fit.search import RoughFit, RoughModes
+from stanreg.model.rough_fit.search import FAILURES, RoughModes, find_modes
 from stanreg.terms.group import Group
 from stanreg.terms.scope import Build, Rows
 from stanreg.terms.smooth import Smooth
@@ -32,8 +30,8 @@ def rough_modes(model: CheckedModel, only_if_made: bool = False) -> RoughModes |
     """The rough fit, made once for a model; None if it fails."""
     if model.rows not in _fits and not only_if_made:
         try:
-            _fits[model.rows] = RoughFit(model).search()
-        except (FloatingPointError, np.linalg.LinAlgError):
+            _fits[model.rows] = find_modes(model)
+        except FAILURES:
             _fits[model.rows] = None
     return _fits.get(model.rows)
 

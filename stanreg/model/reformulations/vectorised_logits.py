@@ -1,10 +1,10 @@
-"""Large softmax and logistic regressions as whole-matrix operations, which use the processor's vector units."""
+"""Softmax and logistic regressions as whole-matrix operations, which use the processor's vector units."""
 
 from dataclasses import replace
 
 from stanreg.core.fragment import Fragment
 from stanreg.model.checked import CheckedModel
-from stanreg.model.reformulations.base import LARGE, Reformulation
+from stanreg.model.reformulations.base import Reformulation
 from stanreg.model.reformulations.softmax_glm import shared_design
 from stanreg.terms.population import Population
 from stanreg.terms.scope import Build
@@ -20,16 +20,16 @@ class VectorisedLogits(Reformulation):
     id = "vectorised_softmax"
     label = "vectorised softmax"
     takes = frozenset({"likelihood"})
+    compiled_only = True
 
     def applies(self, model: CheckedModel) -> bool:
         populations = _populations(model)
-        return bool(populations and populations[0].slopes.size)
-
-    def pays(self, model: CheckedModel) -> bool:
-        return len(model.rows) >= LARGE
+        return bool(populations and populations[0].width())
 
     def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
         response, populations = model.responses[0], _populations(model)
+        if not populations[0].has_slopes(build):
+            return tree
         observed = response.data_fragment(build)
         # A Bernoulli response is a softmax over 0 and 1.
         data = {**observed.context["added"], "Y": observed.data["Y"] + (response.family.categories is None)}

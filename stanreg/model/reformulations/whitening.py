@@ -52,6 +52,8 @@ class Whitening:
         root[order] = sds[:, None] * np.linalg.cholesky(
             estimate.covariance[np.ix_(order, order)] / sds / sds[:, None]
         )
+        # Correlations and scales have heavier tails than their curvature suggests.
+        root[found.scales] *= np.where(coordinates.two_sided[found.scales], 1.5, 1.15)[:, None]
         self._split = int(np.isin(order, self._elements[0]).sum())
         self._root = root * np.append(stretch, 0)[:, None]
         #: The coordinates on which the effects' conditional means depend, and how those move.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import combinations
 from typing import Any
 
@@ -164,7 +165,9 @@ class Chunk:
         ps, draws = self._values(arguments)
         return self.model.likelihood.log_lik(self.ys, ps, draws).mean(axis=1)  # type: ignore[arg-type]
 
-    def _derivatives(self, arguments: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _derivatives(
+        self, arguments: np.ndarray, centre: np.ndarray, steps: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Arguments x observations, and arguments x arguments x observations: the gradient and the information."""
         response, steps = self.model.responses[0], steps[self.owner]
         if len(self.ys) == 1 and set(response.additions) <= {"weights"}:
@@ -179,7 +182,7 @@ class Chunk:
                 shifted[k] += sign * steps[k]
             return self.log_lik(shifted)
 
-        count, centre = len(steps), self.log_lik(arguments)
+        count = len(steps)
         up, down = (np.array([moved(k, sign=sign) for k in range(count)]) for sign in (1, -1))
         information = np.empty((count, count, self.count))
         information[range(count), range(count)] = 2 * centre - up - down
@@ -187,18 +190,19 @@ class Chunk:
             information[j, k] = information[k, j] = up[j] + up[k] - centre - moved(j, k)
         return (up - down) / (2 * steps[:, None]), information / np.outer(steps, steps)[..., None]
 
-    def linearise(self, points: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, Any]:
-        """The gradient and the information in all effects and parameters, averaged over some points."""
+    def linearise(self, points: np.ndarray, steps: np.ndarray) -> tuple[float, np.ndarray, Any]:
+        """The value, the gradient and the information in all effects and parameters, averaged over some points."""
         from scipy import sparse
 
-        gradient, information = self._derivatives(self.arguments(points), steps)
+        centre = self.log_lik(arguments := self.arguments(points))
+        gradient, information = self._derivatives(arguments, centre, steps)
         # Where a row's log likelihood is not concave, it must not take information away from a level.
         own = np.flatnonzero(self.varies)
         diagonal = information[own, own].clip(0)
         limit = np.sqrt(diagonal[:, None] * diagonal) * (1 + 1e-2 * (1 - np.eye(len(own)))[..., None])
         information[own[:, None], own] = information[own[:, None], own].clip(-limit, limit)
         weights = sparse.csr_array((information.swapaxes(1, 2).ravel(), *self._pattern))
-        return self.transposed @ gradient.ravel(), self.transposed @ (weights @ self.design)
+        return centre.sum(), self.transposed @ gradient.ravel(), self.transposed @ (weights @ self.design)
 
 
 class Likelihood:
@@ -217,8 +221,8 @@ class Likelihood:
     def value(self, points: np.ndarray) -> float:
         return float(sum(chunk.log_lik(chunk.arguments(points)).sum() for chunk in self.chunks))
 
-    def linearise(self, points: np.ndarray, point: np.ndarray) -> tuple[np.ndarray, Any]:
-        """The gradient and the information, averaged over some points. `point` holds the parameters' coordinates."""
+    def linearise(self, points: np.ndarray, point: np.ndarray) -> tuple[float, np.ndarray, Any]:
+        """The value, gradient and information, averaged over some points. `point` has the parameters' coordinates."""
         coordinates = self.coordinates
         slopes = np.abs(coordinates.jacobian(point).diagonal()) * coordinates.scale
         steps = np.array(
@@ -235,7 +239,4 @@ class Likelihood:
                 )
                 steps[k] = max(steps[k], wide)
         parts = (chunk.linearise(points, steps) for chunk in self.chunks)
-        gradient, information = next(parts)
-        for more in parts:
-            gradient, information = gradient + more[0], information + more[1]
-        return gradient, information
+        return reduce(lambda total, more: (total[0] + more[0], total[1] + more[1], total[2] + more[2]), parts)

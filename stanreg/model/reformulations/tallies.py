@@ -1,0 +1,144 @@
+"""Rows with the same predictors tallied into one, under a likelihood of whole-vector operations.
+
+Stan's own densities call `log1p` or `lgamma` row by row. These forms use the processor's vector units instead.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stanreg.core.fragment import Fragment
+from stanreg.families.base import Form
+from stanreg.model.checked import CheckedModel
+from stanreg.model.reformulations.base import Reformulation, has_form, independent_rows
+from stanreg.model.reformulations.softmax_glm import shared_design
+from stanreg.model.response import Response
+from stanreg.terms.category_specific import CategorySpecific
+from stanreg.terms.group import Group
+from stanreg.terms.predictor import columns_of
+from stanreg.terms.scope import Build, Rows
+from stanreg.terms.smooth import Smooth
+from stanreg.terms.thresholds import Thresholds
+
+#: A matrix of rows x thresholds picks each row's.
+MOST_THRESHOLDS = 30
+#: Adds up a value of each row within the tallies.
+Tally = Callable[[Any], np.ndarray]
+_ADDITIONS = {
+    Form.SOFTMAX: ("weights", "trials"),
+    Form.LOGISTIC_NODES: ("weights",),
+    Form.CUMULATIVE: ("weights",),
+    Form.POISSON: ("weights", "rate"),
+    Form.NEGATIVE_BINOMIAL: ("weights",),
+}
+
+
+def _form(model: CheckedModel) -> Form | None:
+    return next((form for form, additions in _ADDITIONS.items() if has_form(model, form, additions)), None)
+
+
+def _patterns(model: CheckedModel) -> np.ndarray:
+    """For each row, the number of its tally. An ordinal model keeps its categories apart."""
+    response, frame = model.responses[0], model.rows.frame.reset_index(drop=True)
+    names = dict.fromkeys(name for predictor in model.predictors for name in columns_of(predictor.formula))
+    apart = response.encoded(model.rows.frame) if _form(model) is Form.CUMULATIVE else np.zeros(len(frame))
+    keys = [*(frame[name] for name in names if name in frame), apart]
+    return frame.groupby(keys, sort=False, observed=True, dropna=False).ngroup().to_numpy()
+
+
+def _softmaxes(response: Response, y: np.ndarray, trials: Any) -> Iterator[tuple[dict[str, Any], Any, bool]]:
+    """For each softmax: each predictor's count in every row, the row's total, and whether one logit is zero."""
+    family: Any = response.family
+    if family.has_form(Form.LOGISTIC_NODES):
+        yield from (({name: left}, left | right, True) for name, left, right in family.branches(y))
+    elif family.categories is None:
+        yield {"mu": y}, trials, True
+    else:
+        counts = y if family.vector_valued else y == np.arange(len(family.categories))[:, None]
+        own = dict(zip(family.logit_names, counts, strict=True))
+        yield {name: own[name] for name in response.predictors}, counts.sum(axis=0), None in own
+
+
+class Tallies(Reformulation):
+    id = "tallied_rows"
+    label = "rows tallied, with a vectorised likelihood"
+    unthreaded = True
+
+    def applies(self, model: CheckedModel) -> bool:
+        response = model.responses[0]
+        return (
+            _form(model) is not None
+            and independent_rows(model)
+            and all(predictor.scope.dpar.main for predictor in model.predictors)
+            and all(term.linear or isinstance(term, Group | Smooth) for term in model.terms)
+            and not model.terms_of(CategorySpecific)
+            and not model.has_joint_prior
+            and response.fixed.get("disc", 1.0) == 1.0
+        )
+
+    def pays(self, model: CheckedModel) -> bool:
+        """A softmax with one design and nothing else has a faster form."""
+        form, count = _form(model), len(model.rows)
+        if form is Form.NEGATIVE_BINOMIAL and model.responses[0].y.max() > 1000 + 2 * count:
+            return False
+        if form is Form.CUMULATIVE and model.terms_of(Thresholds)[0].sets[0].count > MOST_THRESHOLDS:
+            return False
+        return not shared_design(model)
+
+    def work(self, model: CheckedModel, textbook: float) -> float:
+        return textbook * (_patterns(model).max() + 1) / len(model.rows)
+
+    def prepare(self, model: CheckedModel, build: Build) -> Build:
+        first = np.unique(_patterns(model), return_index=True)[1]
+        return (
+            replace(build, rows=Rows(model.rows.frame.iloc[first])) if len(first) < len(model.rows) else build
+        )
+
+    def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
+        response, frame, patterns, form = model.responses[0], model.rows.frame, _patterns(model), _form(model)
+        y, known = response.encoded(frame), response.known(frame)
+        weights = known.get("weights", np.ones(len(frame)))
+
+        def tally(values: Any) -> np.ndarray:
+            return np.bincount(patterns, weights * values)
+
+        context: dict[str, Any] = {"form": form and form.name, "softmaxes": []}
+        if form is Form.CUMULATIVE:
+            data = _ordinal(model, y, patterns, tally)
+        elif form is Form.POISSON:
+            data = {"counts": tally(y), "totals": tally(known.get("rate", 1))}
+        elif form is Form.NEGATIVE_BINOMIAL:
+            above = np.cumsum(np.bincount(y.astype(np.intp), weights, 2)[::-1])[::-1][1:]
+            data = {"counts": tally(y), "totals": tally(1), "largest": len(above), "above": above}
+            context["shape"] = response.operands()[1].stan
+        else:
+            data = {}
+            for k, (counts, totals, zero) in enumerate(_softmaxes(response, y, known.get("trials", 1)), 1):
+                logits = [response.predictors[name].operand.stan for name in counts]
+                data |= {
+                    f"counts_{stan}": tally(own) for stan, own in zip(logits, counts.values(), strict=True)
+                }
+                data[f"totals_{k}"] = tally(totals)
+                context["softmaxes"].append((logits, zero))
+        parts = {"predictors": tree.find(response.key).parts["predictors"]}
+        scalars = list(response.scalars.values())
+        return tree.substitute(
+            response.key, Fragment("reformulations/tallies.stan.j2", context, data, scalars, parts)
+        )
+
+
+def _ordinal(model: CheckedModel, y: np.ndarray, patterns: np.ndarray, tally: Tally) -> dict[str, Any]:
+    """Each tally's threshold above (the last, for the highest category), and its category between two."""
+    count = model.terms_of(Thresholds)[0].sets[0].count
+    category, totals = np.zeros(patterns.max() + 1, np.intp), tally(1)
+    category[patterns] = y
+    chosen = np.eye(count + 1)[category]
+    return {
+        "totals": totals,
+        "nearest": np.eye(count)[np.minimum(category, count - 1)],
+        "between": chosen[:, 1:],
+        "capped": 1 - chosen[:, -1],
+        "inner": (totals @ chosen)[1:-1],
+    }
