@@ -123,7 +123,7 @@ class GroupBlock:
 
         def root(draws: Draws) -> np.ndarray:
             roots = [
-                draws.take(sd.names).T[..., None] * np.linalg.cholesky(self.correlation_matrices(draws, k))
+                draws.take(sd.names).T[..., None] * correlation_roots(self.correlation_matrices(draws, k))
                 for k, sd in enumerate(self.sds)
             ]
             stacked = np.transpose(roots, (2, 3, 0, 1))
@@ -160,6 +160,12 @@ def correlation(
             f"Cor{suffix}", "matrix", (size, size), (count, count), names, (), section, shown, derived=True
         ),
     )
+
+
+def correlation_roots(matrices: np.ndarray) -> np.ndarray:
+    """Their Cholesky factors, even where rounding has left a nearly singular one indefinite."""
+    lift = np.maximum(1e-10 - np.linalg.eigvalsh(matrices)[:, :1, None], 0)
+    return np.linalg.cholesky((matrices + lift * np.eye(matrices.shape[1])) / (1 + lift))
 
 
 def correlation_matrices(public: Parameter, draws: Draws) -> np.ndarray:

@@ -12,7 +12,7 @@ from stanreg.model.joint_priors import Horseshoe, JointPrior
 from stanreg.posterior.density.priors import Factor, factor
 from stanreg.priors.distributions import Vocabulary, read
 from stanreg.priors.matching import Assigned
-from stanreg.terms.group_block import correlation_matrices
+from stanreg.terms.group_block import correlation_matrices, correlation_roots
 from stanreg.terms.population import Population
 from stanreg.terms.thresholds import Thresholds
 
@@ -60,10 +60,7 @@ class Correlations(Restatement):
         self.hidden, self.public = [root], [public]
 
     def recovered(self, draws: Draws) -> Sequence[np.ndarray]:
-        matrices = correlation_matrices(self.public[0], draws)
-        # Rounding can leave a nearly singular matrix indefinite.
-        lift = np.maximum(1e-10 - np.linalg.eigvalsh(matrices)[:, :1, None], 0)
-        roots = np.linalg.cholesky((matrices + lift * np.eye(matrices.shape[1])) / (1 + lift))
+        roots = correlation_roots(correlation_matrices(self.public[0], draws))
         return [roots.reshape(len(draws), -1).T]
 
     def published(self, stated: Stated) -> Sequence[np.ndarray]:

@@ -79,6 +79,12 @@ def test_priors_integrate_to_one(case):
     assert fit.bridge_sampler().logml == pytest.approx(0, abs=0.1)
 
 
+def test_a_correlation_rounded_to_one_keeps_its_coordinates_finite():
+    model = Model("y ~ (x | g)", D)
+    draws = scattered_fit(model).as_draws_df().assign(cor_g__Intercept__x=1.0)
+    assert np.isfinite(Joint(model.from_draws(draws)._state).coordinates(np.arange(20))).all()
+
+
 def test_lprior_is_that_of_brms():
     priors = prior("normal(1, 2)", lb=-1) + prior("normal(0, 3)", class_="Intercept")
     priors += prior("normal(0, 1)", class_="sd") + prior("lkj(2)", class_="cor")
