@@ -66,6 +66,11 @@ class Case:
         ]
 
     @cached_property
+    def longer(self):
+        """A fit with the fewest draws that the methods of evidence take."""
+        return scattered_fit(self.fit.model, 100, radius=0.3)
+
+    @cached_property
     def relevelled(self):
         return self.fit.relevel((self.family.categories or [0])[-1])
 
@@ -149,6 +154,7 @@ CALLS = {
     "avg_predictions": lambda c, m: effects(m()),
     "avg_slopes": lambda c, m: effects(m()),
     "bayes_R2": lambda c, m: table(m(), 1),
+    "bridge_sampler": lambda c, m: same(np.isfinite(c.longer.bridge_sampler().logml), True),
     "coef": lambda c, m: by_level(m()),
     "comparisons": lambda c, m: effects(m()),
     "conditional_effects": lambda c, m: conditional(m(resolution=5)),
@@ -184,6 +190,7 @@ CALLS = {
     "predict_proba": lambda c, m: np.testing.assert_allclose(m().sum(axis=1), np.ones(c.units)),
     "predicted_draws": lambda c, m: table(m(), columns=[".prediction"]),
     "predictions": lambda c, m: effects(m(), c.cells),
+    "prior_sensitivity": lambda c, m: table(c.longer.prior_sensitivity(), columns=["prior", "likelihood"]),
     "prior_summary": lambda c, m: table(m(), columns=["prior", "class"]),
     "ranef": lambda c, m: by_level(m()),
     "relevel": lambda c, m: same_predictions(c, c.relevelled),
@@ -208,6 +215,7 @@ CALLS = {
 #: When a method may refuse. Any other refusal is a fault.
 MAY_REFUSE = {
     "VarCorr": lambda c: not c.grouped,
+    "bridge_sampler": lambda c: any(prior.flat for prior in c.fit.model.assigned.values()),
     "coef": lambda c: not c.grouped,
     "ranef": lambda c: not c.grouped,
     "bayes_R2": lambda c: c.labels or c.family.unit,
