@@ -144,7 +144,9 @@ def _pilot(backend: Backend, job: Job, settings: Settings, where: list[Start]) -
         parts = [pilot]  # The user's starts stand, so that chains which disagree show it.
     # A dense metric must be estimable from the pilot, and cheap beside a gradient.
     dense = size <= min(PILOT_DRAWS * len(where), max(120, 2 * np.sqrt(job.work)))
-    modes = [Mode(part.log_mass(), part.ends, part.covariance(dense)) for part in parts]
+    with np.errstate(all="ignore"):
+        modes = [Mode(part.log_mass(), part.ends, part.covariance(dense)) for part in parts]
+    modes = [mode for mode in modes if np.isfinite(mode.log_mass + np.sum(np.asarray(mode.covariance)))]
     return Search(0, modes, doubt=2 + 0.5 * np.sqrt(size)) if modes else "the pilot run did not move"
 
 

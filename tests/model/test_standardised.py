@@ -8,6 +8,7 @@ from stanreg import Model, bf, choice, family, mvbf, prior
 from stanreg.codegen.render import render
 from stanreg.engine.program import parameters
 from stanreg.model.program import Program
+from stanreg.model.reformulations.selection import REFORMULATIONS
 from tests.support import at_points, interpreted, quick_fit, random_points, read_sim
 
 SIM = read_sim().iloc[:72]
@@ -28,6 +29,7 @@ MODELS = {
     "three effects": ("count ~ x + (x + z | g)", "negbinomial"),
     "nested": ("count ~ x + (1 | g) + (1 | pair)", "poisson"),
     "crossed": ("y ~ x + (x | g) + (z | h)", "gaussian"),
+    "integrated": ("y ~ x + (x | g)", "gaussian"),
     "members": ("y ~ x + (1 | mm(g, other))", "gaussian"),
     "thresholds alone": ("ord ~ 1 + (1 | g)", "cumulative"),
     "equidistant": ("ord ~ x + (1 | g)", family("cumulative", "probit", threshold="equidistant")),
@@ -46,9 +48,9 @@ MODELS = {
 }
 
 
-def model_of(name, **options):
+def model_of(name):
     formula, kind, *priors = MODELS[name]
-    return Model(formula, SIM, kind, prior=priors[0] if priors else None, **options)
+    return Model(formula, SIM, kind, prior=priors[0] if priors else None)
 
 
 def textbook_values(values, data):
@@ -73,7 +75,11 @@ def textbook_values(values, data):
 def test_the_density_is_the_textbook_one_times_the_jacobian(name):
     made, textbook = (
         Program(model_of(name), generic=True),
-        Program(model_of(name, reformulate=False), generic=True),
+        Program(
+            model_of(name),
+            generic=True,
+            without=[one.id for one in REFORMULATIONS if one.id != "marginal_groups"],
+        ),
     )
     assert made.build.whitened
     fast, plain, declared = interpreted(made), interpreted(textbook), parameters(render(textbook))

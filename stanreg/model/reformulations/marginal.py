@@ -38,7 +38,6 @@ def rotate_levels(
 class MarginalGroups(Reformulation):
     id = "marginal_groups"
     label = "group effects integrated out and drawn back"
-    takes = Reformulation.takes | {"groups"}
 
     def applies(self, model: CheckedModel) -> bool:
         groups = model.terms_of(Group)

@@ -38,8 +38,8 @@ def rough_modes(model: CheckedModel, only_if_made: bool = False) -> RoughModes |
 
 class Standardised(Reformulation):
     id = "standardised_effects"
-    label = "effects standardised against their conditional posterior"
-    takes = frozenset({"groups"})
+    label = "coordinates standardised by a rough fit"
+    takes = frozenset({"coordinates"})
 
     def applies(self, model: CheckedModel) -> bool:
         groups, smooths = model.terms_of(Group), model.terms_of(Smooth)
@@ -77,41 +77,43 @@ class Standardised(Reformulation):
         if not build.whitened or not (found := rough_modes(model)):
             return tree
         blocks = list(dict.fromkeys(term.block for term in model.terms_of(Group)))
-        for block in blocks:
-            textbook = block.fragment(build)
-            parameters = [one for one in block.parameters if one is not block.standardised]
-            slim = replace(
-                textbook, template="reformulations/standardised_block.stan.j2", parameters=parameters
-            )
-            tree = tree.substitute(block.key, slim)
-        for smooth in model.terms_of(Smooth):
-            textbook = smooth.fragment(build)
-            data = {
-                name: value
-                for name, value in textbook.data.items()
-                if not name.startswith(("info", "blocks"))
-            }
-            slim = replace(textbook, template="reformulations/standardised_smooth.stan.j2", data=data)
-            tree = tree.substitute(textbook.key, slim)
         written = {one.stan for fragment in tree.walk() for one in fragment.parameters}
-        whitening = Whitening(
-            found, written, [one for one in blocks if not one.single and not one.correlated]
-        )
-        noise = _noise(model)
+        # Effects that are integrated out leave only the other parameters to whiten.
+        integrated = any(one.standardised.stan not in written for one in blocks)
+        uncorrelated = [one for one in blocks if not one.single and not one.correlated]
+        whitening = Whitening(found, written, uncorrelated, conditions=not integrated)
+        noise, factors = ("", ()) if integrated else (_noise(model), found.factors)
         context = {
-            "effects": list(
-                dict.fromkeys(one.variable for factor in found.factors for one in factor.effects)
-            ),
-            "blocks": [one.id for one in blocks if not one.single],
+            "effects": list(dict.fromkeys(one.variable for factor in factors for one in factor.effects)),
+            "blocks": [one.id for one in blocks if not one.single and not integrated],
             "noise": noise,
         }
-        data = {"rough_noise": found.values[0][noise]} if noise else {}
         parts: dict[str, Fragment | list[Fragment]] = {
             "whitening": whitening.fragment(),
-            "factors": conditional_fragments(found, whitening, bool(noise), len(model.rows)),
+            "factors": []
+            if integrated
+            else conditional_fragments(found, whitening, bool(noise), len(model.rows)),
         }
+        data = {"rough_noise": found.values[0][noise]} if noise else {}
         own = Fragment("reformulations/standardised.stan.j2", context, data, parts=parts)
+        tree = tree if integrated else _without_own_coordinates(tree, model, build)
         return replace(tree, parts={"size": tree.parts["size"], "coordinates": own, **tree.parts})
+
+
+def _without_own_coordinates(tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
+    """The tree in which group-level terms and smooths use their effects, but neither declare nor define them."""
+    for block in dict.fromkeys(term.block for term in model.terms_of(Group)):
+        parameters = [one for one in block.parameters if one is not block.standardised]
+        template = "reformulations/standardised_block.stan.j2"
+        tree = tree.substitute(
+            block.key, replace(block.fragment(build), template=template, parameters=parameters)
+        )
+    for smooth in model.terms_of(Smooth):
+        textbook = smooth.fragment(build)
+        data = {name: one for name, one in textbook.data.items() if not name.startswith(("info", "blocks"))}
+        template = "reformulations/standardised_smooth.stan.j2"
+        tree = tree.substitute(textbook.key, replace(textbook, template=template, data=data))
+    return tree
 
 
 def _noise(model: CheckedModel) -> str:

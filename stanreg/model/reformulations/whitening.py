@@ -25,7 +25,11 @@ class Whitening:
     """
 
     def __init__(
-        self, found: RoughModes, written: Collection[str], uncorrelated: Sequence[GroupBlock]
+        self,
+        found: RoughModes,
+        written: Collection[str],
+        uncorrelated: Sequence[GroupBlock],
+        conditions: bool,
     ) -> None:
         coordinates, estimate = found.coordinates, found.estimates[0]
         self._coordinates, bounded = coordinates, coordinates.one_sided | coordinates.two_sided
@@ -57,7 +61,7 @@ class Whitening:
         self._split = int(np.isin(order, self._elements[0]).sum())
         self._root = root * np.append(stretch, 0)[:, None]
         #: The coordinates on which the effects' conditional means depend, and how those move.
-        self.coefficients = np.setdiff1d(order, [*found.scales, *found.steady])
+        self.coefficients = np.setdiff1d(order, [*found.scales, *found.steady] if conditions else order)
         self._moves = root[self.coefficients]
 
     def _sinh_scale(self, found: RoughModes) -> tuple[np.ndarray, ...]:

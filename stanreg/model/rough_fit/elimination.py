@@ -26,7 +26,7 @@ def definite_inverse(matrix: np.ndarray) -> tuple[np.ndarray, float]:
     """A root of the inverse of the nearest definite matrix, and that matrix's log determinant."""
     scales = np.abs(matrix.diagonal()) ** -0.5
     values, vectors = np.linalg.eigh(matrix * scales * scales[:, None])
-    values = np.abs(values).clip(1e-10)
+    values = np.where(values < -1e-8, np.maximum(-values, 0.3), values.clip(1e-10))
     return scales[:, None] * vectors / np.sqrt(values), np.log(values).sum() - 2 * np.log(scales).sum()
 
 

@@ -39,7 +39,7 @@ class Newton:
 
     def __init__(self, model: CheckedModel) -> None:
         self.factors = factors_of(model)
-        sampled = [one for one in model.parameters if not one.derived and one.slots]
+        sampled = [one for one in model.parameters if not one.derived and (one.slots or not one.size)]
         self.coordinates = coordinates = Coordinates(model, sampled)
         self._likelihood = Likelihood(model, coordinates, self.factors)
         self._ends = np.cumsum([0, *(factor.size for factor in self.factors)])
@@ -48,6 +48,7 @@ class Newton:
         #: The coordinates of the effects' priors, and of the parameters that are the same in every row.
         self.scales = np.array(sorted({at for own in self._owned for at in own}), int)
         self.steady = [one.element for one in self._likelihood.inputs if one.element is not None]
+        self.dispersed = bool(self.steady) or not all(one.scope.dpar.main for one in model.predictors)
         self._noise, self._pairs = self._probes()
 
     def _probes(self) -> tuple[np.ndarray, int]:
@@ -103,8 +104,8 @@ class Newton:
             towards @ gradient[: self.size] + moved @ (normal.jacobian.T @ gradient[self.size :] + own)
         )
 
-        longest = np.abs(moved[coordinates.one_sided | coordinates.two_sided]).max(initial=0)
-        for length in min(1, 1.5 / max(longest, 1e-9)) / 3.0 ** np.arange(12):
+        bounded = coordinates.one_sided | coordinates.two_sided
+        for length in min(1, 1.5 / np.abs(moved[bounded]).max(initial=1e-9)) / 3.0 ** np.arange(12):
             tried, step = effects + length * towards, length * moved
             reached = self._likelihood.value(points(tried, point + step)) - 0.5 * tried @ shrinkage(tried)
             if reached + own @ step - 0.5 * step @ curvature @ step > height - 0.1:
@@ -132,7 +133,7 @@ class Newton:
             covariance += along @ root @ (along @ root).T
             log_mass -= 0.5 * (determinant - np.linalg.slogdet(given)[1])
             # Only a small step may carry the others along, as if they were linear in it.
-            carried = rise * min(1, 0.3 / max(np.abs(rise).max(), 1e-9))
+            carried = rise * min(1, 0.3 / np.abs(along @ rise)[bounded].max(initial=1e-9))
             effects, step = effects + follow @ carried, step + along @ carried
             step[scales] = rise
         change = max((np.abs(step) / np.sqrt(covariance.diagonal())).max(), 3 * np.sqrt(gain / self.size))

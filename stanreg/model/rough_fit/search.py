@@ -96,17 +96,20 @@ def _follow(
 ) -> Estimate | None:
     """The mode that a start leads to, or None once its path meets an earlier one."""
     earlier, reach = np.reshape(visited, (-1, len(point))), np.full(len(point), np.inf if concave else 0.0)
+    path, estimate = [point], None
     for _ in range(30):
         reach[newton.scales] = _NEAR
         if (np.abs(earlier - point) <= reach).all(axis=1).any():
+            visited += path[:-1]
             return None
-        visited.append(point)
-        estimate = newton.step(effects, point)
+        # At the effects' mode the residuals are too small, and would take a dispersion toward zero.
+        estimate = newton.step(effects, point, estimate if newton.dispersed else None)
         effects, point = estimate.effects, estimate.point
+        path.append(point)
         reach = reach if concave else 3 * np.sqrt(estimate.covariance.diagonal())
         if estimate.change < 0.5:
             break
-    visited.append(point)
+    visited += path
     return estimate
 
 
