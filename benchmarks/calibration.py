@@ -23,6 +23,7 @@ from stanreg.model.reformulations.selection import REFORMULATIONS
 #: The chance that a correct package fails anywhere.
 LEVEL = 0.01
 THINNING = 8
+WARMUPS = ("rough", "Laplace", "pilot", "full")
 
 
 def replicate(generator: Generator, rng: np.random.Generator) -> tuple[stanreg.Model, dict[str, float]]:
@@ -62,7 +63,7 @@ def ranks(cases: dict, fits: dict) -> tuple[pd.DataFrame, Counter]:
         draws = fit.as_draws_df()[list(truth)].assign(log_lik=fit.log_lik().sum(axis=1)).iloc[::THINNING]
         actual = pd.Series(truth | {"log_lik": model.from_draws(pd.DataFrame([truth])).log_lik().sum()})
         rows.append(((draws < actual).sum() + rng.random(len(actual))) / (len(draws) + 1))
-        warmups[next(kind for kind in ("full", "Laplace", "pilot") if kind in fit.info.adaptation)] += 1
+        warmups[next(kind for kind in WARMUPS[::-1] if kind in fit.info.adaptation)] += 1
     return pd.DataFrame(rows), warmups
 
 
@@ -75,8 +76,9 @@ def p_values(table: pd.DataFrame) -> pd.Series:
 
 
 def draw(tables: dict[str, pd.DataFrame]) -> None:
-    figure, grid = Figure(figsize=(11, 10), layout="constrained"), np.linspace(0, 1, 101)
-    panels = figure.subplots(4, 4, sharex=True, sharey=True).ravel()
+    height = -(-len(tables) // 5)
+    figure, grid = Figure(figsize=(13, 2.2 * height), layout="constrained"), np.linspace(0, 1, 101)
+    panels = figure.subplots(height, 5, sharex=True, sharey=True).ravel()
     for axes, (name, table) in zip(panels, tables.items(), strict=False):
         low, high = np.array(stats.binom.interval(0.999, len(table), grid)) / len(table) - grid
         axes.fill_between(grid, low, high, color="0.9")
@@ -106,11 +108,11 @@ def main(count: int = 200, backend: str = "cmdstanpy") -> int:
     for name, (table, warmups) in results.items():
         passes = tests[name].min() > limit
         sound &= passes != (name == PLANTED.name)
-        used = " / ".join(str(warmups[kind]) for kind in ("Laplace", "pilot", "full"))
+        used = " / ".join(str(warmups[kind]) for kind in WARMUPS)
         rows.append(
             [name, table.shape[1], used, f"{tests[name].min():.2g}", "uniform" if passes else "**rejected**"]
         )
-    header = ["Model", "Quantities", "Warm-ups: Laplace / pilot / full", "Smallest p", "Ranks"]
+    header = ["Model", "Quantities", f"Warm-ups: {' / '.join(WARMUPS)}", "Smallest p", "Ranks"]
     note = f"{count} replications a model on `{backend}`; a p-value under {limit:.1g} rejects."
     pages.publish("validation.md", "calibration", f"{pages.table(header, rows)}\n\n{note}")
     draw({name: table for name, (table, _) in results.items()})

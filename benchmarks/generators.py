@@ -81,13 +81,18 @@ def cells(rng):
     return pd.DataFrame({"x": x, "y": rng.binomial(1, special.expit(line(rng, x, truth)))}), truth
 
 
-def gaussian_groups(rng):
-    g, x, truth = np.arange(24) // 4, rng.normal(size=24), {"sigma": rng.lognormal(-0.5, 0.5)}
+def correlated_effects(rng, truth, g, x):
+    """Each row's part of (x | g), for six levels."""
     sd, cor = rng.lognormal(0, 0.5, 2), 2 * rng.beta(2, 2) - 1
     r = rng.multivariate_normal([0, 0], np.outer(sd, sd) * [[1, cor], [cor, 1]], 6)
     truth |= {"sd_g__Intercept": sd[0], "sd_g__x": sd[1], "cor_g__Intercept__x": cor}
     truth |= {f"r_g[{j},{coef}]": r[j, k] for j in range(6) for k, coef in enumerate(("Intercept", "x"))}
-    y = rng.normal(line(rng, x, truth) + r[g, 0] + r[g, 1] * x, truth["sigma"])
+    return r[g, 0] + r[g, 1] * x
+
+
+def gaussian_groups(rng):
+    g, x, truth = np.arange(24) // 4, rng.normal(size=24), {"sigma": rng.lognormal(-0.5, 0.5)}
+    y = rng.normal(line(rng, x, truth) + correlated_effects(rng, truth, g, x), truth["sigma"])
     return pd.DataFrame({"x": x, "g": g, "y": y}), truth
 
 
@@ -98,6 +103,48 @@ def poisson_groups(rng):
     return pd.DataFrame(
         {"x": x, "g": g, "e": 1.0, "y": rng.poisson(np.exp(1 + line(rng, x, truth) + r[g]))}
     ), truth
+
+
+def intercepts(rng, truth, group, levels, owner=""):
+    """Each row's effect of one grouping factor. `owner` is the category whose predictor it is in."""
+    sd, stem = rng.lognormal(0, 0.5), f"r_{group}__{owner}" if owner else f"r_{group}"
+    r = rng.normal(0, sd, levels.max() + 1)
+    truth |= {f"sd_{group}__{owner and owner + '_'}Intercept": sd}
+    truth |= {f"{stem}[{j},Intercept]": value for j, value in enumerate(r)}
+    return r[levels]
+
+
+def crossed(rng):
+    g, h, x = np.arange(36) // 9, np.arange(36) % 3, rng.normal(size=36)
+    truth = {"sigma": rng.lognormal(-0.5, 0.5)}
+    mean = line(rng, x, truth) + intercepts(rng, truth, "g", g) + intercepts(rng, truth, "h", h)
+    return pd.DataFrame({"x": x, "g": g, "h": h, "y": rng.normal(mean, truth["sigma"])}), truth
+
+
+def nested_counts(rng):
+    g, h, x = np.arange(32) // 8, np.arange(32) // 4, np.arange(32) % 2
+    truth = {"shape": rng.lognormal(1, 0.5)}
+    mean = np.exp(line(rng, x, truth) + intercepts(rng, truth, "g", g) + intercepts(rng, truth, "h", h))
+    y = rng.poisson(mean * rng.gamma(truth["shape"], 1 / truth["shape"], 32))
+    return pd.DataFrame({"x": x, "g": g, "h": h, "y": y}), truth
+
+
+def softmax_groups(rng):
+    g, x, truth = np.arange(40) // 8, np.arange(40) % 2, {}
+    logits = [line(rng, x, truth, f"{mu}_") + intercepts(rng, truth, "g", g, mu) for mu in ("mu2", "mu3")]
+    return pd.DataFrame({"x": x, "g": g, "y": draw_category(np.column_stack([0 * x, *logits]), rng)}), truth
+
+
+def ordinal_slopes(rng):
+    g, x, slope, cuts = (
+        np.arange(36) // 6,
+        rng.normal(size=36),
+        rng.normal(0, 1.5),
+        np.sort(rng.normal(0, 1.5, 2)),
+    )
+    truth = {"b_x": slope} | {f"b_Intercept[{k + 1}]": cut + slope * x.mean() for k, cut in enumerate(cuts)}
+    latent = rng.logistic(slope * (x - x.mean()) + correlated_effects(rng, truth, g, x))
+    return pd.DataFrame({"x": x, "g": g, "y": np.digitize(latent, cuts) + 1}), truth
 
 
 def process(rng):
@@ -114,9 +161,11 @@ def process(rng):
 
 KERNEL = prior("lognormal(0, 0.5)", "sdgp") + prior("lognormal(-1, 0.5)", "lscale", coef="gpz")
 CORRELATED = NORMAL + SCALES + prior("lkj(2)", "cor") + prior("lognormal(-0.5, 0.5)", "sigma")
+SHAPE = prior("lognormal(1, 0.5)", "shape")
+TWO_FACTORS = "y ~ x + (1 | g) + (1 | h)"
 GENERATORS = [
-    Generator("softmax", "y ~ x", "categorical", NORMAL, softmax),
-    Generator("tree", "y ~ x", "cond_log_2", NORMAL, tree),
+    Generator("softmax", "y ~ x", "categorical", NORMAL, softmax, "one coefficient matrix"),
+    Generator("tree, textbook", "y ~ x", "cond_log_2", NORMAL, tree, "none"),
     Generator("choice", "y ~ x", choice(situation="who", alternative="what"), NORMAL[:1], choices),
     Generator("cumulative", "y ~ x", "cumulative", NORMAL, cumulative),
     Generator(
@@ -124,14 +173,22 @@ GENERATORS = [
     ),
     Generator("Gaussian groups, integrated", "y ~ x + (x | g)", "gaussian", CORRELATED, gaussian_groups),
     Generator(
-        "Poisson groups, centred", "y ~ x + offset(e) + (1 | g)", "poisson", NORMAL + SCALES, poisson_groups
+        "Poisson groups, standardised",
+        "y ~ x + offset(e) + (1 | g)",
+        "poisson",
+        NORMAL + SCALES,
+        poisson_groups,
     ),
+    Generator("crossed Gaussian, cells", TWO_FACTORS, "gaussian", NORMAL + SCALES + CORRELATED[-1:], crossed),
+    Generator("nested counts, tallied", TWO_FACTORS, "negbinomial", NORMAL + SCALES + SHAPE, nested_counts),
+    Generator("softmax groups, tallied", "y ~ x + (1 | g)", "categorical", NORMAL + SCALES, softmax_groups),
+    Generator("ordinal slopes, tallied", "y ~ x + (x | g)", "cumulative", CORRELATED[:-1], ordinal_slopes),
     Generator("Gaussian process, integrated", "y ~ x + gp(z)", "gaussian", NORMAL + SIGMA + KERNEL, process),
     Generator("sequential steps", "y ~ cs(x)", "sratio", NORMAL, sequential),
     Generator("sufficient statistics", "y ~ x", "gaussian", NORMAL + SIGMA, gaussian, "sufficient"),
     Generator("collapsed rows", "y ~ x", "bernoulli", NORMAL, cells, "collapsed"),
     Generator("vectorised softmax", "y ~ x", "categorical", NORMAL, softmax, "vectorised softmax$"),
-    Generator("tree by nodes", "y ~ x", "cond_log_2", NORMAL, tree, "tallied"),
+    Generator("tree, tallied", "y ~ x", "cond_log_2", NORMAL, tree),
     Generator("threads", "y ~ x", "gaussian", NORMAL + SIGMA, gaussian, options={"threads": 2}),
 ]
 #: Every row is counted twice, so the posterior is too narrow.
