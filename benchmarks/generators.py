@@ -159,6 +159,17 @@ def process(rng):
     ), truth
 
 
+def frailties(rng):
+    """Without inner knots, the cumulative baseline hazard is a mixture of beta CDFs."""
+    g, x, sd, weights = np.arange(36) // 6, rng.normal(size=36), rng.lognormal(0, 0.5), rng.dirichlet([2] * 4)
+    r = rng.normal(0, sd, 6)
+    truth = {"sd_g__Intercept": sd} | {f"r_g[{j},Intercept]": r[j] for j in range(6)}
+    truth |= {f"sbhaz[{k + 1}]": weight for k, weight in enumerate(weights)}
+    reached, grid = rng.exponential(size=36) / np.exp(line(rng, x, truth) + r[g]), np.linspace(0, 1, 100_001)
+    y = np.interp(reached, special.betainc([1, 2, 3, 4], [4, 3, 2, 1], grid[:, None]) @ weights, grid)
+    return pd.DataFrame({"x": x, "g": g, "y": y, "censored": reached > 1}), truth
+
+
 KERNEL = prior("lognormal(0, 0.5)", "sdgp") + prior("lognormal(-1, 0.5)", "lscale", coef="gpz")
 CORRELATED = NORMAL + SCALES + prior("lkj(2)", "cor") + prior("lognormal(-0.5, 0.5)", "sigma")
 SHAPE = prior("lognormal(1, 0.5)", "shape")
@@ -184,6 +195,13 @@ GENERATORS = [
     Generator("softmax groups, tallied", "y ~ x + (1 | g)", "categorical", NORMAL + SCALES, softmax_groups),
     Generator("ordinal slopes, tallied", "y ~ x + (x | g)", "cumulative", CORRELATED[:-1], ordinal_slopes),
     Generator("Gaussian process, integrated", "y ~ x + gp(z)", "gaussian", NORMAL + SIGMA + KERNEL, process),
+    Generator(
+        "Cox with frailties",
+        "y | cens(censored) + bhaz(df = 4, Boundary.knots = c(0, 1)) ~ x + (1 | g)",
+        "cox",
+        NORMAL + SCALES + prior("dirichlet(2)", "sbhaz"),
+        frailties,
+    ),
     Generator("sequential steps", "y ~ cs(x)", "sratio", NORMAL, sequential),
     Generator("sufficient statistics", "y ~ x", "gaussian", NORMAL + SIGMA, gaussian, "sufficient"),
     Generator("collapsed rows", "y ~ x", "bernoulli", NORMAL, cells, "collapsed"),

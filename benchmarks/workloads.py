@@ -143,6 +143,13 @@ def curves(rng, rows=300):
     )
 
 
+def lifetimes(rng, rows=600, frailty=0.0):
+    X, g = correlated(rng, rows, 3, 0.3), np.arange(rows) // 15
+    risk = X.to_numpy() @ [0.5, -0.3, 0] + rng.normal(0, frailty, rows // 15)[g]
+    event, followed = 10 * (rng.exponential(size=rows) / np.exp(risk)) ** (1 / 1.5), rng.uniform(5, 25, rows)
+    return X.assign(y=np.minimum(event, followed), censored=(event > followed) * 1, g=g)
+
+
 def sparse(rng):
     X = correlated(rng, 150, 30, 0.3)
     return X.assign(y=rng.normal(X.x1 - 0.7 * X.x5 + 0.5 * X.x9))
@@ -186,6 +193,14 @@ TERMS = [
     Workload("gp", ("wave ~ x + gp(z, k = 20, c = 1.25)",), "gaussian", curves, 2),
     Workload("exact_gp", ("wave ~ x + gp(z)",), "gaussian", partial(curves, rows=45), 2),
     Workload("autoregression", ("series ~ x + ar(time, g)",), "gaussian", curves, 2),
+    Workload("cox", (f"y | cens(censored) ~ {columns(3)}",), "cox", lifetimes, 3),
+    Workload(
+        "cox_frailty",
+        (f"y | cens(censored) ~ {columns(3)} + (1 | g)",),
+        "cox",
+        partial(lifetimes, frailty=0.6),
+        3,
+    ),
     Workload("multivariate", ("mvbind(rising, partner) ~ x + level",), "gaussian", curves, 2),
 ]
 

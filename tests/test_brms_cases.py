@@ -8,19 +8,19 @@ import pandas as pd
 import pytest
 
 import stanreg
-from tests.support import DATA, read_sim
+from tests.support import DATA
 
 CASES = {path.stem: json.loads(path.read_text()) for path in sorted((DATA / "cases").glob("*.json"))}
 ADDRESS = ["class", "coef", "group", "resp", "dpar", "nlpar"]
 SAMPLED = [
     "gaussian_tight_intercept", "gaussian_bounded_slopes", "gaussian_constant_prior", "poisson_offset",
     "categorical_tight_priors", "categorical_refcat", "cumulative", "cumulative_equidistant", "cratio",
-    "factor_slopes", "crossed", "bernoulli_groups", "distributional",
+    "factor_slopes", "crossed", "bernoulli_groups", "distributional", "cox", "wiener",
 ]  # fmt: skip
 
 
 def build(case):
-    data = read_sim()
+    data = pd.read_csv(DATA / f"{case['data']}.csv")
     for column, factor in (case.get("factors") or {}).items():
         data[column] = pd.Categorical(data[column].astype(str), factor["levels"], factor["ordered"])
     family = stanreg.family(
@@ -45,6 +45,8 @@ def test_priors_and_answers_at_brms_draws(name):
     for row in brms["default_prior"]:
         if row["prior"]:
             assert rounded(ours[tuple(row[key] for key in ADDRESS)]) == rounded(row["prior"])
+    if CASES[name].get("posterior_only"):
+        return
     fit, rows = model.from_draws(brms["draws"]), len(brms["log_lik"][0])
     np.testing.assert_allclose(fit.log_lik()[:, :rows], brms["log_lik"], atol=1e-6)
     np.testing.assert_allclose(fit.log_lik().sum(axis=1), brms["log_lik_total"], atol=1e-4)

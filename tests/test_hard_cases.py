@@ -101,8 +101,8 @@ def test_stan_does_not_overflow_either(kind):
 
 
 def test_a_family_that_only_brms_has_is_not_taken_for_a_misspelling():
-    with pytest.raises(StanregError, match="'frechet' is not supported"):
-        stanreg.family("frechet")
+    with pytest.raises(StanregError, match="'gen_extreme_value' is not supported"):
+        stanreg.family("gen_extreme_value")
 
 
 def test_awkward_labels_stay_text():

@@ -22,7 +22,7 @@ def install() -> None:
     print(f"Installing the peers into {PREFIX}", flush=True)
 
     async def fetch() -> None:
-        wanted = ["r-brms", "r-cmdstanr", "r-rstanarm", "r-jsonlite", "python=3.12", "pip"]
+        wanted = ["r-brms", "r-cmdstanr", "r-rstanarm", "r-jsonlite", "r-splines2", "python=3.12", "pip"]
         records = await rattler.solve(
             ["conda-forge"], wanted, virtual_packages=rattler.VirtualPackage.detect()
         )

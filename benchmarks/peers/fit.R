@@ -12,7 +12,7 @@ if (job$peer == "brms") {
   fit_with <- function(...) {
     brm(formula, data, job$family, prior = priors, backend = "cmdstanr", cores = job$cores, refresh = 0, silent = 2, ...)
   }
-  watched <- "^(b|bcs|bs|bsp|sd|cor|sds|sdgp|lscale|rescor|sigma)_|^sigma$|^ar\\["
+  watched <- "^(b|bcs|bs|bsp|sd|cor|sds|sdgp|lscale|rescor|sigma)_|^sigma$|^(ar|sbhaz)\\["
 } else {
   suppressMessages(library(rstanarm))
   formula <- as.formula(job$formulas[[1]])

@@ -69,6 +69,24 @@ SIGMA = Dpar("sigma", POSITIVE_LINKS, lower=0, prior=SCALED)
 
 
 @dataclass(frozen=True)
+class Whole:
+    """A simplex or a correlation matrix that all rows share, and that takes one prior.
+
+    The family reads `p[name]` as elements x 1 x draws: the simplexes of that name one after another, or the
+    correlations below the diagonal, row by row. In Stan it is `name`, `name_<k>` for a group, or the factor `L<name>`.
+    """
+
+    name: str
+    #: `simplex` or `cholesky_factor_corr`.
+    type: str
+    labels: Sequence[str]
+    prior: str
+    #: Its heading in the summary.
+    title: str
+    group: str = ""
+
+
+@dataclass(frozen=True)
 class Pull:
     """What some rows demand of a direction in which their likelihood never falls.
 
@@ -133,6 +151,8 @@ class Family:
     intercept: ClassVar[str] = "own"
     #: Labels along the leading axis of `mean`, for outcomes that have one.
     categories: tuple[Any, ...] | None = None
+    #: The number of first categories that stand apart from those which thresholds cut.
+    off_scale: ClassVar[int] = 0
     #: The response is `mu` plus `sigma` times normal noise, or t noise if the family has a `nu`.
     has_residuals: ClassVar[bool] = False
     #: The response has a column for each category.
@@ -186,6 +206,11 @@ class Family:
     @property
     def link(self) -> str:
         return self.dpars[0].link
+
+    @property
+    def threshold_count(self) -> int:
+        """The number of thresholds, if it has any."""
+        return len(self.categories or ()) - 1 - self.off_scale
 
     def has_form(self, form: Form) -> bool:
         """Whether its likelihood has this form under the link that it was given."""
@@ -245,6 +270,10 @@ class Family:
         fits = self.support.integer and (np.abs(sampled) < 2.0**63).all()
         return sampled.astype(np.int64) if fits else sampled
 
+    def wholes(self) -> Sequence[Whole]:
+        """Its parameters that are not one number for each row."""
+        return ()
+
     def prior_numbers(self) -> dict[str, float]:
         """Numbers that priors may use by name."""
         return {}
@@ -283,6 +312,10 @@ class Family:
     def fragment(self) -> Fragment:
         """The family's template. It sees the family as `family`."""
         return Fragment(self.template, {"family": self})
+
+    def likelihood_fragment(self, usual: Fragment, y: np.ndarray, known: Known) -> Fragment:
+        """The fragment of the template `likelihood`, with any data that it needs from the response."""
+        return usual
 
     def stan_data(self, known: Known) -> dict[str, np.ndarray]:
         """Its own arrays for Stan, with one value a row."""

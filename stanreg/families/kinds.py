@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterator
+from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from stanreg.core.links import CDF_LINKS, POSITIVE_LINKS
 from stanreg.families.base import Dpar, Family, Known, Pull, binary_pulls
@@ -15,6 +17,7 @@ MEAN_LINKS = ("log", "identity", "inverse", "softplus", "squareplus")
 COUNT_LINKS = ("log", "identity", "sqrt", "softplus", "squareplus")
 SHAPE = Dpar("shape", POSITIVE_LINKS, lower=0, prior="gamma(0.01, 0.01)")
 PHI = Dpar("phi", POSITIVE_LINKS, lower=0, prior="gamma(0.01, 0.01)")
+NDT = Dpar("ndt", POSITIVE_LINKS, lower=0, prior="uniform(0, min_Y)", intercept_prior="")
 
 
 def share(name: str) -> Dpar:
@@ -30,6 +33,20 @@ def probability_pulls(dpar: Dpar, successes: np.ndarray, failures: np.ndarray) -
         free = failures & ~successes & (dpar.link == "log")
         yield Pull(np.flatnonzero(free), {dpar.name: -1})
         yield Pull(np.flatnonzero((successes | failures) & ~free), {dpar.name: 1}, pinned=True)
+
+
+class Delayed(Family):
+    """Response times that start at the non-decision time `ndt`, which lies below them all."""
+
+    smallest: float
+
+    def learn(self, response: pd.DataFrame, known: Known) -> Self:
+        learned = super().learn(response, known)
+        learned.smallest = float(learned.encode(response, known).min())
+        return learned.with_dpar("ndt", upper=learned.smallest, start=learned.smallest / 4)
+
+    def prior_numbers(self) -> dict[str, float]:
+        return {"min_Y": self.smallest}
 
 
 class PositiveMean(Family):

@@ -9,10 +9,7 @@ from typing import Any
 from stanreg.core.errors import FamilyError, correction, listing
 from stanreg.families.base import FAMILIES, Family
 
-_ONLY_IN_BRMS = (
-    "com_poisson", "cox", "discrete_weibull", "frechet", "gen_extreme_value", "hurdle_cumulative",
-    "logistic_normal", "wiener", "xbeta", "zero_inflated_beta_binomial",
-)  # fmt: skip
+_ONLY_IN_BRMS = ("gen_extreme_value",)
 #: What other software calls a family.
 _SYNONYMS = {
     "t": "'student'",

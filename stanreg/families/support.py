@@ -29,11 +29,13 @@ class Support:
     integer: bool = False
     includes_lower: bool = True
     includes_upper: bool = True
+    #: Zero may be recorded, but has a density like any other value, and no probability.
+    continuous_at_zero: bool = False
 
     @property
     def has_zeros(self) -> bool:
         """Zero is the smallest value, and a possible one."""
-        return self.lower == 0 and self.includes_lower
+        return self.lower == 0 and self.includes_lower and not self.continuous_at_zero
 
     def cuts_below(self, bound: np.ndarray) -> np.ndarray:
         """Whether any probability lies at or below each bound."""

@@ -79,7 +79,10 @@ class Values:
 
     def cells(self, mask: np.ndarray) -> "Values":
         """The pairs of a row and a draw that a mask picks, each as a row with one draw."""
-        linear = {name: np.broadcast_to(one, self.shape)[mask][:, None] for name, one in self._linear.items()}
+        linear = {
+            name: np.broadcast_to(one, (*one.shape[:-2], *self.shape))[..., mask, None]
+            for name, one in self._linear.items()
+        }
         return Values(linear, self._links, (int(mask.sum()), 1), self.code)
 
     def take(self, rows: np.ndarray) -> "Values":

@@ -11,12 +11,12 @@ from stanreg.core.links import log1m_exp
 from stanreg.families.additions.truncation import sample_between
 from stanreg.families.base import Family, Known, Pull
 from stanreg.families.builtin.beta import Beta
-from stanreg.families.builtin.binomial import Binomial
+from stanreg.families.builtin.binomial import BetaBinomial, Binomial
 from stanreg.families.builtin.gamma import Gamma
 from stanreg.families.builtin.lognormal import Lognormal
 from stanreg.families.builtin.negbinomial import Negbinomial
 from stanreg.families.builtin.poisson import Poisson
-from stanreg.families.kinds import probability_pulls, share
+from stanreg.families.kinds import PHI, probability_pulls, share
 from stanreg.families.numerics import log_plus
 from stanreg.families.support import Support
 from stanreg.families.values import Values
@@ -166,6 +166,14 @@ class ZeroInflatedBinomial(ZeroInflated):
 
     name = "zero_inflated_binomial"
     around = Binomial
+
+
+class ZeroInflatedBetaBinomial(ZeroInflated):
+    """Beta-binomial counts, with further zeros in the share `zi`."""
+
+    name = "zero_inflated_beta_binomial"
+    around = BetaBinomial
+    dpars = (*Binomial.dpars, PHI, share("zi"))
 
 
 class ZeroInflatedBeta(ZeroInflated):

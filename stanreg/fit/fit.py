@@ -652,8 +652,12 @@ class Fit:
         self, newdata: Any = None, *, re_formula: Any = None, allow_new_levels: bool = False,
         sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
         seed: int | None = None, resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
+        negative_rt: bool = False,
     ) -> np.ndarray:  # fmt: skip
         """Draws of new responses.
+
+        Args:
+            negative_rt: For `wiener`, give the times of responses at the lower boundary a minus sign.
 
         Returns:
             Draws x rows, as the outcome's own numbers or labels.
@@ -662,7 +666,8 @@ class Fit:
             >>> sorted(map(str, set(nominal.posterior_predict(seed=1).ravel())))
             ['bus', 'car', 'walk']
         """
-        return quantities.predicted_responses(self._predict(locals()))
+        draw = quantities.signed_response_times if negative_rt else quantities.predicted_responses
+        return draw(self._predict(locals()))
 
     def log_lik(
         self, newdata: Any = None, *, re_formula: Any = None, allow_new_levels: bool = False,

@@ -230,6 +230,7 @@ class CheckedModel:
         """Every parameter, in the order of the draws."""
         found = [parameter for term in self.terms for parameter in term.parameters]
         found += [parameter for response in self.responses for parameter in response.scalars.values()]
+        found += [parameter for response in self.responses for parameter in response.wholes.parameters]
         found += self.likelihood.parameters
         found += [parameter for prior in self.joint_priors for parameter in prior.parameters]
         return sorted(dict.fromkeys(found), key=lambda parameter: parameter.section.rank)

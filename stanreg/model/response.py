@@ -20,6 +20,7 @@ from stanreg.families.values import Values
 from stanreg.formula.algebra import Terms
 from stanreg.model.defaults import ResponseScale
 from stanreg.model.syntax import ResponseSyntax
+from stanreg.model.wholes import Wholes
 from stanreg.terms.base import Share, sort_terms
 from stanreg.terms.offset import Offset
 from stanreg.terms.predictor import Predictor
@@ -72,6 +73,7 @@ class Response:
             self.nlpars[nlpar] = Predictor(syntax.further[nlpar], scope)
         for dpar in self.family.dpars:
             self._learn_dpar(dpar, shared)
+        self.wholes = Wholes(self.family.wholes(), name, suffix, namer)
 
     def _prior_counts(self, frame: pd.DataFrame) -> np.ndarray | None:
         counts = self.counts(frame)
@@ -231,7 +233,10 @@ class Response:
         context = {"s": s, "family": family, "text": self.syntax.text, "Y": Y, "added": added}
         data: dict[str, Any] = {f"Y{s}": Y} | {name + s: values for name, values in added.items()}
         data |= {f"ncat{s}": len(family.categories)} if family.categories else {}
-        return Fragment("response.stan.j2", context, data, list(self.scalars.values()), key=("response", s))
+        parts = {"wholes": self.wholes.fragments()}
+        return Fragment(
+            "response.stan.j2", context, data, list(self.scalars.values()), parts, ("response", s)
+        )
 
     def fragment(self, build: Build) -> Fragment:
         """The textbook likelihood."""
@@ -256,7 +261,8 @@ class Response:
         for name, rows in subsets.items():
             data |= {f"N_{name}{self.suffix}": np.asarray(len(rows)), f"rows_{name}{self.suffix}": rows}
         sizes = {"subsets": {name: len(rows) for name, rows in subsets.items()}}
-        return Fragment(self.family.likelihood, context | sizes, data, parts=parts, key=self.key)
+        usual = Fragment(self.family.likelihood, context | sizes, data, parts=parts, key=self.key)
+        return self.family.likelihood_fragment(usual, y, known)
 
     # NumPy
 
@@ -268,6 +274,7 @@ class Response:
             shares |= {channel or name: share for channel, share in predictor.bind(request).items()}
         steady = {name: draws[parameter.names[0]] for name, parameter in self.scalars.items()}
         steady |= {name: np.full(len(draws), value) for name, value in self.fixed.items()}
+        steady |= self.wholes.read(draws)
         links = {name: predictor.scope.dpar.link for name, predictor in self.predictors.items()}
 
         def values(rows: np.ndarray) -> Values:

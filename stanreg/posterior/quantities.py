@@ -10,6 +10,7 @@ import pandas as pd
 from stanreg.core.errors import ArgumentError, choose, suggestion
 from stanreg.core.indexes import nested_index
 from stanreg.families.additions import observation
+from stanreg.families.builtin.wiener import Wiener
 from stanreg.families.values import Values
 from stanreg.model.likelihood import Independent
 from stanreg.model.response import Response
@@ -178,6 +179,16 @@ def predicted_responses(prediction: Prediction) -> np.ndarray:
         return families[0].decode(sampled)
     decoded = [family.decode(sampled[..., k]) for k, family in enumerate(families)]
     return np.stack(decoded, axis=-1, dtype=object if any(one.dtype == object for one in decoded) else None)
+
+
+def signed_response_times(prediction: Prediction) -> np.ndarray:
+    """Draws x rows of a diffusion's response times, negative for the lower boundary."""
+    family, *others = (response.family for response in prediction.responses)
+    if others or not isinstance(family, Wiener):
+        raise ArgumentError(
+            "negative_rt needs one response, of the wiener family. Leave it out, or give resp=."
+        )
+    return Quantity(prediction, lambda chunk: family.signed_sample(chunk.ps[0], chunk.rng)).array()
 
 
 def errors(prediction: Prediction, method: str) -> Quantity:

@@ -11,7 +11,7 @@ from stanreg.priors.distributions import WHOLE, Distribution, Vocabulary, read
 from stanreg.priors.prior import ADDRESS, Prior
 
 #: Classes that brms also accepts under the name of their Cholesky factor.
-_CLASS_ALIASES = {"L": "cor", "Lrescor": "rescor"}
+_CLASS_ALIASES = {"L": "cor", "Lrescor": "rescor", "Llncor": "lncor"}
 
 
 @dataclass(frozen=True)

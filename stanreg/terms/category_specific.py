@@ -33,7 +33,7 @@ class CategorySpecific(Term):
         if not terms:
             raise FormulaError("cs() needs a predictor, as in cs(x).")
         self.scope, self.design = scope, scope.rows.design(Terms(True, tuple(terms)))
-        self.steps = len(scope.family.categories or ()) - 1
+        self.steps = scope.family.threshold_count
         family: Any = scope.family
         coefs, s = self.design.columns[1:], scope.suffix
         names = [

@@ -28,7 +28,7 @@ class ThresholdSet:
         family: Any = scope.family
         s = self.suffix = suffix
         self.count = count
-        below = np.cumsum(np.bincount(y.astype(np.intp), minlength=count + 1) + 0.5)
+        below = np.cumsum(np.bincount(y[y >= 0].astype(np.intp), minlength=count + 1) + 0.5)
         start = special.logit(below[:-1] / below[-1]) / (1 if family.link == "logit" else 1.7)
         steps = [str(k) for k in range(1, count + 1)]
         names = [scope.name("b", f"Intercept[{group},{k}]" if group else f"Intercept[{k}]") for k in steps]
@@ -68,18 +68,18 @@ class Thresholds(Term):
         self.scope, self.population = scope, population
         self.addition = scope.additions.get("thres")
         self.groups: Levels | None = None
-        most = len(scope.family.categories or ()) - 1
+        most, steps = scope.family.threshold_count, scope.y - scope.family.off_scale
         if not (self.addition and "gr" in self.addition.nodes):
-            self.sets = [ThresholdSet(scope, scope.y, most, "", scope.suffix)]
+            self.sets = [ThresholdSet(scope, steps, most, "", scope.suffix)]
         else:
             groups = self.addition.series("gr", scope.rows.frame)
             self.groups = remembered("threshold groups", scope.resp, Levels.learn, groups)
             check_by_levels(self.groups, "thres(gr = )")
             codes = self.codes(scope.rows.frame)
-            counts = self.addition.known(scope.rows.frame).get("thres", scope.y)
+            counts = self.addition.known(scope.rows.frame).get("thres", steps)
             self.sets = []
             for k, name in enumerate(unique_names(map(brms_name, self.groups.names))):
-                y, count = scope.y[codes == k], int(counts[codes == k].max())
+                y, count = steps[codes == k], int(counts[codes == k].max())
                 if not max(1, y.max()) <= count <= most:
                     raise DataError(
                         f"Group {name!r} of thres() has {count} thresholds, which does not suit its responses. "
@@ -123,9 +123,7 @@ class Thresholds(Term):
 
     def bind(self, request: Request, so_far: Share) -> Share:
         # A category that a group lacks lies beyond an infinite threshold; the last layer is for missing groups.
-        table = np.full(
-            (len(self.scope.family.categories or ()) - 1, len(self.sets) + 1, len(request.draws)), np.inf
-        )
+        table = np.full((self.scope.family.threshold_count, len(self.sets) + 1, len(request.draws)), np.inf)
         table[:, MISSING] = np.nan
         for k, one in enumerate(self.sets):
             table[: one.count, k] = request.draws.take(one.public.names)
@@ -133,7 +131,7 @@ class Thresholds(Term):
         return (lambda rows: table[:, codes[rows]]) if self.groups else (lambda rows: table[:, :1])
 
     def effects(self, rows: Rows) -> Iterator[Effects]:
-        codes, steps = self.codes(rows.frame), np.arange(len(self.scope.family.categories or ()) - 1)
+        codes, steps = self.codes(rows.frame), np.arange(self.scope.family.threshold_count)
         for k, one in enumerate(self.sets):
             member = -(codes == k).astype(float)[:, None]
             if len(one.free) > 1:

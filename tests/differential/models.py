@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import stanreg
-from tests.families.recipes import NAMES, recipe, with_addition
+from tests.families.recipes import NAMES, formula_name, recipe, with_addition
 
 ROWS = 48
 #: Links under which every value of the predictor is valid.
@@ -114,6 +114,7 @@ ADDITIONS = {
     "se": _se,
     "rate": _rate,
     "thres": lambda *_: "thres(gr = region)",
+    "bhaz": lambda *_: "bhaz(gr = region, df = 4)",
 }
 
 
@@ -153,7 +154,8 @@ class Case:
     @property
     def expands(self):
         """Whether it is a table of counts whose rows would give the same parameters."""
-        return self.uses("times") and not any(term.counts_rows for term in self.terms)
+        knots_count_rows = self.family.name == "cox" or any(term.counts_rows for term in self.terms)
+        return self.uses("times") and not knots_count_rows
 
     def expanded(self):
         """The case with a row for each count, and no weights."""
@@ -249,7 +251,7 @@ def random_case(case_id, sampled=False):
         if addition in family.additions - barred and rng.random() < 0.4:
             formula = with_addition(formula, add(data, y, family, rng))
     others = [
-        f"{dpar.name} ~ {'0 + w' if dpar.fixed is not None else rng.choice(DPAR_TERMS)}"
+        f"{formula_name(family, dpar)} ~ {'0 + w' if dpar.fixed is not None else rng.choice(DPAR_TERMS)}"
         for dpar in family.dpars
         if not (plain or dpar.main) and dpar.name != "ndt" and rng.random() < (0.1 if sampled else 0.3)
     ]

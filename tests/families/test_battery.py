@@ -10,7 +10,7 @@ import pytest
 import stanreg
 from stanreg.engine import toolchain
 from stanreg.model.program import Program
-from tests.families.recipes import NAMES, RESPONSES, recipe, with_addition
+from tests.families.recipes import NAMES, RESPONSES, formula_name, recipe, with_addition
 from tests.support import assert_stan_matches_numpy, at_points, interpreted, random_points
 
 pytestmark = pytest.mark.filterwarnings("ignore:stanli. parts of this model")
@@ -23,6 +23,7 @@ ADDITIONS = {
     "se": "se(se, sigma = TRUE)",
     "rate": "rate(w)",
     "thres": "thres(3)",
+    "bhaz": "bhaz(gr = flag, df = 4)",
 }
 KNOWN = [name for name in NAMES if name in RESPONSES]
 
@@ -49,7 +50,7 @@ def bounded(name, **options):
 
 def model_of(name, addition="", predicted=False, rows=18, **options):
     formula, data, family = bounded(name, rows=rows, **options)
-    further = [f"{dpar.name} ~ x" for dpar in family.dpars if predicted and not dpar.main]
+    further = [f"{formula_name(family, dpar)} ~ x" for dpar in family.dpars if predicted and not dpar.main]
     return stanreg.Model(stanreg.bf(with_addition(formula, addition), *further), data, family, prior=PRIOR)
 
 

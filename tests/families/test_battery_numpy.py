@@ -17,6 +17,12 @@ AT = {
     "shape": 1.7, "phi": 6.0, "zi": 0.2, "hu": 0.3, "zoi": 0.25, "coi": 0.4,
 }  # fmt: skip
 OMEGA = 0.8 / stats.skewnorm(-3).std()
+
+
+def whole_numbers(weights):
+    return stats.rv_discrete(values=(np.arange(len(weights)), weights / weights.sum()))
+
+
 SCIPY = {
     "gaussian": stats.norm(0.6, 0.8),
     "student": stats.t(5, 0.6, 0.8),
@@ -29,6 +35,7 @@ SCIPY = {
     "Gamma": stats.gamma(1.7, scale=0.6 / 1.7),
     "exponential": stats.expon(scale=0.6),
     "weibull": stats.weibull_min(1.7, scale=0.6 / special.gamma(1 + 1 / 1.7)),
+    "frechet": stats.invweibull(5, scale=0.6 / special.gamma(0.8)),
     "inverse.gaussian": stats.invgauss(0.6 / 1.7, scale=1.7),
     "Beta": stats.beta(3.6, 2.4),
     "bernoulli": stats.bernoulli(0.6),
@@ -37,9 +44,13 @@ SCIPY = {
     "poisson": stats.poisson(0.6),
     "negbinomial": stats.nbinom(1.7, 1.7 / 2.3),
     "geometric": stats.geom(1 / 1.6, loc=-1),
+    "discrete_weibull": whole_numbers(
+        -np.diff(stats.weibull_min(1.7, scale=(-np.log(0.6)) ** (-1 / 1.7)).sf(np.arange(41)))
+    ),
+    "com_poisson": whole_numbers(stats.poisson(0.6).pmf(np.arange(40)) ** 1.7),
 }
-#: Families of one number a row. The others have categories.
-SCALAR = [name for name in NAMES if name in SCIPY or name.startswith(("zero_", "hurdle_"))]
+#: Families of one number a row. The others have categories, or learn from their data.
+SCALAR = [name for name in NAMES if name in (*SCIPY, "xbeta") or hasattr(recipe(name)[2], "around")]
 WITH_CDF = [name for name in SCALAR if "trunc" in stanreg.family(name).additions]
 
 
@@ -78,7 +89,9 @@ def moments(family, low=-np.inf, high=np.inf):
         total = integrate.tanhsinh(integrand, cuts[:-1], cuts[1:], args=(powers,), atol=0).integral.sum(
             axis=0
         )
-        atoms = [0, 1] if "coi" in [d.name for d in family.dpars] else [0] if support.has_zeros else []
+        atoms = (
+            [0, 1] if family.name in ("zero_one_inflated_beta", "xbeta") else [0] if support.has_zeros else []
+        )
         total += sum(np.exp(call(family, "log_density", y)) * y**powers for y in atoms if low < y <= high)
     return total[0], total[1] / total[0], total[2] / total[0]
 
@@ -161,12 +174,14 @@ def test_truncation_far_from_the_mean():
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name not in SCALAR])
-def test_draws_of_categories_match_their_mean(name):
+def test_draws_of_other_families_match_their_mean(name):
     model = stanreg.Model(*recipe(name, rows=30), prior=stanreg.prior("normal(0, 5)"))
     one = scattered_fit(model, count=1).as_draws_df().drop(columns=[".chain", ".iteration", ".draw"])
     fit = model.from_draws(one.loc[one.index.repeat(4000)].reset_index(drop=True))
     drawn, expected = fit.predict(seed=1), fit.fitted()
     error = (drawn["Estimate"] - expected["Estimate"]) / (drawn["Est.Error"] / np.sqrt(4000))
     assert np.nanmax(np.abs(error[drawn["Est.Error"] > 0.05])) < 4.5
-    steep = one.assign(**{column: 400.0 for column in one if column.endswith("_x")})
+    steep = one.assign(
+        **{column: 40.0 if name == "cox" else 400.0 for column in one if column.endswith("_x")}
+    )
     assert np.isfinite(model.from_draws(steep).log_lik()).all()

@@ -28,10 +28,23 @@ def far_model(name, fixed):
     formula, data, family = recipe(name)
     y = data[formula.split()[0]]
     row = data[(y > 0) & (y < data["n"] if "trials" in formula else True)].head(1)
-    reach = 300 if family.link == "identity" else 5 if name == "weibull" else 12
+    reach = (
+        300
+        if family.link == "identity"
+        else 5
+        if name == "weibull"
+        else 1
+        if name == "frechet" and fixed
+        else 12
+    )
     offsets = reach * np.array([-1, -0.3, -0.1, -0.03, 0, 0.03, 0.1, 0.3, 1])
     grid = pd.merge(pd.DataFrame({"far": offsets}), pd.DataFrame({"kind": [-1, 0, 1]}), how="cross")
     formula = with_addition(formula, "cens(kind)").replace("~ x", "~ 1 + offset(far)")
+    formula = (
+        formula.replace("cens(kind)", "cens(kind) + bhaz(Boundary.knots = c(0, 9))")
+        if name == "cox"
+        else formula
+    )
     return stanreg.Model(stanreg.bf(formula, **fixed), row.merge(grid, how="cross"), family)
 
 

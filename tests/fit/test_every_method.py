@@ -222,7 +222,7 @@ MAY_REFUSE = {
     "conditional_smooths": lambda c: " s(" not in str(c.fit.model.formula),
     "expose_functions": lambda c: not c.fit.model.stanvars,
     **dict.fromkeys(["confusion_matrix", "predict_label", "predict_proba"], lambda c: not c.labelled),
-    "relevel": lambda c: not c.softmax,
+    "relevel": lambda c: not c.softmax or c.family.name == "logistic_normal",
     "survival_curves": lambda c: "cens" not in c.family.additions,
     "plot_boundaries": lambda c: not c.labels,
     "plot_probabilities": lambda c: not c.labels,

@@ -23,6 +23,8 @@ class Addition:
     name: ClassVar[str]
     signature: ClassVar[tuple[str, ...]] = ("x",)
     required: ClassVar[int] = 1
+    #: Its argument in an error's example.
+    example: ClassVar[str] = "n"
     #: Arguments that are settings, not data.
     settings: ClassVar[tuple[str, ...]] = ()
     support: Support
@@ -169,7 +171,7 @@ def read_additions(node: Node | None, family: Family, response: Node) -> Mapping
     found: dict[str, Addition] = {}
     for call in summands(node) if node else ():
         name = call.name.removeprefix("resp_") if isinstance(call, Call) else deparse(call)
-        if name in ("mi", "subset", "index", "dec", "bhaz", "cat"):
+        if name in ("mi", "subset", "index", "cat"):
             raise FormulaError(f"brms's addition {name}() is not supported, so this model cannot be fitted.")
         if not isinstance(call, Call) or name not in ADDITIONS:
             mend = (
@@ -186,5 +188,6 @@ def read_additions(node: Node | None, family: Family, response: Node) -> Mapping
             raise FormulaError(f"{name}() is given twice. Keep one.")
         found[name] = ADDITIONS[name](call, response)
     for name in sorted(family.required_additions - set(found)):
-        raise FamilyError(f"The {family.name} family needs {name}(), as in 'y | {name}(n) ~ x'.")
+        example = f"y | {name}({ADDITIONS[name].example}) ~ x"
+        raise FamilyError(f"The {family.name} family needs {name}(), as in '{example}'.")
     return found

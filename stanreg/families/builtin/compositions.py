@@ -121,13 +121,10 @@ class DirichletMultinomial(Multinomial):
         return _dirichlet_draws(self.log_concentrations(p), rng)
 
 
-class Dirichlet(Composition):
-    """Positive shares that sum to one, with precision `phi`. `refcat` names the reference column."""
+class Shares(Composition):
+    """Positive shares that sum to one."""
 
-    name = "dirichlet"
-    dpars = (mu("logit"), PRECISION)
     support = Support("shares above 0 (merge a category that has zeros), up to 1", 0, 1, includes_lower=False)
-    template = "families/dirichlet.stan.j2"
 
     def encode(self, response: pd.DataFrame, known: Known) -> np.ndarray:
         y = super().encode(response, known)
@@ -135,6 +132,14 @@ class Dirichlet(Composition):
         needed = "the shares must sum to 1 (divide rounded ones by their sum)"
         refuse_rows(np.abs(totals.to_numpy() - 1) > SUM_TOLERANCE, totals, needed)
         return y / totals.to_numpy()
+
+
+class Dirichlet(Shares):
+    """Positive shares that sum to one, with precision `phi`. `refcat` names the reference column."""
+
+    name = "dirichlet"
+    dpars = (mu("logit"), PRECISION)
+    template = "families/dirichlet.stan.j2"
 
     def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:
         log_alpha = self.log_concentrations(p)

@@ -1,19 +1,14 @@
 """The lognormal distribution, as it is and shifted."""
 
-from typing import Self
-
 import numpy as np
-import pandas as pd
 from scipy import special
 
-from stanreg.core.links import POSITIVE_LINKS, log_diff_exp
+from stanreg.core.links import log_diff_exp
 from stanreg.families.base import SIGMA, Dpar, Family, Known, mu
-from stanreg.families.kinds import WITH_CDF
+from stanreg.families.kinds import NDT, WITH_CDF, Delayed
 from stanreg.families.numerics import log_normal_density
 from stanreg.families.support import POSITIVE
 from stanreg.families.values import Values
-
-NDT = Dpar("ndt", POSITIVE_LINKS, lower=0, prior="uniform(0, min_Y)", intercept_prior="")
 
 
 class Lognormal(Family):
@@ -65,22 +60,13 @@ class Lognormal(Family):
         return p["mu"] + np.square(sigma) / 2 + between
 
 
-class ShiftedLognormal(Lognormal):
+class ShiftedLognormal(Lognormal, Delayed):
     """Response times: a lognormal that starts at the non-decision time `ndt`."""
 
     name = "shifted_lognormal"
     log_concave = ()
     dpars = (*Lognormal.dpars, NDT)
     template = "families/shifted_lognormal.stan.j2"
-    smallest: float
-
-    def learn(self, response: pd.DataFrame, known: Known) -> Self:
-        learned = super().learn(response, known)
-        learned.smallest = float(learned.encode(response, known).min())
-        return learned.with_dpar("ndt", upper=learned.smallest, start=learned.smallest / 4)
-
-    def prior_numbers(self) -> dict[str, float]:
-        return {"min_Y": self.smallest}
 
     def _shift(self, p: Values) -> np.ndarray:
         return p["ndt"]

@@ -1,7 +1,6 @@
 """Ordered categories: cumulative, sequential and adjacent-category models."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -50,7 +49,7 @@ def _numeric_levels(values: pd.Series) -> Levels:
 class Ordinal(Categories):
     """Categories in order, cut by thresholds. `threshold` is "flexible" or "equidistant"."""
 
-    dpars = (mu(*CDF_LINKS), DISC)
+    dpars: tuple[Dpar, ...] = (mu(*CDF_LINKS), DISC)
     template = "families/ordinal.stan.j2"
     additions = frozenset({"weights", "thres"})
     intercept = "thresholds"
@@ -60,7 +59,7 @@ class Ordinal(Categories):
     def __init__(self, link: str | None = None, threshold: str = "flexible", **links: str) -> None:
         super().__init__(link, **links)
         if links.get("link_disc") == "identity":
-            self.dpars = (self.dpars[0], replace(self.dpars[1], intercept_prior="lognormal(0, 1)"))
+            self.dpars = self.with_dpar("disc", intercept_prior="lognormal(0, 1)").dpars
         choose("threshold", threshold, ("flexible", "equidistant"))
         self.equidistant = threshold == "equidistant"
         if self.equidistant:

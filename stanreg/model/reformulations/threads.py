@@ -21,7 +21,7 @@ class ThreadedRows(Reformulation):
     def applies(self, model: CheckedModel) -> bool:
         response, *others = model.responses
         by_row = response.family.likelihood == Family.likelihood and independent_rows(model)
-        plain = not model.stanvars and not model.terms_of(CategorySpecific)
+        plain = not model.stanvars and not response.wholes.parameters and not model.terms_of(CategorySpecific)
         return not others and by_row and plain and set(response.additions) <= {"weights", "trials"}
 
     def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:

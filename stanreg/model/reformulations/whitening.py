@@ -8,7 +8,7 @@ import numpy as np
 
 from stanreg.core.fragment import Fragment
 from stanreg.core.parameter import Parameter
-from stanreg.model.rough_fit.coordinates import CORRELATION
+from stanreg.model.rough_fit.coordinates import CORRELATION, SIMPLEX
 from stanreg.model.rough_fit.search import RoughModes
 from stanreg.terms.group_block import GroupBlock
 
@@ -60,8 +60,12 @@ class Whitening:
         root[found.scales] *= np.where(coordinates.two_sided[found.scales], 1.5, 1.15)[:, None]
         self._split = int(np.isin(order, self._elements[0]).sum())
         self._root = root * np.append(stretch, 0)[:, None]
+        # A simplex trades off against the intercept, so the effects must follow both.
+        sticks = [at for one, places in coordinates.places.items() if one.type == SIMPLEX for at in places]
+        self._leaning = bool(sticks)
         #: The coordinates on which the effects' conditional means depend, and how those move.
-        self.coefficients = np.setdiff1d(order, [*found.scales, *found.steady] if conditions else order)
+        unfollowed = [*found.scales, *(set(found.steady) - set(sticks))]
+        self.coefficients = np.setdiff1d(order, unfollowed if conditions else order)
         self._moves = root[self.coefficients]
 
     def _sinh_scale(self, found: RoughModes) -> tuple[np.ndarray, ...]:
@@ -120,7 +124,10 @@ class Whitening:
             "width": coordinates.width[bounded[two]],
             "power": coordinates.power[bounded[two]],
         }
+        if self._leaning:
+            data["lean"] = coordinates.lean[bounded[two]]
         context = {
+            "leaning": self._leaning,
             "bounded": [
                 replace(one, dims=one.dims * 2) if one.type == CORRELATION else one for one in self._groups[0]
             ],

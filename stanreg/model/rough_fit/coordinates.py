@@ -9,7 +9,7 @@ from scipy import special
 from stanreg.core.parameter import Parameter
 from stanreg.model.checked import CheckedModel
 
-CORRELATION = "cholesky_factor_corr"
+CORRELATION, SIMPLEX = "cholesky_factor_corr", "simplex"
 
 
 def correlation_root(partial: np.ndarray, size: int) -> np.ndarray:
@@ -21,10 +21,21 @@ def correlation_root(partial: np.ndarray, size: int) -> np.ndarray:
     return z
 
 
+def public_values(parameter: Parameter, elements: np.ndarray) -> np.ndarray:
+    """A simplex, or the correlations below the diagonal, from its elements x points."""
+    if parameter.type == SIMPLEX:
+        ones = np.ones_like(elements[:1])
+        return np.concatenate([elements, ones]) * np.concatenate([ones, np.cumprod(1 - elements, axis=0)])
+    size = parameter.shape[0]
+    roots = np.array([correlation_root(one, size) for one in elements.T])
+    return (roots @ roots.swapaxes(1, 2))[:, np.tri(size, k=-1, dtype=bool)].T
+
+
 class Coordinates:
     """An element is free, has one bound (log) or two (logit), or is fixed.
 
     Ordered thresholds are the first and the steps between them. A correlation matrix is its partial correlations.
+    A simplex is the share that each element takes of what the earlier ones leave.
     """
 
     def __init__(self, model: CheckedModel, parameters: Sequence[Parameter]) -> None:
@@ -32,16 +43,21 @@ class Coordinates:
         self.places: dict[Parameter, np.ndarray] = {}
         self._priors: dict[str, tuple[Any, list[int]]] = {}
         rows: list[tuple[float, ...]] = []
+        leans: dict[int, float] = {}
         for parameter in parameters:
-            own = (
-                self._partials(model, parameter)
-                if parameter.type == CORRELATION
-                else self._elements(model, parameter, len(rows))
-            )
+            if parameter.type == CORRELATION:
+                own = self._partials(model, parameter)
+            elif parameter.type == SIMPLEX:
+                own, lean = self._sticks(model, parameter)
+                leans |= dict(enumerate(lean, len(rows)))
+            else:
+                own = self._elements(model, parameter, len(rows))
             self.places[parameter] = len(rows) + np.arange(len(own))
             rows += own
         #: `power` multiplies the log Jacobian of a partial correlation, which gives it the LKJ prior.
         self.lower, self.upper, self.start, self.scale, free, self.power = np.reshape(rows, (-1, 6)).T
+        #: The further power of one minus a simplex's share. With `power`, it gives the Dirichlet prior.
+        self.lean = np.array([leans.get(k, 0.0) for k in range(len(rows))])
         self.free = free > 0
         bounds = np.isfinite(self.lower).astype(int) + np.isfinite(self.upper)
         self.one_sided, self.two_sided = bounds == 1, bounds == 2
@@ -57,6 +73,16 @@ class Coordinates:
         size, prior = parameter.shape[0], model.assigned[parameter.slots[0]].distribution
         eta = prior.args[0] if prior else 1.0
         return [(-1, 1, 0, 1, True, eta + (size - 2 - j) / 2) for j in np.tril_indices(size, -1)[1]]
+
+    def _sticks(
+        self, model: CheckedModel, parameter: Parameter
+    ) -> tuple[list[tuple[float, ...]], np.ndarray]:
+        prior = model.assigned[parameter.slots[0]].distribution
+        if prior and len(prior.args) not in (1, parameter.size):
+            raise FloatingPointError("the prior does not suit the simplex")  # Its declaration tells the user.
+        alpha = parameter.elements(prior.args if prior else 1)
+        own, rest = alpha[:-1], np.cumsum(alpha[::-1])[::-1][1:]
+        return [(0, 1, np.log(a / b), 1, True, a) for a, b in zip(own, rest, strict=True)], rest - own
 
     def _elements(self, model: CheckedModel, parameter: Parameter, first: int) -> list[tuple[float, ...]]:
         rows: list[tuple[float, ...]] = []
@@ -126,11 +152,13 @@ class Coordinates:
         share = special.expit(point) * self.two_sided
         total = at.sum() + point[self.one_sided].sum()
         total += self.power[self.two_sided] @ np.log((share * (1 - share))[self.two_sided])
+        total += self.lean @ special.log_expit(-point)
         gradient = jacobian.T @ ((above - below) / (2 * steps))
-        gradient += self.one_sided + self.power * (1 - 2 * share) * self.two_sided
+        gradient += self.one_sided + self.power * (1 - 2 * share) * self.two_sided - self.lean * share
         curvature = jacobian.T * (np.abs(above - 2 * at + below) / steps**2) @ jacobian
         # At a mode, the transform's own curvature adds about this much.
-        own = self.one_sided + self.two_sided * (0.1 + 2 * self.power * share * (1 - share)) + ~self.free
+        bend = (2 * self.power + self.lean) * share * (1 - share)
+        own = self.one_sided + self.two_sided * (0.1 + bend) + ~self.free
         return total, gradient, curvature + np.diag(own + 1e-8 / self.scale**2)
 
     def values(self, point: np.ndarray) -> dict[str, np.ndarray]:
@@ -139,6 +167,8 @@ class Coordinates:
         return {
             one.stan: correlation_root(natural[places], one.shape[0])
             if one.type == CORRELATION
+            else public_values(one, natural[places])
+            if one.type == SIMPLEX
             else natural[places].reshape(one.shape, order="F")
             for one, places in self.places.items()
         }

@@ -12,7 +12,7 @@ import pandas as pd
 from stanreg.core.draws import Draws
 from stanreg.families.values import Values
 from stanreg.model.checked import CheckedModel
-from stanreg.model.rough_fit.coordinates import CORRELATION, Coordinates, correlation_root
+from stanreg.model.rough_fit.coordinates import CORRELATION, Coordinates, public_values
 from stanreg.model.rough_fit.factors import Factor
 from stanreg.terms.offset import Offset
 from stanreg.terms.predictor import Predictor
@@ -72,9 +72,7 @@ def inputs_of(model: CheckedModel, coordinates: Coordinates, factors: Sequence[F
                 [(places, matrix) for places, matrix, _, channel in effects if not channel], predictor
             )
             yield Input(at, name, summed, offset, _STEP * predictor.scope.spread)
-            for k in range(
-                len(response.family.categories or ()) - 1 if any(one[3] for one in effects) else 0
-            ):
+            for k in range(response.family.threshold_count if any(one[3] for one in effects) else 0):
                 cut = design(
                     [
                         (places, -matrix * (1 if by is None else by[k]))
@@ -85,6 +83,7 @@ def inputs_of(model: CheckedModel, coordinates: Coordinates, factors: Sequence[F
                 # A group of rows that lacks this threshold has it at infinity.
                 yield Input(at, "thresholds", cut, np.where(np.diff(cut.indptr), 0, np.inf))
     scalars = [(at, name, one) for at, own in enumerate(model.responses) for name, one in own.scalars.items()]
+    scalars += [(at, name, one) for at, own in enumerate(model.responses) for name, one in own.wholes.sampled]
     scalars += [(-1, "", one) for one in model.likelihood.parameters if one.type == CORRELATION]
     for at, name, parameter in scalars:
         for place in coordinates.places[parameter]:
@@ -152,13 +151,17 @@ class Chunk:
             for (owner, name), layers in found.items():
                 if owner == at:
                     arrays[name] = np.array(layers) if name == "thresholds" else layers[0]
+            for name in {name for name, _ in response.wholes.sampled}:
+                alike = [one for other, one in response.wholes.sampled if other == name]
+                parts = np.split(np.array(found[at, name]), len(alike))
+                arrays[name] = np.concatenate(list(map(public_values, alike, parts)))[:, None]
             links = {name: predictor.scope.dpar.link for name, predictor in response.predictors.items()}
             ps.append(Values(arrays, links, shape))
         if (-1, "") not in found:
             return ps, None
-        roots = np.array([correlation_root(one, len(ps)) for one in np.transpose(found[-1, ""])])
-        below = (roots @ roots.swapaxes(1, 2))[:, np.tri(len(ps), k=-1, dtype=bool)]
-        return ps, Draws(pd.Index(list(filter(None, model.likelihood.parameters[1].names))), below.T)
+        root, public = model.likelihood.parameters
+        below = public_values(root, np.array(found[-1, ""]))
+        return ps, Draws(pd.Index(list(filter(None, public.names))), below)
 
     def log_lik(self, arguments: np.ndarray) -> np.ndarray:
         """Each observation's, averaged over the points."""

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from stanreg.families.zeros import ZeroInflated
 from stanreg.model.response import Response
 
 #: Additions that are part of what was observed, not of the model, and the value at which each says nothing.
@@ -93,7 +92,7 @@ def _densities(responses: Sequence[Response], frame: pd.DataFrame) -> str | None
         if family.runs_user_code:
             return None
         dense = response.known(frame).get("cens", np.zeros(len(frame))) == 0
-        if isinstance(family, ZeroInflated):
+        if family.support.has_zeros:
             dense &= ~np.isin(response.encoded(frame), (family.support.lower, family.support.upper))
         total += dense
     return _digest(total)

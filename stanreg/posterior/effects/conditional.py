@@ -69,11 +69,12 @@ def check_resolution(resolution: Any) -> None:
 
 
 def mean_score(chances: Quantity) -> Quantity:
-    """The mean of ordered categories that count as 1, 2, 3, ..."""
+    """The mean of ordered categories that count as 1, 2, 3, ..., and a hurdle as 0."""
+    first = 1.0 - chances.prediction.responses[0].family.off_scale
 
     def compute(chunk: Chunk) -> np.ndarray:
         values = chances.compute(chunk)
-        return np.tensordot(np.arange(1.0, len(values) + 1), values, 1)
+        return np.tensordot(first + np.arange(len(values)), values, 1)
 
     return Quantity(chances.prediction, compute)
 
@@ -399,5 +400,6 @@ class Conditional:
             if "cats__" in effect.table:
                 parts += [rows.assign(cats__=c, observed__=values[k]) for k, c in enumerate(categories or ())]
             else:
-                parts.append(rows.assign(observed__=values @ np.arange(1, values.shape[1] + 1)))
+                scores = np.arange(1, values.shape[1] + 1) - self.response.family.off_scale
+                parts.append(rows.assign(observed__=values @ scores))
         return pd.concat(parts, ignore_index=True).dropna(subset=["observed__", "cond__"])

@@ -1,0 +1,209 @@
+"""Proportional hazards with a baseline of M-splines, and the addition `bhaz()` that shapes it."""
+
+import copy
+import math
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from stanreg.core.errors import LimitError, listing
+from stanreg.core.fragment import Fragment
+from stanreg.core.learned import remembered
+from stanreg.core.limits import MAX_BY_LEVELS
+from stanreg.core.links import LINKS, POSITIVE_LINKS, log1m_exp
+from stanreg.design.hazard_basis import OPTIONS, HazardBasis, check_options, place_knots
+from stanreg.design.levels import MISSING, UNSEEN, Levels
+from stanreg.design.names import brms_name, unique_names
+from stanreg.families.additions.base import Addition
+from stanreg.families.additions.observation import LEFT, NONE
+from stanreg.families.base import Family, Known, Whole, mu
+from stanreg.families.kinds import WITH_CDF, PositiveMean
+from stanreg.families.support import COUNTS, NON_NEGATIVE, refuse_rows
+from stanreg.families.values import Values
+from stanreg.formula.nodes import deparse
+
+#: Where integrals over time are cut, besides the knots. A high hazard leaves all of the area near the start.
+_CUTS = np.r_[0, 3.0 ** np.arange(-7, -1), 0.25, 0.5, 0.75, 1]
+_GAUSS = special.roots_sh_legendre(7)
+
+
+class Bhaz(Addition):
+    """The basis of the baseline hazard, and strata that each have their own."""
+
+    name = "bhaz"
+    signature = ("gr", *OPTIONS)
+    required = 0
+    settings = OPTIONS
+    support = COUNTS
+    strata: Levels | None = None
+
+    def adapt(self, family: Family, stated: Collection[str]) -> Family:
+        check_options(self.options)
+        adapted: Any = copy.copy(family)
+        adapted.bhaz = self
+        return adapted
+
+    def learn(self, frame: pd.DataFrame) -> None:
+        super().learn(frame)
+        if "gr" in self.nodes:
+            self.strata = remembered("strata", deparse(self.response), Levels.learn, self.series("gr", frame))
+            if (count := len(self.strata)) > MAX_BY_LEVELS:
+                raise LimitError(
+                    f"bhaz(gr = ) has {count:,} strata; the limit is {MAX_BY_LEVELS}. Merge some."
+                )
+
+    def known(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
+        if self.strata is None:
+            return {}
+        codes = self.strata.codes(values := self.series("gr", frame))
+        refuse_rows(
+            codes == UNSEEN, values, f"the model has baseline hazards only for {listing(self.strata.labels)}"
+        )
+        return {"stratum": np.where(codes == MISSING, np.nan, codes)}
+
+    def stan_data(self, known: Known) -> dict[str, np.ndarray]:
+        return {"stratum": known["stratum"].astype(int) + 1} if self.strata else {}
+
+
+class Cox(PositiveMean):
+    """Times to an event, whose hazard is `mu` times a smooth baseline with the weights `sbhaz`."""
+
+    name = "cox"
+    log_concave = ("log",)
+    dpars = (mu(*POSITIVE_LINKS),)
+    support = replace(NON_NEGATIVE, continuous_at_zero=True)
+    template = likelihood = "families/cox.stan.j2"
+    additions = WITH_CDF | {"bhaz"}
+    bhaz: Bhaz | None = None
+    basis: HazardBasis
+
+    @property
+    def tail_directions(self) -> dict[int, int]:
+        return {-side: direction for side, direction in super().tail_directions.items()}
+
+    def learn(self, response: pd.DataFrame, known: Known) -> Self:
+        learned, options = super().learn(response, known), self.bhaz.options if self.bhaz else {}
+        times = self.encode(response, known)
+        knots = remembered("hazard knots", str(response.columns[0]), place_knots, times, options)
+        learned.basis = HazardBasis(knots, options)
+        return learned
+
+    def wholes(self) -> list[Whole]:
+        strata = (
+            unique_names(map(brms_name, self.bhaz.strata.names)) if self.bhaz and self.bhaz.strata else [""]
+        )
+        labels = [str(k + 1) for k in range(self.basis.size)]
+        return [Whole("sbhaz", "simplex", labels, "dirichlet(1)", "Baseline Hazard", one) for one in strata]
+
+    def notes(self) -> dict[str, str]:
+        basis = self.basis
+        return {
+            "Baseline": f"{basis.size} M-splines from {basis.start:.4g} to {basis.end:.4g}, and their mean beyond"
+        }
+
+    def typical(self, y: np.ndarray, known: Known) -> tuple[float, float]:
+        events = np.sum(known.get("cens", 0 * y) != 1)
+        rate = (events + 0.5) / (self.basis.cumulative(y).mean(axis=1).sum() + 0.5)
+        return float(LINKS[self.link].forward(rate)), {"log": 1.0, "identity": 0.1 * rate}.get(
+            self.link, max(1, rate / 2)
+        )
+
+    def likelihood_fragment(self, usual: Fragment, y: np.ndarray, known: Known) -> Fragment:
+        """Each row survives from its entry to some time, and then fails at once or within a window."""
+        cumulative, cens = self.basis.cumulative, known.get("cens", 0 * y)
+        entry, last = (
+            np.broadcast_to(known.get(side, end), y.shape) for side, end in (("lb", 0), ("ub", math.inf))
+        )
+        start = np.where(cens == LEFT, entry, y)
+        end = np.where(cens == LEFT, y, np.minimum(known.get("rcens", math.inf), last))
+        events = np.flatnonzero(cens == NONE)
+        # Truncation from above divides by the chance of failing within a window.
+        censored, truncated = (
+            np.flatnonzero((cens != NONE) & np.isfinite(end)),
+            np.flatnonzero(np.isfinite(last)),
+        )
+        windows = np.r_[censored, truncated]
+        data = {
+            "Zcbhaz": cumulative(start) - cumulative(entry),
+            "N_events": np.asarray(len(events)),
+            "rows_events": events + 1,
+            "Zbhaz": self.basis.hazard(y[events]),
+            "N_windows": np.asarray(len(windows)),
+            "rows_windows": windows + 1,
+            "Zwindows": cumulative(np.r_[end[censored], last[truncated]])
+            - cumulative(np.r_[start[censored], entry[truncated]]),
+            "signs": np.repeat([1.0, -1.0], [len(censored), len(truncated)]),
+            "breaks": self.basis.breaks,
+            "pieces": self.basis.pieces,
+        }
+        context = {"events": len(events) > 0, "windows": len(windows) > 0, "strata": len(self.wholes())}
+        return replace(
+            usual,
+            context={**usual.context, **context, "sizes": self.basis.pieces.shape},
+            data={name + usual.context["s"]: values for name, values in data.items() if values.size},
+            parts={name: part for name, part in usual.parts.items() if name != "family"},
+        )
+
+    def _weights(self, p: Values) -> np.ndarray:
+        """Splines x rows x draws, where one row serves all if they share their baseline."""
+        table = p["sbhaz"].reshape(-1, self.basis.size, *p["sbhaz"].shape[1:])
+        if "stratum" not in p:
+            return table[0]
+        return np.take_along_axis(table, p["stratum"].astype(int)[None, None], axis=0)[0]
+
+    def _baseline(self, p: Values, cumulative: bool = True) -> Callable[[np.ndarray], np.ndarray]:
+        """The baseline's cumulative hazard, or its hazard, as a function of one time for each row."""
+        weights, splines = self._weights(p), self.basis.cumulative if cumulative else self.basis.hazard
+        if weights.shape[1] == 1:
+            return lambda time: splines(time[:, 0]) @ weights[:, 0]
+        return lambda time: np.einsum("nk,knd->nd", splines(time[:, 0]), weights)
+
+    def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:
+        return np.log(self._baseline(p, cumulative=False)(y)) + p.log("mu") + self.log_sf(y, p)
+
+    def log_sf(self, y: np.ndarray, p: Values) -> np.ndarray:
+        return -p["mu"] * self._baseline(p)(y)
+
+    def log_cdf(self, y: np.ndarray, p: Values) -> np.ndarray:
+        return log1m_exp(self.log_sf(y, p))
+
+    def _integral(
+        self, function: Callable[[np.ndarray], np.ndarray], low: np.ndarray, high: np.ndarray
+    ) -> Any:
+        """The area under a function of time, between ends that are rows x 1."""
+        cuts = np.sort(np.hstack([low + (high - low) * _CUTS, np.clip(self.basis.breaks, low, high)]), axis=1)
+        return sum(
+            weight * width * function(start + node * width)
+            for start, width in zip(cuts.T[:-1, :, None], np.diff(cuts).T[..., None], strict=True)
+            if width.any()
+            for node, weight in zip(*_GAUSS, strict=True)
+        )
+
+    def _time_left(self, time: np.ndarray, p: Values) -> np.ndarray:
+        """The mean of the time that is left to those who outlive `time`."""
+        basis, baseline, start = self.basis, self._baseline(p), np.maximum(time, self.basis.start)
+        passed, end = baseline(start), np.maximum(start, basis.end)
+
+        def survival(later: np.ndarray) -> np.ndarray:
+            return np.exp(p["mu"] * (passed - baseline(later)))
+
+        beyond = survival(end) * (basis.end - basis.start) / p["mu"]
+        return start - time + self._integral(survival, start, end) + beyond
+
+    def mean(self, p: Values) -> np.ndarray:
+        return self._time_left(np.zeros((1, 1)), p)
+
+    def log_excess(self, y: np.ndarray, p: Values) -> np.ndarray:
+        # On the side of y that lacks the mean, no terms cancel.
+        mean, baseline, start = self.mean(p), self._baseline(p), np.minimum(y, self.basis.start)
+        lost = self._integral(lambda time: -np.expm1(-p["mu"] * baseline(time)), start, y)
+        early = np.log(lost + (mean - y) * -np.expm1(self.log_sf(y, p)))
+        return np.where(y < mean, early, self.log_sf(y, p) + np.log(y - mean + self._time_left(y, p)))
+
+    def sample(self, p: Values, rng: np.random.Generator) -> np.ndarray:
+        goal = rng.standard_exponential(p.shape) / np.where(p["mu"] >= 0, p["mu"], np.nan)
+        return self.basis.time_of(goal, self._weights(p))
