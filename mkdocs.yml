@@ -22,6 +22,7 @@ nav:
       - families.md
       - priors.md
       - nominal.md
+      - choices.md
       - multilevel.md
       - special-terms.md
       - custom-families.md

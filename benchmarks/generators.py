@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from benchmarks.workloads import draw_category
-from stanreg import choice, prior
+from stanreg import categorical, choice, prior
 
 NORMAL = prior("normal(0, 1.5)") + prior("normal(0, 1.5)", "Intercept")
 SCALES = prior("lognormal(0, 0.5)", "sd")
@@ -51,6 +52,55 @@ def choices(rng):
     x, slope, situation = rng.normal(size=36), rng.normal(0, 1.5), np.arange(36) // 3
     y = np.arange(36) % 3 + 1 == draw_category((slope * x).reshape(-1, 3), rng)[situation]
     return pd.DataFrame({"x": x, "y": y, "who": situation, "what": np.arange(36) % 3}), {"b_x": slope}
+
+
+def symmetric(rng, groups=False):
+    """Each category draws its own effects. The truth is their deviations from the categories' mean."""
+    x, g, names = rng.normal(1, 1, 30), np.arange(30) % 5, [f"mu{k}" for k in (1, 2, 3)]
+    own, centring = {}, np.eye(3) - 1 / 3
+    logits = np.column_stack([line(rng, x, own, f"{name}_") for name in names])
+    truth = dict(zip(own, (centring @ np.reshape(list(own.values()), (3, 2))).ravel(), strict=True))
+    if groups:
+        sd = rng.lognormal(0, 0.5, 3)
+        r, covariance = rng.normal(0, sd, (5, 3)) @ centring, centring * sd**2 @ centring
+        logits, spread = logits + r[g], np.sqrt(covariance.diagonal())
+        for k, name in enumerate(names):
+            truth |= {f"r_g__{name}[{j},Intercept]": r[j, k] for j in range(5)}
+            truth[f"sd_g__{name}_Intercept"] = spread[k]
+            for j in range(k):
+                truth[f"cor_g__{names[j]}_Intercept__{name}_Intercept"] = (
+                    covariance[j, k] / spread[j] / spread[k]
+                )
+    return pd.DataFrame({"x": x, "g": g, "y": draw_category(logits, rng)}), truth
+
+
+def offers(rng, situations):
+    """Situations of four alternatives for five people, with each person's own taste for x."""
+    who, what = np.divmod(np.arange(4 * situations), 4)
+    x, slope, sd = rng.normal(size=len(who)), rng.normal(0, 1.5), rng.lognormal(0, 0.5)
+    r = rng.normal(0, sd, 5)
+    truth = {"b_x": slope, "sd_g__x": sd} | {f"r_g[{j},x]": r[j] for j in range(5)}
+    data = pd.DataFrame({"x": x, "who": who, "what": what, "g": who % 5})
+    return data, ((slope + r[who % 5]) * x).reshape(-1, 4), truth
+
+
+def nested_choices(rng):
+    """The first two alternatives share a nest. The branch is chosen first, and then an alternative within it."""
+    data, utilities, truth = offers(rng, 25)
+    truth["lambda_a"] = scale = rng.lognormal(-0.5, 0.5)
+    within = utilities[:, :2] / scale
+    branch = draw_category(
+        np.column_stack([scale * special.logsumexp(within, axis=1), utilities[:, 2:]]), rng
+    )
+    chosen = np.where(branch == 1, draw_category(within, rng) - 1, branch)
+    return data.assign(y=data.what == chosen[data.who]), truth
+
+
+def rankings(rng):
+    """The best two of four, by their utilities with Gumbel noise."""
+    data, utilities, truth = offers(rng, 10)
+    ranks = np.argsort(np.argsort(-utilities - rng.gumbel(size=utilities.shape))).ravel() + 1
+    return data.assign(y=np.where(ranks > 2, np.nan, ranks)), truth
 
 
 def cumulative(rng):
@@ -174,10 +224,18 @@ KERNEL = prior("lognormal(0, 0.5)", "sdgp") + prior("lognormal(-1, 0.5)", "lscal
 CORRELATED = NORMAL + SCALES + prior("lkj(2)", "cor") + prior("lognormal(-0.5, 0.5)", "sigma")
 SHAPE = prior("lognormal(1, 0.5)", "shape")
 TWO_FACTORS = "y ~ x + (1 | g) + (1 | h)"
+TASTES, SUM = "y ~ x + (0 + x | g)", categorical(refcat="sum")
+NESTED = NORMAL[:1] + SCALES + prior("lognormal(-0.5, 0.5)", "lambda_a")
 GENERATORS = [
     Generator("softmax", "y ~ x", "categorical", NORMAL, softmax, "one coefficient matrix"),
     Generator("tree, textbook", "y ~ x", "cond_log_2", NORMAL, tree, "none"),
     Generator("choice", "y ~ x", choice(situation="who", alternative="what"), NORMAL[:1], choices),
+    Generator("symmetric softmax", "y ~ x", SUM, NORMAL, symmetric),
+    Generator(
+        "symmetric softmax, groups", "y ~ x + (1 | g)", SUM, NORMAL + SCALES, partial(symmetric, groups=True)
+    ),
+    Generator("nested logit", TASTES, choice("who", "what", nests={"a": [0, 1]}), NESTED, nested_choices),
+    Generator("rankings", TASTES, choice("who", "what", ranked=True), NORMAL[:1] + SCALES, rankings),
     Generator("cumulative", "y ~ x", "cumulative", NORMAL, cumulative),
     Generator(
         "Gaussian groups, textbook", "y ~ x + (x | g)", "gaussian", CORRELATED, gaussian_groups, "none"

@@ -15,7 +15,7 @@ import stanreg
 class Workload:
     name: str
     formulas: tuple[str, ...]
-    family: str
+    family: str | stanreg.choice
     simulate: Callable[[np.random.Generator], pd.DataFrame]
     target: float
     peers: tuple[str, ...] = ("brms",)
@@ -64,9 +64,19 @@ def sequential(rng):
     return X.assign(y=np.argmax(rng.random(logits.shape) < special.expit(logits), axis=1) + 1)
 
 
-def softmax_large(rng, rows=10_000):
+def softmax_large(rng, rows=10_000, categories=5):
     X = correlated(rng, rows, 10, 0.5)
-    return X.assign(y=draw_category(X.to_numpy() @ rng.normal(0, 0.4, (10, 5)) + rng.normal(0, 0.3, 5), rng))
+    logits = X.to_numpy() @ rng.normal(0, 0.4, (10, categories)) + rng.normal(0, 0.3, categories)
+    return X.assign(y=draw_category(logits, rng))
+
+
+def conjoint(rng, people=1000, tasks=12, alternatives=4, count=6):
+    X = correlated(rng, people * tasks * alternatives, count, 0)
+    situation, alternative = np.divmod(np.arange(len(X)), alternatives)
+    tastes = np.linspace(-1, 1, count) + 0.7 * correlated(rng, people, count, 0.4).to_numpy()
+    utilities = (X.to_numpy() * tastes[situation // tasks]).sum(axis=1).reshape(-1, alternatives)
+    chosen = alternative + 1 == draw_category(utilities, rng)[situation]
+    return X.assign(y=chosen, person=situation // tasks, situation=situation, alternative=alternative)
 
 
 def regression(rng, rows=20_000, count=20, correlation=0.7, binary=False):
@@ -238,6 +248,24 @@ UNTUNED = [
         "negbinomial",
         partial(grouped, levels=30, outcome="overdispersed"),
         1,
+    ),
+]
+SCALE = [
+    Workload(
+        "softmax_50",
+        (f"y ~ {columns(10)}",),
+        "categorical",
+        partial(softmax_large, categories=50),
+        5,
+        ALL[:2],
+    ),
+    Workload(
+        "mixed_logit",
+        (f"y ~ {columns(6)} + (0 + {columns(6)} | person)",),
+        stanreg.choice("situation", "alternative"),
+        conjoint,
+        2,
+        peers=(),
     ),
 ]
 SUITES = {"headline": HEADLINE, "terms": TERMS, "untuned": UNTUNED}

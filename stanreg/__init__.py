@@ -36,6 +36,7 @@ __all__ = [
     "brm_multiple",
     "categorical",
     "choice",
+    "choice_data",
     "com_poisson",
     "compare_trees",
     "cond_log",
@@ -108,6 +109,7 @@ if TYPE_CHECKING:
         LimitError, PriorError, SamplingError, StanregError, StanregWarning, ToolchainError,
     )
     from stanreg.design.matrix import model_matrix
+    from stanreg.design.wide import choice_data
     from stanreg.families.builtin.asym_laplace import AsymLaplace as asym_laplace
     from stanreg.families.builtin.bernoulli import Bernoulli as bernoulli
     from stanreg.families.builtin.beta import Beta

@@ -23,7 +23,9 @@ from stanreg.posterior.effects import tidy
 from stanreg.posterior.effects.conditional import interval_summariser
 from stanreg.posterior.effects.datagrid import datagrid
 from stanreg.posterior.effects.grids import Covariates
+from stanreg.posterior.effects.markets import Market
 from stanreg.posterior.effects.question import OWN_OPTIONS, EffectQuestion
+from stanreg.posterior.effects.willingness import willingness_to_pay
 from stanreg.posterior.evidence import bridge, sensitivity
 from stanreg.posterior.groups import variance_components
 from stanreg.posterior.labels import label_probabilities, most_probable, require_labels
@@ -77,6 +79,10 @@ class Fit:
         >>> quick = {"backend": "stanli", "chains": 2, "iter": 1000, "seed": 1, "silent": True}
         >>> fit = stanreg.brm("y ~ x + (1 | g)", d, **quick)
         >>> nominal = stanreg.brm("mode ~ x + z", d, "categorical", **quick)
+        >>> trips = pd.DataFrame({"trip": np.arange(180) // 3, "mode": ["bus", "car", "walk"] * 60})
+        >>> trips["cost"] = rng.uniform(1, 4, 180)
+        >>> trips["chosen"] = (trips.cost - rng.gumbel(size=180)).groupby(trips.trip).rank() == 1
+        >>> choices = stanreg.brm("chosen ~ mode + cost", trips, stanreg.choice("trip", "mode"), **quick)
     """
 
     def __init__(self, state: FitState) -> None:
@@ -93,9 +99,13 @@ class Fit:
     def _predict(self, arguments: Mapping[str, Any]) -> Prediction:
         return self._state.prediction(arguments["newdata"], **_predicting(arguments))
 
+    def _asked(self, arguments: Mapping[str, Any], **defaults: Any) -> dict[str, Any]:
+        return {"backend": self.settings.backend, **defaults} | _predicting(arguments, *OWN_OPTIONS)
+
     def _question(self, arguments: Mapping[str, Any], **defaults: Any) -> EffectQuestion:
-        options = {"backend": self.settings.backend, **defaults} | _predicting(arguments, *OWN_OPTIONS)
-        return EffectQuestion(self.model, self.draws, arguments["newdata"], options)
+        return EffectQuestion(
+            self.model, self.draws, arguments["newdata"], self._asked(arguments, **defaults)
+        )
 
     def _on_rows(self, arguments: Mapping[str, Any]) -> tuple[Prediction, pd.DataFrame]:
         return tidy.on_rows(self._state, arguments["newdata"], _predicting(arguments))
@@ -306,7 +316,7 @@ class Fit:
         any refit too.
 
         Args:
-            refcat: The new reference category.
+            refcat: The new reference category, or "sum" for deviations from the mean of all.
 
         Returns:
             A fit whose coefficients and group effects are differences from `refcat`.
@@ -1018,6 +1028,74 @@ class Fit:
         return conditional_smooths(
             self._state, smooths, int_conditions, summariser, surface, resolution, options, spaghetti
         )
+
+    # Choices
+
+    def wtp(
+        self, price: str, *, by: str | bool = False, conf_level: float = 0.95, summary: bool = True,
+    ) -> pd.DataFrame | Any:  # fmt: skip
+        """Willingness to pay: minus each coefficient of a choice model over that of the price, draw by draw.
+
+        Args:
+            price: The price's column, or the name of its coefficient.
+            by: A grouping factor, such as "person", for each of its levels' own tastes.
+
+        Returns:
+            A table with `term`, the posterior median `estimate`, `conf_low` and `conf_high`, in the price's units;
+            with `summary=False`, an array of draws x those rows.
+
+        Examples:
+            >>> choices.wtp(price="cost")["term"].tolist()
+            ['modecar', 'modewalk']
+        """
+        return willingness_to_pay(self.model, self.draws, price, by, conf_level, summary)
+
+    def elasticities(
+        self, variable: str, newdata: Any = None, *, by: Any = True, wts: Any = None, conf_level: float = 0.95,
+        summary: bool = True,
+        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
+        ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
+        resp: str | None = None, incl_autocor: bool = False, backend: str | None = None,
+    ) -> pd.DataFrame | Any:  # fmt: skip
+        """The percent change in each market share when one alternative's attribute rises by 1% in every situation.
+
+        Args:
+            variable: A numeric attribute. For a trait of the chooser, which changes on all rows, `changed` is None.
+
+        Returns:
+            A row for each `changed` alternative and each alternative's share, with the posterior median `estimate`,
+            `conf_low` and `conf_high`; with `summary=False`, an array of draws x those rows.
+
+        Examples:
+            >>> choices.elasticities("cost").columns.tolist()
+            ['changed', 'mode', 'estimate', 'conf_low', 'conf_high']
+        """
+        return Market(self.model, self.draws, newdata, self._asked(locals())).elasticities(variable)
+
+    def market_shares(
+        self, scenario: Any = None, newdata: Any = None, *, like: Mapping[Any, Any] | None = None, by: Any = True,
+        wts: Any = None, conf_level: float = 0.95, summary: bool = True,
+        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
+        ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
+        resp: str | None = None, incl_autocor: bool = False, backend: str | None = None,
+    ) -> pd.DataFrame | Any:  # fmt: skip
+        """Each alternative's mean probability over the situations, and how a scenario changes it.
+
+        Args:
+            scenario: The same situations with other attributes, or with rows added or left out.
+            newdata: The situations of the baseline; by default the model's own.
+            like: For each new alternative, the fitted one whose constant, nest and tastes it takes.
+
+        Returns:
+            A row for each alternative and each `term` ("baseline", "scenario" and "change"), with the posterior median
+            `estimate`, `conf_low` and `conf_high`; with `summary=False`, an array of draws x those rows.
+
+        Examples:
+            >>> dearer = trips.assign(cost=trips.cost * np.where(trips["mode"] == "car", 1.1, 1))
+            >>> choices.market_shares(dearer)["term"].unique().tolist()
+            ['baseline', 'scenario', 'change']
+        """
+        return Market(self.model, self.draws, newdata, self._asked(locals())).shares(scenario, like)
 
     # Predictive accuracy
 

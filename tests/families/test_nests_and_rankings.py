@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import stanreg
-from stanreg import DataError, FamilyError, FormulaError, Model, bf, choice
-from tests.support import assert_stan_matches_numpy, quick_fit
+from stanreg import DataError, FamilyError, FormulaError, Model, bf, choice, prior
+from tests.support import assert_stan_matches_numpy, outside_data, quick_fit
 
 MODES = ["air", "bike", "bus", "car", "train", "walk"]
 NESTS = {"public": ["train", "bus", "air"], "slow": ["bike", "walk"]}
@@ -130,3 +130,28 @@ def test_ties_gaps_and_empty_rankings_are_refused(ranks, message):
     odd = pd.DataFrame({"trip": -1, "mode": MODES[:3], "cost": 0, "rank": np.array(ranks, float)})
     with pytest.raises(DataError, match=message):
         Model("rank ~ cost", pd.concat([trips(), odd]), RANKED)
+
+
+#: Maximum-likelihood fits by Biogeme 3.3.2: the log likelihood, and the estimates in the order of `NAMES`.
+NAMES = ["b_gc", "b_ttme", *(f"b_mode{m}{end}" for end in ("", ":hinc") for m in ("bus", "car", "train"))]
+BIOGEME = {
+    "conditional": (-189.52515, [-0.010927, -0.095461, -1.74453, -5.874813, -0.324956, -0.023211, 0.005373, -0.051188]),
+    "nested": (-188.90978, [-0.012073, -0.086806, -1.357273, -5.373127, -0.055683, -0.023181, 0.005504, -0.049225,
+                            0.762592]),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", BIOGEME)
+def test_travel_modes_agree_with_maximum_likelihood(name):
+    family = choice("individual", "mode", nests={"public": ["train", "bus"]} if name == "nested" else None)
+    wide = [prior("normal(0, 100)"), prior("lognormal(0, 3)", "lambda_public")][: 1 + (name == "nested")]
+    fit = quick_fit(
+        "choice ~ gc + ttme + mode * hinc", outside_data("travel_mode"), family, prior=wide, iter=2000
+    )
+    height, values = BIOGEME[name]
+    best = pd.Series(values, [*NAMES, "lambda_public"][: len(values)])
+    assert fit.model.from_draws(best.to_frame().T).log_lik().sum() == pytest.approx(height, abs=1e-4)
+    assert height - 1 < fit.log_lik().sum(axis=1).max() < height
+    draws = fit.as_draws_df()[best.index]
+    # With 210 trips the posterior is skewed, so its median is not quite at the maximum.
+    assert (abs(draws.median() - best) < 0.75 * draws.std()).all()

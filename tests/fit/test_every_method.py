@@ -163,6 +163,7 @@ CALLS = {
     "datagrid": lambda c, m: effects(c.fit.predictions(m(grid_type="balanced"))),
     "describe_posterior": lambda c, m: table(m(rope=(-1, 1)), columns=["median", "pd", "p_rope"]),
     "epred_draws": lambda c, m: table(m(), c.cells * DRAWS, [".epred"]),
+    "elasticities": lambda c, m: effects(m("x")),
     "expose_functions": lambda c, m: same(list(m()), []),
     "fitted": lambda c, m: table(m(), c.cells),
     "fixef": lambda c, m: table(m(), len(c.coefficients)),
@@ -173,6 +174,7 @@ CALLS = {
     "linpred_draws": lambda c, m: table(m("mean"), columns=[".linpred"]),
     "log_lik": lambda c, m: array(m(), DRAWS, c.units),
     "loo": lambda c, m: scores(c, m()),
+    "market_shares": lambda c, m: effects(m(c.fit.data)),
     "mcmc_plot": lambda c, m: figure(m()),
     "ndraws": lambda c, m: same(m(), DRAWS),
     "nobs": lambda c, m: same(m(), c.rows),
@@ -211,6 +213,7 @@ CALLS = {
     "variables": lambda c, m: same(len(set(m())), len(c.fit.draws.values)),
     "vcov": lambda c, m: array(m().to_numpy(), len(c.coefficients), len(c.coefficients)),
     "waic": lambda c, m: scores(c, m()),
+    "wtp": lambda c, m: effects(m("x"), 1),
 }
 #: When a method may refuse. Any other refusal is a fault.
 MAY_REFUSE = {
@@ -223,6 +226,7 @@ MAY_REFUSE = {
     "expose_functions": lambda c: not c.fit.model.stanvars,
     **dict.fromkeys(["confusion_matrix", "predict_label", "predict_proba"], lambda c: not c.labelled),
     "relevel": lambda c: not c.softmax or c.family.name == "logistic_normal",
+    **dict.fromkeys(("elasticities", "market_shares", "wtp"), lambda c: not c.family.unit),
     "survival_curves": lambda c: "cens" not in c.family.additions,
     "plot_boundaries": lambda c: not c.labels,
     "plot_probabilities": lambda c: not c.labels,

@@ -55,6 +55,8 @@ class Change:
     derivative: bool = False
     #: Rows stay in their groups, where the column is also a grouping factor.
     keeps_groups: bool = False
+    #: For a small step, the rows' own values, which may lie at one end of it.
+    at: Any = None
 
     def contrast(self, pattern: str) -> str:
         return self.label or pattern.format(low=spelled(self.low), high=spelled(self.high))

@@ -183,7 +183,7 @@ class EffectQuestion:
                 return [np.where(gaps, np.nan, after) if gaps.any() else after, before]
             top, bottom = change.high[chunk.rows, None], change.low[chunk.rows, None]
             result = (after - before) / (top - bottom)
-            result = result * (top + bottom) / 2 if slope.endswith("ex") else result
+            result = result * change.at[chunk.rows, None] if slope.endswith("ex") else result
             return [result / ((after + before) / 2) if slope.startswith("ey") else result]
 
         return Estimand(high, parts) if change.derivative else Estimand(high, parts, comparison)
@@ -221,7 +221,8 @@ class EffectQuestion:
         # Where it is not on offer nothing changes, so any step gives the slope of zero.
         low = self.situations.broadcast(change.low, target, self.frame, absent=-1)
         high = self.situations.broadcast(change.high, target, self.frame, absent=1)
-        return replace(change, low=low, high=high)
+        at = self.situations.broadcast(change.at, target, self.frame, absent=0)
+        return replace(change, low=low, high=high, at=at)
 
     def comparisons(self, variables: Any, comparison: Any, cross: bool) -> Any:
         """The effect of changing each predictor alone, or with `cross` all of them at once."""
@@ -264,7 +265,9 @@ class EffectQuestion:
             elif how is None:
                 stepper = Stepper(name, self.covariates, self.frame, self._typical_nlpars)
                 low, high = stepper.steps(None if eps is None else float(eps), times_x=slope.endswith("ex"))
-                wanted.append(Change(name, low, high, SLOPES[slope], derivative=True, keeps_groups=True))
+                wanted.append(
+                    Change(name, low, high, SLOPES[slope], derivative=True, keeps_groups=True, at=stepper.x)
+                )
             else:
                 raise ArgumentError(
                     f"A slope has no step to choose. For {name!r}: {how!r}, use comparisons()."

@@ -1,0 +1,218 @@
+"""Choices as surveys store them, one row a situation, turned into one row an alternative."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.arguments import entry_point
+from stanreg.core.errors import ArgumentError, DataError, listing, suggestion
+from stanreg.design.levels import MISSING, UNSEEN, Levels, label_name
+from stanreg.design.table import as_frame, column, row_label, select
+
+#: The wide column of each alternative.
+Columns = dict[Any, str]
+_OFFERED = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+_OPT_OUT = "opt_out"
+
+
+class _Names:
+    """Finds the columns of an attribute by their names: `cost_bus`, `cost.bus`, `bus_cost` or `cost1`."""
+
+    def __init__(self, columns: Sequence[str], labels: Sequence[Any], sep: str | None) -> None:
+        # A column of numbers with a gap holds floats, but its alternatives are still 1, 2 and 3.
+        whole = (int(one) if isinstance(one, float) and one.is_integer() else one for one in labels)
+        self.columns, self.labels = columns, Levels(tuple(dict.fromkeys(whole)))
+        self.sep = "[_.]" if sep is None else re.escape(sep)
+
+    def _label(self, text: str) -> Any:
+        """The chosen label that a part of a name spells, or else that part."""
+        folded = [label for label in self.labels.labels if label_name(label).casefold() == text.casefold()]
+        place = self.labels.position(text)
+        if place is not None or len(folded) == 1:
+            return folded[0] if place is None else self.labels.labels[place]
+        return int(text) if re.fullmatch(r"0|[1-9][0-9]*", text) else text
+
+    def of(self, stem: str, stems: Sequence[str]) -> Columns:
+        """An attribute's columns. Those of a longer stem, as `cost_sq_bus` is beside `cost`, are not its own."""
+        longer = [other for other in stems if len(other) > len(stem) and stem in other]
+        for pattern in ("{}" + self.sep + "(.+)", "(.+)" + self.sep + "{}", r"{}(\d+)"):
+            matches = (
+                re.fullmatch(pattern.replace("{}", re.escape(stem)), name)
+                for name in self.columns
+                if not any(re.fullmatch(pattern.replace("{}", re.escape(one)), name) for one in longer)
+            )
+            if found := {self._label(match[1]): match[0] for match in matches if match}:
+                return found
+        return {}
+
+    def split(self, name: str) -> tuple[str, Any]:
+        """The attribute and the alternative of one column."""
+        cuts = [(name[: at.start()], name[at.end() :]) for at in re.finditer(self.sep, name)][::-1]
+        cuts += [match.groups() for match in [re.fullmatch(r"(.*\D)(\d+)", name)] if match]  # type: ignore[misc]
+        cuts = [cut for cut in cuts if all(cut)]
+        chosen = [
+            (a, b) for a, b in [*cuts, *(cut[::-1] for cut in cuts)] if self._label(b) in self.labels.labels
+        ]
+        if not cuts:
+            raise DataError(f"{name!r} does not name an attribute and an alternative, as 'cost_bus' does.")
+        stem, label = (chosen or cuts)[0]
+        return stem, self._label(label)
+
+    def stated(self, given: Any) -> Columns:
+        """The columns of one attribute, from a dict by alternative or a list."""
+        if isinstance(given, Mapping):
+            return {self._label(label_name(label)): name for label, name in given.items()}
+        if isinstance(given, str):
+            return self.attributes([given]).popitem()[1]
+        return {self.split(name)[1]: name for name in given}
+
+    def attributes(self, varying: Any) -> dict[str, Columns]:
+        if isinstance(varying, Mapping):
+            return {str(name): self.stated(given) for name, given in varying.items()}
+        names = list(varying) if pd.api.types.is_list_like(varying) else [varying]
+        if not names or not all(isinstance(name, str) for name in names):
+            raise ArgumentError(
+                "varying names the attributes, as ['cost', 'time'] does for cost_bus, time_bus, ..."
+            )
+        found: dict[str, Columns] = {}
+        for name in names:
+            if len(own := self.of(name, names)) > (name in self.columns):
+                found[name] = own
+            elif name in self.columns:
+                stem, label = self.split(name)
+                found.setdefault(stem, {})[label] = name
+            else:
+                raise DataError(
+                    f"No column is named like '{name}_<alternative>'. {suggestion(name, self.columns)}"
+                )
+        return found
+
+
+def _offered(frame: pd.DataFrame, name: str) -> np.ndarray:
+    values = column(frame, name)
+    marks = values.astype(object).map(lambda value: _OFFERED.get(label_name(value).casefold()))
+    if (bad := marks.isna().to_numpy()).any():
+        raise DataError(
+            f"{name!r} is {listing(values[bad].iloc[:1])} in row {row_label(frame.index, bad)}, but must say whether "
+            "the alternative is available with 1 or 0, True or False, or 'yes' or 'no'."
+        )
+    return marks.to_numpy(bool)
+
+
+def _stacked(
+    frame: pd.DataFrame, name: str, own: Columns, labels: Sequence[Any], opt_out: Any, fill: Any
+) -> pd.Series:
+    """An attribute's values, alternative after alternative."""
+    parts = {label: column(frame, wide).reset_index(drop=True) for label, wide in own.items()}
+    present = pd.concat(parts.values())
+    nothing = 0 if pd.api.types.is_numeric_dtype(present) else Levels.learn(present).labels[0]
+    for label in (label for label in labels if label not in parts):
+        if fill is None and label != opt_out:
+            raise DataError(
+                f"{name!r} has no column for the alternative {label!r}. Add one, or pass fill=0 if it has none of "
+                f"that attribute. If {label!r} is no alternative, list those that are as alternatives=."
+            )
+        value = nothing if fill is None or (label == opt_out and nothing != 0) else fill
+        parts[label] = pd.Series([value] * len(frame), dtype=present.dtype if value == nothing else None)
+    return pd.concat([parts[label] for label in labels], ignore_index=True)
+
+
+def _chosen(picks: pd.Series, labels: Sequence[Any], offered: np.ndarray) -> np.ndarray:
+    """Each situation's alternative, by its place."""
+    codes = Levels(tuple(labels)).codes(picks)
+    if (unknown := codes == UNSEEN).any():
+        raise DataError(
+            f"{picks.name!r} is {listing(picks[unknown].iloc[:1])} in row {row_label(picks.index, unknown)}, but the "
+            f"alternatives are {listing(labels)}. Recode it, or name it as opt_out= if it has no attributes."
+        )
+    if (closed := (codes >= 0) & ~offered[np.arange(len(codes)), np.maximum(codes, 0)]).any():
+        raise DataError(
+            f"Row {row_label(picks.index, closed)} chose {listing(picks[closed].iloc[:1])}, which is marked as not "
+            f"available. Correct or drop the {closed.sum()} such row(s)."
+        )
+    return codes
+
+
+@entry_point
+def choice_data(
+    wide: Any, choice: str | None = None, varying: Any = None, *, available: Any = None, opt_out: Any = None,
+    alternatives: Sequence[Any] | None = None, fill: Any = None, sep: str | None = None,
+    situation: str = "situation", alternative: str = "alternative",
+) -> pd.DataFrame:  # fmt: skip
+    """Turn a table with one row a situation into the one row an alternative that `choice()` takes.
+
+    Args:
+        wide: The table. Columns that are not attributes are repeated on each row of their situation.
+        choice: The column that names the chosen alternative. Leave it out for a scenario, or for ranks in `varying`.
+        varying: The attributes: `["cost", "time"]` for columns such as `cost_bus`, `cost.bus`, `bus_cost` or
+            `cost1`; those columns themselves; or a dict such as `{"cost": {"bus": "fare", "car": "fuel"}}`.
+        available: The columns that say whether each alternative was on offer, given as one attribute is. An
+            alternative without one always was. Those that were not get no row.
+        opt_out: The label of choosing nothing. It gets a row in each situation, with numbers at 0 and labels at
+            their first level, and the new column `opt_out` marks it with 1.
+        alternatives: The alternatives; by default, all that the attributes' columns name.
+        fill: The value of an attribute for an alternative that has no column of it.
+        sep: What joins an attribute and an alternative in a name; by default "_" or ".".
+        situation: The column that tells the situations apart. If the table has none, it numbers them from 1.
+        alternative: The name of the new column of alternatives.
+
+    Returns:
+        A row for each alternative on offer, with the columns `situation`, `alternative`, the `choice` column as
+        True or False, the attributes and the rest.
+
+    Examples:
+        >>> import stanreg
+        >>> wide = {"took": ["bus", "car"], "cost_bus": [2, 3], "cost_car": [5, 4]}
+        >>> stanreg.choice_data(wide, choice="took", varying=["cost"]).to_numpy().tolist()
+        [[1, 'bus', True, 2], [1, 'car', False, 5], [2, 'bus', False, 3], [2, 'car', True, 4]]
+    """
+    frame = as_frame(wide)
+    picks = None if choice is None else select(frame, [choice], checks=False)[choice]
+    if isinstance(alternatives, str):
+        raise ArgumentError("alternatives is a list of labels, such as ['bus', 'car'].")
+    stated = [*(() if alternatives is None else alternatives), *(() if opt_out is None else [opt_out])]
+    seen = () if picks is None else Levels.learn(picks).labels
+    names = _Names([name for name in frame if name not in (choice, situation)], [*stated, *seen], sep)
+    attributes, openings = names.attributes(varying), {} if available is None else names.stated(available)
+    found = [label for own in attributes.values() for label in own] if alternatives is None else []
+    labels = list(dict.fromkeys([*found, *stated]))
+    if strays := [label for label in openings if label not in labels and alternatives is None]:
+        raise DataError(f"available names {listing(strays)}, but the alternatives are {listing(labels)}.")
+    offered = np.ones((len(frame), len(labels)), bool)
+    for k, label in enumerate(labels):
+        offered[:, k] = _offered(frame, openings[label]) if label in openings else True
+
+    ids = column(frame, situation) if situation in frame else pd.Series(np.arange(1, len(frame) + 1))
+    if (bad := (ids.duplicated() | ids.isna()).to_numpy()).any():
+        raise DataError(
+            f"{situation!r} is missing or repeated in row {row_label(frame.index, bad)}, so it does not tell the "
+            "situations apart. Pass a new name as situation=, and they are numbered."
+        )
+    rows, places = np.nonzero(offered)
+    new = [(situation, ids.array[rows]), (alternative, pd.Series(labels).array[places])]
+    if picks is not None:
+        codes = _chosen(picks, labels, offered)[rows]
+        marks = pd.array(codes == places, "boolean")
+        marks[codes == MISSING] = pd.NA
+        new.append((str(choice), marks if marks.isna().any() else marks.to_numpy(bool)))
+    for name, own in attributes.items():
+        new.append(
+            (name, _stacked(frame, name, own, labels, opt_out, fill).array[places * len(frame) + rows])
+        )
+    if opt_out is not None:
+        new.append((_OPT_OUT, (places == labels.index(opt_out)).astype(int)))
+    used = {
+        choice,
+        situation,
+        *(name for own in (*attributes.values(), openings) for label, name in own.items() if label in labels),
+    }
+    new += [(name, column(frame, name).array[rows]) for name in frame if name not in used]
+    if (taken := pd.Index([name for name, _ in new])).has_duplicates:
+        raise DataError(
+            f"The result would have two columns named {listing(taken[taken.duplicated()])}. Rename the one in the "
+            "table, or pass another name as alternative=."
+        )
+    return pd.DataFrame(dict(new))

@@ -1,0 +1,119 @@
+"""Market shares of a choice model: their elasticities, and how a scenario changes them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.draws import Draws
+from stanreg.core.errors import ArgumentError, DataError, FamilyError, listing, suggestion
+from stanreg.design.levels import UNSEEN, Levels
+from stanreg.design.table import as_frame, column
+from stanreg.families.builtin.choice import RESEMBLES
+from stanreg.model.checked import CheckedModel
+from stanreg.posterior import quantities
+from stanreg.posterior.effects.averages import Estimand, alongside, averaged, by_columns
+from stanreg.posterior.effects.changes import Change, has_levels
+from stanreg.posterior.effects.estimates import Estimates
+from stanreg.posterior.effects.question import EffectQuestion
+from stanreg.posterior.effects.situations import Situations
+from stanreg.posterior.effects.weights import row_weights
+from stanreg.posterior.prediction import model_columns
+from stanreg.posterior.quantities import Quantity
+from stanreg.terms.scope import Rows
+
+
+def require_choices(model: CheckedModel) -> None:
+    if not model.unit:
+        raise FamilyError(
+            "This needs a model of choices, with family=choice(...). For other models, use avg_slopes() or "
+            "avg_predictions()."
+        )
+
+
+class Market(EffectQuestion):
+    """The situations that make up a market. An alternative's share is its mean probability over all of them."""
+
+    situations: Situations
+
+    def __init__(self, model: CheckedModel, draws: Draws, newdata: Any, options: dict[str, Any]) -> None:
+        require_choices(model)
+        super().__init__(model, draws, newdata, options | {"by": by_columns(options.get("by")) or True})
+
+    def _estimand(
+        self, change: Change, high: Quantity, low: Quantity, comparison: Any, slope: str
+    ) -> Estimand:
+        """The mean slope in the attribute's logarithm, over the mean probability."""
+        slopes = super()._estimand(change, high, low, comparison, slope)
+        chances = alongside(self._quantity(self.frame))
+        return Estimand(high, lambda chunk: [*slopes.parts(chunk), chances(chunk)], np.divide)
+
+    def elasticities(self, variable: Any) -> Any:
+        """The percent change in each share when one alternative's attribute rises by 1% in every situation."""
+        if not isinstance(variable, str):
+            raise ArgumentError(f"variable is the name of one attribute, such as 'cost', not {variable!r}.")
+        self._variables(variable)
+        if has_levels(variable, self.covariates):
+            raise ArgumentError(f"{variable!r} has levels, so it has no elasticity. Use avg_comparisons().")
+        found = self.slopes(variable, "dyex", None)
+        return found.drop(columns=["term", "contrast", "pd"]) if self.present.summary else found
+
+    def _stand_ins(self, labels: pd.Series, like: Any) -> np.ndarray:
+        """For each row, the fitted alternative that it is or resembles."""
+        if not isinstance(like, Mapping):
+            raise ArgumentError(
+                "like is a dict that names a fitted alternative for each new one, as {'tram': 'train'}."
+            )
+        known, result = Levels(tuple(self.situations.labels)), labels.to_numpy(object).copy()
+        for new, old in like.items():
+            rows = Levels((new,)).codes(labels) == 0
+            if known.position(new) is not None or not rows.any():
+                raise ArgumentError(f"like names {new!r}, which is not a new alternative of the scenario.")
+            if (place := known.position(old)) is None:
+                raise ArgumentError(f"{old!r} is not a fitted alternative. {suggestion(old, known.names)}")
+            result[rows] = known.labels[place]
+        unseen = known.codes(result) == UNSEEN
+        if unseen.any() and self.situations.alternative in self.covariates.predictors:
+            raise DataError(
+                f"The model has no constant for {listing(dict.fromkeys(result[unseen]))}. Say which alternative's it "
+                f"takes, as in like={{{result[unseen][0]!r}: {known.labels[-1]!r}}}."
+            )
+        return result
+
+    def _in_scenario(self, frame: pd.DataFrame, like: Any) -> Estimates:
+        unit, alternative = self.situations.unit, self.situations.alternative
+        for name in {unit, *(self.by or ())} - {alternative}:
+            if set(column(frame, name).dropna()) != set(column(self.frame, name).dropna()):
+                raise DataError(
+                    f"The scenario and the baseline have other values of {name!r}, so their shares would differ for "
+                    "that reason alone. Give the same situations, before the change, as newdata."
+                )
+        stand_ins = self._stand_ins(column(frame, alternative), like)
+        # The family lays out the rows by their own labels; the predictor and the nests see the stand-ins.
+        prediction = self._prediction(frame)
+        seen = model_columns(frame.assign(**{alternative: stand_ins}), self.model.rows.frame)
+        prediction.frame = prediction.frame.assign(**{RESEMBLES: stand_ins})
+        prediction.request = replace(prediction.request, rows=Rows(seen))
+        weights = row_weights(self.wts, self.model, self.covariates.responses, frame)
+        estimand = Estimand.of(quantities.expectation(prediction))
+        return averaged(estimand, frame, self.by or [], weights, self.situations)
+
+    def shares(self, scenario: Any, like: Any) -> Any:
+        """The shares as they are; with a scenario, also those under it and their differences."""
+        if scenario is None and like is not None:
+            raise ArgumentError("like describes the new alternatives of a scenario. Give the scenario too.")
+        sides = [self._estimates(Estimand.of(self._quantity(self.frame)), self.frame)]
+        if scenario is not None:
+            sides.append(self._in_scenario(as_frame(scenario), {} if like is None else like))
+        stacked = pd.concat([side.keys for side in sides], ignore_index=True)
+        places = stacked.groupby(list(stacked), sort=False, observed=True).ngroup().to_numpy()
+        keys = stacked.drop_duplicates(ignore_index=True)
+        # An alternative that one side does not offer has a share of zero there.
+        values = np.zeros((len(sides), len(keys), sides[0].ndraws))
+        for k, own in enumerate(np.split(places, [len(sides[0].keys)])[: len(sides)]):
+            values[k, own] = sides[k].reduced(np.asarray, sides[k].ndraws)
+        named = zip(("baseline", "scenario", "change"), [*values, *np.diff(values, axis=0)], strict=False)
+        found = self.present(Estimates.held(keys, own).labelled({"term": name}) for name, own in named)
+        return found.drop(columns="pd") if self.present.summary else found

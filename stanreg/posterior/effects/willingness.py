@@ -1,0 +1,132 @@
+"""Willingness to pay: each coefficient of a choice model in units of its price."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.draws import Draws
+from stanreg.core.errors import ArgumentError, FormulaError, choose, suggestion, warn
+from stanreg.formula.algebra import expand
+from stanreg.formula.nodes import Name, Node, deparse, variables
+from stanreg.model.checked import CheckedModel
+from stanreg.posterior.effects.conditional import interval_summariser
+from stanreg.posterior.effects.estimates import Estimates, Presentation
+from stanreg.posterior.effects.markets import require_choices
+from stanreg.terms.base import sort_terms
+from stanreg.terms.group import Group
+from stanreg.terms.population import Population
+from stanreg.terms.predictor import Predictor
+
+
+def _terms(predictor: Predictor) -> Iterator[tuple[tuple[Node, ...], list[str]]]:
+    """Each term that multiplies a coefficient, with the columns that it reads."""
+    for kind, own in sort_terms(predictor.formula).items():
+        yield from ((factors, kind.columns(factors)) for factors in own.terms if kind is not Group)
+    for group in predictor.terms_of(Group):
+        for factors in expand(group.bar.effects).terms:
+            yield factors, [name for factor in factors for name in variables(factor)]
+
+
+def _price_coefficient(predictor: Predictor, price: Any) -> str:
+    """The coefficient of a price, given as its column or by its own name, if it is the price's whole effect."""
+    population = predictor.population
+    terms = sort_terms(predictor.formula)[Population].terms
+    owners = {
+        coef: terms[population.design.assign[k]]
+        for coef, k in zip(population.coefs, population.places, strict=True)
+    }
+    found = [coef for coef, factors in owners.items() if price == coef or factors == (Name(price),)]
+    if not found:
+        raise ArgumentError(f"price={price!r} is not a coefficient. {suggestion(price, population.coefs)}")
+    own = owners[found[0]]
+    columns = {name for factor in own for name in variables(factor)}
+    others = [factors for factors, read in _terms(predictor) if factors != own and columns.intersection(read)]
+    if others or list(owners.values()).count(own) > 1:
+        raise FormulaError(
+            f"{price!r} acts through {':'.join(map(deparse, [*others, own][0]))}, so no one coefficient is the "
+            "utility of money. Take the ratios that you mean from fixef(summary=False)."
+        )
+    return found[0]
+
+
+def _grouping(model: CheckedModel, by: Any) -> str | None:
+    """The grouping factor whose levels are asked for."""
+    if by is None or by is False:
+        return None
+    names = list(dict.fromkeys(one.grouping.name for one in model.terms_of(Group) if one.formula.terms))
+    if not names:
+        raise ArgumentError(
+            "No taste varies between choosers. Leave by out, or add a term such as (0 + x | person)."
+        )
+    if by is True and len(names) == 1:
+        return names[0]
+    choose("by", by, names)
+    return str(by)
+
+
+class _Tastes:
+    """One predictor's coefficients, for the population or for each level of a grouping factor."""
+
+    def __init__(self, predictor: Predictor, draws: Draws, grouping: str | None) -> None:
+        population, self.draws = predictor.population, draws
+        groups = [one for one in predictor.terms_of(Group) if one.grouping.name == grouping]
+        self.shared = dict(zip(population.coefs, population.slopes.names, strict=True))
+        self.varying = {
+            coef: one.block.names_of(place)
+            for one in groups
+            for coef, place in zip(one.design.columns, one.places, strict=True)
+        }
+        self.keys = (
+            pd.DataFrame({grouping: list(groups[0].grouping.labels)}) if groups else pd.DataFrame(index=[0])
+        )
+
+    def __getitem__(self, coef: str) -> np.ndarray:
+        """Levels x draws."""
+        total = np.zeros((len(self.keys), len(self.draws)))
+        total += self.draws[self.shared[coef]] if coef in self.shared else 0
+        return total + (self.draws.take(self.varying[coef]) if coef in self.varying else 0)
+
+
+def _ratios(
+    predictor: Predictor, draws: Draws, price: Any, grouping: str | None, tail: float
+) -> Iterator[Estimates]:
+    coefficient, tastes = _price_coefficient(predictor, price), _Tastes(predictor, draws, grouping)
+    money = -tastes[coefficient]
+    if not (goods := [coef for coef in tastes.shared | tastes.varying if coef != coefficient]):
+        raise FormulaError(
+            "The model has no coefficient besides that of the price, so there is nothing to pay for."
+        )
+    if unsure := int(((money <= 0).mean(axis=1) > tail).sum()):
+        who = f" for {unsure:,} of {len(money):,} levels of {grouping!r}" if len(money) > 1 else ""
+        warn(
+            f"The coefficient of {price!r} is not clearly below zero{who}, so a ratio to it is unstable and may have "
+            "either sign. A model in willingness-to-pay space avoids the ratio; see the manual's page on choices."
+        )
+    for coef in goods:
+        yield Estimates.held(tastes.keys, tastes[coef] / money).labelled({"term": coef})
+
+
+def willingness_to_pay(
+    model: CheckedModel, draws: Draws, price: Any, by: Any, conf_level: float, summary: bool
+) -> Any:
+    """Minus each coefficient over that of the price, draw by draw. Each latent class has its own."""
+    require_choices(model)
+    response = model.responses[0]
+    if response.nlpars:
+        raise FormulaError(
+            "A non-linear utility has no one price coefficient. In willingness-to-pay space, fixef() and coef() "
+            "already give the willingness to pay."
+        )
+    if not isinstance(price, str):
+        raise ArgumentError(f"price is the name of the price's column, such as 'cost', not {price!r}.")
+    present = Presentation(interval_summariser(conf_level, robust=True, argument="conf_level"), summary)
+    grouping, tail = _grouping(model, by), (1 - conf_level) / 2
+    utilities = {name: one for name, one in response.predictors.items() if one.scope.dpar.main}
+    found = present(
+        part.labelled({"dpar": name} if len(utilities) > 1 else {})
+        for name, predictor in utilities.items()
+        for part in _ratios(predictor, draws, price, grouping, tail)
+    )
+    return found.drop(columns="pd") if summary else found
