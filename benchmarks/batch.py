@@ -1,22 +1,15 @@
-"""The time and memory of a batch of logistic models of 500 rows.
+"""The time and memory of a batch of logistic models of 500 rows."""
 
-python benchmarks/batch.py              # 200 in memory, then 200 and 2,000 with directory=
-python benchmarks/batch.py --models 20  # a tenth of that
-"""
-
-import argparse
-import subprocess
-import sys
 import tempfile
-import threading
 import time
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
-import psutil
 
 import stanreg
+from benchmarks.meters import in_new_process, peak_megabytes
+from benchmarks.record import Record, cell
 
 ROWS = 500
 
@@ -40,54 +33,38 @@ class Models(Mapping):
         return self.count
 
 
-def measure(options: argparse.Namespace) -> None:
-    """Print the seconds of one batch with its table, and the peak memory of the caller and of all processes."""
-    me, peaks, over = psutil.Process(), np.zeros(2), threading.Event()
-
-    def size(process: psutil.Process) -> int:
-        try:
-            return process.memory_info().rss
-        except psutil.NoSuchProcess:
-            return 0
-
-    def watch() -> None:
-        while not over.wait(0.5):
-            np.maximum(peaks, [size(me), sum(map(size, [me, *me.children(recursive=True)]))], out=peaks)
-
-    threading.Thread(target=watch, daemon=True).start()
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(options.cores) as threads:
-        where = {"executor": threads} if options.threads else {"cores": options.cores}
-        directory = folder if options.only == "directory" else None
+def fit(count: int, on_disk: bool) -> dict:
+    Models(1)[0].fit(silent=True)  # Compiles.
+    with tempfile.TemporaryDirectory() as folder, peak_megabytes() as peaks:
         began = time.perf_counter()
-        batch = stanreg.brm_batch(
-            Models(options.models), directory=directory, backend=options.backend, **where
-        )
-        table = batch.table()
+        batch = stanreg.brm_batch(Models(count), directory=folder if on_disk else None, cores=2)
+        rhat = batch.table().Rhat.max()
         seconds = time.perf_counter() - began
-    over.set()
-    print(
-        f"{options.models} models, {options.only}: {seconds:.1f} s; peak memory {peaks[0] / 1e6:.0f} MB in the "
-        f"caller, {peaks[1] / 1e6:.0f} MB in all; {len(batch.errors)} failed; largest R-hat {table.Rhat.max():.3f}"
-    )
+    return {
+        "seconds": seconds,
+        "caller": peaks[0],
+        "all": peaks[1],
+        "errors": len(batch.errors),
+        "rhat": rhat,
+    }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--models", type=int, default=200)
-    parser.add_argument("--cores", type=int, default=2)
-    parser.add_argument("--backend", default="cmdstanpy")
-    parser.add_argument("--threads", action="store_true", help="use threads instead of the default processes")
-    parser.add_argument("--only", choices=["memory", "directory"], help="run one batch, compiled or not")
-    options = parser.parse_args()
-    if options.only:
-        measure(options)
-        return
-    Models(1)[0].fit(backend=options.backend)  # Compiles.
-    # A fresh process for each, so that no peak is inherited.
-    for only, count in (("memory", 1), ("directory", 1), ("directory", 10)):
-        command = [sys.executable, *sys.argv, f"--only={only}", f"--models={count * options.models}"]
-        subprocess.run(command, check=True)
+def measure(count: int, on_disk: bool, record: Record) -> None:
+    row = f"{count:,} models, {'with `directory=`' if on_disk else 'in memory'}"
+    record.measure("batch", row, "stanreg", in_new_process, fit, 2 if record.trial else count, on_disk)
 
 
-if __name__ == "__main__":
-    main()
+PARTS = {
+    "batch_memory": partial(measure, 200, False),
+    "batch_directory": partial(measure, 200, True),
+    "batch_large": partial(measure, 2000, True),
+}
+
+
+def publish(record: Record) -> None:
+    forms = {"seconds": ".1f", "caller": ".0f", "all": ".0f", "errors": "d", "rhat": ".3f"}
+    rows = [
+        [row, *(cell(results["stanreg"], key, form) for key, form in forms.items())]
+        for row, results in record.load("batch").items()
+    ]
+    record.publish("batch", ["Batch", "Seconds", "Caller, MB", "In all, MB", "Failed", "Largest R-hat"], rows)

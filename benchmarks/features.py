@@ -10,40 +10,73 @@ from pathlib import Path
 import numpy as np
 
 import stanreg
-from benchmarks import pages
-from benchmarks.waits import timed
-from benchmarks.workloads import columns, grouped, softmax_large
+from benchmarks import peers, rates
+from benchmarks.meters import timed
+from benchmarks.record import Record, cell
+from benchmarks.workloads import ONE, Workload, columns, grouped, softmax_large
 from stanreg.sklearn import BayesianClassifier
 
-ROWS = 2000
+SIZES = (2000, 20_000)
+#: An R call is cut off once it has taken this many times our time, but not within a second.
+PATIENCE = 6
+#: The R counterpart of a step: the fit that it needs, and its code.
+IN_R = {
+    "`loo(moment_match=True)`, Gaussian with one outlier": ("outlying", "loo(fit, moment_match = TRUE)"),
+    '`pp_check("km_overlay")`': (
+        "lifetimes",
+        'pp_check(fit, "km_overlay", status_y = 1 - data$lost, ndraws = 50)',
+    ),
+} | {
+    name: ("softmax", code)
+    for name, code in {
+        "`bridge_sampler`": "bridge_sampler(fit, silent = TRUE)",
+        "`avg_slopes` with `hypothesis`": 'avg_slopes(fit, variables = "x1", hypothesis = ~pairwise)',
+        "`avg_comparisons` with `cross`": 'avg_comparisons(fit, variables = c("x1", "x2"), cross = TRUE)',
+        "`predictions` with `rope`": "predictions(fit, equivalence = c(0, 0.1))",
+        "`predictions` on a `datagrid`": "predictions(fit, newdata = datagrid(x1 = c(-1, 0, 1)))",
+        "`pp_check`, bars": 'pp_check(fit, "bars", ndraws = 1000)',
+        "`predict_proba`": "colMeans(posterior_epred(fit))",
+        "`predict_label`": "max.col(colMeans(posterior_epred(fit)))",
+        "`score`, by LOO": "list(loo(fit), loo_epred(fit))",
+        "`score` of given rows": "list(log_lik(fit, data), colMeans(posterior_epred(fit, data)))",
+        "`confusion_matrix`, by LOO": "table(data$y, max.col(loo_epred(fit)))",
+        "`describe_posterior`": "bayestestR::describe_posterior(fit, rope_range = c(-0.1, 0.1), rope_ci = 1)",
+        "`model_table` to Word": (
+            'modelsummary::modelsummary(fit, statistic = "conf.int", gof_map = NA, output = "table.html")'
+        ),
+    }.items()
+}
 
 
 def resident(field: str) -> float:
     return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1000
 
 
-def cost(step) -> tuple[float, float]:
+def cost(step) -> dict:
     """Seconds, and the megabytes by which this process's memory rose at its peak."""
     gc.collect()
     Path("/proc/self/clear_refs").write_text("5")
     before = resident("VmRSS")
-    return timed(step), max(0, resident("VmHWM") - before)
+    return {"seconds": timed(step), "megabytes": max(0, resident("VmHWM") - before)}
 
 
-def steps(rows: int, folder: Path) -> dict:
+def steps(rows: int, folder: Path) -> tuple[dict, dict]:
+    """The fits that R needs, with their formulas and families, and the steps to time."""
     rng, formula = np.random.default_rng(1), f"y ~ {columns(10)}"
     data, groups = softmax_large(rng, rows), grouped(rng, levels=rows // 10, outcome="count")
     many = grouped(rng, levels=rows)
     X = data.drop(columns="y")
     model = stanreg.Model(formula, data, "categorical")
     fit = model.fit(seed=1, silent=True)
-    stanreg.brm("y ~ x + (1 | g)", groups, "poisson", chains=1, iter=10, silent=True)
+    rates.compile_program(Workload("groups", ONE, "poisson", lambda _: groups))
     proper = {"prior": stanreg.prior("normal(0, 1)"), "seed": 1, "silent": True}
     weighed = stanreg.brm(formula, data, "categorical", **proper)
     multilevel = stanreg.brm("y ~ x + (1 | g)", groups, "poisson", **proper)
     x = np.append(rng.normal(size=rows - 1), 2 * rows**0.5)
     outlying = stanreg.brm("y ~ x", {"x": x, "y": np.append(rng.normal(size=rows - 1), 8)}, **proper)
-    timed_rows = data.assign(t=rng.weibull(1.5, rows) * np.exp(data["x1"] / 2), lost=rng.random(rows) < 0.3)
+    timed_rows = data.assign(
+        t=rng.weibull(1.5, rows) * np.exp(data["x1"] / 2), lost=rng.binomial(1, 0.3, rows)
+    )
     lifetimes = stanreg.brm("t | cens(lost) ~ x1", timed_rows, "weibull", seed=1, silent=True)
     data.to_csv(folder / "data.csv", index=False)
     command = [
@@ -56,7 +89,12 @@ def steps(rows: int, folder: Path) -> dict:
         "--family",
         "categorical",
     ]
-    return {
+    fits = {
+        "softmax": (weighed, formula, "categorical"),
+        "outlying": (outlying, "y ~ x", "gaussian"),
+        "lifetimes": (lifetimes, "t | cens(lost) ~ x1", "weibull"),
+    }
+    return fits, {
         "`model_matrix`": lambda: stanreg.model_matrix(formula, data),
         "`Model` and `stancode`": lambda: stanreg.stancode(formula, data, "categorical"),
         "`standata`, `(x \\| g)` with ten times the rows": lambda: stanreg.standata("y ~ x + (x | g)", many),
@@ -111,16 +149,44 @@ def steps(rows: int, folder: Path) -> dict:
     }
 
 
-def measure() -> None:
+def measure(record: Record) -> None:
     import matplotlib.pyplot  # noqa: F401  So that no one step pays for it.
 
-    results: dict[str, list[str]] = {}
-    for rows in (ROWS, 10 * ROWS):
+    for rows in SIZES[-1:] if record.trial else SIZES:
         with tempfile.TemporaryDirectory() as folder:
-            for name, step in steps(rows, Path(folder)).items():
-                seconds, megabytes = cost(step)
-                results.setdefault(name, []).extend([f"{seconds:.2f}", f"{megabytes:.0f}"])
-    header = ["Feature", *(f"{rows:,} rows, {unit}" for rows in (ROWS, 10 * ROWS) for unit in ("s", "MB"))]
-    pages.publish(
-        "performance.md", "features", pages.table(header, [[name, *row] for name, row in results.items()])
-    )
+            fits, timings = steps(200 if record.trial else rows, Path(folder))
+            ours = {
+                name: record.measure("features", name, str(rows), cost, step)
+                for name, step in timings.items()
+            }
+    calls = [
+        {"name": name, "fit": fit, "code": code}
+        | ({} if record.trial else {"limit": max(PATIENCE * ours[name]["seconds"], 1)})
+        for name, (fit, code) in IN_R.items()
+        if "seconds" in ours[name]
+    ]
+    publish(record)
+    for answer in peers.methods(fits, calls) if record.peers else ():
+        record.save("features", answer.pop("name"), "R", answer)
+
+
+def publish(record: Record) -> None:
+    rows = []
+    for name, results in record.load("features").items():
+        sized, theirs = [results.get(str(size), {}) for size in SIZES], results.get("R", {})
+        row = [
+            name,
+            *(cell(one, *figure) for one in sized for figure in (("seconds", ".2f"), ("megabytes", ".0f"))),
+        ]
+        over, spent = "over " * ("over" in theirs), theirs.get("over", theirs.get("seconds"))
+        if spent is not None and "seconds" in sized[-1]:
+            rows.append([*row, f"{over}{spent:.1f}", f"{over}{spent / sized[-1]['seconds']:.1f}×"])
+        else:
+            rows.append([*row, cell(theirs, "seconds", ".1f"), ""])
+    header = [
+        "Feature",
+        *(f"{size:,} rows, {unit}" for size in SIZES for unit in ("s", "MB")),
+        "R, s",
+        "Ratio",
+    ]
+    record.publish("features", header, rows)

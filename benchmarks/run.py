@@ -1,93 +1,86 @@
-"""Time stanreg beside its peers, and write the tables of docs/performance.md.
+"""Time stanreg beside its peers, and write the tables of docs/performance.md."""
 
-python -m benchmarks.run [headline] [terms] [untuned] [waits] [features] [batch]
-"""
-
-import os
-import re
-import statistics
-import subprocess
-import sys
-import time
+import argparse
+import traceback
 import warnings
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import stanreg
-from benchmarks import features, pages, peers, waits
-from benchmarks.workloads import SUITES, Workload
+from benchmarks import batch, features, peers, rates, scale, waits
+from benchmarks.record import Record
+from benchmarks.workloads import REAL_MODELS, SUITES
 
-SEEDS = (1, 2, 3)
-#: A package gets no further seed once it has spent this many seconds on a workload.
-PATIENCE = 8
-WATCHED = re.compile(r"(b|bcs|bs|bsp|sd|cor|sds|sdgp|lscale|rescor|sigma)_|sigma$|ar\[")
-
-
-def ours(workload: Workload, data) -> list[dict]:
-    arguments, runs = workload.arguments(data), []
-    stanreg.brm(**arguments, chains=1, iter=20, silent=True)  # Compiles.
-    for seed in SEEDS:
-        if sum(run["seconds"] for run in runs) > PATIENCE:
-            break
-        began = time.perf_counter()
-        fit = stanreg.brm(**arguments, seed=seed, silent=True)
-        seconds = time.perf_counter() - began
-        ess = fit.summarise_draws(list(filter(WATCHED.match, fit.variables())))["ess_bulk"].min()
-        runs.append({"seconds": seconds, "ess": ess, "divergences": int(fit.stats["divergent__"].sum())})
-    return runs
+#: Each suite's parts by name, and what writes its table.
+Suite = tuple[dict[str, Callable[[Record], None]], Callable[[Record], None]]
+ALL: dict[str, Suite] = {
+    suite: (
+        {one.name: partial(rates.measure, suite, one) for one in workloads},
+        partial(rates.publish, suite),
+    )
+    for suite, workloads in SUITES.items()
+} | {
+    "scale": ({one.name: partial(scale.measure, one) for one in scale.WORKLOADS}, scale.publish),
+    "waits": (waits.PARTS, waits.publish),
+    "features": ({"features": features.measure}, features.publish),
+    "batch": (batch.PARTS, batch.publish),
+}
 
 
-def compare(suite: str) -> None:
-    names = [
-        name for name in ("brms", "bambi", "rstanarm") if any(name in one.peers for one in SUITES[suite])
-    ]
-    rows = []
-    for workload in SUITES[suite]:
-        data = workload.data()
-        runs = {"stanreg": ours(workload, data)}
-        runs |= {name: peers.run(name, workload, data, SEEDS, PATIENCE)["runs"] for name in workload.peers}
-        rates = {
-            name: statistics.median(run["ess"] / run["seconds"] for run in own) for name, own in runs.items()
-        }
-        ratio = rates["stanreg"] / max(rates[name] for name in workload.peers)
-        seconds, divergences = (
-            [summary(run[key] for run in runs[name]) for name in ("stanreg", "brms")]
-            for key, summary in (("seconds", statistics.median), ("divergences", statistics.mean))
-        )
-        rows.append(
-            [
-                f"`{workload.name}`",
-                *(f"{rates[name]:,.0f}" if name in rates else "" for name in ("stanreg", *names)),
-                f"**{ratio:.1f}×**",
-                f"{workload.target}×" + ("" if ratio >= workload.target else " (missed)"),
-                "{:.2f} / {:.1f}".format(*seconds),
-                "{:.1f} / {:.1f}".format(*divergences),
-            ]
-        )
-        print(*rows[-1], flush=True)
-    header = [
-        "Workload",
-        "stanreg",
-        *names,
-        "Ratio",
-        "Target",
-        "Seconds, ours / brms",
-        "Divergences, ours / brms",
-    ]
-    pages.publish("performance.md", suite, pages.table(header, rows))
-
-
-def batch() -> None:
-    script = os.path.join(os.path.dirname(__file__), "batch.py")
-    output = subprocess.run([sys.executable, script], stdout=subprocess.PIPE, text=True, check=True).stdout
-    pages.publish("performance.md", "batch", "\n".join(f"- {line}" for line in output.splitlines()))
+def compile_ahead(names: set[str]) -> None:
+    """Compile the named workloads on every core, since nothing is being timed yet."""
+    workloads = [one for suite in SUITES.values() for one in suite if one.name in names]
+    print(f"Compiling for {len(workloads)} workloads", flush=True)
+    with ThreadPoolExecutor(peers.CORES) as pool:
+        for workload in workloads:
+            pool.submit(rates.compile_program, workload)  # A failure comes again when it is measured.
+    if workloads:
+        stanreg.brm("y ~ x", {"y": [1, 3, 2, 5], "x": [1, 2, 3, 4]}, silent=True)  # Pays for the imports.
 
 
 def main() -> None:
+    listing = "\n".join(f"{suite}: {' '.join(parts)}" for suite, (parts, _) in ALL.items())
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog=listing, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument(
+        "names", nargs="*", help="suites, or parts of them, in the order to run (default: all)"
+    )
+    parser.add_argument(
+        "--ours", action="store_true", help="run stanreg alone, against the peers' saved rows"
+    )
+    parser.add_argument(
+        "--trial", action="store_true", help="tiny runs, which check the harness and fill caches"
+    )
+    parser.add_argument("--tables", action="store_true", help="only rewrite the tables from the saved rows")
+    options = parser.parse_args()
+    chosen = []
+    for name in options.names or ALL:
+        found = [
+            (suite, part) for suite, (parts, _) in ALL.items() for part in parts if name in (suite, part)
+        ]
+        if name == "real" and not found:
+            print(f"Skipping the real models: {REAL_MODELS} is absent.")
+        elif not found:
+            parser.error(f"{name} is no suite and no part of one; --help lists them")
+        chosen += found
+
     warnings.simplefilter("ignore", stanreg.StanregWarning)
-    others = {"waits": waits.measure, "features": features.measure, "batch": batch}
-    for name in sys.argv[1:] or [*SUITES, *others]:
-        if name in (*SUITES, "waits"):
-            peers.install()
-        compare(name) if name in SUITES else others[name]()
+    record = Record(peers=not options.ours, trial=options.trial)
+    if options.tables:
+        for suite in dict(chosen):
+            if record.load(suite):
+                ALL[suite][1](record)
+        return
+    compile_ahead({part for _, part in chosen})
+    for suite, part in chosen:
+        parts, publish = ALL[suite]
+        try:
+            parts[part](record)
+            publish(record)
+        except Exception:
+            traceback.print_exc()  # The other parts still run.
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,12 +14,20 @@ from pathlib import Path
 import numpy as np
 
 import stanreg
-from benchmarks import pages, peers
-from benchmarks.workloads import HEADLINE, Workload, grouped
+from benchmarks import peers, rates
+from benchmarks.meters import timed
+from benchmarks.record import Record, cell
+from benchmarks.workloads import HEADLINE, ONE, Workload, grouped
 from stanreg.engine import toolchain
 from stanreg.engine.job import Settings
-from stanreg.engine.run import prepare, run
+from stanreg.engine.run import run
 from stanreg.inference.sampling import job_of, program_to_run
+
+SMALL, LARGE, GROUPS = (
+    next(one for one in HEADLINE if one.name == name)
+    for name in ("softmax_small", "softmax_large", "poisson_groups")
+)
+GROWTH = ("Fit 10,000 Poisson rows in 1,000 groups", "Fit 100,000 Poisson rows in 10,000 groups")
 
 
 def sitting_data(rng):
@@ -46,12 +54,6 @@ SITTING = (
 )
 
 
-def timed(function, *args, **options) -> float:
-    began = time.perf_counter()
-    function(*args, **options)
-    return time.perf_counter() - began
-
-
 def first_fit(workload, data, backend: str = "cmdstanpy") -> float:
     """A tiny run of the workload's program, made new to every cache."""
     settings = Settings(chains=1, iter=10, silent=True, backend=backend)
@@ -59,79 +61,108 @@ def first_fit(workload, data, backend: str = "cmdstanpy") -> float:
     return timed(run, replace(job, code=f"{job.code}// {secrets.token_hex()}\n"), settings)
 
 
-def sitting() -> float:
+def sitting(models) -> float:
     """Whole fits of the ten models, with the header built and no program in the cache."""
     with tempfile.TemporaryDirectory() as aside:
         programs = toolchain.build_header(silent=True).with_name("programs")
         programs.mkdir(exist_ok=True)
         shutil.move(programs, aside)
         try:
-            return sum(
-                timed(stanreg.brm, **one.arguments(one.data()), seed=1, silent=True) for one in SITTING
-            )
+            return sum(timed(stanreg.brm, **one.arguments(one.data()), seed=1, silent=True) for one in models)
         finally:
             shutil.copytree(Path(aside, "programs"), programs, dirs_exist_ok=True)
 
 
-def brms_sitting() -> float:
-    """The same in brms, without R's start. Its first call is the whole fit here."""
-    return sum(peers.run("brms", one, one.data(), (), 0, fresh=True, whole=True)["first"] for one in SITTING)
+def in_brms(workload: Workload, **job) -> float:
+    """brms's first call of a model that it has not compiled, without R's start."""
+    with tempfile.TemporaryDirectory() as programs:
+        (answer,) = peers.fit("brms", workload, workload.data(), programs=programs, **job)
+    return answer["first"]
 
 
-def growth() -> list[list]:
-    """Warm fits of a multilevel Poisson model, and of ten times its rows and groups."""
-    seconds = []
-    for levels in (1000, 10_000):
-        data = grouped(np.random.default_rng(1), levels=levels, outcome="count")
-        fit = partial(stanreg.brm, "y ~ x + (1 | g)", data, "poisson", seed=1, silent=True)
-        prepare(job_of(program_to_run(stanreg.Model(*fit.args), Settings())), Settings(silent=True))
-        seconds.append(timed(fit))
-    return [
-        ["Fit 10,000 Poisson rows in 1,000 groups", seconds[0], None],
-        [f"Ten times the rows and groups: {seconds[1] / seconds[0]:.1f} times as long", seconds[1], None],
-    ]
+def wait(
+    record: Record, row: str, ours: Callable[[], float], theirs: Callable[[], float] | None = None
+) -> None:
+    record.measure("waits", row, "stanreg", lambda: {"seconds": ours()})
+    if theirs and record.peers:
+        record.measure("waits", row, "brms", lambda: {"seconds": theirs()})
 
 
-def measure() -> None:
-    small, large, groups = (
-        next(w for w in HEADLINE if w.name == n) for n in ("softmax_small", "softmax_large", "poisson_groups")
-    )
+def build_headers(record: Record) -> None:
     toolchain.build_header(silent=True)
-    peers.run("brms", small, small.data(), (), 0, fresh=True)  # Builds brms's header, if it is missing.
-    rows = []
-    for workload in (small, groups, large):
-        data = workload.data()
-        if workload is not large:  # The large model is timed as the first of its kind.
-            stanreg.brm(**workload.arguments(data), chains=1, iter=10, silent=True)
-        theirs = peers.run("brms", workload, data, (), 0, fresh=True)["first"]
-        rows.append([f"Compile `{workload.name}`, with the header", first_fit(workload, data), theirs])
-    rows.append(['The same with `backend="stanli"`', first_fit(groups, groups.data(), "stanli"), None])
-    other = large.data().head(500)
+    if record.peers:
+        list(peers.fit("brms", SMALL, SMALL.data()))
+
+
+def compiles(record: Record) -> None:
+    build_headers(record)
+    for one in (SMALL,) if record.trial else (SMALL, GROUPS, LARGE):
+        row = f"Compile `{one.name}`, with the header"
+        wait(record, row, partial(first_fit, one, one.data()), partial(in_brms, one))
+    row = f'`{GROUPS.name}` with `backend="stanli"`'
+    first_fit(SMALL, SMALL.data(), "stanli")  # Pays for the import.
+    wait(record, row, partial(first_fit, GROUPS, GROUPS.data(), "stanli"))
+    rates.compile_program(SMALL)
     options = {"prior": stanreg.prior("normal(0, 3)"), "chains": 1, "iter": 10, "silent": True}
-    rows.append(
-        [
-            "Another formula, data set and prior",
-            timed(stanreg.brm, "y ~ x1 * x3", other, "categorical", **options),
-            None,
-        ]
-    )
+    other = partial(timed, stanreg.brm, "y ~ x1 * x3", LARGE.data().head(500), "categorical", **options)
+    wait(record, "Another formula, data set and prior", other)
 
-    rows += [["A sitting of ten small models, each new", sitting(), brms_sitting()], *growth()]
 
-    data = large.data()
-    fit = stanreg.brm(**large.arguments(data), seed=1, silent=True)
-    theirs = peers.run("brms", large, data, (1,), 0, after=True)
-    rows += [
-        [f"`{name}` on `softmax_large`", timed(getattr(fit, name)), theirs[name]]
+def sittings(record: Record) -> None:
+    build_headers(record)
+    models = SITTING[3:4] if record.trial else SITTING
+    row = "A sitting of ten small models, each new"
+    wait(record, row, partial(sitting, models), lambda: sum(in_brms(one, first={}) for one in models))
+
+
+def growth(record: Record) -> None:
+    """Warm fits of a multilevel Poisson model, and of ten times its rows and groups."""
+    for row, levels in zip(GROWTH, (1000, 10_000), strict=True):
+        simulate = partial(grouped, levels=levels // 20 if record.trial else levels, outcome="count")
+        workload = Workload(row, ONE, "poisson", simulate)
+        rates.compile_program(workload)
+        record.measure("waits", row, "stanreg", rates.fit_once, workload.arguments(workload.data()), 1)
+
+
+def methods(record: Record) -> None:
+    data = LARGE.data().head(300 if record.trial else None)
+    fit = stanreg.brm(**LARGE.arguments(data), seed=1, silent=True)
+    calls = [
+        {"name": f"`{name}` on `{LARGE.name}`", "fit": "softmax", "code": f"{name}(fit)"}
         for name in ("loo", "fitted")
     ]
-    for code in ("import stanreg", "from stanreg import brm"):
-        seconds = statistics.median(
+    for call, method in zip(calls, (fit.loo, fit.fitted), strict=True):
+        wait(record, call["name"], partial(timed, method))
+    if record.peers:
+        for answer in peers.methods({"softmax": (fit, LARGE.formulas[0], LARGE.family)}, calls):
+            record.save("waits", answer.pop("name"), "brms", answer)
+
+
+def imports(record: Record) -> None:
+    def seconds(code: str) -> float:
+        return statistics.median(
             timed(subprocess.run, [sys.executable, "-c", code], check=True) for _ in range(5)
         )
-        rows.append([f"`{code}`, with Python's start", seconds, None])
-    shown = [
-        [name, f"{own:.2f}", *(["", ""] if peer is None else [f"{peer:.1f}", f"{peer / own:.1f}×"])]
-        for name, own, peer in rows
-    ]
-    pages.publish("performance.md", "waits", pages.table(["Wait", "stanreg, s", "brms, s", "Ratio"], shown))
+
+    for code in ("import stanreg", "from stanreg import brm"):
+        wait(record, f"`{code}`, with Python's start", partial(seconds, code))
+
+
+PARTS = {"compiles": compiles, "sitting": sittings, "growth": growth, "methods": methods, "imports": imports}
+
+
+def publish(record: Record) -> None:
+    def ratio(above: dict, below: dict) -> str:
+        return (
+            f"{above['seconds'] / below['seconds']:.1f}×" if "seconds" in above and "seconds" in below else ""
+        )
+
+    saved, rows = record.load("waits"), []
+    for row, results in saved.items():
+        own, peer = results["stanreg"], results.get("brms", {})
+        rows.append([row, cell(own, "seconds", ".2f"), cell(peer, "seconds", ".1f"), ratio(peer, own)])
+    small, large = (saved.get(row, {}).get("stanreg", {}) for row in GROWTH)
+    notes = (
+        [f"Ten times the rows and groups take {grown} the time."] if (grown := ratio(large, small)) else []
+    )
+    record.publish("waits", ["Wait", "stanreg, s", "brms, s", "Ratio"], rows, notes)

@@ -1,8 +1,12 @@
-"""The models that are timed, on simulated data."""
+"""The models that are timed, on simulated and on real data."""
 
+import json
+import os
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,18 +14,30 @@ from scipy import special
 
 import stanreg
 
+#: Its data belong to other packages, so it is not part of this repository.
+REAL_MODELS = Path(os.environ.get("REAL_MODELS", Path(__file__).parents[2] / "shared/real-models"))
+
 
 @dataclass(frozen=True)
 class Workload:
     name: str
     formulas: tuple[str, ...]
-    family: str | stanreg.choice
+    family: object
     simulate: Callable[[np.random.Generator], pd.DataFrame]
-    target: float
+    target: float = 1
+    #: The likely fastest first, so that the others can be cut off.
     peers: tuple[str, ...] = ("brms",)
     #: Keyword arguments of `stanreg.prior`.
     priors: tuple[dict[str, str], ...] = ()
     nl: bool = False
+    #: Each formula has a response of its own, with no residual correlation.
+    multivariate: bool = False
+    #: The family as R code, where it is more than a name.
+    r_family: str = ""
+    #: Square matrices, whose rows are named as their columns are.
+    data2: dict[str, pd.DataFrame] = field(default_factory=dict)
+    #: The settings of a shorter run, where a whole one would take many minutes.
+    shorter: dict[str, int] = field(default_factory=dict)
 
     def data(self) -> pd.DataFrame:
         return self.simulate(np.random.default_rng(2024))
@@ -29,10 +45,13 @@ class Workload:
     def arguments(self, data: pd.DataFrame) -> dict:
         priors = [stanreg.prior(**one) for one in self.priors]
         return {
-            "formula": stanreg.bf(*self.formulas, nl=self.nl),
+            "formula": stanreg.mvbf(*self.formulas, rescor=False)
+            if self.multivariate
+            else stanreg.bf(*self.formulas, nl=self.nl),
             "data": data,
             "family": self.family,
             "prior": priors,
+            "data2": self.data2 or None,
         }
 
 
@@ -160,24 +179,61 @@ def lifetimes(rng, rows=600, frailty=0.0):
     return X.assign(y=np.minimum(event, followed), censored=(event > followed) * 1, g=g)
 
 
+def lattice(side=10) -> pd.DataFrame:
+    """Which cells of a square grid are neighbours."""
+    cells = np.column_stack(np.divmod(np.arange(side**2), side))
+    names = [f"a{cell}" for cell in range(side**2)]
+    return pd.DataFrame((np.abs(cells[:, None] - cells).sum(axis=2) == 1) * 1, names, names)
+
+
+def areas(rng, size=3):
+    W = lattice()
+    field = rng.multivariate_normal(
+        np.zeros(len(W)), np.linalg.inv(np.diag(W.sum()) - 0.99 * W), method="cholesky"
+    )
+    effects, x = 0.6 * (field - field.mean()) + rng.normal(0, 0.2, len(W)), rng.normal(size=size * len(W))
+    return pd.DataFrame(
+        {"y": rng.poisson(np.exp(1.5 + 0.4 * x + effects.repeat(size))), "x": x, "g": W.index.repeat(size)}
+    )
+
+
 def sparse(rng):
     X = correlated(rng, 150, 30, 0.3)
     return X.assign(y=rng.normal(X.x1 - 0.7 * X.x5 + 0.5 * X.x9))
 
 
-ALL = ("brms", "bambi", "rstanarm")
+def with_every_peer(workload: Workload) -> Workload:
+    """The workload with each peer that has the same model. Bambi has no correlated effects."""
+    (formula,) = workload.formulas
+    correlated_effects = re.search(r"\((?!1 \|)[^|()]* \| ", formula)
+    in_bambi = not correlated_effects and "cs(" not in formula
+    glm = workload.family in ("gaussian", "bernoulli", "poisson", "negbinomial")
+    return replace(workload, peers=("Bambi",) * in_bambi + ("brms",) + ("rstanarm",) * glm)
+
+
+def real_models() -> list[Workload]:
+    if not REAL_MODELS.exists():
+        return []
+    return [
+        Workload(
+            name,
+            (one["formula"],),
+            one["family"],
+            lambda _, file=one["data"]: pd.read_csv(REAL_MODELS / file),
+            5,
+        )
+        for name, one in json.loads((REAL_MODELS / "models.json").read_text()).items()
+    ]
+
+
 HEADLINE = [
-    Workload("softmax_small", ("y ~ x1 + x2",), "categorical", softmax_small, 20, ALL[:2]),
+    Workload("softmax_small", ("y ~ x1 + x2",), "categorical", softmax_small, 20),
     Workload("sratio_cs", ("y ~ cs(x1) + cs(x2)",), "sratio", sequential, 20),
-    Workload("softmax_large", (f"y ~ {columns(10)}",), "categorical", softmax_large, 20, ALL[:2]),
-    Workload(
-        "logistic_large", (f"y ~ {columns(20)}",), "bernoulli", partial(regression, binary=True), 6, ALL
-    ),
-    Workload("gaussian_large", (f"y ~ {columns(20)}",), "gaussian", regression, 15, ALL),
-    Workload(
-        "gaussian_groups", ("y ~ days + (days | g)",), "gaussian", reaction_times, 8, ("brms", "rstanarm")
-    ),
-    Workload("poisson_groups", ("y ~ age + base * treated + (1 | g)",), "poisson", seizures, 8, ALL),
+    Workload("softmax_large", (f"y ~ {columns(10)}",), "categorical", softmax_large, 20),
+    Workload("logistic_large", (f"y ~ {columns(20)}",), "bernoulli", partial(regression, binary=True), 6),
+    Workload("gaussian_large", (f"y ~ {columns(20)}",), "gaussian", regression, 15),
+    Workload("gaussian_groups", ("y ~ days + (days | g)",), "gaussian", reaction_times, 8),
+    Workload("poisson_groups", ("y ~ age + base * treated + (1 | g)",), "poisson", seizures, 8),
 ]
 
 NONLINEAR_PRIORS = (
@@ -203,6 +259,10 @@ TERMS = [
     Workload("gp", ("wave ~ x + gp(z, k = 20, c = 1.25)",), "gaussian", curves, 2),
     Workload("exact_gp", ("wave ~ x + gp(z)",), "gaussian", partial(curves, rows=45), 2),
     Workload("autoregression", ("series ~ x + ar(time, g)",), "gaussian", curves, 2),
+    Workload("multivariate", ("mvbind(rising, partner) ~ x + level",), "gaussian", curves, 2),
+]
+LATENT = [
+    Workload("car", ('y ~ x + car(W, gr = g, type = "bym2")',), "poisson", areas, 3, data2={"W": lattice()}),
     Workload("cox", (f"y | cens(censored) ~ {columns(3)}",), "cox", lifetimes, 3),
     Workload(
         "cox_frailty",
@@ -211,7 +271,6 @@ TERMS = [
         partial(lifetimes, frailty=0.6),
         3,
     ),
-    Workload("multivariate", ("mvbind(rising, partner) ~ x + level",), "gaussian", curves, 2),
 ]
 
 ONE = ("y ~ x + (1 | g)",)
@@ -250,22 +309,31 @@ UNTUNED = [
         1,
     ),
 ]
-SCALE = [
+NOMINAL = [
     Workload(
         "softmax_50",
         (f"y ~ {columns(10)}",),
         "categorical",
         partial(softmax_large, categories=50),
         5,
-        ALL[:2],
+        ("Bambi",),
+        shorter={"chains": 2, "warmup": 150, "draws": 250},
     ),
     Workload(
-        "mixed_logit",
+        "conjoint",
         (f"y ~ {columns(6)} + (0 + {columns(6)} | person)",),
         stanreg.choice("situation", "alternative"),
         conjoint,
         2,
-        peers=(),
+        ("NumPyro", "bayesm"),
+        shorter={"chains": 2},
     ),
 ]
-SUITES = {"headline": HEADLINE, "terms": TERMS, "untuned": UNTUNED}
+SUITES = {
+    "real": list(map(with_every_peer, real_models())),
+    "headline": list(map(with_every_peer, HEADLINE)),
+    "nominal": NOMINAL,
+    "latent": LATENT,
+    "terms": TERMS,
+    "untuned": list(map(with_every_peer, UNTUNED)),
+}

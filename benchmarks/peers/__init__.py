@@ -1,12 +1,17 @@
-"""Installing and running brms, rstanarm and Bambi, in an environment of their own. Linux only."""
+"""Installing and running the other packages, in an environment of their own. Linux only."""
 
 import asyncio
 import json
 import os
+import signal
 import subprocess
 import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
+import pandas as pd
 import platformdirs
 import rattler
 
@@ -14,71 +19,127 @@ HERE = Path(__file__).parent
 HOME = platformdirs.user_cache_path("stanreg-benchmarks")
 PREFIX = HOME / "peers"
 CORES = len(os.sched_getaffinity(0))
+CONDA = [
+    *(
+        "r-brms",
+        "r-cmdstanr",
+        "r-rstanarm",
+        "r-bayesm",
+        "r-marginaleffects",
+        "r-bayestestr",
+        "r-modelsummary",
+    ),
+    *("r-jsonlite", "r-splines2", "r-collapse", "r-bh", "r-ggfortify", "python=3.12", "pip"),
+]
+PIP = ["bambi", "nutpie", "numpyro"]
+SCRIPTS = {
+    "brms": "fit.R",
+    "rstanarm": "fit.R",
+    "bayesm": "fit_bayesm.R",
+    "Bambi": "fit_bambi.py",
+    "NumPyro": "fit_numpyro.py",
+}
 
 
 def install() -> None:
-    if (done := PREFIX / "installed").exists():
+    done, wanted = PREFIX / "installed", " ".join(CONDA + PIP)
+    if done.exists() and done.read_text() == wanted:
         return
     print(f"Installing the peers into {PREFIX}", flush=True)
 
     async def fetch() -> None:
-        wanted = ["r-brms", "r-cmdstanr", "r-rstanarm", "r-jsonlite", "r-splines2", "python=3.12", "pip"]
         records = await rattler.solve(
-            ["conda-forge"], wanted, virtual_packages=rattler.VirtualPackage.detect()
+            ["conda-forge"], CONDA, virtual_packages=rattler.VirtualPackage.detect()
         )
         await rattler.install(records, target_prefix=PREFIX, show_progress=False)
 
     asyncio.run(fetch())
-    subprocess.run([PREFIX / "bin/python", "-m", "pip", "install", "--quiet", "bambi", "nutpie"], check=True)
+    subprocess.run([PREFIX / "bin/python", "-m", "pip", "install", "--quiet", *PIP], check=True)
     with (PREFIX / "bin/cmdstan/make/local").open("a") as settings:
         settings.write("\nPRECOMPILED_HEADERS=true\n")
-    done.touch()
+    done.write_text(wanted)
 
 
-def run(
-    peer: str,
-    workload,
-    data,
-    seeds,
-    patience: float,
-    after: bool = False,
-    fresh: bool = False,
-    whole: bool = False,
-) -> dict:
-    """A peer's timings. `after` adds `loo` and `fitted`; `fresh` makes brms compile anew.
-
-    The first call, which compiles, is a tiny run unless `whole`.
-    """
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS")}
-    environment |= {
+def environment() -> dict[str, str]:
+    return os.environ | {
         "PATH": f"{PREFIX / 'bin'}{os.pathsep}{os.environ['PATH']}",
         "CMDSTAN": str(PREFIX / "bin/cmdstan"),
         "CXX": str(next((PREFIX / "bin").glob("*-conda-*-c++"))),
         "OPENBLAS_NUM_THREADS": "1",  # The chains already fill the cores.
     }
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        programs = folder if fresh else HOME / "programs"
-        programs.mkdir(exist_ok=True)
-        data.to_csv(folder / "data.csv", index=False)
-        job = {key: getattr(workload, key) for key in ("formulas", "family", "priors", "nl")}
-        job |= {
-            "peer": peer,
-            "seeds": list(seeds),
-            "patience": patience,
-            "after": after,
-            "whole": whole,
-            "cores": CORES,
-        }
-        job |= {
-            "data": str(folder / "data.csv"),
-            "output": str(folder / "answer.json"),
-            "programs": str(programs),
-        }
-        (folder / "job.json").write_text(json.dumps(job))
-        program, script = ("python", "fit_bambi.py") if peer == "bambi" else ("Rscript", "fit.R")
-        command = [PREFIX / "bin" / program, HERE / script, folder / "job.json"]
-        result = subprocess.run(command, env=environment, capture_output=True, text=True)
-        if result.returncode:
-            raise RuntimeError(f"{peer} failed on {workload.name}:\n{result.stderr[-2000:]}")
-        return json.loads((folder / "answer.json").read_text())
+
+
+def answers(
+    script: str, job: dict, tables: dict[str, pd.DataFrame], limit: float | None = None
+) -> Iterator[dict]:
+    """What a script prints as `@ JSON`, line by line. It runs in a folder with job.json and each table's CSV.
+
+    A script prints `@ {}` as it starts a timed run. If `limit` seconds then pass with no answer, it is ended
+    with a TimeoutError.
+    """
+    install()
+    (HOME / "programs").mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as folder, Path(folder, "errors").open("w+") as errors:
+        Path(folder, "job.json").write_text(
+            json.dumps({"cores": CORES, "programs": str(HOME / "programs")} | job)
+        )
+        for name, table in tables.items():
+            table.to_csv(Path(folder, f"{name}.csv"), index=False)
+        child = subprocess.Popen(
+            [PREFIX / "bin" / ("Rscript" if script.endswith(".R") else "python"), HERE / script],
+            cwd=folder,
+            env=environment() | {"TMPDIR": folder, "PEERS": str(HERE)},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            text=True,
+            process_group=0,
+        )
+
+        def end() -> None:
+            ended.set()
+            with suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)
+
+        ended, timer = threading.Event(), threading.Timer(0, end)
+        try:
+            for line in child.stdout:
+                if not line.startswith("@ "):
+                    continue
+                timer.cancel()
+                if answer := json.loads(line[2:]):
+                    yield answer
+                elif limit:
+                    timer = threading.Timer(limit, end)
+                    timer.start()
+            if child.wait() and ended.is_set():
+                raise TimeoutError
+            if child.returncode:
+                errors.seek(0)
+                raise RuntimeError(f"{script} ended with {child.returncode}:\n{errors.read()[-1500:]}")
+        finally:
+            timer.cancel()
+            end()
+
+
+def fit(peer: str, workload, data: pd.DataFrame, limit: float | None = None, **job) -> Iterator[dict]:
+    """A peer's answers: the seconds of its first call, which compiles, and then a run for each of `seeds`.
+
+    `first` and `settings` hold the chains, warm-up and draws of those calls, where they are not the peer's own.
+    """
+    job = {"seeds": [], "first": {"chains": 1, "warmup": 5, "draws": 5}, "settings": {}} | job
+    job |= {key: getattr(workload, key) for key in ("formulas", "priors", "nl", "multivariate")}
+    job |= {"peer": peer, "family": workload.r_family or str(workload.family), "data2": list(workload.data2)}
+    return answers(SCRIPTS[peer], job, {"data": data, **workload.data2}, limit)
+
+
+def methods(fits: dict, calls: list[dict]) -> Iterator[dict]:
+    """The seconds of each R call on brms's copy of a fit, with the same data and draws.
+
+    `fits` gives each name a fit, its formula and its family. A call has a `name`, a `fit`, `code`, and perhaps
+    a `limit` in seconds.
+    """
+    models = {name: {"formula": formula, "family": family} for name, (_, formula, family) in fits.items()}
+    tables = {name: fit.data for name, (fit, *_) in fits.items()}
+    tables |= {f"{name}_draws": fit.as_draws_df() for name, (fit, *_) in fits.items()}
+    return answers("methods.R", {"models": models, "calls": calls}, tables)

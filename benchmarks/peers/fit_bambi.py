@@ -1,50 +1,50 @@
-"""Time Bambi with nutpie on one workload: python fit_bambi.py JOB.json. Runs in the peers' environment."""
+"""Time Bambi with nutpie on one workload."""
 
-import json
-import sys
 import time
-from pathlib import Path
 
 import arviz
 import bambi
 import nutpie
 import pandas as pd
+from job import data, job, time_runs
 
-job = json.loads(Path(sys.argv[1]).read_text())
-data = pd.read_csv(job["data"])
-if job["family"] == "categorical":
-    data["y"] = data["y"].astype("category")
+formula = job["formulas"][0].replace("||", "|")  # Its effects are never correlated.
+if job["family"] in ("categorical", "cumulative"):
+    response = formula.split()[0]
+    data[response] = pd.Categorical(data[response], ordered=job["family"] == "cumulative")
+family = {"negbinomial": "negativebinomial"}.get(job["family"], job["family"])
 
-# Compiling is left out of every package's time, so the clock stops while nutpie compiles.
-compiling, compile_model = [], nutpie.compile_pymc_model
+# Compiling is left out of every package's time, so later calls get the first call's compiled model.
+compiled, compile_model = [], nutpie.compile_pymc_model
 
 
-def timed_compile(*args, **kwargs):
+def compile_once(*args, **kwargs):
+    if not compiled:
+        compiled.append(compile_model(*args, **kwargs))
+    return compiled[0]
+
+
+def fit(seed, chains=4, draws=1000, warmup=None):
+    short = {} if warmup is None else {"tune": warmup, "discard_tuned_samples": False}
     began = time.perf_counter()
-    compiled = compile_model(*args, **kwargs)
-    compiling.append(time.perf_counter() - began)
-    return compiled
-
-
-def fit(**options):
-    compiling.clear()
-    began = time.perf_counter()
-    model = bambi.Model(job["formulas"][0], data, family=job["family"])
-    result = model.fit(inference_method="nutpie", cores=job["cores"], progressbar=False, **options)
-    return result, time.perf_counter() - began - sum(compiling)
-
-
-nutpie.compile_pymc_model = timed_compile
-fit(chains=1, draws=5, tune=5)
-runs = []
-for seed in job["seeds"]:
-    if sum(run["seconds"] for run in runs) > job["patience"]:
-        break
-    result, seconds = fit(chains=4, draws=1000, random_seed=seed)
+    result = bambi.Model(formula, data, family=family).fit(
+        inference_method="nutpie",
+        chains=chains,
+        draws=draws,
+        random_seed=seed,
+        cores=job["cores"],
+        progressbar=False,
+        **short,
+    )
+    seconds = time.perf_counter() - began
+    if short:  # A short run is mostly warm-up, so only the kept draws' share of the time counts.
+        kept = float(result["sample_stats"]["n_steps"].sum())
+        seconds *= kept / (kept + float(result["warmup_sample_stats"]["n_steps"].sum()))
     names = [name for name in result.posterior.data_vars if "|" not in name or name.endswith("_sigma")]
     ess = arviz.ess(result, var_names=names)
     least = min(float(ess[name].min()) for name in names)
-    runs.append(
-        {"seconds": seconds, "ess": least, "divergences": int(result.sample_stats["diverging"].sum())}
-    )
-Path(job["output"]).write_text(json.dumps({"version": bambi.__version__, "runs": runs}))
+    return {"seconds": seconds, "ess": least, "divergences": int(result.sample_stats["diverging"].sum())}
+
+
+nutpie.compile_pymc_model = compile_once
+time_runs(fit)
