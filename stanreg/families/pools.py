@@ -15,6 +15,10 @@ class Pools:
     def __len__(self) -> int:
         return len(self.sizes)
 
+    def positions(self) -> np.ndarray:
+        """Each element's place within its pool, from 0."""
+        return np.argsort(self.order) - self.starts[self.of]
+
     def reduce(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
         return operation.reduceat(values[self.order], self.starts)
 
@@ -40,7 +44,7 @@ class Pools:
         `elements` are the members' positions in Stan's vector, from 0, if they are not their own.
         """
         place = np.argsort(np.argsort(-self.sizes, kind="stable"))
-        position = np.argsort(self.order) - self.starts[self.of]
+        position = self.positions()
         members, reach = np.lexsort((place[self.of], position)), np.bincount(position)
         found = {
             "count": len(self),

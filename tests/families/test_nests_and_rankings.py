@@ -6,6 +6,7 @@ import pytest
 
 import stanreg
 from stanreg import DataError, FamilyError, FormulaError, Model, bf, choice, prior
+from stanreg.model.reformulations.standardised import rough_modes
 from tests.support import assert_stan_matches_numpy, outside_data, quick_fit
 
 MODES = ["air", "bike", "bus", "car", "train", "walk"]
@@ -78,6 +79,17 @@ def test_stan_agrees_also_in_the_tails(response, family):
     model = Model(f"{response} | weights(w) ~ mode + cost + (0 + cost | person)", trips(), family)
     assert_stan_matches_numpy(model, generated=("log_lik", "y_rep"))
     assert_stan_matches_numpy(Model(f"{response} ~ cost + offset(900 * cost)", trips(), family))
+
+
+@pytest.mark.parametrize(("response", "family"), [("chosen", choice("trip")), ("rank", RANKED)])
+def test_exact_derivatives_give_the_rough_fit_that_differences_give(response, family, monkeypatch):
+    def rough():
+        model = Model(f"{response} | weights(w) ~ mode + cost + (0 + cost | person)", trips(), family)
+        return np.hstack(list(rough_modes(model).values[0].values()))
+
+    exact = rough()
+    monkeypatch.setattr(choice, "derivatives", lambda *_: None)
+    np.testing.assert_allclose(exact, rough(), atol=0.01)
 
 
 @pytest.mark.filterwarnings("ignore::stanreg.StanregWarning")

@@ -5,7 +5,7 @@ from scipy import special
 
 import stanreg
 from stanreg import FamilyError, Model, PriorError, bf, categorical, prior
-from tests.support import quick_fit, scattered_fit
+from tests.support import assert_stan_matches_numpy, quick_fit, scattered_fit
 
 SUM = categorical(refcat="sum")
 TIGHT = prior("normal(0, 0.5)") + prior("normal(0, 0.5)", "Intercept")
@@ -102,6 +102,14 @@ def test_it_is_refitted_relevelled_and_saved(tmp_path):
     folded, left_out = fit.kfold(K=3, seed=1).pointwise["elpd_kfold"], fit.loo().pointwise["elpd_loo"]
     assert folded.sum() == pytest.approx(left_out.sum(), rel=0.2)
     assert abs(over_categories(fit.update(prior=prior("normal(0, 0.01)")), "^b_.*_x$")).max() < 0.05
+
+
+@pytest.mark.parametrize("radius", [1, 900])
+@pytest.mark.parametrize("left", ["y", "y | weights(g)"])
+def test_the_vectorised_program_has_its_likelihood(left, radius):
+    model = Model(f"{left} ~ x", answers(), SUM)
+    assert "vectorised softmax" in model.stancode(tuned=True)
+    assert_stan_matches_numpy(model, radius)
 
 
 def test_a_category_called_sum_wins():

@@ -65,6 +65,7 @@ SAME_PARAMETERS = [
     (Collapse, "o | cens(rcens) + trunc(lb = 1) ~ b", LARGE, "poisson"),
     (VectorisedLogits, "mode ~ x + a", LARGE, family("categorical", refcat="walk")),
     (VectorisedLogits, "mode ~ 0 + Intercept + x", LARGE, "categorical"),
+    (Tallies, "mode ~ b + (1 | site)", SIM, family("categorical", refcat="sum")),
     (VectorisedLogits, "bin ~ x + z", LARGE, "bernoulli"),
     (BernoulliSteps, "ord ~ cs(x) + cs(b)", SIM, "sratio"),
     (BernoulliSteps, "ord ~ z + cs(x) + offset(w) + (1 | g)", SIM, "cratio"),

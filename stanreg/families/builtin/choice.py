@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from stanreg.core.errors import DataError, FamilyError, choose, listing
 from stanreg.design.levels import Levels
@@ -214,6 +215,27 @@ class Choice(Family):
             picked = ranks[left] == rank
             total[situations.of[left[picked]]] += self._log_chances(p.take(left))[picked]
         return total
+
+    def derivatives(self, y: np.ndarray, p: Values) -> tuple[np.ndarray, np.ndarray] | None:
+        """In the utility at each position of a situation."""
+        if self.nests:
+            return None
+        situations = Pools(p["unit"])
+        width, at = situations.sizes.max(), (situations.positions(), situations.of)
+        utilities, ranks = (
+            np.full((width, len(situations), p.shape[1]), -np.inf),
+            np.zeros((width, len(situations), 1)),
+        )
+        utilities[at], ranks[at] = p.linear("mu"), y
+        gradient, information = np.zeros(utilities.shape), np.zeros((width, *utilities.shape))
+        for rank in range(1, int(y.max()) + 1):
+            picked = ranks == rank
+            ongoing = picked.any(axis=0)
+            left = np.where((ranks != UNRANKED) & (ranks < rank) & ongoing, -np.inf, utilities)
+            shares = special.softmax(left, axis=0) * ongoing
+            gradient += picked - shares
+            information += shares[:, None] * (np.eye(width)[..., None, None] - shares)
+        return gradient, information
 
     def mean(self, p: Values) -> np.ndarray:
         return np.exp(self._log_chances(p))

@@ -55,7 +55,7 @@ class LogisticNormal(Shares):
         )
 
     def learn(self, response: pd.DataFrame, known: Known) -> Self:
-        if self.original:
+        if "prior_refcat" in self.options:
             self.against(None)
         learned = super().learn(response, known)
         *means, scale = learned.dpars

@@ -6,14 +6,7 @@ from stanreg.core.fragment import Fragment
 from stanreg.model.checked import CheckedModel
 from stanreg.model.reformulations.base import Reformulation
 from stanreg.model.reformulations.softmax_glm import shared_design
-from stanreg.terms.population import Population
 from stanreg.terms.scope import Build
-
-
-def _populations(model: CheckedModel) -> list[Population]:
-    """The predictors of all categories but the reference, if they share their columns."""
-    found, categories = shared_design(model), model.responses[0].family.categories or (0, 1)
-    return found if len(found) < len(categories) else []
 
 
 class VectorisedLogits(Reformulation):
@@ -23,11 +16,11 @@ class VectorisedLogits(Reformulation):
     compiled_only = True
 
     def applies(self, model: CheckedModel) -> bool:
-        populations = _populations(model)
+        populations = shared_design(model)
         return bool(populations and populations[0].width())
 
     def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
-        response, populations = model.responses[0], _populations(model)
+        response, populations = model.responses[0], shared_design(model)
         if not populations[0].has_slopes(build):
             return tree
         observed = response.data_fragment(build)
@@ -37,6 +30,7 @@ class VectorisedLogits(Reformulation):
         parts = {"population": replace(population, context={**population.context, "centred": False})}
         context = {
             "labels": response.family.stan_labels() or ["failure", "success"],
+            "referenced": len(populations) < len(response.family.categories or (0, 1)),
             "weighted": "weights" in data,
             "centred": population.context["centred"],
         }

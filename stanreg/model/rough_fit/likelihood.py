@@ -176,7 +176,7 @@ class Chunk:
         if len(self.ys) == 1 and set(response.additions) <= {"weights"}:
             p = self._values(arguments)[0][0]
             if exact := response.family.derivatives(self.ys[0], p):
-                weights = p["weights"][:, 0] if "weights" in p else 1
+                weights = response.family.observation_weights(p["weights"], p)[:, 0] if "weights" in p else 1
                 return exact[0].mean(axis=-1) * weights, exact[1].mean(axis=-1) * weights
 
         def moved(*which: int, sign: int = 1) -> np.ndarray:
