@@ -25,6 +25,7 @@ nav:
       - choices.md
       - multilevel.md
       - special-terms.md
+      - mixtures.md
       - custom-families.md
   - After the fit:
       - fits.md

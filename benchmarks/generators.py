@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from benchmarks.workloads import draw_category
-from stanreg import categorical, choice, prior
+from stanreg import categorical, choice, mixture, prior
 
 NORMAL = prior("normal(0, 1.5)") + prior("normal(0, 1.5)", "Intercept")
 SCALES = prior("lognormal(0, 0.5)", "sd")
@@ -220,6 +220,32 @@ def frailties(rng):
     return pd.DataFrame({"x": x, "g": g, "y": y, "censored": reached > 1}), truth
 
 
+def two_lines(rng, x):
+    """Two components in the order of their intercepts, which is the prior's own given that order."""
+    drawn = [(line(rng, x, own), own) for own in ({}, {})]
+    drawn.sort(key=lambda pair: pair[0].mean())
+    share = rng.beta(3, 3)
+    truth = {name.replace("b_", f"b_mu{k}_"): one for k in (1, 2) for name, one in drawn[k - 1][1].items()}
+    return np.array([values for values, _ in drawn]), truth | {"theta1": share, "theta2": 1 - share}
+
+
+def gaussian_mixture(rng):
+    x, sigma = rng.normal(1, 1, 30), rng.lognormal(-0.5, 0.3, 2)
+    mu, truth = two_lines(rng, x)
+    k = rng.binomial(1, truth["theta2"], 30)
+    y = rng.normal(mu[k, np.arange(30)], sigma[k])
+    return pd.DataFrame({"x": x, "y": y}), truth | {"sigma1": sigma[0], "sigma2": sigma[1]}
+
+
+def latent_classes(rng):
+    g, x = np.arange(60) // 4, rng.normal(1, 1, 60)
+    eta, truth = two_lines(rng, x)
+    k = rng.binomial(1, truth["theta2"], 15)[g]
+    return pd.DataFrame({"x": x, "g": g, "y": rng.binomial(1, special.expit(eta[k, np.arange(60)]))}), truth
+
+
+SHARES = NORMAL + prior("dirichlet(3)", "theta")
+SPREADS = prior("lognormal(-0.5, 0.3)", "sigma1") + prior("lognormal(-0.5, 0.3)", "sigma2")
 KERNEL = prior("lognormal(0, 0.5)", "sdgp") + prior("lognormal(-1, 0.5)", "lscale", coef="gpz")
 CORRELATED = NORMAL + SCALES + prior("lkj(2)", "cor") + prior("lognormal(-0.5, 0.5)", "sigma")
 SHAPE = prior("lognormal(1, 0.5)", "shape")
@@ -259,6 +285,12 @@ GENERATORS = [
         "cox",
         NORMAL + SCALES + prior("dirichlet(2)", "sbhaz"),
         frailties,
+    ),
+    Generator(
+        "mixture", "y ~ x", mixture("gaussian", nmix=2, order="mu"), SHARES + SPREADS, gaussian_mixture
+    ),
+    Generator(
+        "latent classes", "y ~ x", mixture("bernoulli", nmix=2, order="mu", gr="g"), SHARES, latent_classes
     ),
     Generator("sequential steps", "y ~ cs(x)", "sratio", NORMAL, sequential),
     Generator("sufficient statistics", "y ~ x", "gaussian", NORMAL + SIGMA, gaussian, "sufficient"),

@@ -67,6 +67,7 @@ __all__ = [
     "lognormal",
     "loo_compare",
     "mcmc_plot",
+    "mixture",
     "model_matrix",
     "model_table",
     "model_weights",
@@ -131,6 +132,7 @@ if TYPE_CHECKING:
         Cumulative as cumulative, StoppingRatio as sratio, ContinuationRatio as cratio, AdjacentCategory as acat,
     )
     from stanreg.families.builtin.poisson import Poisson as poisson
+    from stanreg.families.mixture import mixture
     from stanreg.families.registry import family
     from stanreg.families.builtin.skew_normal import SkewNormal as skew_normal
     from stanreg.families.builtin.student import Student as student

@@ -86,6 +86,7 @@ def attempts(folder):
         "searched categories": lambda: stanreg.compare_trees(
             "I(row %% 40) ~ x0", d.head(400), backend="stanli"
         ),
+        "components": lambda: stanreg.mixture("gaussian", nmix=10**9),
         "trials": many_trials,
         "unpacked fit": lambda: stanreg.load(bomb(folder / "fit.stanreg")),
         "grid": lambda: line.predictions(variables={"x0": wide.tolist(), "x1": wide.tolist()}),

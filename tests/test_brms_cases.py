@@ -1,4 +1,4 @@
-"""Recorded answers of brms for models of sim.csv."""
+"""Recorded answers of brms for models of simulated data."""
 
 import json
 import re
@@ -16,16 +16,21 @@ SAMPLED = [
     "gaussian_tight_intercept", "gaussian_bounded_slopes", "gaussian_constant_prior", "poisson_offset",
     "categorical_tight_priors", "categorical_refcat", "cumulative", "cumulative_equidistant", "cratio",
     "factor_slopes", "crossed", "bernoulli_groups", "distributional", "cox", "wiener",
+    "mixture_gaussian", "mixture_shares",
 ]  # fmt: skip
+
+
+def family_of(options):
+    if "components" in options:
+        return stanreg.mixture(*map(family_of, options["components"]))
+    return stanreg.family(**{key: pd.NA if value is None else value for key, value in options.items()})
 
 
 def build(case):
     data = pd.read_csv(DATA / f"{case['data']}.csv")
     for column, factor in (case.get("factors") or {}).items():
         data[column] = pd.Categorical(data[column].astype(str), factor["levels"], factor["ordered"])
-    family = stanreg.family(
-        **{key: pd.NA if value is None else value for key, value in case["family"].items()}
-    )
+    family = family_of(case["family"])
     options = {key: case[key] for key in ("nl", "rescor") if key in case} | case.get("fixed", {})
     priors = [
         stanreg.prior(**{key.replace("class", "class_"): value for key, value in one.items()})

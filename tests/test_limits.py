@@ -39,6 +39,7 @@ ROWS = {
     "Columns of a `t2()`": limits.MAX_TENSOR_COLUMNS,
     "Distinct points": limits.MAX_EXACT_GP_POINTS,
     "Categories of a response": limits.MAX_CATEGORIES,
+    "Components": limits.MAX_COMPONENTS,
     "Categories for": limits.MAX_SEARCHED_CATEGORIES,
     "Trials": MAX_TRIALS,
     "Unpacked size, in GiB": limits.MAX_FIT_BYTES / 2**30,

@@ -80,8 +80,8 @@ class Planner:
             [first.prepare() if glm else first.assign(), *(one.assign() for one in others)],
             statements,
             dict(self._arguments(bool(glm))) if rows else None,
-            self._pointwise() if "log_lik" in generated else None,
-            self._draw() if "y_rep" in generated else "",
+            self.pointwise() if "log_lik" in generated else None,
+            self.draw() if "y_rep" in generated else "",
         )
 
     def _glm(self, rows: str) -> Statement | None:
@@ -171,7 +171,7 @@ class Planner:
             found = self._tail(density.log_sf if low else density.log_cdf, low or high, "truncated", "-")
         yield replace(found, comment="Truncation")
 
-    def _pointwise(self) -> Pointwise:
+    def pointwise(self) -> Pointwise:
         density, (p, y) = self.density, self.at(self.density.one_row)
         cases = [(NONE, density.log_density(p, y))]
         for kind, (low, high) in self._censored_ends().items():
@@ -184,7 +184,7 @@ class Planner:
             self.row.get("weights", ""),
         )
 
-    def _draw(self) -> str:
+    def draw(self) -> str:
         # Categories are drawn by their densities; other responses by an `_rng` for one row.
         p = self.at(self.density.one_row if self.density.family.categories else "n")[0]
         return (

@@ -8,9 +8,11 @@ import numpy as np
 
 from stanreg.codegen.environment import template
 from stanreg.codegen.likelihood import Planner
+from stanreg.codegen.mixture import plan_components
 from stanreg.core.checksum import checksum
 from stanreg.core.fragment import Fragment
 from stanreg.families.base import Family
+from stanreg.families.mixture import Mixture
 from stanreg.model.program import Program
 
 BLOCKS = (
@@ -67,6 +69,8 @@ class Renderer:
             context = {**self.shared, **fragment.context, **parts}
             if fragment.template == Family.likelihood:
                 context["plan"] = Planner(context).plan()
+            elif fragment.template == Mixture.likelihood:
+                context["plan"] = plan_components(context)
             self._parts[fragment] = Part(template(fragment.template).make_module(context), context)
         return self._parts[fragment]
 

@@ -23,3 +23,4 @@ MAX_PENALTY_ORDER = 4  # m of a thin-plate smooth
 MAX_TENSOR_COLUMNS = 2_000  # columns of a t2()
 MAX_EXACT_GP_POINTS = 2_000  # distinct points of a gp() without k
 MAX_SEARCHED_CATEGORIES = 12  # categories of a response for compare_trees
+MAX_COMPONENTS = 30  # components of a mixture

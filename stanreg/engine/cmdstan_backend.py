@@ -130,13 +130,12 @@ class CmdStan:
     def explore(self, plan: Plan, draws: int) -> Pilot:
         settings = replace(self._settings, iter=plan.warmup + draws, warmup=plan.warmup, thin=1)
         tables = self._chains("Pilot run", plan, settings, self._parameters, diagnose=True)
-        ends = [
-            Start({name: values[-1] for name, values in self._parameters_in(table).items()})
-            for table in tables
-        ]
+        chains = [self._parameters_in(table) for table in tables]
+        ends = [Start({name: values[-1] for name, values in chain.items()}) for chain in chains]
+        values = {name: np.array([chain[name] for chain in chains]) for name in chains[0]}
         diagnosed = [_own(read_table(self.folder / f"inside{at + 1}.csv")) for at in range(len(tables))]
         points, _momenta, gradients = np.dsplit(np.array(diagnosed), 3)
-        return Pilot(points, gradients, np.array([table.column("lp__") for table in tables]), ends)
+        return Pilot(points, gradients, np.array([table.column("lp__") for table in tables]), ends, values)
 
     def _chains(
         self, label: str, plan: Plan, settings: Settings, wanted: Collection[str], diagnose: bool = False

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from stanreg.core.errors import ArgumentError, choose
+from stanreg.engine.labels import Labels
 
 ALGORITHMS = ("sampling", "laplace", "pathfinder", "meanfield", "fullrank")
 BACKENDS = ("cmdstanpy", "stanli")
@@ -51,6 +52,8 @@ class Job:
     scales: tuple[str, ...] = ()
     #: If a rough fit has done the search and made every parameter nearly standard normal: its modes' shares.
     rough_shares: Sequence[float] = ()
+    #: The classes of mixtures whose swaps give copies of a mode, not other modes.
+    labels: Sequence[Labels] = ()
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,12 @@
 """Modes and their metrics from a short pilot run, for posteriors that no Laplace approximation describes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+
+from stanreg.engine.labels import Labels, Point, switched
 
 #: Keeps the estimate definite when the pilot has fewer draws than the model has parameters.
 _RIDGE = 0.02
@@ -25,13 +27,16 @@ class Pilot:
     gradients: np.ndarray
     log_density: np.ndarray
     ends: Sequence[Any]
+    #: The same draws as constrained values, by parameter.
+    values: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def part(self, chains: Sequence[int]) -> "Pilot":
         at = list(chains)
-        return Pilot(self.points[at], self.gradients[at], self.log_density[at], [self.ends[k] for k in at])
+        ends, values = [self.ends[k] for k in at], {name: one[at] for name, one in self.values.items()}
+        return Pilot(self.points[at], self.gradients[at], self.log_density[at], ends, values)
 
-    def by_mode(self) -> list["Pilot"]:
-        """The chains that overlap, set by set. A chain that is stuck belongs to none."""
+    def by_mode(self, labels: Sequence[Labels] = ()) -> list["Pilot"]:
+        """The chains that overlap, set by set. One that is stuck, or only numbers classes otherwise, is in none."""
         with np.errstate(all="ignore"):
             # In a chain that mixes, this product is at least one for every coordinate.
             moving = np.median(self.points.std(axis=1) * self.gradients.std(axis=1), axis=1) > 0.1
@@ -42,7 +47,15 @@ class Pilot:
             near = (np.abs(means - means[chain]) <= _APART * (sds + sds[chain])).all(axis=1)
             joined = [other for one in sets if near[one].any() for other in one]
             sets = [*(one for one in sets if not near[one].any()), [*joined, chain]]
-        return [self.part(one) for one in sets]
+        parts = [self.part(one) for one in sets]
+        if not labels:
+            return parts
+        distinct: list[tuple[Pilot, Point]] = []
+        for part in sorted(parts, key=lambda part: -len(part.ends)):
+            draws = {name: np.concatenate(one) for name, one in part.values.items()}
+            if not any(switched(other, draws, labels, _APART) for _, other in distinct):
+                distinct.append((part, draws))
+        return [part for part, _ in distinct]
 
     def log_mass(self) -> float:
         """The mean log density plus the entropy of a normal approximation, up to a constant."""

@@ -8,10 +8,12 @@ import numpy as np
 
 from stanreg.engine.backend import Backend, Optimum, Start
 from stanreg.engine.job import LEAST_SHARE, Job, RunInfo
+from stanreg.engine.labels import aligned
 
 #: Starts in the first round. If they do not all end alike, the job's other starts follow.
 FIRST_ROUND = 20
 MOST_MODES = 8
+_SAME_HEIGHT = 1e-4
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,10 @@ class Search:
         )
 
 
+def _highest_first(optima: Sequence[Optimum | None]) -> list[Optimum]:
+    return sorted(filter(None, optima), key=lambda one: -one.log_density)
+
+
 class Optimiser:
     """Climbs from the job's dispersed starts, or from `only` where the user or the model rules out a search."""
 
@@ -83,7 +89,26 @@ class Optimiser:
     def climb(self, starts: Sequence[Start], iterations: int = 2000) -> None:
         found = self._backend.optimise(starts, iterations)
         self.tried += len(starts)
-        self.optima = sorted([*self.optima, *filter(None, found)], key=lambda one: -one.log_density)
+        self.optima = _highest_first([*self.optima, *found])
+        if self._job.labels and self.optima and not self._only:
+            self._number_alike(iterations)
+
+    def _number_alike(self, iterations: int) -> None:
+        """Move each optimum to its copy in which a mixture's classes are numbered as in the highest one."""
+        pivot, labels, left, kept = self.optima[0].values, self._job.labels, self.optima, list[Optimum]()
+        # A climb from a poor optimum's copy may end anywhere, so its result is looked at again.
+        for _ in range(3):
+            pairs = [(one, aligned(one.values, pivot, labels)) for one in left]
+            kept, left = kept + [one for one, values in pairs if values is one.values], []
+            for one, values in ((one, values) for one, values in pairs if values is not one.values):
+                # Copies are equally high, so most need no climb.
+                twins = (
+                    other for other in kept + left if abs(other.log_density - one.log_density) < _SAME_HEIGHT
+                )
+                left += filter(
+                    None, [next(twins, None) or self._backend.optimise([Start(values)], iterations)[0]]
+                )
+        self.optima = _highest_first(kept)
 
     def dispersed(self, first: int, last: int | None = None) -> list[Start]:
         """Some of the job's starts. Without any, Stan's random ones."""

@@ -155,7 +155,8 @@ class Stanli:
         ]
         heights, gradients = zip(*map(self._model.log_prob_grad, points), strict=True)
         arrays = np.reshape(points, (*shape, -1)), np.reshape(gradients, (*shape, -1))
-        return Pilot(*arrays, np.reshape(heights, shape), points[draws - 1 :: draws])
+        values = {name: variables[name] for name in self._declared if name in variables}
+        return Pilot(*arrays, np.reshape(heights, shape), points[draws - 1 :: draws], values)
 
     def sample(self, plan: Plan) -> Run:
         fit = self._chains("Sampling", plan, self._settings.samples, self._settings.thin)

@@ -139,7 +139,7 @@ def _pilot(backend: Backend, job: Job, settings: Settings, where: list[Start]) -
         usual = starts(job, settings)
         same = settings.init is not None or job.one_mode or where[0].values.keys() == job.inits.keys()
         return "the pilot run could not start" if same else _pilot(backend, job, settings, usual)
-    parts, size = pilot.by_mode(), pilot.points.shape[2]
+    parts, size = pilot.by_mode(job.labels), pilot.points.shape[2]
     if settings.init is not None and parts:
         parts = [pilot]  # The user's starts stand, so that chains which disagree show it.
     # A dense metric must be estimable from the pilot, and cheap beside a gradient.

@@ -99,6 +99,8 @@ class Pull:
     pinned: bool = False
     #: Rows whose predictors are subtracted from those of `rows`.
     against: np.ndarray | None = None
+    #: The parameter whose thresholds the positions refer to.
+    cut: str = "mu"
 
 
 class Form(Enum):
@@ -163,6 +165,10 @@ class Family:
     gaps_are_data: bool = False
     #: Every category has a predictor, and only their deviations from their mean are reported.
     symmetric: bool = False
+    #: The families that it mixes, each of which takes the response's additions itself.
+    components: tuple["Family", ...] = ()
+    #: In a mixture, the column whose rows share a component. They are then one observation, and read as `p["cluster"]`.
+    cluster: str | None = None
     #: If its draws only restate those of another family: the one that has the priors and that Stan samples.
     original: "Family | None" = None
     #: Its methods run the user's Stan or Python code, which is not safe in threads.
@@ -339,6 +345,14 @@ class Family:
 
     # NumPy
 
+    def channel_key(self, dpar: str, channel: str) -> str:
+        """The name in `p` of a channel of one parameter's predictor."""
+        return channel
+
+    def natural(self, p: Values, name: str) -> np.ndarray:
+        """One parameter on its natural scale."""
+        return p[name]
+
     def linear(self, p: Values) -> np.ndarray:
         """What `posterior_linpred` returns."""
         return p.linear("mu")
@@ -348,6 +362,10 @@ class Family:
         return None
 
     def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:
+        raise NotImplementedError
+
+    def log_joint(self, y: np.ndarray, p: Values) -> np.ndarray:
+        """Components x observations x draws, in a mixture: the log probability of the component and the responses."""
         raise NotImplementedError
 
     def derivatives(self, y: np.ndarray, p: Values) -> tuple[np.ndarray, np.ndarray] | None:

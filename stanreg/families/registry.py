@@ -58,7 +58,9 @@ def family(name: str, link: str | None = None, **options: Any) -> Family:
     _import_built_in()
     kind = FAMILIES.get(name.casefold()) if isinstance(name, str) else None
     if kind is None and str(name).casefold().startswith("mixture"):
-        raise FamilyError("Mixture families are not supported. Write the mixture with custom_family().")
+        raise FamilyError(
+            "A mixture is made of other families. In Python, write mixture('gaussian', nmix=2)."
+        )
     if kind is None and str(name).casefold() in _ONLY_IN_BRMS:
         raise FamilyError(f"brms's family {name!r} is not supported. Write its density with custom_family().")
     if kind is None:

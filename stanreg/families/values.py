@@ -69,6 +69,13 @@ class Values:
         """A copy with one array added or replaced."""
         return Values({**self._linear, name: linear}, {**self._links, name: link}, self.shape, self.code)
 
+    def renamed(self, names: Mapping[str, str], without: Collection[str] = ()) -> "Values":
+        """A copy in which each key of `names` reads as its value does here, if that is present."""
+        sources = {name: name for name in self._linear if name not in without}
+        sources |= {new: old for new, old in names.items() if old in self}
+        linear = {new: self._linear[old] for new, old in sources.items()}
+        return Values(linear, {new: self.link(old) for new, old in sources.items()}, self.shape, self.code)
+
     def incomplete(self) -> np.ndarray:
         """Which rows lack a value. A missing predictor spoils every draw, unlike an undefined expression."""
         rows = np.zeros(self.shape[0], bool)

@@ -29,6 +29,7 @@ from stanreg.posterior.effects.willingness import willingness_to_pay
 from stanreg.posterior.evidence import bridge, sensitivity
 from stanreg.posterior.groups import variance_components
 from stanreg.posterior.labels import label_probabilities, most_probable, require_labels
+from stanreg.posterior.membership import membership
 from stanreg.posterior.prediction import PREDICTING, Prediction
 from stanreg.posterior.state import FitState, Names
 from stanreg.posterior.summaries import PROBS, Summariser
@@ -565,6 +566,33 @@ class Fit:
         if not summary:
             return quantities.predicted_responses(self._predict(locals()))
         return quantities.simulation(self._predict(locals()), numeric=True).table(Summariser(probs, robust))
+
+    def pp_mixture(
+        self, newdata: Any = None, *, log: bool = False, summary: bool = True, robust: bool = False,
+        probs: Sequence[float] = PROBS, re_formula: Any = None, allow_new_levels: bool = False,
+        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        seed: int | None = None, resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
+    ) -> pd.DataFrame | Any:  # fmt: skip
+        """The probability that each observation came from each component of a mixture, given its responses.
+
+        With `mixture(gr="person")` an observation is a person, so this is each person's membership.
+
+        Args:
+            log: Give the logs of the probabilities.
+
+        Returns:
+            A row for each observation and component, with `Estimate`, `Est.Error` and the quantiles; with
+            `summary=False`, an array of draws x observations x components.
+
+        Examples:
+            >>> import pandas as pd, stanreg
+            >>> model = stanreg.Model("y ~ 1", {"y": [0, 1, 9]}, stanreg.mixture("poisson", nmix=2))
+            >>> draws = {"b_mu1_Intercept": [0], "b_mu2_Intercept": [2], "theta1": [0.5], "theta2": [0.5]}
+            >>> model.from_draws(pd.DataFrame(draws)).pp_mixture()["Estimate"].unstack().shape
+            (3, 2)
+        """
+        quantity = membership(self._predict(locals()), log)
+        return quantity.table(Summariser(probs, robust)) if summary else quantity.array()
 
     def residuals(
         self, newdata: Any = None, *, method: str = "posterior_predict", summary: bool = True, robust: bool = False,

@@ -18,8 +18,9 @@ from stanreg.model.program import Program
 from stanreg.model.reformulations.selection import REFORMULATIONS
 from stanreg.model.reformulations.standardised import Standardised, rough_modes
 from stanreg.model.stanvar import output_names
-from stanreg.model.starts import dispersed_starts, has_one_mode, is_scale
+from stanreg.model.starts import class_starts, dispersed_starts, has_one_mode, is_scale
 from stanreg.model.user_functions import errors_in_snippets
+from stanreg.posterior.relabelling import relabelled
 from stanreg.posterior.relevelling import relevelled_draws
 from stanreg.posterior.state import FitState
 from stanreg.priors.sampling import prior_draws
@@ -49,6 +50,9 @@ def job_of(program: Program) -> Job:
     for at, values in enumerate(found.values if found else ()):
         for name in dispersed.keys() & values.keys():
             dispersed[name][at] = values[name]
+    for classes in program.model.classes:
+        dispersed, inits = class_starts(classes, program.declared, dispersed)
+        job = replace(job, inits={**job.inits, **inits}, labels=(*job.labels, *classes.labels(generic=True)))
     return replace(job, dispersed=dispersed, scales=scales)
 
 
@@ -64,7 +68,7 @@ def state_of(model: CheckedModel, program: Program, run: Run, settings: Settings
         )
         extra |= {name: values.reshape(shape) for name, values in sampled.items()}
     ids = [piece.id for piece in program.reformulations if piece.threaded or not piece.textbook]
-    draws = program.draws(run.variables, extra)
+    draws = relabelled(model, program.draws(run.variables, extra))
     return FitState(model, draws, dict(run.stats), run.info, settings or Settings(), tuple(ids))
 
 
@@ -79,6 +83,7 @@ def pooled(states: Sequence[FitState]) -> FitState:
     first, infos = states[0], [one.info for one in states if one.info]
     chains = sum(one.draws.chains for one in states)
     draws = Draws(first.draws.names, np.hstack([one.draws.values for one in states]), chains)
+    draws = relabelled(first.model, draws)
     stats = {name: np.vstack([one.stats[name] for one in states]) for name in first.stats}
     shapes = [info.pareto_k for info in infos if info.pareto_k is not None]
     info = replace(

@@ -13,6 +13,7 @@ from stanreg.terms.base import sort_terms
 from stanreg.terms.group import Group
 from stanreg.terms.offset import Offset
 from stanreg.terms.population import Population
+from stanreg.terms.predictor import Predictor
 from stanreg.terms.traits import attributes
 
 
@@ -21,16 +22,18 @@ def refuse_cancelling_terms(response: Response, frame: pd.DataFrame) -> None:
 
     Population-level columns that cancel are dropped, or else found as aliased ones.
     """
-    unit = response.family.unit
-    if not unit:
-        return
+    for predictor in response.predictors.values():
+        if response.family.unit and predictor.scope.dpar.main:
+            _refuse_in(predictor, response, response.family.unit, frame)
+
+
+def _refuse_in(predictor: Predictor, response: Response, unit: str, frame: pd.DataFrame) -> None:
     varying = attributes(frame, unit)
 
     def cancels(nodes: Iterable[Node]) -> bool:
         return varying.isdisjoint(name for node in nodes for name in variables(node))
 
     cause = f"is the same for all alternatives of a {unit}, so it cancels and the data say nothing about it."
-    predictor = response.predictors["mu"]
     for kind, own in sort_terms(predictor.formula).items():
         for factors in () if kind in (Population, Group, Offset) or response.nlpars else own.terms:
             if varying.isdisjoint(kind.columns(factors)):

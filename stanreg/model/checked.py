@@ -15,9 +15,11 @@ from stanreg.design.table import as_frame, drop_missing, select
 from stanreg.families.additions.base import REMAINING_COUNTS
 from stanreg.families.base import Family
 from stanreg.formula.bf import Formula, Formulas
+from stanreg.model.classes import Classes
 from stanreg.model.counts import row_counts
 from stanreg.model.joint_priors import JOINT_PRIORS, JointPrior, joint_priors
 from stanreg.model.likelihood import Correlated, joint_likelihood
+from stanreg.model.mixture import MixtureResponse
 from stanreg.model.propriety import check_propriety
 from stanreg.model.response import Response
 from stanreg.model.stanvar import Stanvar, as_stanvars, words
@@ -69,6 +71,8 @@ class CheckedModel:
         ]
         #: The column whose rows form one observation, if not each row alone.
         self.unit = next(filter(None, (syntax.family.unit for syntax in syntaxes)), None)
+        #: The column whose rows share a latent class. They then form one observation, in place of a unit's.
+        self.cluster = next(filter(None, (syntax.family.cluster for syntax in syntaxes)), None)
         self._needed = {name for one in syntaxes for name in one.needed_columns}
         self.rows = Rows(self._complete(select(frame, [name for one in syntaxes for name in one.columns])))
         #: The caller's table, not copied, for columns that `update` or `kfold` name later. It is never saved.
@@ -77,7 +81,9 @@ class CheckedModel:
         self.column_order = [name for name in frame.columns if name in self.rows.frame.columns]
         namer, several = Namer(), len(syntaxes) > 1
         self.responses = [
-            Response(syntax, self.rows, namer, self.data2, name, f"_y{k}" if several else "")
+            (MixtureResponse if syntax.family.components else Response)(
+                syntax, self.rows, namer, self.data2, name, f"_y{k}" if several else ""
+            )
             for k, (syntax, name) in enumerate(zip(syntaxes, self._response_names(syntaxes), strict=True), 1)
         ]
         for kind in kinds():
@@ -94,6 +100,13 @@ class CheckedModel:
         if not self.original:
             self.assigned = anchored(self.responses, self.assigned, self._vocabulary())
             self.joint_priors = joint_priors(self.responses, self.assigned)
+        own_code = bool(self.stanvars or self.joint_priors)
+        #: The symmetry of each mixture.
+        self.classes = [
+            Classes(one, self.assigned, own_code)
+            for one in self.responses
+            if isinstance(one, MixtureResponse)
+        ]
         #: The reformulations that a refit keeps from its parent; None to choose them from the data.
         self.inherited: tuple[str, ...] | None = None
 
@@ -179,8 +192,9 @@ class CheckedModel:
     def _response_names(self, syntaxes: list[ResponseSyntax]) -> list[str]:
         if len(syntaxes) == 1:
             return [""]
-        if self.unit:
-            raise FamilyError("A choice model cannot be one of several responses. Fit it alone.")
+        if self.unit or self.cluster:
+            kind = "choice" if self.unit else "latent class"
+            raise FamilyError(f"A {kind} model cannot be one of several responses. Fit it alone.")
         if len({syntax.text for syntax in syntaxes}) < len(syntaxes):
             raise ArgumentError("A multivariate model has the same response twice. Keep one.")
         namer = Namer()

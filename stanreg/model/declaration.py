@@ -48,6 +48,10 @@ class Declaration:
             self._whole(self.priors[0] if self.priors else None)
         elif len(parameter.slots) == parameter.size:
             self._elementwise()
+        if floor := build.floors.get(parameter.stan):
+            for role in self.context["constraints"]:
+                self.data.pop(f"{parameter.stan}_{role}", None)
+            self.context["constraints"] = {"lower": floor}
 
     def fragment(self) -> Fragment:
         return Fragment("parameter.stan.j2", self.context | {"numbers": self.data}, self.data)

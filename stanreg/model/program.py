@@ -1,6 +1,7 @@
 """A model as Stan sees it: fragments in order, their data, and the way back to public names."""
 
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,8 @@ class Program:
         build = Build(
             model.rows, model.assigned, generic, quantities, model.sample_prior == "only", padded, threads
         )
+        floors = {upper: lower for one in model.classes for upper, lower in one.floors(generic).items()}
+        build = replace(build, floors=floors)
         self.reformulations = choose_reformulations(
             model, bool(quantities) or not (tuned or generic), threads, without=without
         )

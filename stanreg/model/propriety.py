@@ -61,7 +61,7 @@ class _Constraints:
     def _constraints(self, pull: Pull, some: slice) -> np.ndarray:
         A = np.zeros((len(pull.rows[some]), len(self.names)))
         for key, weight in pull.weights.items():
-            for effects, places, spread in self.blocks.get("mu" if isinstance(key, int) else key, ()):
+            for effects, places, spread in self.blocks.get(pull.cut if isinstance(key, int) else key, ()):
                 share = (
                     1 if effects.by_threshold is None or isinstance(key, str) else effects.by_threshold[key]
                 )

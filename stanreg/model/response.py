@@ -71,9 +71,12 @@ class Response:
         for k, nlpar in enumerate(syntax.nlpars, 1):
             scope = replace(shared, nlpar=nlpar, suffix=f"_nl{k}{suffix}", centred=False)
             self.nlpars[nlpar] = Predictor(syntax.further[nlpar], scope)
+        self._learn_dpars(shared)
+        self.wholes = Wholes(self.family.wholes(), name, suffix, namer)
+
+    def _learn_dpars(self, shared: Scope) -> None:
         for dpar in self.family.dpars:
             self._learn_dpar(dpar, shared)
-        self.wholes = Wholes(self.family.wholes(), name, suffix, namer)
 
     def _prior_counts(self, frame: pd.DataFrame) -> np.ndarray | None:
         counts = self.counts(frame)
@@ -216,11 +219,14 @@ class Response:
     def key(self) -> tuple[str, str]:
         return "likelihood", self.suffix
 
-    def operands(self) -> list[Operand]:
-        """Its distributional parameters as Stan sees them, in the family's order."""
+    def _operands(self) -> dict[str, Operand]:
         found = {name: predictor.operand for name, predictor in self.predictors.items()}
         found |= {name: Operand(name, parameter.stan) for name, parameter in self.scalars.items()}
-        found |= {name: Operand(name, repr(value)) for name, value in self.fixed.items()}
+        return found | {name: Operand(name, repr(value)) for name, value in self.fixed.items()}
+
+    def operands(self) -> list[Operand]:
+        """Its distributional parameters as Stan sees them, in the family's order."""
+        found = self._operands()
         return [found[dpar.name] for dpar in self.family.dpars]
 
     def data_fragment(self, build: Build) -> Fragment:
@@ -271,7 +277,8 @@ class Response:
         draws = request.draws
         shares: dict[str, Share] = {}
         for name, predictor in self.predictors.items():
-            shares |= {channel or name: share for channel, share in predictor.bind(request).items()}
+            for channel, share in predictor.bind(request).items():
+                shares[self.family.channel_key(name, channel) if channel else name] = share
         steady = {name: draws[parameter.names[0]] for name, parameter in self.scalars.items()}
         steady |= {name: np.full(len(draws), value) for name, value in self.fixed.items()}
         steady |= self.wholes.read(draws)

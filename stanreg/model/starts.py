@@ -1,17 +1,20 @@
 """Whether a posterior is known to have one mode, and dispersed starts for the search where it is not."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from stanreg.core.parameter import Parameter, Slot
 from stanreg.model.checked import CheckedModel
+from stanreg.model.classes import Classes
 from stanreg.model.declaration import Declaration
 from stanreg.priors.matching import Assigned
 from stanreg.terms.nonlinear import NonLinear
 
 #: The starts come in rounds, and each round covers every parameter's range evenly.
 ROUNDS, ROUND = 4, 20
+#: So many of a mixture's starts stay near the data.
+_NEAR = 10
 _COEFFICIENTS = ("b", "Intercept")
 _LOG_CONCAVE = {
     "",
@@ -83,6 +86,35 @@ def dispersed_starts(model: CheckedModel, declarations: Sequence[Declaration]) -
             ]
             table[parameter.stan] = np.reshape(np.transpose(columns), (-1, *parameter.shape), order="F")
     return table
+
+
+def class_starts(
+    classes: Classes, declarations: Sequence[Declaration], table: Mapping[str, np.ndarray]
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """For a mixture: the dispersed starts with its own mended, and the usual start of any ordered intercepts.
+
+    The first starts stay near each component's own part of the data, since a component that starts far from all
+    rows loses them and never comes back.
+    """
+    rng, table, usual = np.random.default_rng(0), dict(table), {}
+    own = {parameter for k in range(classes.count) for parameter in classes.parameters(k)}
+    by_name = {one.parameter.stan: one for one in declarations if one.parameter in own}
+    for name, declaration in by_name.items():
+        parameter = declaration.parameter
+        if parameter.type == "ordered" and declaration.start is not None:
+            table[name] = declaration.start + 4 * evenly(rng, ROUNDS)[:, None] - 2
+        elif name in table:
+            values = table[name] = table[name].copy()
+            # Pulled towards their own median, the starts stay within any bounds.
+            middle = np.median(values, axis=0)
+            values[:_NEAR] = middle + (values[:_NEAR] - middle) / 5
+    if classes.constrained(generic=True):
+        names = [one.stan for one in classes.intercepts]
+        centres, scales = np.hstack([by_name[name].extent or () for name in names])
+        steps = 0.01 * scales.min() * np.arange(len(names))
+        usual = dict(zip(names, np.sort(centres) + steps, strict=True))
+        table |= zip(names, np.sort([table[name] for name in names], axis=0), strict=True)
+    return table, usual
 
 
 def evenly(rng: np.random.Generator, rounds: int) -> np.ndarray:

@@ -105,7 +105,8 @@ class ResponseSyntax:
 
         for side in (right, *formula.by_parameter().values()):
             refuse_unsupported(side)
-        used = {*variables(left), *self.family.columns()}
+        own = [*self.family.columns(), *filter(None, [self.family.cluster])]
+        used = {*variables(left), *own}
         dot = [name for name in frame.columns if isinstance(name, str) and name not in used]
         if self.family.unit and is_bar(right) and not formula.nl:
             _refuse_parts(left, right, self.family)
@@ -114,7 +115,9 @@ class ResponseSyntax:
         relative = [
             dpar.name
             for dpar in self.family.dpars
-            if self.family.intercept == "thresholds" and dpar.name == "disc" and dpar.link != "identity"
+            if self.family.intercept == "thresholds"
+            and dpar.name.startswith("disc")
+            and dpar.link != "identity"
         ]
         self.further = {
             name: _terms(node, dot, bool(formula.cmc) or name not in relative)
@@ -135,7 +138,7 @@ class ResponseSyntax:
             *(name for terms in self.further.values() for name in columns_of(terms)),
         ]
         added = [name for addition in self.additions.values() for name in addition.columns()]
-        self.columns = [*self.response_columns, *added, *self.family.columns(), *self.predictor_columns]
+        self.columns = [*self.response_columns, *added, *own, *self.predictor_columns]
         optional = [name for addition in self.additions.values() for name in addition.optional_columns()]
         optional += self.response_columns if self.family.gaps_are_data else []
         #: Columns in which a missing value drops the row.

@@ -52,7 +52,7 @@ def _curves(
                 f"More than {MAX_CURVES} labels are pooled, and along x their residuals would cancel. Leave x out."
             )
         curves = {f"all {len(places)} labels": places}
-    units = prediction.units[data.rows].astype(int)
+    units = prediction.cases[data.rows].astype(int)
     usable = (found.weights[units] > 0) & np.isfinite(found.expected[units]).all(axis=1)
     if x is not None:
         usable &= np.isfinite(x)

@@ -73,7 +73,7 @@ class Replicates:
         offers = alternatives(self.family, self.frame.iloc[self.rows])
         self.name, levels = str(offers.name), Levels.learn(offers)
         self.labels, self._offered, self._alternatives = levels.labels, self.rows, levels.codes(offers)
-        self._situations = np.unique(self.prediction().units[self.rows], return_inverse=True)[1]
+        self._situations = np.unique(self.prediction().cases[self.rows], return_inverse=True)[1]
         chosen = np.flatnonzero(self.y == 1)
         chosen = chosen[np.argsort(self._situations[chosen])]
         self.rows, self.y = self.rows[chosen], self._alternatives[chosen].astype(float)

@@ -44,10 +44,10 @@ def _index(labels: Sequence[Any], name: Any) -> pd.Index:
 
 
 class Layout:
-    """Arranges values on the scale of a response's mean as observations x labels. Numbers get one column."""
+    """Arranges values on the scale of a response's mean as cases x labels. Numbers get one column."""
 
     def __init__(self, prediction: Prediction, response: Response) -> None:
-        self.family, self.size = response.family, len(prediction.unit_index)
+        self.family, self.size = response.family, len(prediction.case_index)
         self.labelled, name = has_labels(response), response.syntax.text
         #: The mean is that of the second label, and the first has the rest.
         self.binary = self.labelled and not (self.family.categories or self.family.unit)
@@ -61,7 +61,7 @@ class Layout:
 
     def _read_offers(self, prediction: Prediction) -> None:
         offers = alternatives(self.family, prediction.frame)
-        self._rows = np.flatnonzero(offers.notna().to_numpy() & np.isfinite(prediction.units))
+        self._rows = np.flatnonzero(offers.notna().to_numpy() & np.isfinite(prediction.cases))
         fitted = alternatives(self.family, prediction.model.rows.frame)
         # The model's own alternatives keep their columns, whichever of them the new rows offer.
         known = Levels.learn(fitted).labels if fitted.name == offers.name else ()
@@ -72,7 +72,7 @@ class Layout:
                 f"A table of {self.size:,} situations by {len(self.labels):,} alternatives is too large. "
                 "Pass fewer situations as newdata, or use fitted() and loo()."
             )
-        self._places = prediction.units[self._rows].astype(int), self.labels.get_indexer(offers)
+        self._places = prediction.cases[self._rows].astype(int), self.labels.get_indexer(offers)
 
     def table(self, values: np.ndarray, total: Any = None) -> np.ndarray:
         """From [categories x] rows. A failure has the rest of `total`, or without one the same as a success."""
@@ -87,12 +87,12 @@ class Layout:
 
 
 def label_probabilities(prediction: Prediction, method: str) -> pd.DataFrame:
-    """Observations x labels: the posterior mean of each probability."""
+    """Cases x labels: the posterior mean of each probability."""
     response = prediction.responses[0] if len(prediction.responses) == 1 else prediction.model.response()
     require_labels(response, method, "fitted() or predict()")
     layout = Layout(prediction, response)
     means = expectation_per_trial(prediction).reduce(lambda values: values.mean(axis=-1, keepdims=True), 1)
-    return pd.DataFrame(layout.table(means[..., 0], 1), prediction.unit_index, layout.labels)
+    return pd.DataFrame(layout.table(means[..., 0], 1), prediction.case_index, layout.labels)
 
 
 def most_probable(probabilities: pd.DataFrame) -> pd.Series:

@@ -145,11 +145,26 @@ class Prediction:
         )
         self._one_trial: Sequence[Response] = ()
         self._width = 1
-        #: The observation that each row belongs to, and the observations' labels.
-        self.units, self.unit_index = np.arange(len(rows)), self.frame.index
+        known = self.responses[0].family.known(self.frame) if model.unit or model.cluster else {}
+        #: The case that each row belongs to, which is the row or its choice situation; and the cases' labels.
+        self.cases, self.case_index = np.arange(len(rows)), self.frame.index
         if model.unit:
-            self.units = self.responses[0].family.known(self.frame)["unit"]
-            self.unit_index = pd.Index(self.frame[model.unit].dropna().unique().tolist(), name=model.unit)
+            self.cases, self.case_index = known["unit"], self._labels(known["unit"], model.unit)
+        #: The same for observations, which are the cases unless those of a cluster share a latent class.
+        self.units, self.unit_index = self.cases, self.case_index
+        if model.cluster:
+            self.units, self.unit_index = known["cluster"], self._labels(known["cluster"], model.cluster)
+
+    def _labels(self, codes: np.ndarray, name: str) -> pd.Index:
+        """Each code's value in a column or, without that column, the label of its case."""
+        if name not in self.frame:
+            return self.case_index
+        distinct, first = np.unique(codes, return_index=True)
+        return pd.Index(self.frame[name].iloc[first[np.isfinite(distinct)]].tolist(), name=name)
+
+    def spread(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The values of a chunk's observations, repeated for each of its rows."""
+        return values[np.unique(self.units[rows], return_inverse=True)[1]]
 
     def with_one_trial(self, responses: Sequence[Response]) -> "Prediction":
         """A copy in which every row of these responses has one trial, whatever `trials()` would read."""
@@ -229,7 +244,7 @@ class Prediction:
                 gaps = [np.isnan(y[..., rows, 0]).reshape(-1, len(rows)).any(axis=0) for y in outcomes]
                 spoiled = np.any([*gaps, *(p.incomplete() for p in ps)], axis=0)
                 if spoiled.any():
-                    kept = np.flatnonzero(~np.isin(self.units[rows], self.units[rows[spoiled]]))
+                    kept = np.flatnonzero(~np.isin(self.cases[rows], self.cases[rows[spoiled]]))
                     rows, ps = rows[kept], [p.take(kept) for p in ps]
                 if not len(rows):
                     return rows, None

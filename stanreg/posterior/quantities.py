@@ -11,6 +11,7 @@ from stanreg.core.errors import ArgumentError, choose, suggestion
 from stanreg.core.indexes import nested_index
 from stanreg.families.additions import observation
 from stanreg.families.builtin.wiener import Wiener
+from stanreg.families.pools import Pools
 from stanreg.families.values import Values
 from stanreg.model.likelihood import Independent
 from stanreg.model.response import Response
@@ -51,7 +52,7 @@ class Quantity:
     def table(self, summariser: Summariser) -> pd.DataFrame:
         """Summaries on the data's own index, with the labels as one more level."""
         values = self.reduce(summariser, len(summariser.columns))
-        index = self.prediction.frame.index
+        index = self.prediction.unit_index if self.by_unit else self.prediction.frame.index
         if self.axis is not None:
             levels = [index.get_level_values(k).repeat(len(self.axis)) for k in range(index.nlevels)]
             labels = self.axis[np.tile(np.arange(len(self.axis)), len(index))]
@@ -104,7 +105,9 @@ def parameter(prediction: Prediction, dpar: str | None, nlpar: str | None, natur
     if nlpar:
         shares: list[Share] = [response.nlpars[nlpar].bind(prediction.request)[""] for response in responses]
         return _joined(prediction, lambda chunk: [share(chunk.rows) for share in shares], flat)
-    return _each(prediction, lambda _, p: p[str(dpar)] if natural else p.linear(str(dpar)), flat)
+    return _each(
+        prediction, lambda one, p: one.family.natural(p, str(dpar)) if natural else p.linear(str(dpar)), flat
+    )
 
 
 def expectation(prediction: Prediction, dpar: str | None = None, nlpar: str | None = None) -> Quantity:
@@ -214,7 +217,10 @@ def log_likelihood(prediction: Prediction) -> Quantity:
     def compute(chunk: Chunk) -> np.ndarray:
         values = likelihood.log_lik(chunk.ys, chunk.ps, prediction.draws)
         if (impossible := prediction.out_of_range(chunk.ps)).any():
-            values = np.where(impossible, np.nan, values)
+            impossible = np.broadcast_to(impossible, chunk.ps[0].shape)
+            values = np.where(
+                Pools(prediction.units[chunk.rows]).reduce(np.logical_or, impossible), np.nan, values
+            )
         return np.broadcast_to(values, (len(values), count))
 
     return Quantity(prediction, compute, observed=True, by_unit=True)

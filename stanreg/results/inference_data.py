@@ -145,7 +145,8 @@ def to_arviz(fit: FitState, log_lik: bool, posterior_predictive: bool, seed: int
     if posterior_predictive:
         found["posterior_predictive"] = layout.dataset(predicted, categories)
     if log_lik:
-        unit = layout.dimension(fit.model.unit, prediction.unit_index) if fit.model.unit else row
+        whole = fit.model.cluster or fit.model.unit
+        unit = layout.dimension(whole, prediction.unit_index) if whole else row
         pointwise = layout.sampled(quantities.log_likelihood(prediction).array(), unit)
         found["log_likelihood"] = layout.dataset({"_".join(names): pointwise})
 

@@ -123,7 +123,7 @@ def _header(fit: FitState) -> list[tuple[str, str]]:
     families = [response.family for response in model.responses]
     links = [
         "; ".join(
-            f"{name} = {response.family.link if predictor.scope.dpar.main else predictor.scope.dpar.link}"
+            f"{name} = {predictor.scope.family.link if predictor.scope.dpar.main else predictor.scope.dpar.link}"
             for name, predictor in response.predictors.items()
         )
         for response in model.responses

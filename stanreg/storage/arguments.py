@@ -9,6 +9,7 @@ from stanreg.core.errors import FamilyError, StanregWarning
 from stanreg.families import registry
 from stanreg.families.base import Family
 from stanreg.families.custom.family import Custom, custom_family
+from stanreg.families.mixture import Mixture
 from stanreg.formula.bf import Formulas
 from stanreg.model.checked import CheckedModel
 from stanreg.storage.codec import digest
@@ -56,7 +57,11 @@ def _families(stored: Sequence[Mapping[str, Any]], given: Any) -> list[Family]:
     if keys == wanted:
         return offered
     found = []
-    makers: dict[str, Callable[..., Family]] = {**registry.families(), Custom.name: custom_family}
+    makers: dict[str, Callable[..., Family]] = {
+        **registry.families(),
+        Custom.name: custom_family,
+        Mixture.name: Mixture,
+    }
     for one, key in zip(stored, wanted, strict=True):
         if key not in keys and one["name"] not in makers:
             raise FamilyError(

@@ -109,6 +109,8 @@ class Build:
     threads: int = 1
     #: A reformulation defines every parameter from coordinates of its own, so only their priors are left to write.
     whitened: bool = False
+    #: For parameters that must exceed another, that one; by their names in Stan.
+    floors: Mapping[str, str] = field(default_factory=dict)
     #: If identical rows are collapsed, the total weight that each of `rows` stands for.
     weights: np.ndarray | None = None
 

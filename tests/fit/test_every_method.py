@@ -30,6 +30,12 @@ STRUCTURES = {
     "smooth and monotonic": ("gaussian", "y ~ x + s(z, k = 4) + mo(k)"),
     "censored and truncated": ("gaussian", "y | cens(w - 1) + trunc(lb = -9) ~ x + z"),
     "weights and offset": ("poisson", "k | weights(w) ~ x + offset(z) + (1 | g)"),
+    "mixture": (stanreg.mixture("gaussian", "student"), "y | cens(w - 1) ~ x + z + (1 | g)", "theta2 ~ z"),
+    "latent classes of labels": (stanreg.mixture("categorical", nmix=2, gr="g"), "k ~ x + z"),
+    "latent classes of choices": (
+        stanreg.mixture(stanreg.choice("task", "k"), nmix=2, gr="g"),
+        "I(k == w) ~ x + z",
+    ),
 }
 
 
@@ -42,6 +48,8 @@ def model_of(name):
     data = pd.DataFrame(rng.normal(size=(24, 3)), 100 + np.arange(24), ["y", "x", "z"])
     data = data.assign(g=np.repeat(list("abcd"), 6), k=np.tile([1, 2, 3], 8), w=np.tile([1, 2], 12))
     family, *formulas = STRUCTURES[name]
+    if name.endswith("choices"):
+        data = data.assign(task=np.arange(24) // 3, w=np.tile([1, 2, 3, 2], 2).repeat(3))
     return stanreg.Model(stanreg.bf(*formulas), data, family, prior=prior)
 
 
@@ -52,7 +60,8 @@ class Case:
         self.fit, self.folder = scattered_fit(model, DRAWS, radius=0.3), folder
         self.fit._state.settings = replace(self.fit.settings, **REFITS, control={"max_treedepth": 3})
         self.family, self.rows = model.responses[0].family, len(model.data)
-        self.units = model.data[model.unit].nunique() if model.unit else self.rows
+        self.cases = model.data[model.unit].nunique() if model.unit else self.rows
+        self.units = model.data[model.cluster].nunique() if model.cluster else self.cases
         self.labels = (len(self.family.categories),) if self.family.categories else ()
         self.cells = self.rows * int(np.prod(self.labels))
         self.labelled = self.family.support.integer and (
@@ -187,9 +196,10 @@ CALLS = {
     "posterior_predict": lambda c, m: array(m(), DRAWS, c.rows, *c.labels[: c.family.vector_valued]),
     "posterior_summary": lambda c, m: table(m(), len(c.fit.variables())),
     "pp_check": checks,
+    "pp_mixture": lambda c, m: table(m(), c.units * len(c.family.components)),
     "predict": lambda c, m: table(m(), c.cells),
-    "predict_label": lambda c, m: array(m(), c.units),
-    "predict_proba": lambda c, m: np.testing.assert_allclose(m().sum(axis=1), np.ones(c.units)),
+    "predict_label": lambda c, m: array(m(), c.cases),
+    "predict_proba": lambda c, m: np.testing.assert_allclose(m().sum(axis=1), np.ones(c.cases)),
     "predicted_draws": lambda c, m: table(m(), columns=[".prediction"]),
     "predictions": lambda c, m: effects(m(), c.cells),
     "prior_sensitivity": lambda c, m: table(c.longer.prior_sensitivity(), columns=["prior", "likelihood"]),
@@ -213,18 +223,19 @@ CALLS = {
     "variables": lambda c, m: same(len(set(m())), len(c.fit.draws.values)),
     "vcov": lambda c, m: array(m().to_numpy(), len(c.coefficients), len(c.coefficients)),
     "waic": lambda c, m: scores(c, m()),
-    "wtp": lambda c, m: effects(m("x"), 1),
+    "wtp": lambda c, m: effects(m("x"), len(c.family.components) or 1),
 }
 #: When a method may refuse. Any other refusal is a fault.
 MAY_REFUSE = {
     "VarCorr": lambda c: not c.grouped,
-    "bridge_sampler": lambda c: any(prior.flat for prior in c.fit.model.assigned.values()),
+    "bridge_sampler": lambda c: c.family.cluster or any(one.flat for one in c.fit.model.assigned.values()),
     "coef": lambda c: not c.grouped,
     "ranef": lambda c: not c.grouped,
     "bayes_R2": lambda c: c.labels or c.family.unit,
     "conditional_smooths": lambda c: " s(" not in str(c.fit.model.formula),
     "expose_functions": lambda c: not c.fit.model.stanvars,
     **dict.fromkeys(["confusion_matrix", "predict_label", "predict_proba"], lambda c: not c.labelled),
+    "pp_mixture": lambda c: not c.family.components,
     "relevel": lambda c: not c.softmax or c.family.name == "logistic_normal",
     **dict.fromkeys(("elasticities", "market_shares", "wtp"), lambda c: not c.family.unit),
     "survival_curves": lambda c: "cens" not in c.family.additions,

@@ -95,6 +95,6 @@ def test_refusals(formula, message):
         Model(formula, table(80))
 
 
-def test_mixtures_are_refused_by_name():
-    with pytest.raises(stanreg.StanregError, match="Mixture families are not supported"):
+def test_a_mixture_as_text_is_told_its_constructor():
+    with pytest.raises(stanreg.StanregError, match=r"write mixture\('gaussian'"):
         Model("y ~ x", table(), "mixture(gaussian, gaussian)")

@@ -1,6 +1,7 @@
 """A family as the rows observe it: with the additions that change its density, mean and draws."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,10 +14,10 @@ LEFT, NONE, RIGHT, INTERVAL = -1, 0, 1, 2
 
 
 def adjusted(p: Values) -> Values:
-    """The parameters with known standard errors and exposures taken in."""
-    if "se" in p:
+    """The parameters with known standard errors and exposures taken in. A mixture has none until it is split."""
+    if "se" in p and "sigma" in p:
         p = p.with_value("sigma", np.hypot(p["se"], p["sigma"]))
-    if "rate" in p:
+    if "rate" in p and "mu" in p:
         p = p.with_value("mu", p.log("mu") + np.log(p["rate"]), "log")
     return p
 
@@ -39,7 +40,15 @@ def censoring_interval(family: Family, y: np.ndarray, p: Values) -> tuple[np.nda
     return np.where(p["cens"] == LEFT, lower, y), np.where(p["cens"] == LEFT, y, end)
 
 
-def log_likelihood(family: Family, y: np.ndarray, p: Values) -> np.ndarray:
+def log_probability(family: Family, low: np.ndarray, high: np.ndarray, p: Values) -> np.ndarray:
+    """The log probability of an interval that is open below, within any truncation."""
+    p, (lower, upper) = adjusted(p), bounds(family, p)
+    low, high = np.maximum(low, lower), np.minimum(high, upper)
+    mass = truncation.log_mass(family, low, high, p) - truncation.log_mass(family, lower, upper, p)
+    return np.where(low < high, mass, -np.inf)
+
+
+def _unweighted(family: Family, y: np.ndarray, p: Values) -> np.ndarray:
     p = adjusted(p)
     density = family.log_density(y, p)
     lower, upper = bounds(family, p)
@@ -47,8 +56,11 @@ def log_likelihood(family: Family, y: np.ndarray, p: Values) -> np.ndarray:
         start, end = censoring_interval(family, y, p)
         density = np.array(np.broadcast_to(density, p.shape))
         density[rows] = truncation.log_mass(family, start[rows], end[rows], p.take(rows))
-    if _truncated(p):
-        density = density - truncation.log_mass(family, lower, upper, p)
+    return density - truncation.log_mass(family, lower, upper, p) if _truncated(p) else density
+
+
+def log_likelihood(family: Family, y: np.ndarray, p: Values) -> np.ndarray:
+    density = np.logaddexp.reduce(family.log_joint(y, p)) if family.components else _unweighted(family, y, p)
     if "weights" not in p:
         return density
     weights = family.observation_weights(p["weights"], p)
@@ -57,12 +69,14 @@ def log_likelihood(family: Family, y: np.ndarray, p: Values) -> np.ndarray:
 
 def expectation(family: Family, p: Values) -> np.ndarray:
     p = adjusted(p)
-    return truncation.mean_between(family, *bounds(family, p), p) if _truncated(p) else family.mean(p)
+    if _truncated(p) and not family.components:
+        return truncation.mean_between(family, *bounds(family, p), p)
+    return family.mean(p)
 
 
 def simulate(family: Family, p: Values, rng: np.random.Generator) -> np.ndarray:
     p = adjusted(p)
-    if _truncated(p):
+    if _truncated(p) and not family.components:
         return truncation.sample_between(family, *bounds(family, p), p, rng)
     return family.sample(p, rng)
 
@@ -89,7 +103,7 @@ def _one_sided(family: Family, y: np.ndarray, known: Known) -> dict[int, np.ndar
 
 
 def _stated(family: Family, y: np.ndarray, known: Known) -> Iterator[Pull]:
-    if "cens" not in known and not _truncated(known):
+    if family.components or ("cens" not in known and not _truncated(known)):
         yield from family.pulls(y, known)
         return
     sides = _one_sided(family, y, known)
@@ -112,7 +126,7 @@ def _stated(family: Family, y: np.ndarray, known: Known) -> Iterator[Pull]:
 def pulls(family: Family, y: np.ndarray, known: Known) -> Iterator[Pull]:
     """The family's pulls, with every parameter that they leave out pinned by every row."""
     stated = list(_stated(family, y, known))
-    named = {"mu" if isinstance(key, int) else key for pull in stated for key in pull.weights}
+    named = {pull.cut if isinstance(key, int) else key for pull in stated for key in pull.weights}
     everything = np.arange(y.shape[-1])
     stated += [
         Pull(everything, {dpar.name: 1}, pinned=True) for dpar in family.dpars if dpar.name not in named
@@ -120,4 +134,4 @@ def pulls(family: Family, y: np.ndarray, known: Known) -> Iterator[Pull]:
     for pull in stated:
         counted = known["weights"][pull.rows] > 0 if "weights" in known else slice(None)
         against = None if pull.against is None else pull.against[counted]
-        yield Pull(pull.rows[counted], pull.weights, pull.pinned, against)
+        yield replace(pull, rows=pull.rows[counted], against=against)

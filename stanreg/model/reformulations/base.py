@@ -65,7 +65,7 @@ def has_form(model: CheckedModel, form: Form, additions: Collection[str] = ("wei
 
 def independent_rows(model: CheckedModel) -> bool:
     """Whether the likelihood is a sum over rows, each of which reads only its own data."""
-    return not model.unit and not any(term.serial for term in model.terms)
+    return not (model.unit or model.cluster) and not any(term.serial for term in model.terms)
 
 
 def only_terms(model: CheckedModel, *kinds: type[Term]) -> bool:

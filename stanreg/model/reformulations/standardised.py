@@ -52,6 +52,7 @@ class Standardised(Reformulation):
             and not any(response.family.runs_user_code for response in model.responses)
             and all(prior is None or isinstance(prior.args[0], float) for prior in roots)
             and not model.has_joint_prior
+            and not model.classes
         )
 
     def pays(self, model: CheckedModel) -> bool:

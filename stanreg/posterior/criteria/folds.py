@@ -138,5 +138,5 @@ def _codes(whole: Prediction, given: Any, argument: str) -> np.ndarray:
     units = whole.units.astype(int)
     own = codes[np.unique(units, return_index=True)[1]]
     if (own[units] != codes).any():
-        raise ArgumentError(f"{argument} must be the same in all rows of one {whole.model.unit!r}.")
+        raise ArgumentError(f"{argument} must be the same in all rows of one {whole.unit_index.name!r}.")
     return own

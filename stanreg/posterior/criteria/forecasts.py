@@ -60,11 +60,12 @@ def forecasts(
     family, place, draws = response.family, list(prediction.responses).index(response), prediction.draws
     layout, whole = Layout(prediction, response), single_log_likelihood(prediction).compute
     counts = observation_counts(prediction)
-    copies = np.ones(layout.size) if counts is None else np.maximum(counts, 1)
+    copies = np.ones(len(prediction.unit_index)) if counts is None else np.maximum(counts, 1)
 
     def compute(chunk: Chunk) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         y, p = chunk.ys[place], chunk.ps[place]
         units, first, of_row = np.unique(prediction.units[chunk.rows].astype(int), True, True)
+        cases, leads = np.unique(prediction.cases[chunk.rows].astype(int), return_index=True)
         own = joint = whole(chunk)
         if len(prediction.responses) > 1:
             own = Independent([response]).log_lik([y], [p], draws) / copies[units, None]
@@ -89,20 +90,23 @@ def forecasts(
                 variance = _spread(sampled, expected, weights)
         observed = family.numeric(y)[..., 0]
         by_row = np.array([expected, observed, variance / divisor, uncertainty]) / divisor
-        facts = [(given("weights", 1) * trials)[first], given("cens", 0)[first] != 0]
-        return by_row, units, np.array([elpd, k, *facts])
+        # The cases of a cluster are left out together, and the first holds their joint density.
+        scored = np.zeros(len(chunk.rows))
+        scored[first] = elpd
+        facts = [k[of_row], copies[units][of_row], given("weights", 1) * trials, given("cens", 0) != 0]
+        return by_row, cases, np.array([scored, *facts])[:, leads]
 
     by_row = np.full(
         (4, *([len(family.categories)] if family.categories else []), len(prediction.frame)), np.nan
     )
-    by_unit, complete = np.zeros((4, layout.size)), np.zeros(layout.size, bool)
-    for rows, (values, units, facts) in prediction.map(compute, observed=True):
-        by_row[..., rows], by_unit[:, units], complete[units] = values, facts, True
-    elpd, k, weights, censored = by_unit
+    by_case, complete = np.zeros((5, layout.size)), np.zeros(layout.size, bool)
+    for rows, (values, cases, facts) in prediction.map(compute, observed=True):
+        by_row[..., rows], by_case[:, cases], complete[cases] = values, facts, True
+    elpd, k, repeats, weights, censored = by_case
     if not weights.any():
         raise DataError(f"No row has an observed {response.syntax.text!r} and all its predictors.")
     return Forecasts(
         layout.labels, layout.table(by_row[0], 1), layout.table(by_row[1], 1), layout.table(by_row[2]),
-        layout.table(by_row[3]), weights * (censored == 0), copies, elpd * copies, complete, censored != 0,
-        k > psis.pareto_k_limit(len(draws)),
+        layout.table(by_row[3]), weights * (censored == 0), np.maximum(repeats, 1), elpd * repeats,
+        complete, censored != 0, k > psis.pareto_k_limit(len(draws)),
     )  # fmt: skip

@@ -24,7 +24,7 @@ def pit(prediction: Prediction, response: Response, leave_out: bool) -> tuple[np
         if leave_out:
             values = log_lik(chunk)
             logs, k = psis.smoothed_log_weights(values, psis.relative_efficiency(values, draws.chains))
-            weights = np.exp(logs)
+            weights, k = prediction.spread(chunk.rows, np.exp(logs)), prediction.spread(chunk.rows, k)
         smaller, tied = sampled < y, sampled == y
         if "cens" in (p := chunk.ps[place]):
             start, end = censoring_interval(response.family, y, p)

@@ -10,6 +10,7 @@ from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, listing
 from stanreg.posterior.criteria.scores import require_posterior
 from stanreg.posterior.density.effects import Effects
+from stanreg.posterior.density.numbering import Numbering
 from stanreg.posterior.density.parameters import Parameters, as_sampled
 from stanreg.posterior.density.priors import refuse
 from stanreg.posterior.prediction import Chunk, Prediction
@@ -57,6 +58,7 @@ class Joint:
     def __init__(self, fit: FitState, normalised: bool = False) -> None:
         self.model, self.draws = model, _ = as_sampled(fit.model, fit.draws)
         self.parameters, self.normalised, self.backend = Parameters(model), normalised, fit.settings.backend
+        self.numberings = [Numbering(one, model.assigned, self.draws) for one in model.classes]
         latents = [latent for term in model.terms for latent in term.latents()]
         for prior in model.joint_priors:
             pairs = zip(prior.covered, prior.parameters[2:], strict=True)
@@ -98,6 +100,9 @@ class Joint:
             density, start = density + own, start + one.size
         stated |= {one.stan: draws.take(one.names) for one in self.parameters.covered}
         publish((one.names, values) for one, values in self.parameters.published(stated, shifted=True))
+        for numbering in self.numberings:
+            density = density + numbering.log_density(draws)
+            density += numbering.log_constant(self.parameters.lookup(stated)) if self.normalised else 0
         return draws, density
 
     def log_density(self, free: np.ndarray, units: Sequence[int] = ()) -> tuple[np.ndarray, np.ndarray]:

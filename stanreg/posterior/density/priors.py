@@ -74,7 +74,9 @@ def _log_chance_of_order(laws: Sequence[Any]) -> float:
         mass = np.where(cdf[1:] < 0.5, np.diff(cdf), -np.diff(law.sf(grid)))
         below = np.append(0, np.cumsum(mass * (below[1:] + below[:-1]) / 2))
     if not below[-1] > 1e-8:
-        refuse("the thresholds' priors all but rule out their order. Give them rising locations")
+        refuse(
+            "the priors of its ordered parameters all but rule out their order. Give them rising locations"
+        )
     return math.log(below[-1])
 
 

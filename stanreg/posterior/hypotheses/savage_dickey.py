@@ -10,6 +10,7 @@ from stanreg.model.checked import CheckedModel
 from stanreg.posterior.hypotheses.conditional_density import density_at_zero
 from stanreg.posterior.hypotheses.evidence import difference
 from stanreg.posterior.hypotheses.text import Hypothesis
+from stanreg.posterior.relabelling import sorted_by_values
 from stanreg.posterior.state import FitState
 from stanreg.priors.sampling import sample
 
@@ -68,7 +69,7 @@ def savage_dickey(
     """The columns `Evid.Ratio` and `Post.Prob`, and `Evid.Bound` if they are upper bounds; none without a prior."""
     sampled = joint_prior(fit.model, set(names.values()), rng)
     posterior = difference(hypothesis, names, fit.draws.__getitem__)
-    if not sampled or len(posterior) < 2:
+    if not sampled or len(posterior) < 2 or sampled.keys() & sorted_by_values(fit.model, fit.draws):
         return {}
     with np.errstate(all="ignore"):
         before, before_width = _kernel(difference(hypothesis, names, sampled.__getitem__))

@@ -75,7 +75,7 @@ def _estimates(fit: FitState, exponentiate: bool, prob: float) -> Iterator[tuple
 def _facts(fit: FitState) -> Iterator[tuple[str, str, str]]:
     prediction = fit.prediction()
     counts = observation_counts(prediction)
-    yield "size", "Observations", str(len(prediction.unit_index) if counts is None else counts.sum())
+    yield "size", "Observations", str(len(prediction.case_index) if counts is None else counts.sum())
     for parameter in fit.model.parameters:
         if group := _GROUP.fullmatch(parameter.section.subtitle):
             yield "size", f"Levels of {group[1]}", group[2]

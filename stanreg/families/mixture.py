@@ -1,0 +1,349 @@
+"""Finite mixtures of any families, by row or by latent class."""
+
+import copy
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from stanreg.core.arguments import entry_point
+from stanreg.core.errors import DataError, FamilyError, LimitError, choose, listing
+from stanreg.core.limits import MAX_COMPONENTS
+from stanreg.core.links import log_sum_exp
+from stanreg.design.table import column
+from stanreg.families.additions import observation, truncation
+from stanreg.families.base import Dpar, Family, Known, Pull
+from stanreg.families.categories import Categories
+from stanreg.families.pools import Pools
+from stanreg.families.registry import as_family, family
+from stanreg.families.values import Values
+
+#: What all components agree on, and the mixture takes from the first.
+_COMMON = (
+    "categories",
+    "levels",
+    "unit",
+    "vector_valued",
+    "intercept",
+    "prior_link",
+    "gaps_are_data",
+    "off_scale",
+)
+_CHANNELS = ("thresholds", "cs")
+
+
+def numbered(name: str, k: int) -> str:
+    """The name of a parameter in the component at position `k`: `sigma1`, or `mu3c1` after a digit."""
+    return f"{name}{'c' * name[-1].isdigit()}{k + 1}"
+
+
+def _kind(one: Family) -> str:
+    """What sort of response a family gives a probability or a density to."""
+    if one.unit:
+        return f"the choices of {one!r}"
+    if one.intercept == "thresholds":
+        return "ordered categories" + " above a hurdle" * one.off_scale
+    if one.vector_valued:
+        return "counts of categories" if one.support.integer else "shares of categories"
+    if isinstance(one, Categories):
+        return "categories"
+    if one.support.integer:
+        return "whole numbers"
+    if "dec" in one.additions:
+        return "decisions with their times"
+    ones = " and ones" * (one.support.upper == 1 and one.support.includes_upper)
+    return f"real numbers with exact zeros{ones}" if one.support.has_zeros else "real numbers"
+
+
+def _can_mix(one: Family) -> bool:
+    """Whether its density is a built-in function of its distributional parameters and thresholds alone."""
+    usual = one.likelihood == Family.likelihood or bool(one.unit)
+    return usual and type(one).wholes is Family.wholes and not (one.components or one.runs_user_code)
+
+
+class Mixture(Family, listed=False):
+    """Each observation comes from one of the `components`, with the probabilities `theta1`, `theta2`, ...
+
+    As in brms, censoring and truncation act on each component, and weights on the whole. Make it with `mixture`.
+    """
+
+    name = "mixture"
+    template = likelihood = "families/mixture.stan.j2"
+
+    def __init__(self, components: Sequence[Any], order: str | None = None, gr: str | None = None) -> None:
+        # A saved fit describes each component by its name and options.
+        given = [
+            family(one["name"], **one["options"]) if isinstance(one, Mapping) else as_family(one)
+            for one in components
+        ]
+        for one in given:
+            if not _can_mix(one):
+                raise FamilyError(
+                    f"{one!r} cannot be a component, since it needs Stan code or parameters of its own. "
+                    "Choose other components, or write the whole mixture as one custom_family()."
+                )
+            if _kind(one) != _kind(given[0]):
+                raise FamilyError(
+                    f"A mixture cannot join {given[0].name}, for {_kind(given[0])}, and {one.name}, for "
+                    f"{_kind(one)}. Choose components of one kind."
+                )
+        self.order, self.cluster = order, gr
+        self.options = {
+            "components": [{"name": one.name, "options": dict(sorted(one.options.items()))} for one in given],
+            **{key: value for key, value in (("order", order), ("gr", gr)) if value is not None},
+        }
+        self._adopt(given)
+
+    def _adopt(self, components: Sequence[Family]) -> Self:
+        self.components = tuple(components)
+        vars(self).update(
+            {fact: getattr(components[0], fact) for fact in _COMMON if hasattr(components[0], fact)}
+        )
+        self.shares = [f"theta{k + 1}" for k in range(len(components))]
+        self.dpars = (
+            *(dpar for k in range(len(components)) for dpar in self.dpars_of(k)),
+            *(Dpar(name, intercept_prior="logistic(0, 1)") for name in self.shares),
+        )
+        self.additions = frozenset.intersection(*(one.additions for one in components))
+        vars(self)["required_additions"] = frozenset.union(*(one.required_additions for one in components))
+        # Bounds are read against the widest range; each component checks the response against its own.
+        self.support = min((one.support for one in components), key=lambda one: (one.lower, -one.upper))
+        return self
+
+    def __repr__(self) -> str:
+        further = (f"{key}={value!r}" for key, value in self.options.items() if key != "components")
+        return f"mixture({', '.join([*map(repr, self.components), *further])})"
+
+    @property
+    def link(self) -> str:
+        return self.components[0].link
+
+    def dpars_of(self, k: int) -> list[Dpar]:
+        """The parameters of the component at position `k`, under their numbered names."""
+        return [
+            replace(dpar, name=numbered(dpar.name, k), alias=numbered(dpar.stan, k))
+            for dpar in self.components[k].dpars
+        ]
+
+    def keys_of(self, k: int) -> dict[str, str]:
+        """The mixture's name for each parameter and channel that the component at position `k` reads."""
+        keys = {dpar.name: numbered(dpar.name, k) for dpar in self.components[k].dpars}
+        return keys | {channel: self.channel_key(numbered("mu", k), channel) for channel in _CHANNELS}
+
+    def channel_key(self, dpar: str, channel: str) -> str:
+        return f"{channel} of {dpar}"
+
+    def with_dpar(self, name: str, **changes: Any) -> Self:
+        return copy.copy(self)._adopt([one.with_dpar(name, **changes) for one in self.components])
+
+    # Meeting the data
+
+    def columns(self) -> list[str]:
+        return self.components[0].columns()
+
+    def learn(self, response: pd.DataFrame, known: Known) -> Self:
+        first, *others = learned = [one.learn(response, known) for one in self.components]
+        if any(one.stan_labels() != first.stan_labels() for one in others):
+            raise FamilyError("The components of a mixture need the same reference category or tree.")
+        if any(one.original for one in learned):
+            raise FamilyError(
+                "The components of a mixture need one category as their reference. Give it as refcat=."
+            )
+        if "weights" in known:
+            self.observation_weights(known["weights"], known)
+        return copy.copy(self)._adopt(learned)
+
+    def known(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
+        known = self.components[0].known(frame)
+        if not self.cluster:
+            return known
+        parts = known.get("unit", np.arange(len(frame)))
+        codes = (
+            pd.factorize(column(frame, self.cluster))[0] if self.cluster in frame else np.full(len(frame), -1)
+        )
+        # A row, or a situation, that names nobody stands alone.
+        codes = pd.factorize(np.where(codes < 0, -1.0 - parts, codes) + 0 * parts)[0]
+        if self.unit and (pd.Series(codes).groupby(parts).nunique() > 1).any():
+            raise DataError(
+                f"The rows of one {self.unit} belong to more than one {self.cluster}. "
+                f"Give each situation a {self.unit} of its own, and one {self.cluster}."
+            )
+        return known | {"cluster": np.where(codes < 0, np.nan, codes)}
+
+    def encode(self, response: pd.DataFrame, known: Known) -> np.ndarray:
+        first, *_ = (one.encode(response, known) for one in self.components)
+        return first
+
+    def check(self, y: np.ndarray, frame: pd.DataFrame) -> None:
+        self.components[0].check(y, frame)
+
+    def observations(self, known: Known | Values, rows: int) -> tuple[np.ndarray, np.ndarray]:
+        """The first row of each observation, and the observation of each row."""
+        name = next((name for name in ("cluster", "unit") if name in known), None)
+        codes = known[name].ravel() if name else np.arange(rows)
+        return np.unique(codes, return_index=True, return_inverse=True)[1:]
+
+    def observation_weights(self, weights: np.ndarray, known: Known | Values) -> np.ndarray:
+        leads, of_row = self.observations(known, len(weights))
+        if (weights != weights[leads][of_row]).any():
+            whole = self.cluster or self.unit
+            raise DataError(
+                f"weights() differs between the rows of one {whole}, which are one observation. "
+                f"Give all rows of a {whole} its weight."
+            )
+        return weights[leads]
+
+    def decode(self, sampled: np.ndarray) -> np.ndarray:
+        return self.components[0].decode(sampled)
+
+    def numeric(self, encoded: np.ndarray) -> np.ndarray:
+        return self.components[0].numeric(encoded)
+
+    def prior_numbers(self) -> dict[str, float]:
+        return {name: value for one in self.components for name, value in one.prior_numbers().items()}
+
+    def notes(self) -> dict[str, str]:
+        whole = self.cluster or self.unit or "row"
+        names = ", ".join(one.name for one in self.components)
+        return {"Mixture": f"{names}; one for each {whole}", **self.components[0].notes()}
+
+    def pulls(self, y: np.ndarray, known: Known) -> Iterator[Pull]:
+        for k, one in enumerate(self.components):
+            for pull in observation.pulls(one, y, known):
+                weights = {
+                    numbered(key, k) if isinstance(key, str) else key: value
+                    for key, value in pull.weights.items()
+                }
+                yield replace(pull, weights=weights, cut=numbered(pull.cut, k))
+        for name in self.shares:
+            yield Pull(np.arange(y.shape[-1]), {name: 1}, pinned=True)
+
+    # Stan
+
+    def stan_data(self, known: Known) -> dict[str, np.ndarray]:
+        return {name: data for one in self.components for name, data in one.stan_data(known).items()}
+
+    def stan_labels(self) -> list[Any]:
+        return self.components[0].stan_labels()
+
+    def stan_response(self, y: np.ndarray) -> np.ndarray:
+        return self.components[0].stan_response(y)
+
+    # NumPy
+
+    def _each(self, p: Values, *without: str) -> Iterator[tuple[Family, Values]]:
+        for k, one in enumerate(self.components):
+            yield one, p.renamed(self.keys_of(k), ("weights", *without))
+
+    def log_shares(self, p: Values) -> np.ndarray:
+        """Components x rows x draws, or what broadcasts to that."""
+        logits = np.stack(np.broadcast_arrays(*(np.atleast_2d(p.linear(name)) for name in self.shares)))
+        return logits - log_sum_exp(logits)
+
+    def natural(self, p: Values, name: str) -> np.ndarray:
+        return np.exp(self.log_shares(p)[self.shares.index(name)]) if name in self.shares else p[name]
+
+    def linear(self, p: Values) -> np.ndarray:
+        return np.stack([np.broadcast_to(p.linear(one.name), p.shape) for one in self.dpars if one.main])
+
+    def linear_labels(self, channels: Collection[str]) -> list[Any] | None:
+        return [one.name for one in self.dpars if one.main]
+
+    def out_of_range(self, p: Values) -> np.ndarray:
+        return reduce(np.logical_or, (one.out_of_range(own) for one, own in self._each(p)))
+
+    def log_joint(self, y: np.ndarray, p: Values) -> np.ndarray:
+        densities = [observation.log_likelihood(one, y, own) for one, own in self._each(p)]
+        joint = np.stack([np.broadcast_to(one, (len(one), p.shape[1])) for one in densities])
+        shares, (leads, of_row) = self.log_shares(p), self.observations(p, p.shape[0])
+        if self.cluster:
+            owners = Pools(of_row[Pools(p["unit"]).first] if self.unit else of_row)
+            joint = np.stack([owners.reduce(np.add, one) for one in joint])
+        if shares.shape[1] > 1 and (self.cluster or self.unit):
+            if not np.allclose(shares[..., 0], shares[:, leads[of_row], 0]):
+                whole = self.cluster or self.unit
+                raise DataError(f"The predictors of the shares differ between the rows of one {whole}.")
+            shares = shares[:, leads]
+        return joint + shares
+
+    def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:
+        """Of each row alone, whatever the other rows of its cluster say."""
+        densities = [observation.log_likelihood(one, y, own) for one, own in self._each(p, "cens")]
+        return np.logaddexp.reduce(self.log_shares(p) + np.stack(np.broadcast_arrays(*densities)))
+
+    def mean(self, p: Values) -> np.ndarray:
+        means = (observation.expectation(one, own) for one, own in self._each(p))
+        return np.asarray(sum(map(np.multiply, np.exp(self.log_shares(p)), means)))
+
+    def sample(self, p: Values, rng: np.random.Generator) -> np.ndarray:
+        leads, of_row = self.observations(p, p.shape[0])
+        left, result = rng.random((len(leads), p.shape[1]))[of_row], np.zeros(1)
+        for share, (one, own) in zip(np.exp(self.log_shares(p)), self._each(p), strict=True):
+            result = np.where(left >= 0, observation.simulate(one, own, rng), result)
+            left = left - share
+        return result
+
+    def _log_between(self, low: np.ndarray, high: np.ndarray, p: Values) -> np.ndarray:
+        masses = np.stack([observation.log_probability(one, low, high, own) for one, own in self._each(p)])
+        return np.logaddexp.reduce(self.log_shares(p) + masses)
+
+    def log_cdf(self, y: np.ndarray, p: Values) -> np.ndarray:
+        return self._log_between(np.full_like(y, -np.inf), y, p)
+
+    def log_sf(self, y: np.ndarray, p: Values) -> np.ndarray:
+        return self._log_between(y, np.full_like(y, np.inf), p)
+
+    def log_excess(self, y: np.ndarray, p: Values) -> np.ndarray:
+        total, mean = np.zeros(p.shape), self.mean(p)
+        for share, (one, own) in zip(self.log_shares(p), self._each(p), strict=True):
+            lower, upper = observation.bounds(one, own)
+            chance = np.exp(share + observation.log_probability(one, y, upper, own))
+            above = truncation.mean_between(one, np.maximum(y, lower), upper, observation.adjusted(own))
+            total += np.where(chance > 0, chance * (above - mean), 0)
+        return np.log(np.maximum(total, 0))
+
+
+@entry_point
+def mixture(
+    *components: str | Family | type[Family],
+    flist: Sequence[str | Family | type[Family]] = (),
+    nmix: int | Sequence[int] = 1,
+    order: str | bool | None = None,
+    gr: str | None = None,
+) -> Mixture:
+    """A finite mixture of families, whose parameters are numbered: `mu1`, `sigma1`, `theta1`, `mu2`, ...
+
+    Args:
+        components: The families, by name or from their constructors.
+        flist: Further families, in a list.
+        nmix: How often each family is repeated: one number, or one for each.
+        order: "mu" or True orders the components by their intercepts, and "none" or False does not. By default
+            components of one family come back in a stable order, by their intercepts where those can tell
+            them apart.
+        gr: A column, such as a person's, all of whose rows come from one component: a latent class.
+
+    Returns:
+        A family for `brm` or `Model`.
+
+    Examples:
+        >>> import stanreg
+        >>> stanreg.mixture("poisson", nmix=2, gr="person")
+        mixture(poisson(), poisson(), gr='person')
+    """
+    given = [*components, *flist]
+    counts: list[Any] = list(nmix) if isinstance(nmix, list | tuple | np.ndarray) else [nmix] * len(given)
+    if len(counts) != len(given) or not all(isinstance(one, Integral) and int(one) > 0 for one in counts):
+        raise FamilyError(f"nmix is a whole number from 1, or one for each family, not {listing([nmix])}.")
+    if (total := sum(counts)) < 2:
+        raise FamilyError("A mixture needs two components or more, as in mixture('gaussian', nmix=2).")
+    if total > MAX_COMPONENTS:
+        raise LimitError(f"The mixture has {total:,} components; the limit is {MAX_COMPONENTS}. Use fewer.")
+    choose("order", order, (None, "mu", "none", True, False))
+    if not isinstance(gr, str | None) or gr == "":
+        raise FamilyError(f"gr is the name of a column, such as 'person', not {listing([gr])}.")
+    named = order if isinstance(order, str | None) else "mu" if order else "none"
+    return Mixture([one for one, count in zip(given, counts, strict=True) for _ in range(count)], named, gr)
