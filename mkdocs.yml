@@ -16,6 +16,7 @@ plugins:
           options: {force_inspection: true, show_root_heading: true, show_root_full_path: false, show_source: false, show_bases: false, heading_level: 3}
 nav:
   - Getting started: index.md
+  - Tutorial: tutorial.md
   - Coming from brms: from-brms.md
   - Models:
       - formulas.md
