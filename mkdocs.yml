@@ -27,6 +27,7 @@ nav:
       - multilevel.md
       - special-terms.md
       - mixtures.md
+      - latent-values.md
       - custom-families.md
   - After the fit:
       - fits.md

@@ -17,6 +17,7 @@ SAMPLED = [
     "categorical_tight_priors", "categorical_refcat", "cumulative", "cumulative_equidistant", "cratio",
     "factor_slopes", "crossed", "bernoulli_groups", "distributional", "cox", "wiener",
     "mixture_gaussian", "mixture_shares",
+    "missing_predictor", "missing_softmax", "noisy_predictor", "noisy_response",
 ]  # fmt: skip
 
 
@@ -36,7 +37,12 @@ def build(case):
         stanreg.prior(**{key.replace("class", "class_"): value for key, value in one.items()})
         for one in case["priors"]
     ]
-    return stanreg.Model(stanreg.bf(*case["formula"], **options), data, family, prior=priors)
+    formula = stanreg.bf(*case["formula"], **options)
+    for other in case.get("others", ()):
+        formula = stanreg.mvbf(
+            formula, stanreg.bf(*other["formula"], family=other["family"]["name"]), rescor=False
+        )
+    return stanreg.Model(formula, data, family, prior=priors)
 
 
 def rounded(text):

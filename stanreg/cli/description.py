@@ -90,7 +90,14 @@ class Description:
         try:
             fixed = {key: float(value) for key, value in fixed.items()}
             self.formula = bf(
-                *texts, nl=options.get("nl", False), rescor=None, family=None, center=True, cmc=None, **fixed
+                *texts,
+                nl=options.get("nl", False),
+                rescor=None,
+                family=None,
+                center=True,
+                cmc=None,
+                mecor=None,
+                **fixed,
             )
         except (TypeError, ValueError):
             raise ArgumentError(f"--fix takes a parameter and a number, not {options['fix']}.") from None

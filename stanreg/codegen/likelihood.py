@@ -9,7 +9,7 @@ from stanreg.codegen.environment import Expr, expr, operands, with_suffix
 from stanreg.families.additions.observation import INTERVAL, LEFT, NONE, RIGHT
 
 #: Known values that act on a density from outside, so the family does not see them.
-_OUTSIDE = ("weights", "cens", "rcens", "lb", "ub", "se")
+_OUTSIDE = ("weights", "cens", "rcens", "lb", "ub", "se", "seen")
 _SLICE = "first:last"
 
 
@@ -181,7 +181,7 @@ class Planner:
         return Pointwise(
             [(f"{self.row.get('cens')} == {code}", value) for code, value in cases],
             density.log_mass(p, self.low, self.high) if self._has("truncated") else "",
-            self.row.get("weights", ""),
+            " * ".join(self.row[name] for name in ("weights", "seen") if name in self.row),
         )
 
     def draw(self) -> str:

@@ -75,6 +75,11 @@ class Renderer:
         return self._parts[fragment]
 
 
+def _resized(code: str, size: str | None) -> str:
+    """Code for some of the rows, with their count in place of `N`. Comments stay as they are."""
+    return re.sub(r"(//.*)|\bN\b", lambda found: found[1] or size, code) if size else code
+
+
 def text_checksum(text: str) -> int:
     """The checksum of a program's code. Comments hold the labels, which count among the data."""
     return checksum(" ".join(re.sub(r"//.*", "", _STATED.sub("", text)).split()).encode())
@@ -106,7 +111,16 @@ def render(program: Program) -> str:
     # Sizes come before the declarations that use them; priors and fixed values before the rest of their block.
     ordinary = [opening, *declarations, *fragments, closing]
     order = {"data": [fragments[0], opening, *fragments[1:], *declarations, closing]}
-    blocks = {name: [part.text(name) for part in order.get(name, ordinary)] for name in BLOCKS}
+    sizes = {
+        renderer.part(one): whole.size
+        for whole in program.fragments
+        if whole.size != "N"
+        for one in whole.walk()
+    }
+    blocks = {
+        name: [_resized(part.text(name), sizes.get(part)) for part in order.get(name, ordinary)]
+        for name in BLOCKS
+    }
     needed = dict.fromkeys(name for part in fragments for name in getattr(part, "needs", ()))
     blocks["functions"] = list(
         dict.fromkeys([*(_tidy(template(name).render()) for name in needed), *blocks["functions"]])

@@ -25,6 +25,8 @@ class Fragment:
     parts: Mapping[str, "Fragment | Sequence[Fragment]"] = field(default_factory=dict)
     #: Fragments with one key are written once, and a reformulation replaces a fragment by its key.
     key: Hashable = None
+    #: What stands for `N` in it and its parts, if they have rows of their own.
+    size: str = "N"
 
     def walk(self, seen: set[Hashable] | None = None) -> Iterator["Fragment"]:
         """Each distinct fragment of the tree, parts before the whole."""

@@ -11,6 +11,7 @@ Learned = dict[str, dict[str, Any]]
 #: Functions that learn a kind in place of today's, for a file that is too old to hold it.
 Learners = Mapping[str, Callable[..., Any]]
 _CURRENT: ContextVar[tuple[Learned, Learners] | None] = ContextVar("learned", default=None)
+_OWNER: ContextVar[str] = ContextVar("owner", default="")
 
 
 @contextmanager
@@ -22,6 +23,16 @@ def learning(known: Learned | None = None, learners: Learners | None = None) -> 
         yield
     finally:
         _CURRENT.reset(token)
+
+
+@contextmanager
+def learning_apart(owner: str) -> Iterator[None]:
+    """A block that learns from rows of its own, and so keeps its values under its own name. "" shares them."""
+    token = _OWNER.set(owner and f"{owner}: ")
+    try:
+        yield
+    finally:
+        _OWNER.reset(token)
 
 
 def learned_so_far() -> Learned:
@@ -36,7 +47,7 @@ def remembered(kind: str, name: str, learn: Callable[..., T], *arguments: Any) -
     arrays, lists, dicts and the records of `storage/records.py`.
     """
     learned, learners = _CURRENT.get() or ({}, {})
-    values = learned.setdefault(kind, {})
+    values, name = learned.setdefault(kind, {}), _OWNER.get() + name
     if name not in values:
         values[name] = learners.get(kind, learn)(*arguments)
     return values[name]

@@ -101,11 +101,17 @@ def row_label(index: pd.Index, bad: np.ndarray) -> str:
     return listing([index[np.flatnonzero(bad)[:1]].tolist()[0]])
 
 
-def drop_missing(frame: pd.DataFrame, needed: Iterable[str] | None = None) -> pd.DataFrame:
+def missing_cells(frame: pd.DataFrame, needed: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    """Where the columns named in `needed` lack a value, except in the rows that it marks as excused."""
+    gaps = {name: frame[name].isna().to_numpy() & ~needed[name] for name in frame if name in needed}
+    return pd.DataFrame(gaps, pd.RangeIndex(len(frame)))
+
+
+def drop_missing(frame: pd.DataFrame, needed: Mapping[str, np.ndarray] | None = None) -> pd.DataFrame:
     """The complete rows, on their own index. A warning counts the others by column."""
     if len(frame) == 0:
         raise DataError("The data have no rows.")
-    missing = frame.isna() if needed is None else frame.loc[:, frame.columns.isin(list(needed))].isna()
+    missing = frame.isna() if needed is None else missing_cells(frame, needed)
     dropped = missing.any(axis=1).to_numpy()
     if not dropped.any():
         return frame

@@ -13,6 +13,8 @@ from stanreg.families.support import COUNTS, POSITIVE
 
 #: The additions of a family that has a CDF.
 WITH_CDF = frozenset({"weights", "cens", "trunc"})
+#: Those of one that also has a density throughout a fixed range, so that a response can be a parameter.
+CONTINUOUS = WITH_CDF | {"mi"}
 MEAN_LINKS = ("log", "identity", "inverse", "softplus", "squareplus")
 COUNT_LINKS = ("log", "identity", "sqrt", "softplus", "squareplus")
 SHAPE = Dpar("shape", POSITIVE_LINKS, lower=0, prior="gamma(0.01, 0.01)")

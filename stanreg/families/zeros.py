@@ -40,7 +40,7 @@ class ZeroInflated(Family):
             facts = {
                 "dpars": (*base.dpars, share(cls.gate)),
                 "support": replace(support, description=description, includes_lower=True),
-                "additions": base.additions - {"rate"},
+                "additions": base.additions - {"rate", "mi"},
                 "required_additions": base.required_additions,
                 "prior_link": base.prior_link,
                 "mu_range": base.mu_range,

@@ -31,6 +31,7 @@ class Formula:
     family: Any = None
     center: bool = True
     cmc: bool | None = None
+    mecor: bool | None = None
 
     def by_parameter(self) -> dict[str, Node]:
         """The right side of each further formula, by the parameter that it predicts."""
@@ -83,6 +84,7 @@ def bf(
     family: Any = None,
     center: bool = True,
     cmc: bool | None = None,
+    mecor: bool | None = None,
     **fixed: float,
 ) -> Formula:
     """Describe a response with several formulas, as in `bf("y ~ x", "sigma ~ z")`.
@@ -97,6 +99,7 @@ def bf(
         cmc: Cell-mean coding: whether `0 + f` gives every level of a factor a column. False leaves out the
             first formula's reference level. By default only an ordinal family's `disc` leaves it out, since
             the thresholds set its scale; True keeps every level there too.
+        mecor: Whether the true values of the model's `me()` terms are correlated, as they are by default.
         fixed: Parameters held at a value, as in `quantile=0.25`.
 
     Returns:
@@ -113,6 +116,7 @@ def bf(
             raise FormulaError(f"A formula is text such as 'y ~ x', not {type(text).__name__}.")
         both_sides(text)
     choose("cmc", cmc, (None, True, False))
+    choose("mecor", mecor, (None, True, False))
     if "decomp" in fixed:
         raise FormulaError("Leave out decomp=: the warm-up already adapts to correlated predictors.")
     for name, value in fixed.items():
@@ -121,7 +125,7 @@ def bf(
                 f"bf() fixes {name!r} at a number, not at {value!r}. To predict it, add '{name} ~ x'."
             )
     values = {name: float(value) for name, value in fixed.items()}
-    return Formula(formula, further, values, nl, rescor, family, center, cmc)
+    return Formula(formula, further, values, nl, rescor, family, center, cmc, mecor=mecor)
 
 
 @entry_point

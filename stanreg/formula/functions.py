@@ -135,9 +135,9 @@ _LONG_FORMS = {
 }
 
 # brms's special terms that stanreg lacks.
-UNSUPPORTED = ("me", "mi", "car", "sar", "fcor", "cosy", "unstr", "te", "ti", "mmc")
+UNSUPPORTED = ("car", "sar", "fcor", "cosy", "unstr", "te", "ti", "mmc")
 # Special terms that stand alone in a sum, and so are no functions.
-_SPECIAL = ("offset", "s", "t2", "gp", "mo", "cs", "ar", "ma", "arma", "gr", "mm")
+_SPECIAL = ("offset", "s", "t2", "gp", "mo", "me", "mi", "cs", "ar", "ma", "arma", "gr", "mm")
 _PACKAGES = ("base", "stats", "splines", "brms")
 
 

@@ -21,6 +21,7 @@ from stanreg.posterior.criteria.criterion import Criterion
 from stanreg.posterior.criteria.folds import Fold, leave_one_out, make_folds
 from stanreg.posterior.criteria.scored_data import ScoredData
 from stanreg.posterior.prediction import Prediction, generator
+from stanreg.posterior.quantities import log_likelihood
 from stanreg.posterior.state import FitState
 from stanreg.results.health import problems
 
@@ -34,6 +35,16 @@ def _check_separable(fit: FitState) -> None:
         raise ArgumentError(
             "In this model each row depends on the responses of others, so rows cannot be held out freely. "
             "Use loo(), or fit the earlier rows and score the later ones with log_lik(newdata)."
+        )
+    if cause := model.unscorable(model.responses):
+        raise ArgumentError(cause)
+    if model.latent.subsets or any(one.idx for one in model.latent.missing):
+        raise ArgumentError(
+            "With subset() or idx, a row is not one observation of all responses. Use loo(resp=)."
+        )
+    if model.latent.sources and np.isnan(log_likelihood(fit.prediction(draw_ids=[1])).array()).any():
+        raise ArgumentError(
+            "Some rows have no observed response to score. Drop them and refit, or use loo()."
         )
     for stanvar in model.stanvars:
         if stanvar.x is not None and len(model.rows) in stanvar.x.shape:
@@ -85,7 +96,7 @@ def held_out_density(fit: FitState, held_out: Sequence[Fold], overrides: dict[st
         refit = state_of(part, program, run(job_of(program), own), own)
         rows = whole.frame[np.isin(whole.units, fold.observations)]
         density = scores.log_predictive_density(
-            Prediction(model, refit.draws, rows, seed=seed, backend=own.backend)
+            Prediction(part if model.latent else model, refit.draws, rows, seed=seed, backend=own.backend)
         )
         progress.done += 1
         return density * fold.scored, problems(refit)

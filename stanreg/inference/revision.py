@@ -138,9 +138,18 @@ def _merged(old: Formula, new: Formula, nlpars: set[str]) -> Formula:
     fixed = {name: value for name, value in old.fixed.items() if name not in changed} | dict(new.fixed)
     nl = new.nl or (old.nl and bool(nlpars & named))
     family = old.family if new.family is None else new.family
+    mecor = old.mecor if new.mecor is None else new.mecor
     cmc = old.cmc if new.cmc is None else new.cmc
     return Formula(
-        main, tuple(further.values()), fixed, nl, old.rescor, family, old.center and new.center, cmc
+        main,
+        tuple(further.values()),
+        fixed,
+        nl,
+        old.rescor,
+        family,
+        old.center and new.center,
+        cmc,
+        mecor=mecor,
     )
 
 

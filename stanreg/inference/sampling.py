@@ -165,5 +165,5 @@ def supplied(model: CheckedModel, table: Any) -> FitState:
     state = FitState(model, draws)
     for response in model.responses:
         # Binding reads every parameter that the likelihood needs, so an absent one is named now.
-        response.bind(state.prediction(draw_ids=[1]).request, {})
+        response.bind(state.prediction(draw_ids=[1], resp=response.name or None).request, {})
     return state

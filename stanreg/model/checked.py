@@ -11,20 +11,21 @@ import pandas as pd
 from stanreg.core.errors import ArgumentError, DataError, FamilyError, PriorError, choose, suggestion, warn
 from stanreg.core.learned import learned_so_far, learning
 from stanreg.core.parameter import Namer, Parameter, Slot
-from stanreg.design.table import as_frame, drop_missing, select
+from stanreg.design.table import as_frame, drop_missing, missing_cells, select
 from stanreg.families.additions.base import REMAINING_COUNTS
 from stanreg.families.base import Family
 from stanreg.formula.bf import Formula, Formulas
 from stanreg.model.classes import Classes
 from stanreg.model.counts import row_counts
 from stanreg.model.joint_priors import JOINT_PRIORS, JointPrior, joint_priors
+from stanreg.model.latent import LatentValues
 from stanreg.model.likelihood import Correlated, joint_likelihood
 from stanreg.model.mixture import MixtureResponse
 from stanreg.model.propriety import check_propriety
 from stanreg.model.response import Response
 from stanreg.model.stanvar import Stanvar, as_stanvars, words
 from stanreg.model.symmetry import anchored
-from stanreg.model.syntax import ResponseSyntax, one_for_each_response
+from stanreg.model.syntax import ResponseSyntax, excused_cells, one_for_each_response
 from stanreg.priors.distributions import Vocabulary
 from stanreg.priors.matching import Assigned, assign
 from stanreg.priors.prior import Prior, as_priors
@@ -73,21 +74,22 @@ class CheckedModel:
         self.unit = next(filter(None, (syntax.family.unit for syntax in syntaxes)), None)
         #: The column whose rows share a latent class. They then form one observation, in place of a unit's.
         self.cluster = next(filter(None, (syntax.family.cluster for syntax in syntaxes)), None)
-        self._needed = {name for one in syntaxes for name in one.needed_columns}
+        self._syntaxes = syntaxes
         self.rows = Rows(self._complete(select(frame, [name for one in syntaxes for name in one.columns])))
         #: The caller's table, not copied, for columns that `update` or `kfold` name later. It is never saved.
         self._source: pd.DataFrame | None = frame
         #: The used columns in the data's own order, which is that of a `.` in a formula.
         self.column_order = [name for name in frame.columns if name in self.rows.frame.columns]
-        namer, several = Namer(), len(syntaxes) > 1
+        namer, several, prior_only = Namer(), len(syntaxes) > 1, self.sample_prior == "only"
         self.responses = [
             (MixtureResponse if syntax.family.components else Response)(
-                syntax, self.rows, namer, self.data2, name, f"_y{k}" if several else ""
+                syntax, self.rows, namer, self.data2, name, f"_y{k}" if several else "", prior_only
             )
             for k, (syntax, name) in enumerate(zip(syntaxes, self._response_names(syntaxes), strict=True), 1)
         ]
         for kind in kinds():
             kind.connect([term for term in self.terms if type(term) is kind])
+        self.latent = LatentValues(self.responses, namer)
         self.likelihood = joint_likelihood(self.responses, self.formula.rescor, namer)
         self.joint_priors: list[JointPrior] = []
         #: The model that has the priors and that Stan samples, if this one only restates its draws.
@@ -154,10 +156,13 @@ class CheckedModel:
 
     def with_family(self, family: Any) -> Self:
         """A model of one response, with what it has learned, under another reference category."""
+        return self._rebuilt(replace(self.formula.responses[0], family=None), self.rows.frame, family)
+
+    def _rebuilt(self, formula: FormulaLike, frame: pd.DataFrame, family: Any) -> Self:
         with learning(self.learned):
             other = self.unchecked(
-                replace(self.formula.responses[0], family=None),
-                self.rows.frame[self.column_order],
+                formula,
+                frame[self.column_order],
                 family,
                 prior=self.priors,
                 stanvars=self.stanvars,
@@ -177,11 +182,11 @@ class CheckedModel:
         return list(family)
 
     def _complete(self, frame: pd.DataFrame) -> pd.DataFrame:
-        complete = drop_missing(frame, self._needed)
+        complete = drop_missing(frame, needed := excused_cells(self._syntaxes, frame))
         if not self.unit or len(complete) == len(frame):
             return complete
         # A gap in one row spoils its whole observation.
-        gaps = frame.loc[:, frame.columns.isin(self._needed)].isna().any(axis=1).to_numpy()
+        gaps = missing_cells(frame, needed).any(axis=1).to_numpy()
         spoiled = frame[self.unit].isin(frame.loc[gaps, self.unit]).to_numpy()
         if spoiled.all():
             raise DataError(f"Every {self.unit} has a missing value. Fill them in, or leave a column out.")
@@ -216,8 +221,8 @@ class CheckedModel:
         """The rows that the model uses, with the caller's other columns too if they are still at hand."""
         used, source = self.rows.frame[self.column_order], self._source
         if source is not None and len(source) > len(used):
-            needed = [name for name in self.column_order if name in self._needed]
-            gaps = select(source, needed, checks=False).isna().any(axis=1).to_numpy()
+            read = select(source, self.column_order, checks=False)
+            gaps = missing_cells(read, excused_cells(self._syntaxes, read)).any(axis=1).to_numpy()
             source = source[
                 ~(source[self.unit].isin(source[self.unit][gaps]).to_numpy() if self.unit else gaps)
             ]
@@ -245,7 +250,7 @@ class CheckedModel:
         found = [parameter for term in self.terms for parameter in term.parameters]
         found += [parameter for response in self.responses for parameter in response.scalars.values()]
         found += [parameter for response in self.responses for parameter in response.wholes.parameters]
-        found += self.likelihood.parameters
+        found += [*self.likelihood.parameters, *self.latent.parameters]
         found += [parameter for prior in self.joint_priors for parameter in prior.parameters]
         return sorted(dict.fromkeys(found), key=lambda parameter: parameter.section.rank)
 
@@ -271,6 +276,18 @@ class CheckedModel:
             raise ArgumentError(f"{cause} {suggestion(resp or '', names)}")
         return names[resp]
 
+    def separately(self) -> list[str | None]:
+        """The values of `resp` that cover the model: each response if they have rows of their own, else None."""
+        return [one.name or None for one in self.responses] if self.latent.subsets else [None]
+
+    def left_out(self, response: Response) -> str | None:
+        """The `resp` that is left out to check a response: None, for its whole row, wherever that can be scored."""
+        return response.name or None if self.latent.subsets or self.unscorable(self.responses) else None
+
+    def unscorable(self, responses: Sequence[Response]) -> str:
+        """Why these responses have no log likelihood by row; "" if they have one."""
+        return self.latent.unscorable(responses, isinstance(self.likelihood, Correlated))
+
     def counts(self, frame: pd.DataFrame | None = None, resp: Response | None = None) -> np.ndarray | None:
         """How many observations each row of `frame` stands for; by default, each of the model's own rows.
 
@@ -279,8 +296,8 @@ class CheckedModel:
         shared = isinstance(self.likelihood, Correlated)
         responses = self.responses if resp is None or shared else [resp]
         own = row_counts(responses, self.rows.frame, shared)
-        # A row of a time series has one place in it, and cannot be repeated.
-        if own is None or any(term.serial for term in self.terms):
+        # A row with one place in a time series, or with latent values of its own, cannot be repeated.
+        if own is None or self.latent or any(term.serial for term in self.terms):
             return None
         return own if frame is None else row_counts(responses, frame, shared)
 
@@ -295,8 +312,12 @@ class CheckedModel:
         frame = self.rows.frame.iloc[positions]
         if counts is not None:
             frame = frame.assign(**{REMAINING_COUNTS: counts})
-        part = copy.copy(self)
-        part.rows, part.inherited = Rows(frame), inherited
+        if self.latent:  # Its latent values belong to its rows.
+            part = self._rebuilt(self.formula, frame, [one.syntax.family for one in self.responses])
+        else:
+            part = copy.copy(self)
+            part.rows = Rows(frame)
+        part.inherited = inherited
         part.original = self.original and self.original.on_rows(positions, inherited, check, counts)
         try:
             if check:

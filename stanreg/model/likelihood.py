@@ -29,10 +29,11 @@ class Independent:
         return [response.fragment(build) for response in self.responses]
 
     def log_lik(self, ys: Sequence[np.ndarray], ps: Sequence[Values], draws: Draws) -> np.ndarray:
-        first, *others = (
-            observation.log_likelihood(response.family, y, p)
-            for response, y, p in zip(self.responses, ys, ps, strict=True)
-        )
+        def own(response: Response, y: np.ndarray, p: Values) -> np.ndarray:
+            density = observation.log_likelihood(response.family, y, p)
+            return np.where(np.isnan(y), 0, density) if response.latent else density
+
+        first, *others = map(own, self.responses, ys, ps)
         return sum(others, first)
 
     def sample(self, ps: Sequence[Values], draws: Draws, rng: np.random.Generator) -> list[np.ndarray]:
@@ -66,7 +67,7 @@ class Correlated(Independent):
         if not can_correlate(self.responses):
             raise FamilyError(f"Residual correlations need all responses gaussian, or all student. {mend}")
         for response in self.responses:
-            for name in sorted(set(response.additions) - {"weights"}):
+            for name in sorted(set(response.additions) - {"weights", "mi", "index"}):
                 raise FamilyError(f"Residual correlations do not combine with {name}(). {mend}")
             if "nu" in response.predictors or "nu" in response.fixed:
                 raise FamilyError(

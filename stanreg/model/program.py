@@ -14,6 +14,7 @@ from stanreg.core.fragment import Fragment
 from stanreg.core.parameter import Parameter
 from stanreg.model.checked import CheckedModel
 from stanreg.model.declaration import Declaration
+from stanreg.model.likelihood import Correlated
 from stanreg.model.reformulations.selection import choose_reformulations
 from stanreg.model.stanvar import stanvar_fragment
 from stanreg.model.user_functions import check_custom_families
@@ -50,6 +51,8 @@ class Program:
             )
         self.model = model = model.original or model
         check_custom_families(model, generic, quantities)
+        if "log_lik" in quantities:
+            model.latent.require_generated(isinstance(model.likelihood, Correlated))
         build = Build(
             model.rows, model.assigned, generic, quantities, model.sample_prior == "only", padded, threads
         )
@@ -91,7 +94,10 @@ class Program:
     def _textbook(self) -> Fragment:
         build = self.build
         flag = {"prior_only": int(build.prior_only)} if build.generic or build.prior_only else {}
-        size = Fragment("rows.stan.j2", data={"N": len(build.rows)} | flag, key="rows")
+        sizes = {"N": len(build.rows)} | {
+            one.stan_size: len(one.rows_in(build.rows)) for one in self.model.responses
+        }
+        size = Fragment("rows.stan.j2", {"subsets": list(sizes)[1:]}, sizes | flag, key="rows")
         return Fragment(
             "root.stan.j2", parts={"size": size, "likelihoods": self.model.likelihood.fragments(build)}
         )
@@ -109,6 +115,7 @@ class Program:
     def has_mode(self) -> bool:
         """Whether the joint mode and its curvature describe the posterior."""
         hierarchical = any(term.hierarchical for term in self.model.terms)
+        hierarchical |= bool(self.model.latent.parameters)
         useful = not hierarchical or any(piece.gives_mode(self.model) for piece in self.reformulations)
         return useful and not self.model.has_joint_prior
 

@@ -55,6 +55,8 @@ class _Constraints:
             [assigned[slot].name != "constant" and slot not in held for slot in self.slots], bool
         )
         known = response.known(rows.frame)
+        if response.latent:  # A row without a response bounds nothing.
+            known["weights"] = known.get("weights", 1.0) * ~response.latent.gaps
         self.pulls = list(observation.pulls(response.family, response.encoded(rows.frame), known))
         self.pulls += [Pull(np.arange(len(rows)), {name: 1}, pinned=True) for name in response.nlpars]
 
@@ -166,7 +168,7 @@ def check_propriety(
     if not prior_only:
         for response in responses:
             refuse_cancelling_terms(response, rows.frame)
-            _Constraints(response, rows, assigned).check()
+            _Constraints(response, response.rows_in(rows), assigned).check()
     elif flat := [
         slot
         for slot, prior in assigned.items()

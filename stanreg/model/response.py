@@ -7,18 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanreg.core.errors import FormulaError, suggestion
+from stanreg.core.errors import DataError, FormulaError, suggestion
 from stanreg.core.fragment import Fragment, Operand
-from stanreg.core.learned import remembered
+from stanreg.core.learned import learning_apart, remembered
 from stanreg.core.links import LINKS
 from stanreg.core.parameter import FURTHER, Namer, Parameter, Slot
 from stanreg.design.variable import Variable
 from stanreg.families.additions import observation
 from stanreg.families.additions.base import Weights
+from stanreg.families.additions.latent import Subset
 from stanreg.families.base import SCALED, Dpar, Known
 from stanreg.families.values import Values
 from stanreg.formula.algebra import Terms
 from stanreg.model.defaults import ResponseScale
+from stanreg.model.missing import LatentResponse
 from stanreg.model.syntax import ResponseSyntax
 from stanreg.model.wholes import Wholes
 from stanreg.terms.base import Share, sort_terms
@@ -38,10 +40,23 @@ class Response:
         data2: Mapping[str, Any],
         name: str,
         suffix: str,
+        prior_only: bool = False,
     ) -> None:
         #: `name` and `suffix` are empty unless the model has several responses.
         self.syntax, self.name, self.suffix = syntax, name, suffix
-        self.additions, self.family, frame = syntax.additions, syntax.family, rows.frame
+        self.additions, self.family = syntax.additions, syntax.family
+        #: The model's rows; those that its `subset()` keeps; and their positions among the model's.
+        self.all_rows, self.rows, self.positions = rows, rows, np.arange(len(rows))
+        if isinstance(subset := self.additions.get("subset"), Subset):
+            self.positions = np.flatnonzero(subset.mask(rows.frame))
+            if not len(self.positions):
+                raise DataError(f"subset() leaves no complete row for {syntax.text!r}. Check its condition.")
+            self.rows = Rows(rows.frame.iloc[self.positions])
+        with learning_apart(name if subset else ""):
+            self._learn(self.rows, namer, data2, prior_only)
+
+    def _learn(self, rows: Rows, namer: Namer, data2: Mapping[str, Any], prior_only: bool) -> None:
+        syntax, name, suffix, frame = self.syntax, self.name, self.suffix, rows.frame
         self.outcomes = [(label, Variable.learn(node, frame)) for label, node in syntax.outcomes]
         for addition in self.additions.values():
             addition.learn(frame)
@@ -50,11 +65,19 @@ class Response:
         self.y = self.family.encode(self.observed(frame), known)
         self.family.check(self.y, frame)
         self._check_additions(self.y, frame, known)
+        self.latent: LatentResponse | None = None
+        if "mi" in self.additions:
+            if (gaps := np.isnan(self.y)).all():
+                raise DataError(
+                    f"{syntax.text!r} is missing in every row, so nothing can be learned about it."
+                )
+            self.latent = LatentResponse(self, self.y, prior_only)
+            self.y, known = self.y[~gaps], {key: values[~gaps] for key, values in known.items()}
         #: Numbers that priors may name; each of several responses has its own.
         self.prior_numbers = {self._own(key): value for key, value in self.family.prior_numbers().items()}
         #: How often each row counts in the default priors and in centring; None for once.
         self.prior_counts = self._prior_counts(frame)
-        self.scale = ResponseScale.of(self.family, self.y, self.prior_counts)
+        self.scale = self._scale()
         self.centre, self.spread = self.family.typical(self.y, known)
         self._check_names()
 
@@ -80,10 +103,16 @@ class Response:
 
     def _prior_counts(self, frame: pd.DataFrame) -> np.ndarray | None:
         counts = self.counts(frame)
-        if counts is None or not counts.any():
+        if counts is None or not counts.any() or self.latent:
             return None
         # A saved fit keeps the rule under which its priors were set.
         return counts if remembered("priors follow counts", self.name, lambda: True) else None
+
+    def _scale(self, link: str = "") -> ResponseScale:
+        """As in brms, a response with missing values has no median or MAD to give the default priors."""
+        return ResponseScale.of(
+            self.family, self.latent.y if self.latent else self.y, self.prior_counts, link
+        )
 
     def _own(self, name: str) -> str:
         return "_".join(filter(None, [name, self.name]))
@@ -96,7 +125,7 @@ class Response:
     def _default(self, dpar: Dpar, link: str) -> str:
         """brms's default prior for a parameter other than `mu`, or for its intercept."""
         if dpar.prior == SCALED:
-            return ResponseScale.of(self.family, self.y, self.prior_counts, link).prior()
+            return self._scale(link).prior()
         text = dpar.prior if link == "identity" and dpar.prior else dpar.intercept_prior
         for key in self.family.prior_numbers():
             text = text.replace(key, self._own(key))
@@ -184,11 +213,15 @@ class Response:
 
     # Data
 
-    def observed(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """The response's own values."""
+    def rows_in(self, rows: Rows) -> Rows:
+        """Its own among the model's rows. A refit's rows are all its own."""
+        return self.rows if rows is self.all_rows else rows
+
+    def observed(self, frame: pd.DataFrame, restated: bool = True) -> pd.DataFrame:
+        """The response's own values; by default, as the likelihood reads them."""
         columns = [variable.series(frame).array for _, variable in self.outcomes]
         observed = pd.DataFrame(dict(enumerate(columns)), index=frame.index)
-        for addition in self.additions.values():
+        for addition in self.additions.values() if restated else ():
             observed = addition.restate(observed, frame)
         return observed.set_axis([label for label, _ in self.outcomes], axis=1)
 
@@ -219,6 +252,11 @@ class Response:
     def key(self) -> tuple[str, str]:
         return "likelihood", self.suffix
 
+    @property
+    def stan_size(self) -> str:
+        """Stan's name for the number of its rows."""
+        return f"N{self.suffix}" if "subset" in self.additions else "N"
+
     def _operands(self) -> dict[str, Operand]:
         found = {name: predictor.operand for name, predictor in self.predictors.items()}
         found |= {name: Operand(name, parameter.stan) for name, parameter in self.scalars.items()}
@@ -236,6 +274,9 @@ class Response:
         added = {k: v for addition in self.additions.values() for k, v in addition.stan_data(known).items()}
         added |= family.stan_data(known) | ({} if build.weights is None else {"weights": build.weights})
         Y = family.stan_response(self.encoded(frame))
+        if self.latent:
+            Y = np.nan_to_num(Y)
+            added |= {"seen": 1.0 - self.latent.gaps} if "log_lik" in build.generated else {}
         context = {"s": s, "family": family, "text": self.syntax.text, "Y": Y, "added": added}
         data: dict[str, Any] = {f"Y{s}": Y} | {name + s: values for name, values in added.items()}
         data |= {f"ncat{s}": len(family.categories)} if family.categories else {}
@@ -246,6 +287,7 @@ class Response:
 
     def fragment(self, build: Build) -> Fragment:
         """The textbook likelihood."""
+        build = replace(build, rows=self.rows_in(build.rows))
         response = self.data_fragment(build)
         added = [Operand(name, name + self.suffix, by_row=True) for name in response.context["added"]]
         family, frame = self.family.fragment(), build.rows.frame
@@ -256,9 +298,10 @@ class Response:
             "family": replace(family, context={"s": self.suffix, **family.context}),
             "predictors": [predictor.fragment(build) for predictor in self.predictors.values()],
         }
+        parts |= {"latent": self.latent.fragment()} if self.latent else {}
         context = {
             "s": self.suffix,
-            "y": f"Y{self.suffix}",
+            "y": self.latent.stan if self.latent else f"Y{self.suffix}",
             "dpars": [*self.operands(), *added],
             "integer": self.family.support.integer,
         }
@@ -268,7 +311,7 @@ class Response:
             data |= {f"N_{name}{self.suffix}": np.asarray(len(rows)), f"rows_{name}{self.suffix}": rows}
         sizes = {"subsets": {name: len(rows) for name, rows in subsets.items()}}
         usual = Fragment(self.family.likelihood, context | sizes, data, parts=parts, key=self.key)
-        return self.family.likelihood_fragment(usual, y, known)
+        return replace(self.family.likelihood_fragment(usual, y, known), size=self.stan_size)
 
     # NumPy
 

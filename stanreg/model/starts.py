@@ -30,7 +30,9 @@ _LOG_CONCAVE = {
 
 def has_one_mode(model: CheckedModel) -> bool:
     """Whether this is a plain regression with a log-concave likelihood."""
-    plain = not (model.stanvars or model.joint_priors or model.likelihood.parameters)
+    plain = not (
+        model.stanvars or model.joint_priors or model.likelihood.parameters or model.latent.parameters
+    )
     return plain and all(term.linear for term in model.terms) and log_concave(model)
 
 

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from stanreg.core.errors import FormulaError, warn
 from stanreg.families.additions.base import read_additions
+from stanreg.families.additions.latent import Subset
 from stanreg.families.base import Family
 from stanreg.families.registry import as_family
 from stanreg.formula.algebra import Terms, expand, is_bar
@@ -37,6 +39,19 @@ def one_for_each_response(formula: str | Formula | Formulas) -> Formulas:
     if not responses:
         raise FormulaError("mvbind() needs responses, as in mvbind(y1, y2) ~ x.")
     return Formulas(tuple(responses), given.rescor)
+
+
+def excused_cells(syntaxes: Sequence["ResponseSyntax"], frame: pd.DataFrame) -> dict[str, np.ndarray]:
+    """For each column, the rows in which no response needs it, since their `subset()` leaves the row out."""
+    found: dict[str, np.ndarray] = {}
+    for syntax in syntaxes:
+        outside, own = np.zeros(len(frame), bool), []
+        if isinstance(subset := syntax.additions.get("subset"), Subset):
+            subset.learn(frame)
+            outside, own = ~subset.mask(frame), subset.columns()
+        for name in syntax.needed_columns:
+            found[name] = found.get(name, True) & outside & (name not in own)
+    return found
 
 
 def _alternative(family: Family) -> Name:
@@ -141,6 +156,9 @@ class ResponseSyntax:
         self.columns = [*self.response_columns, *added, *own, *self.predictor_columns]
         optional = [name for addition in self.additions.values() for name in addition.optional_columns()]
         optional += self.response_columns if self.family.gaps_are_data else []
+        optional += [
+            name for terms in (self.main, *self.further.values()) for name in columns_of(terms, True)
+        ]
         #: Columns in which a missing value drops the row.
         self.needed_columns = [
             name for name in self.columns if self.columns.count(name) > optional.count(name)

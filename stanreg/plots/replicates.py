@@ -1,6 +1,7 @@
 """The observed responses beside the model's replicates of them, as a predictive check needs both."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,8 @@ class Replicates:
         probe = self.prediction(draw_ids=[1])
         complete = [rows for rows, _ in probe.map(lambda _: None, observed=True)]
         self.frame = self.model.all_columns() if self.newdata is None else self.newdata
+        if self.newdata is None and self.model.latent.subsets:
+            self.frame = self.frame.iloc[self.response.positions]
         known, usable = self.response.known(prediction.frame), np.zeros(len(self.frame), bool)
         usable[np.concatenate([np.zeros(0, int), *complete])] = True
         self._weights = known.get("weights", np.ones(len(usable)))
@@ -128,11 +131,16 @@ class Replicates:
             f"{self.censored.sum():,} censored responses are drawn from the model, within their limits."
         )
 
+    def _simulation(self, prediction: Prediction) -> quantities.Quantity:
+        """Replicates of the response as it was measured, and so with the errors of `mi(sdy)`."""
+        noisy = bool(self.response.latent and self.response.latent.noisy)
+        return replace(quantities.simulation(prediction, numeric=False), observed=noisy)
+
     def sample(self, ndraws: int) -> np.ndarray:
         """Draws x [categories x] observations, in the terms of `y`."""
         width = len(self.frame) * (len(self.y) if self.family.vector_valued else 1)
         prediction = self.prediction(min(ndraws, max(20, CELLS // width)))
-        sampled = quantities.simulation(prediction, numeric=False).array()
+        sampled = self._simulation(prediction).array()
         self.notes.insert(0, f"{len(sampled):,} replicates.")
         if not self.family.unit:
             return np.moveaxis(sampled[:, self.rows], 1, -1)
@@ -143,7 +151,7 @@ class Replicates:
 
     def reduce(self, function: Callable[[np.ndarray], np.ndarray], size: int) -> np.ndarray:
         """Observations x `size`: a function of each observation's replicates."""
-        return quantities.simulation(self.prediction(), numeric=False).reduce(function, size)[self.rows]
+        return self._simulation(self.prediction()).reduce(function, size)[self.rows]
 
     def column(self, argument: str, name: Any) -> pd.Series:
         """A column's value for each observation."""

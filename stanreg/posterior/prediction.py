@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import compress
 from numbers import Integral
 from typing import Any
 
@@ -21,6 +22,7 @@ from stanreg.formula.algebra import Terms, expand
 from stanreg.formula.nodes import Binary, Name
 from stanreg.formula.update import sides
 from stanreg.model.checked import CheckedModel
+from stanreg.model.likelihood import Correlated
 from stanreg.model.response import Response
 from stanreg.posterior.user_stan.density import UserDensity
 from stanreg.terms.group import Group, read_bars
@@ -129,7 +131,7 @@ class Prediction:
         self.responses: Sequence[Response] = model.responses if resp is None else [model.response(resp)]
         self.seed = int(generator(seed).integers(2**62))
         self.draws = choose_draws(draws, ndraws, draw_ids, np.random.default_rng(self.seed))
-        rows = model.rows
+        rows = self.responses[0].rows_in(model.rows) if len(self.responses) == 1 else model.rows
         if newdata is not None:
             rows = Rows(model_columns(as_frame(newdata), rows.frame))
         self.frame = rows.frame
@@ -184,6 +186,12 @@ class Prediction:
         changed.request = replace(self.request, grouping_frame=model_columns(frame, self.model.rows.frame))
         return changed
 
+    def with_true_values(self) -> "Prediction":
+        """A copy in which new rows hold the true values of `mi()` and `me()` predictors, as a grid does."""
+        changed = copy.copy(self)
+        changed.request = replace(self.request, true_values=not self.request.original)
+        return changed
+
     def with_group_terms(self, terms: Sequence[Group]) -> "Prediction":
         """A copy that includes these group-level terms, in place of those of `re_formula`."""
         bars = tuple((Binary("|", term.bar.effects, Name(term.grouping.name)),) for term in terms)
@@ -211,6 +219,11 @@ class Prediction:
 
     def binders(self, observed: bool = False) -> list[Callable[[np.ndarray], Values]]:
         """For each response, what gives its family's values on the rows at any positions."""
+        if self.model.latent.subsets and len(self.responses) > 1:
+            raise ArgumentError(
+                "With subset(), each response has rows of its own, so this needs one, given as resp=. "
+                + suggestion("", [one.name for one in self.responses])
+            )
         binders = [one.bind(self.request, self._known(one, observed)) for one in self.responses]
         for k, one in enumerate(self.responses):
             if one.family.runs_user_code:
@@ -236,12 +249,16 @@ class Prediction:
         threaded = not any(one.family.runs_user_code for one in self.responses)
         outcomes = [one.encoded(self.frame)[..., None] for one in self.responses] if observed else []
         strays: list[int] = []
+        # A response with mi() may be missing in a row that has another, unless their residuals are joined.
+        joined = isinstance(self.model.likelihood, Correlated)
+        needed = [joined or not one.latent for one in self.responses]
 
         def work(numbered: tuple[int, np.ndarray]) -> tuple[np.ndarray, Any]:
             number, rows = numbered
             with np.errstate(all="ignore"):
                 ps = [bind(rows) for bind in binders]
                 gaps = [np.isnan(y[..., rows, 0]).reshape(-1, len(rows)).any(axis=0) for y in outcomes]
+                gaps = gaps and [np.all(gaps, axis=0), *compress(gaps, needed)]
                 spoiled = np.any([*gaps, *(p.incomplete() for p in ps)], axis=0)
                 if spoiled.any():
                     kept = np.flatnonzero(~np.isin(self.cases[rows], self.cases[rows[spoiled]]))

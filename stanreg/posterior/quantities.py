@@ -212,7 +212,9 @@ def errors(prediction: Prediction, method: str) -> Quantity:
 
 def log_likelihood(prediction: Prediction) -> Quantity:
     """The log density of each observation, over all responses asked for."""
-    likelihood, count = _likelihood(prediction), len(prediction.draws)
+    likelihood, count, model = _likelihood(prediction), len(prediction.draws), prediction.model
+    if cause := model.unscorable(prediction.responses):
+        raise ArgumentError(cause)
 
     def compute(chunk: Chunk) -> np.ndarray:
         values = likelihood.log_lik(chunk.ys, chunk.ps, prediction.draws)

@@ -23,7 +23,7 @@ from stanreg.posterior.state import FitState, Names
 
 def on_grid(fit: FitState, options: dict[str, Any], grid: pd.DataFrame, new_groups: bool) -> Prediction:
     """The predictor on made-up rows."""
-    return fit.prediction(grid, **{"allow_new_levels": new_groups} | options)
+    return fit.prediction(grid, **{"allow_new_levels": new_groups} | options).with_true_values()
 
 
 def conditional_effects(

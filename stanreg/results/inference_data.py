@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from stanreg.core.errors import choose
+from stanreg.core.errors import ArgumentError, choose
 from stanreg.core.parameter import Namer
 from stanreg.model.response import Response
 from stanreg.posterior import groups, quantities
@@ -113,6 +113,11 @@ def to_arviz(fit: FitState, log_lik: bool, posterior_predictive: bool, seed: int
     choose("posterior_predictive", posterior_predictive, (True, False))
     layout, responses = _Layout(fit), fit.model.responses
     prediction = fit.prediction(seed=seed)
+    if fit.model.latent.subsets and len(responses) > 1 and (log_lik or posterior_predictive):
+        raise ArgumentError(
+            "With subset(), each response has rows of its own. Pass log_lik=False and posterior_predictive=False, "
+            "and call log_lik(resp=) or posterior_predict(resp=)."
+        )
     found: dict[str, Any] = {"posterior": layout.dataset(_posterior(fit, layout))}
     statistics: dict[str, Any] = {
         name: (SAMPLE, np.asarray(fit.stats[stan]).astype(kind))

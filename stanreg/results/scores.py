@@ -33,7 +33,7 @@ class Scored:
         self.response, leave_out = fit.model.response(options.get("resp")), newdata is None
         if leave_out:
             require_posterior(fit.model)
-            options = options | {"resp": None}
+            options = options | {"resp": fit.model.left_out(self.response)}
         self.found = found = forecasts(fit.prediction(newdata, **options), self.response, leave_out)
         if not (used := found.weights > 0).any():
             raise DataError(

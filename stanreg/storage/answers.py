@@ -39,15 +39,18 @@ def _condensed(values: np.ndarray) -> np.ndarray:
 def answers_of(state: FitState) -> dict[str, Any]:
     """The priors, the categories, and the predictors and log likelihood of some rows at some draws."""
     model = state.model
-    prediction = state.prediction(draw_ids=spread_out(len(state.draws), _DRAWS) + 1, seed=0)
+    ids = spread_out(len(state.draws), _DRAWS) + 1
     found = {
         "priors": sorted({prior.text for prior in model.assigned.values()} - {""}),
         "categories": [[str(label) for label in one.family.categories or ()] for one in model.responses],
-        "predictors": _condensed(linear_predictors(prediction)),
     }
     # A density among the user's own functions could be evaluated only by Stan.
-    if not any(stanvar.block == "functions" for stanvar in model.stanvars):
-        found["log_lik"] = _condensed(log_likelihood(prediction).array().T)
+    in_stan = any(stanvar.block == "functions" for stanvar in model.stanvars)
+    for resp in model.separately():
+        prediction, own = state.prediction(draw_ids=ids, seed=0, resp=resp), f" of {resp}" if resp else ""
+        found[f"predictors{own}"] = _condensed(linear_predictors(prediction))
+        if not in_stan and not model.unscorable(prediction.responses):
+            found[f"log_lik{own}"] = _condensed(log_likelihood(prediction).array().T)
     return found
 
 

@@ -28,7 +28,7 @@ def _described(family: Family) -> dict[str, Any]:
 def arguments_of(model: CheckedModel) -> dict[str, Any]:
     """The values from which `rebuild` makes the model again."""
     # A model on a fold learned from more rows than it is fitted to.
-    all_rows = model.predictors[0].scope.rows
+    all_rows = model.responses[0].all_rows
     return {
         "formulas": list(model.formula.responses),
         "family_in_formula": [one.family is not None for one in model.formula.responses],

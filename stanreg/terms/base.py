@@ -70,6 +70,16 @@ class Term:
         return [name for factor in factors for name in variables(factor)]
 
     @classmethod
+    def optional_columns(cls, factors: tuple[Node, ...]) -> list[str]:
+        """Those of its columns in which a missing value does not drop the row."""
+        return []
+
+    @classmethod
+    def explaining(cls, factors: tuple[Node, ...]) -> tuple[Node, ...]:
+        """A claimed term as effects see it, without arguments that are no predictors."""
+        return factors
+
+    @classmethod
     def stepwise(cls, factors: tuple[Node, ...]) -> list[str]:
         """Those of its columns that have no values between whole numbers."""
         return []

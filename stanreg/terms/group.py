@@ -8,6 +8,7 @@ import numpy as np
 
 from stanreg.core.errors import DataError, FormulaError, LimitError, listing
 from stanreg.core.fragment import Fragment
+from stanreg.core.learned import learning_apart
 from stanreg.core.limits import MAX_CORRELATED_EFFECTS, MAX_GROUP_EFFECTS
 from stanreg.design.levels import MISSING, UNSEEN
 from stanreg.formula.algebra import Terms, expand, is_bar
@@ -77,7 +78,12 @@ class Group(Term):
             raise FormulaError(
                 f"Nothing varies over {bar.group.name!r}. Write it as in (1 | {bar.group.name})."
             )
-        self.grouping = Grouping(bar.group, scope.rows.frame, scope.data2)
+        # Responses with rows of their own still share their levels, which |id| joins.
+        frame = scope.response.all_rows.frame
+        if scope.rows is not scope.response.all_rows:
+            frame = frame.dropna(subset=[name for name in bar.group.columns() if name in frame])
+        with learning_apart(""):
+            self.grouping = Grouping(bar.group, frame, scope.data2)
         self._check_size()
         scales = scope.spread / spread_of(scope.rows.matrix(self.design), centred=False)
         self.coefficients = [

@@ -1,7 +1,7 @@
 """`mo(x)`: an effect that only rises or only falls over the levels of an ordered predictor."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ from stanreg.terms.scope import Build, Request, Rows, Scope
 SIMPLEXES = Section("Monotonic Simplex Parameters", 55)
 
 
-def _is_mo(node: Node) -> bool:
+def is_mo(node: Node) -> bool:
     return isinstance(node, Call) and node.name == "mo"
 
 
@@ -78,24 +78,30 @@ def _heights(steps: np.ndarray) -> np.ndarray:
 class Monotonic(Term):
     """As in brms, a coefficient is the mean step, and each has its own simplexes unless an `id` joins them."""
 
-    functions = ("mo",)
+    functions: ClassVar[tuple[str, ...]] = ("mo",)
     order = 15
+    #: Sets its Stan names apart from those of a subclass, and says what its coefficients are.
+    ending, meaning = "", "mean steps of the monotonic effects"
+    #: Whether a factor of a term is one that the design leaves out.
+    is_special = staticmethod(is_mo)
 
     def __init__(self, claimed: Terms, scope: Scope) -> None:
-        self.scope, frame = scope, scope.rows.frame
-        calls = list(dict.fromkeys(node for term in claimed.terms for node in term if _is_mo(node)))
+        self.scope, self.suffix, frame = scope, self.ending + scope.suffix, scope.rows.frame
+        calls = list(dict.fromkeys(node for term in claimed.terms for node in term if is_mo(node)))
         nodes = list(dict.fromkeys(_arguments(call)["x"] for call in calls))
         self.ladders = [Ladder(node, frame) for node in nodes]
         # With a column of ones standing in for each mo(), the design holds what multiplies it.
-        self.ones = {deparse(call): 1.0 for call in calls}
-        terms = tuple(tuple(Name(deparse(n)) if _is_mo(n) else n for n in term) for term in claimed.terms)
+        self.ones = {deparse(node): 1.0 for term in claimed.terms for node in term if self.is_special(node)}
+        terms = tuple(
+            tuple(Name(deparse(n)) if self.is_special(n) else n for n in term) for term in claimed.terms
+        )
         self.design = Design.learn(Terms(True, terms), frame.assign(**self.ones))
-        if (count := len(self.design.columns) - 1) > MAX_BY_LEVELS:
+        if (count := len(self.design.columns) - 1) > MAX_BY_LEVELS and calls:
             raise LimitError(
                 f"The mo() terms have {count:,} coefficients, each with its own simplex; the limit is "
                 f"{MAX_BY_LEVELS:,}. Merge levels of the factor that they interact with."
             )
-        self.multiplied = [not all(map(_is_mo, claimed.terms[k])) for k in self.design.assign[1:]]
+        self.multiplied = [not all(map(self.is_special, claimed.terms[k])) for k in self.design.assign[1:]]
 
         simplexes: dict[Hashable, Parameter] = {}
         #: For each coefficient, its simplexes and the places of their ladders.
@@ -116,10 +122,10 @@ class Monotonic(Term):
         self.slopes = slopes_parameter(
             scope,
             "bsp",
-            scope.suffix,
+            self.suffix,
             coefs,
             Section(COEFFICIENTS, 14),
-            "mean steps of the monotonic effects",
+            self.meaning,
             scale=scope.spread / spread_of(self._typical(scope.rows), centred=False),
         )
         self.parameters = [self.slopes, *simplexes.values()]
@@ -129,9 +135,9 @@ class Monotonic(Term):
         stem = scope.name("simo", coef)
         names = [f"{stem}[{k + 1}]" for k in range(steps)]
         return Parameter(
-            f"simo{scope.suffix}_{number}",
+            f"simo{self.suffix}_{number}",
             "simplex",
-            (f"Jmo{scope.suffix}_{place + 1}",),
+            (f"Jmo{self.suffix}_{place + 1}",),
             (steps,),
             names,
             [scope.slot("simo", coef, default="dirichlet(1)", own_default=True)],
@@ -142,17 +148,17 @@ class Monotonic(Term):
 
     @classmethod
     def claims(cls, factors: tuple[Node, ...]) -> bool:
-        return any(map(_is_mo, factors)) and not any(map(is_bar, factors))
+        return any(map(is_mo, factors)) and not any(map(is_bar, factors))
 
     @classmethod
     def columns(cls, factors: tuple[Node, ...]) -> list[str]:
         return [
-            name for node in factors for name in variables(_arguments(node)["x"] if _is_mo(node) else node)
+            name for node in factors for name in variables(_arguments(node)["x"] if is_mo(node) else node)
         ]
 
     @classmethod
     def stepwise(cls, factors: tuple[Node, ...]) -> list[str]:
-        return cls.columns(tuple(filter(_is_mo, factors)))
+        return cls.columns(tuple(filter(is_mo, factors)))
 
     @classmethod
     def learn(cls, claimed: Terms, scope: Scope, earlier: Sequence[Term]) -> Sequence[Self]:
@@ -173,7 +179,7 @@ class Monotonic(Term):
         yield Effects(self.slopes.names, self.slopes.slots, self._typical(rows))
 
     def fragment(self, build: Build) -> Fragment:
-        s, multipliers = self.scope.suffix, self._multipliers(build.rows)
+        s, multipliers = self.suffix, self._multipliers(build.rows)
         data: dict[str, Any] = {f"Ksp{s}": self.slopes.size}
         for j, ladder in enumerate(self.ladders, 1):
             data |= {f"Jmo{s}_{j}": ladder.steps, f"Xmo{s}_{j}": ladder.codes(build.rows.frame) + 1}
@@ -186,17 +192,26 @@ class Monotonic(Term):
         }
         return Fragment("terms/monotonic.stan.j2", context, data, self.parameters)
 
-    def bind(self, request: Request, so_far: Share) -> Share:
-        multipliers, slopes = self._multipliers(request.rows), request.draws.take(self.slopes.names)
+    def _factors(self, request: Request) -> Sequence[Sequence[Share]]:
+        """For each coefficient, what multiplies it besides the data."""
         codes = [ladder.codes(request.rows.frame) for ladder in self.ladders]
         heights = {simplex: _heights(request.draws.take(simplex.names)) for simplex in self.parameters[1:]}
 
+        def height(simplex: Parameter, place: int) -> Share:
+            return lambda rows: heights[simplex][codes[place][rows]]
+
+        return [[height(*pair) for pair in factors] for factors in self.factors]
+
+    def bind(self, request: Request, so_far: Share) -> Share:
+        multipliers, slopes = self._multipliers(request.rows), request.draws.take(self.slopes.names)
+        varying = self._factors(request)
+
         def share(rows: np.ndarray) -> np.ndarray:
             total = np.zeros((len(rows), len(request.draws)))
-            for k, factors in enumerate(self.factors):
+            for k, factors in enumerate(varying):
                 effect = multipliers[rows, k, None] * slopes[k]
-                for simplex, place in factors:
-                    effect *= heights[simplex][codes[place][rows]]
+                for factor in factors:
+                    effect *= factor(rows)
                 total += effect
             return total
 

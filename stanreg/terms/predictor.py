@@ -16,10 +16,13 @@ Kind = TypeVar("Kind", bound=Term)
 _LINK_PREFIXES = {"identity": "", "1/mu^2": "inv_square_"}
 
 
-def columns_of(terms: Terms) -> list[str]:
-    """The data columns that a formula's terms read."""
+def columns_of(terms: Terms, optional: bool = False) -> list[str]:
+    """The data columns that a formula's terms read, or only those in which they allow missing values."""
     return [
-        name for kind, own in sort_terms(terms).items() for term in own.terms for name in kind.columns(term)
+        name
+        for kind, own in sort_terms(terms).items()
+        for term in own.terms
+        for name in (kind.optional_columns if optional else kind.columns)(term)
     ]
 
 

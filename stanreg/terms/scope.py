@@ -132,6 +132,8 @@ class Request:
     autocorrelation: bool = True
     #: Where grouping factors are read, if not from `rows`: a column can then change as a predictor alone.
     grouping_frame: pd.DataFrame | None = None
+    #: The columns of `mi()` and `me()` hold true values, not measurements.
+    true_values: bool = False
 
     def generator(self, identity: str) -> np.random.Generator:
         """Random numbers that depend on the seed and on `identity` alone, and so not on the rows."""

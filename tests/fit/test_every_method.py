@@ -29,6 +29,8 @@ STRUCTURES = {
     "category-specific": ("acat", "k ~ x + cs(z)"),
     "smooth and monotonic": ("gaussian", "y ~ x + s(z, k = 4) + mo(k)"),
     "censored and truncated": ("gaussian", "y | cens(w - 1) + trunc(lb = -9) ~ x + z"),
+    "noisy predictors": ("cumulative", "k ~ me(x, 0.3) + me(y, 0.2) + z"),
+    "noisy response": ("gaussian", "y | mi(0.3) ~ x + z + (1 | g)"),
     "weights and offset": ("poisson", "k | weights(w) ~ x + offset(z) + (1 | g)"),
     "mixture": (stanreg.mixture("gaussian", "student"), "y | cens(w - 1) ~ x + z + (1 | g)", "theta2 ~ z"),
     "latent classes of labels": (stanreg.mixture("categorical", nmix=2, gr="g"), "k ~ x + z"),

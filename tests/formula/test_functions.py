@@ -78,7 +78,7 @@ def test_a_long_sum_needs_no_deep_recursion():
     ("text", "message"),
     [
         ("lgo(x)", "Did you mean 'log'"),
-        ("me(x, 1)", r"me\(\) terms are not supported"),
+        ("me(x, 1)", r"me\(\) is a special term"),
         ("exp(s(x))", "special term"),
         ("x + '*/'", "cannot be used as a number"),
         ("exp(x, 2)", "too many"),

@@ -59,15 +59,11 @@ def test_the_cached_program_serves_other_data(name):
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
-        ("y ~ me(x, se)", r"me\(\) terms are not supported"),
-        ("y ~ mo(o):mi(x)", r"mi\(\) terms are not supported"),
         ("y ~ car(W, gr = g)", r"car\(\) terms are not supported"),
         ("y ~ te(x, z)", r"te\(\) terms are not supported"),
         ("y ~ cosy(time, g)", r"cosy\(\) terms are not supported"),
         ("y ~ (mo(o) | g)", r"mo\(\) is a special term.*group-level"),
         ("y ~ (1 + s(x, bs = 'cr') | g)", r"s\(\) is a special term"),
-        ("y | mi() ~ x", r"mi\(\) is not supported"),
-        ("y | subset(flag) ~ x", r"subset\(\) is not supported"),
         ("y ~ s(x):b", "cannot be an interaction"),
         ("y ~ mo(o):s(x)", "special term"),
         ("y ~ mo(x)", "whole numbers or ordered levels"),

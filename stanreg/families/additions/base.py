@@ -30,6 +30,8 @@ class Addition:
     support: Support
     #: Only the likelihood needs it, so new data may lack it for predictions.
     likelihood_only: ClassVar[bool] = False
+    #: Every family whose rows are observations takes it.
+    universal: ClassVar[bool] = False
     #: Arguments that some rows do not need, and may lack.
     optional: ClassVar[tuple[str, ...]] = ()
 
@@ -171,7 +173,7 @@ def read_additions(node: Node | None, family: Family, response: Node) -> Mapping
     found: dict[str, Addition] = {}
     for call in summands(node) if node else ():
         name = call.name.removeprefix("resp_") if isinstance(call, Call) else deparse(call)
-        if name in ("mi", "subset", "index", "cat"):
+        if name == "cat":
             raise FormulaError(f"brms's addition {name}() is not supported, so this model cannot be fitted.")
         if not isinstance(call, Call) or name not in ADDITIONS:
             mend = (
@@ -179,7 +181,9 @@ def read_additions(node: Node | None, family: Family, response: Node) -> Mapping
                 or f"The family takes {listing(sorted(family.additions)) or 'none'}."
             )
             raise FormulaError(f"stanreg has no addition {name!r}. {mend}")
-        if name not in family.additions:
+        if name not in family.additions and (
+            family.unit or family.components or not ADDITIONS[name].universal
+        ):
             raise FamilyError(
                 f"{name}() does not suit the {family.name} family, which takes "
                 f"{', '.join(sorted(family.additions)) or 'no additions'}."

@@ -50,6 +50,8 @@ def log_probability(family: Family, low: np.ndarray, high: np.ndarray, p: Values
 
 def _unweighted(family: Family, y: np.ndarray, p: Values) -> np.ndarray:
     p = adjusted(p)
+    if "noise" in p:  # Only a normal response has a likelihood with its errors of measurement.
+        p = p.with_value("sigma", np.hypot(p["noise"], p["sigma"]))
     density = family.log_density(y, p)
     lower, upper = bounds(family, p)
     if "cens" in p and len(rows := np.flatnonzero(p["cens"])):
@@ -77,8 +79,10 @@ def expectation(family: Family, p: Values) -> np.ndarray:
 def simulate(family: Family, p: Values, rng: np.random.Generator) -> np.ndarray:
     p = adjusted(p)
     if _truncated(p) and not family.components:
-        return truncation.sample_between(family, *bounds(family, p), p, rng)
-    return family.sample(p, rng)
+        true = truncation.sample_between(family, *bounds(family, p), p, rng)
+    else:
+        true = family.sample(p, rng)
+    return true + p["noise"] * rng.standard_normal(p.shape) if "noise" in p else true
 
 
 def subsets(family: Family, y: np.ndarray, known: Known) -> dict[str, np.ndarray]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from stanreg.core.links import REAL_LINKS, log1m_exp
 from stanreg.families.base import SIGMA, Family, mu
-from stanreg.families.kinds import WITH_CDF, share
+from stanreg.families.kinds import CONTINUOUS, share
 from stanreg.families.values import Values
 
 
@@ -21,7 +21,7 @@ class AsymLaplace(Family):
     kinked = True
     dpars = (mu(*REAL_LINKS), SIGMA, share("quantile"))
     template = "families/asym_laplace.stan.j2"
-    additions = WITH_CDF
+    additions = CONTINUOUS
 
     def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:
         z = (y - p["mu"]) / p["sigma"]

@@ -5,7 +5,7 @@ from scipy import special
 
 from stanreg.core.links import PROBABILITY_LINKS
 from stanreg.families.base import mu
-from stanreg.families.kinds import PHI, WITH_CDF, Probability
+from stanreg.families.kinds import CONTINUOUS, PHI, Probability
 from stanreg.families.numerics import log_incomplete_beta, positive
 from stanreg.families.support import Support
 from stanreg.families.values import Values
@@ -34,7 +34,7 @@ class Beta(Probability):
     dpars = (mu(*PROBABILITY_LINKS), PHI)
     support = Support("numbers above 0 and below 1", 0, 1, includes_lower=False, includes_upper=False)
     template = "families/beta.stan.j2"
-    additions = WITH_CDF
+    additions = CONTINUOUS
 
     def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:
         a, b = shapes(p)

@@ -8,7 +8,7 @@ from scipy import special
 
 from stanreg.core.links import POSITIVE_LINKS, REAL_LINKS, log_diff_exp
 from stanreg.families.base import SIGMA, Dpar, Family, Known, mu
-from stanreg.families.kinds import WITH_CDF
+from stanreg.families.kinds import CONTINUOUS
 from stanreg.families.numerics import log_normal_density, log_plus
 from stanreg.families.values import Values
 
@@ -30,7 +30,7 @@ class Exgaussian(Family):
     name = "exgaussian"
     dpars = (mu(*REAL_LINKS), SIGMA, BETA)
     template = "families/exgaussian.stan.j2"
-    additions = WITH_CDF
+    additions = CONTINUOUS
 
     def learn(self, response: pd.DataFrame, known: Known) -> Self:
         learned = super().learn(response, known)

@@ -6,7 +6,7 @@ from scipy import special
 from stanreg.core.links import LINKS, log_diff_exp
 from stanreg.families.base import mu
 from stanreg.families.builtin.student import NU
-from stanreg.families.kinds import MEAN_LINKS, PositiveMean
+from stanreg.families.kinds import CONTINUOUS, MEAN_LINKS, PositiveMean
 from stanreg.families.numerics import log_lower_gamma, log_upper_gamma
 from stanreg.families.values import Values
 
@@ -24,6 +24,7 @@ class Frechet(PositiveMean):
     """Positive maxima with mean `mu`, whose upper tail falls with the power `nu`."""
 
     name = "frechet"
+    additions = CONTINUOUS
     log_concave = ("log",)
     dpars = (mu(*MEAN_LINKS), NU)
     template = "families/frechet.stan.j2"

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from stanreg.families.base import Dpar, mu
-from stanreg.families.kinds import MEAN_LINKS, SHAPE, PositiveMean
+from stanreg.families.kinds import CONTINUOUS, MEAN_LINKS, SHAPE, PositiveMean
 from stanreg.families.numerics import log_lower_gamma, log_upper_gamma, positive
 from stanreg.families.values import Values
 
@@ -13,6 +13,7 @@ class Gamma(PositiveMean):
     """Positive numbers with mean `mu` and variance `mu^2 / shape`."""
 
     name = "Gamma"
+    additions = CONTINUOUS
     log_concave = ("log", "inverse")
     dpars: tuple[Dpar, ...] = (mu(*MEAN_LINKS), SHAPE)
     template = "families/gamma.stan.j2"

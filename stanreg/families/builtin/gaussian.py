@@ -5,7 +5,7 @@ from scipy import special
 
 from stanreg.core.links import CDF_LINKS, REAL_LINKS
 from stanreg.families.base import SIGMA, Family, Form, mu
-from stanreg.families.kinds import WITH_CDF
+from stanreg.families.kinds import CONTINUOUS
 from stanreg.families.numerics import HALF_LOG_2PI
 from stanreg.families.values import Values
 
@@ -20,7 +20,7 @@ class Gaussian(Family):
     has_residuals = True
     template = "families/gaussian.stan.j2"
     form = Form.LINEAR_NORMAL
-    additions = WITH_CDF | {"se"}
+    additions = CONTINUOUS | {"se"}
 
     def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:
         return -0.5 * np.square((y - p["mu"]) / p["sigma"]) - (p.log("sigma") + HALF_LOG_2PI)

@@ -5,7 +5,7 @@ from scipy import special
 
 from stanreg.core.links import log_diff_exp
 from stanreg.families.base import mu
-from stanreg.families.kinds import SHAPE, PositiveMean
+from stanreg.families.kinds import CONTINUOUS, SHAPE, PositiveMean
 from stanreg.families.numerics import log_normal_density
 from stanreg.families.values import Values
 
@@ -24,6 +24,7 @@ class InverseGaussian(PositiveMean):
     """Positive numbers with mean `mu` and variance `mu^3 / shape`."""
 
     name = "inverse.gaussian"
+    additions = CONTINUOUS
     aliases = ("inverse_gaussian",)
     dpars = (mu("1/mu^2", "inverse", "identity", "log", "softplus", "squareplus"), SHAPE)
     template = "families/inverse_gaussian.stan.j2"

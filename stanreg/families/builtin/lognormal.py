@@ -5,7 +5,7 @@ from scipy import special
 
 from stanreg.core.links import log_diff_exp
 from stanreg.families.base import SIGMA, Dpar, Family, Known, mu
-from stanreg.families.kinds import NDT, WITH_CDF, Delayed
+from stanreg.families.kinds import CONTINUOUS, NDT, WITH_CDF, Delayed
 from stanreg.families.numerics import log_normal_density
 from stanreg.families.support import POSITIVE
 from stanreg.families.values import Values
@@ -19,7 +19,7 @@ class Lognormal(Family):
     dpars: tuple[Dpar, ...] = (mu("identity", "inverse"), SIGMA)
     support = POSITIVE
     template = "families/lognormal.stan.j2"
-    additions = WITH_CDF
+    additions = CONTINUOUS
     prior_link = "log"
 
     def typical(self, y: np.ndarray, known: Known) -> tuple[float, float]:
@@ -64,6 +64,7 @@ class ShiftedLognormal(Lognormal, Delayed):
     """Response times: a lognormal that starts at the non-decision time `ndt`."""
 
     name = "shifted_lognormal"
+    additions = WITH_CDF
     log_concave = ()
     dpars = (*Lognormal.dpars, NDT)
     template = "families/shifted_lognormal.stan.j2"

@@ -5,7 +5,7 @@ from scipy import special
 
 from stanreg.core.links import CDF_LINKS, REAL_LINKS
 from stanreg.families.base import SIGMA, Dpar, Family, mu
-from stanreg.families.kinds import WITH_CDF
+from stanreg.families.kinds import CONTINUOUS
 from stanreg.families.numerics import log_normal_density, log_or, log_plus
 from stanreg.families.values import Values
 
@@ -48,7 +48,7 @@ class SkewNormal(Family):
     name = "skew_normal"
     dpars = (mu(*REAL_LINKS, *CDF_LINKS), SIGMA, ALPHA)
     template = "families/skew_normal.stan.j2"
-    additions = WITH_CDF | {"se"}
+    additions = CONTINUOUS | {"se"}
 
     def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:
         xi, omega, _ = _standard(p)

@@ -5,7 +5,7 @@ from scipy import special
 
 from stanreg.core.links import CDF_LINKS, REAL_LINKS
 from stanreg.families.base import SIGMA, Dpar, Family, mu
-from stanreg.families.kinds import WITH_CDF
+from stanreg.families.kinds import CONTINUOUS
 from stanreg.families.numerics import log_incomplete_beta, log_or, positive
 from stanreg.families.values import Values
 
@@ -27,7 +27,7 @@ class Student(Family):
     dpars = (mu(*REAL_LINKS, *CDF_LINKS), SIGMA, NU)
     has_residuals = True
     template = "families/student.stan.j2"
-    additions = WITH_CDF | {"se"}
+    additions = CONTINUOUS | {"se"}
 
     def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:
         nu = p["nu"]

@@ -9,7 +9,7 @@ from scipy import special
 
 from stanreg.core.links import POSITIVE_LINKS
 from stanreg.families.base import Dpar, Family, Known, mu
-from stanreg.families.kinds import WITH_CDF
+from stanreg.families.kinds import CONTINUOUS
 from stanreg.families.numerics import LOG_WEIGHTS, NODE_LOGITS, positive
 from stanreg.families.support import Support
 from stanreg.families.values import Values
@@ -40,7 +40,7 @@ class VonMises(Family):
     dpars = (mu("tan_half", "identity"), KAPPA)
     support = Support("angles in radians from -pi to pi", -math.pi, math.pi)
     template = "families/von_mises.stan.j2"
-    additions = WITH_CDF
+    additions = CONTINUOUS
 
     @property
     def tail_directions(self) -> dict[int, int]:

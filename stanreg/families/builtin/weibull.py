@@ -5,7 +5,7 @@ from scipy import special
 
 from stanreg.core.links import LINKS, log_diff_exp
 from stanreg.families.base import mu
-from stanreg.families.kinds import MEAN_LINKS, SHAPE, PositiveMean
+from stanreg.families.kinds import CONTINUOUS, MEAN_LINKS, SHAPE, PositiveMean
 from stanreg.families.numerics import log_lower_gamma, log_upper_gamma
 from stanreg.families.values import Values
 
@@ -23,6 +23,7 @@ class Weibull(PositiveMean):
     """Waiting times with mean `mu`, whose hazard rises if `shape` is above 1 and falls if it is below."""
 
     name = "weibull"
+    additions = CONTINUOUS
     log_concave = ("log",)
     dpars = (mu(*MEAN_LINKS), SHAPE)
     template = "families/weibull.stan.j2"

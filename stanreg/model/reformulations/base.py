@@ -28,6 +28,8 @@ class Reformulation:
     compiled_only: ClassVar[bool] = False
     #: It gives way to the threaded likelihood.
     unthreaded: ClassVar[bool] = False
+    #: It can serve a model with `mi()`, `me()` or `subset()`.
+    latent: ClassVar[bool] = False
     #: What it changes, or needs unchanged, of "rows", "likelihood", "threads" and "coordinates".
     #: Reformulations combine if they share none of these.
     takes: ClassVar[frozenset[str]] = frozenset({"rows", "likelihood", "threads"})

@@ -7,6 +7,7 @@ from stanreg.model.reformulations.base import Reformulation
 from stanreg.model.reformulations.cells import Cells
 from stanreg.model.reformulations.collapse import Collapse
 from stanreg.model.reformulations.marginal import MarginalGroups
+from stanreg.model.reformulations.marginal_latent import MarginalLatent
 from stanreg.model.reformulations.marginal_process import MarginalProcess
 from stanreg.model.reformulations.softmax_glm import SoftmaxGlm
 from stanreg.model.reformulations.standardised import Standardised
@@ -21,6 +22,7 @@ REFORMULATIONS: tuple[Reformulation, ...] = (
     SufficientStatistics(),
     MarginalGroups(),
     MarginalProcess(),
+    MarginalLatent(),
     Cells(),
     Tallies(),
     Collapse(),
@@ -36,7 +38,9 @@ def choose_reformulations(
     model: CheckedModel, textbook: bool = False, threads: int = 1, without: Collection[str] = ()
 ) -> list[Reformulation]:
     """The pieces that apply and pay; for a refit, those of its parent."""
-    allowed = [piece for piece in REFORMULATIONS if piece.id not in without]
+    allowed = [
+        piece for piece in REFORMULATIONS if piece.id not in without and (piece.latent or not model.latent)
+    ]
     if model.inherited is not None and not textbook:
         return [piece for piece in allowed if piece.id in model.inherited]
     # The user's own Stan code is written against the textbook program.

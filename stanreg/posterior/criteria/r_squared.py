@@ -35,6 +35,9 @@ def r_squared(prediction: Prediction) -> np.ndarray:
             expected = np.broadcast_to(expected, p.shape)
             pairs.append([expected, actual - expected])
         values, weights = np.array(pairs), counts[:, chunk.rows]
+        # A row may lack one response, if that has mi().
+        gaps = np.array([np.isnan(y[:, 0]) for y in chunk.ys])
+        values, weights = np.where(gaps[:, None, :, None], 0, values), weights * ~gaps
         size = weights.sum(axis=1)[:, None, None]
         mean = np.einsum("rn,rkns->rks", weights, values) / np.maximum(size, 1)
         return size, mean, np.einsum("rn,rkns->rks", weights, np.square(values - mean[:, :, None]))

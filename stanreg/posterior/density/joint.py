@@ -13,6 +13,7 @@ from stanreg.posterior.density.effects import Effects
 from stanreg.posterior.density.numbering import Numbering
 from stanreg.posterior.density.parameters import Parameters, as_sampled
 from stanreg.posterior.density.priors import refuse
+from stanreg.posterior.density.true_values import complete_log_density, unknowns
 from stanreg.posterior.prediction import Chunk, Prediction
 from stanreg.posterior.quantities import log_likelihood
 from stanreg.posterior.state import FitState
@@ -63,10 +64,11 @@ class Joint:
         for prior in model.joint_priors:
             pairs = zip(prior.covered, prior.parameters[2:], strict=True)
             latents += [independent(one.names, sds.names) for one, sds in pairs]
-        self.effects = sorted((Effects(one) for one in latents if one.names), key=lambda one: one.size)
+        blocks = [*(Effects(one) for one in latents if one.names), *unknowns(model)]
+        self.effects = sorted(blocks, key=lambda one: one.size)
         self.names = pd.Index([name for one in model.parameters for name in one.names if name], dtype=object)
         public = [*self.parameters.named, *(p for one in self.parameters.restatements for p in one.public)]
-        known = {name for one in public for name in one.names}.union(*(one.names for one in latents))
+        known = {name for one in public for name in one.names}.union(*(one.latent.names for one in blocks))
         if unknown := [name for name in self.names if name not in known]:
             refuse(f"that of {listing(unknown)} is not known. Use loo() or kfold()")
 
@@ -116,6 +118,9 @@ class Joint:
                     draws if len(possible) == len(prior) else replace(draws, values=draws.values[:, possible])
                 )
                 prediction = Prediction(self.model, kept, seed=0, backend=self.backend)
-                total[possible], singles[:, possible] = total_log_likelihood(prediction, units)
+                if units or not self.model.latent:
+                    total[possible], singles[:, possible] = total_log_likelihood(prediction, units)
+                if self.model.latent:
+                    total[possible] = complete_log_density(self.model, kept, self.backend)
                 total[possible] += prior[possible]
         return total, singles

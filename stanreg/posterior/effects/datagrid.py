@@ -84,7 +84,7 @@ def datagrid(
         )
     for name in covariates.grouped_numbers.intersection(others).difference(grid):
         # Its mean would name no group.
-        grid[name] = frame[name].iloc[np.abs(covariates.numbers(name) - covariates.mean(name)).argmin()]
+        grid[name] = frame[name].iloc[np.nanargmin(np.abs(covariates.numbers(name) - covariates.mean(name)))]
     grid = grid.assign(**{name: end for name, end in _widest_bounds(covariates).items() if name not in given})
     if situations:
         grid = situations.offer(grid, [], None).sort_values(situations.unit, kind="stable", ignore_index=True)

@@ -108,7 +108,7 @@ class Stepper:
             covariates.frame.assign(**parameters),
             list(_step_functions(covariates.factors, name)),
         )
-        self.low, self.high = covariates.numbers(name).min(), covariates.numbers(name).max()
+        self.low, self.high = np.nanmin(covariates.numbers(name)), np.nanmax(covariates.numbers(name))
         self.range = float(self.high - self.low) or 1.0
         self.transforms, self.pieces = (
             [one for one in _expressions(nodes, name, original) if one.columns <= set(self.frame)]

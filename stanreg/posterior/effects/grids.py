@@ -38,7 +38,7 @@ def _claims(responses: Sequence[Response]) -> Iterator[tuple[type[Term], tuple[N
     for response in responses:
         for predictor in (*response.predictors.values(), *response.nlpars.values()):
             for kind, own in sort_terms(predictor.formula).items():
-                yield from ((kind, factors) for factors in own.terms)
+                yield from ((kind, factors) for factors in map(kind.explaining, own.terms))
 
 
 def check_size(rows: int) -> None:
@@ -78,7 +78,7 @@ class Covariates:
     """The columns that the formulas of some responses read. Their statistics count a row once for each case."""
 
     def __init__(self, model: CheckedModel, responses: Sequence[Response]) -> None:
-        self.frame = frame = model.rows.frame
+        self.frame = frame = model.latent.rows_of(responses, model.rows.frame)
         self.responses = responses
         counts = np.array([case_counts(model, response, frame) for response in responses])
         #: The cases in each row; one where the responses disagree.
@@ -193,17 +193,25 @@ class Covariates:
                 found.setdefault(frozenset(effect), tuple(sorted(effect, key=self.discrete)))
         return sorted(found.values(), key=len)
 
+    def _recorded(self, name: str, rows: Any = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+        """A column's values that are not missing, and their cases. Rows that have none stand for all."""
+        values, cases = self.numbers(name)[rows], self.cases[rows]
+        known = ~np.isnan(values)
+        if not known.any() and len(values) < len(self.frame):
+            return self._recorded(name)
+        return values[known], cases[known]
+
     def mean(self, name: str, rows: Any = slice(None)) -> float:
-        cases = self.cases[rows]
-        return float(np.average(self.numbers(name)[rows], weights=cases if cases.any() else None))
+        values, cases = self._recorded(name, rows)
+        return float(np.average(values, weights=cases if cases.any() else None))
 
     def sd(self, name: str) -> float:
-        squares = np.square(self.numbers(name) - self.mean(name))
-        return float(np.sqrt(squares @ self.cases / max(self.cases.sum() - 1, 1)))
+        values, cases = self._recorded(name)
+        return float(np.sqrt(np.square(values - self.mean(name)) @ cases / max(cases.sum() - 1, 1)))
 
     def quantiles(self, name: str, probs: Any, rows: Any = slice(None)) -> np.ndarray:
-        cases = self.cases[rows]
-        return quantiles(self.numbers(name)[rows], cases if cases.any() else cases + 1, probs)
+        values, cases = self._recorded(name, rows)
+        return quantiles(values, cases if cases.any() else cases + 1, probs)
 
     def typical(self, name: str, rows: Any = slice(None)) -> Any:
         """Where brms holds a column: the mean or the first level, one trial, and no group in particular."""
@@ -232,10 +240,10 @@ class Covariates:
         """A few values to compare: the levels, or the mean and one standard deviation to either side."""
         if self.discrete(name):
             return self.levels(name)
-        x, steps = self.numbers(name), np.array([-1, 0, 1])
+        (x, cases), steps = self._recorded(name), np.array([-1, 0, 1])
         if name in self.whole:
             median = self.quantiles(name, 0.5)
-            values = median + steps * 1.4826 * quantiles(np.abs(x - median), self.cases, 0.5)
+            values = median + steps * 1.4826 * quantiles(np.abs(x - median), cases, 0.5)
             return np.unique(values.round().clip(x.min(), x.max()).astype(int)).tolist()
         values = self.mean(name) + steps * self.sd(name)
         transformed = any(name in variables(f) and not isinstance(f, Name) for f in self.factors)

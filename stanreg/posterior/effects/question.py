@@ -69,6 +69,8 @@ class EffectQuestion:
         self.by, self.wts, self.own_rows = by_columns(by), wts, newdata is None
         newdata = named_grid(model, self.covariates, newdata, options.get("re_formula"))
         self.frame = rows_to_average(model, newdata, self.by, wts)
+        if self.own_rows and model.latent:
+            self.frame = model.latent.rows_of(self.covariates.responses, self.frame, draws)
         if not len(self.frame):
             raise DataError("newdata has no rows.")
         if self.by is None and wts is not None:
@@ -92,7 +94,7 @@ class EffectQuestion:
 
     def _prediction(self, frame: pd.DataFrame) -> Prediction:
         newdata = None if self.own_rows and frame is self.frame else frame
-        return Prediction(self.model, self.draws, newdata, **self.options)
+        return Prediction(self.model, self.draws, newdata, **self.options).with_true_values()
 
     def _quantity(self, frame: pd.DataFrame, keeping_groups: Sequence[str] = ()) -> Quantity:
         """On some rows, which stay in the groups that the columns `keeping_groups` first gave them."""

@@ -21,7 +21,8 @@ def on_rows(fit: FitState, newdata: Any, options: dict[str, Any]) -> tuple[Predi
     """The predictor on the rows that `newdata` asks for, and those rows with all their columns."""
     model = fit.model
     newdata = named_grid(model, Covariates(model, model.responses), newdata, options.get("re_formula"))
-    return fit.prediction(newdata, **options), model.rows.frame if newdata is None else as_frame(newdata)
+    prediction = fit.prediction(newdata, **options)
+    return prediction, prediction.frame if newdata is None else as_frame(newdata)
 
 
 def _layout(quantity: Quantity, frame: pd.DataFrame, name: str) -> dict[Any, Any]:

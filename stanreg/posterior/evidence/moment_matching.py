@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 from tqdm.auto import tqdm
 
+from stanreg.core.errors import ArgumentError
 from stanreg.posterior.criteria.criterion import Criterion
 from stanreg.posterior.criteria.psis import smoothed_log_weights
 from stanreg.posterior.criteria.scores import weighted_score
@@ -131,6 +132,10 @@ def moment_matched(fit: FitState, loo: Criterion, k_threshold: float | None) -> 
     bad = np.flatnonzero(loo.unreliable(k_threshold))
     if not bad.size:
         return loo
+    if len(loo.pointwise) < len(fit.prediction().unit_index):
+        raise ArgumentError(
+            "Moment matching needs an observed response in every row. Drop the others and refit."
+        )
     limit, joint = _AIM if k_threshold is None else min(k_threshold, _AIM), Joint(fit)
     free = joint.coordinates(np.arange(len(fit.draws)))
     density, own = joint.log_density(free, bad.tolist())

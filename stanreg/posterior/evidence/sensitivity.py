@@ -9,6 +9,7 @@ from stanreg.core.errors import ArgumentError, warn
 from stanreg.posterior.criteria.psis import pareto_k_limit, smoothed_log_weights
 from stanreg.posterior.density.joint import require_exact_posterior, total_log_likelihood
 from stanreg.posterior.density.parameters import lprior
+from stanreg.posterior.quantities import log_likelihood
 from stanreg.posterior.state import FitState
 
 _POWERS = np.array([0.99, 1.01])
@@ -35,6 +36,13 @@ def _sensitivity(values: np.ndarray, log_density: np.ndarray, component: str) ->
     return found
 
 
+def _log_likelihood(fit: FitState) -> np.ndarray:
+    if not fit.model.latent:
+        return total_log_likelihood(fit.prediction(seed=0))[0]
+    each = (log_likelihood(fit.prediction(seed=0, resp=resp)).array() for resp in fit.model.separately())
+    return np.sum([np.nansum(values, axis=1) for values in each], axis=0)
+
+
 def prior_sensitivity(fit: FitState, names: list[str], threshold: float) -> pd.DataFrame:
     """The columns `prior`, `likelihood` and `diagnosis`, by parameter."""
     if not (isinstance(threshold, Real) and threshold > 0):
@@ -42,7 +50,7 @@ def prior_sensitivity(fit: FitState, names: list[str], threshold: float) -> pd.D
     require_exact_posterior(fit, "Power-scaling")
     values = fit.draws.take(names)
     prior = _sensitivity(values, lprior(fit.model, fit.draws), "prior")
-    likelihood = _sensitivity(values, total_log_likelihood(fit.prediction(seed=0))[0], "likelihood")
+    likelihood = _sensitivity(values, _log_likelihood(fit), "likelihood")
     diagnosis = np.where(prior < threshold, "-", np.where(likelihood < threshold, STRONG_PRIOR, CONFLICT))
     columns = {"prior": prior, "likelihood": likelihood, "diagnosis": diagnosis}
     return pd.DataFrame(columns, pd.Index(names, name="variable"))

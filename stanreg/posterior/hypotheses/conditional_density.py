@@ -86,7 +86,8 @@ def density_at_zero(
     None unless the contrast is linear in population-level coefficients, and the estimate is sound.
     """
     model, draws = prediction.model, prediction.draws
-    if not _has_plain_priors(model):
+    # The log likelihood leaves out the density of latent responses.
+    if not _has_plain_priors(model) or model.latent.sources or model.latent.subsets:
         return None
     draws = draws.subset(np.arange(0, len(draws), -(-len(draws) // _MOST_DRAWS)))
     start, values = draws.take(list(draws.names)), contrast(draws)
