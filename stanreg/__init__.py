@@ -62,6 +62,7 @@ __all__ = [
     "hurdle_negbinomial",
     "hurdle_poisson",
     "inverse_gaussian",
+    "lf",
     "load",
     "logistic_normal",
     "lognormal",
@@ -74,6 +75,7 @@ __all__ = [
     "multinomial",
     "mvbf",
     "negbinomial",
+    "nlf",
     "poisson",
     "post_prob",
     "prior",
@@ -155,7 +157,7 @@ if TYPE_CHECKING:
     )
     from stanreg.fit.fit import Fit
     from stanreg.fit.model import Model
-    from stanreg.formula.bf import bf, mvbf
+    from stanreg.formula.bf import bf, lf, mvbf, nlf
     from stanreg.model.stanvar import stanvar
     from stanreg.priors.prior import prior
 

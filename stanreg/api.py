@@ -32,7 +32,8 @@ Compared = Fit | Criterion
 def brm(
     formula: FormulaLike, data: Any, family: FamilyLike = "gaussian", *, prior: PriorLike = None,
     stanvars: StanvarLike = None, sample_prior: str | bool = "no", reformulate: bool = True,
-    data2: Mapping[str, Any] | None = None, chains: int = 4, iter: int = 2000, warmup: int | None = None, thin: int = 1,
+    data2: Mapping[str, Any] | None = None,
+    drop_unused_levels: bool = True, chains: int = 4, iter: int = 2000, warmup: int | None = None, thin: int = 1,
     cores: int | None = None, threads: int | None = None, init: Any = None, control: Mapping[str, Any] | None = None,
     seed: int | None = None, algorithm: str = "sampling", backend: str | None = None, silent: bool = False,
     file: PathLike | None = None, file_refit: str = "on_change",
@@ -58,6 +59,7 @@ def stancode(
     formula: FormulaLike, data: Any, family: FamilyLike = "gaussian", *, generated: Iterable[str] = (),
     tuned: bool = False, prior: PriorLike = None, stanvars: StanvarLike = None, sample_prior: str | bool = "no",
     reformulate: bool = True, data2: Mapping[str, Any] | None = None,
+    drop_unused_levels: bool = True,
 ) -> str:  # fmt: skip
     """The Stan program of a model, without fitting it.
 
@@ -77,6 +79,7 @@ def standata(
     formula: FormulaLike, data: Any, family: FamilyLike = "gaussian", *, generated: Iterable[str] = (),
     tuned: bool = False, prior: PriorLike = None, stanvars: StanvarLike = None, sample_prior: str | bool = "no",
     reformulate: bool = True, data2: Mapping[str, Any] | None = None,
+    drop_unused_levels: bool = True,
 ) -> dict[str, Any]:  # fmt: skip
     """The data for the program that `stancode` gives.
 
@@ -96,6 +99,7 @@ def default_prior(
     formula: FormulaLike, data: Any, family: FamilyLike = "gaussian", *, prior: PriorLike = None,
     stanvars: StanvarLike = None, sample_prior: str | bool = "no", reformulate: bool = True,
     data2: Mapping[str, Any] | None = None,
+    drop_unused_levels: bool = True,
 ) -> pd.DataFrame:  # fmt: skip
     """Every prior that a model takes, with its default. It also answers for a model whose posterior is improper.
 

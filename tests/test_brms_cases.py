@@ -16,6 +16,7 @@ SAMPLED = [
     "gaussian_tight_intercept", "gaussian_bounded_slopes", "gaussian_constant_prior", "poisson_offset",
     "categorical_tight_priors", "categorical_refcat", "cumulative", "cumulative_equidistant", "cratio",
     "factor_slopes", "crossed", "bernoulli_groups", "distributional", "cox", "wiener",
+    "student_groups", "thresholds_by_group",
     "mixture_gaussian", "mixture_shares",
     "missing_predictor", "missing_softmax", "noisy_predictor", "noisy_response",
 ]  # fmt: skip

@@ -98,7 +98,8 @@ def _sample(others: list[Model], model: CheckedModel, settings: Settings) -> Fit
 def brm_multiple(
     formula: FormulaLike, datasets: Iterable[Any], family: FamilyLike = "gaussian", *, prior: PriorLike = None,
     stanvars: StanvarLike = None, sample_prior: str | bool = "no", reformulate: bool = True,
-    data2: Mapping[str, Any] | None = None, chains: int = 4, iter: int = 2000, warmup: int | None = None, thin: int = 1,
+    data2: Mapping[str, Any] | None = None,
+    drop_unused_levels: bool = True, chains: int = 4, iter: int = 2000, warmup: int | None = None, thin: int = 1,
     cores: int | None = None, threads: int | None = None, init: Any = None, control: Mapping[str, Any] | None = None,
     seed: int | None = None, algorithm: str = "sampling", backend: str | None = None, silent: bool = False,
     file: PathLike | None = None, file_refit: str = "on_change",

@@ -37,7 +37,11 @@ def operands(dpars: Iterable[Operand], channels: Iterable[Any] = (), row: str = 
         )
         for one in dpars
     }
-    return found | {part.channel: expr(part.operand(row), by_row=part.by_row) for part in channels}
+    for part in channels:
+        own = part.operand(row)
+        total = f"({found[part.channel]} + {own})" if part.channel in found else own
+        found[part.channel] = expr(total, by_row=part.by_row)
+    return found
 
 
 def number(value: Any) -> str:

@@ -110,7 +110,7 @@ def render(program: Program) -> str:
 
     # Sizes come before the declarations that use them; priors and fixed values before the rest of their block.
     ordinary = [opening, *declarations, *fragments, closing]
-    order = {"data": [fragments[0], opening, *fragments[1:], *declarations, closing]}
+    order = {"data": [*fragments, opening, *declarations, closing]}
     sizes = {
         renderer.part(one): whole.size
         for whole in program.fragments

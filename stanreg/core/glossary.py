@@ -8,7 +8,8 @@ Args:
     stanvars: What `stanvar` returns, or a list of them.
     sample_prior: "yes" adds draws from the priors; "only" ignores the likelihood.
     reformulate: False samples the textbook Stan program, at any size.
-    data2: Matrices that the formula names, as in `gr(g, cov = A)`.
+    data2: Matrices that the formula names, as in `gr(g, cov = A)` or `C(f, M)`.
+    drop_unused_levels: False keeps the declared levels of a factor that no row has; only priors inform them.
     generated: `("log_lik", "y_rep")` adds those quantities to the program.
     tuned: Give the reformulated program that stanreg samples, not the textbook one. It takes no `generated`.
     chains: The number of Markov chains.

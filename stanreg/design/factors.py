@@ -1,5 +1,6 @@
 """Transforms to and from factors: `factor`, `relevel`, `cut`, `as.numeric` and their kin."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -133,6 +134,42 @@ def _intervals(breaks: np.ndarray, right: bool, closed: bool, digits: int) -> li
         end = 0 if right else -1
         labels[end] = f"[{labels[end][1:-1]}]"
     return labels
+
+
+def _crossed(parts: Sequence[Values], options: Options) -> tuple[np.ndarray, pd.Series]:
+    """The parts' codes as parts x rows, and each row's joined labels."""
+    separator = options.given.get("sep", ".")
+    if not isinstance(separator, str):
+        raise options.refusal("sep", "text in quotes")
+    if not parts or not all(part.data.ndim == 1 for part in parts):
+        raise FormulaError(f"{options.term} needs columns, as in interaction(a, b).")
+    columns = [_series(part, options.term) for part in parts]
+    levels = [Levels.learn(column) for column in columns]
+    codes = np.array([own.codes(column) for own, column in zip(levels, columns, strict=True)])
+    distinct, places = np.unique(codes, axis=1, return_inverse=True)
+    labels = [
+        None if MISSING in cell else separator.join(own.names[k] for own, k in zip(levels, cell, strict=True))
+        for cell in distinct.T.tolist()
+    ]
+    return codes, pd.Series(np.array(labels, object)[places.ravel()], dtype=object)
+
+
+def joined_labels(parts: Sequence[Values], options: Options) -> pd.Series:
+    """Each row's label under `interaction`."""
+    return _crossed(parts, options)[1]
+
+
+def interaction_levels(parts: Sequence[Values], options: Options) -> Levels:
+    """The combinations that occur. As in R, the first factor's levels vary fastest."""
+    codes, labels = _crossed(parts, options)
+    keys = codes if options.flag("lex.order", False) else codes[::-1]
+    cells = labels.iloc[np.unique(keys, axis=1, return_index=True)[1]].dropna()
+    if cells.duplicated().any():
+        raise DataError(
+            f"In {options.term}, {cells[cells.duplicated()].iloc[0]!r} would name two combinations. "
+            'Choose another separator, as in sep = "_".'
+        )
+    return Levels(tuple(cells))
 
 
 def as_numeric(values: Values, term: str) -> Values:

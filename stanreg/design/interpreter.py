@@ -8,9 +8,11 @@ import pandas as pd
 
 from stanreg.core.errors import DataError, FormulaError, listing
 from stanreg.design.dates import as_dates, date_labels, days, is_dated
+from stanreg.design.factors import interaction_levels, joined_labels
 from stanreg.design.levels import MISSING, UNSEEN, Levels
 from stanreg.design.operations import apply, contains
 from stanreg.design.options import Options
+from stanreg.design.reading import current_reading
 from stanreg.design.table import column, row_label
 from stanreg.design.transforms import CONVERSIONS, STATISTICS, TRANSFORMS
 from stanreg.design.values import Values
@@ -41,13 +43,16 @@ class Column:
     levels: Levels | None
     declared: bool
     dates: str = ""  # the pandas type of dates or durations
+    narrow: str = ""  # float32 or float16, if it came as one
 
     @classmethod
     def learn(cls, series: pd.Series) -> "Column":
         if is_dated(series):
             return cls(False, Levels.learn(date_labels(series)), True, str(series.dtype))
         levels = None if series.dtype.kind in "biuf" else Levels.learn(series, keep_unused=True)
-        return cls(series.dtype.kind == "b", levels, isinstance(series.dtype, pd.CategoricalDtype))
+        declared = isinstance(series.dtype, pd.CategoricalDtype)
+        narrow = current_reading().narrow.get(str(series.name), "")
+        return cls(series.dtype.kind == "b", levels, declared, narrow=narrow)
 
     def read(self, series: pd.Series, labels: bool) -> Values:
         """The values. Where only `labels` matter, numbers may come as text."""
@@ -68,7 +73,7 @@ class Column:
             is_number = series.astype(object).map(pd.api.types.is_number).to_numpy(dtype=bool)
             self._refuse(series, ~is_number & series.notna().to_numpy(), "numbers")
             series = series.astype(object)
-        return Values(series.to_numpy(dtype=float, na_value=np.nan))
+        return Values(series.to_numpy(dtype=float, na_value=np.nan), narrow=self.narrow)
 
     @staticmethod
     def _refuse(series: pd.Series, bad: np.ndarray, kind: str) -> None:
@@ -143,7 +148,11 @@ class Interpreter:
             return Values.of_constant(statistic)
         if name in TRANSFORMS:
             return self._transform(call)
-        function, args = resolve(call, ["I", "quantile", *TRANSFORMS, *CONVERSIONS, *STATISTICS])
+        if name == "interaction":
+            return self._interaction(call)
+        function, args = resolve(
+            call, ["I", "interaction", "quantile", *TRANSFORMS, *CONVERSIONS, *STATISTICS]
+        )
         return apply(function, [self.value(arg) for arg in args], self.term)
 
     def _transform(self, call: Call) -> Values:
@@ -153,7 +162,7 @@ class Interpreter:
         if call in self.state:
             return self.state[call](values, self.term)
         self.check_finite(values)
-        self.state[call] = transform.learn(values, self._options(call, args))
+        self.state[call] = transform.learn(values, self._options(call, args if transform.evaluated else {}))
         result = self.state[call](values, self.term)
         if result.unseen:
             new = result.levels.labels[-result.unseen :]
@@ -161,6 +170,14 @@ class Interpreter:
                 f"The levels in {deparse(call)} leave out {listing(new)}. Add them, or drop the rows."
             )
         return result
+
+    def _interaction(self, call: Call) -> Values:
+        parts = [self.value(arg, labels=True) for arg in call.args]
+        settings = arguments(replace(call, args=()), ["drop", "sep", "lex.order"])
+        options = self._options(call, settings)
+        if call not in self.state:
+            self.state[call] = interaction_levels(parts, options)
+        return Values.of_labels(joined_labels(parts, options), self.state[call], declared=True)
 
     def _statistic(self, call: Call) -> Any:
         if call not in self.state:

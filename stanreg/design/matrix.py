@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import product
@@ -17,7 +18,8 @@ from stanreg.core.limits import MAX_BASIS_SIZE, MAX_DESIGN_COLUMNS, MAX_FACTOR_L
 from stanreg.design.contrasts import Coding
 from stanreg.design.dates import ISO_DATE, date_refusal
 from stanreg.design.names import brms_name, unique_names
-from stanreg.design.table import INTERCEPT, NUMBER, as_frame, drop_missing, row_label, select
+from stanreg.design.reading import Reading, reading
+from stanreg.design.table import INTERCEPT, NUMBER, as_frame, drop_missing, narrow_columns, row_label, select
 from stanreg.design.variable import Variable
 from stanreg.formula.algebra import Terms, expand, is_bar
 from stanreg.formula.nodes import Call, Name, Node, deparse, variables
@@ -129,7 +131,7 @@ def _codings(terms: Terms, learned: dict[Node, Variable], intercept: bool) -> li
     name = " + ".join([str(int(intercept)), *(":".join(map(deparse, term)) for term in terms.terms)])
     variables = {deparse(node): variable for node, variable in learned.items()}
     blocks = remembered("contrasts", name, _full_factors, terms, learned, intercept)
-    return [tuple(Coding(variables[text], full) for text, full in block.items()) for block in blocks]
+    return [tuple(Coding.of(variables[text], full) for text, full in block.items()) for block in blocks]
 
 
 def _full_factors(terms: Terms, learned: dict[Node, Variable], intercept: bool) -> list[dict[str, bool]]:
@@ -160,7 +162,9 @@ def _names(block: tuple[Coding, ...]) -> list[str]:
 
 
 @entry_point
-def model_matrix(formula: str, data: Any) -> pd.DataFrame:
+def model_matrix(
+    formula: str, data: Any, *, data2: Mapping[str, Any] | None = None, drop_unused_levels: bool = True
+) -> pd.DataFrame:
     """The population-level design matrix of a formula, on the data's own index.
 
     The response, offsets and group-level terms are left out. Rows with a missing predictor are dropped.
@@ -184,8 +188,9 @@ def model_matrix(formula: str, data: Any) -> pd.DataFrame:
     # A misspelt name is refused even where it is only taken away.
     named = [name for name in variables(right) if name not in frame.columns and name != "."]
     apart = {name for term in terms.terms if _is_left_out(term[0]) for name in variables(term[0])}
-    frame = drop_missing(select(frame, used + [name for name in named if name not in apart]))
-    design = Design.learn(replace(terms, terms=kept), frame)
+    with reading(Reading(data2 or {}, not drop_unused_levels, narrow_columns(frame))):
+        frame = drop_missing(select(frame, used + [name for name in named if name not in apart]))
+        design = Design.learn(replace(terms, terms=kept), frame)
     return pd.DataFrame(design.matrix(frame), frame.index, list(design.columns))
 
 

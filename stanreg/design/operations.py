@@ -25,7 +25,11 @@ def apply(function: Function, args: Sequence[Values], term: str) -> Values:
     if labelled and function in _COMPARISONS:
         return Values(function(*_comparable(function, args, term)), logical=True)
     if function is not FUNCTIONS["ifelse"]:
-        return Values(function(*(arg.numbers(term) for arg in args)), function.logical)
+        numbers, kinds = [arg.numbers(term) for arg in args], {arg.narrow for arg in args if arg.data.ndim}
+        narrow = kinds.pop() if len(kinds) == 1 else ""
+        if narrow and function in _COMPARISONS:  # As in pandas, a constant takes the column's precision.
+            numbers = [own.astype(narrow).astype(float) for own in numbers]
+        return Values(function(*numbers), function.logical, narrow="" if function.logical else narrow)
     test, *branches = args
     if not labelled:
         return Values(function(*(arg.numbers(term) for arg in args)), all(arg.logical for arg in branches))
@@ -45,7 +49,7 @@ def _days(values: Values, like: pd.Series, term: str) -> np.ndarray:
 def contains(values: Values, node: Node, term: str) -> Values:
     """`values %in% node`. Unlike in R, a missing value stays missing."""
     if values.levels is None:
-        return Values(is_member(values.numbers(term), node), logical=True)
+        return Values(is_member(values.numbers(term), node, values.narrow or float), logical=True)
     places = {values.levels.position(label) for label in members(node)}
     return Values(values.by_level([i in places for i in range(len(values.levels))]), logical=True)
 

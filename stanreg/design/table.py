@@ -171,6 +171,15 @@ def _is_narrow(values: pd.Series) -> bool:
     return values.dtype.kind == "f" and np.dtype(str(values.dtype).lower()).itemsize < 8
 
 
+def narrow_columns(frame: pd.DataFrame) -> dict[str, str]:
+    """The NumPy type of each column of float32 or float16."""
+    return {
+        str(name): f"float{8 * dtype.itemsize}"
+        for name, dtype in frame.dtypes.items()
+        if dtype.kind == "f" and getattr(dtype, "itemsize", 8) < 8
+    }
+
+
 def _widened(values: pd.Series, like: pd.Series | None) -> np.ndarray:
     """float32 as the decimals that it prints, so that its 0.1 equals a formula's 0.1.
 

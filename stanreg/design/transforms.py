@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stanreg.design import factors
+from stanreg.design import contrast_matrices, factors
 from stanreg.design.bases import Polynomial, Scale, Spline
 from stanreg.design.factors import Cut, Factor
 from stanreg.design.options import Options
@@ -24,6 +24,7 @@ class Transform:
     learn: Callable[[Values, Options], Frozen]
     settings: tuple[str, ...] = ()
     labels: bool = False  # it reads its column as labels, so that 7 and "7" are alike
+    evaluated: bool = True  # its settings are constants that `learn` reads
 
 
 _SPLINE = ("intercept", "Boundary.knots")
@@ -39,6 +40,9 @@ TRANSFORMS = {
     "ordered": Transform(partial(Factor.learn, ordered=True), ("levels", "labels"), labels=True),
     "as.factor": Transform(partial(Factor.learn, keep=True), labels=True),
     "as.ordered": Transform(partial(Factor.learn, ordered=True), labels=True),
+    "C": Transform(
+        partial(Factor.learn, keep=True), contrast_matrices.SETTINGS, labels=True, evaluated=False
+    ),
     "droplevels": Transform(Factor.learn, labels=True),
     "relevel": Transform(Factor.learn_relevel, ("ref",)),
 }

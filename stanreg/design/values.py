@@ -25,6 +25,7 @@ class Values:
     declared: bool = False  # a factor, as opposed to text
     unseen: int = 0  # this many labels at the end of `levels` come from new data
     dates: pd.Series | None = None  # the dates or durations that the labels spell
+    narrow: str = ""  # the type of float, if it is a narrow one, in whose precision they are compared
 
     @classmethod
     def of_constant(cls, value: float | str | bool) -> "Values":

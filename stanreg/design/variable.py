@@ -9,6 +9,7 @@ import pandas as pd
 from stanreg.core.learned import remembered
 from stanreg.design.interpreter import LOGICAL, Column, Interpreter
 from stanreg.design.levels import Levels
+from stanreg.design.reading import current_reading
 from stanreg.design.table import column
 from stanreg.design.values import Values
 from stanreg.formula.nodes import Call, Name, Node, deparse, walk
@@ -41,7 +42,7 @@ class Variable:
         values = variable.values(frame)
         levels = LOGICAL if values.logical else None
         if values.levels is not None:
-            levels = Levels.learn(values.series(frame.index, variable.label))
+            levels = Levels.learn(values.series(frame.index, variable.label), current_reading().keep_unused)
         parts = {deparse(part): known for part, known in variable._state.items()}
         return {
             "levels": levels,

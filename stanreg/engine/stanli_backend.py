@@ -27,6 +27,7 @@ from stanreg.engine.program import parameters
 from stanreg.engine.progress import Progress
 
 _KERNEL = re.compile(r"\bgp_(?:exp_quad|exponential|matern32|matern52)_cov\s*\(")
+_TRUNCATED = re.compile(r"~\s*\w+\s*\((?P<arguments>[^;~]*)\)\s*T\s*\[[^;]*;")
 
 
 def _stanli() -> ModuleType:
@@ -45,6 +46,7 @@ def translate(code: str) -> str:
     except RuntimeError as error:
         raise CompileError(f"The Stan program does not compile:\n{error}") from None
     _refuse_several_length_scales(code)
+    _refuse_truncated_vectors(code)
     return translated
 
 
@@ -59,14 +61,39 @@ def _refuse_several_length_scales(code: str) -> None:
         for kind in ("real", "vector")
         for count in (1, 2)
     )
-    narrowed, opened = re.subn(r"(?m)^\s*functions\s*\{", f"functions {{{overloads}", narrowed, count=1)
-    try:
-        _stanli().stan_to_mir(narrowed if opened else f"functions {{{overloads}}}{narrowed}")
-    except RuntimeError:
+    if not _compiles_with(overloads, narrowed):
         raise CompileError(
             "stanli misreads a gp_*_cov() call with several length scales: it uses only the first. "
             "Use backend='cmdstanpy', or divide each input by its scale and pass 1.0."
-        ) from None
+        )
+
+
+def _refuse_truncated_vectors(code: str) -> None:
+    """stanli drops `T[, ]` where many values share single arguments. A density that takes only those finds it."""
+    code = re.sub(
+        r'"[^"\n]*"|//[^\n]*|/\*.*?\*/', lambda found: '""' * (found[0][0] == '"'), code, flags=re.S
+    )
+    overloads = "".join(
+        f"real many_values_lpdf({kind} y{''.join(f', real a{k}' for k in range(count))}) {{ return 0; }}"
+        for kind in ("vector", "row_vector", "array[] real")
+        for count in range(1, 6)
+    )
+    for found in _TRUNCATED.finditer(code):
+        probe = f"{code[: found.start()]}~ many_values({found['arguments']});{code[found.end() :]}"
+        if _compiles_with(overloads, probe):
+            raise CompileError(
+                f"stanli leaves the truncation out of '{' '.join(found[0].split())[:200]}' when it covers a whole "
+                "vector. Write a loop over the elements, or use backend='cmdstanpy'."
+            )
+
+
+def _compiles_with(functions: str, code: str) -> bool:
+    code, opened = re.subn(r"(?m)^\s*functions\s*\{", f"functions {{{functions}", code, count=1)
+    try:
+        _stanli().stan_to_mir(code if opened else f"functions {{{functions}}}{code}")
+    except RuntimeError:
+        return False
+    return True
 
 
 class Stanli:

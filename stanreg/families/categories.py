@@ -9,6 +9,7 @@ from stanreg.core.errors import DataError, LimitError, listing, warn
 from stanreg.core.learned import remembered
 from stanreg.core.limits import MAX_CATEGORIES
 from stanreg.design.levels import MISSING, UNSEEN, Levels, label_name
+from stanreg.design.reading import current_reading
 from stanreg.families.base import Family, Known
 from stanreg.families.support import COUNTS, refuse_rows
 from stanreg.families.values import Values
@@ -60,7 +61,7 @@ class Categories(Family):
 
     def learn_levels(self, values: pd.Series, known: Known) -> Levels:
         """The categories that occur, as in brms."""
-        levels = Levels.learn(values)
+        levels = Levels.learn(values, current_reading().keep_unused)
         unused = [
             label for label in Levels.learn(values, keep_unused=True).labels if label not in levels.labels
         ]

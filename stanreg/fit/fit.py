@@ -284,7 +284,8 @@ class Fit:
     def update(
         self, formula: FormulaLike | None = None, newdata: Any = None, family: FamilyLike | None = None, *,
         prior: PriorLike = UNCHANGED, stanvars: StanvarLike = UNCHANGED, sample_prior: str | bool = UNCHANGED,
-        reformulate: bool = UNCHANGED, data2: Mapping[str, Any] | None = UNCHANGED, chains: int = UNCHANGED,
+        reformulate: bool = UNCHANGED, data2: Mapping[str, Any] | None = UNCHANGED,
+        drop_unused_levels: bool = UNCHANGED, chains: int = UNCHANGED,
         iter: int = UNCHANGED, warmup: int | None = UNCHANGED, thin: int = UNCHANGED, cores: int | None = UNCHANGED,
         threads: int | None = UNCHANGED, init: Any = UNCHANGED, control: Mapping[str, Any] | None = UNCHANGED,
         seed: int | None = UNCHANGED, algorithm: str = UNCHANGED, backend: str = UNCHANGED, silent: bool = UNCHANGED,

@@ -36,6 +36,7 @@ class Model(CheckedModel):
         self, formula: FormulaLike, data: Any, family: FamilyLike = "gaussian", *, prior: PriorLike = None,
         stanvars: StanvarLike = None, sample_prior: str | bool = "no", reformulate: bool = True,
         data2: Mapping[str, Any] | None = None,
+        drop_unused_levels: bool = True,
     ) -> None:  # fmt: skip
         """Read the formula and the data, and refuse a model whose posterior is improper."""
         super().__init__(formula, data, family, **given(locals(), OF_MODEL))

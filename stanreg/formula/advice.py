@@ -20,11 +20,9 @@ _SYNONYMS = {
     "power": "pow",
 }
 #: For a call with one argument.
-_REWRITES = {"C": "factor({})", "center": "scale({}, scale = FALSE)", "standardize": "scale({})"}
+_REWRITES = {"center": "scale({}, scale = FALSE)", "standardize": "scale({})"}
 _NOTES = {
-    "C": "Set the reference level with relevel(factor(x), ref = ...). Other contrasts need columns of their own.",
     "Q": "Put a name that has spaces or symbols in backquotes, as in `my var`.",
-    "interaction": "Join the factors with ':', as in 0 + a:b or (1 | a:b).",
     "strata": "Stratified baseline hazards are not supported.",
     "cbind": "Only a response may be cbind(). Join predictors with '+'.",
 }

@@ -1,13 +1,14 @@
-"""`bf` and `mvbf`: the formulas of a model, held as text."""
+"""`bf`, `mvbf`, `lf` and `nlf`: the formulas of a model, held as text."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from graphlib import CycleError, TopologicalSorter
 from numbers import Real
-from typing import Any
+from typing import Any, overload
 
 from stanreg.core.arguments import entry_point
-from stanreg.core.errors import FormulaError, choose
-from stanreg.formula.nodes import Name, Node, deparse, summands
+from stanreg.core.errors import FormulaError, choose, listing, suggestion
+from stanreg.formula.nodes import Binary, Name, Node, deparse, summands, variables
 from stanreg.formula.update import sides
 
 
@@ -32,6 +33,11 @@ class Formula:
     center: bool = True
     cmc: bool | None = None
     mecor: bool | None = None
+    #: The parameters whose further formulas are non-linear.
+    curves: tuple[str, ...] = ()
+    #: `center` and `cmc` of single parameters.
+    centers: Mapping[str, bool] = field(default_factory=dict)
+    cmcs: Mapping[str, bool] = field(default_factory=dict)
 
     def by_parameter(self) -> dict[str, Node]:
         """The right side of each further formula, by the parameter that it predicts."""
@@ -49,14 +55,39 @@ class Formula:
                 found[target.name] = right
         return found
 
+    def curve_sides(self) -> dict[str, Node]:
+        """The right side of each non-linear formula by its parameter, which is "" for the response's own."""
+        main = {"": both_sides(self.main)[1]} if self.nl else {}
+        return main | {name: right for name, right in self.by_parameter().items() if name in self.curves}
+
+    def nonlinear_parameters(self) -> list[str]:
+        """Those that some curve names, each after those that its own curve names."""
+        known = self.by_parameter()
+        needs = {
+            name: [one for one in known if one in variables(right)]
+            for name, right in self.curve_sides().items()
+        }
+        named = [name for name in known if any(name in own for own in needs.values())]
+        try:
+            return list(TopologicalSorter({name: needs.get(name, ()) for name in named}).static_order())
+        except CycleError as error:
+            circle = listing(dict.fromkeys(error.args[1]))
+            raise FormulaError(
+                f"The formulas of {circle} need their own results. Break the circle."
+            ) from None
+
     def lines(self) -> list[str]:
         return [self.main, *self.further, *(f"{name} = {value:g}" for name, value in self.fixed.items())]
 
     def __str__(self) -> str:
         return "\n".join(self.lines())
 
-    def __add__(self, other: "Formula | Formulas") -> "Formulas":
-        return mvbf(self, other)
+    @overload
+    def __add__(self, other: "Further") -> "Formula": ...
+    @overload
+    def __add__(self, other: "Formula | Formulas") -> "Formulas": ...
+    def __add__(self, other: "Further | Formula | Formulas") -> "Formula | Formulas":
+        return other.added_to(self) if isinstance(other, Further) else mvbf(self, other)
 
 
 @dataclass(frozen=True)
@@ -72,13 +103,116 @@ class Formulas:
     def __str__(self) -> str:
         return "\n".join(self.lines())
 
-    def __add__(self, other: "Formula | Formulas") -> "Formulas":
-        return mvbf(self, other)
+    def __add__(self, other: "Further | Formula | Formulas") -> "Formulas":
+        if not isinstance(other, Further):
+            return mvbf(self, other)
+        if len(self.responses) > 1 and other.resp is None:
+            raise FormulaError(
+                "With several responses, lf() and nlf() need resp=, or to be added to one bf()."
+            )
+        names = [_response_name(one) for one in self.responses]
+        place = 0 if other.resp is None else _place(other.resp, names)
+        changed = (other.added_to(one) if k == place else one for k, one in enumerate(self.responses))
+        return replace(self, responses=tuple(changed))
+
+
+def _response_name(formula: Formula) -> str:
+    left = both_sides(formula.main)[0]
+    return deparse(left.left if isinstance(left, Binary) and left.op == "|" else left)
+
+
+def _place(resp: str, names: list[str]) -> int:
+    """As in brms, a response's name may be given without its punctuation."""
+    for k, name in enumerate(names):
+        if resp in (name, "".join(filter(str.isalnum, name))):
+            return k
+    raise FormulaError(f"resp={resp!r} is not the response of one bf(). {suggestion(resp, names)}")
+
+
+@dataclass(frozen=True)
+class Further:
+    """Formulas of parameters, with options of their own. Make it with `lf` or `nlf`, and add it to a `bf`."""
+
+    formulas: tuple[str, ...]
+    resp: str | None = None
+    nl: bool = False
+    center: bool | None = None
+    cmc: bool | None = None
+
+    def __post_init__(self) -> None:
+        _check_texts(self.formulas)
+        choose("center", self.center, (None, True, False))
+        choose("cmc", self.cmc, (None, True, False))
+
+    def added_to(self, formula: Formula) -> Formula:
+        if self.resp is not None:
+            _place(self.resp, [_response_name(formula)])
+        names = list(Formula(formula.main, self.formulas).by_parameter())
+        return replace(
+            formula,
+            further=(*formula.further, *self.formulas),
+            curves=(*formula.curves, *(names if self.nl else ())),
+            centers={**formula.centers, **({} if self.center is None else dict.fromkeys(names, self.center))},
+            cmcs={**formula.cmcs, **({} if self.cmc is None else dict.fromkeys(names, self.cmc))},
+        )
+
+
+def _check_texts(texts: Iterable[Any]) -> None:
+    for text in texts:
+        if not isinstance(text, str):
+            raise FormulaError(f"A formula is text such as 'y ~ x', not {type(text).__name__}.")
+        both_sides(text)
+
+
+@entry_point
+def lf(
+    *formulas: str, resp: str | None = None, center: bool | None = None, cmc: bool | None = None
+) -> Further:
+    """Linear formulas of parameters, with options of their own.
+
+    Args:
+        formulas: Text such as `"sigma ~ z"` or `"a + b ~ 1"`.
+        resp: The response that they belong to, when they are added to several.
+        center: Give the intercept a prior of class `Intercept`, at the predictors' means. By default a
+            distributional parameter follows `bf`, and a non-linear one's intercept is of class `b`.
+        cmc: Whether `0 + f` gives every level of a factor a column.
+
+    Returns:
+        Something to add to what `bf` returns, or to pass among its further formulas.
+
+    Examples:
+        >>> import stanreg
+        >>> print(stanreg.bf("y ~ x") + stanreg.lf("sigma ~ 0 + f", cmc=False))
+        y ~ x
+        sigma ~ 0 + f
+    """
+    return Further(formulas, resp, center=center, cmc=cmc)
+
+
+@entry_point
+def nlf(formula: str, *, resp: str | None = None) -> Further:
+    """A non-linear formula of a distributional parameter, or of a parameter of another curve.
+
+    Args:
+        formula: Arithmetic over data and parameters that have formulas of their own, on the scale of the link.
+        resp: The response that it belongs to, when it is added to several.
+
+    Returns:
+        Something to add to what `bf` returns, or to pass among its further formulas.
+
+    Examples:
+        >>> import stanreg
+        >>> print(stanreg.bf("y ~ x") + stanreg.nlf("sigma ~ a * exp(b * x)") + stanreg.lf("a + b ~ 1"))
+        y ~ x
+        sigma ~ a * exp(b * x)
+        a + b ~ 1
+    """
+    return Further((formula,), resp, nl=True)
 
 
 def bf(
     formula: str,
-    *further: str,
+    *further: str | Further,
     nl: bool = False,
     rescor: bool | None = None,
     family: Any = None,
@@ -91,7 +225,7 @@ def bf(
 
     Args:
         formula: The formula of the response.
-        further: Formulas of other parameters; `"a + b ~ 1"` gives two the same one.
+        further: Formulas of other parameters, as text or from `lf` and `nlf`; `"a + b ~ 1"` gives two the same one.
         nl: Read the first formula as arithmetic over data and the parameters of the others.
         rescor: For `mvbind()` responses, whether their residuals are correlated.
         family: This response's family, which overrides the model's.
@@ -111,10 +245,7 @@ def bf(
         y ~ x
         sigma ~ z
     """
-    for text in (formula, *further):
-        if not isinstance(text, str):
-            raise FormulaError(f"A formula is text such as 'y ~ x', not {type(text).__name__}.")
-        both_sides(text)
+    _check_texts([formula])
     choose("cmc", cmc, (None, True, False))
     choose("mecor", mecor, (None, True, False))
     if "decomp" in fixed:
@@ -125,7 +256,10 @@ def bf(
                 f"bf() fixes {name!r} at a number, not at {value!r}. To predict it, add '{name} ~ x'."
             )
     values = {name: float(value) for name, value in fixed.items()}
-    return Formula(formula, further, values, nl, rescor, family, center, cmc, mecor=mecor)
+    whole = Formula(formula, (), values, nl, rescor, family, center, cmc, mecor=mecor)
+    for one in further:
+        whole += one if isinstance(one, Further) else lf(one)
+    return whole
 
 
 @entry_point

@@ -174,7 +174,7 @@ def _unknown(call: Call, known: list[str]) -> FormulaError:
     if name in _SPECIAL:
         return FormulaError(
             f"{deparse(call)} is not supported here: {name}() is a special term, not a function. "
-            "Write it as a term of its own, joined to the others by '+' and outside any group-level term. "
+            "Write it as a term of its own, joined to the others by '+'. Only mo() and cs() may vary by group. "
             "In a non-linear model, it belongs in the formula of a parameter."
         )
     return FormulaError(f"Unknown function {name!r} in {deparse(call)}. {instead_of(call, name, known)}")
@@ -202,6 +202,7 @@ def number(value: float | str | bool) -> float:
     return float(value)
 
 
-def is_member(values: np.ndarray, node: Node) -> np.ndarray:
-    """`values %in% node`, for numbers."""
-    return np.where(np.isnan(values), np.nan, np.isin(values, [number(item) for item in members(node)]))
+def is_member(values: np.ndarray, node: Node, precision: Any = float) -> np.ndarray:
+    """`values %in% node`, for numbers, which are compared as this type of float."""
+    items = np.array([number(item) for item in members(node)], precision)
+    return np.where(np.isnan(values), np.nan, np.isin(np.asarray(values, precision), items))

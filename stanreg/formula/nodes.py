@@ -114,11 +114,13 @@ def unchain(first: Node, links: Iterable[tuple[str, Node]]) -> Node:
 
 
 def walk(node: Node) -> Iterator[Node]:
-    """Every node, parents first and then from left to right."""
+    """Every node, parents first and then from left to right. The contrasts in `C()` are a setting, and skipped."""
     stack = [node]
     while stack:
         yield (node := stack.pop())
         match node:
+            case Call("C" | "stats::C", (factor, *_)):
+                stack.append(factor)
             case Call(_, args, kwargs):
                 stack.extend(reversed([*args, *(value for _, value in kwargs)]))
             case Binary(_, left, right):

@@ -57,11 +57,11 @@ def _revised_model(
     old: CheckedModel, formula: Any, newdata: Any, family: Any, options: dict[str, Any]
 ) -> CheckedModel:
     formulas = _revised_formulas(old, formula, keep_families=family is None)
-    data = old.all_columns() if newdata is None else newdata
+    data = old.all_columns().assign(**old.as_given(old.rows.frame)) if newdata is None else newdata
     if family is None:
         family = old.responses[0].syntax.family
     if newdata is None:
-        _check_columns(formulas, family, data)
+        _check_columns(formulas, family, data.assign(**old.stand_ins))
     priors = as_priors(options.pop("prior", None))
     if (
         priors
@@ -111,8 +111,7 @@ def _revised_formulas(model: CheckedModel, formula: Any, keep_families: bool) ->
         raise FormulaError(
             f"The model has {len(old)} responses. Give mvbf() a formula for each, or '. ~ . + z' for all."
         )
-    nlpars = {name for response in model.responses for name in response.nlpars}
-    merged = tuple(_merged(one, other, nlpars) for one, other in zip(old, new, strict=True))
+    merged = tuple(_merged(one, other) for one, other in zip(old, new, strict=True))
     return Formulas(merged, model.formula.rescor if asked.rescor is None else asked.rescor)
 
 
@@ -122,35 +121,43 @@ def _spelled_out(syntax: ResponseSyntax, keep_family: bool) -> Formula:
     left, right = both_sides(formula.main)
     if "." in variables(right):
         formula = replace(formula, main=f"{deparse(left)} ~ {syntax.main.text()}")
-    if any("." in variables(node) for node in formula.by_parameter().values()):
-        further = (f"{deparse(Name(name))} ~ {terms.text()}" for name, terms in syntax.further.items())
-        formula = replace(formula, further=tuple(further))
+    if dotted := [name for name, node in formula.by_parameter().items() if "." in variables(node)]:
+        spelled = {name: f"{deparse(Name(name))} ~ {syntax.further[name].text()}" for name in dotted}
+        formula = replace(formula, further=tuple((_further(formula) | spelled).values()))
     return formula
 
 
-def _merged(old: Formula, new: Formula, nlpars: set[str]) -> Formula:
+def _merged(old: Formula, new: Formula) -> Formula:
     """Further formulas and fixed values stay, unless they are replaced or their parameter is gone."""
     main = update_formula(old.main, new.main, nonlinear=old.nl or new.nl)
-    named = set(variables(both_sides(main)[1]))
-    before, changed = _further(old), _further(new)
-    further = {name: text for name, text in before.items() if name not in {*new.fixed, *(nlpars - named)}}
-    further |= {name: update_formula(before.get(name, "~ 1"), text) for name, text in changed.items()}
-    fixed = {name: value for name, value in old.fixed.items() if name not in changed} | dict(new.fixed)
-    nl = new.nl or (old.nl and bool(nlpars & named))
-    family = old.family if new.family is None else new.family
-    mecor = old.mecor if new.mecor is None else new.mecor
-    cmc = old.cmc if new.cmc is None else new.cmc
-    return Formula(
-        main,
-        tuple(further.values()),
-        fixed,
-        nl,
-        old.rescor,
-        family,
-        old.center and new.center,
-        cmc,
-        mecor=mecor,
+    before, changed, nlpars = _further(old), _further(new), set(old.nonlinear_parameters())
+    # A curve stays one while it keeps its dot or some of its parameters.
+    curves = {
+        name
+        for name in old.curves
+        if name not in changed or {".", *nlpars} & set(variables(new.by_parameter()[name]))
+    } | set(new.curves)
+    further = {name: text for name, text in before.items() if name not in new.fixed}
+    for name, text in changed.items():
+        further[name] = update_formula(before.get(name, "~ 1"), text, nonlinear=name in curves)
+    merged = replace(
+        old,
+        main=main,
+        fixed={name: value for name, value in old.fixed.items() if name not in changed} | dict(new.fixed),
+        nl=new.nl or (old.nl and not nlpars.isdisjoint(variables(both_sides(main)[1]))),
+        family=old.family if new.family is None else new.family,
+        center=old.center and new.center,
+        cmc=old.cmc if new.cmc is None else new.cmc,
+        centers={**old.centers, **new.centers},
+        cmcs={**old.cmcs, **new.cmcs},
+        mecor=old.mecor if new.mecor is None else new.mecor,
     )
+    while True:
+        merged = replace(merged, further=tuple(further.values()), curves=tuple(sorted(curves & set(further))))
+        gone = (nlpars & set(further)) - {*changed, *merged.nonlinear_parameters()}
+        if not gone:
+            return merged
+        further = {name: text for name, text in further.items() if name not in gone}
 
 
 def _further(formula: Formula) -> dict[str, str]:

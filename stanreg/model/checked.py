@@ -11,7 +11,8 @@ import pandas as pd
 from stanreg.core.errors import ArgumentError, DataError, FamilyError, PriorError, choose, suggestion, warn
 from stanreg.core.learned import learned_so_far, learning
 from stanreg.core.parameter import Namer, Parameter, Slot
-from stanreg.design.table import as_frame, drop_missing, missing_cells, select
+from stanreg.design.reading import Reading, reading
+from stanreg.design.table import as_frame, drop_missing, missing_cells, narrow_columns, select
 from stanreg.families.additions.base import REMAINING_COUNTS
 from stanreg.families.base import Family
 from stanreg.formula.bf import Formula, Formulas
@@ -23,7 +24,8 @@ from stanreg.model.likelihood import Correlated, joint_likelihood
 from stanreg.model.mixture import MixtureResponse
 from stanreg.model.propriety import check_propriety
 from stanreg.model.response import Response
-from stanreg.model.stanvar import Stanvar, as_stanvars, words
+from stanreg.model.stand_ins import stand_ins, without_response
+from stanreg.model.stanvar import Stanvar, as_stanvars, scalar_names, words
 from stanreg.model.symmetry import anchored
 from stanreg.model.syntax import ResponseSyntax, excused_cells, one_for_each_response
 from stanreg.priors.distributions import Vocabulary
@@ -55,6 +57,7 @@ class CheckedModel:
         sample_prior: str | bool = "no",
         reformulate: bool = True,
         data2: Mapping[str, Any] | None = None,
+        drop_unused_levels: bool = True,
     ) -> None:
         #: Levels, centres, knots and bases, as a saved fit stores them.
         self.learned = learned_so_far()
@@ -63,7 +66,8 @@ class CheckedModel:
         self.sample_prior = ("no", "yes")[sample_prior] if isinstance(sample_prior, bool) else sample_prior
         choose("sample_prior", self.sample_prior, ("no", "yes", "only"))
         choose("reformulate", reformulate, (True, False))
-        self.reformulate = reformulate
+        choose("drop_unused_levels", drop_unused_levels, (True, False))
+        self.reformulate, self.drop_unused_levels = reformulate, drop_unused_levels
 
         frame = as_frame(data)
         syntaxes = [
@@ -75,22 +79,35 @@ class CheckedModel:
         #: The column whose rows share a latent class. They then form one observation, in place of a unit's.
         self.cluster = next(filter(None, (syntax.family.cluster for syntax in syntaxes)), None)
         self._syntaxes = syntaxes
-        self.rows = Rows(self._complete(select(frame, [name for one in syntaxes for name in one.columns])))
+        unobserved = without_response(syntaxes, frame) if self.sample_prior == "only" else []
+        absent = {name for one in unobserved for name in one.response_columns}
+        columns = [name for one in syntaxes for name in one.columns if name not in absent]
+        self.rows = Rows(observed := self._complete(select(frame, columns)))
+        #: Valid values for the responses that a simulation from the priors lacks. Only Stan's data hold them.
+        self.stand_ins = {k: v for one in unobserved for k, v in stand_ins(one, observed, frame).items()}
+        self._narrow = narrow_columns(frame)
         #: The caller's table, not copied, for columns that `update` or `kfold` name later. It is never saved.
         self._source: pd.DataFrame | None = frame
         #: The used columns in the data's own order, which is that of a `.` in a formula.
         self.column_order = [name for name in frame.columns if name in self.rows.frame.columns]
         namer, several, prior_only = Namer(), len(syntaxes) > 1, self.sample_prior == "only"
-        self.responses = [
-            (MixtureResponse if syntax.family.components else Response)(
-                syntax, self.rows, namer, self.data2, name, f"_y{k}" if several else "", prior_only
-            )
-            for k, (syntax, name) in enumerate(zip(syntaxes, self._response_names(syntaxes), strict=True), 1)
-        ]
+        self.rows.frame = observed.assign(**self.stand_ins) if unobserved else observed
+        for one in unobserved:
+            one.unobserved = True
+        with reading(Reading(self.data2, not drop_unused_levels, self._narrow)):
+            self.responses = [
+                (MixtureResponse if syntax.family.components else Response)(
+                    syntax, self.rows, namer, self.data2, name, f"_y{k}" if several else "", prior_only
+                )
+                for k, (syntax, name) in enumerate(
+                    zip(syntaxes, self._response_names(syntaxes), strict=True), 1
+                )
+            ]
         for kind in kinds():
             kind.connect([term for term in self.terms if type(term) is kind])
         self.latent = LatentValues(self.responses, namer)
         self.likelihood = joint_likelihood(self.responses, self.formula.rescor, namer)
+        self.rows.frame = observed
         self.joint_priors: list[JointPrior] = []
         #: The model that has the priors and that Stan samples, if this one only restates its draws.
         self.original: Any = self._original()
@@ -162,13 +179,14 @@ class CheckedModel:
         with learning(self.learned):
             other = self.unchecked(
                 formula,
-                frame[self.column_order],
+                self.as_given(frame),
                 family,
                 prior=self.priors,
                 stanvars=self.stanvars,
                 sample_prior=self.sample_prior,
                 reformulate=self.reformulate,
                 data2=self.data2,
+                drop_unused_levels=self.drop_unused_levels,
             )
         other._source = self._source
         return other
@@ -210,12 +228,19 @@ class CheckedModel:
         own = words(self.stanvars)
         densities = [word.removesuffix("_lpdf") for word in own if word.endswith("_lpdf")]
         sampled = {parameter.stan for parameter in self.parameters if not parameter.derived}
-        return Vocabulary(numbers, own | sampled, densities, JOINT_PRIORS)
+        data = {one.name: one.x for one in self.stanvars if one.x is not None}
+        scalars = scalar_names(self.stanvars) | {one.stan for one in self.parameters if not one.dims}
+        return Vocabulary(numbers, own | sampled, densities, JOINT_PRIORS, data, scalars)
 
     @property
     def data(self) -> pd.DataFrame:
         """The rows and columns that the model uses."""
         return self.rows.frame.copy()
+
+    def as_given(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The used columns in the caller's order and precision, from which the same model is built."""
+        narrow = {name: kind for name, kind in self._narrow.items() if name in self.column_order}
+        return frame[self.column_order].astype(narrow)
 
     def all_columns(self) -> pd.DataFrame:
         """The rows that the model uses, with the caller's other columns too if they are still at hand."""

@@ -28,6 +28,8 @@ class Statement:
     where: Sequence[int] | str | None = None
     #: Bounds to normalise by, which matter only when the arguments are parameters.
     truncation: tuple[float, float] | None = None
+    #: It is written for one element at a time. stanli loses the truncation of a vector with single arguments.
+    looped: bool = False
 
 
 class Declaration:
@@ -173,5 +175,6 @@ class Declaration:
                 args = [arg if isinstance(arg, float) else to_stan(arg, str) for arg in chosen[0].args]
                 where = None if len(places) == self.parameter.size else (places + 1).tolist()
                 cut = not chosen[0].numeric and chosen[0].name in LAWS and np.isfinite(key[1:]).any()
-                statement = Statement(chosen[0].name, args, where, key[1:] if cut else None)
+                looped = bool(cut and chosen[0].alike and self.parameter.dims and (not where or where[1:]))
+                statement = Statement(chosen[0].name, args, where, key[1:] if cut else None, looped)
             self.context["statements"].append(statement)

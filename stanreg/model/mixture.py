@@ -14,7 +14,6 @@ from stanreg.families.additions import observation
 from stanreg.families.base import Dpar, Known
 from stanreg.families.mixture import Mixture
 from stanreg.families.values import Values
-from stanreg.model.defaults import ResponseScale
 from stanreg.model.response import Response
 from stanreg.terms.predictor import columns_of
 from stanreg.terms.scope import Build, Request, Scope
@@ -31,7 +30,7 @@ class MixtureResponse(Response):
             # Each component gets the default priors that its family would have alone.
             alone: Any = copy.copy(self)
             alone.family = component = self.family.components[k]
-            alone.scale = ResponseScale.of(component, self.y, self.prior_counts)
+            alone.scale = alone._scale()
             alone.spread = component.typical(self.y, known)[1]
             own = {name: values[rows] for name, values in known.items()}
             alone.centre = component.typical(self.y[..., rows], own)[0]

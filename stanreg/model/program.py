@@ -18,7 +18,7 @@ from stanreg.model.likelihood import Correlated
 from stanreg.model.reformulations.selection import choose_reformulations
 from stanreg.model.stanvar import stanvar_fragment
 from stanreg.model.user_functions import check_custom_families
-from stanreg.terms.scope import Build
+from stanreg.terms.scope import Build, Rows
 
 GENERATED = ("log_lik", "y_rep")
 
@@ -53,8 +53,9 @@ class Program:
         check_custom_families(model, generic, quantities)
         if "log_lik" in quantities:
             model.latent.require_generated(isinstance(model.likelihood, Correlated))
+        rows = Rows(model.rows.frame.assign(**model.stand_ins)) if model.stand_ins else model.rows
         build = Build(
-            model.rows, model.assigned, generic, quantities, model.sample_prior == "only", padded, threads
+            rows, model.assigned, generic, quantities, model.sample_prior == "only", padded, threads
         )
         floors = {upper: lower for one in model.classes for upper, lower in one.floors(generic).items()}
         build = replace(build, floors=floors)

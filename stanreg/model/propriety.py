@@ -18,6 +18,7 @@ from stanreg.priors.matching import Assigned
 from stanreg.priors.prior import Prior
 from stanreg.terms.base import spread_of
 from stanreg.terms.scope import Rows
+from stanreg.terms.thresholds import Thresholds
 
 #: An intercept with one of these priors barely restrains separated slopes.
 _HEAVY_TAILED = ("student_t", "cauchy")
@@ -161,12 +162,24 @@ def _is_bounded(A: np.ndarray, E: np.ndarray) -> bool:
     return not within.shape[1] or (not null_space(within).size and rules_out_separation(within))
 
 
+def _refuse_drifting_thresholds(response: Response, assigned: Mapping[Slot, Assigned]) -> None:
+    for term in (term for one in response.predictors.values() for term in one.terms_of(Thresholds)):
+        if term.sum_to_zero and any(
+            all(assigned[slot].flat for slot in one.free[0].slots) for one in term.sets
+        ):
+            raise ImproperPosteriorError(
+                "Only their priors hold the mean that is subtracted from sum-to-zero thresholds, and those are "
+                "flat. Keep the default of class 'Intercept', or give it another proper prior."
+            )
+
+
 def check_propriety(
     responses: Sequence[Response], rows: Rows, assigned: Mapping[Slot, Assigned], prior_only: bool
 ) -> None:
     """Refuse separation and aliasing under flat priors, and warn of aliasing under proper ones."""
     if not prior_only:
         for response in responses:
+            _refuse_drifting_thresholds(response, assigned)
             refuse_cancelling_terms(response, rows.frame)
             _Constraints(response, response.rows_in(rows), assigned).check()
     elif flat := [

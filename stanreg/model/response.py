@@ -21,9 +21,11 @@ from stanreg.families.values import Values
 from stanreg.formula.algebra import Terms
 from stanreg.model.defaults import ResponseScale
 from stanreg.model.missing import LatentResponse
+from stanreg.model.stand_ins import refuse_learned_numbers
 from stanreg.model.syntax import ResponseSyntax
 from stanreg.model.wholes import Wholes
 from stanreg.terms.base import Share, sort_terms
+from stanreg.terms.nonlinear import curve_names
 from stanreg.terms.offset import Offset
 from stanreg.terms.predictor import Predictor
 from stanreg.terms.scope import Build, Request, Rows, Scope
@@ -77,6 +79,8 @@ class Response:
         self.prior_numbers = {self._own(key): value for key, value in self.family.prior_numbers().items()}
         #: How often each row counts in the default priors and in centring; None for once.
         self.prior_counts = self._prior_counts(frame)
+        if syntax.unobserved:
+            refuse_learned_numbers(syntax, list(self.prior_numbers))
         self.scale = self._scale()
         self.centre, self.spread = self.family.typical(self.y, known)
         self._check_names()
@@ -92,14 +96,19 @@ class Response:
             self.scale.prior(), "", self,
         )  # fmt: skip
         for k, nlpar in enumerate(syntax.nlpars, 1):
-            scope = replace(shared, nlpar=nlpar, suffix=f"_nl{k}{suffix}", centred=False)
-            self.nlpars[nlpar] = Predictor(syntax.further[nlpar], scope)
+            terms, centred = syntax.further[nlpar], syntax.formula.centers.get(nlpar, False)
+            scope = replace(shared, nlpar=nlpar, suffix=f"_nl{k}{suffix}", centred=centred)
+            self.nlpars[nlpar] = Predictor(terms, replace(scope, nlpars=self._named_in(terms)))
         self._learn_dpars(shared)
         self.wholes = Wholes(self.family.wholes(), name, suffix, namer)
 
     def _learn_dpars(self, shared: Scope) -> None:
         for dpar in self.family.dpars:
             self._learn_dpar(dpar, shared)
+
+    def _named_in(self, terms: Terms) -> dict[str, Predictor]:
+        """The parameters that a curve names."""
+        return {name: one for name, one in self.nlpars.items() if name in curve_names(terms)}
 
     def _prior_counts(self, frame: pd.DataFrame) -> np.ndarray | None:
         counts = self.counts(frame)
@@ -110,6 +119,8 @@ class Response:
 
     def _scale(self, link: str = "") -> ResponseScale:
         """As in brms, a response with missing values has no median or MAD to give the default priors."""
+        if self.syntax.unobserved:
+            return ResponseScale()
         return ResponseScale.of(
             self.family, self.latent.y if self.latent else self.y, self.prior_counts, link
         )
@@ -135,7 +146,10 @@ class Response:
         formula, dpars = self.syntax.formula, [dpar.name for dpar in self.family.dpars]
         for name in (*self.syntax.further, *formula.fixed):
             if name in self.syntax.nlpars and name in dpars:
-                raise FormulaError(f"{name!r} is a parameter of the {self.family.name} family. Rename yours.")
+                raise FormulaError(
+                    f"{name!r} is a parameter of the {self.family.name} family, so a curve cannot name it. "
+                    "Rename yours."
+                )
             if name not in dpars and name not in self.syntax.nlpars:
                 raise FormulaError(
                     f"{name!r} is not a parameter of the {self.family.name} family"
@@ -144,9 +158,13 @@ class Response:
         for dpar in self.family.dpars:
             if dpar.uniform and dpar.name in self.syntax.further:
                 raise FormulaError(f"{dpar.name!r} is one number for all rows. Leave its formula out.")
-        if formula.nl and sum(dpar.main for dpar in self.family.dpars) > 1:
+        if (
+            formula.nl
+            and sum(dpar.main and dpar.name not in self.syntax.further for dpar in self.family.dpars) > 1
+        ):
             raise FormulaError(
-                f"{self.family.name} has several predictors here, so its formula cannot be non-linear."
+                f"{self.family.name} has several predictors here, so its formula cannot be non-linear. "
+                "Give each its own with nlf()."
             )
 
     def _learn_dpar(self, dpar: Dpar, shared: Scope) -> None:
@@ -184,14 +202,16 @@ class Response:
         return self.spread if self.family.prior_link else float(np.std(self.y)) or 1.0
 
     def _scope(self, dpar: Dpar, terms: Terms, shared: Scope) -> Scope:
-        thres = self.additions.get("thres")
+        thres, formula = self.additions.get("thres"), self.syntax.formula
+        # Such thresholds cannot absorb a shift of the predictors.
+        anchored = (thres and "gr" in thres.nodes) or getattr(self.family, "sum_to_zero", False)
         scope = replace(
             shared,
             dpar=dpar,
             suffix=("" if dpar.stan == "mu" else f"_{dpar.stan}") + self.suffix,
             intercept_prior=self._default(dpar, dpar.link),
-            centred=self.syntax.formula.center and not (dpar.main and thres and "gr" in thres.nodes),
-            nlpars=self.nlpars if terms is self.syntax.main else {},
+            centred=formula.centers.get(dpar.name, formula.center) and not (dpar.main and anchored),
+            nlpars=self._named_in(terms),
         )
         if dpar.intercept_prior == SCALED:
             offsets = Offset(sort_terms(terms)[Offset], shared.rows.frame).values(shared.rows.frame)
@@ -219,6 +239,11 @@ class Response:
 
     def observed(self, frame: pd.DataFrame, restated: bool = True) -> pd.DataFrame:
         """The response's own values; by default, as the likelihood reads them."""
+        if self.syntax.unobserved and not all(name in frame for name in self.syntax.response_columns):
+            raise DataError(
+                f"This needs observed values of {self.syntax.text!r}, and the priors were simulated without any. "
+                "posterior_predict() gives the simulated responses."
+            )
         columns = [variable.series(frame).array for _, variable in self.outcomes]
         observed = pd.DataFrame(dict(enumerate(columns)), index=frame.index)
         for addition in self.additions.values() if restated else ():

@@ -95,6 +95,13 @@ def words(stanvars: Sequence[Stanvar]) -> set[str]:
     return {word for one in stanvars for word in IDENTIFIER.findall(f"{one.name} {one.scode}")}
 
 
+def scalar_names(stanvars: Sequence[Stanvar]) -> set[str]:
+    """The user's variables that are surely single numbers."""
+    code = "\n".join(one.scode for one in stanvars if one.block != "functions")
+    declared = re.findall(rf"(?:^|;)\s*(?:real|int)\b\s*(?:<[^<>]*>)?\s*({IDENTIFIER.pattern})", code, re.M)
+    return {*declared, *(one.name for one in stanvars if one.x is not None and not one.x.ndim)}
+
+
 def stanvar_fragment(stanvars: Sequence[Stanvar], position: str) -> Fragment:
     chosen = [one for one in stanvars if one.position == position]
     return Fragment(

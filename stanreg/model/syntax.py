@@ -99,6 +99,9 @@ def _terms(right: Node, dot: Sequence[str], cmc: bool) -> Terms:
 class ResponseSyntax:
     """The response, additions and terms of one `bf`, and the columns that they read."""
 
+    #: The data lack the response, since only the priors are simulated.
+    unobserved = False
+
     def __init__(self, formula: Formula, family: Any, frame: pd.DataFrame) -> None:
         self.formula = formula
         self.family = as_family(family if formula.family is None else formula.family)
@@ -135,22 +138,25 @@ class ResponseSyntax:
             and dpar.link != "identity"
         ]
         self.further = {
-            name: _terms(node, dot, bool(formula.cmc) or name not in relative)
+            name: nonlinear.as_terms(node)
+            if name in formula.curves
+            else _terms(node, dot, formula.cmcs.get(name, bool(formula.cmc) or name not in relative))
             for name, node in formula.by_parameter().items()
         }
-        #: Parameters that a non-linear formula names.
-        self.nlpars = [name for name in self.further if formula.nl and name in variables(right)]
+        #: Parameters that a non-linear formula names, each after those that its own formula names.
+        self.nlpars = formula.nonlinear_parameters()
         if formula.nl and not self.nlpars:
             raise FormulaError(
                 "A non-linear formula needs a formula for each of its parameters, such as 'a ~ 1'."
             )
-        if formula.nl:
-            nonlinear.refuse_group_terms(right, self.nlpars)
-        main = [name for name in columns_of(self.main) if name not in self.nlpars]
+        for curve in formula.curve_sides().values():
+            nonlinear.refuse_group_terms(curve, self.nlpars or ["a"])
         #: Columns on the right of any formula.
         self.predictor_columns = [
-            *main,
-            *(name for terms in self.further.values() for name in columns_of(terms)),
+            name
+            for terms in (self.main, *self.further.values())
+            for name in columns_of(terms)
+            if name not in self.nlpars or name not in nonlinear.curve_names(terms)
         ]
         added = [name for addition in self.additions.values() for name in addition.columns()]
         self.columns = [*self.response_columns, *added, *own, *self.predictor_columns]

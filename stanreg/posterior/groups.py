@@ -41,18 +41,16 @@ def by_level(
     labels = list(dict.fromkeys([*population, *own]))
 
     def values(label: str) -> np.ndarray:
-        if label in own:
-            return draws.take(own[label]) + population.get(label, 0)
-        # A predictor moves an ordinal outcome up exactly as lowering its thresholds does.
+        # An effect at one threshold includes the effect that all thresholds share.
         stem = label.partition("[")[0]
-        shift = (
-            draws.take(own[stem])
-            if stem in own and stem.endswith("Intercept")
-            else np.zeros((len(grouping), 1))
-        )
-        return population[label] - shift
+        parts = {label, stem} if population else {label}
+        effects = sum((draws.take(own[part]) for part in parts if part in own), np.zeros((len(grouping), 1)))
+        # A predictor moves an ordinal outcome up exactly as lowering its thresholds does.
+        sign = -1 if label in population and label != stem and stem.endswith("Intercept") else 1
+        return sign * effects + sum(population.get(part, 0) for part in parts)
 
-    labels = [label for label in labels if not any(other.startswith(f"{label}[") for other in population)]
+    if population:
+        labels = [label for label in labels if not any(other.startswith(f"{label}[") for other in labels)]
     if summariser is None:
         return np.array([values(label) for label in labels]).T
     table = np.stack([summariser(values(label)) for label in labels], axis=1)

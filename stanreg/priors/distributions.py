@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -67,6 +67,14 @@ LAWS = {
 #: Priors on a whole simplex or correlation matrix, by the Stan type that they suit.
 WHOLE = {"lkj": "cholesky_factor_corr", "dirichlet": "simplex"}
 _SIGNATURES = {"constant": ["value"], "lkj": ["+eta"]} | {name: law.arguments for name, law in LAWS.items()}
+#: Priors on a whole vector, with their arguments.
+MULTIVARIATE = {
+    "multi_normal": "mu Sigma",
+    "multi_normal_prec": "mu Omega",
+    "multi_normal_cholesky": "mu L",
+    "multi_student_t": "nu mu Sigma",
+    "multi_student_t_cholesky": "nu mu L",
+}
 _ALIASES = {"lkj_corr": "lkj", "lkj_corr_cholesky": "lkj"}
 
 
@@ -77,6 +85,8 @@ class Distribution:
     name: str
     args: tuple[Any, ...]
     call: Call
+    #: No argument is a vector, so every element has the same distribution.
+    alike: bool = field(default=True, kw_only=True)
 
     @property
     def numeric(self) -> bool:
@@ -108,6 +118,10 @@ class Vocabulary:
     stan_densities: Collection[str]
     #: Priors over all coefficients at once, which read their own arguments.
     joint: Collection[str]
+    #: The values of the user's Stan data.
+    data: Mapping[str, np.ndarray] = field(default_factory=dict)
+    #: The Stan variables that are surely single numbers.
+    scalars: Collection[str] = ()
 
 
 def _argument(node: Node, text: str, vocabulary: Vocabulary) -> Any:
@@ -149,9 +163,9 @@ def read(text: str, vocabulary: Vocabulary) -> Distribution | None:
 
 def _read_call(call: Call, text: str, vocabulary: Vocabulary) -> Distribution:
     name = _ALIASES.get(call.name, call.name)
-    if name in vocabulary.joint:
+    if name in vocabulary.joint or name in MULTIVARIATE:
         return Distribution(name, (), call)
-    known = [*_SIGNATURES, "dirichlet", *vocabulary.joint, *vocabulary.stan_densities]
+    known = [*_SIGNATURES, "dirichlet", *MULTIVARIATE, *vocabulary.joint, *vocabulary.stan_densities]
     if name not in known:
         mend = correction(name, known) or f"The names are Stan's: {listing(sorted(known), len(known))}."
         raise PriorError(f"The prior {text!r} names an unknown distribution. {mend}")
@@ -168,4 +182,7 @@ def _read_call(call: Call, text: str, vocabulary: Vocabulary) -> Distribution:
     for word, value in zip(signature, args, strict=True):
         if word.startswith("+") and isinstance(value, float) and value <= 0:
             raise PriorError(f"In the prior {text!r}, {word[1:]} must be positive.")
-    return Distribution(name, args, call)
+    alike = all(
+        name in vocabulary.scalars or name not in vocabulary.stan_variables for name in variables(call)
+    )
+    return Distribution(name, args, call, alike=alike)

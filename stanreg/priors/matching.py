@@ -1,13 +1,15 @@
 """Which prior each slot gets: the most specific of the user's, or else the default."""
 
 import json
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from stanreg.core.errors import PriorError, suggestion, warn
+from stanreg.core.errors import PriorError, listing, suggestion, warn
 from stanreg.core.learned import remembered
 from stanreg.core.parameter import Parameter, Slot
-from stanreg.priors.distributions import WHOLE, Distribution, Vocabulary, read
+from stanreg.priors.distributions import MULTIVARIATE, WHOLE, Distribution, Vocabulary, read
+from stanreg.priors.multivariate import Multivariate, read_multivariate
 from stanreg.priors.prior import ADDRESS, Prior
 
 #: Classes that brms also accepts under the name of their Cholesky factor.
@@ -94,6 +96,29 @@ def _check_kind(assigned: Assigned, parameter: Parameter, slot: Slot) -> None:
         )
 
 
+def _check_multivariate(parameter: Parameter, priors: Sequence[Assigned]) -> None:
+    joint = next((prior for prior in priors if prior.name in MULTIVARIATE), None)
+    if joint is None or not isinstance(joint.distribution, Multivariate):
+        return
+    if parameter.type not in ("vector", "ordered") or (joint.source and joint.source.coef):
+        raise PriorError(
+            f"The prior {joint.text!r} needs a whole vector, such as class 'b', and no coef. It cannot cover "
+            f"{listing(parameter.names or [parameter.slots[0].class_])}; give that a prior such as normal(0, 1)."
+        )
+    if apart := [
+        slot.coef for slot, own in zip(parameter.slots, priors, strict=True) if own.text != joint.text
+    ]:
+        raise PriorError(
+            f"The prior {joint.text!r} covers all its coefficients together, so {listing(apart)} cannot have another."
+        )
+    bounded = any(math.isfinite(own.lower) or math.isfinite(own.upper) for own in priors)
+    if bounded and not joint.distribution.known:
+        raise PriorError(
+            f"With bounds, the prior {joint.text!r} cannot be normalised unless each argument is a stanvar of data."
+        )
+    joint.distribution.check(parameter)
+
+
 def assign(
     parameters: Iterable[Parameter], priors: Sequence[Prior], vocabulary: Vocabulary
 ) -> dict[Slot, Assigned]:
@@ -108,6 +133,9 @@ def assign(
     defaults = {slot: _default(slot) for slot in owners}
     texts = {prior.prior for prior in priors} | set(defaults.values())
     distributions = {text: read(text, vocabulary) for text in sorted(texts)}
+    for text, one in distributions.items():
+        if one and one.name in MULTIVARIATE:
+            distributions[text] = read_multivariate(one.call, vocabulary)
     ranked = sorted(priors, key=_specificity, reverse=True)
 
     result = {}
@@ -123,6 +151,9 @@ def assign(
         bounds = max(lower, low, slot.lower), min(upper, high, slot.upper)
         result[slot] = Assigned(text, distribution, *bounds, source)
         _check_kind(result[slot], parameter, slot)
+
+    for parameter in dict.fromkeys(owners.values()):
+        _check_multivariate(parameter, [result[slot] for slot in parameter.slots])
 
     used = {assigned.source for assigned in result.values()}
     for prior in priors:

@@ -1,11 +1,13 @@
 """Independent draws from the priors, for `sample_prior="yes"` and evidence ratios."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from stanreg.core.parameter import Parameter, Slot
 from stanreg.priors.matching import Assigned
+from stanreg.priors.multivariate import Multivariate
 
 
 def sample(prior: Assigned, parameter: Parameter, count: int, rng: np.random.Generator) -> np.ndarray | None:
@@ -24,6 +26,15 @@ def sample(prior: Assigned, parameter: Parameter, count: int, rng: np.random.Gen
     return law.ppf(rng.uniform(law.cdf(prior.lower), law.cdf(prior.upper), count))
 
 
+def sample_vector(priors: Sequence[Assigned], count: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """Joint draws of each element; none unless they have a multivariate prior of data, without bounds."""
+    distribution = priors[0].distribution if priors else None
+    free = all(np.isinf(prior.lower) and np.isinf(prior.upper) for prior in priors)
+    if not (isinstance(distribution, Multivariate) and distribution.known and free):
+        return []
+    return list(distribution.frozen().rvs(count, random_state=rng).reshape(count, -1).T)
+
+
 def prior_name(slot: Slot, prior: Assigned) -> str:
     """brms's name for the draws of a prior, such as `prior_b` or `prior_sd_g__x`."""
     coef = slot.coef if slot.own_default or (prior.source and prior.source.coef) else ""
@@ -39,6 +50,9 @@ def prior_draws(
     """Draws of each distinct proper prior."""
     found: dict[str, np.ndarray] = {}
     for parameter in parameters:
+        together = sample_vector([assigned[slot] for slot in parameter.slots], count, rng)
+        for slot, own in zip(parameter.slots, together, strict=False):
+            found[prior_name(replace(slot, own_default=True), assigned[slot])] = own
         for slot in parameter.slots:
             name = prior_name(slot, assigned[slot])
             if name not in found and (draws := sample(assigned[slot], parameter, count, rng)) is not None:

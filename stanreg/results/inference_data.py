@@ -135,18 +135,22 @@ def to_arviz(fit: FitState, log_lik: bool, posterior_predictive: bool, seed: int
     if posterior_predictive and together:
         joint = quantities.simulation(prediction, numeric=False).array()
     for k, (name, response) in enumerate(zip(names, responses, strict=True)):
-        values, labels = _numbers(response, response.encoded(prediction.frame).T)
+        values, labels = _numbers(
+            response, response.encoded(prediction.frame.assign(**fit.model.stand_ins)).T
+        )
         own = [] if labels is None else [layout.dimension(f"category{response.name and '_' + name}", labels)]
         categories += own
         dims = (row, *own) if response.family.vector_valued else (row,)
-        observed[name] = dims, values
+        if not response.syntax.unobserved:
+            observed[name] = dims, values
         if posterior_predictive:
             alone = (
                 fit.prediction(seed=prediction.seed + k, resp=response.name) if response.name else prediction
             )
             sampled = joint[..., k] if together else quantities.simulation(alone, numeric=False).array()
             predicted[name] = layout.sampled(_numbers(response, sampled)[0], *dims)
-    found["observed_data"] = layout.dataset(observed, categories)
+    if observed:
+        found["observed_data"] = layout.dataset(observed, categories)
     if posterior_predictive:
         found["posterior_predictive"] = layout.dataset(predicted, categories)
     if log_lik:

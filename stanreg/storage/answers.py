@@ -49,7 +49,7 @@ def answers_of(state: FitState) -> dict[str, Any]:
     for resp in model.separately():
         prediction, own = state.prediction(draw_ids=ids, seed=0, resp=resp), f" of {resp}" if resp else ""
         found[f"predictors{own}"] = _condensed(linear_predictors(prediction))
-        if not in_stan and not model.unscorable(prediction.responses):
+        if not (in_stan or model.stand_ins) and not model.unscorable(prediction.responses):
             found[f"log_lik{own}"] = _condensed(log_likelihood(prediction).array().T)
     return found
 

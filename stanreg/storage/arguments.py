@@ -38,8 +38,9 @@ def arguments_of(model: CheckedModel) -> dict[str, Any]:
         "stanvars": list(model.stanvars),
         "sample_prior": model.sample_prior,
         "reformulate": bool(model.reformulate),
+        "drop_unused_levels": bool(model.drop_unused_levels),
         "inherited": model.inherited,
-        "data": all_rows.frame[model.column_order],
+        "data": model.as_given(all_rows.frame),
         "rows": None if model.rows is all_rows else model.rows.frame,
         "data2": dict(sorted(model.data2.items())),
     }
@@ -83,7 +84,10 @@ def rebuild(arguments: Mapping[str, Any], family: Any, kind: type[CheckedModel])
             arguments["data"],
             families if len(families) > 1 else families[0],
             prior=arguments["priors"],
-            **{key: arguments[key] for key in ("stanvars", "sample_prior", "reformulate", "data2")},
+            **{
+                key: arguments[key]
+                for key in ("stanvars", "sample_prior", "reformulate", "drop_unused_levels", "data2")
+            },
         )
     for one in filter(None, (model, model.original)):
         one.inherited = arguments["inherited"]

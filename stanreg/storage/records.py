@@ -22,7 +22,7 @@ from stanreg.priors.prior import Prior
 #: The key under which a record gives its name.
 TAG = "@"
 RECORDS: dict[str, tuple[Any, str]] = {
-    "formula": (Formula, "main further fixed nl rescor center cmc mecor"),
+    "formula": (Formula, "main further fixed nl rescor center cmc mecor curves centers cmcs"),
     "prior": (Prior, "prior class_ coef group resp dpar nlpar lb ub"),
     "stanvar": (Stanvar, "x name scode block position"),
     "settings": (
@@ -38,7 +38,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "scored_data": (ScoredData, "index values pattern worded discrete additions predictors densities"),
     # What a model learns from its data
     "levels": (Levels, "labels ordered"),
-    "column": (Column, "logical levels declared dates"),
+    "column": (Column, "logical levels declared dates narrow"),
     "scale": (bases.Scale, "centre spread"),
     "polynomial": (bases.Polynomial, "first steps"),
     "spline": (bases.Spline, "knots degree weights natural"),

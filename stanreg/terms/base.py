@@ -44,8 +44,8 @@ class Term:
     functions: ClassVar[tuple[str, ...]] = ()
     #: Terms are learned and summed in this order.
     order: ClassVar[int] = 50
-    #: If set, the family reads its share as `p[channel]`, and it is not added to the predictor.
-    channel: ClassVar[str] = ""
+    #: If set, the family reads its share as `p[channel]`, summed over the channel's terms, apart from the predictor.
+    channel: str = ""
     #: Its scale parameters make the joint mode useless as a summary of the posterior.
     hierarchical: bool = False
     #: Its share is linear in its parameters, which have no prior in common.

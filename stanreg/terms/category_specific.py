@@ -15,6 +15,24 @@ from stanreg.terms.offset import lone_call
 from stanreg.terms.scope import Build, Request, Rows, Scope
 
 
+def threshold_count(scope: Scope) -> int:
+    """At how many thresholds an effect can differ. A predictor without one set of them is refused."""
+    thres = scope.additions.get("thres")
+    if scope.intercept != "thresholds" or (thres and "gr" in thres.nodes):
+        raise FormulaError(
+            "cs() belongs in the main formula of an ordinal family (sratio, cratio, acat or cumulative), "
+            "and not with thres(gr=). Write the predictor without it."
+        )
+    return scope.family.threshold_count
+
+
+def inner_terms(claimed: Terms) -> Terms:
+    """What some `cs()` calls hold, together."""
+    inner = [expand(arguments(lone_call(factors), ["expr"], 1)["expr"]) for factors in claimed.terms]
+    terms = sorted(dict.fromkeys(term for one in inner for term in one.terms), key=len)
+    return Terms(all(one.intercept for one in inner), tuple(terms))
+
+
 class CategorySpecific(Term):
     functions = ("cs",)
     order = 20
@@ -22,18 +40,10 @@ class CategorySpecific(Term):
     channel = "cs"
 
     def __init__(self, claimed: Terms, scope: Scope) -> None:
-        thres = scope.additions.get("thres")
-        if scope.intercept != "thresholds" or (thres and "gr" in thres.nodes):
-            raise FormulaError(
-                "cs() belongs in the main formula of an ordinal family (sratio, cratio, acat or cumulative), "
-                "and not with thres(gr=). Write the predictor without it."
-            )
-        inner = [expand(arguments(lone_call(factors), ["expr"], 1)["expr"]) for factors in claimed.terms]
-        terms = sorted(dict.fromkeys(term for one in inner for term in one.terms), key=len)
+        self.steps, terms = threshold_count(scope), inner_terms(claimed).terms
         if not terms:
             raise FormulaError("cs() needs a predictor, as in cs(x).")
-        self.scope, self.design = scope, scope.rows.design(Terms(True, tuple(terms)))
-        self.steps = scope.family.threshold_count
+        self.scope, self.design = scope, scope.rows.design(Terms(True, terms))
         family: Any = scope.family
         coefs, s = self.design.columns[1:], scope.suffix
         names = [

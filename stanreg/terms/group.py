@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -11,10 +11,12 @@ from stanreg.core.fragment import Fragment
 from stanreg.core.learned import learning_apart
 from stanreg.core.limits import MAX_CORRELATED_EFFECTS, MAX_GROUP_EFFECTS
 from stanreg.design.levels import MISSING, UNSEEN
-from stanreg.formula.algebra import Terms, expand, is_bar
+from stanreg.formula.algebra import Terms, is_bar
 from stanreg.formula.nodes import Binary, Node, deparse, variables
-from stanreg.terms.base import Share, Term, spread_of
+from stanreg.terms.base import Share, Term
 from stanreg.terms.group_block import Coefficient, GroupBlock
+from stanreg.terms.group_columns import Columns, split_effects
+from stanreg.terms.group_tails import Tails
 from stanreg.terms.grouping import Grouping, GroupSyntax, read_groups
 from stanreg.terms.latent import Latent
 from stanreg.terms.new_levels import NewLevels
@@ -60,6 +62,15 @@ def _check_correlated(count: int, name: str) -> None:
         )
 
 
+def _grouping(syntax: GroupSyntax, scope: Scope) -> Grouping:
+    """Responses with rows of their own still share their levels, which |id| joins."""
+    frame = scope.response.all_rows.frame
+    if scope.rows is not scope.response.all_rows:
+        frame = frame.dropna(subset=[name for name in syntax.columns() if name in frame])
+    with learning_apart(""):
+        return Grouping(syntax, frame, scope.data2)
+
+
 class Group(Term):
     order = 60
     hierarchical = True
@@ -67,31 +78,30 @@ class Group(Term):
     block: GroupBlock
     #: Its coefficients' places in the block.
     places: range
+    #: The blocks that share its levels' scales, if its effects follow Student's t.
+    kin: Sequence[GroupBlock] = ()
 
-    def __init__(self, bar: Bar, scope: Scope, cmc: bool = True) -> None:
-        self.bar, self.scope = bar, scope
+    def __init__(self, bar: Bar, varying: Columns, grouping: Grouping, scope: Scope) -> None:
+        self.bar, self.varying, self.grouping, self.scope = bar, varying, grouping, scope
         #: Against a new reference, all categories' effects hold that category's, so they are correlated.
         self.relevelled = bool(scope.family.original) and scope.dpar.main
-        self.formula = replace(expand(bar.effects), cmc=cmc)
-        self.design = scope.rows.design(self.formula)
-        if not self.design.columns:
+        self.design, self.channel = varying.design, varying.channel
+        if not varying.names:
             raise FormulaError(
                 f"Nothing varies over {bar.group.name!r}. Write it as in (1 | {bar.group.name})."
             )
-        # Responses with rows of their own still share their levels, which |id| joins.
-        frame = scope.response.all_rows.frame
-        if scope.rows is not scope.response.all_rows:
-            frame = frame.dropna(subset=[name for name in bar.group.columns() if name in frame])
-        with learning_apart(""):
-            self.grouping = Grouping(bar.group, frame, scope.data2)
         self._check_size()
-        scales = scope.spread / spread_of(scope.rows.matrix(self.design), centred=False)
         self.coefficients = [
-            Coefficient(scope, *pair) for pair in zip(self.design.columns, scales, strict=True)
+            Coefficient(scope, *pair) for pair in zip(varying.names, varying.scales, strict=True)
         ]
 
+    @property
+    def ordinary(self) -> bool:
+        """Its effects are normal, and add to the predictor through the columns of `design`."""
+        return type(self.varying) is Columns and not self.bar.group.heavy_tailed
+
     def _check_size(self) -> None:
-        count, name = len(self.design.columns), self.grouping.name
+        count, name = len(self.varying.names), self.grouping.name
         if self.bar.correlated:
             _check_correlated(count, name)
         if count > 1 and count * len(self.grouping) > MAX_GROUP_EFFECTS:
@@ -113,9 +123,14 @@ class Group(Term):
     @classmethod
     def learn(cls, claimed: Terms, scope: Scope, earlier: Sequence[Term]) -> Sequence[Self]:
         cmc = claimed.cmc or not scope.dpar.main  # Group effects centre on zero, so they need no reference.
-        terms = [cls(bar, scope, cmc) for factors in claimed.terms for bar in read_bars(factors)]
+        terms = []
+        for bar in (bar for factors in claimed.terms for bar in read_bars(factors)):
+            parts = split_effects(bar.effects).items()
+            varying = [kind(replace(own, cmc=cmc), scope, earlier) for kind, own in parts]
+            grouping = _grouping(bar.group, scope)
+            terms += [cls(bar, one, grouping, scope) for one in varying]
         seen = set()
-        for pair in ((term.grouping.name, coef) for term in terms for coef in term.design.columns):
+        for pair in ((term.grouping.name, coef) for term in terms for coef in term.varying.names):
             if pair in seen:
                 raise FormulaError(
                     f"{pair[1]!r} varies over {pair[0]!r} in two terms. Keep one; '0 +' removes an intercept."
@@ -127,7 +142,7 @@ class Group(Term):
     def connect(cls, terms: Sequence[Self]) -> None:
         joined: dict[Hashable, list[Self]] = {}
         for term in sorted(terms, key=lambda term: term.grouping.name.casefold()):
-            shared = (term.grouping.name, deparse(term.bar.effects)) if term.relevelled else term
+            shared = (term.grouping.name, deparse(term.bar.effects)) if term.relevelled else id(term.bar)
             joined.setdefault(term.bar.id or shared, []).append(term)
         for members in joined.values():
             first = members[0]
@@ -144,14 +159,28 @@ class Group(Term):
             for member in members:
                 member.block, member.places = block, range(start, start + len(member.coefficients))
                 start = member.places.stop
+        heavy_tailed: dict[str, list[Self]] = {}
+        for first, *_ in joined.values():
+            if first.bar.group.heavy_tailed:
+                heavy_tailed.setdefault(first.grouping.name, []).append(first)
+        for name, (first, *others) in heavy_tailed.items():
+            tails = Tails(name, len(first.grouping), first.block.sds[0].section, first.scope.namer)
+            first.parameters = [*first.parameters, *tails.parameters]
+            first.kin = [term.block for term in (first, *others)]
+            for block in first.kin:
+                block.tails = tails
 
     def latents(self) -> Sequence[Latent]:
         from scipy import sparse
 
         if self.places.start:
             return []
+        if tails := self.block.tails:
+            # Under a known covariance the scales do not integrate out, and the draws do not hold them.
+            known = self.kin and all(block.grouping.root is None for block in self.kin)
+            return [tails.latent([block.latent() for block in self.kin])] if known else []
         latent, rows, levels = self.block.latent(), self.scope.rows, len(self.grouping)
-        if latent.basis is not None:
+        if latent.basis is not None or not self.ordinary:
             return [latent]
         values = self.grouping.weights(rows.frame)[..., None] * rows.matrix(self.design)
         places = self.grouping.codes(rows.frame)[..., None] + levels * np.arange(len(self.places))
@@ -165,31 +194,24 @@ class Group(Term):
         block, frame, grouping = self.block, build.rows.frame, self.grouping
         whole = len(self.places) == len(block.coefficients)
         s = f"_{block.id}" if whole else f"_{block.id}_{self.places.start + 1}"
-        intercept_only = self.design.columns == ("Intercept",)
-        Z = build.rows.matrix(self.design)
-        data: dict[str, Any] = {} if intercept_only else {f"Z{s}": Z[:, 0] if Z.shape[1] == 1 else Z}
+        context, data, parts = self.varying.stan(build, s)
         codes = grouping.codes(frame) + 1
         data |= {f"J{s}": codes, f"W{s}": grouping.weights(frame)} if len(codes) > 1 else {f"J{s}": codes[0]}
-        context = {
-            "s": s,
-            "members": len(codes),
-            "intercept_only": intercept_only,
-            "whole": whole,
-            "places": self.places,
-        }
-        return Fragment(
-            "terms/group.stan.j2", context, data, parts={"block": block.fragment(build)}, key=("bar", s)
-        )
+        context |= {"s": s, "members": len(codes), "whole": whole, "places": self.places}
+        context |= {"channel": self.channel, "by_row": True, "steps": self.varying.steps}
+        parts = {"block": block.fragment(build), **parts}
+        return Fragment("terms/group.stan.j2", context, data, parts=parts, key=("bar", s))
 
     def wanted(self, bar: Bar) -> list[int]:
-        """Which of its columns a term of `re_formula` asks for."""
-        asked = expand(bar.effects)
+        """Which of its effects a term of `re_formula` asks for."""
+        asked = split_effects(bar.effects).get(type(self.varying))
+        if asked is None or bar.group.name != self.grouping.name:
+            return []
         terms = [set(term) for term in asked.terms]
         return [
             column
-            for column, term in enumerate(self.design.assign)
-            if bar.group.name == self.grouping.name
-            and (asked.intercept if term < 0 else set(self.formula.terms[term]) in terms)
+            for column, term in enumerate(self.varying.assign)
+            if (asked.intercept if term < 0 else set(self.varying.formula.terms[term]) in terms)
         ]
 
     def _levels(self, request: Request) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -221,16 +243,17 @@ class Group(Term):
             columns = sorted(
                 {c for term in request.re_terms.terms for bar in read_bars(term) for c in self.wanted(bar)}
             )
+        steps = self.varying.steps
         if not columns:
-            return lambda rows: np.zeros((1, 1))
-        draws, Z = request.draws, request.rows.matrix(self.design)
+            return lambda rows: np.zeros((steps, 1, 1) if self.channel else (1, 1))
+        draws, multiplier = request.draws, self.varying.bind(request)
         codes, labels, strata = self._levels(request)
         weights = np.where(codes == MISSING, np.nan, self.grouping.weights(request.rows.frame))
         located = {column: draws.locate(self.block.names_of(self.places[column])) for column in columns}
         new = NewLevels(self.block, request) if (codes == UNSEEN).any() else None
 
         def share(rows: np.ndarray) -> np.ndarray:
-            total = np.zeros((len(rows), len(draws)))
+            total = np.zeros((steps, len(rows), len(draws)))
             for member, own in enumerate(codes[:, rows]):
                 unseen: dict[tuple[str, int], list[int]] = {}
                 for k in np.flatnonzero(own == UNSEEN):
@@ -239,8 +262,8 @@ class Group(Term):
                     effects = draws.at(known[np.maximum(own, 0)])
                     for (label, stratum), positions in unseen.items() if new else ():
                         effects[positions] = new.effect(label, stratum, self.places[column], known)  # type: ignore[union-attr]
-                    effects *= (weights[member, rows] * Z[rows, column])[:, None]
-                    total += effects
-            return total
+                    effects *= weights[member, rows, None] * multiplier(column, rows)
+                    total[column % steps] += effects
+            return total if self.channel else total[0]
 
         return share

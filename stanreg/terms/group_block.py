@@ -9,6 +9,7 @@ import numpy as np
 from stanreg.core.draws import Draws
 from stanreg.core.fragment import Fragment
 from stanreg.core.parameter import Namer, Parameter, Section, Slot
+from stanreg.terms.group_tails import Tails
 from stanreg.terms.grouping import Grouping
 from stanreg.terms.latent import Latent
 from stanreg.terms.scope import Build, Scope
@@ -32,6 +33,9 @@ class Coefficient:
 
 class GroupBlock:
     """Non-centred effects `r = (diag(sd) L z)'`, with an `sd` and `L` for each stratum."""
+
+    #: Rescales each level's effects, if they follow Student's t.
+    tails: Tails | None = None
 
     def __init__(
         self, grouping: Grouping, coefficients: Sequence[Coefficient], correlated: bool, namer: Namer
@@ -112,7 +116,8 @@ class GroupBlock:
             "by": bool(grouping.by_variables),
             "cov": grouping.root is not None,
         }
-        return Fragment("terms/group_block.stan.j2", context, data, self.parameters, key=self.key)
+        parts = {"tails": [self.tails.fragment()] if self.tails else []}
+        return Fragment("terms/group_block.stan.j2", context, data, self.parameters, parts, self.key)
 
     def names_of(self, column: int) -> Sequence[str]:
         """The public names of one coefficient's effects, level by level."""

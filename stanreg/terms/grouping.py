@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanreg.core.errors import FormulaError, listing
+from stanreg.core.errors import DataError, FormulaError, listing
 from stanreg.core.learned import remembered
 from stanreg.design.levels import MISSING, UNSEEN, Levels, label_name
 from stanreg.design.names import unique_names
+from stanreg.design.reading import current_reading
 from stanreg.design.variable import Variable
 from stanreg.families.support import NON_NEGATIVE, refuse_rows
 from stanreg.formula.algebra import expand
@@ -18,7 +19,10 @@ from stanreg.formula.nodes import Call, Name, Node, arguments, constant, deparse
 from stanreg.terms.covariates import check_by_levels
 from stanreg.terms.known_covariance import KnownCovariance
 
-_OPTIONS = {"gr": ("by", "cor", "id", "cov"), "mm": ("by", "cor", "id", "cov", "weights", "scale")}
+_OPTIONS = {
+    "gr": ("by", "cor", "id", "cov", "dist"),
+    "mm": ("by", "cor", "id", "cov", "dist", "weights", "scale"),
+}
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,14 @@ class GroupSyntax:
     def columns(self) -> list[str]:
         nodes = [self.options[key] for key in ("by", "weights") if key in self.options]
         return [*self.level_columns(), *(name for node in nodes for name in variables(node))]
+
+    @property
+    def heavy_tailed(self) -> bool:
+        """Whether its effects follow Student's t."""
+        dist = constant(self.options["dist"]) if "dist" in self.options else "gaussian"
+        if dist not in ("gaussian", "student"):
+            raise FormulaError(f'dist= must be "gaussian" or "student", not {dist!r}.')
+        return dist == "student"
 
     def flag(self, name: str) -> bool:
         value = constant(self.options[name]) if name in self.options else True
@@ -72,9 +84,9 @@ def read_groups(node: Node) -> list[GroupSyntax]:
     return found
 
 
-def _levels(variables: Sequence[Variable], frame: pd.DataFrame) -> Levels:
+def _levels(variables: Sequence[Variable], frame: pd.DataFrame, keep_unused: bool = False) -> Levels:
     values = pd.concat([variable.series(frame) for variable in variables])
-    return remembered("groups", ", ".join(one.label for one in variables), Levels.learn, values)
+    return remembered("groups", ", ".join(one.label for one in variables), Levels.learn, values, keep_unused)
 
 
 class Grouping:
@@ -83,7 +95,8 @@ class Grouping:
     def __init__(self, syntax: GroupSyntax, frame: pd.DataFrame, data2: Any) -> None:
         self.syntax, self.name = syntax, syntax.name
         self.members = [[Variable.learn(part, frame) for part in member] for member in syntax.members]
-        self.parts = [_levels(same, frame) for same in zip(*self.members, strict=True)]
+        keep_unused = current_reading().keep_unused
+        self.parts = [_levels(same, frame, keep_unused) for same in zip(*self.members, strict=True)]
         self.labels: Sequence[Any] = self.parts[0].labels
         self.combinations: pd.MultiIndex | None = None
         if len(self.parts) > 1:
@@ -110,8 +123,9 @@ class Grouping:
 
     @property
     def is_plain(self) -> bool:
-        """Each row has one level, and the levels are independent and alike."""
-        return len(self.members) == 1 and not self.by_variables and self.root is None
+        """Each row has one level, and the levels are independent, alike and normal."""
+        alike = not self.by_variables and self.root is None
+        return len(self.members) == 1 and alike and not self.syntax.heavy_tailed
 
     def _columns_of(self, option: str) -> Sequence[Node]:
         node = self.syntax.options.get(option)
@@ -144,6 +158,11 @@ class Grouping:
             f":{self.by_variables[0].label}{name}".replace(" ", "") for name in self.by_levels.names
         ]
         codes, strata = self.codes(frame).ravel(), self.by_levels.codes(values)
+        if unused := sorted(set(range(len(self))) - set(codes.tolist())):
+            raise DataError(
+                f"No row says which level of by= {listing(self.labels[k] for k in unused)} of {self.name!r} "
+                "belongs to. Remove the unused levels."
+            )
         self.stratum[codes] = strata
         refuse_rows(
             self.stratum[codes] != strata, values, f"by= needs one value for each level of {self.name!r}"

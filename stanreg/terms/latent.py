@@ -24,6 +24,8 @@ class Latent:
     standardised: bool = False
     #: A sparse matrix of rows x effects, if known. It shows which effects compete for rows, and only saves draws.
     design: Any = None
+    #: The public name of the degrees of freedom, if each unit is multivariate t instead.
+    df: str = ""
 
 
 def independent(names: Sequence[str], sds: Sequence[str]) -> Latent:

@@ -1,6 +1,6 @@
 """`mo(x)`: an effect that only rises or only falls over the levels of an ordered predictor."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -90,12 +90,7 @@ class Monotonic(Term):
         calls = list(dict.fromkeys(node for term in claimed.terms for node in term if is_mo(node)))
         nodes = list(dict.fromkeys(_arguments(call)["x"] for call in calls))
         self.ladders = [Ladder(node, frame) for node in nodes]
-        # With a column of ones standing in for each mo(), the design holds what multiplies it.
-        self.ones = {deparse(node): 1.0 for term in claimed.terms for node in term if self.is_special(node)}
-        terms = tuple(
-            tuple(Name(deparse(n)) if self.is_special(n) else n for n in term) for term in claimed.terms
-        )
-        self.design = Design.learn(Terms(True, terms), frame.assign(**self.ones))
+        self.ones, self.design = self._ones(claimed), self.design_of(claimed, frame)
         if (count := len(self.design.columns) - 1) > MAX_BY_LEVELS and calls:
             raise LimitError(
                 f"The mo() terms have {count:,} coefficients, each with its own simplex; the limit is "
@@ -129,6 +124,18 @@ class Monotonic(Term):
             scale=scope.spread / spread_of(self._typical(scope.rows), centred=False),
         )
         self.parameters = [self.slopes, *simplexes.values()]
+
+    @classmethod
+    def _ones(cls, claimed: Terms) -> dict[str, float]:
+        return {deparse(node): 1.0 for term in claimed.terms for node in term if cls.is_special(node)}
+
+    @classmethod
+    def design_of(cls, claimed: Terms, frame: pd.DataFrame) -> Design:
+        """With a column of ones standing in for each mo(), the design holds what multiplies it."""
+        terms = tuple(
+            tuple(Name(deparse(n)) if cls.is_special(n) else n for n in term) for term in claimed.terms
+        )
+        return Design.learn(Terms(True, terms), frame.assign(**cls._ones(claimed)))
 
     def _simplex(self, coef: str, place: int, number: int) -> Parameter:
         scope, steps = self.scope, self.ladders[place].steps
@@ -190,7 +197,7 @@ class Monotonic(Term):
             "predictors": [ladder.variable.label for ladder in self.ladders],
             "columns": list(zip(pairs, self.multiplied, strict=True)),
         }
-        return Fragment("terms/monotonic.stan.j2", context, data, self.parameters)
+        return Fragment("terms/monotonic.stan.j2", context, data, self.parameters, key=("monotonic", s))
 
     def _factors(self, request: Request) -> Sequence[Sequence[Share]]:
         """For each coefficient, what multiplies it besides the data."""
@@ -202,17 +209,18 @@ class Monotonic(Term):
 
         return [[height(*pair) for pair in factors] for factors in self.factors]
 
+    def bind_columns(self, request: Request) -> Callable[[int, np.ndarray], np.ndarray]:
+        """What one of the coefficients multiplies on the rows at some positions, as rows x draws."""
+        multipliers, varying = self._multipliers(request.rows), self._factors(request)
+
+        def column(k: int, rows: np.ndarray) -> np.ndarray:
+            values = multipliers[rows, k, None]
+            for factor in varying[k]:
+                values = values * factor(rows)
+            return values
+
+        return column
+
     def bind(self, request: Request, so_far: Share) -> Share:
-        multipliers, slopes = self._multipliers(request.rows), request.draws.take(self.slopes.names)
-        varying = self._factors(request)
-
-        def share(rows: np.ndarray) -> np.ndarray:
-            total = np.zeros((len(rows), len(request.draws)))
-            for k, factors in enumerate(varying):
-                effect = multipliers[rows, k, None] * slopes[k]
-                for factor in factors:
-                    effect *= factor(rows)
-                total += effect
-            return total
-
-        return share
+        column, slopes = self.bind_columns(request), request.draws.take(self.slopes.names)
+        return lambda rows: sum((slope * column(k, rows) for k, slope in enumerate(slopes)), np.zeros((1, 1)))

@@ -61,6 +61,11 @@ class NewLevels:
         method, covariance = request.sample_new_levels, grouping.covariance
         if covariance and method != "old_levels":
             if (place := covariance.unfitted.position(label)) is not None:
+                if self.block.tails:
+                    raise DataError(
+                        f"The new level {label!r} of {grouping.name!r} cannot be drawn given its relatives under "
+                        'dist = "student". Fit it as an unused level, with drop_unused_levels=False.'
+                    )
                 return self._related(covariance, stratum, column, known)[place]
             if method == "gaussian":
                 raise DataError(
@@ -68,7 +73,9 @@ class NewLevels:
                     "Refit with a matrix that has it, or use sample_new_levels='uncertainty'."
                 )
         if method == "gaussian":
-            return self._normal(label, stratum, column)
+            tails, identity = self.block.tails, f"scale\0{grouping.name}\0{label}"
+            scale = tails.sample(request.draws, request.generator(identity)) if tails else 1.0
+            return scale * self._normal(label, stratum, column)
         # All blocks of one factor borrow from the same old level.
         rng = request.generator(f"{grouping.name}\0{label}")
         donors = rng.choice(

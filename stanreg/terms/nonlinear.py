@@ -38,6 +38,14 @@ def as_terms(expression: Node) -> Terms:
     return Terms(False, ((Call(_MARK, (expression,), ()),),))
 
 
+def curve_names(terms: Terms) -> list[str]:
+    """The columns and parameters in a curve; none for a sum of terms."""
+    calls = (factors[0] for factors in terms.terms)
+    return [
+        name for call in calls if isinstance(call, Call) and call.name == _MARK for name in variables(call)
+    ]
+
+
 def _bare(node: Node) -> Node:
     return _bare(node.inner) if isinstance(node, Paren) else node
 
@@ -107,8 +115,12 @@ class NonLinear(Term):
         self.constant = {
             name: predictor.population
             for name, predictor in scope.nlpars.items()
-            if len(predictor.terms) == 1 and predictor.population.design.columns == ("Intercept",)
+            if len(predictor.terms) == 1 and predictor.population.coefs == ["Intercept"]
         }
+        # Stan computes each parameter once, for the first of the family's predictors that needs it.
+        earlier = (term for one in scope.response.predictors.values() for term in one.terms_of(NonLinear))
+        done = {name for term in earlier for name in term.vectors()}
+        self.computed = [] if scope.nlpar else [name for name in self.vectors() if name not in done]
         vectors = {*self.covariates, *scope.nlpars} - set(self.constant)
         whole = to_stan_vector(self.expression, self._stan_names("").__getitem__, vectors)
         self.code, self.by_row = (
@@ -119,6 +131,14 @@ class NonLinear(Term):
     @classmethod
     def learn(cls, claimed: Terms, scope: Scope, earlier: Sequence[Term]) -> Sequence[Self]:
         return [cls(call, scope) for (call,) in claimed.terms if isinstance(call, Call)]
+
+    def vectors(self) -> list[str]:
+        """The parameters that it needs row by row, each after those that it needs in turn."""
+        found = []
+        for name, predictor in self.scope.nlpars.items():
+            found += [own for term in predictor.terms_of(NonLinear) for own in term.vectors()]
+            found += [] if name in self.constant else [name]
+        return list(dict.fromkeys(found))
 
     def _stan_names(self, row: str) -> dict[str, str]:
         names = {name: f"C{self.scope.suffix}_{k}{row}" for k, name in enumerate(self.covariates, 1)}
@@ -138,7 +158,7 @@ class NonLinear(Term):
 
     def fragment(self, build: Build) -> Fragment:
         s, values = self.scope.suffix, self._values(build.rows.frame)
-        varying = [predictor for name, predictor in self.scope.nlpars.items() if name not in self.constant]
+        varying = [self.scope.response.nlpars[name] for name in self.computed]
         return Fragment(
             "terms/nonlinear.stan.j2",
             {"s": s, "code": self.code, "by_row": self.by_row, "columns": list(values)},

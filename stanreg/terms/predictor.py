@@ -73,12 +73,8 @@ class Predictor:
 
     def bind(self, request: Request) -> dict[str, Share]:
         """The sum of its terms, under "", and each channel under its name."""
-        summands: list[Share] = []
-        channels = {}
+        shares: dict[str, list[Share]] = {"": []}
         for term in self.terms:
-            share = term.bind(request, partial(_total, tuple(summands)))
-            if term.channel:
-                channels[term.channel] = share
-            else:
-                summands.append(share)
-        return {"": partial(_total, summands), **channels}
+            share = term.bind(request, partial(_total, tuple(shares[""])))
+            shares.setdefault(term.channel, []).append(share)
+        return {channel: partial(_total, own) for channel, own in shares.items()}

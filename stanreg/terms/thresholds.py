@@ -54,9 +54,11 @@ class ThresholdSet:
         else:
             slots = [scope.slot("Intercept", k, group, default=scope.intercept_prior) for k in steps]
             kind = "ordered" if family.ordered_thresholds else "vector"
-            self.free = [
-                Parameter(f"Intercept{s}", kind, slots=slots, comment="thresholds", centre=start, **sized)
-            ]
+            stan, comment = f"Intercept{s}", "thresholds"
+            if family.sum_to_zero:  # As in brms, the priors are on thresholds whose mean is then subtracted.
+                stan, comment = f"raw_{stan}", "thresholds before their mean is subtracted"
+                start = start - start.mean()
+            self.free = [Parameter(stan, kind, slots=slots, comment=comment, centre=start, **sized)]
 
 
 class Thresholds(Term):
@@ -67,6 +69,7 @@ class Thresholds(Term):
     def __init__(self, scope: Scope, population: Population) -> None:
         self.scope, self.population = scope, population
         self.addition = scope.additions.get("thres")
+        self.sum_to_zero: bool = getattr(scope.family, "sum_to_zero", False)
         self.groups: Levels | None = None
         most, steps = scope.family.threshold_count, scope.y - scope.family.off_scale
         if not (self.addition and "gr" in self.addition.nodes):
@@ -116,6 +119,7 @@ class Thresholds(Term):
             "by_row": self.groups is not None,
             "sets": [one.suffix for one in self.sets],
             "equidistant": len(self.sets[0].free) > 1,
+            "sum_to_zero": self.sum_to_zero,
             "centred": coefficients.context["centred"],
         }
         parts = {"coefficients": coefficients}
@@ -138,5 +142,10 @@ class Thresholds(Term):
                 yield Effects(one.public.names[:1], one.free[0].slots, member)
                 yield Effects(one.free[1].names, one.free[1].slots, member, steps)
             else:
-                for step, (name, slot) in enumerate(zip(one.public.names, one.free[0].slots, strict=True)):
-                    yield Effects([name], [slot], member, steps == step)
+                # Where they sum to zero, the last is minus the sum of the others.
+                last = 1.0 * (steps == one.count - 1) * self.sum_to_zero
+                for step in range(one.count - self.sum_to_zero):
+                    own = slice(step, step + 1)
+                    yield Effects(
+                        one.public.names[own], one.free[0].slots[own], member, (steps == step) - last
+                    )

@@ -8,6 +8,8 @@ import polars as pl
 import pytest
 
 from stanreg import DataError, Model, StanregWarning, load, model_matrix
+from stanreg.inference.revision import revised
+from tests.support import scattered_fit
 
 TEXT = ["2024-03-01", "2023-12-31", "2024-01-02", "2024-03-01"]
 DAYS = [19783, 19722, 19724, 19783]  # R's as.numeric(as.Date(...))
@@ -111,3 +113,24 @@ def test_a_label_spelled_in_two_ways_is_refused_unless_declared(twin):
     with pytest.raises(DataError, match="differ only in"):
         model_matrix("~ drink", {"drink": labels})
     assert model_matrix("~ drink", {"drink": pd.Categorical(labels)}).shape == (3, 3)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "Float32", "float32[pyarrow]"])
+def test_a_constant_takes_a_narrow_columns_precision(dtype):
+    data = {"dose": pd.Series([1 / 3, 2 / 3, 0.1], dtype=dtype)}
+    assert last("I(dose == 1/3)", data) == last("I(3 * dose == 1)", data) == [1, 0, 0]
+    assert last("I(dose > 1/3)", data) == last("I(dose %in% c(2/3, 5))", data) == [0, 1, 0]
+    assert last("I(dose > 1/3)", {"dose": [0.33333334, 0.1]}) == [1, 0]
+
+
+def test_a_saved_fit_and_its_update_keep_that_precision(tmp_path):
+    data = {"dose": np.float32([1 / 3, 2 / 3, 1 / 3, 1]), "y": [1.0, 2, 4, 3]}
+    scattered_fit(Model("y ~ I(dose == 1/3)", data)).save(tmp_path / "fit")
+    fit = load(tmp_path / "fit")
+    np.testing.assert_array_equal(fit.posterior_epred({"dose": [1 / 3]}), fit.posterior_epred()[:, :1])
+    assert revised(fit._state, ". ~ . + dose", None, None, {})[0].standata()["X"][:, 0].tolist() == [
+        1,
+        0,
+        1,
+        0,
+    ]

@@ -31,7 +31,8 @@ class Term:
     serial: bool = False
     #: A short run finds its posterior.
     mixes: bool = True
-    #: What the family must be: "ordinal", "residuals", or "rows" for any whose rows are its observations.
+    #: What the family must be: "ordinal", "steps" (ordinal, with thresholds in any order), "residuals", or
+    #: "rows" for any whose rows are its observations.
     needs: str = ""
 
 
@@ -42,9 +43,12 @@ TERMS = [
     Term("cs(z)", "z", needs="ordinal"),
     Term("f", "f"),
     Term("f * h", "f"),
+    Term('C(f, "sum") * h', "f"),
+    Term("interaction(f, h)", "f"),
     Term("dose", "dose"),
     Term("mo(dose)", "dose"),
     Term("mo(steps) * h", "dose"),
+    Term("mo(dose) + (0 + mo(dose) | g2)", "dose"),
     Term("factor(steps)", "dose"),
     Term("scale(x)", "x", counts_rows=True),
     Term("poly(x, 2)", "x", counts_rows=True),
@@ -66,6 +70,8 @@ TERMS = [
     Term("(1 | g / h)", "g", needs="rows"),
     Term("(1 | p | g)", "g", needs="rows"),
     Term("(1 | gr(g, by = region))", "g", needs="rows"),
+    Term('(1 + w | gr(g, dist = "student"))', "g", needs="rows"),
+    Term("(cs(1) | g)", "g", mixes=False, needs="steps"),
     Term("(1 | mm(g, g2))", "g", needs="rows"),
     Term("ar(time, series)", "time", serial=True, needs="residuals"),
     Term("arma(time, series)", "time", serial=True, mixes=False, needs="residuals"),
@@ -211,6 +217,7 @@ def _predictors(rng):
 def _suits(term, family):
     facts = {
         "ordinal": "thres" in family.additions,
+        "steps": "thres" in family.additions and not getattr(family, "ordered_thresholds", True),
         "residuals": family.has_residuals,
         "rows": not family.unit,
     }
@@ -244,7 +251,7 @@ def random_case(case_id, sampled=False):
     if set(chosen) <= {"w", "g", "time"}:
         terms += (TERMS[0],)
     # cs() takes no groups of thresholds, and a series is fitted to plain responses.
-    barred = {"thres"} if any(term.needs == "ordinal" for term in terms) else set()
+    barred = {"thres"} if any(term.needs in ("ordinal", "steps") for term in terms) else set()
     barred |= set(ADDITIONS) if "time" in chosen else set()
     barred |= set(ADDITIONS) - {"weights"} if plain else set()
     for addition, add in ADDITIONS.items():

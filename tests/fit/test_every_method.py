@@ -27,6 +27,8 @@ STRUCTURES = {
     "softmax with groups": ("categorical", "k ~ x + z + (1 | id | g)"),
     "ordinal with groups and disc": ("cumulative", "k ~ x + z + (1 | g)", "disc ~ 0 + z"),
     "category-specific": ("acat", "k ~ x + cs(z)"),
+    "varying thresholds": ("sratio", "k ~ x + z + (cs(1) | g)"),
+    "varying steps and heavy tails": ("gaussian", 'y ~ x + z + mo(k) + (mo(k) | gr(g, dist = "student"))'),
     "smooth and monotonic": ("gaussian", "y ~ x + s(z, k = 4) + mo(k)"),
     "censored and truncated": ("gaussian", "y | cens(w - 1) + trunc(lb = -9) ~ x + z"),
     "noisy predictors": ("cumulative", "k ~ me(x, 0.3) + me(y, 0.2) + z"),

@@ -115,7 +115,7 @@ def test_combined_levels_that_print_alike_stay_apart():
         ("y ~ (1 | gr(g, by = b))", DataError, "one value for each level"),
         ("y ~ (1 | gr(g, cov = B))", DataError, "data2"),
         ("y ~ (1 | gr(h, cov = A))", DataError, "lacks"),
-        ("y ~ (1 | gr(g, dist = 'student'))", FormulaError, "dist"),
+        ("y ~ (1 | gr(g, dist = 'cauchy'))", FormulaError, "dist"),
     ],
 )
 def test_refusals(sim, formula, error, message):

@@ -47,7 +47,7 @@ def _numeric_levels(values: pd.Series) -> Levels:
 
 
 class Ordinal(Categories):
-    """Categories in order, cut by thresholds. `threshold` is "flexible" or "equidistant"."""
+    """Categories in order, cut by thresholds. `threshold` is "flexible", "equidistant" or "sum_to_zero"."""
 
     dpars: tuple[Dpar, ...] = (mu(*CDF_LINKS), DISC)
     template = "families/ordinal.stan.j2"
@@ -60,9 +60,9 @@ class Ordinal(Categories):
         super().__init__(link, **links)
         if links.get("link_disc") == "identity":
             self.dpars = self.with_dpar("disc", intercept_prior="lognormal(0, 1)").dpars
-        choose("threshold", threshold, ("flexible", "equidistant"))
-        self.equidistant = threshold == "equidistant"
-        if self.equidistant:
+        choose("threshold", threshold, ("flexible", "equidistant", "sum_to_zero"))
+        self.equidistant, self.sum_to_zero = threshold == "equidistant", threshold == "sum_to_zero"
+        if threshold != "flexible":
             self.options["threshold"] = threshold
 
     def learn_levels(self, values: pd.Series, known: Known) -> Levels:

@@ -7,6 +7,7 @@ from stanreg.core.fragment import Fragment
 from stanreg.families.base import Form
 from stanreg.model.checked import CheckedModel
 from stanreg.terms.base import Term
+from stanreg.terms.category_specific import CategorySpecific
 from stanreg.terms.scope import Build
 
 #: Below this many rows the textbook program is quick, and sharing its executable saves more than a faster one.
@@ -68,6 +69,11 @@ def has_form(model: CheckedModel, form: Form, additions: Collection[str] = ("wei
 def independent_rows(model: CheckedModel) -> bool:
     """Whether the likelihood is a sum over rows, each of which reads only its own data."""
     return not (model.unit or model.cluster) and not any(term.serial for term in model.terms)
+
+
+def differs_by_threshold(model: CheckedModel) -> bool:
+    """Whether it has `cs()`, at the population level or the groups'."""
+    return any(term.channel == CategorySpecific.channel for term in model.terms)
 
 
 def only_terms(model: CheckedModel, *kinds: type[Term]) -> bool:

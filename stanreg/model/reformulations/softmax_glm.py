@@ -4,6 +4,7 @@ from stanreg.core.fragment import Fragment
 from stanreg.families.base import Form
 from stanreg.model.checked import CheckedModel
 from stanreg.model.reformulations.base import Reformulation, has_form
+from stanreg.priors.distributions import MULTIVARIATE
 from stanreg.terms.population import Population
 from stanreg.terms.scope import Build
 
@@ -14,7 +15,8 @@ def shared_design(model: CheckedModel) -> list[Population]:
         return []
     populations = model.terms_of(Population)
     plain = len(populations) == len(model.terms) and len({one.design for one in populations}) == 1
-    return populations if plain and not model.has_joint_prior else []
+    apart = model.has_joint_prior or any(prior.name in MULTIVARIATE for prior in model.assigned.values())
+    return populations if plain and not apart else []
 
 
 class SoftmaxGlm(Reformulation):

@@ -19,6 +19,7 @@ from stanreg.model.rough_fit.search import FAILURES, RoughModes, find_modes
 from stanreg.terms.group import Group
 from stanreg.terms.scope import Build, Rows
 from stanreg.terms.smooth import Smooth
+from stanreg.terms.thresholds import Thresholds
 
 #: Past these the rough fit, or the program, would cost more than it saves.
 MOST_CORRELATED, MOST_FACTORS, MOST_PARAMETERS, MOST_ROWS_A_UNIT = 12, 12, 1000, 30
@@ -48,6 +49,8 @@ class Standardised(Reformulation):
         ]
         return (
             len(groups) + len(smooths) == sum(not term.linear for term in model.terms) > 0
+            and all(one.ordinary for one in groups)
+            and not any(one.sum_to_zero for one in model.terms_of(Thresholds))
             and not any(one.grouping.by_variables or one.grouping.root is not None for one in groups)
             and not any(response.family.runs_user_code for response in model.responses)
             and all(prior is None or isinstance(prior.args[0], float) for prior in roots)

@@ -8,6 +8,7 @@ from stanreg.core.fragment import Fragment
 from stanreg.families.base import Form
 from stanreg.model.checked import CheckedModel
 from stanreg.model.reformulations.base import Reformulation, has_form, independent_rows
+from stanreg.terms.group import Group
 from stanreg.terms.scope import Build
 
 
@@ -18,6 +19,7 @@ class BernoulliSteps(Reformulation):
 
     def applies(self, model: CheckedModel) -> bool:
         plain = model.responses[0].fixed == {"disc": 1.0} and independent_rows(model)
+        plain = plain and not any(term.channel for term in model.terms_of(Group))
         return plain and has_form(model, Form.LOGISTIC_STEPS)
 
     def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:

@@ -12,10 +12,9 @@ import numpy as np
 from stanreg.core.fragment import Fragment
 from stanreg.families.base import Form
 from stanreg.model.checked import CheckedModel
-from stanreg.model.reformulations.base import Reformulation, has_form, independent_rows
+from stanreg.model.reformulations.base import Reformulation, differs_by_threshold, has_form, independent_rows
 from stanreg.model.reformulations.softmax_glm import shared_design
 from stanreg.model.response import Response
-from stanreg.terms.category_specific import CategorySpecific
 from stanreg.terms.group import Group
 from stanreg.terms.predictor import columns_of
 from stanreg.terms.scope import Build, Rows
@@ -73,7 +72,7 @@ class Tallies(Reformulation):
             and independent_rows(model)
             and all(predictor.scope.dpar.main for predictor in model.predictors)
             and all(term.linear or isinstance(term, Group | Smooth) for term in model.terms)
-            and not model.terms_of(CategorySpecific)
+            and not differs_by_threshold(model)
             and not model.has_joint_prior
             and response.fixed.get("disc", 1.0) == 1.0
         )

@@ -5,8 +5,7 @@ from dataclasses import replace
 from stanreg.core.fragment import Fragment
 from stanreg.families.base import Family
 from stanreg.model.checked import CheckedModel
-from stanreg.model.reformulations.base import Reformulation, independent_rows
-from stanreg.terms.category_specific import CategorySpecific
+from stanreg.model.reformulations.base import Reformulation, differs_by_threshold, independent_rows
 from stanreg.terms.scope import Build
 
 
@@ -21,7 +20,7 @@ class ThreadedRows(Reformulation):
     def applies(self, model: CheckedModel) -> bool:
         response, *others = model.responses
         by_row = response.family.likelihood == Family.likelihood and independent_rows(model)
-        plain = not model.stanvars and not response.wholes.parameters and not model.terms_of(CategorySpecific)
+        plain = not model.stanvars and not response.wholes.parameters and not differs_by_threshold(model)
         return not others and by_row and plain and set(response.additions) <= {"weights", "trials"}
 
     def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:

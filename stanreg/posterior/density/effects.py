@@ -8,6 +8,7 @@ draws; a poor guess costs efficiency, and never changes the density.
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import special
 from tqdm.auto import tqdm
 
 from stanreg.core.draws import Draws
@@ -15,6 +16,12 @@ from stanreg.terms.latent import Latent
 
 #: Numbers in the Cholesky factors that are held at once.
 _CELLS = 4_000_000
+
+
+def _t_over_normal(squares: np.ndarray, size: int, df: np.ndarray) -> np.ndarray:
+    """The log ratio of the standard multivariate t density to the normal one, at these squared lengths."""
+    constant = special.gammaln((df + size) / 2) - special.gammaln(df / 2) - size / 2 * np.log(df / 2)
+    return constant - (df + size) / 2 * np.log1p(squares / df) + squares / 2
 
 
 class Effects:
@@ -98,4 +105,6 @@ class Effects:
             z[at] = (free[at] + spread * (pull - information * mean) / gain) / gain
             values[at] = z[at] if self.latent.standardised else mean + spread * z[at]
             density[at[2]] -= (np.log(gain) + np.square(z[at]) / 2).sum(axis=0)
+        if self.latent.df:
+            density += _t_over_normal(np.square(z).sum(axis=0), len(z), draws[self.latent.df]).sum(axis=0)
         return self._mixed(self.latent.basis, values).reshape(self.size, -1), density

@@ -15,6 +15,7 @@ from stanreg.formula.nodes import Node
 from stanreg.posterior.density.constraints import Bounds, Constraint, CorrelationRoot, Ordered, Simplex
 from stanreg.priors.distributions import LAWS
 from stanreg.priors.matching import Assigned
+from stanreg.priors.multivariate import Multivariate
 
 #: The values of a Stan variable that a prior's arguments name.
 Lookup = Callable[[str], Any]
@@ -134,6 +135,25 @@ class Elements(Factor):
         )
 
 
+class Vector(Factor):
+    """Numbers with one multivariate prior."""
+
+    def __init__(self, parameter: Parameter, priors: Sequence[Assigned], in_lprior: bool) -> None:
+        super().__init__(parameter, priors, in_lprior)
+        distribution, bounds = priors[0].distribution, np.array([(one.lower, one.upper) for one in priors])
+        if not (isinstance(distribution, Multivariate) and distribution.known):
+            refuse(f"{priors[0].text!r} depends on Stan code. Give each argument as data from stanvar()")
+        if parameter.type == "ordered" or np.isfinite(bounds).any():
+            refuse(f"{priors[0].text!r} is cut by bounds or by the thresholds' order")
+        self.law, self.constraint = distribution.frozen(), Bounds(*bounds.T)
+
+    def log_density(self, values: np.ndarray, lookup: Lookup) -> np.ndarray:
+        return np.reshape(self.law.logpdf(values.T), values.shape[1])
+
+    def log_constant(self, lookup: Lookup) -> float:
+        return 0.0
+
+
 class Dirichlet(Factor):
     def __init__(self, parameter: Parameter, priors: Sequence[Assigned], in_lprior: bool) -> None:
         super().__init__(parameter, priors, in_lprior)
@@ -179,6 +199,8 @@ _KINDS |= {"simplex": Dirichlet, "cholesky_factor_corr": Lkj}
 
 
 def factor(parameter: Parameter, priors: Sequence[Assigned], in_lprior: bool = True) -> Factor:
+    if priors and isinstance(priors[0].distribution, Multivariate):
+        return Vector(parameter, priors, in_lprior)
     if parameter.type not in _KINDS:
         refuse(f"it has a parameter of type {parameter.type}")
     return _KINDS[parameter.type](parameter, priors, in_lprior)

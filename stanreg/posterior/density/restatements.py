@@ -141,7 +141,7 @@ def restatements(model: CheckedModel) -> Iterator[Restatement]:
         if term.intercept and term.public_intercept:
             yield Intercepts([term.intercept], term.public_intercept, term.slopes, term.means)
     for thresholds in model.terms_of(Thresholds):
-        for one in thresholds.sets:
+        for one in () if thresholds.sum_to_zero else thresholds.sets:
             yield Intercepts(one.free, one.public, thresholds.population.slopes, -thresholds.population.means)
     for root in (one for one in model.parameters if one.type == "cholesky_factor_corr"):
         stem = root.stan.removeprefix("L")

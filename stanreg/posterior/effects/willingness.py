@@ -55,7 +55,9 @@ def _grouping(model: CheckedModel, by: Any) -> str | None:
     """The grouping factor whose levels are asked for."""
     if by is None or by is False:
         return None
-    names = list(dict.fromkeys(one.grouping.name for one in model.terms_of(Group) if one.formula.terms))
+    names = list(
+        dict.fromkeys(one.grouping.name for one in model.terms_of(Group) if one.varying.formula.terms)
+    )
     if not names:
         raise ArgumentError(
             "No taste varies between choosers. Leave by out, or add a term such as (0 + x | person)."
@@ -76,7 +78,7 @@ class _Tastes:
         self.varying = {
             coef: one.block.names_of(place)
             for one in groups
-            for coef, place in zip(one.design.columns, one.places, strict=True)
+            for coef, place in zip(one.varying.names, one.places, strict=True)
         }
         self.keys = (
             pd.DataFrame({grouping: list(groups[0].grouping.labels)}) if groups else pd.DataFrame(index=[0])

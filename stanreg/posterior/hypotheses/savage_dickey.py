@@ -12,7 +12,7 @@ from stanreg.posterior.hypotheses.evidence import difference
 from stanreg.posterior.hypotheses.text import Hypothesis
 from stanreg.posterior.relabelling import sorted_by_values
 from stanreg.posterior.state import FitState
-from stanreg.priors.sampling import sample
+from stanreg.priors.sampling import sample, sample_vector
 
 #: Enough to put the error of a prior's density near one percent.
 PRIOR_DRAWS = 100_000
@@ -33,7 +33,8 @@ def joint_prior(
     """
     if model.original:  # Its priors are on another model's parameters.
         return {}
-    by_stan, found = {parameter.stan: parameter for parameter in model.parameters}, {}
+    by_stan = {parameter.stan: parameter for parameter in model.parameters}
+    found: dict[str, np.ndarray] = {}
     for public in model.parameters:
         places = [k for k, name in enumerate(public.names) if name in names]
         source = by_stan.get("L" + public.stan.removeprefix("Cor"), public) if public.derived else public
@@ -43,6 +44,8 @@ def joint_prior(
         else:
             independent = not source.derived and source.type in ("real", "vector", "matrix") and source.slots
             slots = [source.slots[k] for k in places] if independent else []
+        if slots and (together := sample_vector([model.assigned[s] for s in source.slots], PRIOR_DRAWS, rng)):
+            found |= {public.names[k]: together[k] for k in places}
         for k, slot in zip(places, slots, strict=False):
             if (draws := sample(model.assigned[slot], source, PRIOR_DRAWS, rng)) is not None:
                 found[public.names[k]] = draws

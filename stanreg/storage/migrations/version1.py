@@ -33,6 +33,7 @@ def _ids(labels: list[str]) -> tuple[str, ...]:
 def migrate(contents: dict[str, Any]) -> None:
     model = contents["model"]
     model["family_in_formula"] = [formula.pop("own_family") for formula in model["formulas"]]
+    model["drop_unused_levels"] = True
     criteria = [one for one in contents["criteria"].values() if isinstance(one, dict)]
     for criterion in criteria:
         criterion["scored_data"] = criterion.pop("fingerprint")
