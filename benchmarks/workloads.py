@@ -261,7 +261,24 @@ TERMS = [
     Workload("autoregression", ("series ~ x + ar(time, g)",), "gaussian", curves, 2),
     Workload("multivariate", ("mvbind(rising, partner) ~ x + level",), "gaussian", curves, 2),
 ]
+
+
+def two_regimes(rng):
+    x, second = rng.normal(size=1000), rng.random(1000) < 0.4
+    return pd.DataFrame(
+        {"x": x, "y": rng.normal(np.where(second, 4 + x, -0.5 * x), np.where(second, 0.7, 1))}
+    )
+
+
 LATENT = [
+    Workload(
+        "mixture",
+        ("y ~ x",),
+        stanreg.mixture("gaussian", nmix=2),
+        two_regimes,
+        3,
+        r_family="mixture(gaussian, gaussian)",
+    ),
     Workload("car", ('y ~ x + car(W, gr = g, type = "bym2")',), "poisson", areas, 3, data2={"W": lattice()}),
     Workload("cox", (f"y | cens(censored) ~ {columns(3)}",), "cox", lifetimes, 3),
     Workload(

@@ -320,7 +320,7 @@ def mixture(
     Args:
         components: The families, by name or from their constructors.
         flist: Further families, in a list.
-        nmix: How often each family is repeated: one number, or one for each.
+        nmix: How often each family is repeated: one number, or one for each. With `gr`, one class is allowed.
         order: "mu" or True orders the components by their intercepts, and "none" or False does not. By default
             components of one family come back in a stable order, by their intercepts where those can tell
             them apart.
@@ -338,7 +338,7 @@ def mixture(
     counts: list[Any] = list(nmix) if isinstance(nmix, list | tuple | np.ndarray) else [nmix] * len(given)
     if len(counts) != len(given) or not all(isinstance(one, Integral) and int(one) > 0 for one in counts):
         raise FamilyError(f"nmix is a whole number from 1, or one for each family, not {listing([nmix])}.")
-    if (total := sum(counts)) < 2:
+    if (total := sum(counts)) < (1 if gr else 2):
         raise FamilyError("A mixture needs two components or more, as in mixture('gaussian', nmix=2).")
     if total > MAX_COMPONENTS:
         raise LimitError(f"The mixture has {total:,} components; the limit is {MAX_COMPONENTS}. Use fewer.")

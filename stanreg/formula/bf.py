@@ -38,6 +38,8 @@ class Formula:
     #: `center` and `cmc` of single parameters.
     centers: Mapping[str, bool] = field(default_factory=dict)
     cmcs: Mapping[str, bool] = field(default_factory=dict)
+    #: Parameters of a mixture's components that are the same as another component's.
+    equal: Mapping[str, str] = field(default_factory=dict)
 
     def by_parameter(self) -> dict[str, Node]:
         """The right side of each further formula, by the parameter that it predicts."""
@@ -50,7 +52,7 @@ class Formula:
                         f"The left side of {text!r} must name a parameter, not {deparse(target)!r}. "
                         "For a second response, use mvbf()."
                     )
-                if target.name in found or target.name in self.fixed:
+                if target.name in found or target.name in {*self.fixed, *self.equal}:
                     raise FormulaError(f"{target.name!r} is given twice. Keep one formula or one value.")
                 found[target.name] = right
         return found
@@ -77,7 +79,8 @@ class Formula:
             ) from None
 
     def lines(self) -> list[str]:
-        return [self.main, *self.further, *(f"{name} = {value:g}" for name, value in self.fixed.items())]
+        values = {name: f"{value:g}" for name, value in self.fixed.items()} | dict(self.equal)
+        return [self.main, *self.further, *(f"{name} = {value}" for name, value in values.items())]
 
     def __str__(self) -> str:
         return "\n".join(self.lines())
@@ -219,7 +222,7 @@ def bf(
     center: bool = True,
     cmc: bool | None = None,
     mecor: bool | None = None,
-    **fixed: float,
+    **fixed: float | str,
 ) -> Formula:
     """Describe a response with several formulas, as in `bf("y ~ x", "sigma ~ z")`.
 
@@ -234,7 +237,7 @@ def bf(
             first formula's reference level. By default only an ordinal family's `disc` leaves it out, since
             the thresholds set its scale; True keeps every level there too.
         mecor: Whether the true values of the model's `me()` terms are correlated, as they are by default.
-        fixed: Parameters held at a value, as in `quantile=0.25`.
+        fixed: Parameters held at a value, as in `quantile=0.25`, or in a mixture at another's: `sigma2="sigma1"`.
 
     Returns:
         A formula for `brm` or `Model`.
@@ -250,13 +253,14 @@ def bf(
     choose("mecor", mecor, (None, True, False))
     if "decomp" in fixed:
         raise FormulaError("Leave out decomp=: the warm-up already adapts to correlated predictors.")
+    equal = {name: other for name, other in fixed.items() if isinstance(other, str) and name[-1].isdigit()}
     for name, value in fixed.items():
-        if not isinstance(value, Real) or value != value:
+        if name not in equal and (not isinstance(value, Real) or value != value):
             raise FormulaError(
                 f"bf() fixes {name!r} at a number, not at {value!r}. To predict it, add '{name} ~ x'."
             )
-    values = {name: float(value) for name, value in fixed.items()}
-    whole = Formula(formula, (), values, nl, rescor, family, center, cmc, mecor=mecor)
+    values = {name: float(value) for name, value in fixed.items() if name not in equal}
+    whole = Formula(formula, (), values, nl, rescor, family, center, cmc, mecor=mecor, equal=equal)
     for one in further:
         whole += one if isinstance(one, Further) else lf(one)
     return whole

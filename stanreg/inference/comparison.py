@@ -64,6 +64,11 @@ def _criteria(models: Mapping[Any, FitState | Criterion], name: str | None) -> d
         for key, one in models.items()
     }
     first, *others = found.values()
+    if any(len(one.pointwise) != len(first.pointwise) for one in others):
+        raise DataError(
+            "Some of these criteria leave out all rows of a person, and others single observations. "
+            "Give each model the same gr=; mixture(family, nmix=1, gr=...) is the model of one class."
+        )
     if any(not np.array_equal(one.counts, first.counts) for one in others):
         raise DataError(
             "Some of these criteria leave out whole rows of a table of counts, and others single observations. "

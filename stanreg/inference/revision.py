@@ -137,13 +137,15 @@ def _merged(old: Formula, new: Formula) -> Formula:
         for name in old.curves
         if name not in changed or {".", *nlpars} & set(variables(new.by_parameter()[name]))
     } | set(new.curves)
-    further = {name: text for name, text in before.items() if name not in new.fixed}
+    further = {name: text for name, text in before.items() if name not in {*new.fixed, *new.equal}}
     for name, text in changed.items():
         further[name] = update_formula(before.get(name, "~ 1"), text, nonlinear=name in curves)
+    stated = {*changed, *new.fixed, *new.equal}
     merged = replace(
         old,
         main=main,
-        fixed={name: value for name, value in old.fixed.items() if name not in changed} | dict(new.fixed),
+        fixed={name: value for name, value in old.fixed.items() if name not in stated} | dict(new.fixed),
+        equal={name: other for name, other in old.equal.items() if name not in stated} | dict(new.equal),
         nl=new.nl or (old.nl and not nlpars.isdisjoint(variables(both_sides(main)[1]))),
         family=old.family if new.family is None else new.family,
         center=old.center and new.center,

@@ -96,7 +96,10 @@ class Classes:
         component = self.family.components[k]
         options = {key: value for key, value in component.options.items() if not key.startswith("link")}
         kind = component.name, component.link, repr(options)
-        return kind, roles, self._described(self.predictors(k), self.parameters(k))
+        # A parameter that is set equal to another component's moves with neither.
+        scalars = list(response.scalars.values())
+        common = tuple(one for one in self.parameters(k) if scalars.count(one) > 1)
+        return kind, roles, common, self._described(self.predictors(k), self.parameters(k))
 
     def _share(self, k: int) -> Hashable:
         response = self.response
@@ -141,7 +144,7 @@ class Classes:
             raise PriorError(
                 "Ordered intercepts take no bounds and no constant(). Give mixture() order='none'."
             )
-        return ordered and not bounded
+        return ordered and not bounded and self.count > 1
 
     def constrained(self, generic: bool) -> bool:
         """Whether Stan keeps the intercepts in order. Where sorting the draws is the same, the sampler runs free."""

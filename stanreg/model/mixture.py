@@ -36,8 +36,22 @@ class MixtureResponse(Response):
             alone.centre = component.typical(self.y[..., rows], own)[0]
             scope = replace(shared, family=component, scale_prior=alone.scale.prior())
             for dpar in self.family.dpars_of(k):
-                alone._learn_dpar(dpar, scope)
+                if dpar.name not in self.syntax.formula.equal:
+                    alone._learn_dpar(dpar, scope)
+        self._equate()
         self._learn_shares(self.family.dpars[-len(self.family.shares) :], shared)
+
+    def _equate(self) -> None:
+        count, estimated = len(self.family.components), dict(self.scalars)
+        roles = {key: name for k in range(count) for name, key in self.family.keys_of(k).items()}
+        ranges = {dpar.name: (dpar.lower, dpar.upper) for dpar in self.family.dpars}
+        for name, other in self.syntax.formula.equal.items():
+            if other not in estimated or (roles.get(name), ranges[name]) != (roles[other], ranges[other]):
+                raise FormulaError(
+                    f"{name!r} cannot be set equal to {other!r}. That must be the same parameter of another "
+                    "component, and be estimated as one number, as in sigma2='sigma1'."
+                )
+            self.scalars[name] = estimated[other]
 
     def _slices(self, known: Known) -> list[np.ndarray]:
         """For each component, rows to start it from: equal parts of the data, from the lowest responses up."""
@@ -52,6 +66,7 @@ class MixtureResponse(Response):
     def _learn_shares(self, dpars: tuple[Dpar, ...], shared: Scope) -> None:
         names, syntax = self.family.shares, self.syntax
         fixed = {name: syntax.formula.fixed[name] for name in names if name in syntax.formula.fixed}
+        fixed = dict.fromkeys(names, 1.0) if len(names) == 1 else fixed
         predicted = [dpar for dpar in dpars if dpar.name in syntax.further]
         if fixed:
             if len(fixed) < len(names) or not all(0 < value < np.inf for value in fixed.values()):

@@ -144,7 +144,7 @@ class Response:
 
     def _check_names(self) -> None:
         formula, dpars = self.syntax.formula, [dpar.name for dpar in self.family.dpars]
-        for name in (*self.syntax.further, *formula.fixed):
+        for name in (*self.syntax.further, *formula.fixed, *formula.equal):
             if name in self.syntax.nlpars and name in dpars:
                 raise FormulaError(
                     f"{name!r} is a parameter of the {self.family.name} family, so a curve cannot name it. "
@@ -158,6 +158,8 @@ class Response:
         for dpar in self.family.dpars:
             if dpar.uniform and dpar.name in self.syntax.further:
                 raise FormulaError(f"{dpar.name!r} is one number for all rows. Leave its formula out.")
+        if formula.equal and not self.family.components:
+            raise FormulaError("Only a mixture's parameters can be set equal. Give a number, or a formula.")
         if (
             formula.nl
             and sum(dpar.main and dpar.name not in self.syntax.further for dpar in self.family.dpars) > 1

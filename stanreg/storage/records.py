@@ -22,7 +22,7 @@ from stanreg.priors.prior import Prior
 #: The key under which a record gives its name.
 TAG = "@"
 RECORDS: dict[str, tuple[Any, str]] = {
-    "formula": (Formula, "main further fixed nl rescor center cmc mecor curves centers cmcs"),
+    "formula": (Formula, "main further fixed nl rescor center cmc mecor curves centers cmcs equal"),
     "prior": (Prior, "prior class_ coef group resp dpar nlpar lb ub"),
     "stanvar": (Stanvar, "x name scode block position"),
     "settings": (

@@ -1,5 +1,7 @@
 """Mixtures and latent classes: their likelihood, in Stan and in NumPy, against SciPy."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,14 @@ import stanreg
 from stanreg import Model, bf, mixture, prior
 from stanreg.model.program import Program
 from tests.families.recipes import NAMES, recipe
-from tests.support import assert_stan_matches_numpy, at_points, interpreted, random_points, scattered_fit
+from tests.support import (
+    assert_stan_matches_numpy,
+    at_points,
+    interpreted,
+    quick_fit,
+    random_points,
+    scattered_fit,
+)
 
 WIDE = prior("normal(0, 2)")
 CHOICE = stanreg.choice("task", "what")
@@ -154,6 +163,42 @@ def test_fixed_shares_are_scaled_to_one():
     assert set(fit.draws["theta2"]) == {0.75}
 
 
+@pytest.mark.filterwarnings("ignore::stanreg.StanregWarning")
+def test_components_can_share_a_parameter(tmp_path):
+    given = Model(bf("y ~ x", sigma2="sigma1"), D, mixture("gaussian", nmix=3))
+    assert_stan_matches_numpy(given)
+    assert given.classes[0].exchangeable == [[0, 1]]
+    fit = stanreg.load(scattered_fit(given).save(tmp_path / "fit.stanreg"))
+    densities = [
+        steady(fit, f"theta{k}") * stats.norm.pdf(D.y, line(fit, f"mu{k}"), steady(fit, sigma))
+        for k, sigma in enumerate(["sigma1", "sigma1", "sigma3"], 1)
+    ]
+    np.testing.assert_allclose(fit.log_lik(), np.log(sum(densities)))
+    assert (
+        "sigma2"
+        not in quick_fit("y ~ 1", D, TWO, iter=20).update(bf("y ~ x", sigma2="sigma1")).update(". ~ 1").draws
+    )
+
+
+def test_one_class_is_the_baseline_that_is_scored_by_person():
+    one, two = (scattered_fit(Model("k ~ x", D, mixture("poisson", nmix=k, gr="who"))) for k in (1, 2))
+    by_row = pd.DataFrame(stats.poisson.logpmf(D.k, np.exp(line(one, "mu1"))).T)
+    np.testing.assert_allclose(one.log_lik(), by_row.groupby(D.who).sum().T)
+    assert_stan_matches_numpy(one.model)
+    with pytest.raises(stanreg.DataError, match="nmix=1"), warnings.catch_warnings(action="ignore"):
+        stanreg.loo_compare(two, scattered_fit(Model("k ~ x", D, "poisson")))
+
+
+@pytest.mark.filterwarnings("ignore:The coefficient of")
+def test_a_persons_willingness_to_pay_follows_the_membership():
+    fit = scattered_fit(Model("picked ~ x + y", D, mixture(CHOICE, nmix=2, gr="who")))
+    ratios = np.transpose([-fit.draws[f"b_mu{k}_y"] / fit.draws[f"b_mu{k}_x"] for k in (1, 2)])
+    expected = np.median((fit.pp_mixture(summary=False) * ratios[:, None]).sum(axis=2), axis=0)
+    found = fit.wtp("x", by="who")
+    assert found["who"].tolist() == list("pqrs")
+    np.testing.assert_allclose(found["estimate"], expected)
+
+
 def test_a_person_is_one_observation_of_a_latent_class_logit():
     shuffled = D.sample(frac=1, random_state=1)
     fit = scattered_fit(model("choice classes", shuffled))
@@ -229,6 +274,7 @@ REFUSED = {
     "needs one intercept": lambda: Model("y ~ 0 + x", D, mixture("gaussian", nmix=2, order="mu")),
     "needs positive numbers": lambda: Model("x ~ 1", D, mixture("gaussian", "lognormal")),
     "all but one": lambda: Model(bf("y ~ 1", "theta1 + theta2 ~ x"), D, TWO),
+    "cannot be set equal": lambda: Model(bf("y ~ 1", mu2="sigma1"), D, TWO),
     "Fix all": lambda: Model(bf("y ~ 1", theta1=0.3), D, TWO),
     "cannot predict theta2": lambda: Model(
         bf("y ~ 1", "theta2 ~ x"), D, mixture("gaussian", nmix=2, gr="who")

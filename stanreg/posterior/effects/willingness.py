@@ -14,6 +14,8 @@ from stanreg.model.checked import CheckedModel
 from stanreg.posterior.effects.conditional import interval_summariser
 from stanreg.posterior.effects.estimates import Estimates, Presentation
 from stanreg.posterior.effects.markets import require_choices
+from stanreg.posterior.membership import membership
+from stanreg.posterior.prediction import Prediction
 from stanreg.terms.base import sort_terms
 from stanreg.terms.group import Group
 from stanreg.terms.population import Population
@@ -110,6 +112,18 @@ def _ratios(
         yield Estimates.held(tastes.keys, tastes[coef] / money).labelled({"term": coef})
 
 
+def _by_membership(model: CheckedModel, draws: Draws, ratios: list[list[Estimates]]) -> Iterator[Estimates]:
+    """Each person's mean of the latent classes' ratios, by the chance of being in each class."""
+    classes = [
+        {one.keys["term"].item(): one.reduced(np.asarray, len(draws))[0] for one in own} for own in ratios
+    ]
+    prediction = Prediction(model, draws)
+    chances, people = membership(prediction, log=False).array(), prediction.unit_index.to_frame(index=False)
+    for term in dict.fromkeys(term for own in classes for term in own):
+        values = np.array([own.get(term, np.zeros(len(draws))) for own in classes])
+        yield Estimates.held(people, np.einsum("spk,ks->ps", chances, values)).labelled({"term": term})
+
+
 def willingness_to_pay(
     model: CheckedModel, draws: Draws, price: Any, by: Any, conf_level: float, summary: bool
 ) -> Any:
@@ -124,11 +138,17 @@ def willingness_to_pay(
     if not isinstance(price, str):
         raise ArgumentError(f"price is the name of the price's column, such as 'cost', not {price!r}.")
     present = Presentation(interval_summariser(conf_level, robust=True, argument="conf_level"), summary)
-    grouping, tail = _grouping(model, by), (1 - conf_level) / 2
+    by_class = bool(model.cluster) and not model.terms_of(Group) and by in (True, model.cluster)
+    grouping, tail = None if by_class else _grouping(model, by), (1 - conf_level) / 2
     utilities = {name: one for name, one in response.predictors.items() if one.scope.dpar.main}
+    ratios = {name: list(_ratios(one, draws, price, grouping, tail)) for name, one in utilities.items()}
     found = present(
-        part.labelled({"dpar": name} if len(utilities) > 1 else {})
-        for name, predictor in utilities.items()
-        for part in _ratios(predictor, draws, price, grouping, tail)
+        _by_membership(model, draws, list(ratios.values()))
+        if by_class
+        else (
+            part.labelled({"dpar": name} if len(ratios) > 1 else {})
+            for name in ratios
+            for part in ratios[name]
+        )
     )
     return found.drop(columns="pd") if summary else found
