@@ -1,13 +1,15 @@
 """CmdStan's approximations to the posterior, each as one chain with its Pareto k."""
 
+import re
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from stanreg.core.errors import SamplingError
 from stanreg.engine.backend import Start
+from stanreg.engine.cmdstan.backend import CmdStan
 from stanreg.engine.cmdstan.output import smoothed_weights, to_run
-from stanreg.engine.cmdstan_backend import CmdStan
 from stanreg.engine.job import Job, Run, Settings
 from stanreg.engine.search import Search
 from stanreg.engine.warmup import optimiser_for, starts
@@ -43,7 +45,19 @@ def _variational(backend: CmdStan, settings: Settings, start: Start, draws: int,
         chosen = np.random.default_rng(seed).choice(len(weights), draws, p=weights)
         run = to_run([replace(table, rows=table.rows[chosen])])
         return replace(run, info=replace(run.info, pareto_k=shape))
+    tried = [_advi(backend, settings, start, draws)]
+    # Stan tries step sizes from 100 down and keeps the first that looks best, which may throw it far off later.
+    if re.search(r"(?m)^# eta = 100?$", (backend.folder / "draws.csv").read_text(errors="replace")):
+        with suppress(SamplingError):
+            tried.append(_advi(backend, settings, start, draws, "eta=1", "adapt", "engaged=0"))
+    return max(tried, key=lambda one: one[0])[1]
+
+
+def _advi(backend: CmdStan, settings: Settings, start: Start, draws: int, *options: str) -> tuple[float, Run]:
+    """The last estimate of the evidence lower bound, and the draws."""
     # Stan's own tolerance of 0.01 stops ADVI long before it has settled.
     method = ["variational", f"algorithm={settings.algorithm}", "tol_rel_obj=0.001", "grad_samples=10"]
-    table = backend.call("Variational inference", "draws", [*method, f"output_samples={draws}"], start)
-    return to_run([replace(table, rows=table.rows[1:])])  # The first row is the mean.
+    method += [f"output_samples={draws}", *options]
+    table = backend.call("Variational inference", "draws", method, start, "diagnostic_file=elbo.csv")
+    elbo = float((backend.folder / "elbo.csv").read_text(errors="replace").rpartition(",")[2])
+    return elbo, to_run([replace(table, rows=table.rows[1:])])  # The first row is the mean.

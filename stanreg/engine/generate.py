@@ -9,12 +9,12 @@ import numpy as np
 
 from stanreg.core.errors import ArgumentError, SamplingError, listing
 from stanreg.engine.cmdstan.output import read_table
-from stanreg.engine.cmdstan_backend import open_cmdstan
 from stanreg.engine.data import gather
 from stanreg.engine.job import LARGEST_INT, Job, Settings
-from stanreg.engine.main_thread import on_main_thread
 from stanreg.engine.program import parameters
-from stanreg.engine.stanli_backend import generated_at
+from stanreg.engine.run import open_cmdstan
+from stanreg.engine.stanli.backend import generated_at
+from stanreg.engine.stanli.main_thread import on_main_thread
 
 
 def generate(

@@ -1,19 +1,40 @@
 """The engine's entrance: from a job and its settings to draws."""
 
 import secrets
+import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 from stanreg.core import diagnostics
 from stanreg.core.errors import ArgumentError, suggestion
-from stanreg.engine import warmup
+from stanreg.engine import toolchain, warmup
 from stanreg.engine.approximate import approximate
-from stanreg.engine.cmdstan_backend import compile_job, open_cmdstan
+from stanreg.engine.cmdstan.backend import CmdStan
+from stanreg.engine.cmdstan.build import Builder
+from stanreg.engine.cmdstan.installation import Installation
 from stanreg.engine.job import LARGEST_INT, Job, Run, Settings
-from stanreg.engine.main_thread import on_main_thread
 from stanreg.engine.program import parameters
 from stanreg.engine.search import FIRST_ROUND
-from stanreg.engine.stanli_backend import Stanli, translate
+from stanreg.engine.stanli.backend import Stanli, translate
+from stanreg.engine.stanli.main_thread import on_main_thread
+
+
+def compile_job(job: Job, settings: Settings) -> tuple[Installation, Path]:
+    """The toolchain and the job's executable, installed and compiled as needed."""
+    installation = toolchain.require(settings.silent)
+    builder = Builder(installation, threads=settings.threads is not None, silent=settings.silent)
+    return installation, builder.executable(job.code)
+
+
+@contextmanager
+def open_cmdstan(job: Job, settings: Settings, seed: int) -> Iterator[CmdStan]:
+    """The backend, with a folder that lasts as long as the block."""
+    installation, executable = compile_job(job, settings)
+    with tempfile.TemporaryDirectory(prefix="stanreg-", ignore_cleanup_errors=True) as folder:
+        yield CmdStan(executable, installation.environment(), Path(folder), job, settings, seed)
 
 
 def prepare(job: Job, settings: Settings) -> None:

@@ -11,12 +11,10 @@ from stanreg.core.errors import PriorError
 from stanreg.core.fragment import Fragment
 from stanreg.core.parameter import Parameter
 from stanreg.formula.stan import to_stan
-from stanreg.priors.distributions import LAWS, WHOLE
+from stanreg.model.common_priors import is_common
+from stanreg.priors.distributions import LAWS, WHOLE, Distribution
 from stanreg.priors.matching import Assigned
 from stanreg.terms.scope import Build
-
-#: A cached program always has statements for these, so that swapping one for another needs no compile.
-_STANDING = ("normal", "student_t")
 
 
 @dataclass(frozen=True)
@@ -42,6 +40,8 @@ class Declaration:
         self.start: Any = None
         #: Its elements' rough centres and spreads, if each can be given any start within its bounds.
         self.extent: tuple[np.ndarray, np.ndarray] | None = None
+        #: Its priors that go in the program's table of common ones, by position; None if it has no place there.
+        self.common: dict[int, Distribution] | None = None
         self.context: dict[str, Any] = {"p": parameter, "constraints": {}, "fixed": None, "statements": []}
         self.context["declared"] = not build.whitened
         if build.whitened:
@@ -68,6 +68,8 @@ class Declaration:
         return name
 
     def _whole(self, prior: Assigned | None) -> None:
+        if prior is None and self.parameter.shape == (1, 1):  # It stands in for a larger correlation matrix.
+            self.context["statements"] = [Statement("lkj", [self._number("eta", 1.0)])]
         if prior is None or prior.distribution is None:
             return
         values = prior.distribution.args
@@ -151,14 +153,20 @@ class Declaration:
             self.context["fixed"]["count"] = self._number("nfixed", len(values))
 
     def _state(self, free: np.ndarray) -> None:
-        groups: dict[Any, list[int]] = (
-            {name: [] for name in _STANDING}
-            if self.generic and self.parameter.type not in WHOLE.values()
-            else {}
-        )
+        p = self.parameter
+        groups: dict[Any, list[int]] = {}
+        if self.generic and p.type not in WHOLE.values() and len(p.slots) == p.size:
+            self.common = {}
+            # The table serves one element at a time, and coefficients can be many.
+            if p.dims and all(slot.class_ == "b" for slot in p.slots):
+                groups["normal"] = []
         for k in free.tolist():
             prior = self.priors[k]
-            if prior.distribution:
+            if prior.distribution is None:
+                continue
+            if self.common is not None and is_common(prior.distribution) and prior.name not in groups:
+                self.common[k] = prior.distribution
+            else:
                 merged = self.generic and prior.distribution.numeric
                 groups.setdefault(
                     prior.name if merged else (prior.text, prior.lower, prior.upper), []

@@ -13,6 +13,7 @@ from stanreg.core.errors import ArgumentError, choose
 from stanreg.core.fragment import Fragment
 from stanreg.core.parameter import Parameter
 from stanreg.model.checked import CheckedModel
+from stanreg.model.common_priors import common_priors
 from stanreg.model.declaration import Declaration
 from stanreg.model.likelihood import Correlated
 from stanreg.model.reformulations.selection import choose_reformulations
@@ -87,6 +88,8 @@ class Program:
                 self.declarations.append(declaration.fragment())
                 if declaration.start is not None and declaration.context["fixed"] is None:
                     self.inits[parameter.stan] = declaration.start
+        if common := {one.parameter: one.common for one in self.declared if one.common is not None}:
+            self.declarations.append(common_priors(common))
         for prior in model.joint_priors:
             self.declarations.append(prior.fragment(build))
             self.parameters += prior.parameters

@@ -1,7 +1,7 @@
 """Group-level effects that share one covariance matrix, across predictors where an `|id|` joins them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -106,8 +106,16 @@ class GroupBlock:
             data |= {f"G{s}": len(levels), f"levels{s}": levels}
         if grouping.root is not None:
             data[f"Lcov_{i}"] = grouping.root
+        parameters = self.parameters
+        if switched := build.padded and not build.whitened and not self.single:
+            # Uncorrelated effects get a correlation matrix of size one, so that `|` and `||` share a program.
+            data[size := f"Mcor_{i}"] = len(self.coefficients) if self.correlated else 1
+            units = (Parameter(f"L{s}", "cholesky_factor_corr", shape=(1, 1)) for s in self.suffixes)
+            roots = [replace(root, dims=(size,), comment="") for root in self.roots or units]
+            parameters = [*(one for one in parameters if one not in self.roots), *roots]
         context = {
             "i": i,
+            "switched": switched,
             "group": grouping.name,
             "labels": [coefficient.label for coefficient in self.coefficients],
             "single": self.single,
@@ -117,7 +125,7 @@ class GroupBlock:
             "cov": grouping.root is not None,
         }
         parts = {"tails": [self.tails.fragment()] if self.tails else []}
-        return Fragment("terms/group_block.stan.j2", context, data, self.parameters, parts, self.key)
+        return Fragment("terms/group_block.stan.j2", context, data, parameters, parts, self.key)
 
     def names_of(self, column: int) -> Sequence[str]:
         """The public names of one coefficient's effects, level by level."""

@@ -7,9 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from stanreg.core.errors import CompileError, SamplingError, ToolchainError
-from stanreg.engine.cmdstan_backend import compile_job
 from stanreg.engine.job import Job, Settings
-from stanreg.engine.run import run
+from stanreg.engine.run import compile_job, run
 
 CODE = "parameters { real x; }"
 PRELUDE = f"""
@@ -53,12 +52,12 @@ def test_a_known_structure_starts_no_process(fake, monkeypatch):
 
 
 def test_flags_and_toolchain_are_in_the_key(fake):
-    built = {build(), build(threads=2), build(algorithm="meanfield")}
-    assert ["base.hpp" in call for call in fake.calls("--O1")] == [True, True, False]
+    built = {build(), build(threads=2)}
+    assert build(algorithm="meanfield") in built
     assert len(fake.calls("main.cpp")) == 1  # This CmdStan has no main program for threads.
     with (fake.home / "make/local").open("a") as file:
         file.write("CXXFLAGS += -mavx2\n")
-    assert len({*built, build()}) == 4
+    assert len({*built, build()}) == 3
     assert "-DEIGEN" not in fake.calls()[-1]  # Its main program would allocate otherwise.
 
 

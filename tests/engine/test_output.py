@@ -8,9 +8,9 @@ from stanreg import Model
 from stanreg.core.errors import FileError
 from stanreg.engine.cmdstan import output
 from stanreg.engine.cmdstan.output import read_csv
-from stanreg.engine.cmdstan_backend import compile_job
 from stanreg.engine.data import write_data
 from stanreg.engine.job import Job, Settings
+from stanreg.engine.run import compile_job
 
 TEXT = """# stan_version_major = 2
 # stan_version_minor = 39

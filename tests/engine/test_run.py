@@ -8,11 +8,10 @@ import pytest
 from scipy import stats
 
 from stanreg.core.errors import ArgumentError, CompileError, SamplingError
-from stanreg.engine.cmdstan_backend import open_cmdstan
 from stanreg.engine.generate import generate
 from stanreg.engine.job import Settings
-from stanreg.engine.run import prepare, run
-from stanreg.engine.stanli_backend import Stanli
+from stanreg.engine.run import open_cmdstan, prepare, run
+from stanreg.engine.stanli.backend import Stanli
 from stanreg.engine.warmup import optimiser_for
 
 NOTHING = {"K": 0, "S": 0, "R": 0, "X": np.empty((30, 0)), "centre": np.empty((0, 3))}

@@ -1,5 +1,7 @@
 """Optimised programs have the log density and gradient of the same programs as Stan builds them."""
 
+import os
+import re
 import subprocess
 
 import numpy as np
@@ -38,8 +40,25 @@ def gradients(executable, folder, points):
     return call(executable, folder, "log_prob", "unconstrained_params=points.json")
 
 
-def test_every_form_of_the_log_density_is_replaced():
-    assert tuning.model_base(toolchain.require()).count("log_prob<true, true>(x, msgs)") == 16
+def test_the_jacobian_can_be_left_out(make_job, tmp_path):
+    job = make_job({"K": 0, "X": np.empty((30, 0)), "R": 0, "centre": np.empty((0, 3))})
+    write_data(tmp_path / "data.json", job.data)
+    write_data(tmp_path / "points.json", {"params_r": [0.5]})
+    executable = Builder(toolchain.require(), silent=True).executable(job.code)
+    for jacobian in (0, 1):  # The density of rate = exp(0.5) is gamma(5, 2).
+        (found,) = call(
+            executable, tmp_path, "log_prob", "unconstrained_params=points.json", f"jacobian={jacobian}"
+        )
+        np.testing.assert_allclose(found, (4 + jacobian) * np.array([0.5, 1]) - 2 * np.exp(0.5))
+
+
+def test_clang_optimises_only_what_sampling_calls(make_job):
+    installation = toolchain.require()
+    if not installation.is_clang or os.name == "nt":
+        pytest.skip("only Clang takes these flags")
+    idle = tuning.idle_functions(Builder(installation, silent=True).executable(make_job().code))
+    assert len(re.findall("log_prob_impl.*optnone", idle)) == 14  # All but the two with a gradient for NUTS.
+    assert "write_array" not in idle
 
 
 def test_wide_products_agree_with_numpy(tmp_path):

@@ -7,9 +7,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+import stan_templates
 from stanreg.core.errors import CompileError
 from stanreg.engine.cmdstan import cache, tuning
-from stanreg.engine.cmdstan.installation import EXE, Installation
+from stanreg.engine.cmdstan.installation import EXE, Installation, text_of
 from stanreg.engine.cmdstan.processes import Exit, Processes
 from stanreg.engine.progress import Progress, say
 
@@ -21,6 +22,7 @@ _RULES = """
 stanreg-header: ; $(COMPILE.cpp) $(CXXFLAGS_PROGRAM) -x c++-header "$$STANREG_BUILD/header.hpp" -o "$$MADE"
 stanreg-main: ; cp $(CMDSTAN_MAIN_O) "$$MADE" || $(COMPILE.cpp) $(CMDSTAN_MAIN) -o "$$MADE"
 """
+_TYPICAL = Path(stan_templates.__file__).with_name("typical.stan")
 _STALE = re.compile(r"invalid-pch\]|precompiled (header|file)|(PCH|AST) file")
 
 
@@ -30,10 +32,6 @@ class Builder:
     def __init__(self, installation: Installation, *, threads: bool = False, silent: bool = False) -> None:
         self._installation, self._silent = installation, silent
         self._flags = " ".join(tuning.flags(installation))
-        self._sources = {
-            "header.hpp": tuning.header(installation),
-            "base.hpp": tuning.model_base(installation),
-        }
         self._options = installation.make_options() | ({"STAN_THREADS": "true"} if threads else {})
         # With these, make spends no time on lists of dependencies and writes none.
         self._options |= {
@@ -42,40 +40,17 @@ class Builder:
             "--old-file": "src/cmdstan/main.d",
         }
         processor = tuning.is_native(installation) and tuning.processor()
-        key = cache.digest(installation.key(), self._options, self._flags, self._sources, processor)
+        key = cache.digest(installation.key(), self._options, self._flags, text_of(_TYPICAL), processor)
         self._folder = cache.cache_folder() / "builds" / key
         self._header = self._folder / f"header.hpp.{'pch' if installation.is_clang else 'gch'}"
 
-    def executable(self, code: str, *, constants: bool = False, optimise: bool = True) -> Path:
-        """The compiled program, which is built if it is not in the cache.
-
-        Its log density always has the Jacobian and drops constants, unless `constants` asks for all of Stan's
-        forms of it. `optimise` turns on stanc's optimiser.
-        """
-        programs = self._folder / "programs"
-        target = programs / cache.digest(code, constants, optimise) / f"model{EXE}"
+    def executable(self, code: str, *, optimise: bool = True) -> Path:
+        """The compiled program, which is built if it is not in the cache. `optimise` is for stanc's optimiser."""
+        target = self._folder / "programs" / cache.digest(code, optimise) / f"model{EXE}"
         if not target.exists():
             with cache.making(target, self._silent) as scratch:
                 if scratch:
-                    self._translate(code, scratch)
-                    self._prepare()
-                    # Clang's header repays its time at once. GCC's takes what it saves on two programs.
-                    if self._installation.is_clang or len(list(programs.glob("*/model.stan"))) >= 2:
-                        self.header()
-                    with self._waiting("Compiling the Stan program", "once for each model structure"):
-                        result = self._compile(scratch, constants, optimise)
-                        if result.code and _STALE.search(result.output):
-                            self._header.unlink(missing_ok=True)
-                            self.header()
-                            result = self._compile(scratch, constants, optimise)
-                        # stanc's optimiser fails on a few valid programs, or writes invalid C++ for them.
-                        if (
-                            optimise
-                            and result.code
-                            and re.search(r"error: |Internal compiler", result.output)
-                        ):
-                            result = self._compile(scratch, constants, False)
-                    _check(result)
+                    self._build(code, optimise, scratch)
                     cache.publish(scratch / "model.stan", target.with_name("model.stan"))
                     cache.publish(scratch / target.name, target)
         return target
@@ -93,23 +68,47 @@ class Builder:
                     self._make("stanreg-header", scratch, self._header)
         return self._header
 
+    def _build(self, code: str, optimise: bool, scratch: Path) -> None:
+        self._translate(code, scratch / "model.stan")
+        self._prepare()
+        # Clang's header repays its time by the second program. GCC's takes what it saves on two programs.
+        if self._installation.is_clang or len(list(self._folder.glob("programs/*/model.stan"))) >= 2:
+            self.header()
+        with self._waiting("Compiling the Stan program", "once for each model structure"):
+            result = self._compile(scratch, optimise)
+            if result.code and _STALE.search(result.output):
+                self._header.unlink(missing_ok=True)
+                self.header()
+                result = self._compile(scratch, optimise)
+            # stanc's optimiser fails on a few valid programs, or writes invalid C++ for them.
+            if optimise and result.code and re.search(r"error: |Internal compiler", result.output):
+                result = self._compile(scratch, False)
+        _check(result)
+        if self._installation.is_clang and not (self._folder / "idle").exists():
+            (scratch / "idle").write_text(tuning.idle_functions(scratch / f"model{EXE}"))
+            cache.publish(scratch / "idle", self._folder / "idle")
+
     def _prepare(self) -> None:
         with cache.making(self._folder / "main.o", self._silent) as scratch:
             if scratch:
-                for name, text in self._sources.items():
-                    (self._folder / name).write_text(text, encoding="utf-8")
+                header = text_of(self._installation.home / "stan/src/stan/model/model_header.hpp")
+                if self._installation.is_clang:  # GCC would instantiate its templates again in each program.
+                    typical = self._translate(text_of(_TYPICAL), scratch / "typical.stan", "--O1")
+                    header += typical.partition("using stan_model")[0]
+                (self._folder / "header.hpp").write_text(header, encoding="utf-8")
                 with Progress("Compiling CmdStan's main program", silent=self._silent):
                     self._make("stanreg-main", scratch, self._folder / "main.o")
 
-    def _translate(self, code: str, scratch: Path) -> None:
-        (scratch / "model.stan").write_text(code, encoding="utf-8")
-        result = Processes(scratch).run([self._installation.stanc, "model.stan"])
+    def _translate(self, code: str, source: Path, *options: str) -> str:
+        source.write_text(code, encoding="utf-8")
+        result = Processes(source.parent).run([self._installation.stanc, *options, source.name])
         if result.code:
             raise CompileError(f"The Stan program does not compile:\n{result.output.strip()}")
+        return text_of(source.with_suffix(".hpp"))
 
-    def _compile(self, scratch: Path, constants: bool, optimise: bool) -> Exit:
-        included = ["header.hpp"] if constants else ["header.hpp", "base.hpp"]
-        flags = self._flags + "".join(f' -include "$$STANREG_BUILD/{name}"' for name in included)
+    def _compile(self, scratch: Path, optimise: bool) -> Exit:
+        flags = f'{self._flags} -include "$$STANREG_BUILD/header.hpp"'
+        flags += ' "@$$STANREG_BUILD/idle"' if (self._folder / "idle").exists() else ""
         options = {"CXXFLAGS_PROGRAM": flags, "CMDSTAN_MAIN_O": "", "LDLIBS": '"$$STANREG_BUILD/main.o"'}
         # A target's path is the one that make must read itself.
         places = (scratch, Path(tempfile.gettempdir()), Path("/tmp"))

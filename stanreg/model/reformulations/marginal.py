@@ -61,9 +61,11 @@ class MarginalGroups(Reformulation):
             rows.matrix(group.design), augmented_design(model), codes, len(group.grouping)
         )
         textbook, Z = block.fragment(build), leading[:, :, :count]
+        sigma = response.operands()[1].stan
         fragment = Fragment(
             "reformulations/marginal.stan.j2",
-            {**textbook.context, "sigma": response.operands()[1].stan},
+            # Whitening gives uncorrelated effects the identity, so that `|` and `||` share a program.
+            {**textbook.context, "sigma": sigma, "has_root": block.correlated or build.whitened},
             {
                 **textbook.data,
                 "P": others.shape[1],
@@ -71,7 +73,10 @@ class MarginalGroups(Reformulation):
                 "XY": leading[:, :, count:].swapaxes(0, 1),
                 "Z": Z[:, 0, 0] if block.single else Z,
             },
-            [*response.scalars.values(), *(one for one in block.parameters if one is not block.standardised)],
+            [
+                *response.scalars.values(),
+                *(one for one in textbook.parameters if one is not block.standardised),
+            ],
             {"coefficients": response.predictors["mu"].population.coefficients(build)},
         )
         return tree.substitute(response.key, fragment)

@@ -2,9 +2,7 @@
 
 import itertools
 import re
-import tempfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +11,6 @@ import numpy as np
 import orjson
 
 from stanreg.core.errors import FileError, SamplingError
-from stanreg.engine import toolchain
 from stanreg.engine.backend import (
     SCATTER,
     Laplace,
@@ -24,8 +21,6 @@ from stanreg.engine.backend import (
     failure,
     laplace_covariance,
 )
-from stanreg.engine.cmdstan.build import Builder
-from stanreg.engine.cmdstan.installation import Installation
 from stanreg.engine.cmdstan.output import Table, read_table, to_run, whole_draws
 from stanreg.engine.cmdstan.processes import Exit, Processes, Runner
 from stanreg.engine.data import gather, write_data
@@ -35,24 +30,6 @@ from stanreg.engine.program import parameters
 from stanreg.engine.progress import Progress
 
 _ITERATION = re.compile(r"Iteration:\s*(\d+) /")
-
-
-def compile_job(job: Job, settings: Settings) -> tuple[Installation, Path]:
-    """The toolchain and the job's executable, installed and compiled as needed."""
-    installation = toolchain.require(settings.silent)
-    builder = Builder(installation, threads=settings.threads is not None, silent=settings.silent)
-    # ADVI judges its convergence by relative changes of the log density, so there the constants count.
-    return installation, builder.executable(
-        job.code, constants=settings.algorithm in ("meanfield", "fullrank")
-    )
-
-
-@contextmanager
-def open_cmdstan(job: Job, settings: Settings, seed: int) -> Iterator["CmdStan"]:
-    """The backend, with a folder that lasts as long as the block."""
-    installation, executable = compile_job(job, settings)
-    with tempfile.TemporaryDirectory(prefix="stanreg-", ignore_cleanup_errors=True) as folder:
-        yield CmdStan(executable, installation.environment(), Path(folder), job, settings, seed)
 
 
 class CmdStan:
@@ -71,10 +48,12 @@ class CmdStan:
         self._wanted, self._numbers = {*job.keep, *job.watch}, itertools.count(1)
         write_data(folder / "data.json", job.data)
 
-    def call(self, what: str, name: str, method: Sequence[str], start: Start | None = None) -> Table:
+    def call(
+        self, what: str, name: str, method: Sequence[str], start: Start | None = None, *output: str
+    ) -> Table:
         """Run one of CmdStan's methods, and read the wanted variables from its output, `name`.csv."""
         with Progress(what, silent=self._settings.silent):
-            _check(what, self._processes.run(self._command(name, method, start)))
+            _check(what, self._processes.run(self._command(name, method, start, *output)))
         return read_table(self.folder / f"{name}.csv", self._wanted)
 
     def optimise(self, starts: Sequence[Start], iterations: int) -> list[Optimum | None]:

@@ -1,0 +1,95 @@
+// Never run. Clang precompiles stanc's output for it, and so instantiates once the templates that most
+// programs need. Its statements follow those of the tuned programs, since each type of expression counts.
+functions {
+  real kernel(real x, data real a) {
+    return -0.5 * (a + 1) * log1p(square((x - a) / a)) - a * log(x) + a / x + log1m(x) - log1p_exp(abs(x));
+  }
+  real kernel(array[] real x, data array[] real a) {
+    return kernel(x[1], a[1]);
+  }
+}
+data {
+  int<lower=1> N;
+  int<lower=0, upper=1> K;
+  array[N] int<lower=1, upper=N> J;
+  array[N] real arguments;
+  vector[N] y;
+  matrix[N, N] X;
+  array[N] matrix[N, N] XY;
+  real<lower=0> number;
+}
+transformed data {
+  matrix[N, N] Xc = X - rep_matrix(y', N);
+  matrix[N, N] design = append_col(ones_vector(N), X - rep_matrix(y', N));
+  matrix[N, N] totals = rep_matrix(0, N, N);
+  row_vector[N] reach;
+  vector[N] top = one_hot_vector(N, 1);
+  matrix[N, N] below = append_row(zeros_row_vector(N), identity_matrix(N));
+  matrix[N, N] after = append_col(zeros_vector(N), identity_matrix(N));
+  totals[ : , 1] += design[1]';
+  reach[1] = max(abs(design[ : , 1]));
+}
+parameters {
+  real<lower=0> sigma;
+  real<offset=number, multiplier=number> Intercept;
+  vector<offset=y, multiplier=y>[N] b;
+  matrix<offset=X, multiplier=X>[N, N] slopes;
+  vector[N] v_bounded;
+  vector[N] v_free;
+}
+transformed parameters {
+  vector[N] r;
+  vector[N] sds;
+  real log_weight = 0;
+  {
+    vector[N] bounded = y + X * v_bounded;
+    vector[N] free = y + X * v_free + X * v_bounded;
+    vector[N] moved = X * v_free + X * v_bounded;
+    for (k in 1:N) {
+      real t = bounded[J[k]];
+      bounded[J[k]] = y[k] + y[k] * sinh(log1p_exp(t)) * inv_logit(t);
+      log_weight += log(cosh(t)) + log_inv_logit(t) + log1m_inv_logit(t);
+    }
+    sds = bounded[K:N];
+    log_weight += free[K];
+    r = free[K:N];
+    vector[N] h = y - X * moved;
+    vector[N] d = inv_sqrt(y + rep_vector(inv_square(sigma), N));
+    vector[N] w = d .* h;
+    vector[N] e = d .* (w + v_free);
+    e = d .* (w + sigma * v_free);
+    log_weight += sum(log(d)) - N * log(sigma) - 0.5 * sigma * dot_self(e);
+    r = e;
+  }
+}
+model {
+  b[J] ~ normal(y, y);
+  to_vector(slopes)[J] ~ normal(y, y);
+  array[N] real values;
+  values[1] = sum(b[K:K]);
+  values[2] = sum(sds[K:K]);
+  values[3] = sum(block(slopes, K, K, 1, 1));
+  target += kernel(values, arguments);
+
+  y ~ normal_id_glm(Xc, Intercept, b, sigma);
+
+  vector[N] log_mu = rep_vector(Intercept, N) + Xc * b + r[J];
+  target += dot_product(y, log_mu) - dot_product(y, exp(log_mu));
+
+  matrix[N, N] B = top * b' + below * slopes;
+  if (log_sum_exp(reach * abs(B)) < 600) {
+    target += sum(totals .* B) - sum(log(y + exp(design * B) * y));
+  } else {
+    for (n in 1:N) {
+      target += -log_sum_exp(design[n] * B * after);
+    }
+  }
+
+  vector[N] contrast = -append_row(append_row(Intercept, sds), -1);
+  target += dot_self(X * contrast) / square(sigma);
+  target += normal_lupdf(XY[1] * contrast | 0, sqrt(sigma + square(sigma) * square(y)));
+}
+generated quantities {
+  real b_Intercept = Intercept - dot_product(y, b);
+  vector[N] b_Intercepts = b - slopes' * y;
+}
