@@ -31,6 +31,7 @@ Compared = Fit | Criterion
 @entry_point
 def brm(
     formula: FormulaLike, data: Any, family: FamilyLike = "gaussian", *, prior: PriorLike = None,
+    knots: Mapping[str, Any] | None = None,
     stanvars: StanvarLike = None, sample_prior: str | bool = "no", reformulate: bool = True,
     data2: Mapping[str, Any] | None = None,
     drop_unused_levels: bool = True, chains: int = 4, iter: int = 2000, warmup: int | None = None, thin: int = 1,
@@ -57,6 +58,7 @@ def brm(
 @entry_point
 def stancode(
     formula: FormulaLike, data: Any, family: FamilyLike = "gaussian", *, generated: Iterable[str] = (),
+    knots: Mapping[str, Any] | None = None,
     tuned: bool = False, prior: PriorLike = None, stanvars: StanvarLike = None, sample_prior: str | bool = "no",
     reformulate: bool = True, data2: Mapping[str, Any] | None = None,
     drop_unused_levels: bool = True,
@@ -77,6 +79,7 @@ def stancode(
 @entry_point
 def standata(
     formula: FormulaLike, data: Any, family: FamilyLike = "gaussian", *, generated: Iterable[str] = (),
+    knots: Mapping[str, Any] | None = None,
     tuned: bool = False, prior: PriorLike = None, stanvars: StanvarLike = None, sample_prior: str | bool = "no",
     reformulate: bool = True, data2: Mapping[str, Any] | None = None,
     drop_unused_levels: bool = True,
@@ -97,6 +100,7 @@ def standata(
 @entry_point
 def default_prior(
     formula: FormulaLike, data: Any, family: FamilyLike = "gaussian", *, prior: PriorLike = None,
+    knots: Mapping[str, Any] | None = None,
     stanvars: StanvarLike = None, sample_prior: str | bool = "no", reformulate: bool = True,
     data2: Mapping[str, Any] | None = None,
     drop_unused_levels: bool = True,

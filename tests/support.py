@@ -13,6 +13,7 @@ from stanreg.codegen.render import render
 from stanreg.engine.job import Run
 from stanreg.inference.sampling import state_of
 from stanreg.model.program import Program
+from stanreg.posterior.density.joint import total_log_likelihood
 
 DATA = Path(__file__).parent / "data"
 SHARED = Path(__file__).parents[2] / "shared"
@@ -70,7 +71,7 @@ def assert_stan_matches_numpy(model, radius=0.5, generated=("log_lik",)):
     stan, priors = interpreted(program), interpreted(program, prior_only=1)
     points = random_points(stan, radius=radius)
     target = np.array([stan.log_prob_grad(q)[0] - priors.log_prob_grad(q)[0] for q in points])
-    total = at_points(program, stan, points)[0].log_lik().sum(axis=1)
+    total = total_log_likelihood(at_points(program, stan, points)[0]._state.prediction())[0]
     assert np.isfinite(total).all()
     np.testing.assert_allclose(target - target[0], total - total[0], atol=1e-7 + 1e-10 * np.abs(total).max())
     if generated:

@@ -97,6 +97,7 @@ def _sample(others: list[Model], model: CheckedModel, settings: Settings) -> Fit
 @entry_point
 def brm_multiple(
     formula: FormulaLike, datasets: Iterable[Any], family: FamilyLike = "gaussian", *, prior: PriorLike = None,
+    knots: Mapping[str, Any] | None = None,
     stanvars: StanvarLike = None, sample_prior: str | bool = "no", reformulate: bool = True,
     data2: Mapping[str, Any] | None = None,
     drop_unused_levels: bool = True, chains: int = 4, iter: int = 2000, warmup: int | None = None, thin: int = 1,

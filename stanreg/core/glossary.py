@@ -35,6 +35,7 @@ Args:
     ndraws: Use this many draws, chosen at random.
     draw_ids: Use the draws with these `.draw` numbers, which count from 1.
     resp: One response of a multivariate model.
+    knots: Knots of `s()` and `t2()` by covariate, such as `{"month": [0.5, 12.5]}` for the ends of a cycle.
     incl_autocor: Include the terms for autocorrelation, such as `ar()`.
     dpar: Answer for this distributional parameter, such as "sigma".
     nlpar: Answer for this non-linear parameter.

@@ -22,6 +22,16 @@ def eigen(symmetric: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return values[::-1], settle(values[::-1], vectors[:, ::-1])
 
 
+def null_basis(vectors: np.ndarray) -> np.ndarray:
+    """The basis of their span that is triangular in its first rows, as LAPACK leaves a null space in R.
+
+    mgcv's scaling depends on this basis. Only its order there follows the rounding errors.
+    """
+    lengths = np.linalg.norm(vectors, axis=1)
+    rotation, triangle = np.linalg.qr(vectors[lengths > 1e-7].T)
+    return vectors @ (rotation * np.where(triangle.diagonal() < 0, -1, 1))
+
+
 def leading(symmetric: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The `count` eigenvalues of greatest magnitude, from the greatest value down, and their vectors."""
     from scipy.sparse.linalg import eigsh

@@ -1,11 +1,12 @@
 """The settings of a transform, such as `df = 5`, read with checks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from stanreg.core.errors import DataError, FormulaError, LimitError
+from stanreg.core.errors import DataError, FormulaError, LimitError, listing
 from stanreg.core.limits import MAX_FACTOR_LEVELS
 from stanreg.design.values import Values
 
@@ -37,6 +38,13 @@ class Options:
         if value not in (0, 1):
             raise self.refusal(name, "TRUE or FALSE")
         return bool(value)
+
+    def choice(self, name: str, choices: Sequence[str]) -> str:
+        """One of some words, the first by default."""
+        value = self.given.get(name, choices[0])
+        if value not in choices:
+            raise self.refusal(name, f"one of {listing(choices)}")
+        return value
 
     def flag_or_number(self, name: str) -> bool | float:
         """TRUE, which is the default, FALSE or a number."""

@@ -7,11 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from stanreg.design.eigen import eigen, leading
+from stanreg.design.eigen import eigen, leading, null_basis
 
 #: A thin-plate basis is built from at most this many of the distinct points.
 MAX_KNOTS = 2000
 _BLOCK_CELLS = 2_000_000
+
+
+def _encloses(ends: np.ndarray, points: np.ndarray) -> bool:
+    return len(ends) == 2 and ends.min() <= points.min() and points.max() <= ends.max()
 
 
 class Basis:
@@ -23,7 +27,7 @@ class Basis:
     #: It takes several covariates.
     multivariate = False
 
-    def __init__(self, points: np.ndarray, size: int, order: int) -> None:
+    def __init__(self, points: np.ndarray, size: int, order: int, knots: np.ndarray | None = None) -> None:
         raise NotImplementedError
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
@@ -34,9 +38,19 @@ class Basis:
         """The least and the default `k`."""
         return 3, 10
 
+    @classmethod
+    def knots_wanted(cls, knots: np.ndarray, points: np.ndarray, size: int) -> str:
+        """What a user's knots (knots x covariates) must be, if these will not do."""
+        raise NotImplementedError
+
+    @property
+    def size(self) -> int:
+        return len(self.penalty)
+
     def shrink(self, factors: list[float]) -> None:
         """Penalise the free directions too, by these fractions of the weakest penalty."""
         values, vectors = eigen(self.penalty)
+        vectors[:, -self.free :] = null_basis(vectors[:, -self.free :])
         values[-self.free :] = values[-self.free - 1] * np.array(factors)
         self.penalty, self.free = (vectors * values) @ vectors.T, 0
 
@@ -46,9 +60,9 @@ class ThinPlate(Basis):
 
     multivariate = True
 
-    def __init__(self, points: np.ndarray, size: int, order: int) -> None:
+    def __init__(self, points: np.ndarray, size: int, order: int, knots: np.ndarray | None = None) -> None:
         self.order, self.shift = order, points.mean(axis=0)
-        self.knots = np.unique(points, axis=0) - self.shift
+        self.knots = np.unique(points if knots is None else knots, axis=0) - self.shift
         if len(self.knots) > MAX_KNOTS:
             self.knots = self.knots[np.linspace(0, len(self.knots) - 1, MAX_KNOTS).round().astype(int)]
         powers = product(range(order), repeat=points.shape[1])
@@ -71,6 +85,10 @@ class ThinPlate(Basis):
         free = math.comb(order + covariates - 1, covariates)
         return free + 1, free + (8, 27, 100)[min(covariates, 3) - 1]
 
+    @classmethod
+    def knots_wanted(cls, knots: np.ndarray, points: np.ndarray, size: int) -> str:
+        return "" if len(np.unique(knots, axis=0)) >= size else f"at least {size} distinct points"
+
     def _polynomials(self, centred: np.ndarray) -> np.ndarray:
         return np.prod(centred[:, None, :] ** self.powers, axis=2)
 
@@ -92,8 +110,8 @@ class ThinPlate(Basis):
 class ShrunkThinPlate(ThinPlate):
     """`bs = "ts"`."""
 
-    def __init__(self, points: np.ndarray, size: int, order: int) -> None:
-        super().__init__(points, size, order)
+    def __init__(self, points: np.ndarray, size: int, order: int, knots: np.ndarray | None = None) -> None:
+        super().__init__(points, size, order, knots)
         self.shrink([0.1] * self.free)
 
 
@@ -102,8 +120,12 @@ class Cubic(Basis):
 
     free, boundary = 2, "natural"
 
-    def __init__(self, points: np.ndarray, size: int, order: int) -> None:
-        self._interpolate(points, np.eye(size))
+    def __init__(self, points: np.ndarray, size: int, order: int, knots: np.ndarray | None = None) -> None:
+        self._interpolate(points if knots is None else knots, np.eye(size))
+
+    @classmethod
+    def knots_wanted(cls, knots: np.ndarray, points: np.ndarray, size: int) -> str:
+        return "" if len(np.unique(knots)) == len(knots) == size else f"{size} distinct numbers"
 
     @cached_property
     def spline(self) -> Any:
@@ -127,8 +149,8 @@ class Cubic(Basis):
 class ShrunkCubic(Cubic):
     """`bs = "cs"`."""
 
-    def __init__(self, points: np.ndarray, size: int, order: int) -> None:
-        super().__init__(points, size, order)
+    def __init__(self, points: np.ndarray, size: int, order: int, knots: np.ndarray | None = None) -> None:
+        super().__init__(points, size, order, knots)
         self.shrink([0.1, 0.01])
 
 
@@ -137,8 +159,16 @@ class Cyclic(Cubic):
 
     free, boundary = 1, "periodic"
 
-    def __init__(self, points: np.ndarray, size: int, order: int) -> None:
+    def __init__(self, points: np.ndarray, size: int, order: int, knots: np.ndarray | None = None) -> None:
+        if knots is not None:
+            points = np.vstack([knots, points]) if len(knots) == 2 else knots
         self._interpolate(points, np.eye(size - 1)[np.arange(size) % (size - 1)])
+
+    @classmethod
+    def knots_wanted(cls, knots: np.ndarray, points: np.ndarray, size: int) -> str:
+        if _encloses(knots, points) or not super().knots_wanted(knots, points, size):
+            return ""
+        return f"the two ends of the cycle, with the data between them, or {size} distinct numbers"
 
     @classmethod
     def sizes(cls, covariates: int, order: int) -> tuple[int, int]:
@@ -151,12 +181,23 @@ class Cyclic(Cubic):
 class PSpline(Cubic):
     """`bs = "ps"`: cubic B-splines on even knots, with a penalty on second differences."""
 
-    def __init__(self, points: np.ndarray, size: int, order: int) -> None:
-        margin = 0.001 * np.ptp(points)
-        self.ends = low, high = points.min() - margin, points.max() + margin
+    def __init__(self, points: np.ndarray, size: int, order: int, knots: np.ndarray | None = None) -> None:
+        span = points if knots is None else knots
+        low, high = span.min() - 0.001 * np.ptp(span), span.max() + 0.001 * np.ptp(span)
         self.knots = low + (high - low) / (size - 3) * np.arange(-3, size + 1)
+        if knots is not None and len(knots) > 2:
+            self.knots = np.sort(knots[:, 0])
+            low, high = self.knots[[3, -4]]
+        self.ends = low, high
         differences = np.diff(np.eye(size), 2, axis=0)
         self.penalty = differences.T @ differences
+
+    @classmethod
+    def knots_wanted(cls, knots: np.ndarray, points: np.ndarray, size: int) -> str:
+        whole = len(distinct := np.unique(knots)) == len(knots) == size + 4
+        if _encloses(distinct[[3, -4]] if whole else knots, points):
+            return ""
+        return f"two ends, or {size + 4} distinct numbers with three beyond each end, with the data between the ends"
 
     @cached_property
     def spline(self) -> Any:
@@ -167,6 +208,26 @@ class PSpline(Cubic):
     @classmethod
     def sizes(cls, covariates: int, order: int) -> tuple[int, int]:
         return 4, 10
+
+
+class Ridge(Basis):
+    """`bs = "re"`: a column for each level of a factor, from its codes; or with no levels, a number itself."""
+
+    free = 0
+
+    def __init__(self, levels: int) -> None:
+        self.levels = levels
+
+    @property
+    def size(self) -> int:
+        return self.levels or 1
+
+    @cached_property
+    def penalty(self) -> np.ndarray:  # type: ignore[override]
+        return np.eye(self.size)
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        return (points == np.arange(self.levels)).astype(float) if self.levels else points
 
 
 BASES: dict[str, type[Basis]] = {

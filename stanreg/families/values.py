@@ -7,6 +7,9 @@ import numpy as np
 
 from stanreg.core.links import LINKS
 
+#: After a parameter's name, it names what is added to the parameter on its natural scale.
+AFTER_LINK = " after its link"
+
 
 class UserCode(Protocol):
     """The model's stanvars, ready to run for one response. The predictor hands it over as `Values.code`."""
@@ -48,6 +51,8 @@ class Values:
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self._natural:
             self._natural[name] = LINKS[self.link(name)].inverse(self._linear[name])
+            if name + AFTER_LINK in self:
+                self._natural[name] = self._natural[name] + self._linear[name + AFTER_LINK]
         return self._natural[name]
 
     def link(self, name: str) -> str:

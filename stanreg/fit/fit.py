@@ -283,6 +283,7 @@ class Fit:
 
     def update(
         self, formula: FormulaLike | None = None, newdata: Any = None, family: FamilyLike | None = None, *,
+        knots: Mapping[str, Any] | None = UNCHANGED,
         prior: PriorLike = UNCHANGED, stanvars: StanvarLike = UNCHANGED, sample_prior: str | bool = UNCHANGED,
         reformulate: bool = UNCHANGED, data2: Mapping[str, Any] | None = UNCHANGED,
         drop_unused_levels: bool = UNCHANGED, chains: int = UNCHANGED,

@@ -34,6 +34,7 @@ class Model(CheckedModel):
     @entry_point
     def __init__(
         self, formula: FormulaLike, data: Any, family: FamilyLike = "gaussian", *, prior: PriorLike = None,
+        knots: Mapping[str, Any] | None = None,
         stanvars: StanvarLike = None, sample_prior: str | bool = "no", reformulate: bool = True,
         data2: Mapping[str, Any] | None = None,
         drop_unused_levels: bool = True,

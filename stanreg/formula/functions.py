@@ -135,9 +135,26 @@ _LONG_FORMS = {
 }
 
 # brms's special terms that stanreg lacks.
-UNSUPPORTED = ("car", "sar", "fcor", "cosy", "unstr", "te", "ti", "mmc")
+UNSUPPORTED = ("sar", "fcor", "te", "ti", "mmc")
 # Special terms that stand alone in a sum, and so are no functions.
-_SPECIAL = ("offset", "s", "t2", "gp", "mo", "me", "mi", "cs", "ar", "ma", "arma", "gr", "mm")
+_SPECIAL = (
+    "offset",
+    "s",
+    "t2",
+    "gp",
+    "mo",
+    "me",
+    "mi",
+    "cs",
+    "ar",
+    "ma",
+    "arma",
+    "cosy",
+    "unstr",
+    "car",
+    "gr",
+    "mm",
+)
 _PACKAGES = ("base", "stats", "splines", "brms")
 
 

@@ -35,6 +35,7 @@ from stanreg.terms.base import Term, kinds
 from stanreg.terms.group import Group
 from stanreg.terms.predictor import Kind, Predictor
 from stanreg.terms.scope import Rows
+from stanreg.terms.smooth import Smooth, as_knots, check_knots_used
 
 FormulaLike = str | Formula | Formulas
 FamilyLike = str | Family | type[Family] | Sequence[str | Family | type[Family]]
@@ -54,6 +55,7 @@ class CheckedModel:
         *,
         prior: Any = None,
         stanvars: Any = None,
+        knots: Mapping[str, Any] | None = None,
         sample_prior: str | bool = "no",
         reformulate: bool = True,
         data2: Mapping[str, Any] | None = None,
@@ -61,6 +63,7 @@ class CheckedModel:
     ) -> None:
         #: Levels, centres, knots and bases, as a saved fit stores them.
         self.learned = learned_so_far()
+        self.knots = as_knots(knots)
         self.formula = one_for_each_response(formula)
         self.priors, self.stanvars, self.data2 = as_priors(prior), as_stanvars(stanvars), dict(data2 or {})
         self.sample_prior = ("no", "yes")[sample_prior] if isinstance(sample_prior, bool) else sample_prior
@@ -95,16 +98,16 @@ class CheckedModel:
         for one in unobserved:
             one.unobserved = True
         with reading(Reading(self.data2, not drop_unused_levels, self._narrow)):
+            names, settings = self._response_names(syntaxes), (prior_only, self.knots)
             self.responses = [
                 (MixtureResponse if syntax.family.components else Response)(
-                    syntax, self.rows, namer, self.data2, name, f"_y{k}" if several else "", prior_only
+                    syntax, self.rows, namer, self.data2, name, f"_y{k}" if several else "", *settings
                 )
-                for k, (syntax, name) in enumerate(
-                    zip(syntaxes, self._response_names(syntaxes), strict=True), 1
-                )
+                for k, (syntax, name) in enumerate(zip(syntaxes, names, strict=True), 1)
             ]
         for kind in kinds():
             kind.connect([term for term in self.terms if type(term) is kind])
+        check_knots_used(self.knots, self.terms_of(Smooth))
         self.latent = LatentValues(self.responses, namer)
         self.likelihood = joint_likelihood(self.responses, self.formula.rescor, namer)
         self.rows.frame = observed
@@ -182,6 +185,7 @@ class CheckedModel:
                 self.as_given(frame),
                 family,
                 prior=self.priors,
+                knots=self.knots,
                 stanvars=self.stanvars,
                 sample_prior=self.sample_prior,
                 reformulate=self.reformulate,

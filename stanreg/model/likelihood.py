@@ -28,6 +28,15 @@ class Independent:
     def fragments(self, build: Build) -> list[Fragment]:
         return [response.fragment(build) for response in self.responses]
 
+    def given_series(
+        self, ys: Sequence[np.ndarray], ps: Sequence[Values], draws: Draws, sequential: bool
+    ) -> list[Values]:
+        """`ps`, given the other rows of a series that has a covariance; with `sequential`, given the earlier ones."""
+        return [
+            one.covariance.conditional(y, p, draws, sequential) if one.covariance and "series" in p else p
+            for one, y, p in zip(self.responses, ys, ps, strict=True)
+        ]
+
     def log_lik(self, ys: Sequence[np.ndarray], ps: Sequence[Values], draws: Draws) -> np.ndarray:
         def own(response: Response, y: np.ndarray, p: Values) -> np.ndarray:
             density = observation.log_likelihood(response.family, y, p)
@@ -38,7 +47,9 @@ class Independent:
 
     def sample(self, ps: Sequence[Values], draws: Draws, rng: np.random.Generator) -> list[np.ndarray]:
         return [
-            observation.simulate(response.family, p, rng)
+            response.covariance.simulate(p, draws, rng)
+            if response.covariance and "series" in p
+            else observation.simulate(response.family, p, rng)
             for response, p in zip(self.responses, ps, strict=True)
         ]
 
@@ -69,6 +80,10 @@ class Correlated(Independent):
         for response in self.responses:
             for name in sorted(set(response.additions) - {"weights", "mi", "index"}):
                 raise FamilyError(f"Residual correlations do not combine with {name}(). {mend}")
+            if response.covariance:
+                raise FamilyError(
+                    f"Residual correlations do not combine with {response.covariance.series.text}. {mend}"
+                )
             if "nu" in response.predictors or "nu" in response.fixed:
                 raise FamilyError(
                     f"Correlated responses share one nu, so it takes no formula or value. {mend}"

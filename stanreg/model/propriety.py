@@ -185,7 +185,7 @@ def check_propriety(
     elif flat := [
         slot
         for slot, prior in assigned.items()
-        if prior.flat and slot.class_ not in ("cor", "rescor", "lncor", "simo", "sbhaz")
+        if prior.flat and slot.class_ not in ("cor", "rescor", "lncor", "cortime", "simo", "sbhaz")
     ]:
         raise ImproperPosteriorError(
             f"sample_prior='only' needs proper priors, but those of "

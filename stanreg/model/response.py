@@ -29,6 +29,7 @@ from stanreg.terms.nonlinear import curve_names
 from stanreg.terms.offset import Offset
 from stanreg.terms.predictor import Predictor
 from stanreg.terms.scope import Build, Request, Rows, Scope
+from stanreg.terms.series_covariance import SeriesCovariance
 
 
 class Response:
@@ -43,10 +44,11 @@ class Response:
         name: str,
         suffix: str,
         prior_only: bool = False,
+        knots: Mapping[str, np.ndarray] | None = None,
     ) -> None:
         #: `name` and `suffix` are empty unless the model has several responses.
         self.syntax, self.name, self.suffix = syntax, name, suffix
-        self.additions, self.family = syntax.additions, syntax.family
+        self.additions, self.family, self.knots = syntax.additions, syntax.family, knots or {}
         #: The model's rows; those that its `subset()` keeps; and their positions among the model's.
         self.all_rows, self.rows, self.positions = rows, rows, np.arange(len(rows))
         if isinstance(subset := self.additions.get("subset"), Subset):
@@ -93,7 +95,7 @@ class Response:
         self.constants: dict[str, float] = {}
         shared = Scope(
             rows, namer, self.family, self.additions, self.y, data2, self.family.dpars[0], name, "", suffix,
-            self.scale.prior(), "", self,
+            self.scale.prior(), "", self, knots=self.knots,
         )  # fmt: skip
         for k, nlpar in enumerate(syntax.nlpars, 1):
             terms, centred = syntax.further[nlpar], syntax.formula.centers.get(nlpar, False)
@@ -233,6 +235,12 @@ class Response:
     def all_predictors(self) -> list[Predictor]:
         return [*self.nlpars.values(), *self.predictors.values()]
 
+    @property
+    def covariance(self) -> SeriesCovariance | None:
+        """The term that correlates the family's own residuals within series, if any."""
+        terms = (term for one in self.predictors.values() for term in one.terms_of(SeriesCovariance))
+        return next((term for term in terms if not term.latent), None)
+
     # Data
 
     def rows_in(self, rows: Rows) -> Rows:
@@ -338,6 +346,7 @@ class Response:
             data |= {f"N_{name}{self.suffix}": np.asarray(len(rows)), f"rows_{name}{self.suffix}": rows}
         sizes = {"subsets": {name: len(rows) for name, rows in subsets.items()}}
         usual = Fragment(self.family.likelihood, context | sizes, data, parts=parts, key=self.key)
+        usual = self.covariance.likelihood(usual, build) if self.covariance else usual
         return replace(self.family.likelihood_fragment(usual, y, known), size=self.stan_size)
 
     # NumPy
@@ -346,6 +355,8 @@ class Response:
         """The family's parameters on the rows at any positions."""
         draws = request.draws
         shares: dict[str, Share] = {}
+        if self.covariance and request.autocorrelation:
+            known = {**known, **self.covariance.layout(request.rows.frame)}
         for name, predictor in self.predictors.items():
             for channel, share in predictor.bind(request).items():
                 shares[self.family.channel_key(name, channel) if channel else name] = share

@@ -212,10 +212,20 @@ class Prediction:
         """Row positions, cut between observations."""
         width = sum(len(response.family.categories or "1") for response in self.responses)
         size = max(1, CHUNK_CELLS // (self._width * width * len(self.draws)))
-        order = np.argsort(self.units, kind="stable")[: int(np.isfinite(self.units).sum())]
-        starts = np.flatnonzero(np.diff(self.units[order], prepend=-1))
+        blocks = self._blocks()
+        order = np.argsort(blocks, kind="stable")[: int(np.isfinite(blocks).sum())]
+        starts = np.flatnonzero(np.diff(blocks[order], prepend=-1))
         cuts = starts[np.unique(starts // size, return_index=True)[1]]
-        return np.split(order, cuts[1:]) if len(order) else []
+        batches = np.split(order, cuts[1:]) if len(order) else []
+        return batches if blocks is self.units else list(map(np.sort, batches))
+
+    def _blocks(self) -> np.ndarray:
+        """A number that is the same for rows that must share a chunk: those of an observation or a series."""
+        terms = [one.covariance for one in self.responses if one.covariance and self.request.autocorrelation]
+        if not terms:
+            return self.units
+        first, *others = (term.series.codes(self.frame) for term in terms)
+        return first * all(np.array_equal(first, other) for other in others)
 
     def binders(self, observed: bool = False) -> list[Callable[[np.ndarray], Values]]:
         """For each response, what gives its family's values on the rows at any positions."""

@@ -210,14 +210,18 @@ def errors(prediction: Prediction, method: str) -> Quantity:
     )
 
 
-def log_likelihood(prediction: Prediction) -> Quantity:
-    """The log density of each observation, over all responses asked for."""
+def log_likelihood(prediction: Prediction, sequential: bool = False) -> Quantity:
+    """The log density of each observation given the others, over all responses asked for.
+
+    With `sequential` it is given the earlier ones alone, so that the sum is the joint density of a series.
+    """
     likelihood, count, model = _likelihood(prediction), len(prediction.draws), prediction.model
     if cause := model.unscorable(prediction.responses):
         raise ArgumentError(cause)
 
     def compute(chunk: Chunk) -> np.ndarray:
-        values = likelihood.log_lik(chunk.ys, chunk.ps, prediction.draws)
+        ps = likelihood.given_series(chunk.ys, chunk.ps, prediction.draws, sequential)
+        values = likelihood.log_lik(chunk.ys, ps, prediction.draws)
         if (impossible := prediction.out_of_range(chunk.ps)).any():
             impossible = np.broadcast_to(impossible, chunk.ps[0].shape)
             values = np.where(

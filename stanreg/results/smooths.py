@@ -49,7 +49,7 @@ def conditional_smooths(
     found, kept = [], spaghetti_draws(spaghetti, options, len(fit.draws))
     for term in _smooths(fit, smooths):
         names = sorted(term.covariates.columns, key=covariates.discrete)
-        plane = surface and len(term.covariates.variables) > 1 and len(names) > 1
+        plane = surface and term.covariates.factors.count(None) > 1 and len(names) > 1
         values = {
             name: as_values(given[name], covariates.frame[name])
             if name in given

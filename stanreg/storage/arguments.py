@@ -34,6 +34,7 @@ def arguments_of(model: CheckedModel) -> dict[str, Any]:
         "family_in_formula": [one.family is not None for one in model.formula.responses],
         "rescor": model.formula.rescor,
         "families": [_described(family) for family in families_of(model)],
+        "knots": model.knots,
         "priors": list(model.priors),
         "stanvars": list(model.stanvars),
         "sample_prior": model.sample_prior,
@@ -83,6 +84,7 @@ def rebuild(arguments: Mapping[str, Any], family: Any, kind: type[CheckedModel])
             Formulas(formulas, arguments["rescor"]),
             arguments["data"],
             families if len(families) > 1 else families[0],
+            knots=arguments["knots"],
             prior=arguments["priors"],
             **{
                 key: arguments[key]

@@ -48,6 +48,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "thin plate": (splines.ThinPlate, "order shift knots powers weights units"),
     "cubic": (splines.Cubic, "knots values ends"),
     "cyclic": (splines.Cyclic, "knots values"),
+    "ridge": (splines.Ridge, "levels"),
     "p-spline": (splines.PSpline, "knots ends"),
 }
 _NAMES = {kind: name for name, (kind, _) in RECORDS.items()}

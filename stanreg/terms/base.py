@@ -46,6 +46,8 @@ class Term:
     order: ClassVar[int] = 50
     #: If set, the family reads its share as `p[channel]`, summed over the channel's terms, apart from the predictor.
     channel: str = ""
+    #: Its share is added after the inverse link, which its template's `adjust` applies.
+    after_link: bool = False
     #: Its scale parameters make the joint mode useless as a summary of the posterior.
     hierarchical: bool = False
     #: Its share is linear in its parameters, which have no prior in common.

@@ -1,4 +1,4 @@
-"""What `s()`, `t2()` and `gp()` share: any number of numeric covariates, settings, and a `by` variable."""
+"""What `s()`, `t2()` and `gp()` share: any number of covariates, settings, and a `by` variable."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -32,20 +32,9 @@ def check_by_levels(levels: Levels | None, text: str) -> None:
         )
 
 
-def _refuse_random_effect(call: Call, basis: object, frame: pd.DataFrame) -> None:
-    """mgcv writes group-level terms as smooths."""
-    if basis == "re":
-        nodes = [*call.args, *(node for key, node in call.kwargs if key == "by")]
-        groups = [deparse(node) for node in nodes if Variable.learn(node, frame).levels] or [
-            deparse(nodes[0])
-        ]
-        slopes = [text for text in map(deparse, nodes) if text not in groups]
-        term = f"(0 + {':'.join(slopes)} | {':'.join(groups)})" if slopes else f"(1 | {':'.join(groups)})"
-        raise FormulaError(f"{deparse(call)} is a group-level term. Write {term}.")
-    if basis in ("fs", "sz", "mrf"):
-        raise FormulaError(
-            f'In {deparse(call)}, bs = "{basis}" is not supported, and no other basis is its equal.'
-        )
+def _codes(variable: Variable, levels: Levels, frame: pd.DataFrame) -> np.ndarray:
+    codes = variable.values(frame, labels=True).codes(levels, variable.label)
+    return np.where(codes == MISSING, np.nan, codes)
 
 
 class Covariates:
@@ -60,7 +49,11 @@ class Covariates:
             raise FormulaError(
                 f"{self.text} needs distinct covariates and named settings, as in {call.name}(x, k = 10)."
             )
-        _refuse_random_effect(call, self.options.given.get("bs"), frame)
+        bases = self.options.items("bs")
+        if bases[0] in ("sz", "mrf"):
+            raise FormulaError(
+                f'In {self.text}, bs = "{bases[0]}" is not supported. Its nearest kin are "fs" and car().'
+            )
         self.variables = [Variable.learn(node, frame) for node in call.args]
         self.by = Variable.learn(by, frame) if by is not None and variables(by) else None
         self.columns = [name for name in dict.fromkeys(covariate_columns(call)) if name in frame]
@@ -68,6 +61,15 @@ class Covariates:
         check_by_levels(self.levels, self.text)
         #: brms's stem of the names, such as `sxz`.
         self.stem = brms_name(call.name + "".join(variable.label for variable in self.variables))
+        if bases == ["fs"]:
+            self.variables.sort(key=lambda variable: variable.levels is not None)
+        #: The levels of each covariate that is a factor, which only these bases take.
+        self.factors = [one.levels if "re" in bases or "fs" in bases else None for one in self.variables]
+        if bases == ["re"] and not any(self.factors):
+            raise FormulaError(
+                f"{self.text} has no factor, so it would be one straight line. "
+                f"If numbers name the groups, write factor({self.variables[-1].label})."
+            )
         for variable, values in zip(self.variables, self.points(frame).T, strict=True):
             if np.ptp(values) == 0:
                 raise DataError(f"In {self.text}, {variable.label} does not vary. Remove it.")
@@ -80,8 +82,11 @@ class Covariates:
         return values
 
     def points(self, frame: pd.DataFrame) -> np.ndarray:
-        """Rows x covariates."""
-        return np.column_stack([self._numbers(variable, frame) for variable in self.variables])
+        """Rows x covariates, with a factor's codes from 0."""
+        each = zip(self.variables, self.factors, strict=True)
+        return np.column_stack(
+            [_codes(one, levels, frame) if levels else self._numbers(one, frame) for one, levels in each]
+        )
 
     @property
     def by_names(self) -> list[str]:
@@ -95,5 +100,5 @@ class Covariates:
             return np.ones(len(frame))
         if self.levels is None:
             return self._numbers(self.by, frame)
-        codes = self.by.values(frame, labels=True).codes(self.levels, self.by.label)
-        return np.where(codes == MISSING, np.nan, codes == curve)
+        codes = _codes(self.by, self.levels, frame)
+        return np.where(np.isnan(codes), np.nan, codes == curve)

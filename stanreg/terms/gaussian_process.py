@@ -1,4 +1,4 @@
-"""`gp(x)`: a Gaussian process with a squared-exponential kernel, exact or in a Hilbert-space basis."""
+"""`gp(x)`: a Gaussian process with a squared-exponential or Matérn kernel, exact or in a Hilbert-space basis."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -15,6 +15,7 @@ from stanreg.core.learned import remembered
 from stanreg.core.limits import MAX_DESIGN_COLUMNS, MAX_EXACT_GP_POINTS
 from stanreg.core.parameter import Parameter, Section
 from stanreg.design.distances import diameter, length_scale_prior
+from stanreg.design.kernels import FREEDOM, Kernel
 from stanreg.design.names import brms_name
 from stanreg.formula.algebra import Terms
 from stanreg.formula.nodes import Literal, Node
@@ -67,6 +68,9 @@ class Process(Term):
             scale=scope.spread,
         )
         self.isotropic = options.flag("iso", True) or len(given.variables) == 1
+        name = options.choice("cov", list(FREEDOM))
+        # The squared-exponential kernel is a product over the covariates in any case.
+        self.kernel = Kernel(name, separable=not (self.isotropic or self.approximate or name == "exp_quad"))
         axes = [(coef + brms_name(one.label), self.points[:, [k]]) for k, one in enumerate(given.variables)]
         axes = [(coef, self.points)] if self.isotropic else axes
         names = [scope.name("lscale", own) for own, _ in axes]
@@ -102,10 +106,8 @@ class Process(Term):
         terms = []
         for call in map(lone_call, claimed.terms):
             given = Covariates(call, _SETTINGS, scope.rows.frame)
-            if given.options.given.get("cov", "exp_quad") != "exp_quad" or not given.options.flag(
-                "cmc", True
-            ):
-                raise FormulaError(f'In {given.text}, only cov = "exp_quad" and cmc = TRUE are supported.')
+            if not given.options.flag("cmc", True):
+                raise FormulaError(f"In {given.text}, only cmc = TRUE is supported.")
             terms += [cls(given, curve, scope) for curve in range(len(given.by_names))]
         return terms
 
@@ -133,7 +135,7 @@ class Process(Term):
         multiplied = given.by is not None and given.levels is None
         data = {"Ugp": count, "Dgp": self.points.shape[1], "Jgp": np.where(places < 0, count, places) + 1}
         data |= own | ({"Cgp": by} if multiplied else {})
-        context = {"s": s, "text": given.text, "isotropic": self.isotropic}
+        context = {"s": s, "text": given.text, "isotropic": self.isotropic, "kernel": self.kernel}
         context |= {"multiplied": multiplied, "partial": given.levels is not None}
         curve = Fragment(f"terms/gp_{form}.stan.j2", context, parameters=self.parameters)
         rows = Fragment("terms/gp_rows.stan.j2", context, {name + s: value for name, value in data.items()})
@@ -160,13 +162,11 @@ class ExactProcess(Process):
         return len(self.points) ** 3 // len(self.scope.rows) + 1
 
     def latents(self) -> Sequence[Latent]:
-        gaps = np.square(self.points[:, None] - self.points)
+        count = len(self.points)
 
         def correlations(lscale: np.ndarray) -> np.ndarray:
-            exponent = np.einsum(
-                "ijk,kd->dij", gaps, np.broadcast_to(lscale**-2, (gaps.shape[2], lscale.shape[1]))
-            )
-            return np.exp(-0.5 * exponent) + JITTER * np.eye(len(gaps))
+            scaled = (self.points / own for own in lscale.T)
+            return np.array([self.kernel.correlations(x, x) for x in scaled]) + JITTER * np.eye(count)
 
         # The data inform the smoothest shapes and leave the rest to the prior, so these axes keep the two apart.
         axes = np.linalg.eigh(correlations(2 * self.lscale.elements(self.lscale.scale)[:, None])[0])[1][
@@ -177,7 +177,7 @@ class ExactProcess(Process):
             roots = np.linalg.cholesky(axes.T @ correlations(draws.take(self.lscale.names)) @ axes)
             return np.moveaxis(roots, 0, -1)[:, :, None] * draws[self.sd.names[0]]
 
-        return [Latent(self.latent.names, root, len(gaps), axes)]
+        return [Latent(self.latent.names, root, count, axes)]
 
     def _among_known(self, points: np.ndarray) -> np.ndarray:
         """Each point's place among the model's own, or -1."""
@@ -197,7 +197,9 @@ class ExactProcess(Process):
         sd, values = draws[self.sd.names[0]], np.empty((len(points), len(draws)))
         for d in tqdm(range(len(draws)), "Gaussian process", delay=3, leave=False, disable=None):
             known, new = ((x - self.centre) / lscale[:, d] for x in (self.points, points))
-            values[:, d] = sd[d] * posterior_path(known, latent[:, d] / (sd[d] or 1), new, JITTER, rng)
+            values[:, d] = sd[d] * posterior_path(
+                self.kernel, known, latent[:, d] / (sd[d] or 1), new, JITTER, rng
+            )
         return values
 
     def bind(self, request: Request, so_far: Share) -> Share:
@@ -265,8 +267,8 @@ class ApproximateProcess(Process):
     def _spectrum(self, draws: Draws) -> np.ndarray:
         """The standard deviations of the waves' weights, as waves x draws."""
         lscale = np.broadcast_to(draws.take(self.lscale.names), (self.points.shape[1], len(draws)))
-        height = draws[self.sd.names[0]] * np.sqrt((np.sqrt(2 * np.pi) * lscale).prod(axis=0))
-        return height * np.exp(-0.25 * self.frequencies**2 @ lscale**2)
+        density = self.kernel.log_spectrum(self.frequencies**2 @ lscale**2, len(lscale))
+        return draws[self.sd.names[0]] * np.sqrt(lscale.prod(axis=0)) * np.exp(density / 2)
 
     def latents(self) -> Sequence[Latent]:
         return [

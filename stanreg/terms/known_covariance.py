@@ -1,4 +1,4 @@
-"""The matrix of `gr(g, cov = A)`: the known covariance between levels, fitted or not."""
+"""Matrices over the levels of a factor, from `data2`: above all the known covariance of `gr(g, cov = A)`."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -12,19 +12,21 @@ from stanreg.design.levels import Levels
 from stanreg.formula.nodes import Node, deparse
 
 
-class KnownCovariance:
-    """A checked matrix. `root` is its Cholesky factor over the fitted levels, in their order."""
+class LabelledMatrix:
+    """A symmetric matrix whose index holds the levels. `fitted` are the places of those that the data have."""
+
+    expected = "a symmetric matrix of numbers"
 
     def __init__(self, node: Node, data2: Mapping[str, Any], group: str, fitted: Sequence[Any]) -> None:
         self.key = key = deparse(node)
         if key not in data2:
-            raise DataError(f"cov = {key} needs data2={{{key!r}: matrix}}. {suggestion(key, data2)}")
+            raise DataError(f"The matrix {key} needs data2={{{key!r}: matrix}}. {suggestion(key, data2)}")
         self._matrix = matrix = data2[key]
         if not isinstance(matrix, pd.DataFrame) or matrix.shape[0] != matrix.shape[1]:
             raise DataError(
                 f"data2[{key!r}] must be a square DataFrame whose index holds the levels of {group!r}."
             )
-        self._fitted = places = Levels(tuple(matrix.index.tolist())).codes(list(fitted))
+        self.fitted = places = Levels(tuple(matrix.index.tolist())).codes(list(fitted))
         if (places < 0).any():
             absent = listing(label for label, place in zip(fitted, places, strict=True) if place < 0)
             raise DataError(
@@ -33,15 +35,11 @@ class KnownCovariance:
         self._others = np.setdiff1d(np.arange(len(matrix)), places)
         #: The levels that the matrix has and the data lack.
         self.unfitted = Levels(tuple(matrix.index[self._others].tolist()))
-        try:
-            self.root = np.linalg.cholesky(self._among(places))
-        except np.linalg.LinAlgError:
-            raise self._refusal() from None
 
     def _refusal(self) -> DataError:
-        return DataError(f"data2[{self.key!r}] must be a symmetric, positive definite matrix of numbers.")
+        return DataError(f"data2[{self.key!r}] must be {self.expected}.")
 
-    def _among(self, rows: np.ndarray) -> np.ndarray:
+    def among(self, rows: np.ndarray) -> np.ndarray:
         """The matrix over some rows. Its columns are matched by label, or else stand in the rows' order."""
         by_label = Levels(tuple(self._matrix.columns.tolist())).codes(self._matrix.index[rows].tolist())
         try:
@@ -52,12 +50,25 @@ class KnownCovariance:
             raise self._refusal()
         return values
 
+
+class KnownCovariance(LabelledMatrix):
+    """`root` is its Cholesky factor over the fitted levels, in their order."""
+
+    expected = "a symmetric, positive definite matrix of numbers"
+
+    def __init__(self, node: Node, data2: Mapping[str, Any], group: str, fitted: Sequence[Any]) -> None:
+        super().__init__(node, data2, group, fitted)
+        try:
+            self.root = np.linalg.cholesky(self.among(self.fitted))
+        except np.linalg.LinAlgError:
+            raise self._refusal() from None
+
     @cached_property
     def conditional(self) -> tuple[np.ndarray, np.ndarray]:
         """The unfitted levels' regression on the fitted ones, and a square root of the covariance left over."""
         from scipy.linalg import cho_solve
 
-        count, whole = len(self._fitted), self._among(np.concatenate([self._fitted, self._others]))
+        count, whole = len(self.fitted), self.among(np.concatenate([self.fitted, self._others]))
         regression = cho_solve((self.root, True), whole[:count, count:]).T
         # Not a Cholesky factor: a clone of a fitted level has no variance left.
         variances, axes = np.linalg.eigh(whole[count:, count:] - regression @ whole[:count, count:])

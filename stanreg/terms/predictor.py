@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from stanreg.core.fragment import Fragment, Operand
+from stanreg.families.values import AFTER_LINK
 from stanreg.formula.algebra import Terms
 from stanreg.terms.base import Share, Term, sort_terms
 from stanreg.terms.population import Population
@@ -54,7 +55,7 @@ class Predictor:
     def operand(self) -> Operand:
         """Its Stan vector, which is named for its scale: `mu`, `log_sigma`."""
         scope = self.scope
-        link = "identity" if scope.nlpar else scope.dpar.link
+        link = "identity" if scope.nlpar or any(term.after_link for term in self.terms) else scope.dpar.link
         stem = scope.suffix[1:] if scope.nlpar or scope.dpar.stan != "mu" else f"mu{scope.suffix}"
         return Operand(
             scope.nlpar or scope.dpar.name, _LINK_PREFIXES.get(link, f"{link}_") + stem, link, True
@@ -76,5 +77,6 @@ class Predictor:
         shares: dict[str, list[Share]] = {"": []}
         for term in self.terms:
             share = term.bind(request, partial(_total, tuple(shares[""])))
-            shares.setdefault(term.channel, []).append(share)
+            channel = self.scope.dpar.name + AFTER_LINK if term.after_link else term.channel
+            shares.setdefault(channel, []).append(share)
         return {channel: partial(_total, own) for channel, own in shares.items()}

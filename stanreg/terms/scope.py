@@ -68,6 +68,8 @@ class Scope:
     centred: bool = True
     #: The `Predictor`s that a non-linear formula can name.
     nlpars: Mapping[str, Any] = field(default_factory=dict)
+    #: The user's knots for smooths, by covariate.
+    knots: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def prefix(self) -> str:

@@ -9,6 +9,7 @@ from stanreg.design.levels import Levels, label_name
 from stanreg.design.table import row_label
 from stanreg.design.variable import Variable
 from stanreg.formula.nodes import Binary, Node, variables
+from stanreg.terms.scope import Rows
 
 
 def _parts(node: Node) -> list[Node]:
@@ -18,14 +19,17 @@ def _parts(node: Node) -> list[Node]:
 class Series:
     """A time and a grouping, either of which may be absent. Without a time, the rows' own order counts."""
 
-    def __init__(self, text: str, time: Node | None, group: Node | None, frame: pd.DataFrame) -> None:
+    def __init__(
+        self, text: str, time: Node | None, group: Node | None, frame: pd.DataFrame, ordered: bool
+    ) -> None:
         self.text = text
         self.time = Variable.learn(time, frame) if time and variables(time) else None
         self.groups = (
             [Variable.learn(part, frame) for part in _parts(group)] if group and variables(group) else []
         )
         if (
-            self.time
+            ordered
+            and self.time
             and self.time.levels
             and not isinstance(self.time.series(frame).dtype, pd.CategoricalDtype)
         ):
@@ -48,6 +52,24 @@ class Series:
         else:
             times = self.time.numbers(frame)
         return pd.DataFrame(dict(enumerate([*(column.to_numpy() for column in columns), times])))
+
+    def codes(self, frame: pd.DataFrame) -> np.ndarray:
+        """A number for each row's series."""
+        keys = self.keys(frame).assign(whole=0).drop(columns=len(self.groups))
+        return keys.groupby(list(keys), dropna=False).ngroup().to_numpy()
+
+    def places(self, fitted: Rows, rows: Rows) -> np.ndarray:
+        """Each row's place among the model's own."""
+        if rows is fitted:
+            return np.arange(len(rows))
+        own, asked = (pd.MultiIndex.from_frame(self.keys(one.frame)) for one in (fitted, rows))
+        places = own.get_indexer(asked) if self.time else np.full(len(rows), -1)
+        if (places < 0).any():
+            raise DataError(
+                f"{self.text} has latent residuals only at the times and groups that it was fitted to, "
+                f"which row {row_label(rows.frame.index, places < 0)} is not among. Pass incl_autocor=False."
+            )
+        return places
 
     def arrange(self, frame: pd.DataFrame, lags: int) -> tuple[np.ndarray, np.ndarray]:
         """Each row's step in its series (-1 if it has no place), and lags x rows of earlier rows (-1 for none)."""

@@ -1,27 +1,20 @@
 """`s(x)` and `t2(x, z)`: penalised splines."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from stanreg.core.errors import DataError, FormulaError, LimitError, listing
+from stanreg.core.errors import ArgumentError, DataError, LimitError, suggestion, warn
 from stanreg.core.fragment import Fragment
 from stanreg.core.learned import remembered
-from stanreg.core.limits import (
-    MAX_BASIS_SIZE,
-    MAX_DESIGN_COLUMNS,
-    MAX_PENALTY_ORDER,
-    MAX_SMOOTH_COVARIATES,
-    MAX_TENSOR_COLUMNS,
-)
+from stanreg.core.limits import MAX_DESIGN_COLUMNS
 from stanreg.core.parameter import COEFFICIENTS, Parameter, Section
 from stanreg.design.eigen import eigen
-from stanreg.design.options import Options
-from stanreg.design.smooths import MixedBasis, single, tensor
-from stanreg.design.splines import BASES, Basis
+from stanreg.design.smooth_margins import mixed_basis
 from stanreg.formula.algebra import Terms
 from stanreg.formula.nodes import Call, Node
 from stanreg.terms.base import Effects, Share, Term, slopes_parameter, spread_of
@@ -32,47 +25,6 @@ from stanreg.terms.offset import lone_call
 from stanreg.terms.scope import Build, Request, Rows, Scope
 
 HYPERPARAMETERS = Section("Smoothing Spline Hyperparameters", 35)
-
-
-def _basis(options: Options, points: np.ndarray) -> Basis:
-    name, count = options.given["bs"], points.shape[1]
-    if not isinstance(name, str) or name not in BASES:
-        raise FormulaError(
-            f"In {options.term}, bs = {name!r} is not supported. Choose from {listing(BASES)}."
-        )
-    kind = BASES[name]
-    if not kind.multivariate and (count > 1 or "m" in options):
-        raise FormulaError(
-            f'In {options.term}, bs = "{name}" takes one covariate and no m. Use "tp", or t2().'
-        )
-    if count > MAX_SMOOTH_COVARIATES:
-        raise LimitError(
-            f"{options.term} is past the limit of {MAX_SMOOTH_COVARIATES} covariates. Split it, or use gp()."
-        )
-    order = options.count("m", (count + 1) // 2 + 1, least=count // 2 + 1, most=MAX_PENALTY_ORDER)
-    least, default = kind.sizes(count, order)
-    size = options.count("k", default, least=least, most=MAX_BASIS_SIZE)
-    if size > (distinct := len(np.unique(points, axis=0))):
-        mend = f"Set k = {distinct} or less." if distinct >= least else "Use an ordinary term."
-        raise DataError(f"{options.term} has {distinct} distinct values, too few for k = {size}. {mend}")
-    return kind(points, size, order)
-
-
-def _mixed(call: Call, options: Options, points: np.ndarray, centred: bool) -> MixedBasis:
-    if call.name == "s":
-        return single(_basis(replace(options, given={"bs": "tp"} | options.given), points), points, centred)
-    count = points.shape[1]
-    each = {"bs": options.items("bs", "cr"), "k": options.items("k", 5.0)}
-    for name, values in each.items():
-        if len(values) not in (1, count):
-            raise options.refusal(name, "one value, or one for each covariate")
-    margins = [
-        _basis(replace(options, given={name: v[k % len(v)] for name, v in each.items()}), points[:, [k]])
-        for k in range(count)
-    ]
-    if np.prod([float(len(margin.penalty)) for margin in margins]) > MAX_TENSOR_COLUMNS:
-        raise LimitError(f"{options.term} is past the limit of {MAX_TENSOR_COLUMNS:,} columns. Lower k.")
-    return tensor(margins, points, centred)
 
 
 def _outside(columns: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -95,7 +47,11 @@ class Smooth(Term):
         points = given.points(frame)
         numeric_by = given.by is not None and given.levels is None
         centred = not (numeric_by and np.ptp(given.multiplier(frame, 0)))
-        self.basis = remembered("basis", given.text, _mixed, call, given.options, points, centred)
+        levels = [len(factor or ()) for factor in given.factors]
+        knots = [scope.knots.get(variable.label) for variable in given.variables]
+        self.basis = remembered(
+            "basis", given.text, mixed_basis, call, given.options, points, centred, levels, knots
+        )
         # As in mgcv, an ordered factor's curves are differences from its first level, which has none.
         self.curves = range(bool(given.levels and given.levels.ordered), len(given.by_names))
         if not self.curves:
@@ -120,11 +76,13 @@ class Smooth(Term):
         for curve in self.curves:
             own = raw * given.multiplier(frame, curve)[:, None]
             free = (self.basis.free * units)[:, self._new(own @ self.basis.free, taken)]
-            # A rotation leaves a block's prior as it is, and makes its posterior nearly uncorrelated.
-            outside = [_outside(own @ block, own @ free) for block in self.basis.blocks]
-            found["blocks"].append(
-                [b @ eigen(Z.T @ Z)[1] for b, Z in zip(self.basis.blocks, outside, strict=True)]
-            )
+            # A rotation leaves a block's prior as it is, and makes its posterior nearly uncorrelated. The
+            # coefficients of a factor's levels stay apart.
+            blocks = list(self.basis.blocks)
+            if not any(given.factors):
+                outside = [_outside(own @ block, own @ free) for block in blocks]
+                blocks = [b @ eigen(Z.T @ Z)[1] for b, Z in zip(blocks, outside, strict=True)]
+            found["blocks"].append(blocks)
             found["free"].append(free)
         return found
 
@@ -252,3 +210,20 @@ class Smooth(Term):
         matrix = self.matrix(request.rows)
         coefficients = request.draws.take([*self.slopes.names, *self.weights.names])
         return lambda rows: matrix[rows] @ coefficients
+
+
+def as_knots(knots: Any) -> dict[str, np.ndarray]:
+    """The argument `knots`, checked."""
+    with suppress(AttributeError, TypeError, ValueError):
+        found = {} if knots is None else {name: np.array(one, float) for name, one in sorted(knots.items())}
+        if all(one.ndim == 1 and np.isfinite(one).all() for one in found.values()):
+            return found
+    raise ArgumentError("knots is a dict of lists of numbers by covariate, such as {'month': [0.5, 12.5]}.")
+
+
+def check_knots_used(knots: Mapping[str, np.ndarray], smooths: Sequence[Smooth]) -> None:
+    """Warn of knots that no smooth reads."""
+    names = [variable.label for smooth in smooths for variable in smooth.covariates.variables]
+    for name in knots:
+        if name not in names:
+            warn(f"knots has {name!r}, which is no covariate of an s() or t2(). {suggestion(name, names)}")

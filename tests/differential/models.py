@@ -61,6 +61,9 @@ TERMS = [
     Term("gp(x, k = 5)", "x", counts_rows=True, mixes=False),
     Term("gp(x, by = h, k = 4)", "x", counts_rows=True, mixes=False),
     Term("gp(x)", "x", mixes=False),
+    Term('gp(x, cov = "matern32")', "x", mixes=False),
+    Term('gp(x, k = 4, cov = "exponential")', "x", counts_rows=True, mixes=False),
+    Term('s(g, bs = "re")', "g", needs="rows"),
     Term("offset(w / 4)", "w"),
     Term("log(w)", "w"),
     Term("(1 | g)", "g", needs="rows"),
@@ -75,6 +78,8 @@ TERMS = [
     Term("(1 | mm(g, g2))", "g", needs="rows"),
     Term("ar(time, series)", "time", serial=True, needs="residuals"),
     Term("arma(time, series)", "time", serial=True, mixes=False, needs="residuals"),
+    Term("ar(time, series, cov = TRUE)", "time", serial=True, needs="residuals"),
+    Term("cosy(time, series)", "time", serial=True, needs="residuals"),
 ]
 DPAR_TERMS = ["1", "h", "w", "1 + (1 | g)"]
 

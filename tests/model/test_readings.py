@@ -176,9 +176,7 @@ def test_parameters_for_thousands_of_levels_are_refused(term):
 @pytest.mark.parametrize(
     ("formula", "advice"),
     [
-        ('y ~ s(g, bs = "re")', "Write (1 | g)."),
-        ('y ~ s(g, x, bs = "re")', "Write (0 + x | g)."),
-        ('y ~ s(x, g, bs = "fs")', "not supported"),
+        ('y ~ s(x, g, bs = "sz")', "not supported"),
         ("Surv(y, high) ~ x", "'y | cens(1 - high)'"),
         ("survival::Surv(y, r == 2) ~ x", "'y | cens(1 - (r == 2))'"),
         ("y ~ np.log(x)", "Write log(x)."),

@@ -1,8 +1,9 @@
 """A model of each special kind, in several families, for the tests that all kinds must pass."""
 
+import numpy as np
 import pandas as pd
 
-from stanreg import Model, bf, mvbf, prior
+from stanreg import Model, bf, gaussian, mvbf, prior
 from tests.support import read_sim
 
 NORMAL = prior("normal(0, 2)")
@@ -41,9 +42,25 @@ MODELS = {
     "ar": ("y ~ x + ar(time, g, p = 2) + (1 | g)", "gaussian", None),
     "arma": (bf("y ~ x + arma(time, g, q = 2)", "sigma ~ z"), "student", None),
     "ma rescor": ("mvbind(y, y2) ~ ma(gr = g)", "gaussian", None),
+    "arma log": ("pos ~ x + arma(time, g)", gaussian("log"), None),
+    "cosy": (bf("y ~ x + cosy(time, g)", "sigma ~ z"), "student", None),
+    "unstr": ("y ~ x + unstr(time, g)", "gaussian", None),
+    "arma cov": ("y ~ x + arma(time, g, cov = TRUE)", "gaussian", None),
+    "ma cov latent": ("count ~ x + ma(time, g, cov = TRUE)", "poisson", None),
+    "unstr latent": ("bin ~ x + unstr(time, g)", "bernoulli", None),
+    "bym2": ("count ~ x + car(W, g, 'bym2') + (1 | a)", "poisson", None),
+    "icar": (bf("y ~ x", "sigma ~ car(W, g, 'icar')"), "gaussian", None),
+    "escar": ("y ~ x + car(W, gr = g)", "gaussian", None),
+    "s over factors": ("wave ~ s(g, bs = 're') + s(z, a, bs = 'fs', k = 4)", "gaussian", None),
+    "matern": ("wave ~ gp(time, n, iso = FALSE, cov = 'matern32')", "student", None),
+    "matern approximate": (
+        "count ~ gp(z, k = 5, cov = 'matern52') + gp(x, w, k = 3, iso = FALSE, cov = 'exponential')",
+        "poisson",
+        None,
+    ),
     "ar latent": ("count ~ x + ar(time, g)", "poisson", None),
 }
-SERIAL = {"ar", "arma", "ma rescor"}
+SERIAL = {"ar", "arma", "ma rescor", "arma log", "cosy", "unstr", "arma cov"}
 
 
 def table(rows=None):
@@ -51,6 +68,20 @@ def table(rows=None):
     return frame.assign(o=pd.Categorical(frame.o, ordered=True))
 
 
+def chain(areas):
+    """A map on which each area is next to the two before it."""
+    labels = sorted(set(areas))
+    gaps = np.abs(np.subtract.outer(*[np.arange(len(labels))] * 2))
+    return pd.DataFrame(np.isin(gaps, [1, 2]).astype(int), labels, labels)
+
+
 def model_of(name, rows=120):
     formula, family, priors = MODELS[name]
-    return Model(formula, table(rows), family, prior=priors)
+    data = table(rows)
+    return Model(
+        formula,
+        data,
+        family,
+        prior=priors,
+        data2={"W": chain(data.g)} if "car" in name or name == "bym2" else None,
+    )

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stanreg import Model, StanregError
+from stanreg import Model, StanregError, gaussian
 from tests.support import scattered_fit
 
 DRAW = {"b_Intercept": 1.0, "b_x": 0.5, "ar[1]": 0.6, "ar[2]": -0.2, "ma[1]": 0.3, "sigma": 2.0}
@@ -40,9 +40,17 @@ def test_conditional_effects_leave_the_series_out(sim):
     np.testing.assert_allclose(table["estimate__"], 1 + 0.5 * table["x"])
 
 
+def test_under_a_link_the_residuals_are_on_the_responses_scale():
+    data = pd.DataFrame({"x": [0.0, 1, 2], "y": [0.5, -9, 4]})
+    fit = Model("y ~ x + ar()", data, gaussian("log")).from_draws(pd.DataFrame([DRAW]))
+    mean = np.exp(1 + 0.5 * data.x)
+    np.testing.assert_allclose(fit.posterior_epred()[0], mean + 0.6 * (data.y - mean).shift(fill_value=0))
+    np.testing.assert_allclose(fit.posterior_linpred()[0], np.log(mean))
+
+
 def test_latent_residuals_exist_only_where_fitted(sim):
     fit = scattered_fit(Model("count ~ ar(time, g)", sim, "poisson"), count=2)
     with pytest.raises(StanregError, match="incl_autocor=False"):
         fit.posterior_epred({"time": [99], "g": ["g01"]})
-    with pytest.raises(StanregError, match=r"takes only ar\(\)"):
+    with pytest.raises(StanregError, match="only with cov = TRUE"):
         Model("count ~ ma(time, g)", sim, "poisson")

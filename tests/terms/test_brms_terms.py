@@ -7,16 +7,34 @@ import numpy as np
 import pytest
 
 from stanreg import Model
+from stanreg.design import splines
+from stanreg.design.eigen import null_basis
 from stanreg.terms.gaussian_process import ApproximateProcess
 from stanreg.terms.smooth import Smooth
 from tests.terms.special import table
 
 CASES = json.loads((Path(__file__).parent / "brms_terms.json").read_text())
+SHRUNK = [case for case in CASES if "'cs'" in case["formula"]]
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["formula"])
+@pytest.mark.parametrize("case", SHRUNK, ids=lambda case: case["formula"])
+def test_a_shrunk_cubic_is_one_of_mgcvs_two(case, monkeypatch):
+    """There, rounding errors decide which of two unpenalised directions is shrunk more."""
+    variances = []
+    for order in (1, -1):
+        monkeypatch.setattr(
+            splines, "null_basis", lambda vectors, order=order: null_basis(vectors)[:, ::order]
+        )
+        model = Model(case["formula"], table(80))
+        variances.append(np.square(model.terms_of(Smooth)[0].matrix(model.rows)).sum())
+    assert pytest.approx(case["variances"][0], rel=1e-5) in variances
+
+
+@pytest.mark.parametrize(
+    "case", [case for case in CASES if case not in SHRUNK], ids=lambda case: case["formula"]
+)
 def test_agrees_with_brms(case):
-    model = Model(case["formula"], table(80))
+    model = Model(case["formula"], table(80), knots=case["knots"])
     ours = model.default_prior()[["prior", "class", "coef"]].to_numpy().tolist()
     assert sorted(row for row in ours if row != ["", "simo", ""]) == sorted(case["priors"])
 
@@ -27,10 +45,13 @@ def test_agrees_with_brms(case):
             free, *blocks = np.hsplit(term.matrix(model.rows), np.cumsum([term.slopes.size, *sizes[:-1]]))
             variances += [np.square(block).sum() for block in blocks]
             fixed += np.sqrt(np.square(free).mean(axis=0)).tolist()
-        # t2()'s scale follows its basis of the unpenalised space, which in mgcv is the solver's choice.
-        tensor = "t2" in case["formula"]
-        np.testing.assert_allclose(variances, case["variances"], rtol=0.15 if tensor else 1e-5)
-        np.testing.assert_allclose(fixed, case["fixed"], rtol=0.8 if tensor else 1e-5)
+        expected = case["variances"]
+        if (
+            "'fs'" in case["formula"]
+        ):  # In mgcv, rounding errors decide the order of the unpenalised directions.
+            variances, expected = ([own[0], *sorted(own[1:])] for own in (variances, expected))
+        np.testing.assert_allclose(variances, expected, rtol=1e-5)
+        np.testing.assert_allclose(fixed, case["fixed"] or [], rtol=1e-5)
 
     if case["basis"]:
         (term,) = model.terms_of(ApproximateProcess)

@@ -22,7 +22,7 @@ def _rotation(conditional: Conditional, precision: np.ndarray, rows: int) -> np.
     A rotation of the levels leaves their prior as it is.
     """
     factor, levels = conditional.factor, conditional.factor.levels
-    if conditional.separate or levels**2 > 100_000 + 40 * rows:
+    if conditional.separate or factor.effects[0].uneven or levels**2 > 100_000 + 40 * rows:
         return None
     information = dense(conditional.information).reshape(len(precision), levels, len(precision), levels)
     pooled = np.einsum("m,mimj->ij", np.linalg.inv(precision).diagonal(), information) / len(factor.effects)
@@ -119,6 +119,7 @@ def conditional_fragments(found: RoughModes, whitening: Whitening, noise: bool, 
             },
             "targets": [_target(effect, f"G{s}", s) for effect in factor.effects],
             "determinants": [_conditional_sd(effect) for effect in factor.effects],
+            "uneven": factor.effects[0].uneven,
             "needed": k > 0,
             "has_moved": len(whitening.coefficients) > 0,
             "rotatable": rotatable,

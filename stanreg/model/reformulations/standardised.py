@@ -1,4 +1,4 @@
-"""Group-level effects and smooths standardised against their conditional posterior, and all else whitened.
+"""Group-level effects, smooths and maps standardised against their conditional posterior, and all else whitened.
 
 A rough fit gives a normal stand-in for the likelihood. Under it, and at the current scales, Stan works out each
 level's conditional mean and spread, and samples the effects in those units. That is non-centred where a scale is
@@ -19,10 +19,13 @@ from stanreg.model.rough_fit.search import FAILURES, RoughModes, find_modes
 from stanreg.terms.group import Group
 from stanreg.terms.scope import Build, Rows
 from stanreg.terms.smooth import Smooth
+from stanreg.terms.spatial import Car, SpectralField
 from stanreg.terms.thresholds import Thresholds
 
 #: Past these the rough fit, or the program, would cost more than it saves.
 MOST_CORRELATED, MOST_FACTORS, MOST_PARAMETERS, MOST_ROWS_A_UNIT = 12, 12, 1000, 30
+#: A gradient costs the square of the areas in the eigenbasis, so larger maps keep their sparse form.
+MOST_AREAS = 1000
 
 _fits: WeakKeyDictionary[Rows, RoughModes | None] = WeakKeyDictionary()
 
@@ -43,12 +46,13 @@ class Standardised(Reformulation):
     takes = frozenset({"coordinates"})
 
     def applies(self, model: CheckedModel) -> bool:
-        groups, smooths = model.terms_of(Group), model.terms_of(Smooth)
+        groups = model.terms_of(Group)
+        effects = [*groups, *model.terms_of(Smooth), *model.terms_of(Car)]
         roots = [
             model.assigned[one.slots[0]].distribution for one in model.parameters if one.type == CORRELATION
         ]
         return (
-            len(groups) + len(smooths) == sum(not term.linear for term in model.terms) > 0
+            len(effects) == sum(not term.linear for term in model.terms) > 0
             and all(one.ordinary for one in groups)
             and not any(one.sum_to_zero for one in model.terms_of(Thresholds))
             and not any(one.grouping.by_variables or one.grouping.root is not None for one in groups)
@@ -63,6 +67,10 @@ class Standardised(Reformulation):
         factors = len({one.grouping.name for one in groups}) + sum(len(one.penalty_sizes) for one in smooths)
         affordable = (
             factors <= MOST_FACTORS
+            and all(
+                len(one.map) <= MOST_AREAS and len(one.map) * len(model.rows) <= 10 * MOST_AREAS**2
+                for one in model.terms_of(Car)
+            )
             and all(len(one.block.coefficients) <= MOST_CORRELATED for one in groups if one.block.correlated)
             and sum(len(one.slots) for one in model.parameters) <= MOST_PARAMETERS
             and (not model.unit or model.rows.frame[model.unit].value_counts().max() <= MOST_ROWS_A_UNIT)
@@ -105,7 +113,7 @@ class Standardised(Reformulation):
 
 
 def _without_own_coordinates(tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
-    """The tree in which group-level terms and smooths use their effects, but neither declare nor define them."""
+    """The tree in which group-level terms, smooths and maps use their effects, but neither declare nor define them."""
     for block in dict.fromkeys(term.block for term in model.terms_of(Group)):
         parameters = [one for one in block.parameters if one is not block.standardised]
         template = "reformulations/standardised_block.stan.j2"
@@ -117,6 +125,8 @@ def _without_own_coordinates(tree: Fragment, model: CheckedModel, build: Build) 
         data = {name: one for name, one in textbook.data.items() if not name.startswith(("info", "blocks"))}
         template = "reformulations/standardised_smooth.stan.j2"
         tree = tree.substitute(textbook.key, replace(textbook, template=template, data=data))
+    for field in (SpectralField(term).fragment(build) for term in model.terms_of(Car)):
+        tree = tree.substitute(field.key, field)
     return tree
 
 

@@ -19,6 +19,7 @@ from stanreg.terms.group import Group
 from stanreg.terms.predictor import columns_of
 from stanreg.terms.scope import Build, Rows
 from stanreg.terms.smooth import Smooth
+from stanreg.terms.spatial import Car
 from stanreg.terms.thresholds import Thresholds
 
 #: A matrix of rows x thresholds picks each row's.
@@ -71,7 +72,7 @@ class Tallies(Reformulation):
             _form(model) is not None
             and independent_rows(model)
             and all(predictor.scope.dpar.main for predictor in model.predictors)
-            and all(term.linear or isinstance(term, Group | Smooth) for term in model.terms)
+            and all(term.linear or isinstance(term, Group | Smooth | Car) for term in model.terms)
             and not differs_by_threshold(model)
             and not model.has_joint_prior
             and response.fixed.get("disc", 1.0) == 1.0

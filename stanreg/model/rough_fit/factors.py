@@ -13,6 +13,7 @@ from stanreg.model.rough_fit.coordinates import Coordinates, correlation_root
 from stanreg.terms.group import Group
 from stanreg.terms.scope import Scope
 from stanreg.terms.smooth import Smooth
+from stanreg.terms.spatial import Car, SpectralField
 
 #: A level's effects are factorised together, at a cost that grows with the cube of their number.
 MOST_TOGETHER = 8
@@ -32,6 +33,8 @@ class Effect:
     sd: Parameter
     element: int
     root: Parameter | None = None
+    #: In Stan, what multiplies each level's prior precision, if they differ. The rough fit takes it as one.
+    uneven: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +120,10 @@ def factors_of(model: CheckedModel) -> list[Factor]:
             design = sparse.csr_array(penalised[:, first : first + size])
             found.append([Effect(smooth.scope, design, smooth.weights, first, smooth.sds, k)])
             first += size
+    for car in model.terms_of(Car):
+        field = SpectralField(car)
+        design = sparse.csr_array(field.axes[car.places(rows.frame)])
+        found.append([Effect(car.scope, design, field.coefficients, 0, car.sd, 0, uneven=field.precisions)])
     # A smooth is dense, so it must not come before a factor whose levels are independent.
     return sorted(
         map(Factor, found), key=lambda one: (one.effects[0].sd.slots[0].class_ != "sd", -one.levels)

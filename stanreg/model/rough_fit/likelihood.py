@@ -123,6 +123,7 @@ class Chunk:
             parts.append(own)
         self.design = sparse.vstack(parts, format="csr")
         self.transposed = self.design.T.tocsr()
+        self._dense = self.design.toarray() if 4 * self.design.nnz > np.prod(self.design.shape) else None
         self.varies = np.array([inputs[k].element is None for k in self.owner.tolist()])
         places = np.arange(self.design.shape[0]).reshape(len(self.owner), -1).T
         self._pattern = np.tile(places.ravel(), len(self.owner)), len(self.owner) * np.arange(places.size + 1)
@@ -205,7 +206,11 @@ class Chunk:
         limit = np.sqrt(diagonal[:, None] * diagonal) * (1 + 1e-2 * (1 - np.eye(len(own)))[..., None])
         information[own[:, None], own] = information[own[:, None], own].clip(-limit, limit)
         weights = sparse.csr_array((information.swapaxes(1, 2).ravel(), *self._pattern))
-        return centre.sum(), self.transposed @ gradient.ravel(), self.transposed @ (weights @ self.design)
+        if self._dense is None:
+            product = self.transposed @ (weights @ self.design)
+        else:
+            product = sparse.csr_array(self._dense.T @ (weights @ self._dense))
+        return centre.sum(), self.transposed @ gradient.ravel(), product
 
 
 class Likelihood:

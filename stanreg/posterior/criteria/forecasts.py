@@ -68,7 +68,8 @@ def forecasts(
         cases, leads = np.unique(prediction.cases[chunk.rows].astype(int), return_index=True)
         own = joint = whole(chunk)
         if len(prediction.responses) > 1:
-            own = Independent([response]).log_lik([y], [p], draws) / copies[units, None]
+            alone = Independent([response])
+            own = alone.log_lik([y], alone.given_series([y], [p], draws, False), draws) / copies[units, None]
         logs, k = np.full((len(units), 1), -np.log(len(draws))), np.zeros(len(units))
         if leave_out:
             logs, k = psis.smoothed_log_weights(joint, psis.relative_efficiency(joint, draws.chains))

@@ -36,13 +36,14 @@ def require_exact_posterior(fit: FitState, method: str) -> None:
 
 def total_log_likelihood(prediction: Prediction, units: Sequence[int] = ()) -> tuple[np.ndarray, np.ndarray]:
     """For each draw, that of all observations, and that of each of `units`. Where Stan would reject, it is -inf."""
-    compute = log_likelihood(prediction).compute
+    compute, given_others = (log_likelihood(prediction, sequential).compute for sequential in (True, False))
+    serial = any(response.covariance for response in prediction.responses)
 
     def sums(chunk: Chunk) -> tuple[np.ndarray, ...]:
         values = compute(chunk)
         own = np.unique(prediction.units[chunk.rows])
         asked, places = np.nonzero(np.equal.outer(units, own))
-        return values.sum(axis=0), asked, values[places]
+        return values.sum(axis=0), asked, (given_others(chunk) if serial and len(asked) else values)[places]
 
     count, rows = len(prediction.draws), 0
     total, singles = np.zeros(count), np.zeros((len(units), count))

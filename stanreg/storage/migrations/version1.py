@@ -3,12 +3,14 @@
 from typing import Any
 
 from stanreg.core.learned import Learners
+from stanreg.storage.migrations.bases1 import mixed_basis
 from stanreg.storage.migrations.readings1 import ordinal_categories, respelled
 from stanreg.storage.records import TAG
 
 #: A release that changes how a kind is learned moves the old function here, so that these files keep it.
 LEARNERS: Learners = {
     "priors follow counts": lambda: False,
+    "basis": mixed_basis,
     "cancelled columns": lambda *_: [],
 }
 _REFORMULATIONS = {
@@ -33,7 +35,7 @@ def _ids(labels: list[str]) -> tuple[str, ...]:
 def migrate(contents: dict[str, Any]) -> None:
     model = contents["model"]
     model["family_in_formula"] = [formula.pop("own_family") for formula in model["formulas"]]
-    model["drop_unused_levels"] = True
+    model |= {"drop_unused_levels": True, "knots": {}}
     criteria = [one for one in contents["criteria"].values() if isinstance(one, dict)]
     for criterion in criteria:
         criterion["scored_data"] = criterion.pop("fingerprint")

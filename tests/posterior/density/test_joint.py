@@ -13,6 +13,8 @@ D = pd.DataFrame(rng.normal(1, 1, (24, 4)), columns=["x", "z", "y", "v"])
 D = D.assign(g=list("abcd") * 6, h=list("ppqq") * 6, o=[1, 2, 3, 4, 4, 2] * 4, t=range(24), w=1e-9)
 D["u"] = np.tile([0.0, 1, 2.5, 3, 5, 6], 4)
 A = pd.DataFrame(0.4 + 0.6 * np.diag([1, 2, 3, 4]), list("abcd"), list("abcd"))
+D["person"], D["visit"] = np.divmod(np.arange(24) * 8 // 7, 3)
+W = pd.DataFrame(np.eye(4, k=1) + np.eye(4, k=-1), list("abcd"), list("abcd"))
 B = prior("normal(0, 1)")
 SCALED = prior("normal(m, 1)") + prior("normal(0, 1 + sigma)", class_="Intercept", lb=-1)
 RISING = B + [prior(f"normal({k - 2}, {k})", class_="Intercept", coef=str(k)) for k in (1, 2, 3)]
@@ -41,6 +43,13 @@ CASES = {
     "exact process": ("y | weights(w) ~ gp(u)", {}),
     "approximate process": ("y | weights(w) ~ gp(x, k = 5)", {}),
     "latent residuals": ("o | weights(w) ~ ar(t)", {"family": "poisson"}),
+    "latent covariance": ("o | weights(w) ~ arma(t, h, cov = TRUE)", {"family": "poisson"}),
+    "latent unstructured": ("o | weights(w) ~ unstr(visit, person)", {"family": "poisson"}),
+    "unstructured": ("y ~ unstr(visit, person)", {"family": "student", "prior": prior("lkj(2)", "cortime")}),
+    "Matérn process": ("y | weights(w) ~ gp(u, cov = 'matern52')", {}),
+    "proper field": ("y | weights(w) ~ car(W, g)", {"data2": {"W": W}}),
+    "tuned proper field": ("y | weights(w) ~ car(W, g)", {"data2": {"W": W}}),
+    "tuned bym2": ("o | weights(w) ~ x + car(W, g, 'bym2')", {"data2": {"W": W}, "family": "poisson"}),
     "rescor": ("mvbind(y, v) | weights(w) ~ 1", {"family": "student"}),
     "curve": (
         bf("y | weights(w) ~ a * x", "a ~ (1 | g)", nl=True),
@@ -53,7 +62,7 @@ CASES = {
 def test_the_joint_density_is_stans_in_other_coordinates(case):
     formula, options = CASES[case]
     model = Model(formula, D.assign(w=0.7), **options)
-    program = Program(model)
+    program = Program(model, tuned=case.startswith("tuned"))
     stan = interpreted(program)
     points, step = random_points(stan, 3), 1e-6
     size = points.shape[1]
