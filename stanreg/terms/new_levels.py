@@ -6,7 +6,7 @@ from threading import Lock
 import numpy as np
 
 from stanreg.core.errors import DataError
-from stanreg.terms.group_block import GroupBlock
+from stanreg.terms.group_block import GroupBlock, correlation_roots
 from stanreg.terms.known_covariance import KnownCovariance
 from stanreg.terms.scope import Request
 
@@ -27,13 +27,8 @@ class NewLevels:
     @cached_property
     def _roots(self) -> list[np.ndarray]:
         draws = self.request.draws
-        # Effects that sum to zero over the categories have a singular correlation matrix.
-        ridge = (
-            1e-10 * self.block.coefficients[0].scope.family.symmetric * np.eye(len(self.block.coefficients))
-        )
         return [
-            draws.take(sd.names).T[:, :, None]
-            * np.linalg.cholesky(self.block.correlation_matrices(draws, k) + ridge)
+            draws.take(sd.names).T[:, :, None] * correlation_roots(self.block.correlation_matrices(draws, k))
             for k, sd in enumerate(self.block.sds)
         ]
 

@@ -25,6 +25,9 @@ REFITS = {"backend": "stanli", "chains": 1, "iter": 20, "warmup": 10, "seed": 1,
 STRUCTURES = {
     "groups and sigma": ("gaussian", "y ~ x + z + (1 + x | g)", "sigma ~ z + (1 | g)"),
     "softmax with groups": ("categorical", "k ~ x + z + (1 | id | g)"),
+    "symmetric softmax": (stanreg.categorical(refcat="sum"), "k ~ x + z + (1 | g)"),
+    "nested logit": (stanreg.choice("s", "k", nests={"a": [1, 2]}), "first ~ x + z + (0 + z | g)"),
+    "rankings": (stanreg.choice("s", "k", ranked=True), "top ~ x + z + (0 + z | g)"),
     "ordinal with groups and disc": ("cumulative", "k ~ x + z + (1 | g)", "disc ~ 0 + z"),
     "category-specific": ("acat", "k ~ x + cs(z)"),
     "varying thresholds": ("sratio", "k ~ x + z + (cs(1) | g)"),
@@ -51,6 +54,8 @@ def model_of(name):
     rng = np.random.default_rng(1)
     data = pd.DataFrame(rng.normal(size=(24, 3)), 100 + np.arange(24), ["y", "x", "z"])
     data = data.assign(g=np.repeat(list("abcd"), 6), k=np.tile([1, 2, 3], 8), w=np.tile([1, 2], 12))
+    rank = data.y.groupby(np.arange(24) // 3).rank()
+    data = data.assign(s=np.arange(24) // 3, first=rank == 1, top=rank.where(rank < 3))
     family, *formulas = STRUCTURES[name]
     if name.endswith("choices"):
         data = data.assign(task=np.arange(24) // 3, w=np.tile([1, 2, 3, 2], 2).repeat(3))
