@@ -81,6 +81,13 @@ class Description:
         own |= {key: options[key] for key in ("link", "refcat", "tree") if key in options}
         if "tree" in own:
             own["tree"] = read_tree(own["tree"])
+        for key in own.keys() & {"nests", "ranked"}:
+            try:
+                own[key] = json.loads(own[key])
+            except (ValueError, RecursionError):
+                raise ArgumentError(
+                    f"""--family-option {key} takes JSON, as in ranked=true or 'nests={{"public": ["bus", "train"]}}'."""
+                ) from None
         name, texts = options.get("family", "gaussian"), [options["formula"], *options.get("also", ())]
         try:
             self.family = family(name, **own)

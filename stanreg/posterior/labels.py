@@ -21,7 +21,7 @@ def has_labels(response: Response) -> bool:
     family = response.family
     if family.categories:
         return family.support.integer
-    return hasattr(family, "levels") or "trials" in response.additions
+    return bool(family.unit) or hasattr(family, "levels") or "trials" in response.additions
 
 
 def require_labels(response: Response, method: str, instead: str) -> None:

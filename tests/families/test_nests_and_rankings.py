@@ -1,3 +1,4 @@
+import json
 from itertools import permutations
 
 import numpy as np
@@ -6,7 +7,10 @@ import pytest
 
 import stanreg
 from stanreg import DataError, FamilyError, FormulaError, Model, bf, choice, prior
+from stanreg.cli.description import Description
+from stanreg.engine.cmdstan.output import read_csv
 from stanreg.model.reformulations.standardised import rough_modes
+from tests.storage.test_export import run_export
 from tests.support import assert_stan_matches_numpy, outside_data, quick_fit
 
 MODES = ["air", "bike", "bus", "car", "train", "walk"]
@@ -90,6 +94,29 @@ def test_exact_derivatives_give_the_rough_fit_that_differences_give(response, fa
     exact = rough()
     monkeypatch.setattr(choice, "derivatives", lambda *_: None)
     np.testing.assert_allclose(exact, rough(), atol=0.01)
+
+
+@pytest.mark.filterwarnings("ignore::stanreg.StanregWarning")
+@pytest.mark.parametrize(("response", "family"), [("chosen", NESTED), ("rank", RANKED)])
+def test_the_exported_program_scores_and_draws_as_the_fit_does(response, family, tmp_path):
+    model = Model(f"{response} ~ cost", trips(), family)
+    paths = run_export(model.export(tmp_path, ("log_lik", "y_rep")), draws=500)
+    fit, stan = model.from_csv(paths), read_csv(paths).variables
+    np.testing.assert_allclose(fit.log_lik(), np.concatenate(stan["log_lik"]), atol=1e-5)
+    np.testing.assert_allclose((stan["y_rep"] == 1).mean(axis=(0, 1)), fit.fitted()["Estimate"], atol=0.06)
+
+
+def test_the_command_line_takes_nests_and_ranks_as_json():
+    def family(option):
+        return Description(
+            {"formula": "y ~ x", "family": "choice", "family_option": [*layout, option]}
+        ).family
+
+    layout = ["situation=trip", "alternative=mode"]
+    assert family("ranked=true").options == RANKED.options
+    assert family(f"nests={json.dumps(NESTS)}").options == NESTED.options
+    with pytest.raises(stanreg.ArgumentError, match="takes JSON"):
+        family("nests=bus,train")
 
 
 @pytest.mark.filterwarnings("ignore::stanreg.StanregWarning")

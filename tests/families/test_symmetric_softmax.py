@@ -5,6 +5,7 @@ from scipy import special
 
 import stanreg
 from stanreg import FamilyError, Model, PriorError, bf, categorical, prior
+from tests.storage.test_export import run_export, stan_log_lik
 from tests.support import assert_stan_matches_numpy, quick_fit, scattered_fit
 
 SUM = categorical(refcat="sum")
@@ -71,7 +72,7 @@ def test_the_order_of_the_labels_changes_no_prediction(terms, priors):
     ],
 )
 def test_under_flat_priors_it_is_a_reference_fit_relevelled(left, family):
-    data = answers(200)
+    data = answers(80)
     Model(f"{left} ~ x", data, family(refcat="sum"))  # It warns of nothing.
     own = quick_fit(f"{left} ~ x", data, family(refcat="sum"), iter=2000).fixef()
     other = quick_fit(f"{left} ~ x", data, family(), iter=2000).relevel("sum").fixef()
@@ -110,6 +111,17 @@ def test_the_vectorised_program_has_its_likelihood(left, radius):
     model = Model(f"{left} ~ x", answers(), SUM)
     assert "vectorised softmax" in model.stancode(tuned=True)
     assert_stan_matches_numpy(model, radius)
+
+
+@pytest.mark.filterwarnings("ignore::stanreg.StanregWarning")
+def test_an_export_is_read_back_as_deviations(tmp_path):
+    model = Model("y ~ x", answers(90), SUM)
+    paths = run_export(model.export(tmp_path, ("log_lik",)), draws=60)
+    fit = model.from_csv(paths)
+    np.testing.assert_allclose(fit.log_lik(), stan_log_lik(paths), atol=1e-5)
+    np.testing.assert_allclose(over_categories(fit, "^b_.*_x$").sum(axis=1), 0, atol=1e-12)
+    with pytest.raises(PriorError, match="only their differences"):
+        fit.prior_sensitivity()
 
 
 def test_a_category_called_sum_wins():

@@ -62,7 +62,7 @@ def _grouping(model: CheckedModel, by: Any) -> str | None:
     )
     if not names:
         raise ArgumentError(
-            "No taste varies between choosers. Leave by out, or add a term such as (0 + x | person)."
+            "by= needs a group-level taste, such as (0 + x | person). Add one, or leave by out."
         )
     if by is True and len(names) == 1:
         return names[0]

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import special
 
-from stanreg import ArgumentError, DataError, FormulaError, Model, StanregWarning, choice
+from stanreg import ArgumentError, DataError, FormulaError, Model, StanregWarning, choice, mixture, prior
 from tests.families.test_choice import FAMILY, known_fit, probabilities, trips
 from tests.support import scattered_fit
 
@@ -87,6 +87,21 @@ def test_willingness_to_pay_is_the_ratio_in_each_draw():
     own = -(draws.b_time + draws["r_person[3,time]"]) / (draws.b_cost + draws["r_person[3,cost]"])
     assert fit.wtp("cost", by="person").set_index("person").estimate[3] == pytest.approx(own.median())
     np.testing.assert_allclose(fit.wtp("cost", by=True, summary=False)[:, 3], own)
+
+
+def test_each_latent_class_has_its_own_willingness_to_pay():
+    draws = {
+        "b_mu1_cost": [-2],
+        "b_mu1_time": [-1],
+        "b_mu2_cost": [-1],
+        "b_mu2_time": [-3],
+        "theta1": [0.5],
+        "theta2": [0.5],
+    }
+    fit = Model(
+        "y ~ cost + time", DATA, mixture(FAMILY, nmix=2, gr="person"), prior=prior("normal(0, 3)")
+    ).from_draws(draws)
+    assert fit.wtp("cost")[["dpar", "estimate"]].to_numpy().tolist() == [["mu1", -0.5], ["mu2", -3]]
 
 
 def test_a_price_that_may_be_welcome_gets_a_warning():
