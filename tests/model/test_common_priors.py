@@ -91,3 +91,8 @@ def test_one_textbook_program_fits_both_bars(sim):
         names = [name for name in compiled if name.startswith(("b_", "sd_", "cor_"))]
         assert len(names) == (5 if bar == "|" else 4)
         assert ((compiled[names].mean() - reference[names].mean()).abs() < 0.4 * reference[names].std()).all()
+
+
+def test_gaussian_groups_share_a_program_whatever_their_offset_and_slopes(sim):
+    formulas = ["y ~ (x | g)", "y ~ x + offset(z) + (x + z || g)", "y ~ a * x + (0 + a | g)"]
+    assert len({text(formula, sim, "gaussian") for formula in formulas}) == 1
