@@ -86,7 +86,7 @@ class Description:
                 own[key] = json.loads(own[key])
             except (ValueError, RecursionError):
                 raise ArgumentError(
-                    f"""--family-option {key} takes JSON, as in ranked=true or 'nests={{"public": ["bus", "train"]}}'."""
+                    f"""{key}= takes JSON, as in ranked=true or 'nests={{"public": ["bus", "train"]}}'."""
                 ) from None
         name, texts = options.get("family", "gaussian"), [options["formula"], *options.get("also", ())]
         try:
