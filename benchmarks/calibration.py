@@ -31,7 +31,9 @@ def replicate(generator: Generator, rng: np.random.Generator) -> tuple[stanreg.M
     while True:
         data, truth = generator.simulate(rng)
         try:
-            model = stanreg.Model(generator.formula, data, generator.family, prior=generator.priors)
+            model = stanreg.Model(
+                generator.formula, data, generator.family, prior=generator.priors, data2=generator.data2
+            )
         except (stanreg.DataError, stanreg.FamilyError):
             continue
         if {name for parameter in model.parameters for name in parameter.names if name} == set(truth):

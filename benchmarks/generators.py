@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from benchmarks.workloads import draw_category
+from benchmarks.workloads import draw_category, lattice
 from stanreg import categorical, choice, mixture, prior
 
 NORMAL = prior("normal(0, 1.5)") + prior("normal(0, 1.5)", "Intercept")
@@ -27,6 +27,7 @@ class Generator:
     #: A reformulation to use although these data are too small for it to pay.
     forced: str = ""
     options: dict = field(default_factory=dict)
+    data2: dict = field(default_factory=dict)
 
 
 def line(rng, x, truth, prefix=""):
@@ -155,6 +156,19 @@ def poisson_groups(rng):
     ), truth
 
 
+def areas(rng):
+    """BYM2: an intrinsic field, scaled to a typical variance of one, mixed with independent effects."""
+    count, sd, share = len(MAP), rng.lognormal(0, 0.5), rng.beta(1, 1)
+    intrinsic = np.linalg.pinv(np.diag(MAP.sum()) - MAP, rcond=1e-10)
+    intrinsic /= np.exp(np.log(intrinsic.diagonal()).mean())
+    r = sd * rng.multivariate_normal(np.zeros(count), share * intrinsic + (1 - share) * np.eye(count))
+    truth = {"sdcar": sd, "rhocar": share} | {f"rcar[{k + 1}]": value for k, value in enumerate(r)}
+    g, x = np.arange(2 * count) // 2, rng.normal(0, 0.5, 2 * count)
+    return pd.DataFrame(
+        {"x": x, "g": MAP.index[g], "y": rng.poisson(np.exp(line(rng, x, truth) + r[g]))}
+    ), truth
+
+
 def intercepts(rng, truth, group, levels, owner=""):
     """Each row's effect of one grouping factor. `owner` is the category whose predictor it is in."""
     sd, stem = rng.lognormal(0, 0.5), f"r_{group}__{owner}" if owner else f"r_{group}"
@@ -246,6 +260,8 @@ def latent_classes(rng):
 
 SHARES = NORMAL + prior("dirichlet(3)", "theta")
 SPREADS = prior("lognormal(-0.5, 0.3)", "sigma1") + prior("lognormal(-0.5, 0.3)", "sigma2")
+MAP, BYM2 = lattice(3), 'y ~ x + car(W, gr = g, type = "bym2")'
+SPATIAL = NORMAL + prior("lognormal(0, 0.5)", "sdcar")
 KERNEL = prior("lognormal(0, 0.5)", "sdgp") + prior("lognormal(-1, 0.5)", "lscale", coef="gpz")
 CORRELATED = NORMAL + SCALES + prior("lkj(2)", "cor") + prior("lognormal(-0.5, 0.5)", "sigma")
 SHAPE = prior("lognormal(1, 0.5)", "shape")
@@ -292,6 +308,8 @@ GENERATORS = [
     Generator(
         "latent classes", "y ~ x", mixture("bernoulli", nmix=2, order="mu", gr="g"), SHARES, latent_classes
     ),
+    Generator("map, standardised", BYM2, "poisson", SPATIAL, areas, data2={"W": MAP}),
+    Generator("map, textbook", BYM2, "poisson", SPATIAL, areas, "none", data2={"W": MAP}),
     Generator("sequential steps", "y ~ cs(x)", "sratio", NORMAL, sequential),
     Generator("sufficient statistics", "y ~ x", "gaussian", NORMAL + SIGMA, gaussian, "sufficient"),
     Generator("collapsed rows", "y ~ x", "bernoulli", NORMAL, cells, "collapsed"),

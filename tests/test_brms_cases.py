@@ -17,6 +17,7 @@ SAMPLED = [
     "categorical_tight_priors", "categorical_refcat", "cumulative", "cumulative_equidistant", "cratio",
     "factor_slopes", "crossed", "bernoulli_groups", "distributional", "cox", "wiener",
     "student_groups", "thresholds_by_group",
+    "car_bym2", "unstructured", "smooth_random",
     "mixture_gaussian", "mixture_shares",
     "missing_predictor", "missing_softmax", "noisy_predictor", "noisy_response",
 ]  # fmt: skip
@@ -43,7 +44,10 @@ def build(case):
         formula = stanreg.mvbf(
             formula, stanreg.bf(*other["formula"], family=other["family"]["name"]), rescor=False
         )
-    return stanreg.Model(formula, data, family, prior=priors)
+    data2 = {
+        key: pd.read_csv(DATA / f"{name}.csv", index_col=0) for key, name in case.get("data2", {}).items()
+    }
+    return stanreg.Model(formula, data, family, prior=priors, data2=data2)
 
 
 def rounded(text):
@@ -73,7 +77,7 @@ def test_priors_and_answers_at_brms_draws(name):
 def test_posterior_agrees_with_brms(name):
     draws = build(CASES[name]).fit(backend="stanli", seed=1, silent=True, chains=2).as_draws_df()
     for row in CASES[name]["brms"]["posterior"]:
-        if not row["variable"].startswith(("par_", "first_")):
+        if not row["variable"].startswith(("par_", "first_", "s_", "bs_")):
             values = draws[row["variable"]]
             assert values.mean() == pytest.approx(row["mean"], abs=1e-9 + 0.25 * row["sd"])
             assert values.std() == pytest.approx(row["sd"], rel=0.2, abs=1e-9)

@@ -17,6 +17,7 @@ from stanreg.plots.predictive import has_order
 from stanreg.terms.group import Group
 from tests.families.recipes import NAMES, recipe
 from tests.support import scattered_fit
+from tests.terms.special import chain
 
 DRAWS = 30
 SUMMARY = ["Estimate", "Est.Error", "Q2.5", "Q97.5"]
@@ -33,6 +34,9 @@ STRUCTURES = {
     "varying thresholds": ("sratio", "k ~ x + z + (cs(1) | g)"),
     "varying steps and heavy tails": ("gaussian", 'y ~ x + z + mo(k) + (mo(k) | gr(g, dist = "student"))'),
     "smooth and monotonic": ("gaussian", "y ~ x + s(z, k = 4) + mo(k)"),
+    "map": ("poisson", "k ~ x + z + car(W, g, 'bym2')"),
+    "smooths over a factor": ("gaussian", "y ~ x + s(z, g, bs = 'fs', k = 3) + s(factor(w), bs = 're')"),
+    "series covariance": ("student", "y ~ x + z + cosy(gr = g)"),
     "censored and truncated": ("gaussian", "y | cens(w - 1) + trunc(lb = -9) ~ x + z"),
     "noisy predictors": ("cumulative", "k ~ me(x, 0.3) + me(y, 0.2) + z"),
     "noisy response": ("gaussian", "y | mi(0.3) ~ x + z + (1 | g)"),
@@ -59,7 +63,8 @@ def model_of(name):
     family, *formulas = STRUCTURES[name]
     if name.endswith("choices"):
         data = data.assign(task=np.arange(24) // 3, w=np.tile([1, 2, 3, 2], 2).repeat(3))
-    return stanreg.Model(stanreg.bf(*formulas), data, family, prior=prior)
+    data2 = {"W": chain(data.g)} if name == "map" else None
+    return stanreg.Model(stanreg.bf(*formulas), data, family, prior=prior, data2=data2)
 
 
 class Case:
@@ -236,6 +241,7 @@ CALLS = {
 }
 #: When a method may refuse. Any other refusal is a fault.
 MAY_REFUSE = {
+    **dict.fromkeys(["kfold", "reloo"], lambda c: any(term.serial for term in c.fit.model.terms)),
     "VarCorr": lambda c: not c.grouped,
     "bridge_sampler": lambda c: c.family.cluster or any(one.flat for one in c.fit.model.assigned.values()),
     "coef": lambda c: not c.grouped,
