@@ -172,10 +172,10 @@ def test_laplace_refuses_a_ridge(make_job):
 def test_generated_quantities_at_full_precision(make_job):
     job, rng = make_job(), np.random.default_rng(1)
     draws = {"m": rng.normal(size=(5, 2, 3)), "b": np.zeros((5, 2)), "rate": np.ones((5, 1))}
-    first, again = (generate(job.code, job.data, draws, 3) for _ in range(2))
+    first, again = (generate(job.code, job.data, draws, 3, "cmdstanpy") for _ in range(2))
     np.testing.assert_array_equal(first["twice"], 2 * draws["m"])
     np.testing.assert_array_equal(first["random"], again["random"])
     with pytest.raises(SamplingError):
-        generate(job.code, job.data, draws | {"rate": -draws["rate"]}, 3)
+        generate(job.code, job.data, draws | {"rate": -draws["rate"]}, 3, "cmdstanpy")
     with pytest.raises(ArgumentError, match="stanli"):
         generate(job.code, job.data, draws, 3, "stanli")

@@ -80,6 +80,7 @@ def test_a_rare_prior_still_gets_its_statement(sim):
 
 
 @pytest.mark.cmdstan
+@pytest.mark.filterwarnings("ignore::stanreg.StanregWarning")
 def test_one_textbook_program_fits_both_bars(sim):
     options = {"chains": 2, "iter": 1000, "seed": 1, "silent": True, **NAMED}
     for bar in ("|", "||"):
