@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from benchmarks.workloads import draw_category, lattice
-from stanreg import categorical, choice, mixture, prior
+from stanreg import bf, categorical, choice, mixture, mvbf, prior
 
 NORMAL = prior("normal(0, 1.5)") + prior("normal(0, 1.5)", "Intercept")
 SCALES = prior("lognormal(0, 0.5)", "sd")
@@ -19,7 +19,7 @@ SIGMA = prior("exponential(1)", "sigma")
 @dataclass(frozen=True)
 class Generator:
     name: str
-    formula: str
+    formula: object
     family: object
     priors: list
     #: Gives the data and the true parameters under their public names.
@@ -310,6 +310,10 @@ GENERATORS = [
     ),
     Generator("map, standardised", BYM2, "poisson", SPATIAL, areas, data2={"W": MAP}),
     Generator("map, textbook", BYM2, "poisson", SPATIAL, areas, "none", data2={"W": MAP}),
+    Generator("mi(), integrated", MI, "gaussian", IMPUTED, incomplete),
+    Generator("mi(), sampled", MI, "bernoulli", IMPUTED[:-1], partial(incomplete, binary=True)),
+    Generator("me(), integrated", ME, "gaussian", NOISY + SIGMA, mismeasured),
+    Generator("me(), sampled", ME, "bernoulli", NOISY, partial(mismeasured, binary=True)),
     Generator("sequential steps", "y ~ cs(x)", "sratio", NORMAL, sequential),
     Generator("sufficient statistics", "y ~ x", "gaussian", NORMAL + SIGMA, gaussian, "sufficient"),
     Generator("collapsed rows", "y ~ x", "bernoulli", NORMAL, cells, "collapsed"),

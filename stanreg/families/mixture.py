@@ -108,7 +108,9 @@ class Mixture(Family, listed=False):
             *(dpar for k in range(len(components)) for dpar in self.dpars_of(k)),
             *(Dpar(name, intercept_prior="logistic(0, 1)") for name in self.shares),
         )
-        self.additions = frozenset.intersection(*(one.additions for one in components)) - {"mi"}
+        self.additions = frozenset.intersection(*(one.additions for one in components))
+        if self.cluster:
+            self.additions -= {"mi"}
         vars(self)["required_additions"] = frozenset.union(*(one.required_additions for one in components))
         # Bounds are read against the widest range; each component checks the response against its own.
         self.support = min((one.support for one in components), key=lambda one: (one.lower, -one.upper))

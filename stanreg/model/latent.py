@@ -165,10 +165,13 @@ class LatentValues:
 
     def require_generated(self, correlated: bool) -> None:
         """Refuse a `log_lik` in Stan that would differ from the fit's own."""
-        if any(one.noisy or (correlated and one.gaps.any()) for one in self.sources):
+        if any(
+            one.noisy or ((correlated or one.response.family.components) and one.gaps.any())
+            for one in self.sources
+        ):
             raise ArgumentError(
-                "The program cannot generate log_lik for a response with mi(sdy), or with mi() and rescor. "
-                "Leave it out, and read the output with from_csv()."
+                "The program cannot generate log_lik for a response with mi(sdy), or with mi() and rescor or a "
+                "mixture. Leave it out, and read the output with from_csv()."
             )
 
     def rows_of(self, responses: Sequence[Response], frame: pd.DataFrame, draws: Draws | None = None) -> Any:

@@ -114,7 +114,7 @@ class MixtureResponse(Response):
             found[name] = Operand(name, f"{self.scalars['theta'].stan}[{k}]")
         return found
 
-    def fragment(self, build: Build) -> Fragment:
+    def _likelihood(self, build: Build) -> Fragment:
         family, frame, s = self.family, build.rows.frame, self.suffix
         response, known = self.data_fragment(build), self.known(frame)
         added = [Operand(name, name + s, by_row=True) for name in response.context["added"]]

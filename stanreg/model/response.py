@@ -311,7 +311,11 @@ class Response:
         Y = family.stan_response(self.encoded(frame))
         if self.latent:
             Y = np.nan_to_num(Y)
-            added |= {"seen": 1.0 - self.latent.gaps} if "log_lik" in build.generated else {}
+            added |= (
+                {"seen": 1.0 - self.latent.gaps}
+                if "log_lik" in build.generated and self.latent.gaps.any()
+                else {}
+            )
         context = {"s": s, "family": family, "text": self.syntax.text, "Y": Y, "added": added}
         data: dict[str, Any] = {f"Y{s}": Y} | {name + s: values for name, values in added.items()}
         data |= {f"ncat{s}": len(family.categories)} if family.categories else {}
@@ -322,7 +326,16 @@ class Response:
 
     def fragment(self, build: Build) -> Fragment:
         """The textbook likelihood."""
-        build = replace(build, rows=self.rows_in(build.rows))
+        own = replace(self._likelihood(replace(build, rows=self.rows_in(build.rows))), size=self.stan_size)
+        if not self.latent:
+            return own
+        context, parts = (
+            {**own.context, "y": self.latent.stan},
+            {**own.parts, "latent": self.latent.fragment()},
+        )
+        return replace(own, context=context, parts=parts)
+
+    def _likelihood(self, build: Build) -> Fragment:
         response = self.data_fragment(build)
         added = [Operand(name, name + self.suffix, by_row=True) for name in response.context["added"]]
         family, frame = self.family.fragment(), build.rows.frame
@@ -333,10 +346,9 @@ class Response:
             "family": replace(family, context={"s": self.suffix, **family.context}),
             "predictors": [predictor.fragment(build) for predictor in self.predictors.values()],
         }
-        parts |= {"latent": self.latent.fragment()} if self.latent else {}
         context = {
             "s": self.suffix,
-            "y": self.latent.stan if self.latent else f"Y{self.suffix}",
+            "y": f"Y{self.suffix}",
             "dpars": [*self.operands(), *added],
             "integer": self.family.support.integer,
         }
@@ -347,7 +359,7 @@ class Response:
         sizes = {"subsets": {name: len(rows) for name, rows in subsets.items()}}
         usual = Fragment(self.family.likelihood, context | sizes, data, parts=parts, key=self.key)
         usual = self.covariance.likelihood(usual, build) if self.covariance else usual
-        return replace(self.family.likelihood_fragment(usual, y, known), size=self.stan_size)
+        return self.family.likelihood_fragment(usual, y, known)
 
     # NumPy
 

@@ -80,6 +80,22 @@ def test_missing_values_enter_both_formulas(column, family, law):
     np.testing.assert_allclose(fit.log_lik(resp=column), np.where(D.xm.isna(), np.nan, own))
 
 
+def test_a_mixture_takes_missing_values_and_a_subset():
+    family = stanreg.mixture("gaussian", nmix=2)
+    draws, target, _ = evaluated(
+        Model(joined("y ~ 1", bf("xm | mi() + subset(first) ~ 1", family=family)), D)
+    )
+    expected = []
+    for d in draws:
+        x = filled("xm", d, "Ymi_xm")[:10]
+        parts = [
+            d[f"theta{k}_xm"] * stats.norm.pdf(x, d[f"b_mu{k}_xm_Intercept"], d[f"sigma{k}_xm"])
+            for k in (1, 2)
+        ]
+        expected.append(np.log(sum(parts)).sum() + normal(D.y, d["b_y_Intercept"], d["sigma_y"]).sum())
+    assert_same_density(target, expected)
+
+
 def test_noisy_response_measures_its_true_values():
     draws, target, fit = evaluated(Model("ym | mi(se) ~ 1", D))
     true = [filled("ym", d, "Yl") for d in draws]
@@ -168,7 +184,7 @@ def test_correlated_true_values_have_their_conditional_normal_in_stan_and_on_new
             prior(f"constant({sd})", "sdme", coef=coef),
         ]
     formula = "y ~ me(x, se) + me(w, 1)"
-    draws = quick_fit(formula, data, prior=priors, iter=2500).as_draws_df()
+    draws = quick_fit(formula, data, prior=priors, iter=2500, reformulate=False).as_draws_df()
     measured, grid = data[["x", "w"]].to_numpy() - means, np.linspace(-0.995, 0.995, 200)
     covariances = [np.outer(sds, sds) * [[1, r], [r, 1]] for r in grid]
     errors = [np.diag([se**2, 1]) for se in data.se]
@@ -222,37 +238,62 @@ def test_integrated_density_is_the_marginal_normal():
     assert_same_density(target, list(map(marginal, draws)))
 
 
-@pytest.mark.parametrize("position", [0, 4])
-def test_integrated_values_are_drawn_back_from_their_conditional_normal(position):
-    program = Program(Model(INTEGRATED, D), generic=True)
+def test_correlated_true_values_are_integrated_and_drawn_back():
+    model, names = Model("y ~ me(x, se) + me(w, 0.5):o + me(z, 0.7)", D), ["mex", "mew", "mez"]
+
+    def law(d, row):
+        cor = np.array(
+            [[d.get(f"corme__{a}__{b}", d.get(f"corme__{b}__{a}", 1)) for a in names] for b in names]
+        )
+        means, sds = (d[[f"{stem}_{name}" for name in names]].to_numpy(float) for stem in ("meanme", "sdme"))
+        slopes = [d["bsp_mexse"], d["bsp_mew0.5:o"] * row.o, d["bsp_mez0.7"]]
+        A = np.vstack([np.eye(3), np.eye(3), slopes])
+        errors = np.square([0, 0, 0, row.se, 0.5, 0.7, d["sigma"]])
+        covariance = A @ (np.outer(sds, sds) * cor) @ A.T + np.diag(errors)
+        return means, covariance, [row.x, row.w, row.z, row.y - d["b_Intercept"]] - A[3:] @ means
+
+    draws, target, _ = evaluated(model, tuned=True)
+    laws = [[law(d, row) for row in D.itertuples()] for d in draws]
+    assert_same_density(
+        target, [sum(stats.multivariate_normal(cov=c[3:, 3:]).logpdf(r) for _, c, r in own) for own in laws]
+    )
+    d, run = repeated(model)
+    means, covariance, residuals = law(d, next(D[1:].itertuples()))
+    drawn = np.column_stack([run[f"Xme_1_{k}"][:, 1] for k in (1, 3, 2)])  # Interactions come last.
+    assert_conditional_normal(drawn - means, covariance, np.arange(3, 7), residuals)
+
+
+def repeated(model):
+    """One point's parameters, and many runs of the generated quantities there."""
+    program = Program(model, generic=True)
     stan = interpreted(program)
     point = random_points(stan, 1, radius=1, seed=2)
-    run = stan.sample(
-        chains=1,
-        inits=point,
-        warmup=0,
-        samples=4000,
-        adapt_engaged=False,
-        step_size=1e-300,
-        max_depth=1,
-        refresh=0,
-        seed=1,
-    )
-    d, row = at_points(program, stan, point)[0].as_draws_df().iloc[0], D.iloc[position]
+    still = {"warmup": 0, "adapt_engaged": False, "step_size": 1e-300, "max_depth": 1}
+    run = stan.sample(chains=1, inits=point, samples=4000, refresh=0, seed=1, **still)
+    return at_points(program, stan, point)[0].as_draws_df().iloc[0], run
+
+
+def assert_conditional_normal(deviations, covariance, at, residuals):
+    gain = covariance[:3, at] @ np.linalg.inv(covariance[np.ix_(at, at)])
+    root = np.linalg.cholesky(covariance[:3, :3] - gain @ covariance[at, :3])
+    z = np.linalg.solve(root, (deviations - gain @ residuals).T)
+    np.testing.assert_allclose(z.mean(axis=1), 0, atol=0.06)
+    np.testing.assert_allclose(np.cov(z), np.eye(3), atol=0.08)
+
+
+@pytest.mark.parametrize("position", [0, 4])
+def test_integrated_values_are_drawn_back_from_their_conditional_normal(position):
+    (d, run), row = repeated(Model(INTEGRATED, D)), D.iloc[position]
     drawn = np.c_[run["Ymi_y2"][:, position // 4], run["Xme_1_1"][:, position], run["Yl_y1"][:, position]]
     (mean, covariance), seen = joint_normal(d, row), np.array([row.xm, row.w, row.ym])
     at = 3 + np.flatnonzero(~np.isnan(seen))
-    gain = covariance[:3, at] @ np.linalg.inv(covariance[np.ix_(at, at)])
-    root = np.linalg.cholesky(covariance[:3, :3] - gain @ covariance[at, :3])
-    z = np.linalg.solve(root, (drawn - mean[:3] - gain @ (seen[at - 3] - mean[at])).T)
-    np.testing.assert_allclose(z.mean(axis=1), 0, atol=0.06)
-    np.testing.assert_allclose(np.cov(z), np.eye(3), atol=0.08)
+    assert_conditional_normal(drawn - mean[:3], covariance, at, seen[at - 3] - mean[at])
 
 
 @pytest.mark.parametrize(
     "formula",
     [
-        "y ~ me(x, se) + me(w, se)",
+        "y ~ me(level, level_se, gr = g)",
         bf("y ~ me(x, se):me(w, se)", mecor=False),
         bf("y ~ 1", "sigma ~ me(x, se)"),
         "y | weights(se) ~ me(x, se)",

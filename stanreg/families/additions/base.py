@@ -181,9 +181,7 @@ def read_additions(node: Node | None, family: Family, response: Node) -> Mapping
                 or f"The family takes {listing(sorted(family.additions)) or 'none'}."
             )
             raise FormulaError(f"stanreg has no addition {name!r}. {mend}")
-        if name not in family.additions and (
-            family.unit or family.components or not ADDITIONS[name].universal
-        ):
+        if name not in family.additions and (family.unit or family.cluster or not ADDITIONS[name].universal):
             raise FamilyError(
                 f"{name}() does not suit the {family.name} family, which takes "
                 f"{', '.join(sorted(family.additions)) or 'no additions'}."

@@ -15,6 +15,8 @@ from stanreg.terms.latent_effects import LatentEffects
 from stanreg.terms.measurement_error import NoisyBlock
 from stanreg.terms.scope import Build
 
+#: The program grows with the cube of their number.
+MOST_CORRELATED = 4
 #: A template without text, for a fragment whose parts and context another one prints.
 _SILENT = "root.stan.j2"
 _NO_GAPS = np.zeros(1, bool)
@@ -41,24 +43,32 @@ def _response_node(response: Response, textbook: Fragment) -> Fragment:
     context, data = (
         _measurements(s, latent.gaps, latent.noise) if latent else _measurements(s, _NO_GAPS, None)
     )
-    context |= {"dpars": response.operands(), "measured": f"Y{s}", "true": f"Yl{s}", "own_data": False}
+    context |= {
+        "dpars": response.operands(),
+        "measured": f"Y{s}",
+        "true": f"Yl{s}",
+        "own_data": False,
+        "peers": [],
+    }
     parts = {name: textbook.parts[name] for name in ("response", "predictors")}
     return Fragment(_SILENT, context, data, latent.parameters if latent else (), parts)
 
 
 def _noisy_node(block: NoisyBlock, k: int) -> Fragment:
-    s, true = f"_me{block.id}_{k + 1}", block.true[k]
+    suffixes = [f"_me{block.id}_{j + 1}" for j in range(len(block.true))]
+    s, true = suffixes[k], block.true[k]
     context, data = _measurements(s, _NO_GAPS, block.noise[k])
     dpars = [
         Operand(name, f"{one.stan}[{k + 1}]") for name, one in (("mu", block.means), ("sigma", block.sds))
     ]
     context |= {"dpars": dpars, "measured": f"Xn{s}", "true": true.stan, "own_data": True}
-    parameters = [block.means, block.sds, true]
+    context |= {"block": block.id, "peers": suffixes if block.correlation else []}
+    parameters = [block.means, block.sds, *block.correlation, true]
     return Fragment(_SILENT, context, data | {f"Xn{s}": block.measured[k]}, parameters, {"predictors": []})
 
 
 class MarginalLatent(Reformulation):
-    """The true values are independent normals given their measurements, and at most one outcome is linear in them."""
+    """The true values are normal given their measurements, and at most one outcome is linear in them."""
 
     id = "marginal_latent"
     label = "latent values integrated out and drawn back"
@@ -71,11 +81,14 @@ class MarginalLatent(Reformulation):
             bool(latent.parameters)
             and not (latent.subsets or isinstance(model.likelihood, Correlated))
             and all(_is_plain(source.response) for source in latent.sources if source.parameters)
-            and not any(block.group or block.correlation for block in latent.blocks)
+            and not any(block.group for block in latent.blocks)
             and not any(one.index for one in latent.missing)
             and len(latent.terms) <= 1
             and all(map(self._is_linear, latent.terms))
         )
+
+    def pays(self, model: CheckedModel) -> bool:
+        return all(len(block.true) <= MOST_CORRELATED for block in model.latent.blocks if block.correlation)
 
     def _is_linear(self, term: LatentEffects) -> bool:
         scope = term.scope

@@ -66,7 +66,11 @@ def _response_density(prediction: Prediction) -> np.ndarray:
     data = [(one.encoded(frame), one.known(frame)) for one in responses]
     true = [one.latent.fitted(prediction.request, everything) if one.latent else None for one in responses]
     binders, total = prediction.binders(), np.zeros(len(draws))
-    count = 1 if prediction.model.unit else min(len(frame), 1 + len(frame) * len(draws) // CHUNK_CELLS)
+    count = (
+        1
+        if prediction.model.unit or prediction.model.cluster
+        else min(len(frame), 1 + len(frame) * len(draws) // CHUNK_CELLS)
+    )
     for rows in np.array_split(everything, count):
         ys, ps = [], []
         for (y, known), values, bind in zip(data, true, binders, strict=True):
@@ -77,7 +81,7 @@ def _response_density(prediction: Prediction) -> np.ndarray:
             if "noise" in known:
                 seen = ~np.isnan(y[rows])
                 total += _log_normal((y[rows, None] - ys[-1])[seen], known["noise"][rows[seen], None])
-        total += likelihood.log_lik(ys, ps, draws).sum(axis=0)
+        total += likelihood.log_lik(ys, likelihood.given_series(ys, ps, draws, True), draws).sum(axis=0)
     return total
 
 
