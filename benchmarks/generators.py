@@ -258,6 +258,41 @@ def latent_classes(rng):
     return pd.DataFrame({"x": x, "g": g, "y": rng.binomial(1, special.expit(eta[k, np.arange(60)]))}), truth
 
 
+def incomplete(rng, binary=False):
+    """Whether z is missing depends on x and on the outcome."""
+    x, truth = rng.normal(size=24), {"sigma_z": rng.lognormal(0, 0.5), "bsp_y_miz": rng.normal(0, 1.5)}
+    z = rng.normal(line(rng, x, truth, "z_"), truth["sigma_z"])
+    mu = line(rng, x, truth, "y_") + truth["bsp_y_miz"] * z
+    truth |= {} if binary else {"sigma_y": rng.lognormal(0, 0.5)}
+    y = rng.binomial(1, special.expit(mu)) if binary else rng.normal(mu, truth["sigma_y"])
+    order = np.argsort(-x - y / (y.std() or 1))
+    x, y, z = x[order], y[order], z[order]
+    truth |= {f"Ymi_z[{k + 1}]": z[k] for k in range(0, 12, 2)}
+    z[:12:2] = np.nan
+    return pd.DataFrame({"x": x, "y": y, "z": z}), truth
+
+
+def mismeasured(rng, binary=False):
+    x, se, cor = rng.normal(size=16), rng.uniform(0.2, 0.8, 16), 2 * rng.beta(2, 2) - 1
+    (means, slopes), sds = rng.normal(0, 1.5, (2, 2)), rng.lognormal(0, 0.5, 2)
+    true, truth = rng.multivariate_normal(means, np.outer(sds, sds) * [[1, cor], [cor, 1]], 16), {}
+    for k, name in enumerate(("meu", "mev")):
+        truth |= {f"meanme_{name}": means[k], f"sdme_{name}": sds[k], f"bsp_{name}se": slopes[k]}
+        truth |= {f"Xme_{name}[{row + 1}]": value for row, value in enumerate(true[:, k])}
+    mu = line(rng, x, truth) + true @ slopes
+    truth |= {"corme__meu__mev": cor} | ({} if binary else {"sigma": rng.exponential()})
+    y = rng.binomial(1, special.expit(mu)) if binary else rng.normal(mu, truth["sigma"])
+    u, v = rng.normal(true.T, se)
+    return pd.DataFrame({"x": x, "y": y, "u": u, "v": v, "se": se}), truth
+
+
+IMPUTED = [prior("normal(0, 1.5)", class_, resp=resp) for class_ in ("b", "Intercept") for resp in "zy"]
+IMPUTED += [prior("lognormal(0, 0.5)", "sigma", resp=resp) for resp in "zy"]
+NOISY = (
+    NORMAL + prior("normal(0, 1.5)", "meanme") + prior("lognormal(0, 0.5)", "sdme") + prior("lkj(2)", "corme")
+)
+MI = mvbf("y ~ x + mi(z)", bf("z | mi() ~ x", family="gaussian"), rescor=False)
+ME = "y ~ x + me(u, se) + me(v, se)"
 SHARES = NORMAL + prior("dirichlet(3)", "theta")
 SPREADS = prior("lognormal(-0.5, 0.3)", "sigma1") + prior("lognormal(-0.5, 0.3)", "sigma2")
 MAP, BYM2 = lattice(3), 'y ~ x + car(W, gr = g, type = "bym2")'

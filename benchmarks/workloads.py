@@ -172,6 +172,13 @@ def curves(rng, rows=300):
     )
 
 
+def imperfect(rng, rows=1500):
+    """x1 as it might be recorded: with a third of it missing, or with errors."""
+    X, se = correlated(rng, rows, 2, 0.5), rng.uniform(0.3, 0.6, rows)
+    y = rng.normal(1 + 0.8 * X.x1 - 0.5 * X.x2, 0.7)
+    return X.assign(y=y, partial=X.x1.where(rng.random(rows) > 1 / 3), noisy=rng.normal(X.x1, se), se=se)
+
+
 def lifetimes(rng, rows=600, frailty=0.0):
     X, g = correlated(rng, rows, 3, 0.3), np.arange(rows) // 15
     risk = X.to_numpy() @ [0.5, -0.3, 0] + rng.normal(0, frailty, rows // 15)[g]
@@ -280,6 +287,10 @@ LATENT = [
         r_family="mixture(gaussian, gaussian)",
     ),
     Workload("car", ('y ~ x + car(W, gr = g, type = "bym2")',), "poisson", areas, 3, data2={"W": lattice()}),
+    Workload(
+        "mi", ("y ~ mi(partial) + x2", "partial | mi() ~ x2"), "gaussian", imperfect, 3, multivariate=True
+    ),
+    Workload("me", ("y ~ me(noisy, se) + x2",), "gaussian", imperfect, 3),
     Workload("cox", (f"y | cens(censored) ~ {columns(3)}",), "cox", lifetimes, 3),
     Workload(
         "cox_frailty",

@@ -151,14 +151,15 @@ def linear_predictor(
     return _each(prediction, lambda one, p: one.family.linear(p), axes)
 
 
-def _likelihood(prediction: Prediction) -> Independent:
+def likelihood_of(prediction: Prediction) -> Independent:
+    """The joint likelihood of the responses asked for."""
     whole = prediction.model.likelihood
     return whole if len(prediction.responses) == len(whole.responses) else Independent(prediction.responses)
 
 
 def simulation(prediction: Prediction, numeric: bool) -> Quantity:
     """New responses: as codes, or with `numeric` on the scale of the expectation."""
-    likelihood, families = _likelihood(prediction), [response.family for response in prediction.responses]
+    likelihood, families = likelihood_of(prediction), [response.family for response in prediction.responses]
 
     def compute(chunk: Chunk) -> list[np.ndarray]:
         sampled = likelihood.sample(chunk.ps, prediction.draws, chunk.rng)
@@ -215,7 +216,7 @@ def log_likelihood(prediction: Prediction, sequential: bool = False) -> Quantity
 
     With `sequential` it is given the earlier ones alone, so that the sum is the joint density of a series.
     """
-    likelihood, count, model = _likelihood(prediction), len(prediction.draws), prediction.model
+    likelihood, count, model = likelihood_of(prediction), len(prediction.draws), prediction.model
     if cause := model.unscorable(prediction.responses):
         raise ArgumentError(cause)
 

@@ -8,6 +8,7 @@ from scipy import special, stats
 import stanreg
 from stanreg import Model, bf, mvbf, prior
 from stanreg.model.program import Program
+from stanreg.posterior.density.true_values import complete_log_density
 from tests.support import at_points, interpreted, quick_fit, random_points, scattered_fit
 
 N = 24
@@ -136,6 +137,7 @@ def test_subsets_have_rows_of_their_own_and_index_joins_them():
     assert_same_density(target, np.sum(outcome, axis=1) + own)
     np.testing.assert_allclose(fit.log_lik(resp="y"), outcome)
     np.testing.assert_allclose(fit.log_lik(data.iloc[10:], resp="y"), outcome)
+    assert fit.pp_check("loo_pit", resp="y").axes[0].has_data()
     with pytest.raises(stanreg.StanregError, match="resp="):
         fit.fitted()
 
@@ -336,6 +338,19 @@ def test_marginal_likelihood_integrates_over_all_true_values():
     assert fit.bridge_sampler(seed=1).logml == pytest.approx(exact, abs=0.15)
 
 
+@pytest.mark.parametrize(
+    "formula",
+    [
+        joined("y ~ mi(xm) + cosy(id, g)", "xm | mi() ~ z"),
+        joined("y | subset(first) ~ z", bf("pos | mi(se) ~ z", family="Gamma")),
+        "mvbind(ym, xm) | mi() ~ 1",
+    ],
+)
+def test_joint_density_of_data_and_true_values_is_stans(formula):
+    _, target, fit = evaluated(Model(formula, D))
+    assert_same_density(target, complete_log_density(fit._state.model, fit._state.draws, "stanli"))
+
+
 def test_rows_are_dropped_only_where_nothing_covers_the_gap():
     with pytest.warns(stanreg.StanregWarning, match="Dropped 5 of 24"):
         assert len(Model(joined("ym ~ mi(xm)", "xm | mi() ~ 1"), D).data) == N - 5
@@ -354,6 +369,11 @@ def test_priors_alone_impute_from_the_prior_predictive():
     fit = quick_fit(joined("y ~ mi(xm)", "xm | mi() ~ 1"), D, prior=priors, sample_prior="only")
     imputed = fit.posterior_epred(resp="y", seed=1)[:, D.xm.isna()]
     assert (imputed.mean(), imputed.std()) == pytest.approx((7, 2), abs=0.15)
+
+
+def test_loo_refuses_fitted_rows_as_new_ones():
+    with pytest.raises(stanreg.StanregError, match="Leave newdata out"):
+        scattered_fit(Model("y ~ me(x, se)", D)).loo(newdata=D)
 
 
 def test_a_measured_response_without_a_closed_form_has_no_loo():

@@ -7,10 +7,11 @@ from stanreg.model.response import Response
 from stanreg.posterior.counts import single_log_likelihood
 from stanreg.posterior.criteria import psis
 from stanreg.posterior.prediction import Chunk, Prediction
+from stanreg.posterior.quantities import likelihood_of
 
 
 def pit(prediction: Prediction, response: Response, leave_out: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's transform, and whether its Pareto k is too high. The prediction covers all responses.
+    """Each row's transform, and whether its Pareto k is too high. The prediction's responses are left out.
 
     A response takes a random place among the replicates that equal it, so that a calibrated model gives
     uniform values for discrete outcomes too. A censored one takes it among those in its interval.
@@ -19,7 +20,7 @@ def pit(prediction: Prediction, response: Response, leave_out: bool) -> tuple[np
     log_lik = single_log_likelihood(prediction).compute
 
     def compute(chunk: Chunk) -> np.ndarray:
-        y, sampled = chunk.ys[place], prediction.model.likelihood.sample(chunk.ps, draws, chunk.rng)[place]
+        y, sampled = chunk.ys[place], likelihood_of(prediction).sample(chunk.ps, draws, chunk.rng)[place]
         weights, k = np.full(len(draws), 1 / len(draws)), np.zeros(len(y))
         if leave_out:
             values = log_lik(chunk)

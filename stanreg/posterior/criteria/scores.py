@@ -53,6 +53,10 @@ def _criterion(
         raise ArgumentError("A criterion needs at least two draws, and a good one needs a thousand.")
 
     columns, held_out = [*summed, *others], is_held_out(prediction)
+    if prediction.model.latent.terms and not (held_out or prediction.request.original):
+        raise ArgumentError(
+            "newdata repeats the model's own rows, but would lose their latent values. Leave newdata out."
+        )
 
     def statistics(log_lik: np.ndarray) -> np.ndarray:
         return np.column_stack([log_lik.max(axis=1) < np.inf, *function(log_lik, held_out)])

@@ -7,10 +7,10 @@ import numpy as np
 from stanreg.core.draws import Draws
 from stanreg.families.numerics import HALF_LOG_2PI
 from stanreg.model.checked import CheckedModel
-from stanreg.model.likelihood import Independent
 from stanreg.posterior.density.constraints import Bounds
 from stanreg.posterior.density.effects import Effects
 from stanreg.posterior.prediction import CHUNK_CELLS, Prediction
+from stanreg.posterior.quantities import likelihood_of
 from stanreg.terms.latent import Latent
 from stanreg.terms.measurement_error import NoisyBlock
 
@@ -61,16 +61,12 @@ def _noisy_density(block: NoisyBlock, draws: Draws) -> np.ndarray:
 
 def _response_density(prediction: Prediction) -> np.ndarray:
     responses, draws, frame = prediction.responses, prediction.draws, prediction.frame
-    whole, everything = prediction.model.likelihood, np.arange(len(frame))
-    likelihood = whole if len(responses) == len(whole.responses) else Independent(responses)
+    likelihood, everything = likelihood_of(prediction), np.arange(len(frame))
     data = [(one.encoded(frame), one.known(frame)) for one in responses]
     true = [one.latent.fitted(prediction.request, everything) if one.latent else None for one in responses]
     binders, total = prediction.binders(), np.zeros(len(draws))
-    count = (
-        1
-        if prediction.model.unit or prediction.model.cluster
-        else min(len(frame), 1 + len(frame) * len(draws) // CHUNK_CELLS)
-    )
+    joined = prediction.model.unit or prediction.model.cluster or any(one.covariance for one in responses)
+    count = 1 if joined else min(len(frame), 1 + len(frame) * len(draws) // CHUNK_CELLS)
     for rows in np.array_split(everything, count):
         ys, ps = [], []
         for (y, known), values, bind in zip(data, true, binders, strict=True):
