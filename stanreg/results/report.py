@@ -107,7 +107,7 @@ def _effects(fit: FitState, seed: int) -> Iterator[Plan]:
 
 
 def _checks(fit: FitState, seed: int) -> Iterator[Plan]:
-    for response in fit.model.responses:
+    for response in (one for one in fit.model.responses if not one.syntax.unobserved):
         options, name = {"resp": response.name or None, "seed": seed}, response.syntax.text
         kinds = [
             default_type(Replicates(fit.model, fit.draws, None, options | {"backend": fit.settings.backend}))

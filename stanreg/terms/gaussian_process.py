@@ -47,7 +47,7 @@ class Process(Term):
         frame, options = scope.rows.frame, given.options
         points = given.points(frame)[self._members(frame)]
         distinct = np.unique(points, axis=0)
-        if not np.ptp(distinct, axis=0).all():
+        if not (len(distinct) and np.ptp(distinct, axis=0).all()):
             raise DataError(f"{given.text} needs covariates that vary within {given.by_names[curve]!r}.")
         self.key = f"{given.text} {curve + 1}"
         unit = diameter(distinct) if options.flag("scale", True) else 1.0

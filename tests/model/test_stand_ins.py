@@ -29,7 +29,7 @@ def test_the_draws_follow_the_priors(fit, tmp_path):
     assert (drawn.mean(), drawn.std()) == pytest.approx((50, np.sqrt(4 + 1 + 9)), abs=0.3)
     assert list(fit.data) == ["x"] and len(fit.conditional_effects("x").data)
     assert "observed_data" not in fit.to_arviz()
-    assert "priors alone" in str(fit)
+    assert "priors alone" in fit.report(tmp_path / "fit.html").read_text("utf-8")
 
 
 def test_nothing_takes_the_stand_ins_for_data(fit):

@@ -82,7 +82,7 @@ def test_draws_from_a_multivariate_prior():
 @pytest.mark.parametrize(
     ("formula", "priors", "message"),
     [
-        ("y ~ x", prior("multi_normal(m, V)"), "1 numbers"),
+        ("y ~ x", prior("multi_normal(m, V)"), "length 1"),
         ("y ~ x + z", prior("multi_normal(m, L)"), "symmetric"),
         ("y ~ x + z", prior("multi_normal_cholesky(m, V)"), "lower triangular"),
         ("y ~ x + z", prior("multi_normal(m, W)"), "stanvar"),

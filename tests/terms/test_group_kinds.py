@@ -43,6 +43,18 @@ def test_tuned_and_textbook_programs_have_one_density(formula, family):
     assert_stan_matches_numpy(model, radius=0.05, generated=())
 
 
+@pytest.mark.parametrize("formula", [f"y ~ x + (1 | {T}) + (1 | h)", f"y ~ me(x, e) + (1 | {T})"])
+def test_reformulations_keep_the_heavy_tails(formula):
+    priors = prior("constant(2)", class_="df") + prior("constant(0.1)", class_="sd")
+    data = pd.concat([D] * 2).assign(e=0.3)
+    data["y"] += 3 * (data.g == "a")
+    fits = [quick_fit(formula, data, prior=priors, reformulate=tuned, iter=500) for tuned in (True, False)]
+    assert fits[0].reformulations
+    tuned, textbook = (fit.as_draws_df()["r_g[a,Intercept]"].mean() for fit in fits)
+    # Normal effects of that scale would be shrunk to under 1.
+    assert tuned == pytest.approx(textbook, abs=0.1) and tuned > 2
+
+
 def test_a_monotonic_slope_shares_the_population_steps():
     fit = scattered_fit(Model("y ~ mo(o) + (mo(o) | g)", D))
     d = fit.as_draws_df()

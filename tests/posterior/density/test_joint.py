@@ -25,6 +25,12 @@ CASES = {
     "correlations": ("y | weights(w) ~ (x + z | g)", {"prior": prior("lkj(2)", class_="cor")}),
     "strata": ("y | weights(w) ~ (x | gr(g, by = h))", {}),
     "covariance": ("y | weights(w) ~ (x || gr(g, cov = A))", {"data2": {"A": A}}),
+    "varying steps": ("y | weights(w) ~ mo(o) + (mo(o) | g)", {}),
+    "varying thresholds": ("o | weights(w) ~ (cs(1) | g)", {"family": "acat"}),
+    "multivariate": (
+        "y | weights(w) ~ x + z",
+        {"prior": prior("multi_student_t(4, c(1, 2), V)"), "stanvars": stanvar(A.iloc[:2, :2], "V")},
+    ),
     "thresholds": ("o | weights(w) ~ x", {"family": "cumulative", "prior": B}),
     "unequal thresholds": ("o | weights(w) ~ x", {"family": "cumulative", "prior": RISING}),
     "equidistant": (
