@@ -57,7 +57,11 @@ class Multivariate(Distribution):
         for role, value in self.values.items():
             shape = (size,) * _RANKS.get(role, 2)
             if value.shape != shape or not np.isfinite(value).all() or (role == "nu" and value <= 0):
-                needed = ("a positive number", f"a vector of length {size}", f"a matrix of {size} by {size} numbers")
+                needed = (
+                    "a positive number",
+                    f"a vector of length {size}",
+                    f"a matrix of {size} by {size} numbers",
+                )
                 raise PriorError(
                     f"In the prior {text!r}, {role} must be {needed[len(shape)]}. The prior covers "
                     f"{listing(slot.coef for slot in parameter.slots)}, in this order. The coefficients of "

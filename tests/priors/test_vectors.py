@@ -108,12 +108,24 @@ def test_a_truncated_vector_is_normalised(text, mean, upper):
     assert np.ptp(added - law.logpdf(d[["b_x", "b_z"]]).sum(axis=1)) < 1e-8
 
 
-def test_stanli_refuses_the_users_own_truncated_vector():
-    def fit(code):
-        return quick_fit("y ~ x + z", D, stanvars=stanvar(scode=code, block="model"), iter=20, chains=1)
+def fit_with(code):
+    return quick_fit("y ~ x + z", D, stanvars=stanvar(scode=code, block="model"), iter=100, chains=1)
 
+
+@pytest.mark.parametrize(
+    "code", ["b ~ normal(0, 1 + sigma) T[-9, ];", "b[1:2] ~ normal(0, 1) T[, 9 + sigma];"]
+)
+def test_stanli_refuses_the_users_own_truncated_vector(code):
     with pytest.raises(CompileError, match="leaves the truncation out"):
-        fit("b ~ normal(0, 1 + sigma) T[-9, ];")
-    assert (
-        fit("for (k in 1:K) b[k] ~ normal(0, 1 + sigma) T[-9, ]; // b ~ normal(0, 1) T[0, ];").ndraws() == 10
-    )
+        fit_with(code)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "for (k in 1:K) b[k] ~ normal(0, 1 + sigma) T[-0.1, ]; // b ~ normal(0, sigma) T[0, ];",
+        "b ~ normal(0, 1) T[-0.1, ]; Y ~ normal(0, sigma) T[-9, 9];",
+    ],
+)
+def test_stanli_runs_the_truncations_that_it_reads_right(code):
+    assert fit_with(code).as_draws_df()[["b_x", "b_z"]].min(axis=None) >= -0.1

@@ -27,7 +27,7 @@ from stanreg.engine.program import parameters
 from stanreg.engine.progress import Progress
 
 _KERNEL = re.compile(r"\bgp_(?:exp_quad|exponential|matern32|matern52)_cov\s*\(")
-_TRUNCATED = re.compile(r"~\s*\w+\s*\((?P<arguments>[^;~]*)\)\s*T\s*\[[^;]*;")
+_TRUNCATED = re.compile(r"~\s*\w+\s*\((?P<arguments>[^;~]*)\)\s*T\s*\[(?P<bounds>[^;]*)\]\s*;")
 
 
 def _stanli() -> ModuleType:
@@ -69,22 +69,33 @@ def _refuse_several_length_scales(code: str) -> None:
 
 
 def _refuse_truncated_vectors(code: str) -> None:
-    """stanli drops `T[, ]` where many values share single arguments. A density that takes only those finds it."""
+    """stanli drops the term of `T[, ]` where many parameters share single arguments, and it is not a constant.
+
+    Stan's type checker finds such statements, with densities that take only those types.
+    """
     code = re.sub(
         r'"[^"\n]*"|//[^\n]*|/\*.*?\*/', lambda found: '""' * (found[0][0] == '"'), code, flags=re.S
     )
-    overloads = "".join(
-        f"real many_values_lpdf({kind} y{''.join(f', real a{k}' for k in range(count))}) {{ return 0; }}"
-        for kind in ("vector", "row_vector", "array[] real")
-        for count in range(1, 6)
-    )
     for found in _TRUNCATED.finditer(code):
-        probe = f"{code[: found.start()]}~ many_values({found['arguments']});{code[found.end() :]}"
-        if _compiles_with(overloads, probe):
+        arguments = ", ".join(filter(None, [found["arguments"].strip(), found["bounds"].strip(", \n")]))
+        probe = f"{code[: found.start()]}~ many_values({arguments});{code[found.end() :]}"
+        if _compiles_with(_many_values("", ""), probe) and not (
+            _compiles_with(_many_values("data", ""), probe) or _compiles_with(_many_values("", "data"), probe)
+        ):
             raise CompileError(
                 f"stanli leaves the truncation out of '{' '.join(found[0].split())[:200]}' when it covers a whole "
                 "vector. Write a loop over the elements, or use backend='cmdstanpy'."
             )
+
+
+def _many_values(left: str, right: str) -> str:
+    """A density of several values with single arguments. Either side may be limited to "data"."""
+    return "".join(
+        f"real many_values_lpdf({left} {kind} y{''.join(f', {right} real a{k}' for k in range(count))}) "
+        "{ return 0; }"
+        for kind in ("vector", "row_vector", "array[] real")
+        for count in range(1, 8)
+    )
 
 
 def _compiles_with(functions: str, code: str) -> bool:
