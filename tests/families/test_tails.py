@@ -90,3 +90,15 @@ def test_a_left_censored_outlier_has_the_skew_normal_tail():
     area = integrate.quad(lambda t: np.exp(log_density(t) - log_density(z)), z - 2, z)[0]
     assert log_density(z) < -100
     assert variables["log_lik"][0, 0] == pytest.approx(log_density(z) + np.log(area), abs=1e-6)
+
+
+@pytest.mark.parametrize("name", ["skew_normal", "exgaussian", "Gamma"])
+@pytest.mark.parametrize("predicted", [False, True])
+def test_gradient_on_ordinary_rows_of_which_none_is_left_censored(name, predicted):
+    formula, data, family = recipe(name, rows=12)
+    further = [f"{dpar.name} ~ x" for dpar in family.dpars[1:] if predicted]
+    model = stanreg.Model(stanreg.bf(with_addition(formula, "cens(bin)"), *further), data, family)
+    stan = interpreted(Program(model, generic=True))
+    point, steps = random_points(stan, 1)[0], 1e-6 * np.eye(stan.n_unconstrained)
+    slopes = [stan.log_prob_grad(point + step)[0] - stan.log_prob_grad(point - step)[0] for step in steps]
+    np.testing.assert_allclose(stan.log_prob_grad(point)[1], np.divide(slopes, 2e-6), rtol=1e-3, atol=1e-3)
