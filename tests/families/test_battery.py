@@ -56,7 +56,7 @@ def model_of(name, addition="", predicted=False, rows=18, **options):
 
 def taken(name):
     family = recipe(name)[2]
-    return sorted(family.additions - family.required_additions)
+    return sorted(family.additions - family.required_additions - {"mi"})
 
 
 def everything(name):

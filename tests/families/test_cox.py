@@ -130,9 +130,16 @@ def test_an_arm_without_events_is_refused():
         stanreg.Model("t | cens(c) ~ g", data, "cox")
 
 
-def test_standardised_frailties_keep_the_posterior():
-    arguments = "pos ~ x + (1 | site)", read_sim()[:40], "cox"
-    prior = stanreg.prior("dirichlet(1, 2, 3, 4, 5)", "sbhaz") + stanreg.prior("normal(0, 1)", "sd")
+def test_many_strata_decline_the_rough_fit():
+    assert not Program(stanreg.Model("pos | bhaz(a) ~ x", read_sim(), "cox"), tuned=True).reformulations
+
+
+@pytest.mark.parametrize("frailty", ["", " + (1 | site)"])
+def test_standardised_coordinates_keep_the_posterior(frailty):
+    arguments = f"pos ~ x{frailty}", read_sim()[:40], "cox"
+    prior = stanreg.prior("dirichlet(1, 2, 3, 4, 5)", "sbhaz")
+    if frailty:
+        prior += stanreg.prior("normal(0, 1)", "sd")
     tuned, plain = (quick_fit(*arguments, prior=prior, iter=2000, reformulate=flag) for flag in (True, False))
     assert [one.id for one in Program(tuned.model, tuned=True).reformulations] == ["standardised_effects"]
     names = tuned.select("^(b_|sd_|sbhaz)", regex=True)

@@ -14,7 +14,7 @@ from stanreg.model.checked import CheckedModel
 from stanreg.model.reformulations.base import Reformulation
 from stanreg.model.reformulations.conditionals import conditional_fragments
 from stanreg.model.reformulations.whitening import Whitening
-from stanreg.model.rough_fit.coordinates import CORRELATION
+from stanreg.model.rough_fit.coordinates import CORRELATION, SIMPLEX
 from stanreg.model.rough_fit.search import FAILURES, RoughModes, find_modes
 from stanreg.terms.group import Group
 from stanreg.terms.scope import Build, Rows
@@ -26,6 +26,8 @@ from stanreg.terms.thresholds import Thresholds
 MOST_CORRELATED, MOST_FACTORS, MOST_PARAMETERS, MOST_ROWS_A_UNIT = 12, 12, 1000, 30
 #: A gradient costs the square of the areas in the eigenbasis, so larger maps keep their sparse form.
 MOST_AREAS = 1000
+#: Of a family's own simplexes and correlation matrices: each pair of elements costs a pass over the rows.
+MOST_ELEMENTS = 10
 
 _fits: WeakKeyDictionary[Rows, RoughModes | None] = WeakKeyDictionary()
 
@@ -51,8 +53,11 @@ class Standardised(Reformulation):
         roots = [
             model.assigned[one.slots[0]].distribution for one in model.parameters if one.type == CORRELATION
         ]
+        # A baseline hazard's weights trade off against the intercept, which Stan's own simplex straightens less well.
+        curved = any(one.type == SIMPLEX for own in model.responses for one in own.wholes.parameters)
         return (
-            len(effects) == sum(not term.linear for term in model.terms) > 0
+            len(effects) == sum(not term.linear for term in model.terms)
+            and bool(effects or curved)
             and all(one.ordinary for one in groups)
             and not any(one.sum_to_zero for one in model.terms_of(Thresholds))
             and not any(one.grouping.by_variables or one.grouping.root is not None for one in groups)
@@ -71,6 +76,7 @@ class Standardised(Reformulation):
                 len(one.map) <= MOST_AREAS and len(one.map) * len(model.rows) <= 10 * MOST_AREAS**2
                 for one in model.terms_of(Car)
             )
+            and sum(one.shape[0] for own in model.responses for _, one in own.wholes.sampled) <= MOST_ELEMENTS
             and all(len(one.block.coefficients) <= MOST_CORRELATED for one in groups if one.block.correlated)
             and sum(len(one.slots) for one in model.parameters) <= MOST_PARAMETERS
             and (not model.unit or model.rows.frame[model.unit].value_counts().max() <= MOST_ROWS_A_UNIT)
@@ -93,7 +99,7 @@ class Standardised(Reformulation):
         # Effects that are integrated out leave only the other parameters to whiten.
         integrated = any(one.standardised.stan not in written for one in blocks)
         uncorrelated = [one for one in blocks if not one.single and not one.correlated]
-        whitening = Whitening(found, written, uncorrelated, conditions=not integrated)
+        whitening = Whitening(found, written, uncorrelated, conditions=bool(found.factors) and not integrated)
         noise, factors = ("", ()) if integrated else (_noise(model), found.factors)
         context = {
             "effects": list(dict.fromkeys(one.variable for factor in factors for one in factor.effects)),

@@ -62,11 +62,11 @@ class Newton:
         # Random signs for each set of `pairs` columns keep the levels from moving together.
         signs = rng.choice([-1.0, 1.0], (self.size, _PROBES // pairs)).repeat(pairs, axis=1)
         others = rng.choice([-1.0, 1.0], (len(self.coordinates), _PROBES)) * self.coordinates.free[:, None]
-        return np.vstack([np.vstack(parts) * signs, others]), pairs
+        return np.vstack([np.vstack([patterns[:0], *parts]) * signs, others]), pairs
 
     def _by_factor(self, effects: np.ndarray) -> list[np.ndarray]:
         """Each factor's effects x levels."""
-        parts = np.split(effects, self._ends[1:-1])
+        parts = np.split(effects, self._ends[1:])[:-1]
         return [part.reshape(-1, factor.levels) for part, factor in zip(parts, self.factors, strict=True)]
 
     def step(
@@ -86,7 +86,7 @@ class Newton:
 
         def shrinkage(effects: np.ndarray) -> np.ndarray:
             pairs = zip(precisions, self._by_factor(effects), strict=True)
-            return np.concatenate([(precision @ own).ravel() for precision, own in pairs])
+            return np.concatenate([np.zeros(0), *((precision @ own).ravel() for precision, own in pairs)])
 
         prior, pull, curvature = coordinates.log_prior(point)
         height, gradient, information = self._likelihood.linearise(points(effects, point), point)
@@ -136,7 +136,10 @@ class Newton:
             carried = rise * min(1, 0.3 / np.abs(along @ rise)[bounded].max(initial=1e-9))
             effects, step = effects + follow @ carried, step + along @ carried
             step[scales] = rise
-        change = max((np.abs(step) / np.sqrt(covariance.diagonal())).max(), 3 * np.sqrt(gain / self.size))
+        change = max(
+            (np.abs(step) / np.sqrt(covariance.diagonal())).max(),
+            3 * np.sqrt(gain / (self.size or len(point))),
+        )
         deviations = np.vstack([deviations, shifts])[:, : self._pairs]
         return Estimate(
             effects, point + step, normal, information, precisions, covariance, log_mass, deviations, change
