@@ -36,7 +36,7 @@ Args:
     draw_ids: Use the draws with these `.draw` numbers, which count from 1.
     resp: One response of a multivariate model.
     knots: Knots of `s()` and `t2()` by covariate, such as `{"month": [0.5, 12.5]}` for the ends of a cycle.
-    incl_autocor: Include the terms for autocorrelation, such as `ar()`.
+    incl_autocor: Include `ar()`, `car()` and their kin. None includes those of maps, and not those of series.
     dpar: Answer for this distributional parameter, such as "sigma".
     nlpar: Answer for this non-linear parameter.
     summary: False gives the draws in place of their summaries.

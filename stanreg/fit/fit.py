@@ -741,7 +741,7 @@ class Fit:
         Args:
             newdata: Other rows; "mean" for one typical row; or "balanced" for every combination of the factors.
             variables: Repeat the rows at some values of these predictors, as in `{"x": [0, 1]}`.
-            incl_autocor: Include the terms for autocorrelation; by default, unless `variables` is given.
+            incl_autocor: Include `ar()`, `car()` and their kin. By default, `variables` leaves out those of series.
 
         Returns:
             A row for each row of the data and each category, with the posterior median `estimate`,
@@ -752,14 +752,14 @@ class Fit:
             60
         """
         observed = variables is None and not isinstance(newdata, str)
-        return self._question(locals(), incl_autocor=observed).predictions(variables)
+        return self._question(locals(), incl_autocor=observed or None).predictions(variables)
 
     def comparisons(
         self, newdata: Any = None, *, variables: Any = None, comparison: str | Callable[..., Any] = "difference",
         by: Any = False, conf_level: float = 0.95, wts: Any = None, type: str = "response", dpar: str | None = None,
         nlpar: str | None = None, re_formula: Any = None, allow_new_levels: bool = False,
         sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
-        seed: int | None = None, resp: str | None = None, incl_autocor: bool = False, backend: str | None = None,
+        seed: int | None = None, resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
         summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
         rope: Sequence[float] | None = None, categorical: bool | None = None, cross: bool = False,
     ) -> pd.DataFrame | Any:  # fmt: skip
@@ -787,7 +787,7 @@ class Fit:
         by: Any = False, conf_level: float = 0.95, wts: Any = None, type: str = "response", dpar: str | None = None,
         nlpar: str | None = None, re_formula: Any = None, allow_new_levels: bool = False,
         sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
-        seed: int | None = None, resp: str | None = None, incl_autocor: bool = False, backend: str | None = None,
+        seed: int | None = None, resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
         summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
         rope: Sequence[float] | None = None, categorical: bool | None = None,
     ) -> pd.DataFrame | Any:  # fmt: skip
@@ -825,7 +825,7 @@ class Fit:
         Args:
             newdata: Other rows; "mean" for one typical row; or "balanced" for every combination of the factors.
             variables: Repeat the rows at some values of these predictors, as in `{"x": [0, 1]}`.
-            incl_autocor: Include the terms for autocorrelation; by default, unless `variables` is given.
+            incl_autocor: Include `ar()`, `car()` and their kin. By default, `variables` leaves out those of series.
 
         Returns:
             A row for each average and each category, with the posterior median `estimate`,
@@ -836,14 +836,14 @@ class Fit:
             6
         """
         observed = variables is None and not isinstance(newdata, str)
-        return self._question(locals(), incl_autocor=observed).predictions(variables)
+        return self._question(locals(), incl_autocor=observed or None).predictions(variables)
 
     def avg_comparisons(
         self, newdata: Any = None, *, variables: Any = None, comparison: str | Callable[..., Any] = "difference",
         by: Any = True, conf_level: float = 0.95, wts: Any = None, type: str = "response", dpar: str | None = None,
         nlpar: str | None = None, re_formula: Any = None, allow_new_levels: bool = False,
         sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
-        seed: int | None = None, resp: str | None = None, incl_autocor: bool = False, backend: str | None = None,
+        seed: int | None = None, resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
         summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
         rope: Sequence[float] | None = None, categorical: bool | None = None, cross: bool = False,
     ) -> pd.DataFrame | Any:  # fmt: skip
@@ -871,7 +871,7 @@ class Fit:
         by: Any = True, conf_level: float = 0.95, wts: Any = None, type: str = "response", dpar: str | None = None,
         nlpar: str | None = None, re_formula: Any = None, allow_new_levels: bool = False,
         sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
-        seed: int | None = None, resp: str | None = None, incl_autocor: bool = False, backend: str | None = None,
+        seed: int | None = None, resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
         summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
         rope: Sequence[float] | None = None, categorical: bool | None = None,
     ) -> pd.DataFrame | Any:  # fmt: skip
@@ -977,7 +977,7 @@ class Fit:
         conf_level: float = 0.95, summary: bool = True, hypothesis: Any = None,
         re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
-        resp: str | None = None, incl_autocor: bool = False, backend: str | None = None,
+        resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
     ) -> SurvivalCurves | Any:  # fmt: skip
         """Survival over time, for any family that takes `cens()`.
 
@@ -1085,7 +1085,7 @@ class Fit:
         summary: bool = True,
         re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
-        resp: str | None = None, incl_autocor: bool = False, backend: str | None = None,
+        resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
     ) -> pd.DataFrame | Any:  # fmt: skip
         """The percent change in each market share when one alternative's attribute rises by 1% in every situation.
 
@@ -1100,14 +1100,16 @@ class Fit:
             >>> choices.elasticities("cost").columns.tolist()
             ['changed', 'mode', 'estimate', 'conf_low', 'conf_high']
         """
-        return Market(self.model, self.draws, newdata, self._asked(locals())).elasticities(variable)
+        return Market(self.model, self.draws, newdata, self._asked(locals(), incl_autocor=None)).elasticities(
+            variable
+        )
 
     def market_shares(
         self, scenario: Any = None, newdata: Any = None, *, like: Mapping[Any, Any] | None = None, by: Any = True,
         wts: Any = None, conf_level: float = 0.95, summary: bool = True,
         re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
-        resp: str | None = None, incl_autocor: bool = False, backend: str | None = None,
+        resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
     ) -> pd.DataFrame | Any:  # fmt: skip
         """Each alternative's mean probability over the situations, and how a scenario changes it.
 
@@ -1125,7 +1127,9 @@ class Fit:
             >>> choices.market_shares(dearer)["term"].unique().tolist()
             ['baseline', 'scenario', 'change']
         """
-        return Market(self.model, self.draws, newdata, self._asked(locals())).shares(scenario, like)
+        return Market(self.model, self.draws, newdata, self._asked(locals(), incl_autocor=None)).shares(
+            scenario, like
+        )
 
     # Predictive accuracy
 

@@ -120,11 +120,11 @@ class Prediction:
         draw_ids: Sequence[int] | None = None,
         seed: int | None = None,
         resp: str | None = None,
-        incl_autocor: bool = True,
+        incl_autocor: bool | None = True,
         backend: str = "cmdstanpy",
     ) -> None:
         choose("allow_new_levels", allow_new_levels, (True, False))
-        choose("incl_autocor", incl_autocor, (True, False))
+        choose("incl_autocor", incl_autocor, (True, False, None))
         choose("sample_new_levels", sample_new_levels, METHODS)
         choose("backend", backend, ("cmdstanpy", "stanli"))
         self.model, self.backend = model, backend
@@ -143,7 +143,8 @@ class Prediction:
             allow_new_levels,
             sample_new_levels,
             self.seed,
-            incl_autocor,
+            bool(incl_autocor),
+            spatial=incl_autocor is None or bool(incl_autocor),
         )
         self._one_trial: Sequence[Response] = ()
         self._width = 1

@@ -67,8 +67,8 @@ def conditional_smooths(
         ).join(pd.DataFrame(summaries, columns=SUMMARIES))
         found.append(
             Effect(
-                _title(term), tuple(names[:2]), table, _title(term), surface=plane, data=lambda _: covariates.frame,
-                draws=draws if kept else None,
+                _title(term), tuple(names[:2]), table, _title(term), discrete=covariates.discrete(names[0]),
+                surface=plane, data=lambda _: covariates.frame, draws=draws if kept else None,
             )
         )  # fmt: skip
     return ConditionalEffects(found)

@@ -134,6 +134,8 @@ class Request:
     autocorrelation: bool = True
     #: Where grouping factors are read, if not from `rows`: a column can then change as a predictor alone.
     grouping_frame: pd.DataFrame | None = None
+    #: Include the effects of areas on a map.
+    spatial: bool = True
     #: The columns of `mi()` and `me()` hold true values, not measurements.
     true_values: bool = False
 

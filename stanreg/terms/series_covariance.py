@@ -91,7 +91,8 @@ class SeriesCovariance(Autocorrelation):
             )
         slot, s = scope.slot("cortime", default="lkj(1)"), scope.suffix
         stem = "_".join(filter(None, ["cortime", scope.prefix]))
-        return list(correlation(f"time{s}", f"Ntime{s}", levels.names, slot, stem, STRUCTURES, scope.namer))
+        root, public = correlation(f"time{s}", f"Ntime{s}", levels.names, slot, stem, STRUCTURES, scope.namer)
+        return [root, replace(public, labels=[label.replace("cortime", stem, 1) for label in public.labels])]
 
     @classmethod
     def claims(cls, factors: tuple[Node, ...]) -> bool:

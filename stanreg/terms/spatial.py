@@ -186,7 +186,7 @@ class Car(Term):
         } | ({"car_units": graph.typical_variances**-0.5} if self.type == "bym2" else {})
 
     def bind(self, request: Request, so_far: Share) -> Share:
-        if not request.autocorrelation:
+        if not request.spatial:
             return lambda rows: np.zeros((1, 1))
         places, field = self.places(request.rows.frame), request.draws.take(self.field.names)
         return lambda rows: np.where(places[rows, None] == MISSING, np.nan, field[places[rows]])

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stanreg import Model, StanregError, bf, prior
+from stanreg import Model, StanregError, StanregWarning, bf, load, prior
 from stanreg.design.eigen import settle
 from stanreg.terms.smooth import Smooth
 from tests.support import quick_fit, scattered_fit
@@ -63,3 +63,29 @@ def test_eigenvectors_do_not_depend_on_the_solver():
     other = vectors * [-1, 1, 1, -1]
     other[:, 1:3] = other[:, 1:3] @ np.linalg.qr(rng.normal(size=(2, 2)))[0]
     np.testing.assert_allclose(settle(values, other), settle(values, vectors), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("basis", "knots", "message"),
+    [
+        ("cr", {"x": [0, 1, 2]}, "must be 4 distinct numbers"),
+        ("cc", {"x": [0, 1]}, "two ends of the cycle"),
+        ("ps", {"x": [0, 1]}, "data between the ends"),
+        ("tp", {"x": [0, 1, 1, 2]}, "at least 4 distinct points"),
+        ("cr", [0, 1, 2, 3], "knots is a dict"),
+        ("cr", {"x": [0, 1, 2, np.nan]}, "knots is a dict"),
+    ],
+)
+def test_knots_that_do_not_suit_the_basis_are_refused(sim, basis, knots, message):
+    with pytest.raises(StanregError, match=message):
+        Model(f"y ~ s(x, bs = '{basis}', k = 4)", sim, knots=knots)
+
+
+def test_knots_set_the_period_and_are_saved(sim, tmp_path):
+    model = Model("y ~ s(time, bs = 'cc', k = 5)", sim, knots={"time": [0, 40]})
+    scattered_fit(model, count=2).save(tmp_path / "fit.stanreg")
+    fit = load(tmp_path / "fit.stanreg")
+    np.testing.assert_allclose(fit.posterior_epred({"time": [3]}), fit.posterior_epred({"time": [43]}))
+    assert fit.model.knots["time"].tolist() == [0, 40]
+    with pytest.warns(StanregWarning, match="'tim', which is no covariate"):
+        Model("y ~ s(time)", sim, knots={"tim": [0, 40]})

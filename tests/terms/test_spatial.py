@@ -104,6 +104,15 @@ def test_predictions_take_each_rows_area():
         fit.posterior_epred({"area": ["z"]})
 
 
+def test_average_effects_keep_the_field():
+    data = D.assign(x=np.arange(16) / 8, y=np.arange(16) % 5)
+    fit = scattered_fit(Model("y ~ x + car(W, area)", data, "poisson", data2={"W": W}), count=3)
+    slope = fit.as_draws_df().b_x.to_numpy()
+    for given, included in [({}, True), ({"incl_autocor": False}, False)]:
+        expected = slope * fit.posterior_epred(incl_autocor=included).mean(axis=1)
+        np.testing.assert_allclose(fit.avg_slopes(summary=False, **given)[:, 0], expected, rtol=1e-5)
+
+
 def test_an_area_can_be_held_out():
     fit = quick_fit("y ~ car(W, area, 'bym2')", D, data2={"W": W})
     assert np.isfinite(fit.kfold(K=2, folds="grouped", group="area").pointwise.to_numpy()).all()

@@ -56,7 +56,7 @@ class EffectQuestion:
 
     def __init__(self, model: CheckedModel, draws: Draws, newdata: Any, options: dict[str, Any]) -> None:
         # With the responses held as observed, earlier residuals would absorb part of any change.
-        options = seeded({"incl_autocor": False} | options)
+        options = seeded({"incl_autocor": None} | options)
         own = {name: options.pop(name, None) for name in OWN_OPTIONS}
         self.scale, self.dpar, self.nlpar = own["type"], own["dpar"], own["nlpar"]
         choose("type", self.scale or "response", ("response", "link"))
