@@ -186,22 +186,20 @@ def lifetimes(rng, rows=600, frailty=0.0):
     return X.assign(y=np.minimum(event, followed), censored=(event > followed) * 1, g=g)
 
 
-def lattice(side=10) -> pd.DataFrame:
+def lattice(side=15) -> pd.DataFrame:
     """Which cells of a square grid are neighbours."""
     cells = np.column_stack(np.divmod(np.arange(side**2), side))
     names = [f"a{cell}" for cell in range(side**2)]
     return pd.DataFrame((np.abs(cells[:, None] - cells).sum(axis=2) == 1) * 1, names, names)
 
 
-def areas(rng, size=3):
+def areas(rng):
     W = lattice()
     field = rng.multivariate_normal(
         np.zeros(len(W)), np.linalg.inv(np.diag(W.sum()) - 0.99 * W), method="cholesky"
     )
-    effects, x = 0.6 * (field - field.mean()) + rng.normal(0, 0.2, len(W)), rng.normal(size=size * len(W))
-    return pd.DataFrame(
-        {"y": rng.poisson(np.exp(1.5 + 0.4 * x + effects.repeat(size))), "x": x, "g": W.index.repeat(size)}
-    )
+    effects, x = 0.6 * (field - field.mean()) + rng.normal(0, 0.2, len(W)), rng.normal(size=len(W))
+    return pd.DataFrame({"y": rng.poisson(np.exp(1.5 + 0.4 * x + effects)), "x": x, "g": W.index})
 
 
 def sparse(rng):
