@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import pdist, squareform
 
-from stanreg import LimitError, Model, prior
+from stanreg import LimitError, Model, StanregError, prior
 from stanreg.design.distances import diameter
 from stanreg.posterior import prediction
-from tests.support import quick_fit
+from tests.support import quick_fit, scattered_fit
 
 X = np.repeat(np.linspace(0, 4, 6), 2)
 DATA = pd.DataFrame({"x": X, "y": np.sin(2 * X) + np.tile([0.2, -0.2], 6)})
@@ -79,3 +79,10 @@ def test_new_points_are_drawn_jointly(columns, monkeypatch):
         sd = np.sqrt(contrast @ covariance @ contrast)
         standardised = (table[["conf_low", "estimate", "conf_high"]] - contrast @ mean) / sd
         np.testing.assert_allclose(standardised, [[-1.96, 0, 1.96]], atol=0.2)
+
+
+def test_an_exponential_process_has_no_slopes(sim):
+    fit = scattered_fit(Model("count ~ x + gp(time, cov = 'exponential')", sim[:30], "poisson"), count=2)
+    assert len(fit.avg_slopes(variables="x")) == 1
+    with pytest.raises(StanregError, match="too rough to have a slope in time"):
+        fit.avg_slopes()

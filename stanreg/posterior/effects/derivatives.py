@@ -26,6 +26,7 @@ from stanreg.formula.nodes import (
 )
 from stanreg.posterior.effects.grids import Covariates, spelled
 from stanreg.posterior.prediction import model_columns
+from stanreg.terms.gaussian_process import ExactProcess
 
 _STEP_OPERATORS = (*COMPARISONS, "%in%", "%/%")
 _STEP_FUNCTIONS = (
@@ -93,6 +94,18 @@ def _step_functions(nodes: Iterable[Node], name: str) -> Iterator[Node]:
             yield node
 
 
+def _check_differentiable(name: str, covariates: Covariates) -> None:
+    predictors = (one for response in covariates.responses for one in response.all_predictors)
+    for term in (term for one in predictors for term in one.terms_of(ExactProcess)):
+        if term.kernel.name == "exponential" and any(
+            name in one.variables for one in term.covariates.variables
+        ):
+            raise ArgumentError(
+                f"{term.covariates.text} is too rough to have a slope in {name}. Use comparisons(), "
+                'or refit with cov = "matern32".'
+            )
+
+
 class Stepper:
     """Chooses the two values of one column between which each row's slope is measured.
 
@@ -102,6 +115,7 @@ class Stepper:
     def __init__(
         self, name: str, covariates: Covariates, frame: pd.DataFrame, parameters: Mapping[str, float]
     ) -> None:
+        _check_differentiable(name, covariates)
         self.name, self.covariates, self.x = name, covariates, covariates.numbers(name, frame)
         self.frame = model_columns(frame, covariates.frame).assign(**parameters)
         original, jumps = (
