@@ -55,6 +55,8 @@ def _check_alike(first: Model, other: Model) -> None:
 
 
 def _on(model: Model, rows: Rows) -> Model:
+    if model.latent:  # Its latent values and subsets belong to its rows.
+        return model.rebuilt_on(rows.frame)
     moved = copy.copy(model)
     moved.rows, moved.original = rows, model.original and _on(model.original, rows)
     return moved

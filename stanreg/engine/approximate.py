@@ -11,7 +11,7 @@ from stanreg.engine.backend import Start
 from stanreg.engine.cmdstan.backend import CmdStan
 from stanreg.engine.cmdstan.output import smoothed_weights, to_run
 from stanreg.engine.job import Job, Run, Settings
-from stanreg.engine.search import Search
+from stanreg.engine.search import Search, rough_search
 from stanreg.engine.warmup import optimiser_for, starts
 
 _PATHS = 4
@@ -21,9 +21,10 @@ def approximate(backend: CmdStan, job: Job, settings: Settings, seed: int) -> Ru
     """As many draws as the chains of a sampling run would keep in all, around the main mode."""
     draws, start = settings.chains * settings.draws, starts(job, settings)[0]
     searching = job.has_mode and not job.one_mode and settings.init is None
-    if not searching and settings.algorithm != "laplace":
+    rough = rough_search(job) if settings.init is None and settings.algorithm != "laplace" else None
+    if not (searching or rough) and settings.algorithm != "laplace":
         return _variational(backend, settings, start, draws, seed)
-    found = optimiser_for(backend, job, settings).modes()
+    found = rough or optimiser_for(backend, job, settings).modes()
     if not isinstance(found, Search):
         if settings.algorithm == "laplace":
             raise SamplingError(f"There is no Laplace approximation: {found}. Use algorithm='sampling'.")

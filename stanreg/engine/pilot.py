@@ -57,6 +57,12 @@ class Pilot:
                 distinct.append((part, draws))
         return [part for part, _ in distinct]
 
+    def distance(self, place: Point) -> float:
+        """The squared distance of some parameters' values from the draws, in their standard deviations."""
+        draws = {name: np.concatenate(one) for name, one in self.values.items() if name in place}
+        gaps = ((one.mean(axis=0) - place[name]) / one.std(axis=0).clip(1e-9) for name, one in draws.items())
+        return float(sum(np.square(gap).sum() for gap in gaps))
+
     def log_mass(self) -> float:
         """The mean log density plus the entropy of a normal approximation, up to a constant."""
         _, draws, size = self.points.shape

@@ -74,6 +74,12 @@ class Search:
         )
 
 
+def rough_search(job: Job) -> Search | None:
+    """The modes that a rough fit has found and weighed, if the job has any."""
+    modes = [Mode(log_mass, [Start({**job.inits, **values})]) for log_mass, values in job.rough_modes]
+    return Search(FIRST_ROUND, modes, doubt=1) if modes else None
+
+
 def _highest_first(optima: Sequence[Optimum | None]) -> list[Optimum]:
     return sorted(filter(None, optima), key=lambda one: -one.log_density)
 

@@ -12,8 +12,9 @@ import numpy as np
 from stanreg.core import diagnostics
 from stanreg.engine.backend import Backend, Plan, Start, StartError
 from stanreg.engine.job import Job, Run, Settings
+from stanreg.engine.pilot import Pilot
 from stanreg.engine.program import parameters
-from stanreg.engine.search import Mode, Optimiser, Search
+from stanreg.engine.search import Mode, Optimiser, Search, rough_search
 
 # Stan leaves the metric alone in a warm-up of under 150 iterations, which stanli relies on.
 SHORT_WARMUP = 100
@@ -36,7 +37,7 @@ def sample(backend: Backend, job: Job, settings: Settings) -> Run:
     short = settings.warmup is None and settings.full_warmup > 0 and "metric" not in (settings.control or {})
     searching = settings.init is None and not job.one_mode
     optimiser, reasons = optimiser_for(backend, job, settings), [""]
-    search: Search | None = None
+    search = rough = rough_search(job) if searching else None
     outcome: Run | Search | str
 
     if job.rough_shares and short:
@@ -57,9 +58,9 @@ def sample(backend: Backend, job: Job, settings: Settings) -> Run:
 
     short &= settings.full_warmup >= PILOT_WARMUP + PILOT_DRAWS + SHORT_WARMUP
     if short or (searching and not search and settings.full_warmup >= PILOT_WARMUP):
-        found = _pilot(backend, job, settings, _pilot_starts(optimiser, job, settings, search))
+        found = _pilot(backend, job, settings, _pilot_starts(optimiser, job, settings, search), rough)
         if isinstance(found, Search):
-            found = search = replace(found, tried=optimiser.tried * searching)
+            found = search = found if rough else replace(found, tried=optimiser.tried * searching)
         outcome = _from_pilot(backend, job, settings, found) if isinstance(found, Search) and short else found
         if isinstance(outcome, Run):
             return outcome
@@ -131,23 +132,48 @@ def _pilot_starts(optimiser: Optimiser, job: Job, settings: Settings, search: Se
     return chosen + optimiser.dispersed(0, max(2, PILOT_CHAINS - len(chosen)))
 
 
-def _pilot(backend: Backend, job: Job, settings: Settings, where: list[Start]) -> Search | str:
+def _pilot(
+    backend: Backend, job: Job, settings: Settings, where: list[Start], rough: Search | None
+) -> Search | str:
     """The modes that a few short chains end in. One that is stuck, or far below the others, gets no chain."""
     try:
         pilot = backend.explore(Plan(where, PILOT_WARMUP, max_treedepth=SHORT_TREEDEPTH), PILOT_DRAWS)
     except StartError:
         usual = starts(job, settings)
         same = settings.init is not None or job.one_mode or where[0].values.keys() == job.inits.keys()
-        return "the pilot run could not start" if same else _pilot(backend, job, settings, usual)
+        return "the pilot run could not start" if same else _pilot(backend, job, settings, usual, rough)
     parts, size = pilot.by_mode(job.labels), pilot.points.shape[2]
     if settings.init is not None and parts:
         parts = [pilot]  # The user's starts stand, so that chains which disagree show it.
     # A dense metric must be estimable from the pilot, and cheap beside a gradient.
     dense = size <= min(PILOT_DRAWS * len(where), max(120, 2 * np.sqrt(job.work)))
     with np.errstate(all="ignore"):
-        modes = [Mode(part.log_mass(), part.ends, part.covariance(dense)) for part in parts]
-    modes = [mode for mode in modes if np.isfinite(mode.log_mass + np.sum(np.asarray(mode.covariance)))]
-    return Search(0, modes, doubt=2 + 0.5 * np.sqrt(size)) if modes else "the pilot run did not move"
+        found = [(part, Mode(part.log_mass(), part.ends, part.covariance(dense))) for part in parts]
+    found = [
+        (part, one) for part, one in found if np.isfinite(one.log_mass + np.sum(np.asarray(one.covariance)))
+    ]
+    if not found:
+        return "the pilot run did not move"
+    if rough:
+        return _with_rough_masses(found, rough)
+    return Search(0, [mode for _, mode in found], doubt=2 + 0.5 * np.sqrt(size))
+
+
+def _with_rough_masses(found: list[tuple[Pilot, Mode]], rough: Search) -> Search:
+    """The rough fit's modes, each with the ends and metric of the best pilot chains that lie nearest to it.
+
+    The rough fit integrates the effects out, and so weighs a mode far better than a few short chains can.
+    """
+    nearest: dict[int, Mode] = {}
+    for part, mode in sorted(found, key=lambda pair: pair[1].log_mass):
+        nearest[int(np.argmin([part.distance(one.starts[0].values) for one in rough.modes]))] = best = mode
+    modes = [
+        replace(nearest[k], log_mass=one.log_mass)
+        if k in nearest
+        else replace(one, covariance=best.covariance)
+        for k, one in enumerate(rough.modes)
+    ]
+    return replace(rough, modes=modes)
 
 
 def _from_pilot(backend: Backend, job: Job, settings: Settings, search: Search) -> Run | str:

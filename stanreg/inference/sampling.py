@@ -17,6 +17,7 @@ from stanreg.model.checked import CheckedModel
 from stanreg.model.program import Program
 from stanreg.model.reformulations.selection import REFORMULATIONS
 from stanreg.model.reformulations.standardised import Standardised, rough_modes
+from stanreg.model.rough_fit.search import RoughModes
 from stanreg.model.stanvar import output_names
 from stanreg.model.starts import class_starts, dispersed_starts, has_one_mode, is_scale
 from stanreg.model.user_functions import errors_in_snippets
@@ -24,6 +25,7 @@ from stanreg.posterior.relabelling import relabelled
 from stanreg.posterior.relevelling import relevelled_draws
 from stanreg.posterior.state import FitState
 from stanreg.priors.sampling import prior_draws
+from stanreg.terms.group import Group
 
 
 def program_to_run(model: CheckedModel, settings: Settings) -> Program:
@@ -45,6 +47,8 @@ def job_of(program: Program) -> Job:
         return replace(job, one_mode=True, rough_shares=found.shares)
     if has_one_mode(program.model):
         return replace(job, one_mode=True)
+    if found and not program.has_mode:
+        job = replace(job, rough_modes=list(_rough_starts(program, found)))
     scales = tuple(one.parameter.stan for one in program.declared if one.extent and is_scale(one.parameter))
     dispersed = dispersed_starts(program.model, program.declared)
     for at, values in enumerate(found.values if found else ()):
@@ -54,6 +58,15 @@ def job_of(program: Program) -> Job:
         dispersed, inits = class_starts(classes, program.declared, dispersed)
         job = replace(job, inits={**job.inits, **inits}, labels=(*job.labels, *classes.labels(generic=True)))
     return replace(job, dispersed=dispersed, scales=scales)
+
+
+def _rough_starts(program: Program, found: RoughModes) -> Iterator[tuple[float, dict[str, np.ndarray]]]:
+    """Each mode's log mass, and the sampled parameters there."""
+    sampled = {one.parameter.stan for one in program.declared if one.context["fixed"] is None}
+    blocks = {term.block for term in program.model.terms_of(Group)}
+    for rank, (estimate, values) in enumerate(zip(found.estimates, found.values, strict=True)):
+        values |= {block.standardised.stan: found.non_centred(rank, block) for block in blocks}
+        yield estimate.log_mass, {name: one for name, one in values.items() if name in sampled and one.size}
 
 
 def state_of(model: CheckedModel, program: Program, run: Run, settings: Settings | None = None) -> FitState:

@@ -178,6 +178,10 @@ class CheckedModel:
         """A model of one response, with what it has learned, under another reference category."""
         return self._rebuilt(replace(self.formula.responses[0], family=None), self.rows.frame, family)
 
+    def rebuilt_on(self, frame: pd.DataFrame) -> Self:
+        """The model, with what it has learned, built again on other rows."""
+        return self._rebuilt(self.formula, frame, [one.syntax.family for one in self.responses])
+
     def _rebuilt(self, formula: FormulaLike, frame: pd.DataFrame, family: Any) -> Self:
         with learning(self.learned):
             other = self.unchecked(
@@ -342,7 +346,7 @@ class CheckedModel:
         if counts is not None:
             frame = frame.assign(**{REMAINING_COUNTS: counts})
         if self.latent:  # Its latent values belong to its rows.
-            part = self._rebuilt(self.formula, frame, [one.syntax.family for one in self.responses])
+            part = self.rebuilt_on(frame)
         else:
             part = copy.copy(self)
             part.rows = Rows(frame)

@@ -44,6 +44,7 @@ class Declaration:
         self.common: dict[int, Distribution] | None = None
         self.context: dict[str, Any] = {"p": parameter, "constraints": {}, "fixed": None, "statements": []}
         self.context["declared"] = not build.whitened
+        self._check()
         if build.whitened:
             self._state(np.flatnonzero([prior.name not in ("constant", *WHOLE) for prior in self.priors]))
         elif parameter.type in WHOLE.values():
@@ -54,6 +55,15 @@ class Declaration:
             for role in self.context["constraints"]:
                 self.data.pop(f"{parameter.stan}_{role}", None)
             self.context["constraints"] = {"lower": floor}
+
+    def _check(self) -> None:
+        """Refuse the priors that no program can state, whatever its coordinates."""
+        constants = [one.distribution for one in self.priors if one.distribution and one.name == "constant"]
+        if not all(isinstance(one.args[0], float) for one in constants):
+            raise PriorError("constant() takes a number.")
+        ordered = self.parameter.type == "ordered" and len(constants) < len(self.priors)
+        if ordered and (constants or np.isfinite([(one.lower, one.upper) for one in self.priors]).any()):
+            raise PriorError("Ordered thresholds take no bounds, and constant() only on all of them.")
 
     def fragment(self) -> Fragment:
         return Fragment("parameter.stan.j2", self.context | {"numbers": self.data}, self.data)
@@ -96,8 +106,6 @@ class Declaration:
             self.extent = centre, scale
         bounded = np.isfinite(lower).any() or np.isfinite(upper).any()
         if p.type == "ordered" and not constant.all():
-            if bounded or constant.any():
-                raise PriorError("Ordered thresholds take no bounds, and constant() only on all of them.")
             self.start = centre
         elif bounded:
             for side, values in (("lower", lower), ("upper", upper)):
@@ -144,8 +152,6 @@ class Declaration:
             for prior in self.priors
             if prior.distribution and prior.name == "constant"
         ]
-        if not all(isinstance(value, float) for value in values):
-            raise PriorError("constant() takes a number.")
         shown = self._number("fixed", values[0] if self.parameter.type == "real" else values)
         self.context["fixed"] = {"values": shown, "count": len(values), "all": bool(constant.all())}
         if not constant.all():

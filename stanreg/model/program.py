@@ -110,7 +110,12 @@ class Program:
     def data(self) -> dict[str, Any]:
         fragments = [*self.fragments, *self.declarations, self.opening, self.closing]
         data = {name: value for fragment in fragments for name, value in fragment.data.items()}
-        if not self.build.generic:
+        if self.build.generic:
+            return data
+        if any(not piece.textbook for piece in self.reformulations):
+            # Rough fits and factorisations differ in their last digits between machines.
+            data["data_checksum"] = Program(self.model).data["data_checksum"]
+        else:
             names = (name for parameter in self.model.parameters for name in parameter.names)
             data["data_checksum"] = data_checksum(data, names)
         return data

@@ -58,3 +58,13 @@ def test_data_sets_that_cannot_be_pooled(sim, change):
 def test_one_table_is_not_a_list_of_them(sim):
     with pytest.raises(ArgumentError, match="list of tables"):
         brm_multiple("y ~ x", sim)
+
+
+def test_each_data_set_has_its_own_measurements():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=40)
+    first = pd.DataFrame({"x": x, "error": 0.05, "y": x + rng.normal(0, 0.2, 40)})
+    with warnings.catch_warnings(action="ignore", category=StanregWarning):
+        fit = brm_multiple("y ~ me(x, error)", [first, first.assign(x=-x)], iter=400, **QUICK)
+    slopes = fit.as_draws_df().groupby(".chain").bsp_mexerror.mean()
+    np.testing.assert_allclose(slopes, [1, 1, -1, -1], atol=0.15)

@@ -1,14 +1,19 @@
 """Standardised effects are an exact change of variables, and one that the sampler finds easy."""
 
+import gc
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from stanreg import Model, bf, choice, family, mvbf, prior
+from stanreg import Model, PriorError, bf, choice, family, mvbf, prior
 from stanreg.codegen.render import render
 from stanreg.engine.program import parameters
 from stanreg.model.program import Program
 from stanreg.model.reformulations.selection import REFORMULATIONS
+from stanreg.model.reformulations.standardised import rough_modes
+from stanreg.results.health import problems
 from tests.support import at_points, interpreted, quick_fit, random_points, read_sim
 
 SIM = read_sim().iloc[:72]
@@ -133,3 +138,41 @@ def test_the_mode_with_the_mass_is_sampled(size, slope):
     # The slope between groups misfits each row by about 0.5 * 33 * 0.12^2 = 0.24; that within costs each group 3 to 4.
     fit = quick_fit("y ~ x + (1 | g)", opposite_slopes(size, np.random.default_rng(1)), "poisson")
     assert fit.fixef().loc["x", "Estimate"] == pytest.approx(slope, abs=0.2)
+
+
+@pytest.mark.parametrize("options", [{"iter": 700}, {"iter": 400, "warmup": 200}, {"iter": 700, "chains": 1}])
+def test_two_modes_that_matter_keep_their_shares(options):
+    rng, g = np.random.default_rng(1), np.repeat(np.arange(40), 14)
+    between, within = rng.normal(0, 1, 40)[g], rng.normal(0, 0.064, len(g))
+    rng.integers(8, size=len(g))
+    data = {"g": g, "x": between + within, "y": rng.poisson(np.exp(3 + between - within))}
+    fit = quick_fit("y ~ x + (1 | g)", data, "poisson", **options)
+    # By quadrature over the slope and the scale, 79% of the mass is near -0.7 and 21% near 1.
+    np.testing.assert_allclose(fit.info.mode_shares[:2], [0.79, 0.21], atol=0.05)
+    means = fit.as_draws_df().groupby(".chain").b_x.mean()
+    np.testing.assert_allclose(means, [-0.7, 1][: len(means)], atol=0.25)
+    assert "several modes" in " ".join(problems(fit._state))
+
+
+@pytest.mark.parametrize(
+    ("stated", "message"),
+    [
+        (prior("constant(0)", "Intercept", coef="2"), "Ordered thresholds"),
+        (prior("normal(0, 1)", "Intercept", lb=0), "Ordered thresholds"),
+        (prior("constant(sd_1)", coef="x"), "takes a number"),
+    ],
+)
+def test_priors_that_the_textbook_program_refuses_are_refused(stated, message):
+    with pytest.raises(PriorError, match=message):
+        Program(Model("ord ~ x + (1 | g)", SIM, "cumulative", prior=stated), generic=True)
+
+
+def test_a_rough_fit_is_freed_with_its_model():
+    found = weakref.ref(rough_modes(model_of("one effect")))
+    gc.collect()
+    assert found() is None
+
+
+def test_the_checksum_of_an_export_is_free_of_the_rough_fit():
+    model = model_of("one effect")
+    assert model.standata(tuned=True)["data_checksum"] == model.standata()["data_checksum"]

@@ -17,7 +17,7 @@ from stanreg.model.reformulations.whitening import Whitening
 from stanreg.model.rough_fit.coordinates import CORRELATION, SIMPLEX
 from stanreg.model.rough_fit.search import FAILURES, RoughModes, find_modes
 from stanreg.terms.group import Group
-from stanreg.terms.scope import Build, Rows
+from stanreg.terms.scope import Build
 from stanreg.terms.smooth import Smooth
 from stanreg.terms.spatial import Car, SpectralField
 from stanreg.terms.thresholds import Thresholds
@@ -26,20 +26,23 @@ from stanreg.terms.thresholds import Thresholds
 MOST_CORRELATED, MOST_FACTORS, MOST_PARAMETERS, MOST_ROWS_A_UNIT = 12, 12, 1000, 30
 #: A gradient costs the square of the areas in the eigenbasis, so larger maps keep their sparse form.
 MOST_AREAS = 1000
+#: The rough fit holds a second derivative for each pair of thresholds in each row.
+MOST_THRESHOLDS = 40
 #: Of a family's own simplexes and correlation matrices: each pair of elements costs a pass over the rows.
 MOST_ELEMENTS = 10
 
-_fits: WeakKeyDictionary[Rows, RoughModes | None] = WeakKeyDictionary()
+# A rough fit refers to the model's rows and terms, so neither could be a key that lets it go.
+_fits: WeakKeyDictionary[CheckedModel, RoughModes | None] = WeakKeyDictionary()
 
 
 def rough_modes(model: CheckedModel, only_if_made: bool = False) -> RoughModes | None:
     """The rough fit, made once for a model; None if it fails."""
-    if model.rows not in _fits and not only_if_made:
+    if model not in _fits and not only_if_made:
         try:
-            _fits[model.rows] = find_modes(model)
+            _fits[model] = find_modes(model)
         except FAILURES:
-            _fits[model.rows] = None
-    return _fits.get(model.rows)
+            _fits[model] = None
+    return _fits.get(model)
 
 
 class Standardised(Reformulation):
@@ -78,6 +81,7 @@ class Standardised(Reformulation):
             )
             and sum(one.shape[0] for own in model.responses for _, one in own.wholes.sampled) <= MOST_ELEMENTS
             and all(len(one.block.coefficients) <= MOST_CORRELATED for one in groups if one.block.correlated)
+            and all(one.scope.family.threshold_count <= MOST_THRESHOLDS for one in model.terms_of(Thresholds))
             and sum(len(one.slots) for one in model.parameters) <= MOST_PARAMETERS
             and (not model.unit or model.rows.frame[model.unit].value_counts().max() <= MOST_ROWS_A_UNIT)
         )

@@ -98,7 +98,8 @@ class Coordinates:
                 if not stepped and (narrow := distribution.argument("sigma", np.inf)) < scale:
                     centre, scale = distribution.argument("mu", centre), narrow
             if distribution and prior.name == "constant":
-                centre = distribution.args[0]
+                if not isinstance(centre := distribution.args[0], float):
+                    raise FloatingPointError("a constant is no number")  # Its declaration tells the user.
                 rows.append((-np.inf, np.inf, centre - last, scale, False, 1))
             elif stepped and k:
                 rows.append((0, np.inf, np.log(centre - last), 1, True, 1))

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from itertools import combinations
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -90,6 +89,13 @@ def inputs_of(model: CheckedModel, coordinates: Coordinates, factors: Sequence[F
             yield Input(at, name, design([([place], np.ones((count, 1)))]), element=place)
 
 
+@lru_cache(maxsize=2)
+def _pattern(arguments: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The columns and row starts of a sparse matrix that joins each observation's arguments. Chunks share it."""
+    places = np.arange(arguments * count).reshape(arguments, -1).T
+    return np.tile(places.ravel(), arguments), arguments * np.arange(places.size + 1)
+
+
 class Chunk:
     """Some observations. One that spans rows, as a choice does, has an argument for each row's predictor."""
 
@@ -125,8 +131,6 @@ class Chunk:
         self.transposed = self.design.T.tocsr()
         self._dense = self.design.toarray() if 4 * self.design.nnz > np.prod(self.design.shape) else None
         self.varies = np.array([inputs[k].element is None for k in self.owner.tolist()])
-        places = np.arange(self.design.shape[0]).reshape(len(self.owner), -1).T
-        self._pattern = np.tile(places.ravel(), len(self.owner)), len(self.owner) * np.arange(places.size + 1)
 
     def arguments(self, points: np.ndarray) -> np.ndarray:
         """Arguments x observations x points."""
@@ -188,9 +192,11 @@ class Chunk:
 
         count = len(steps)
         up, down = (np.array([moved(k, sign=sign) for k in range(count)]) for sign in (1, -1))
-        information = np.empty((count, count, self.count))
+        information = np.zeros((count, count, self.count))
         information[range(count), range(count)] = 2 * centre - up - down
-        for j, k in combinations(range(count), 2):
+        # Most pairs of thresholds share no row.
+        read = (up != centre) | (down != centre)
+        for j, k in np.argwhere(np.triu(read @ read.T, 1)).tolist():
             information[j, k] = information[k, j] = up[j] + up[k] - centre - moved(j, k)
         return (up - down) / (2 * steps[:, None]), information / np.outer(steps, steps)[..., None]
 
@@ -205,7 +211,7 @@ class Chunk:
         diagonal = information[own, own].clip(0)
         limit = np.sqrt(diagonal[:, None] * diagonal) * (1 + 1e-2 * (1 - np.eye(len(own)))[..., None])
         information[own[:, None], own] = information[own[:, None], own].clip(-limit, limit)
-        weights = sparse.csr_array((information.swapaxes(1, 2).ravel(), *self._pattern))
+        weights = sparse.csr_array((information.swapaxes(1, 2).ravel(), *_pattern(*gradient.shape)))
         if self._dense is None:
             product = self.transposed @ (weights @ self.design)
         else:

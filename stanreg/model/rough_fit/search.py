@@ -11,6 +11,7 @@ from stanreg.model.rough_fit.coordinates import Coordinates
 from stanreg.model.rough_fit.factors import Factor
 from stanreg.model.rough_fit.newton import Estimate, Newton
 from stanreg.model.starts import evenly, log_concave
+from stanreg.terms.group_block import GroupBlock
 
 #: Paths whose log scales come this close lead to the same mode.
 _NEAR = 0.5
@@ -39,6 +40,21 @@ class RoughModes:
     def values(self) -> list[dict[str, np.ndarray]]:
         """Stan's parameters at each mode."""
         return [self.coordinates.values(one.point) for one in self.estimates]
+
+    def non_centred(self, rank: int, block: GroupBlock) -> np.ndarray:
+        """A block's effects at one mode, as the textbook program samples them."""
+        estimate, count = self.estimates[rank], len(block.coefficients)
+        effects = [(one, factor.levels) for factor in self.factors for one in factor.effects]
+        parts = np.split(estimate.effects, np.cumsum([levels for _, levels in effects])[:-1])
+        own = {
+            one.place: part
+            for (one, _), part in zip(effects, parts, strict=True)
+            if one.variable is block.effects
+        }
+        values = self.coordinates.values(estimate.point)
+        root = values[block.roots[0].stan] if block.roots else np.eye(count)
+        root = np.reshape(values[block.sds[0].stan], (-1, 1)) * root
+        return np.linalg.solve(root, [own[k] for k in range(count)]).reshape(block.standardised.shape)
 
 
 @np.errstate(all="ignore")
