@@ -84,7 +84,7 @@ def test_the_textbook_program_is_the_default_and_either_is_read_back(sim, tmp_pa
     assert (folder / "model.stan").read_text() == model.stancode(tuned=tuned)
     assert ("Y" in model.standata(tuned=tuned)) != tuned
     fit = model.from_csv(run_export(folder))
-    assert fit.reformulations == (("marginal_groups",) if tuned else ())
+    assert fit.reformulations == (("marginal_groups", "standardised_effects") if tuned else ())
     assert fit.draws["b_x"].mean() == pytest.approx(np.polyfit(sim.x, sim.y, 1)[0], abs=0.2)
     with pytest.raises(stanreg.ArgumentError, match="not both"):
         model.stancode("log_lik", tuned=True)
