@@ -10,55 +10,60 @@ from stanreg.core.errors import SamplingError
 from stanreg.engine.backend import Start
 from stanreg.engine.cmdstan.backend import CmdStan
 from stanreg.engine.cmdstan.output import smoothed_weights, to_run
-from stanreg.engine.job import Job, Run, Settings
+from stanreg.engine.job import Run
 from stanreg.engine.search import Search, rough_search
 from stanreg.engine.warmup import optimiser_for, starts
 
 _PATHS = 4
 
 
-def approximate(backend: CmdStan, job: Job, settings: Settings, seed: int) -> Run:
+def approximate(backend: CmdStan) -> Run:
     """As many draws as the chains of a sampling run would keep in all, around the main mode."""
-    draws, start = settings.chains * settings.draws, starts(job, settings)[0]
+    job, settings = backend.job, backend.settings
+    draws, laplace = settings.chains * settings.draws, settings.algorithm == "laplace"
     searching = job.has_mode and not job.one_mode and settings.init is None
-    rough = rough_search(job) if settings.init is None and settings.algorithm != "laplace" else None
-    if not (searching or rough) and settings.algorithm != "laplace":
-        return _variational(backend, settings, start, draws, seed)
-    found = rough or optimiser_for(backend, job, settings).modes()
+    found: Search | str | None = rough_search(job) if settings.init is None and not laplace else None
+    if not found and (searching or laplace):
+        found = optimiser_for(backend, job, settings).modes()
     if not isinstance(found, Search):
-        if settings.algorithm == "laplace":
+        if laplace:
             raise SamplingError(f"There is no Laplace approximation: {found}. Use algorithm='sampling'.")
-        return _variational(backend, settings, start, draws, seed)
-    if settings.algorithm == "laplace":
+        return _variational(backend, starts(job, settings)[0], draws)
+    if laplace:
         method = ["laplace", f"mode={found.ranked[0].source}", "jacobian=1", f"draws={draws}"]
-        run = to_run([backend.call("The Laplace approximation", "draws", method)])
+        run = to_run([backend.call("The Laplace approximation", method)])
     else:
-        run = _variational(backend, settings, found.starts(1)[0], draws, seed)
+        run = _variational(backend, found.starts(1)[0], draws)
     return replace(run, info=found.recorded(run.info, 1))
 
 
-def _variational(backend: CmdStan, settings: Settings, start: Start, draws: int, seed: int) -> Run:
-    if settings.algorithm == "pathfinder":
+def _variational(backend: CmdStan, start: Start, draws: int) -> Run:
+    if backend.settings.algorithm == "pathfinder":
         # Resampled here, because CmdStan does not report k.
         method = ["pathfinder", f"num_paths={_PATHS}", f"num_draws={draws}", "psis_resample=0"]
-        table = backend.call("Pathfinder", "draws", method, start)
+        table = backend.call("Pathfinder", method, start)
         weights, shape = smoothed_weights(table.column("lp__") - table.column("lp_approx__"))
-        chosen = np.random.default_rng(seed).choice(len(weights), draws, p=weights)
+        chosen = np.random.default_rng(backend.seed).choice(len(weights), draws, p=weights)
         run = to_run([replace(table, rows=table.rows[chosen])])
         return replace(run, info=replace(run.info, pareto_k=shape))
-    tried = [_advi(backend, settings, start, draws)]
+    tried = [_advi(backend, start, draws)]
     # Stan tries step sizes from 100 down and keeps the first that looks best, which may throw it far off later.
     if re.search(r"(?m)^# eta = 100?$", (backend.folder / "draws.csv").read_text(errors="replace")):
         with suppress(SamplingError):
-            tried.append(_advi(backend, settings, start, draws, "eta=1", "adapt", "engaged=0"))
+            tried.append(_advi(backend, start, draws, "eta=1", "adapt", "engaged=0"))
     return max(tried, key=lambda one: one[0])[1]
 
 
-def _advi(backend: CmdStan, settings: Settings, start: Start, draws: int, *options: str) -> tuple[float, Run]:
+def _advi(backend: CmdStan, start: Start, draws: int, *options: str) -> tuple[float, Run]:
     """The last estimate of the evidence lower bound, and the draws."""
     # Stan's own tolerance of 0.01 stops ADVI long before it has settled.
-    method = ["variational", f"algorithm={settings.algorithm}", "tol_rel_obj=0.001", "grad_samples=10"]
+    method = [
+        "variational",
+        f"algorithm={backend.settings.algorithm}",
+        "tol_rel_obj=0.001",
+        "grad_samples=10",
+    ]
     method += [f"output_samples={draws}", *options]
-    table = backend.call("Variational inference", "draws", method, start, "diagnostic_file=elbo.csv")
+    table = backend.call("Variational inference", method, start, "diagnostic_file=elbo.csv")
     elbo = float((backend.folder / "elbo.csv").read_text(errors="replace").rpartition(",")[2])
     return elbo, to_run([replace(table, rows=table.rows[1:])])  # The first row is the mean.

@@ -1,15 +1,18 @@
-"""What a warm-up strategy needs from whatever runs Stan."""
+"""What a warm-up strategy needs from whatever runs Stan, and what the backends do alike."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from stanreg.core.cores import available_cores
 from stanreg.core.errors import SamplingError
-from stanreg.engine.job import Run, Settings
+from stanreg.engine.job import Job, Run, Settings
 from stanreg.engine.pilot import Pilot
+from stanreg.engine.program import parameters
+from stanreg.engine.progress import Progress
 
 STAN_RADIUS = 2.0
 #: Chains start this far out, so that R-hat can expose those that disagree.
@@ -50,7 +53,7 @@ class Laplace:
     starts: Sequence[Any]
 
 
-def laplace_covariance(gradient: np.ndarray, hessian: np.ndarray) -> np.ndarray | None:
+def covariance_at(gradient: np.ndarray, hessian: np.ndarray) -> np.ndarray | None:
     """The inverse of the negative Hessian, or None if the point is no proper maximum."""
     precision = -(hessian + hessian.T) / 2
     diagonal = np.diag(precision)
@@ -84,29 +87,40 @@ class Plan:
     fixed: bool = False
 
 
-class Backend(Protocol):
+class Backend(ABC):
     """A program loaded with its data, settings and seed."""
 
+    def __init__(self, job: Job, settings: Settings, seed: int) -> None:
+        self.job, self.settings, self.seed = job, settings, seed
+        self._parameters, self._wanted = parameters(job.code), {*job.keep, *job.watch}
+        self._threads = settings.threads or 1
+
+    @abstractmethod
     def optimise(self, starts: Sequence[Start], iterations: int) -> list[Optimum | None]:
         """Where the density on the unconstrained scale peaks from each start; None where that fails."""
 
+    @abstractmethod
     def laplace(self, optimum: Optimum) -> Laplace | None:
         """None if the point is no proper maximum."""
 
+    @abstractmethod
     def explore(self, plan: Plan, draws: int) -> Pilot:
         """Run the chains for a few draws after the plan's warm-up."""
 
+    @abstractmethod
     def sample(self, plan: Plan) -> Run:
         """Run the chains, each from a `Start` or from a point that this backend gave."""
 
+    def _progress(self, label: str, total: int | None = None) -> Progress:
+        return Progress(label, total, silent=self.settings.silent)
 
-def chains_at_once(settings: Settings, chains: int) -> int:
-    """How many chains to run at one time."""
-    if settings.cores is not None:
-        return min(settings.cores, chains)
-    slots = max(1, available_cores() // (settings.threads or 1))
-    # Sharing the cores beats a queue whose last chain runs alone.
-    return chains if chains < 2 * slots else slots
+    def _at_once(self, chains: int) -> int:
+        """How many chains to run at one time."""
+        if self.settings.cores is not None:
+            return min(self.settings.cores, chains)
+        slots = max(1, available_cores() // self._threads)
+        # Sharing the cores beats a queue whose last chain runs alone.
+        return chains if chains < 2 * slots else slots
 
 
 def failure(what: str, output: str) -> SamplingError:

@@ -1,6 +1,5 @@
 """Standalone generated quantities: run a program's last block on given draws."""
 
-import secrets
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,43 +7,35 @@ from typing import Any
 import numpy as np
 
 from stanreg.core.errors import ArgumentError, SamplingError, listing
-from stanreg.engine.cmdstan.output import read_table
 from stanreg.engine.data import gather
-from stanreg.engine.job import LARGEST_INT, Job, Settings
+from stanreg.engine.job import Job, Settings
 from stanreg.engine.program import parameters
-from stanreg.engine.run import open_cmdstan
+from stanreg.engine.run import open_cmdstan, seed_for
 from stanreg.engine.stanli.backend import generated_at
 from stanreg.engine.stanli.main_thread import on_main_thread
 
 
 def generate(
-    code: str,
-    data: Mapping[str, Any],
-    draws: Mapping[str, np.ndarray],
-    seed: int | None,
-    backend: str,
-    *,
-    silent: bool = False,
+    code: str, data: Mapping[str, Any], draws: Mapping[str, np.ndarray], seed: int | None, backend: str
 ) -> dict[str, np.ndarray]:
     """The generated quantities, as (S, *dims), for draws (S, *dims) of the program's parameters.
 
     Parameters of size zero may be left out of `draws`. stanli takes only reals, vectors and matrices.
     """
-    settings = Settings(seed=seed, backend=backend, silent=silent)
+    settings = Settings(seed=seed, backend=backend)
     declared = parameters(code)
     given = {name: np.asarray(draws[name], dtype=float) for name in declared if name in draws}
     counts = {len(values) for values in given.values()}
     if len(counts) != 1 or 0 in counts:
         raise ArgumentError(f"draws must hold one number of draws for each of {listing(declared)}.")
-    seed = secrets.randbelow(LARGEST_INT) if settings.seed is None else settings.seed
+    seed = seed_for(settings)
     if backend == "stanli":
         if set(declared.values()) != {"real"}:
             raise ArgumentError("stanli generates quantities only for parameters without constraints.")
         return on_main_thread(generated_at, code, dict(data), np.hstack(_columns(given)), seed)
     with open_cmdstan(Job(code, data, (), ()), settings, seed) as cmdstan:
-        _write_draws(cmdstan.folder / "draws.csv", given)
-        cmdstan.call("Generating quantities", "out", ["generate_quantities", "fitted_params=draws.csv"])
-        table = read_table(cmdstan.folder / "out.csv")
+        _write_draws(cmdstan.folder / "given.csv", given)
+        table = cmdstan.call("Generating quantities", ["generate_quantities", "fitted_params=given.csv"])
     if {len(table.rows)} != counts:
         raise SamplingError(f"Stan generated quantities for only {len(table.rows)} of {counts.pop()} draws.")
     return {name: values[0] for name, values in gather(table.names, [table.rows]).items()}

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -15,6 +16,8 @@ from stanreg.engine.labels import Labels
 ALGORITHMS = ("sampling", "laplace", "pathfinder", "meanfield", "fullrank")
 BACKENDS = ("cmdstanpy", "stanli")
 LARGEST_INT = 2**31 - 1
+#: A mode matters if it holds this share of the posterior's mass.
+LEAST_SHARE = 0.01
 
 
 def default_backend() -> str:
@@ -22,10 +25,6 @@ def default_backend() -> str:
     name = os.environ.get("STANREG_BACKEND") or "cmdstanpy"
     choose("STANREG_BACKEND", name, BACKENDS)
     return name
-
-
-#: A mode matters if it holds this share of the posterior's mass.
-LEAST_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -76,39 +75,30 @@ class Settings:
     silent: bool = False
 
     def __post_init__(self) -> None:
-        plain = {name: _whole(name, getattr(self, name), 1) for name in ("chains", "iter", "thin")}
-        for name, least, most in (
-            ("warmup", 0, LARGEST_INT),
-            ("cores", 1, LARGEST_INT),
-            ("threads", 1, LARGEST_INT),
-            ("seed", 0, 2**32 - 1),
-        ):
+        store = partial(object.__setattr__, self)
+        for name in ("chains", "iter", "thin"):
+            store(name, _whole(name, getattr(self, name), 1))
+        for name, bounds in {"warmup": [0], "cores": [1], "threads": [1], "seed": [0, 2**32 - 1]}.items():
             if getattr(self, name) is not None:
-                plain[name] = _whole(name, getattr(self, name), least, most)
-        for name, value in plain.items():
-            object.__setattr__(self, name, value)
+                store(name, _whole(name, getattr(self, name), *bounds))
         if self.full_warmup >= self.iter:
             raise ArgumentError(
                 f"warmup={self.warmup} leaves no draws: iter={self.iter} counts the warm-up too. "
                 "Raise iter or lower warmup."
             )
         choose("algorithm", self.algorithm, ALGORITHMS)
-        object.__setattr__(self, "backend", default_backend() if self.backend is None else self.backend)
+        store("backend", default_backend() if self.backend is None else self.backend)
         choose("backend", self.backend, BACKENDS)
         if not isinstance(self.silent, Integral | np.bool_) or self.silent not in (0, 1, 2):
             raise ArgumentError(f"silent must be True or False, not {self.silent!r}.")
-        object.__setattr__(self, "silent", bool(self.silent))
-        object.__setattr__(self, "init", _checked_init(self.init, self.chains))
-        object.__setattr__(self, "control", _checked_control(self.control))
-        if self.algorithm != "sampling":
-            self._check_approximation()
-
-    def _check_approximation(self) -> None:
-        if self.backend == "stanli":
+        store("silent", bool(self.silent))
+        store("init", _checked_init(self.init, self.chains))
+        store("control", _checked_control(self.control))
+        if self.algorithm != "sampling" and self.backend == "stanli":
             raise ArgumentError(
                 f"backend='stanli' has no algorithm={self.algorithm!r}. Use backend='cmdstanpy' for it."
             )
-        if self.control:
+        if self.algorithm != "sampling" and self.control:
             raise ArgumentError(
                 f"control tunes the sampler, which algorithm={self.algorithm!r} does not run. Leave it out."
             )

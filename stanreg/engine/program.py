@@ -10,9 +10,14 @@ _BLOCK = re.compile(r"(?:\A|\})\s*parameters\s*\{(.*?)\}\s*(?:\Z|transformed|mod
 _INNERMOST_BRACKETS = re.compile(r"\[[^\[\]]*\]|\([^()]*\)")
 
 
+def without_comments(code: str) -> str:
+    """The program with a space for each comment, and its strings emptied."""
+    return _COMMENT_OR_STRING.sub(lambda found: '""' if found[0][0] == '"' else " ", code)
+
+
 def parameters(code: str) -> dict[str, Support]:
     """The names in the `parameters` block, in order, each with the kind of values it may take."""
-    block = _BLOCK.search(_COMMENT_OR_STRING.sub(" ", code))
+    block = _BLOCK.search(without_comments(code))
     found: dict[str, Support] = {}
     for declaration in block[1].split(";") if block else ():
         text, removed = declaration, 1

@@ -22,6 +22,11 @@ from stanreg.engine.stanli.backend import Stanli, translate
 from stanreg.engine.stanli.main_thread import on_main_thread
 
 
+def seed_for(settings: Settings) -> int:
+    """The stated seed, or a new one."""
+    return secrets.randbelow(LARGEST_INT) if settings.seed is None else settings.seed
+
+
 def compile_job(job: Job, settings: Settings) -> tuple[Installation, Path]:
     """The toolchain and the job's executable, installed and compiled as needed."""
     installation = toolchain.require(settings.silent)
@@ -54,7 +59,7 @@ def run(job: Job, settings: Settings) -> Run:
 
 
 def _run(job: Job, settings: Settings) -> Run:
-    seed = secrets.randbelow(LARGEST_INT) if settings.seed is None else settings.seed
+    seed, sampling = seed_for(settings), settings.algorithm == "sampling"
     with diagnostics.importing():
         if settings.backend == "stanli":
             began = time.perf_counter()
@@ -62,17 +67,14 @@ def _run(job: Job, settings: Settings) -> Run:
         else:
             with open_cmdstan(job, settings, seed) as backend:
                 began = time.perf_counter()
-                if settings.algorithm == "sampling":
-                    result = warmup.sample(backend, job, settings)
-                else:
-                    result = approximate(backend, job, settings, seed)
+                result = warmup.sample(backend, job, settings) if sampling else approximate(backend)
     chains, draws = result.stats["lp__"].shape
     info = replace(
         result.info,
         backend=settings.backend,
         chains=chains,
         draws=draws,
-        thin=settings.thin if settings.algorithm == "sampling" else 1,
+        thin=settings.thin if sampling else 1,
         seed=seed,
         seconds=time.perf_counter() - began,
     )

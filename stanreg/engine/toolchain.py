@@ -56,9 +56,9 @@ def install(silent: bool = False) -> Installation:
     return installation
 
 
-def build_header(*, threads: bool = False, silent: bool = False) -> Path:
+def build_header(*, silent: bool = False) -> Path:
     """Build the precompiled header now, so that no fit waits for it."""
-    return Builder(require(silent), threads=threads, silent=silent).header()
+    return Builder(require(silent), silent=silent).header()
 
 
 def status() -> dict[str, Any]:

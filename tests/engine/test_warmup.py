@@ -3,7 +3,7 @@ import pytest
 
 from stanreg.core.errors import SamplingError
 from stanreg.engine import warmup
-from stanreg.engine.backend import Laplace, Optimum, Start, StartError, laplace_covariance
+from stanreg.engine.backend import Laplace, Optimum, Start, StartError, covariance_at
 from stanreg.engine.job import Job, Run, Settings
 from stanreg.engine.pilot import Pilot
 from stanreg.engine.search import Mode, Search
@@ -29,7 +29,7 @@ class Scripted:
     def laplace(self, optimum):
         hessians = {"saddle": [[-1, 2], [2, -1]], "ridge": [[-1, 1], [1, -1]], "nan": [[np.nan, 0], [0, -1]]}
         hessian = np.array(hessians.get(self.flaw, [[-1e12, 0], [0, -1e-6]]), dtype=float)
-        covariance = laplace_covariance(np.full(2, float(self.flaw == "slope")), hessian)
+        covariance = covariance_at(np.full(2, float(self.flaw == "slope")), hessian)
         return None if covariance is None else Laplace(covariance, np.ones(2), ["scattered"] * 4)
 
     def sample(self, plan):

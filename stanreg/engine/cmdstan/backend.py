@@ -1,38 +1,24 @@
 """Running a compiled program: one CmdStan process a chain, in a private folder."""
 
-import itertools
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import orjson
 
 from stanreg.core.errors import FileError, SamplingError
-from stanreg.engine.backend import (
-    SCATTER,
-    Laplace,
-    Optimum,
-    Plan,
-    Start,
-    chains_at_once,
-    failure,
-    laplace_covariance,
-)
+from stanreg.engine.backend import SCATTER, Backend, Laplace, Optimum, Plan, Start, covariance_at, failure
 from stanreg.engine.cmdstan.output import Table, read_table, to_run, whole_draws
-from stanreg.engine.cmdstan.processes import Exit, Processes, Runner
+from stanreg.engine.cmdstan.processes import Exit, Processes
 from stanreg.engine.data import gather, write_data
 from stanreg.engine.job import Job, Run, Settings
 from stanreg.engine.pilot import Pilot
-from stanreg.engine.program import parameters
-from stanreg.engine.progress import Progress
 
 _ITERATION = re.compile(r"Iteration:\s*(\d+) /")
 
 
-class CmdStan:
+class CmdStan(Backend):
     """The `Backend` for CmdStan. Its points are constrained values by name.
 
     Commands name their files relative to the folder, so no character in its path can upset CmdStan.
@@ -41,27 +27,25 @@ class CmdStan:
     def __init__(
         self, executable: Path, env: Mapping[str, str], folder: Path, job: Job, settings: Settings, seed: int
     ) -> None:
-        self.folder = folder
-        self._executable, self._settings, self._seed = executable, settings, seed
-        self._processes = Processes(folder, env)
-        self._parameters = parameters(job.code)
-        self._wanted, self._numbers = {*job.keep, *job.watch}, itertools.count(1)
+        super().__init__(job, settings, seed)
+        self.folder, self._executable, self._processes = folder, executable, Processes(folder, env)
+        self._climbs = 0
         write_data(folder / "data.json", job.data)
 
-    def call(
-        self, what: str, name: str, method: Sequence[str], start: Start | None = None, *output: str
-    ) -> Table:
-        """Run one of CmdStan's methods, and read the wanted variables from its output, `name`.csv."""
-        with Progress(what, silent=self._settings.silent):
-            _check(what, self._processes.run(self._command(name, method, start, *output)))
-        return read_table(self.folder / f"{name}.csv", self._wanted)
+    def call(self, what: str, method: Sequence[str], start: Start | None = None, *output: str) -> Table:
+        """The output, draws.csv, of one of CmdStan's methods: the job's variables, or all if it names none."""
+        with self._progress(what):
+            _check(what, self._processes.run(self._command("draws", method, start, *output)))
+        return read_table(self.folder / "draws.csv", self._wanted or None)
 
     def optimise(self, starts: Sequence[Start], iterations: int) -> list[Optimum | None]:
-        progress = Progress("Searching for modes", len(starts), silent=self._settings.silent)
+        numbered = dict(enumerate(starts, self._climbs + 1))
+        self._climbs += len(starts)
 
-        def climb(number: int, start: Start, run: Runner) -> Optimum | None:
+        def climb(number: int) -> Optimum | None:
             name, method = f"mode{number}", ["optimize", "jacobian=1", f"iter={iterations}"]
-            result = _survived(run([*self._command(name, method, start, "refresh=0"), f"id={number}"], None))
+            command = [*self._command(name, method, numbered[number], "refresh=0"), f"id={number}"]
+            result = _survived(self._processes.run_in_task(command))
             progress.done += 1
             # A line search often fails only because it is at the mode already. The gradient there will tell.
             if result.code and "Line search failed" not in result.output:
@@ -71,16 +55,15 @@ class CmdStan:
             height = float(table.column("lp__")[0])
             return Optimum(height, values, _own(table)[0], f"{name}.csv") if np.isfinite(height) else None
 
-        tasks = [partial(climb, next(self._numbers), start) for start in starts]
-        with progress:
-            return self._processes.each(tasks, chains_at_once(self._settings, max(1, len(tasks))))
+        with self._progress("Searching for modes", len(starts)) as progress:
+            return self._processes.each(climb, numbered, self._at_once(max(1, len(starts))))
 
     def laplace(self, optimum: Optimum) -> Laplace | None:
         if not optimum.place.size:
             return Laplace(np.empty((0, 0)), optimum.place, [Start()])
-        count = max(self._settings.chains, 16)
+        count = max(self.settings.chains, 16)
         method = ["laplace", f"mode={optimum.source}", "jacobian=1", f"draws={count}", "calculate_lp=0"]
-        with Progress("Measuring a mode", silent=self._settings.silent):
+        with self._progress("Measuring a mode"):
             command = self._command("scatter", method, None, "diagnostic_file=hessian.json")
             if _survived(self._processes.run(command)).code:
                 return None
@@ -89,7 +72,7 @@ class CmdStan:
             gradient, hessian = (np.array(found[name], dtype=float) for name in ("gradient", "Hessian"))
         except ValueError:  # Values that are not finite.
             return None
-        covariance = laplace_covariance(gradient, hessian.reshape(gradient.size, gradient.size))
+        covariance = covariance_at(gradient, hessian.reshape(gradient.size, gradient.size))
         if covariance is None:
             return None
         # CmdStan gives only constrained draws, so they are stretched where the transform is known.
@@ -100,15 +83,14 @@ class CmdStan:
                 draws[name] = centre + SCATTER * (draws[name] - centre)
             elif self._parameters[name] == "positive":
                 draws[name] = centre * (draws[name] / centre) ** SCATTER
-        starts = [Start({name: draws[name][at] for name in draws}) for at in range(self._settings.chains)]
+        starts = [Start({name: draws[name][at] for name in draws}) for at in range(self.settings.chains)]
         return Laplace(covariance, np.median(np.abs(_own(table) - optimum.place), axis=0) * 1.5, starts)
 
     def sample(self, plan: Plan) -> Run:
-        return to_run(self._chains("Sampling", plan, self._settings, self._wanted))
+        return to_run(self._chains("Sampling", plan, self.settings.samples, self.settings.thin, self._wanted))
 
     def explore(self, plan: Plan, draws: int) -> Pilot:
-        settings = replace(self._settings, iter=plan.warmup + draws, warmup=plan.warmup, thin=1)
-        tables = self._chains("Pilot run", plan, settings, self._parameters, diagnose=True)
+        tables = self._chains("Pilot run", plan, draws, 1, self._parameters, diagnose=True)
         chains = [self._parameters_in(table) for table in tables]
         ends = [Start({name: values[-1] for name, values in chain.items()}) for chain in chains]
         values = {name: np.array([chain[name] for chain in chains]) for name in chains[0]}
@@ -117,51 +99,49 @@ class CmdStan:
         return Pilot(points, gradients, np.array([table.column("lp__") for table in tables]), ends, values)
 
     def _chains(
-        self, label: str, plan: Plan, settings: Settings, wanted: Collection[str], diagnose: bool = False
+        self, label: str, plan: Plan, samples: int, thin: int, wanted: Collection[str], diagnose: bool = False
     ) -> list[Table]:
-        chains = len(plan.starts)
-        iterations, reached = plan.warmup + settings.samples, [0] * chains
-        progress = Progress(label, iterations * chains, silent=settings.silent)
+        numbers, iterations = range(1, len(plan.starts) + 1), plan.warmup + samples
+        reached = dict.fromkeys(numbers, 0)
 
-        def chain(at: int, run: Runner) -> Table:
+        def chain(number: int) -> Table:
             def advance(line: str) -> None:
                 if iteration := _ITERATION.match(line):
-                    reached[at] = int(iteration[1])
-                    progress.done = sum(reached)
+                    reached[number] = int(iteration[1])
+                    progress.done = sum(reached.values())
 
             # If Python is killed, a chain dies at its next report, on the broken pipe.
             refresh = f"refresh={min(100, max(1, iterations // 40))}"
-            path = self.folder / f"chain{at + 1}.csv"
-            output = [refresh, *([f"diagnostic_file=inside{at + 1}.csv"] if diagnose else [])]
-            method = ["sample", f"num_samples={settings.samples}", f"thin={settings.thin}", *_sampler(plan)]
+            path = self.folder / f"chain{number}.csv"
+            output = [refresh, *([f"diagnostic_file=inside{number}.csv"] if diagnose else [])]
+            method = ["sample", f"num_samples={samples}", f"thin={thin}", *_sampler(plan)]
             if plan.covariances:
-                write_data(self.folder / f"metric{at + 1}.json", {"inv_metric": plan.covariances[at]})
-                method.append(f"metric_file=metric{at + 1}.json")
-            command = [*self._command(path.stem, method, plan.starts[at], *output), f"id={at + 1}"]
-            _check(f"Chain {at + 1}", run(command, advance))
+                write_data(self.folder / f"metric{number}.json", {"inv_metric": plan.covariances[number - 1]})
+                method.append(f"metric_file=metric{number}.json")
+            command = [*self._command(path.stem, method, plan.starts[number - 1], *output), f"id={number}"]
+            _check(f"Chain {number}", self._processes.run_in_task(command, advance))
             try:
                 table = whole_draws(read_table(path, wanted), path)
             except FileError as error:
                 raise SamplingError(
-                    f"Chain {at + 1} could not write all its draws. Free some space in "
+                    f"Chain {number} could not write all its draws. Free some space in "
                     f"{self.folder.parent}, or set TMPDIR to a folder with more."
                 ) from error
             path.unlink()
             return table
 
-        with progress:
-            tasks = [partial(chain, at) for at in range(chains)]
-            return self._processes.each(tasks, chains_at_once(settings, chains))
+        with self._progress(label, iterations * len(numbers)) as progress:
+            return self._processes.each(chain, numbers, self._at_once(len(numbers)))
 
     def _command(self, name: str, method: Sequence[str], start: Start | None, *output: str) -> list[str]:
         command = [str(self._executable), f"method={method[0]}", *method[1:], "data", "file=data.json"]
-        command += ["output", f"file={name}.csv", "sig_figs=17", *output, "random", f"seed={self._seed}"]
+        command += ["output", f"file={name}.csv", "sig_figs=17", *output, "random", f"seed={self.seed}"]
         if start is not None and start.values:
             write_data(self.folder / f"start-{name}.json", start.values)
             command.append(f"init=start-{name}.json")
         elif start is not None:
             command.append(f"init={start.radius}")
-        return [*command, f"num_threads={self._settings.threads or 1}"]
+        return [*command, f"num_threads={self._threads}"]
 
     def _parameters_in(self, table: Table) -> dict[str, np.ndarray]:
         columns = gather(table.names, [table.rows])
@@ -193,11 +173,8 @@ def _sampler(plan: Plan) -> list[str]:
 
 def _check(what: str, result: Exit) -> None:
     if result.code < 0:
-        how = (
-            f"was stopped by signal {-result.code}"
-            if result.code > -256
-            else f"crashed ({result.code % 2**32:#x})"
-        )
+        signalled = result.code > -256
+        how = f"was stopped by signal {-result.code}" if signalled else f"crashed ({result.code % 2**32:#x})"
         raise SamplingError(f"{what} {how}. If memory ran out, lower cores= and try again.")
     if result.code:
         raise failure(what, result.output)

@@ -22,7 +22,10 @@ _RULES = """
 stanreg-header: ; $(COMPILE.cpp) $(CXXFLAGS_PROGRAM) -x c++-header "$$STANREG_BUILD/header.hpp" -o "$$MADE"
 stanreg-main: ; cp $(CMDSTAN_MAIN_O) "$$MADE" || $(COMPILE.cpp) $(CMDSTAN_MAIN) -o "$$MADE"
 """
+# With these, make spends no time on lists of dependencies and writes none.
+_NO_DEPENDENCIES = {"PRECOMPILED_HEADERS": "false", "STAN_TARGETS": "", "--old-file": "src/cmdstan/main.d"}
 _TYPICAL = Path(stan_templates.__file__).with_name("typical.stan")
+_COMPLAINT = re.compile(r"\berror:|undefined|cannot find|not found|No such|\*\*\*")
 _STALE = re.compile(r"invalid-pch\]|precompiled (header|file)|(PCH|AST) file")
 
 
@@ -33,12 +36,7 @@ class Builder:
         self._installation, self._silent = installation, silent
         self._flags = " ".join(tuning.flags(installation))
         self._options = installation.make_options() | ({"STAN_THREADS": "true"} if threads else {})
-        # With these, make spends no time on lists of dependencies and writes none.
-        self._options |= {
-            "PRECOMPILED_HEADERS": "false",
-            "STAN_TARGETS": "",
-            "--old-file": "src/cmdstan/main.d",
-        }
+        self._options |= _NO_DEPENDENCIES
         processor = tuning.is_native(installation) and tuning.processor()
         key = cache.digest(installation.key(), self._options, self._flags, text_of(_TYPICAL), processor)
         self._folder = cache.cache_folder() / "builds" / key
@@ -112,9 +110,7 @@ class Builder:
         options = {"CXXFLAGS_PROGRAM": flags, "CMDSTAN_MAIN_O": "", "LDLIBS": '"$$STANREG_BUILD/main.o"'}
         # A target's path is the one that make must read itself.
         places = (scratch, Path(tempfile.gettempdir()), Path("/tmp"))
-        place = next(
-            (place for place in places if place.is_dir() and cache.is_plain(place.resolve())), scratch
-        )
+        place = next((one for one in places if one.is_dir() and cache.is_plain(one.resolve())), scratch)
         with tempfile.TemporaryDirectory(prefix="stanreg-", dir=place, ignore_cleanup_errors=True) as folder:
             source = str(shutil.copy(scratch / "model.stan", folder))
             stanc = {"O1": True} if optimise else {}
@@ -150,11 +146,7 @@ def _check(result: Exit) -> None:
         raise CompileError("The C++ compiler was stopped. It needs about 2 GB of memory; try again.")
     if result.code:
         lines = result.output.splitlines()
-        errors = [
-            line
-            for line in lines
-            if re.search(r"\berror:|undefined|cannot find|not found|No such|\*\*\*", line)
-        ] or lines[-8:]
+        errors = list(filter(_COMPLAINT.search, lines)) or lines[-8:]
         shown = "\n".join(line[:400] for line in errors[:8])
         raise CompileError(
             f"The C++ compiler failed:\n{shown}\n`stanreg doctor` checks it. {cache.NO_COMPILER}"

@@ -100,9 +100,7 @@ def inspect(home: Path) -> Installation:
 
 def version_of(home: Path) -> tuple[int, ...]:
     """The release that a folder's makefile states, or nothing."""
-    found = re.search(
-        r"^CMDSTAN_VERSION\s*:?=\s*(\d+)\.(\d+)\.(\d+)", text_of(home / "makefile"), re.MULTILINE
-    )
+    found = re.search(r"(?m)^CMDSTAN_VERSION\s*:?=\s*(\d+)\.(\d+)\.(\d+)", text_of(home / "makefile"))
     return tuple(map(int, found.groups())) if found else ()
 
 

@@ -129,9 +129,7 @@ def to_run(tables: Sequence[Table]) -> Run:
     method = config["method"]
     info = RunInfo(
         backend="cmdstanpy",
-        stan_version=".".join(
-            config.get(f"stan_version_{part}", "0") for part in ("major", "minor", "patch")
-        ),
+        stan_version=".".join(config.get(f"stan_version_{at}", "0") for at in ("major", "minor", "patch")),
         chains=len(tables),
         draws=len(tables[0].rows),
         thin=int(config.get("thin", 1)),
@@ -168,9 +166,8 @@ def smoothed_weights(log_ratios: np.ndarray) -> tuple[np.ndarray, float | None]:
         return np.full(len(log_ratios), 1 / len(log_ratios)), None
     weights = finite.astype(float)
     shape = 0.0
-    if (
-        np.ptp(log_ratios[finite]) > 1e-3
-    ):  # Otherwise the approximation is exact, and there is no tail to fit.
+    # Where the ratios are all alike, the approximation is exact and there is no tail to fit.
+    if np.ptp(log_ratios[finite]) > 1e-3:
         log_weights, shape = diagnostics.array_stats().psislw(-log_ratios[finite])
         weights[finite] = np.exp(log_weights)
     # JSON has no infinity, and any k past 1 means the same.
@@ -190,10 +187,8 @@ def _row_counts(config: dict[str, str]) -> tuple[int, int]:
     method = config["method"]
     if method == "sample":
         saved = _is_on(config, "save_warmup") and config.get("algorithm") != "fixed_param"
-        warmup, samples = (
-            math.ceil(int(config[n]) / int(config["thin"])) for n in ("num_warmup", "num_samples")
-        )
-        return warmup if saved else 0, samples
+        thin, warmup, samples = (int(config[name]) for name in ("thin", "num_warmup", "num_samples"))
+        return math.ceil(warmup / thin) if saved else 0, math.ceil(samples / thin)
     if method == "pathfinder" and not _resampled(config):
         return 0, int(config["num_draws"]) * int(config["num_paths"])
     # ADVI's first row is the mean.

@@ -6,13 +6,12 @@ import subprocess
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from contextlib import suppress
 from ctypes import c_int32
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from stanreg.core.errors import ToolchainError
 
@@ -20,8 +19,7 @@ T = TypeVar("T")
 _KEPT_LINES = 200
 
 
-@dataclass(frozen=True)
-class Exit:
+class Exit(NamedTuple):
     """A process's exit code, negative if it crashed or was killed, and the start and end of what it printed."""
 
     code: int
@@ -38,42 +36,38 @@ class Processes:
     def __init__(self, folder: Path, env: Mapping[str, str] | None = None, *, trees: bool = False) -> None:
         self._folder, self._env, self._trees = folder, env, trees
         self._running: set[subprocess.Popen[str]] = set()
-        self._lock = threading.Lock()
+        self._lock, self._stopped = threading.Lock(), False
 
     def run(self, command: Sequence[str | Path], on_line: Callable[[str], None] | None = None) -> Exit:
         """Run one command to its end."""
-        return self.each([lambda run: run(command, on_line)], 1)[0]
+        return self.each(lambda _: self.run_in_task(command, on_line), [0], 1)[0]
 
-    def each(self, tasks: Sequence[Callable[["Runner"], T]], at_once: int) -> list[T]:
-        """Call each task with a function that runs a command. A failure or interrupt stops them all."""
-        stopped = threading.Event()
-
-        def run(command: Sequence[str | Path], on_line: Callable[[str], None] | None) -> Exit:
-            return self._run(command, on_line, stopped)
-
+    def each(self, task: Callable[[int], T], numbers: Iterable[int], at_once: int) -> list[T]:
+        """The task's result for each number. A failure or an interrupt stops them all."""
+        self._stopped = False
         # Only the main thread is interrupted, so no process is lost between its start and its record.
         with ThreadPoolExecutor(at_once) as pool:
             try:
-                futures = [pool.submit(task, run) for task in tasks]
-                while True:
+                pending = futures = [pool.submit(task, number) for number in numbers]
+                while pending:
                     # Windows delivers no Ctrl-C during a wait without a timeout.
-                    done, pending = wait(futures, 0.25, FIRST_EXCEPTION)
-                    for future in futures:
-                        if future in done:
-                            future.result()
-                    if not pending:
-                        return [future.result() for future in futures]
+                    done = wait(pending, 0.25, FIRST_EXCEPTION).done
+                    for future in sorted(done, key=futures.index):
+                        future.result()
+                    pending = [future for future in pending if future not in done]
+                return [future.result() for future in futures]
             finally:
                 with self._lock:
-                    stopped.set()
+                    self._stopped = True
                     for process in self._running:
                         self._kill(process)
 
-    def _run(
-        self, command: Sequence[str | Path], on_line: Callable[[str], None] | None, stopped: threading.Event
+    def run_in_task(
+        self, command: Sequence[str | Path], on_line: Callable[[str], None] | None = None
     ) -> Exit:
+        """Run one command to its end, from a task that `each` has called."""
         with self._lock:
-            if stopped.is_set():
+            if self._stopped:
                 raise CancelledError
             try:
                 process = subprocess.Popen(
@@ -113,6 +107,3 @@ class Processes:
         else:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
-
-
-Runner = Callable[[Sequence[str | Path], Callable[[str], None] | None], Exit]

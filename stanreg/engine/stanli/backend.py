@@ -2,7 +2,7 @@
 
 import ctypes
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from types import ModuleType
 from typing import Any
@@ -10,21 +10,11 @@ from typing import Any
 import numpy as np
 
 from stanreg.core.errors import CompileError, SamplingError, ToolchainError
-from stanreg.engine.backend import (
-    SCATTER,
-    Laplace,
-    Optimum,
-    Plan,
-    Start,
-    chains_at_once,
-    failure,
-    laplace_covariance,
-)
+from stanreg.engine.backend import SCATTER, Backend, Laplace, Optimum, Plan, Start, covariance_at, failure
 from stanreg.engine.data import encode_data, gather
 from stanreg.engine.job import Job, Run, RunInfo, Settings
 from stanreg.engine.pilot import Pilot
-from stanreg.engine.program import parameters
-from stanreg.engine.progress import Progress
+from stanreg.engine.program import parameters, without_comments
 
 _KERNEL = re.compile(r"\bgp_(?:exp_quad|exponential|matern32|matern52)_cov\s*\(")
 _TRUNCATED = re.compile(r"~\s*\w+\s*\((?P<arguments>[^;~]*)\)\s*T\s*\[(?P<bounds>[^;]*)\]\s*;")
@@ -73,9 +63,7 @@ def _refuse_truncated_vectors(code: str) -> None:
 
     Stan's type checker finds such statements, with densities that take only those types.
     """
-    code = re.sub(
-        r'"[^"\n]*"|//[^\n]*|/\*.*?\*/', lambda found: '""' * (found[0][0] == '"'), code, flags=re.S
-    )
+    code = without_comments(code)
     for found in _TRUNCATED.finditer(code):
         arguments = ", ".join(filter(None, [found["arguments"].strip(), found["bounds"].strip(", \n")]))
         probe = f"{code[: found.start()]}~ many_values({arguments});{code[found.end() :]}"
@@ -107,27 +95,26 @@ def _compiles_with(functions: str, code: str) -> bool:
     return True
 
 
-class Stanli:
+def _load(code: str, data: Mapping[str, Any], seed: int, threads: int = 1) -> Any:
+    try:
+        return _stanli().Model(
+            mir=translate(code), data=encode_data(data).decode(), seed=seed, threads_per_chain=threads
+        )
+    except RuntimeError as error:
+        raise SamplingError(f"stanli cannot load the program with its data: {error}") from None
+
+
+class Stanli(Backend):
     """The `Backend` for stanli. Its points are unconstrained vectors."""
 
     def __init__(self, job: Job, settings: Settings, seed: int) -> None:
-        self._job, self._settings, self._seed = job, settings, seed
-        self._threads = settings.threads or 1
-        self._rng = np.random.default_rng(seed)
-        try:
-            self._model = _stanli().Model(
-                mir=translate(job.code),
-                data=encode_data(job.data).decode(),
-                seed=seed,
-                threads_per_chain=self._threads,
-            )
-        except RuntimeError as error:
-            raise SamplingError(f"stanli cannot load the program with its data: {error}") from None
-        self._size, self._declared = self._model.n_unconstrained, parameters(job.code)
+        super().__init__(job, settings, seed)
+        self._model = _load(job.code, job.data, seed, self._threads)
+        self._size, self._rng = self._model.n_unconstrained, np.random.default_rng(seed)
 
     def optimise(self, starts: Sequence[Start], iterations: int) -> list[Optimum | None]:
         found: list[Optimum | None] = []
-        with Progress("Searching for modes", len(starts), silent=self._settings.silent) as progress:
+        with self._progress("Searching for modes", len(starts)) as progress:
             for start in starts:
                 found.append(self._optimum(start, iterations))
                 progress.done += 1
@@ -136,11 +123,11 @@ class Stanli:
     def _optimum(self, start: Start, iterations: int) -> Optimum | None:
         try:
             point = self._unconstrained(start)
-            found = self._model.optimize(seed=self._seed, iter=iterations, init=point)
+            found = self._model.optimize(seed=self.seed, iter=iterations, init=point)
             height = self._model.log_prob_grad(found.unconstrained)[0]
         except (RuntimeError, SamplingError):
             return None
-        values = {name: np.asarray(found[name]) for name in self._declared if name in found}
+        values = {name: np.asarray(found[name]) for name in self._parameters if name in found}
         return Optimum(height, values, found.unconstrained) if np.isfinite(height) else None
 
     def laplace(self, optimum: Optimum) -> Laplace | None:
@@ -152,26 +139,26 @@ class Stanli:
         try:
             rows = [gradient(point + step) - gradient(point - step) for step in np.diag(steps)]
             hessian = np.reshape(rows, (self._size, self._size)) / (2 * steps[:, None])
-            covariance = laplace_covariance(gradient(point), hessian)
+            covariance = covariance_at(gradient(point), hessian)
         except RuntimeError:
             return None
         if covariance is None:
             return None
-        noise = self._rng.standard_normal((self._settings.chains, self._size))
+        noise = self._rng.standard_normal((self.settings.chains, self._size))
         starts = point + SCATTER * noise @ np.linalg.cholesky(covariance).T
         return Laplace(covariance, np.sqrt(covariance.diagonal()), list(starts))
 
     def _chains(self, label: str, plan: Plan, samples: int, thin: int) -> Any:
-        settings, starts = self._settings, plan.starts
+        starts = plan.starts
         if all(isinstance(start, Start) and not start.values for start in starts):
             where: dict[str, Any] = {"init_radius": starts[0].radius}
         else:
             points = [self._unconstrained(start) if isinstance(start, Start) else start for start in starts]
             where = {"inits": np.array(points)}
-        with Progress(label, silent=settings.silent):
+        with self._progress(label):
             return self._nuts(
                 chains=len(starts),
-                seed=self._seed,
+                seed=self.seed,
                 warmup=plan.warmup,
                 samples=samples,
                 thin=thin,
@@ -181,28 +168,23 @@ class Stanli:
                 inv_metric=list(plan.covariances) or None,
                 step_size=plan.step_size,
                 adapt_engaged=plan.warmup > 0,
-                parallel_chains=chains_at_once(settings, len(starts)),
+                parallel_chains=self._at_once(len(starts)),
                 **where,
             )
 
     def explore(self, plan: Plan, draws: int) -> Pilot:
         variables, shape = _variables(self._chains("Pilot run", plan, draws, 1)), (len(plan.starts), draws)
-        points = [
-            self._free({name: variables[name][at] for name in self._declared if name in variables})
-            for at in np.ndindex(shape)
-        ]
+        values = {name: variables[name] for name in self._parameters if name in variables}
+        points = [self._free({name: one[at] for name, one in values.items()}) for at in np.ndindex(shape)]
         heights, gradients = zip(*map(self._model.log_prob_grad, points), strict=True)
         arrays = np.reshape(points, (*shape, -1)), np.reshape(gradients, (*shape, -1))
-        values = {name: variables[name] for name in self._declared if name in variables}
         return Pilot(*arrays, np.reshape(heights, shape), points[draws - 1 :: draws], values)
 
     def sample(self, plan: Plan) -> Run:
-        fit = self._chains("Sampling", plan, self._settings.samples, self._settings.thin)
+        fit = self._chains("Sampling", plan, self.settings.samples, self.settings.thin)
         stats = dict(zip(_stanli().SAMPLER_COLUMNS, np.moveaxis(fit.sampler_stats, 2, 0), strict=True))
-        variables = _variables(fit)
-        wanted = {*self._job.keep, *self._job.watch}
-        info = RunInfo(stan_version=f"stanli {_stanli().__version__}")
-        return Run({name: draws for name, draws in variables.items() if name in wanted}, stats, info)
+        variables = {name: draws for name, draws in _variables(fit).items() if name in self._wanted}
+        return Run(variables, stats, RunInfo(stan_version=f"stanli {_stanli().__version__}"))
 
     def _nuts(self, **options: Any) -> Any:
         try:
@@ -215,7 +197,7 @@ class Stanli:
         if not start.values:
             return self._rng.uniform(-start.radius, start.radius, self._size)
         values: dict[str, Any] = {}
-        sized = {name.partition("[")[0] for name in self._model.constrained_names} & set(self._declared)
+        sized = {name.partition("[")[0] for name in self._model.constrained_names} & set(self._parameters)
         if sized - set(start.values):
             still = self._nuts(
                 chains=1,
@@ -231,7 +213,7 @@ class Stanli:
         return self._free({**values, **start.values})
 
     def _free(self, values: dict[str, Any]) -> np.ndarray:
-        flat = {name: np.ravel(values.get(name, []), order="F") for name in self._declared}
+        flat = {name: np.ravel(values.get(name, []), order="F") for name in self._parameters}
         try:
             return self._model.unconstrain(flat)
         except ValueError as error:
@@ -240,17 +222,11 @@ class Stanli:
 
 def generated_at(code: str, data: dict[str, Any], points: np.ndarray, seed: int) -> dict[str, np.ndarray]:
     """The generated quantities at unconstrained points; NaN at a point that Stan rejects."""
-    stanli = _stanli()
-    try:
-        model = stanli.Model(mir=translate(code), data=encode_data(data).decode(), seed=seed)
-    except RuntimeError as error:
-        raise SamplingError(f"stanli cannot load the program with its data: {error}") from None
+    stanli, model = _stanli(), _load(code, data, seed)
     # Only stanli's C interface writes a row without running a chain, which takes fifty times as long.
     library, handle, given = stanli._lib, ctypes.c_void_p(model._m), parameters(code)
-    names = [
-        library.stanli_wa_column_name(handle, at).decode()
-        for at in range(library.stanli_wa_n_columns(handle))
-    ]
+    columns = range(library.stanli_wa_n_columns(handle))
+    names = [library.stanli_wa_column_name(handle, at).decode() for at in columns]
     kept = [at for at, name in enumerate(names) if name.partition(".")[0] not in given]
     if not kept or points.shape[1] != model.n_unconstrained:
         raise SamplingError("stanli cannot run these generated quantities. Use backend='cmdstanpy'.")
