@@ -79,6 +79,27 @@ def test_a_mirror_in_condarc_is_used(condarc, mirror):
     assert toolchain.require().version == (2, 39, 0)
 
 
+def test_a_crash_in_pythons_shutdown_loses_no_install(fake, condarc, mirror, monkeypatch):
+    # rattler's threads crash there now and then. This stands for one that always does.
+    (fake.root / "sitecustomize.py").write_text("import atexit, os; atexit.register(os._exit, 139)")
+    monkeypatch.setenv("PYTHONPATH", str(fake.root))
+    condarc.write_text(f"channel_alias: {mirror}\n")
+    assert toolchain.require().version == (2, 39, 0)
+
+
+def test_a_silent_proxy_in_condarc_times_out(condarc, mirror, monkeypatch):
+    for name in ("NO_PROXY", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        proxy = f"proxy_servers: {{http: 'http://127.0.0.1:{silent.getsockname()[1]}'}}"
+        condarc.write_text(f"channel_alias: {mirror}\n{proxy}\nremote_read_timeout_secs: 0.5\n")
+        with pytest.raises(ToolchainError, match="sent nothing"):
+            toolchain.require()
+        silent.settimeout(5)
+        with silent.accept()[0] as asked:
+            assert f"{mirror}/conda-forge".encode() in asked.recv(1000)
+
+
 def test_a_mirror_that_stalls_on_a_package_times_out(fake, condarc, mirror):
     (fake.root / "stall").touch()
     condarc.write_text(f"channel_alias: {mirror}\nremote_read_timeout_secs: 1\n")
