@@ -204,7 +204,7 @@ def bayes_factor(a: Fit | Bridge, b: Fit | Bridge, *, log: bool = False, seed: i
     Returns:
         A float, above one if the data favour `a`. Its `error` is the Monte Carlo standard error of its log.
 
-    Example:
+    Examples:
         >>> slope = fit.update("y ~ x", prior=stanreg.prior("normal(0, 1)"))
         >>> stanreg.bayes_factor(slope, fit.update("y ~ 1")) > 100
         True
@@ -228,7 +228,7 @@ def post_prob(
     Returns:
         A probability for each model. They sum to one.
 
-    Example:
+    Examples:
         >>> slope = fit.update("y ~ x", prior=stanreg.prior("normal(0, 1)"))
         >>> stanreg.post_prob({"flat": fit.update("y ~ 1"), "slope": slope}).idxmax()
         'slope'

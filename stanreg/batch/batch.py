@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from stanreg.batch.names import file_name, seed_of
-from stanreg.batch.results import Batch, LazyFits, Record
+from stanreg.batch.results import Batch, LazyMapping, Record
 from stanreg.batch.workers import Workers, open_workers
 from stanreg.core.arguments import PathLike, entry_point, given
 from stanreg.core.errors import ArgumentError, SamplingError, ToolchainError, choose, listing, warn
@@ -29,6 +29,10 @@ from stanreg.storage.cache import REFITS, FitFile
 def _work(model: Model, settings: Settings) -> tuple[FitState, Record]:
     fit = sample(model, settings)
     return fit, Record.of(fit)
+
+
+def _read(reader: Callable[[], FitState]) -> Fit:
+    return Fit(reader())
 
 
 def _check_model(name: Hashable, model: Any) -> None:
@@ -105,7 +109,7 @@ class _Runner:
                 self._fail(name, error)
 
     def _keep(self, name: Hashable, fit: FitState, record: Record, file: FitFile | None) -> None:
-        self.kept[name], self.records[name] = file.reader(fit) if file else Fit(fit), record
+        self.kept[name], self.records[name] = partial(_read, file.reader(fit)) if file else Fit(fit), record
         self.errors.pop(name, None)
         self.progress.done = len(self.kept) + len(self.errors)
 
@@ -133,16 +137,12 @@ class _Runner:
 def _warn(batch: Batch) -> None:
     doubtful = [name for name, record in batch.records.items() if record.problems]
     total, parts = len(batch.fits) + len(batch.errors), []
-    if batch.errors:
-        first = str(next(iter(batch.errors.values())))
-        parts.append(f"{len(batch.errors)} of {total} models failed: {listing(batch.errors)}. See .errors.")
-        parts.append(f"The first says: {first}")
     if doubtful:
-        parts.insert(
-            0,
-            f"{len(doubtful)} of {total} fits have convergence problems: {listing(doubtful)}. "
-            "See the column 'problems' of .table().",
-        )
+        parts.append(f"{len(doubtful)} of {total} fits have convergence problems: {listing(doubtful)}.")
+        parts.append("See the column 'problems' of .table().")
+    if batch.errors:
+        parts.append(f"{len(batch.errors)} of {total} models failed: {listing(batch.errors)}. See .errors.")
+        parts.append(f"The first says: {next(iter(batch.errors.values()))}")
     if parts:
         warn(" ".join(parts))
 
@@ -195,6 +195,7 @@ def brm_batch(
         return {name: found[name] for name in names if name in found}
 
     kept = in_order(runner.kept)
-    batch = Batch(LazyFits(kept) if folder else kept, in_order(runner.errors), in_order(runner.records))
+    fits = LazyMapping(kept, "fits in files") if folder else kept
+    batch = Batch(fits, in_order(runner.errors), in_order(runner.records))
     _warn(batch)
     return batch

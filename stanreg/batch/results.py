@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from stanreg.posterior.summaries import PROBS, Summariser
 from stanreg.results.estimates import fixef
 from stanreg.results.health import problems
 
+T = TypeVar("T")
 _NUMBERS = [*Summariser(PROBS).columns, "Rhat", "Bulk_ESS", "Tail_ESS"]
 
 
@@ -42,26 +44,26 @@ class Record:
         )
 
 
-class LazyFits(Mapping[Hashable, Fit]):
-    """Fits by name, each read from its file whenever it is asked for."""
+class LazyMapping(Mapping[Hashable, T]):
+    """Values by name, each made afresh whenever it is asked for. `kind` says what they are."""
 
-    def __init__(self, readers: Mapping[Hashable, Callable[[], FitState]]) -> None:
-        self._readers = readers
+    def __init__(self, makers: Mapping[Any, Callable[[], T]], kind: str) -> None:
+        self._makers, self._kind = makers, kind
 
-    def __getitem__(self, name: Hashable) -> Fit:
-        return Fit(self._readers[name]())
+    def __getitem__(self, name: Hashable) -> T:
+        return self._makers[name]()
 
     def __contains__(self, name: object) -> bool:
-        return name in self._readers
+        return name in self._makers
 
     def __iter__(self) -> Iterator[Hashable]:
-        return iter(self._readers)
+        return iter(self._makers)
 
     def __len__(self) -> int:
-        return len(self._readers)
+        return len(self._makers)
 
     def __repr__(self) -> str:
-        return f"<{len(self)} fits in files>"
+        return f"<{len(self)} {self._kind}>"
 
 
 @dataclass(frozen=True, repr=False, eq=False)

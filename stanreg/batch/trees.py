@@ -185,15 +185,10 @@ class _Nodes:
 def _table(nodes: _Nodes, totals: dict[Any, float]) -> pd.DataFrame:
     trees = sorted(totals, key=totals.__getitem__, reverse=True)
     best = nodes.by_row(trees[0])
-    rows = [
-        (
-            nodes.labelled(tree),
-            totals[tree],
-            totals[tree] - totals[trees[0]],
-            float(total_error(nodes.by_row(tree) - best, nodes.counts)),
-        )
-        for tree in trees
-    ]
+    rows = []
+    for tree in trees:
+        error = float(total_error(nodes.by_row(tree) - best, nodes.counts))
+        rows.append((nodes.labelled(tree), totals[tree], totals[tree] - totals[trees[0]], error))
     table = pd.DataFrame(rows, columns=["tree", "elpd_loo", "elpd_diff", "se_diff"])
     table.attrs["prior"] = nodes.priors
     if doubtful := [split for tree in trees for split in splits(tree) if nodes.doubts[split]]:
@@ -238,13 +233,10 @@ def compare_trees(
     chain = _checked_chain(formula, data, as_priors(prior), of_model)
     count = len(chain.response().family.categories or ())
     # One core needs no process of its own, which takes seconds to start.
-    pool = (
-        nullcontext(Workers(_at_once, 1))
-        if settings.cores == 1
-        else open_workers(None, settings.cores, 2**count)
-    )
-    with pool as workers, warnings.catch_warnings():
-        warnings.simplefilter("ignore", StanregWarning)  # The chain has given the data's warnings.
+    alone = settings.cores == 1
+    pool = nullcontext(Workers(_at_once, 1)) if alone else open_workers(None, settings.cores, 2**count)
+    # The chain has given the data's warnings.
+    with pool as workers, warnings.catch_warnings(action="ignore", category=StanregWarning):
         nodes = _Nodes(chain, settings, workers)
         prepare(job_of(program_to_run(nodes.model(((0,), (1,))), settings)), settings)
         totals = search(count, nodes.score, nodes.baseline)

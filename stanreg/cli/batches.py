@@ -3,7 +3,7 @@
 import sys
 import tomllib
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from stanreg.batch.batch import brm_batch
+from stanreg.batch.results import LazyMapping
 from stanreg.cli.arguments import BATCH, COLUMNS, MODEL, READING, SAMPLER, Option, given
 from stanreg.cli.description import Description, fit_options
 from stanreg.cli.exits import Exit
@@ -31,22 +32,6 @@ _KINDS = {
     float: "a number",
     bool: "true or false",
 }
-
-
-class _Models(Mapping[str, Model]):
-    """Each model is made when its turn comes, so one that its rows do not suit fails alone."""
-
-    def __init__(self) -> None:
-        self.makers: dict[str, Callable[[], Model]] = {}
-
-    def __getitem__(self, name: str) -> Model:
-        return self.makers[name]()
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.makers)
-
-    def __len__(self) -> int:
-        return len(self.makers)
 
 
 def _checked(table: Any, valid: Mapping[str, Option], where: str, folder: Path) -> dict[str, Any]:
@@ -107,30 +92,27 @@ def _on_rows(description: Description, frame: pd.DataFrame, rows: Any) -> Model:
     return description.model(frame.iloc[rows])
 
 
-def _models(plans: Mapping[str, Mapping[str, Any]]) -> _Models:
-    models = _Models()
+def _models(plans: Mapping[str, Mapping[str, Any]]) -> LazyMapping[Model]:
+    """Each model is made when its turn comes, so one that its rows do not suit fails alone."""
+    makers: dict[str, Callable[[], Model]] = {}
     tables: dict[str, pd.DataFrame] = {}
     for name, options in plans.items():
         try:
             description, split = Description(options), options.get("split")
             labels = [split] if split and split not in description.names else []
-            key = repr(
-                [
-                    sorted(description.names),
-                    *(options.get(one) for one in ("data", "split", *READING, *COLUMNS)),
-                ]
-            )
+            reading = [options.get(one) for one in ("data", "split", *READING, *COLUMNS)]
+            key = repr([sorted(description.names), reading])
             if key not in tables:
                 tables[key] = read_table(options["data"], options, {*description.names, *labels}, labels)
             # The column is constant within a part, so a `.` in the formula must not find it.
             frame = tables[key].drop(columns=labels, errors="ignore")
             for part, rows in _parts(name, tables[key], split).items():
-                if part in models.makers:
+                if part in makers:
                     raise ArgumentError(f"Two fits would be named {part!r}. Rename a model.")
-                models.makers[part] = partial(_on_rows, description, frame, rows)
+                makers[part] = partial(_on_rows, description, frame, rows)
         except StanregError as error:
             raise type(error)(f"[models.{name}]: {error}") from None
-    return models
+    return LazyMapping(makers, "models")
 
 
 def batch(args: Namespace) -> Exit:
@@ -141,9 +123,8 @@ def batch(args: Namespace) -> Exit:
     table, errors = result.table().reset_index(), {name: str(error) for name, error in result.errors.items()}
     for name, message in errors.items():
         print(f"stanreg: {name} failed: {message}", file=sys.stderr)
-    write(
-        as_json({"table": table.to_dict("records"), "errors": errors}) if args.json else as_csv(table), target
-    )
+    text = as_json({"table": table.to_dict("records"), "errors": errors}) if args.json else as_csv(table)
+    write(text, target)
     if errors:
         return Exit.SOME_FAILED
     return Exit.DOUBTFUL if args.strict and any(table["problems"]) else Exit.DONE

@@ -43,10 +43,7 @@ def readings(texts: Sequence[str]) -> list[pd.Index]:
     if all(map(_DURATION.fullmatch, texts)):
         return [pd.to_timedelta(texts)]
     found: list[pd.Index] = []
-    if all(
-        _YEAR_FIRST.fullmatch(text) or _YEAR_LAST.fullmatch(text) or _IN_WORDS.fullmatch(text)
-        for text in texts
-    ):
+    if all(any(form.fullmatch(text) for form in (_YEAR_FIRST, _YEAR_LAST, _IN_WORDS)) for text in texts):
         zoned = all(re.search(r":.*(Z|UTC|[-+][\d:]+)$", text) for text in texts)
         for day_first in (True, False):
             spelled = [_year_first(text, day_first) for text in texts]

@@ -49,13 +49,9 @@ def read_tree(text: str) -> Any:
         return {"(": "[", ")": "]", ",": ","}.get(found[0]) or json.dumps(_unquoted(found[0]))
 
     def nested(node: Any) -> Any:
-        return (
-            tuple(map(nested, node))
-            if isinstance(node, list)
-            else int(node)
-            if re.fullmatch(r"[1-9]\d{0,9}", node)
-            else node
-        )
+        if isinstance(node, list):
+            return tuple(map(nested, node))
+        return int(node) if re.fullmatch(r"[1-9]\d{0,9}", node) else node
 
     try:
         return nested(json.loads(re.sub(rf"[(),]|{_QUOTED}|[^(),\s][^(),]*", as_json, text)))
@@ -96,16 +92,15 @@ class Description:
         fixed: dict[str, Any] = _pairs("--fix", options.get("fix", ()))
         try:
             fixed = {key: float(value) for key, value in fixed.items()}
-            self.formula = bf(
-                *texts,
-                nl=options.get("nl", False),
-                rescor=None,
-                family=None,
-                center=True,
-                cmc=None,
-                mecor=None,
-                **fixed,
-            )
+            # Naming every option of bf() makes one that is given to --fix a TypeError.
+            unset: dict[str, Any] = {
+                "rescor": None,
+                "family": None,
+                "center": True,
+                "cmc": None,
+                "mecor": None,
+            }
+            self.formula = bf(texts[0], *texts[1:], nl=options.get("nl", False), **unset, **fixed)
         except (TypeError, ValueError):
             raise ArgumentError(f"--fix takes a parameter and a number, not {options['fix']}.") from None
         self.priors = [read_prior(text) for text in options.get("prior", ())]

@@ -65,9 +65,8 @@ def predict(args: Namespace) -> None:
     if args.type == "response":
         table = fit.predict(newdata, **options)
     else:
-        table = fit.fitted(
-            newdata, scale="linear" if args.type == "linear" else "response", dpar=args.dpar, **options
-        )
+        scale = "linear" if args.type == "linear" else "response"
+        table = fit.fitted(newdata, scale=scale, dpar=args.dpar, **options)
     table = table.reset_index(names=[name or "row" for name in table.index.names], allow_duplicates=True)
     write(as_json(table.to_dict("records")) if args.json else as_csv(table), target)
 

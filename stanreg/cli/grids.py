@@ -102,12 +102,10 @@ def excel_grid(content: bytes, wanted: Collection[str], sheet: str | None, decim
         sheets[str(name)] = [(line, cells) for line, cells in numbered if any(cells)]
     if sheet is None:
         matches = {name: _best(iter(rows), wanted)[0] for name, rows in sheets.items() if rows}
-        found = [name for name, count in matches.items() if count == max(matches.values())] or list(sheets)[
-            :1
-        ]
+        found = [name for name, count in matches.items() if count == max(matches.values())]
         if len(found) > 1:
             raise DataError(f"The table could be on the sheets {listing(found)}. Choose one with --sheet.")
-        sheet = found[0]
+        sheet = (found or list(sheets))[0]
     if sheet not in sheets:
         raise DataError(f"It has no sheet {sheet!r}. {suggestion(sheet, sheets)}")
     return _grid(sheets[sheet], wanted, True)

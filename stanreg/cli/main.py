@@ -62,7 +62,7 @@ def _refuse(error: StanregError, words: list[str]) -> int:
         )
     print(f"stanreg: error: {message}", file=sys.stderr)
     if "--json" in words:
-        from stanreg.cli.output import print_json
+        from stanreg.cli.output import as_json
 
-        print_json({"error": message, "kind": type(error).__name__})
+        sys.stdout.write(as_json({"error": message, "kind": type(error).__name__}))
     return code_of(error)

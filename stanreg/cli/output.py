@@ -25,10 +25,6 @@ def as_json(value: Any) -> str:
     return orjson.dumps(value, default=str, option=options).decode()
 
 
-def print_json(value: Any) -> None:
-    sys.stdout.write(as_json(value))
-
-
 def show(wants_json: bool, value: Any, text: str) -> None:
     """Print a result in the form asked for."""
     sys.stdout.write(as_json(value) if wants_json else text.rstrip("\n") + "\n")

@@ -6,6 +6,7 @@ import os
 import re
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral
 from typing import Any, ParamSpec, TypeVar
 
 from stanreg.core import glossary
@@ -41,6 +42,13 @@ def keywords(function: Callable[..., Any]) -> list[str]:
 def given(arguments: Mapping[str, Any], names: Iterable[str], absent: Any = UNCHANGED) -> dict[str, Any]:
     """Those of a function's `locals()` that have one of these names, and a value other than `absent`."""
     return {name: arguments[name] for name in names if arguments.get(name, absent) is not absent}
+
+
+def whole_number(name: str, value: Any, least: int, most: float) -> int:
+    """An argument as an int, or a refusal if it is no whole number in this range."""
+    if not isinstance(value, Integral) or isinstance(value, bool) or not least <= int(value) <= most:
+        raise ArgumentError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
+    return int(value)
 
 
 def _entries(doc: str) -> dict[str, str]:

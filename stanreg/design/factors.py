@@ -96,9 +96,8 @@ class Cut:
     def learn(cls, values: Values, options: Options) -> "Cut":
         x, breaks = options.observed(values), np.sort(options.numbers("breaks"))
         if len(breaks) == 1:
-            breaks = np.linspace(
-                x.min(), x.max(), options.count("breaks", 2, least=2, most=MAX_FACTOR_LEVELS) + 1
-            )
+            count = options.count("breaks", 2, least=2, most=MAX_FACTOR_LEVELS)
+            breaks = np.linspace(x.min(), x.max(), count + 1)
             breaks[[0, -1]] += np.array([-1, 1]) * np.ptp(x) / 1000
         if not (breaks[1:] > breaks[:-1]).all():
             raise options.refusal("breaks", "distinct")

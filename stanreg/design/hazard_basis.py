@@ -28,11 +28,8 @@ def check_options(options: Mapping[str, Any]) -> None:
         raise FormulaError("The intercept of bhaz() is TRUE or FALSE.")
     for name in {"knots", "Boundary.knots"} & options.keys():
         knots = np.atleast_1d(options[name])
-        if (
-            knots.dtype.kind not in "if"
-            or not np.isfinite(knots).all()
-            or (name != "knots" and len(knots) != 2)
-        ):
+        numbers = knots.dtype.kind in "if" and np.isfinite(knots).all()
+        if not numbers or (name != "knots" and len(knots) != 2):
             raise FormulaError(f"The {name} of bhaz() are times, as in c(1, 5).")
     least = _order(options)[1]
     df = least + np.size(options["knots"]) if "knots" in options else options.get("df", 5)
@@ -62,9 +59,8 @@ def place_knots(times: np.ndarray, options: Mapping[str, Any]) -> np.ndarray:
         return knots
     shares = np.linspace(0, 1, int(options.get("df", 5)) - _order(options)[1] + 2)
     knots = np.r_[start, np.quantile(times, shares[1:-1]), end]
-    return (
-        knots if (np.diff(knots) > 0).all() else start + shares * (end - start)
-    )  # Ties can merge quantiles.
+    distinct = (np.diff(knots) > 0).all()  # Ties can merge quantiles.
+    return knots if distinct else start + shares * (end - start)
 
 
 class HazardBasis:

@@ -103,8 +103,7 @@ class Levels:
 
     def codes(self, values: Any) -> np.ndarray:
         """The 0-based place of each value, or `MISSING` or `UNSEEN`."""
-        codes, distinct = pd.factorize(
-            values if hasattr(values, "dtype") else pd.Series(values, dtype=object)
-        )
+        typed = values if hasattr(values, "dtype") else pd.Series(values, dtype=object)
+        codes, distinct = pd.factorize(typed)
         places = [UNSEEN if (place := self.position(label)) is None else place for label in distinct.tolist()]
         return np.array([*places, MISSING], dtype=np.int64)[codes]

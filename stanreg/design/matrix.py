@@ -48,10 +48,8 @@ class Design:
             node: _ones() if reserved and node == _RESERVED else _predictor(node, frame) for node in nodes
         }
         blocks = _codings(terms, learned, terms.intercept or reserved or not terms.cmc)
-        if (
-            terms.intercept + sum(math.prod(len(c.suffixes()) for c in b) for b in blocks)
-            > MAX_DESIGN_COLUMNS
-        ):
+        widths = (math.prod(len(coding.suffixes()) for coding in block) for block in blocks)
+        if terms.intercept + sum(widths) > MAX_DESIGN_COLUMNS:
             raise LimitError(
                 f"The formula makes more than the limit of {MAX_DESIGN_COLUMNS:,} columns. "
                 "Use fewer interactions, or a group-level term such as (1 | g) for a factor with many levels."

@@ -76,9 +76,8 @@ class ThinPlate(Basis):
         self.weights, self.units = vectors @ allowed, np.ones(size)
         self.units = np.sqrt(np.square(self(points)).mean(axis=0))
         self.units[self.units == 0] = 1
-        self.penalty = np.pad((allowed.T * values) @ allowed, (0, self.free)) / np.outer(
-            self.units, self.units
-        )
+        penalty = np.pad((allowed.T * values) @ allowed, (0, self.free))
+        self.penalty = penalty / np.outer(self.units, self.units)
 
     @classmethod
     def sizes(cls, covariates: int, order: int) -> tuple[int, int]:

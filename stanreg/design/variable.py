@@ -44,11 +44,8 @@ class Variable:
         if values.levels is not None:
             levels = Levels.learn(values.series(frame.index, variable.label), current_reading().keep_unused)
         parts = {deparse(part): known for part, known in variable._state.items()}
-        return {
-            "levels": levels,
-            "width": values.data.shape[1] if values.data.ndim == 2 else 1,
-            "parts": parts,
-        }
+        width = values.data.shape[1] if values.data.ndim == 2 else 1
+        return {"levels": levels, "width": width, "parts": parts}
 
     @property
     def label(self) -> str:
@@ -58,11 +55,8 @@ class Variable:
     @property
     def variables(self) -> list[str]:
         """The data columns that it reads."""
-        return [
-            node.name
-            for node, known in self._state.items()
-            if isinstance(known, Column) and isinstance(node, Name)
-        ]
+        columns = (node for node, known in self._state.items() if isinstance(known, Column))
+        return [node.name for node in columns if isinstance(node, Name)]
 
     def dates(self, frame: pd.DataFrame) -> pd.Series | None:
         """The dates or durations, if that is what the expression gives."""

@@ -199,16 +199,13 @@ def choice_data(
         marks[codes == MISSING] = pd.NA
         new.append((str(choice), marks if marks.isna().any() else marks.to_numpy(bool)))
     for name, own in attributes.items():
-        new.append(
-            (name, _stacked(frame, name, own, labels, opt_out, fill).array[places * len(frame) + rows])
-        )
+        stacked = _stacked(frame, name, own, labels, opt_out, fill)
+        new.append((name, stacked.array[places * len(frame) + rows]))
     if opt_out is not None:
         new.append((_OPT_OUT, (places == labels.index(opt_out)).astype(int)))
-    used = {
-        choice,
-        situation,
-        *(name for own in (*attributes.values(), openings) for label, name in own.items() if label in labels),
-    }
+    used = {choice, situation}
+    for own in (*attributes.values(), openings):
+        used |= {name for label, name in own.items() if label in labels}
     new += [(name, column(frame, name).array[rows]) for name in frame if name not in used]
     if (taken := pd.Index([name for name, _ in new])).has_duplicates:
         raise DataError(

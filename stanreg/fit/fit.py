@@ -13,14 +13,13 @@ from stanreg.core.arguments import UNCHANGED, PathLike, entry_points, given
 from stanreg.core.errors import choose
 from stanreg.engine.job import Settings
 from stanreg.inference import criteria
-from stanreg.inference.fitting import OF_FIT, OF_MODEL, OF_SAMPLER, fit_model
+from stanreg.inference.fitting import OF_MODEL, OF_SAMPLER, fit_model
 from stanreg.inference.revision import relevelled, revised
 from stanreg.model.checked import FamilyLike, FormulaLike, PriorLike, StanvarLike
 from stanreg.plots.effects import ConditionalEffects
 from stanreg.posterior import quantities, summaries
 from stanreg.posterior.criteria.criterion import Criterion
 from stanreg.posterior.effects import tidy
-from stanreg.posterior.effects.conditional import interval_summariser
 from stanreg.posterior.effects.datagrid import datagrid
 from stanreg.posterior.effects.grids import Covariates
 from stanreg.posterior.effects.markets import Market
@@ -32,7 +31,7 @@ from stanreg.posterior.labels import label_probabilities, most_probable, require
 from stanreg.posterior.membership import membership
 from stanreg.posterior.prediction import PREDICTING, Prediction
 from stanreg.posterior.state import FitState, Names
-from stanreg.posterior.summaries import PROBS, Summariser
+from stanreg.posterior.summaries import PROBS, Summariser, interval_summariser
 from stanreg.posterior.user_stan.exposed import StanFunction, exposed_functions
 from stanreg.priors.table import used_table
 from stanreg.results import categories, estimates, figures
@@ -100,13 +99,12 @@ class Fit:
     def _predict(self, arguments: Mapping[str, Any]) -> Prediction:
         return self._state.prediction(arguments["newdata"], **_predicting(arguments))
 
-    def _asked(self, arguments: Mapping[str, Any], **defaults: Any) -> dict[str, Any]:
-        return {"backend": self.settings.backend, **defaults} | _predicting(arguments, *OWN_OPTIONS)
-
     def _question(self, arguments: Mapping[str, Any], **defaults: Any) -> EffectQuestion:
-        return EffectQuestion(
-            self.model, self.draws, arguments["newdata"], self._asked(arguments, **defaults)
-        )
+        options = defaults | _predicting(arguments, *OWN_OPTIONS)
+        return EffectQuestion(self._state, arguments["newdata"], options)
+
+    def _market(self, arguments: Mapping[str, Any]) -> Market:
+        return Market(self._state, arguments["newdata"], _predicting(arguments, *OWN_OPTIONS))
 
     def _on_rows(self, arguments: Mapping[str, Any]) -> tuple[Prediction, pd.DataFrame]:
         return tidy.on_rows(self._state, arguments["newdata"], _predicting(arguments))
@@ -307,9 +305,8 @@ class Fit:
             >>> fit.update(". ~ . + z").fixef().index.tolist()
             ['Intercept', 'x', 'z']
         """
-        model, settings = revised(
-            self._state, formula, newdata, family, given(locals(), [*OF_MODEL, *OF_FIT])
-        )
+        changes = given(locals(), [*OF_MODEL, *OF_SAMPLER])
+        model, settings = revised(self._state, formula, newdata, family, changes)
         return Fit(fit_model(model, vars(settings) | {"file": file, "file_refit": file_refit}))
 
     def relevel(self, refcat: Any) -> Fit:
@@ -393,9 +390,8 @@ class Fit:
             >>> fit.ranef(summary=False)["g"].shape
             (1000, 6, 1)
         """
-        return estimates.by_level(
-            self._state, "ranef", Summariser(probs, robust) if summary else None, groups
-        )
+        summariser = Summariser(probs, robust) if summary else None
+        return estimates.by_level(self._state, "ranef", summariser, groups)
 
     def coef(
         self, summary: bool = True, robust: bool = False, probs: Sequence[float] = PROBS, groups: Names = None,
@@ -950,9 +946,8 @@ class Fit:
             30
         """
         prediction, rows = self._on_rows(locals())
-        return tidy.long_table(
-            quantities.linear_predictor(prediction, dpar, nlpar, transform), rows, ".linpred"
-        )
+        quantity = quantities.linear_predictor(prediction, dpar, nlpar, transform)
+        return tidy.long_table(quantity, rows, ".linpred")
 
     def predicted_draws(
         self, newdata: Any = None, *,
@@ -1030,10 +1025,11 @@ class Fit:
             >>> len(fit.conditional_effects("x", resolution=20)["x"])
             20
         """
+        options, summariser = _predicting(locals()), interval_summariser(prob, robust)
+        settings = given(locals(), ("method", "categorical", "resolution", "surface", "dpar", "nlpar"))
         return conditional_effects(
-            self._state, effects, _predicting(locals()), conditions, int_conditions, prob, robust, method,
-            categorical, resolution, surface, dpar, nlpar, spaghetti,
-        )  # fmt: skip
+            self._state, effects, options, summariser, conditions, int_conditions, spaghetti, **settings
+        )
 
     def conditional_smooths(
         self, smooths: Names = None, int_conditions: Mapping[str, Any] | None = None, *, prob: float = 0.95,
@@ -1100,9 +1096,7 @@ class Fit:
             >>> choices.elasticities("cost").columns.tolist()
             ['changed', 'mode', 'estimate', 'conf_low', 'conf_high']
         """
-        return Market(self.model, self.draws, newdata, self._asked(locals(), incl_autocor=None)).elasticities(
-            variable
-        )
+        return self._market(locals()).elasticities(variable)
 
     def market_shares(
         self, scenario: Any = None, newdata: Any = None, *, like: Mapping[Any, Any] | None = None, by: Any = True,
@@ -1127,9 +1121,7 @@ class Fit:
             >>> choices.market_shares(dearer)["term"].unique().tolist()
             ['baseline', 'scenario', 'change']
         """
-        return Market(self.model, self.draws, newdata, self._asked(locals(), incl_autocor=None)).shares(
-            scenario, like
-        )
+        return self._market(locals()).shares(scenario, like)
 
     # Predictive accuracy
 
@@ -1284,9 +1276,8 @@ class Fit:
             >>> fit.bayes_R2().index.tolist()
             ['R2']
         """
-        return criteria.bayes_R2(
-            self._state, newdata, Summariser(probs, robust) if summary else None, _predicting(locals())
-        )
+        summariser = Summariser(probs, robust) if summary else None
+        return criteria.bayes_R2(self._state, newdata, summariser, _predicting(locals()))
 
     def add_criterion(
         self, criterion: str | Sequence[str], *, overwrite: bool = False, **options: Any,
@@ -1317,7 +1308,7 @@ class Fit:
             A record with `logml`, the log of the marginal likelihood, and `error`, its Monte Carlo standard
             error. `bayes_factor` and `post_prob` take it in place of the fit.
 
-        Example:
+        Examples:
             >>> proper = fit.update(prior=stanreg.prior("normal(0, 1)"))
             >>> proper.bridge_sampler().error < 0.1
             True
@@ -1338,7 +1329,7 @@ class Fit:
             A row a parameter, with its sensitivity to the `prior` and to the `likelihood`, and a `diagnosis`:
             "potential prior-data conflict", "potential strong prior / weak likelihood" or "-".
 
-        Example:
+        Examples:
             >>> fit.prior_sensitivity("b_x")["diagnosis"].tolist()
             ['-']
         """
@@ -1375,9 +1366,8 @@ class Fit:
         Examples:
             >>> figure = fit.mcmc_plot("intervals", variable="r_g", prob=0.8)
         """
-        return figures.mcmc_plot(
-            self._state, type, variable, regex, given(locals(), figures.OF_MCMC, None), ax
-        )
+        options = given(locals(), figures.OF_MCMC, None)
+        return figures.mcmc_plot(self._state, type, variable, regex, options, ax)
 
     def pp_check(
         self, type: str | None = None, *, group: str | None = None, newdata: Any = None, prob: float | None = None,
@@ -1408,9 +1398,10 @@ class Fit:
         Examples:
             >>> figure = fit.pp_check("stat", stat="sd", seed=1)
         """
-        return figures.pp_check(
-            self._state, type, group, newdata, options=given(locals(), figures.OF_CHECKS, None), ax=ax
-        )
+        from stanreg.plots.predictive import pp_check  # Matplotlib is slow to import.
+
+        options = _predicting(locals(), "prob", "prob_outer", "freq", "style", "stat", "bins", "x")
+        return pp_check(self._state, type, group, newdata, options, ax)
 
     def plot_probabilities(
         self, newdata: Any = None, *, by: Any = None, prob: float = 0.95, robust: bool = True, wts: Any = None,
@@ -1427,9 +1418,8 @@ class Fit:
         Examples:
             >>> figure = nominal.plot_probabilities({"x": [-1, 1], "z": [0, 0]})
         """
-        return categories.plot_probabilities(
-            self._state, newdata, by, prob, robust, wts, _predicting(locals()), ax
-        )
+        summariser, options = interval_summariser(prob, robust), _predicting(locals())
+        return categories.plot_probabilities(self._state, newdata, by, summariser, wts, options, ax)
 
     def plot_boundaries(
         self, x: str | None = None, y: str | None = None, *, conditions: Any = None, points: bool = True,

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from stanreg.core.errors import ArgumentError, DataError, choose, listing, warn
+from stanreg.core.indexes import label_index
 from stanreg.core.parameter import Namer
 from stanreg.inference.criteria import current_criterion
 from stanreg.posterior.criteria import weighting
@@ -18,14 +20,9 @@ from stanreg.posterior.prediction import generator
 from stanreg.posterior.state import FitState
 
 
-def named(
-    fits: Any,
-    more: Sequence[Any],
-    model_names: Any,
-    result: type = Criterion,
-    methods: str = "loo(), waic() or kfold()",
-) -> dict[Any, Any]:
-    """Fits, or the `result` of their `methods`, by label."""
+def named(fits: Any, more: Sequence[Any], model_names: Any, result: type = Criterion) -> dict[Any, Any]:
+    """The models by label. Each is a fit or a `result` of one."""
+    methods = "bridge_sampler()" if result is Bridge else "loo(), waic() or kfold()"
     if isinstance(fits, Mapping):
         names, models = list(fits), [*fits.values(), *more]
     else:
@@ -120,7 +117,7 @@ def ranking(fits: Any, more: Sequence[Any], criterion: str | None, model_names: 
         for name, (estimate, error) in found[key].estimates.iterrows():
             row |= {name: estimate, f"se_{name}": error}
         rows.append(row)
-    return pd.DataFrame(rows, pd.Index(ranked, tupleize_cols=False))
+    return pd.DataFrame(rows, label_index(ranked))
 
 
 def weights_of(fits: Any, more: Sequence[Any], weights: str, model_names: Any, seed: int | None) -> pd.Series:
@@ -138,10 +135,8 @@ def weights_of(fits: Any, more: Sequence[Any], weights: str, model_names: Any, s
         )
     if weights == "stacking":
         values = weighting.stacking(elpd, counts)
+    elif weights == "pseudobma":
+        values = weighting.pseudo_bma(elpd, counts, rng)
     else:
-        values = (
-            weighting.pseudo_bma(elpd, counts, rng)
-            if weights == "pseudobma"
-            else weighting.akaike(elpd.sum(axis=0))
-        )
-    return pd.Series(values, pd.Index(list(found), tupleize_cols=False), name=weights)
+        values = softmax(elpd.sum(axis=0))
+    return pd.Series(values, label_index(found), name=weights)

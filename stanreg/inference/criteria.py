@@ -57,12 +57,7 @@ def current_criterion(fit: FitState, name: str) -> Criterion:
 
 
 def loo(
-    fit: FitState,
-    newdata: Any,
-    refit: bool,
-    moment_match: bool,
-    k_threshold: float | None,
-    options: dict[str, Any],
+    fit: FitState, newdata: Any, refit: bool, moment_match: bool, k_threshold: Any, options: dict[str, Any]
 ) -> Criterion:
     """Leave-one-out cross-validation, with moment matching and then refits on request."""
     choose("moment_match", moment_match, (True, False))
@@ -111,7 +106,7 @@ def bayes_R2(fit: FitState, newdata: Any, summariser: Summariser | None, options
 def add(
     fit: FitState, criterion: Any, overwrite: bool, options: dict[str, Any], method: Callable[[str], Any]
 ) -> None:
-    """Store what the `method` of each name gives for `options`."""
+    """Compute and store each named criterion. `method` gives the method of `Fit` that has a name."""
     names: list[Any] = list(criterion) if isinstance(criterion, list | tuple) else [criterion]
     for name in names:
         choose("criterion", name, [*DEVIANCES, "bayes_R2"])

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import special
 
 from stanreg.core.errors import ArgumentError, choose
+from stanreg.core.indexes import label_index
 from stanreg.inference.comparison import check_same_data, named, scored_data
 from stanreg.posterior.evidence.bridge import Bridge, bridge_sampler, require_proper_priors
 from stanreg.posterior.state import FitState
@@ -24,8 +25,7 @@ class BayesFactor(float):
         return self
 
 
-def _bridges(fits: Any, more: Sequence[Any], model_names: Any, seed: int | None) -> Mapping[Any, Bridge]:
-    models = named(fits, more, model_names, Bridge, "bridge_sampler()")
+def _bridges(models: Mapping[Any, FitState | Bridge], seed: int | None) -> Mapping[Any, Bridge]:
     # Before anything slow is computed.
     check_same_data({key: scored_data(one) for key, one in models.items()})
     for one in models.values():
@@ -37,19 +37,18 @@ def _bridges(fits: Any, more: Sequence[Any], model_names: Any, seed: int | None)
 def ratio(first: Any, second: Any, log: bool, seed: int | None) -> BayesFactor:
     """The result of `bayes_factor`."""
     choose("log", log, (True, False))
-    above, below = _bridges([first, second], (), None, seed).values()
+    above, below = _bridges(named([first, second], (), None, Bridge), seed).values()
     difference = above.logml - below.logml
+    error = float(np.hypot(above.error, below.error))
     with np.errstate(over="ignore"):
-        return BayesFactor(
-            difference if log else np.exp(difference), float(np.hypot(above.error, below.error))
-        )
+        return BayesFactor(difference if log else np.exp(difference), error)
 
 
 def probabilities(
     fits: Any, more: Sequence[Any], prior_prob: Any, model_names: Any, seed: int | None
 ) -> pd.Series:
     """The result of `post_prob`."""
-    models = named(fits, more, model_names, Bridge, "bridge_sampler()")
+    models = named(fits, more, model_names, Bridge)
     if isinstance(prior_prob, Mapping | pd.Series) and set(prior_prob.keys()) == set(models):
         prior_prob = [prior_prob[key] for key in models]
     odds = np.ones(len(models)) if prior_prob is None else np.asarray(prior_prob)
@@ -58,7 +57,7 @@ def probabilities(
         raise ArgumentError(
             f"prior_prob must give each of the {len(models)} models a probability, not {prior_prob!r}."
         )
-    logml = np.array([one.logml for one in _bridges(models, (), None, seed).values()])
+    logml = np.array([one.logml for one in _bridges(models, seed).values()])
     with np.errstate(divide="ignore"):
         values = special.softmax(logml + np.log(odds))
-    return pd.Series(values, pd.Index(list(models), tupleize_cols=False), name="post_prob")
+    return pd.Series(values, label_index(models), name="post_prob")

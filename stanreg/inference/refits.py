@@ -124,13 +124,8 @@ def kfold(fit: FitState, K: Any, folds: Any, group: Any, overrides: dict[str, An
         "p_kfold": scores.log_predictive_density(whole) * np.asarray(places.get("count", 1)) - elpd,
         "kfoldic": -2 * elpd,
     }
-    return Criterion(
-        "kfold",
-        pd.DataFrame(columns, whole.unit_index),
-        places,
-        len(fit.draws),
-        ScoredData.of(whole.responses, whole.frame),
-    )
+    pointwise, scored = pd.DataFrame(columns, whole.unit_index), ScoredData.of(whole.responses, whole.frame)
+    return Criterion("kfold", pointwise, places, len(fit.draws), scored)
 
 
 def reloo(fit: FitState, loo: Criterion, k_threshold: float | None, overrides: dict[str, Any]) -> Criterion:

@@ -21,7 +21,7 @@ from stanreg.model.checked import CheckedModel
 from stanreg.model.syntax import ResponseSyntax, one_for_each_response
 from stanreg.posterior.state import FitState
 from stanreg.priors.matching import covers
-from stanreg.priors.prior import ADDRESS, Prior, as_priors
+from stanreg.priors.prior import as_priors
 
 
 def revised(
@@ -63,27 +63,20 @@ def _revised_model(
     if newdata is None:
         _check_columns(formulas, family, data.assign(**old.stand_ins))
     priors = as_priors(options.pop("prior", None))
-    if (
-        priors
-        and "prior_refcat" in old.responses[0].family.options
-        and family is old.responses[0].syntax.family
-    ):
+    first = old.responses[0]
+    if priors and "prior_refcat" in first.family.options and family is first.syntax.family:
         raise ArgumentError(
             "This fit is relevelled, so a new prior could be meant for either reference category. "
             "Say which, as in update(prior=..., family=categorical(refcat=...))."
         )
     options = {name: getattr(old, name) for name in OF_MODEL if name != "prior"} | options
-    addresses = set(map(_address, priors))
-    if inherited := [prior for prior in old.priors if _address(prior) not in addresses]:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", StanregWarning)  # The real model repeats them.
+    addresses = {prior.address for prior in priors}
+    if inherited := [prior for prior in old.priors if prior.address not in addresses]:
+        # The real model repeats the warnings.
+        with warnings.catch_warnings(action="ignore", category=StanregWarning):
             slots = list(CheckedModel(formulas, data, family, **options).assigned)
         priors += [prior for prior in inherited if any(covers(prior, slot) for slot in slots)]
     return type(old)(formulas, data, family, prior=priors, **options)
-
-
-def _address(prior: Prior) -> tuple[str, ...]:
-    return tuple(getattr(prior, part) for part in ADDRESS)
 
 
 def _check_columns(formulas: Formulas, family: Any, data: pd.DataFrame) -> None:

@@ -4,10 +4,11 @@ import numpy as np
 
 from stanreg.core.draws import Draws
 from stanreg.core.errors import FileError
+from stanreg.core.indexes import evenly_spaced
 from stanreg.engine.job import Run
 from stanreg.posterior.prediction import Prediction
 from stanreg.posterior.state import FitState
-from stanreg.storage.answers import linear_predictors, spread_out
+from stanreg.storage.answers import linear_predictors
 
 #: The largest share of a quantity's posterior sd that rounding may add to it.
 TOLERANCE = 0.02
@@ -17,18 +18,18 @@ _DRAWS, _FEWEST, _EXACT = 20, 6, 17
 def _digits(run: Run) -> int:
     """The significant figures that the output was written with."""
     arrays = [*run.stats.values(), *run.variables.values()]
-    values = [float(one.flat[k]) for one in arrays for k in spread_out(one.size, 50)]
+    values = [float(one.flat[k]) for one in arrays for k in evenly_spaced(one.size, 50)]
     values = [value for value in values if np.isfinite(value)]
     exact = (n for n in range(_FEWEST, _EXACT) if all(float(f"{value:.{n}g}") == value for value in values))
     return next(exact, _EXACT)
 
 
 def check_precision(fit: FitState, run: Run) -> None:
-    """Shake some draws by as much as rounding did, and refuse if a parameter or a predictor feels it."""
+    """Refuse output whose rounding matters: noise of that size must hardly move a parameter or a predictor."""
     model, digits = fit.model, _digits(run)
     if digits > 15:
         return
-    values = fit.draws.values[:, spread_out(len(fit.draws), _DRAWS)]
+    values = fit.draws.values[:, evenly_spaced(len(fit.draws), _DRAWS)]
     rounded = fit.draws.names.isin([name for parameter in model.parameters for name in parameter.names])
     if len(fit.draws) == 1 or any(prior.name == "constant" for prior in model.assigned.values()):
         # Elsewhere, a parameter that never moves has lost all its spread to rounding.

@@ -52,7 +52,7 @@ def _curves(
                 f"More than {MAX_CURVES} labels are pooled, and along x their residuals would cancel. Leave x out."
             )
         curves = {f"all {len(places)} labels": places}
-    units = prediction.cases[data.rows].astype(int)
+    units, shades = prediction.cases[data.rows].astype(int), colours(len(curves))
     usable = (found.weights[units] > 0) & np.isfinite(found.expected[units]).all(axis=1)
     if x is not None:
         usable &= np.isfinite(x)
@@ -62,9 +62,7 @@ def _curves(
         if "trials" in data.response.additions:
             size = found.weights[units[own]].sum()
         count = bins or int(np.clip(round(size**power), 2, 10 if power < 0.5 or len(curves) > 1 else 40))
-        for (name, labels), colour, marker in zip(
-            curves.items(), colours(len(curves)), MARKERS, strict=False
-        ):
+        for (name, labels), colour, marker in zip(curves.items(), shades, MARKERS, strict=False):
             # An alternative that was not on offer was not forecast.
             kept = own[found.expected[units[own]][:, labels].any(axis=1)] if data.family.unit else own
             if len(kept):

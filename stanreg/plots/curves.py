@@ -11,9 +11,10 @@ from matplotlib.collections import LineCollection
 from matplotlib.dates import ConciseDateFormatter
 
 from stanreg.core.errors import ArgumentError, choose
+from stanreg.core.indexes import evenly_spaced
 from stanreg.design.dates import days, is_dated
 from stanreg.plots.drawing import footnote, label_ticks, wrapped
-from stanreg.plots.style import GREY, INK, LENT, MARKERS, Figure, colours, panels, text
+from stanreg.plots.style import GREY, INK, MARKERS, USER_AXES, Figure, colours, panels, text
 from stanreg.posterior.effects.conditional import Effect
 from stanreg.posterior.effects.weights import quantiles
 
@@ -65,7 +66,7 @@ def side_legend(axes: Axes, title: str, **options: Any) -> None:
     """A legend beside the panel, where it hides nothing."""
     count = len(axes.get_legend_handles_labels()[0])
     # Only a layout engine makes room beside a panel of the user's figure.
-    inside = axes in LENT and axes.figure.figure.get_layout_engine() is None
+    inside = axes in USER_AXES and axes.figure.figure.get_layout_engine() is None
     place: dict[str, Any] = {} if inside else {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
     options = place | {"handlelength": 1.4} | options
     if count <= _MOST_IN_LEGEND:
@@ -119,7 +120,7 @@ def _points(panel: _Panel, observed: pd.DataFrame, series: str | None, label: An
 
 
 def _draw_points(
-    axes: Axes, panel: _Panel, rows: pd.DataFrame, observed: pd.DataFrame, ticks: pd.Index, style: dict[str, Any]
+    axes: Axes, panel: _Panel, rows: pd.DataFrame, observed: pd.DataFrame, ticks: pd.Index, shift: float, colour: str
 ) -> None:  # fmt: skip
     """One series' data. `ticks` has the values of a discrete predictor, from left to right."""
     name, rng = panel.effect.variables[0], np.random.default_rng(len(rows))
@@ -127,14 +128,14 @@ def _draw_points(
     if panel.effect.discrete:
         places = ticks.get_indexer(x.tolist())
         spread = 0.06 if shares else rng.uniform(-0.06, 0.06, len(x))
-        x = np.where(places < 0, np.nan, places + style["shift"] + spread)
+        x = np.where(places < 0, np.nan, places + shift + spread)
     elif not shares:
         x = jittered(x, observed[name], rng)
     if shares:
-        axes.scatter(x, y, 22, "white", edgecolors=style["colour"], linewidths=1, zorder=3)
+        axes.scatter(x, y, 22, "white", edgecolors=colour, linewidths=1, zorder=3)
     else:
         y = jittered(y, observed["observed__"], rng)
-        axes.scatter(x, y, 12, style["colour"], alpha=0.4, linewidths=0, rasterized=len(rows) > 5000)
+        axes.scatter(x, y, 12, colour, alpha=0.4, linewidths=0, rasterized=len(rows) > 5000)
 
 
 def _draw_curve(axes: Axes, effect: Effect, part: pd.DataFrame, colour: str, label: Any) -> None:
@@ -155,9 +156,8 @@ def _draw_series(axes: Axes, panel: _Panel, observed: pd.DataFrame | None, legen
     effect, table = panel.effect, panel.table
     series = next((name for name in ("cats__", "effect2__") if name in table), None)
     parts = list(table.groupby(series, sort=False, observed=True)) if series else [("", table)]
-    firsts = (parts[0][1].sort_values("estimate__") if effect.unordered_groups else table).drop_duplicates(
-        "effect1__"
-    )
+    ordered = parts[0][1].sort_values("estimate__") if effect.unordered_groups else table
+    firsts = ordered.drop_duplicates("effect1__")
     ticks, levels = (pd.Index(firsts[name].tolist()) for name in ("effect1__", effect.variables[0]))
     shades = colours(len(parts), ordered=series == "cats__" and bool(effect.ranks))
     for k, ((label, part), colour) in enumerate(zip(parts, shades, strict=True)):
@@ -165,13 +165,10 @@ def _draw_series(axes: Axes, panel: _Panel, observed: pd.DataFrame | None, legen
         shift = dodge(k, len(parts))
         if observed is not None:
             rows = _points(panel, observed, series, label)
-            _draw_points(
-                axes, panel, rows, observed, levels, {"shift": shift, "colour": colour if series else GREY}
-            )
+            _draw_points(axes, panel, rows, observed, levels, shift, colour if series else GREY)
         if effect.discrete:
-            draw_intervals(
-                axes, ticks.get_indexer(part["effect1__"].tolist()) + shift, values, colour, k, label
-            )
+            places = ticks.get_indexer(part["effect1__"].tolist()) + shift
+            draw_intervals(axes, places, values, colour, k, label)
         elif len(part) == 1:
             draw_intervals(axes, part["effect1__"], values, colour, k, label)
         else:
@@ -191,7 +188,7 @@ def _draw_rug(axes: Axes, panel: _Panel) -> None:
     if panel.effect.discrete or panel.effect.data is None:
         return
     x = panel.effect.data(panel.table.iloc[0])[panel.effect.variables[0]].sort_values()
-    x = x.iloc[np.linspace(0, len(x) - 1, min(len(x), _MOST_MARKS)).astype(int)]
+    x = x.iloc[evenly_spaced(len(x), _MOST_MARKS)]
     axes.plot(
         jittered(x, x, np.random.default_rng(0)), np.zeros(len(x)), linestyle="", marker=2, markersize=6, color=INK,
         alpha=0.35, markeredgewidth=0.6, transform=axes.get_xaxis_transform(), scalex=False, scaley=False,
@@ -239,16 +236,13 @@ def draw_effects(
                 _draw_series(axes, panel, observed, legend=axes is row[-1])
             if rug:
                 _draw_rug(axes, panel)
-            if not effect.discrete and panel.table["effect1__"].dtype.kind == "M":
-                axes.xaxis.set_major_formatter(
-                    ConciseDateFormatter(axes.xaxis.get_major_locator(), panel.table["effect1__"].dt.tz)
-                )
+            if not effect.discrete and (x := panel.table["effect1__"]).dtype.kind == "M":
+                axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator(), x.dt.tz))
             axes.set_xlabel(wrapped(effect.variables[0]))
             axes.set_title(wrapped(panel.title, 40), fontsize=10)
         if effect.surface:
-            figure.colorbar(
-                mesh, ax=row if len(effects) == 1 else row[-1], label=text(effect.label), aspect=30
-            )
+            beside = row if len(effects) == 1 else row[-1]
+            figure.colorbar(mesh, ax=beside, label=text(effect.label), aspect=30)
         elif effect.probability:
             # Of many ordered categories, none need come near 1.
             top = min(1, 1.04 * max(axes.dataLim.ymax for axes in row)) if effect.ranks else 1

@@ -1,25 +1,25 @@
 """What the plots of parameters and of predictive checks share."""
 
-import inspect
 import math
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from stanreg.core.arguments import keywords, whole_number
 from stanreg.core.diagnostics import array_stats
 from stanreg.core.errors import ArgumentError, suggestion
-from stanreg.plots.style import LENT, Figure, colours, text
+from stanreg.plots.style import USER_AXES, Figure, colours, text
 
 BLUE, ALARM = colours(5)[0], colours(5)[4]
 
 
 def check_options(kind: str, draw: Callable[..., Any], given: Iterable[str], common: Iterable[str]) -> None:
     """Refuse what is neither common to all types of plot nor a keyword-only argument of this one."""
-    own = [name for name, one in inspect.signature(draw).parameters.items() if one.kind is one.KEYWORD_ONLY]
+    own = keywords(draw)
     for name in given:
         if name not in own:
             raise ArgumentError(
@@ -45,9 +45,8 @@ def outer_mass(prob: float, prob_outer: float | None, default: float) -> float:
     return prob_outer
 
 
-def check_count(name: str, value: Any, most: int = 1000) -> None:
-    if not (isinstance(value, Integral) and 1 <= int(value) <= most):
-        raise ArgumentError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}.")
+def check_count(name: str, value: Any) -> None:
+    whole_number(name, value, 1, 1000)
 
 
 def tails(*masses: float) -> list[float]:
@@ -106,9 +105,8 @@ def label_ticks(axes: Axes, places: np.ndarray, labels: Sequence[Any], side: str
     figure: Any = axes.figure
     inches = figure.get_figwidth() * axes.get_position().width
     letters = int(inches / len(labels) / 0.07)
-    slanted = side == "x" and max(len(word) for label in labels for word in f"{label} .".split()) > max(
-        5, letters
-    )
+    longest_word = max(len(word) for label in labels for word in f"{label} .".split())
+    slanted = side == "x" and longest_word > max(5, letters)
     names = [wrapped(label, 24 if slanted or side == "y" else max(5, letters)) for label in labels]
     longest = max(len(line) for name in names for line in name.split("\n"))
     room = 0.2 if slanted or side == "y" else 0.1 + 0.07 * longest
@@ -120,9 +118,9 @@ def label_ticks(axes: Axes, places: np.ndarray, labels: Sequence[Any], side: str
 
 
 def legend(figure: Figure, axes: Axes) -> None:
-    """One panel's legend, above all panels; or inside a panel that the user lent."""
+    """One panel's legend, above all panels; or inside the panel, if that is the user's own."""
     handles, labels = axes.get_legend_handles_labels()
-    if handles and axes in LENT:
+    if handles and axes in USER_AXES:
         axes.legend(handles, labels, edgecolor="#dddddd", fontsize=8)
     elif handles:
         fitting = max(1, int(figure.get_figwidth() / (0.6 + 0.07 * max(map(len, labels)))))

@@ -1,6 +1,6 @@
 """Predictive checks of how often each value occurs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,21 +42,15 @@ def _counts(data: Replicates, values: np.ndarray, first: int, size: int) -> np.n
     return np.bincount(codes[~np.isnan(codes)].astype(int), minlength=size * len(values)).reshape(-1, size)
 
 
-def _tallies(data: Replicates, grid: Panels) -> list[tuple[Axes, np.ndarray, np.ndarray]]:
+def _tallies(data: Replicates, grid: Panels) -> Iterator[tuple[Axes, np.ndarray, np.ndarray]]:
     """Each panel, with its axis labelled, and its observed and replicated counts."""
     sampled = data.sample(1000)
     first, labels = _values(data, sampled)
-    for axes, _ in grid:
+    for axes, own in grid:
         drawing.label_ticks(axes, np.arange(len(labels)), labels)
         axes.set_xlabel(drawing.wrapped(data.name))
-    return [
-        (
-            axes,
-            data.scale * _counts(data, data.y[None][..., own], first, len(labels))[0],
-            data.scale * _counts(data, sampled[..., own], first, len(labels)),
-        )
-        for axes, own in grid
-    ]
+        observed = _counts(data, data.y[None][..., own], first, len(labels))[0]
+        yield axes, data.scale * observed, data.scale * _counts(data, sampled[..., own], first, len(labels))
 
 
 def bars(data: Replicates, grid: Panels, *, prob: float = 0.9, freq: bool = True) -> None:
@@ -86,9 +80,8 @@ def rootogram(data: Replicates, grid: Panels, *, prob: float = 0.9, style: str =
             bottom = expected - observed if style == "hanging" else 0
             axes.bar(x, observed, bottom=bottom, color=_BAR, label="observed")
         band = np.sqrt(np.quantile(replicated, drawing.tails(prob), axis=0))
-        axes.fill_between(
-            x, *band, color=BLUE, alpha=0.2, linewidth=0, label=f"{drawing.percent(prob)} interval"
-        )
+        label = f"{drawing.percent(prob)} interval"
+        axes.fill_between(x, *band, color=BLUE, alpha=0.2, linewidth=0, label=label)
         axes.plot(x, expected, color=BLUE, label="expected")
         axes.axhline(0, color=GREY if style == "standing" else INK, linewidth=0.8)
         axes.set_ylabel("square root of count")

@@ -61,9 +61,8 @@ def mcmc_plot(
     for label, (draws, stats, own) in sources.items():
         if kept := [name for name in own if name in shown]:
             values = draws.by_chain(kept)
-            fits[label] = Chains(
-                [own[name] for name in kept], values, stats.get("divergent__", np.zeros(values.shape[1:])) > 0
-            )
+            divergent = stats.get("divergent__", np.zeros(values.shape[1:])) > 0
+            fits[label] = Chains([own[name] for name in kept], values, divergent)
     figure = plot.draw(fits if plot.compares else next(iter(fits.values())), ax, **options)
     if len(shown) < len(names):
         drawing.footnote(

@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, choose, listing
 from stanreg.families.base import Family
-from stanreg.model.checked import CheckedModel
 from stanreg.plots import binned, calibration, drawing, frequencies, overlays, survival
 from stanreg.plots.replicates import Replicates
 from stanreg.plots.style import Figure, panels
 from stanreg.posterior.labels import has_labels
 from stanreg.posterior.prediction import PREDICTING
+from stanreg.posterior.state import FitState
 
 #: Whole numbers over a range this narrow get bars by default, and up to the next a rootogram.
 FEW_VALUES, SOME_VALUES = 10, 100
@@ -42,6 +41,10 @@ def _labelled(data: Replicates) -> bool:
     return has_labels(data.response)
 
 
+def _censorable(data: Replicates) -> bool:
+    return "cens" in data.family.additions
+
+
 @dataclass(frozen=True)
 class Type:
     draw: Callable[..., None]
@@ -63,15 +66,8 @@ TYPES = {
     "ecdf_overlay": Type(overlays.ecdf_overlay),
     "stat": Type(overlays.stat),
     "intervals": Type(overlays.intervals, expands_to=0, completes=False),
-    "km_overlay": Type(
-        survival.km_overlay,
-        lambda data: "cens" in data.family.additions,
-        "a time to an event",
-        completes=False,
-    ),
-    "calibration": Type(
-        binned.calibration, _labelled, "an outcome with labels", expands_to=0, completes=False
-    ),
+    "km_overlay": Type(survival.km_overlay, _censorable, "a time to an event", completes=False),
+    "calibration": Type(binned.calibration, _labelled, "an outcome with labels", 0, completes=False),
     "error_binned": Type(binned.error_binned, lambda _: True, expands_to=0, completes=False),
     "loo_pit": Type(calibration.ecdf, expands_to=_MOST_TRANSFORMS, completes=False),
     "loo_pit_ecdf": Type(calibration.ecdf, expands_to=_MOST_TRANSFORMS, completes=False),
@@ -96,21 +92,21 @@ def default_type(data: Replicates) -> str:
 
 
 def pp_check(
-    model: CheckedModel,
-    draws: Draws,
+    fit: FitState,
     kind: str | None,
     group: str | None,
     newdata: Any,
     options: Mapping[str, Any],
     ax: Any = None,
 ) -> Figure:
+    """The observed responses beside the model's replicates."""
     if kind is not None:
         choose("type of pp_check", kind, [*TYPES, *(f"{name}_grouped" for name in TYPES)])
         if kind.endswith("_grouped") and group is None:
             raise ArgumentError(f"type={kind!r} needs group=, the column whose values get a panel each.")
     predicting = {name: value for name, value in options.items() if name in PREDICTING}
     own = {name: value for name, value in options.items() if name not in predicting}
-    data = Replicates(model, draws, newdata, predicting)
+    data = Replicates(fit, newdata, predicting)
     kind = kind or default_type(data)
     check = TYPES[kind.removesuffix("_grouped")]
     if not check.suits(data):

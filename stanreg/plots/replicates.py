@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, DataError, suggestion, warn
 from stanreg.design.levels import Levels
 from stanreg.design.table import as_frame
-from stanreg.model.checked import CheckedModel
 from stanreg.posterior import quantities
 from stanreg.posterior.censoring import completed
 from stanreg.posterior.counts import is_held_out
 from stanreg.posterior.labels import alternatives
 from stanreg.posterior.prediction import Chunk, Prediction
+from stanreg.posterior.state import FitState
 
 #: Numbers held at once, unless the user asks for more draws.
 CELLS = 10_000_000
@@ -25,29 +24,27 @@ CELLS = 10_000_000
 class Replicates:
     """One response on the rows that can be checked: those that are complete and have some weight."""
 
-    def __init__(self, model: CheckedModel, draws: Draws, newdata: Any, options: Mapping[str, Any]) -> None:
-        self.model, self.draws, self.options = model, draws, dict(options)
-        self.response = model.response(options.get("resp"))
+    def __init__(self, fit: FitState, newdata: Any, options: Mapping[str, Any]) -> None:
+        self.fit, self.model, self.draws, self.options = fit, fit.model, fit.draws, dict(options)
+        self.response = fit.model.response(options.get("resp"))
         self.family, self.name = self.response.family, self.response.syntax.text
         self.newdata = None if newdata is None else as_frame(newdata)
         #: What the figure should say about itself.
         self.notes: list[str] = []
         #: The posterior has seen these rows.
-        self.fitted = model.sample_prior != "only" and not is_held_out(self.prediction())
+        self.fitted = fit.model.sample_prior != "only" and not is_held_out(self.prediction())
         #: How many of the data's observations each of these stands for: 1, unless a huge table was thinned.
         self.scale = 1.0
-        self._read()
         #: The categories that `y` numbers from 0, if it does.
         self.labels: Sequence[Any] | None = self.family.categories
-        if self.family.unit:
-            self._read_choices()
+        self._read()
 
     def prediction(self, ndraws: int | None = None, **changed: Any) -> Prediction:
         """The predictor on these rows, with `ndraws` draws unless the user chose."""
         options = self.options | changed
         if ndraws and options.get("ndraws") is None:
             options["ndraws"] = min(ndraws, len(self.draws))
-        return Prediction(self.model, self.draws, self.newdata, **options)
+        return self.fit.prediction(self.newdata, **options)
 
     def _read(self) -> None:
         prediction = self.prediction()
@@ -70,6 +67,8 @@ class Replicates:
         self.y = self.recorded = self.response.encoded(prediction.frame)[..., self.rows]
         #: Which observations are censored.
         self.censored = known.get("cens", np.zeros(len(usable)))[self.rows] != 0
+        if self.family.unit:
+            self._read_choices()
 
     def _read_choices(self) -> None:
         """An observation is a situation, and its outcome is the alternative chosen."""
@@ -98,8 +97,6 @@ class Replicates:
         repeats = np.diff(np.round(np.cumsum(counts[self.rows]) / self.scale), prepend=0).astype(int)
         self.newdata = self._repeated(repeats)
         self._read()
-        if self.family.unit:
-            self._read_choices()
         self.notes.append("Each row counts as often as its weight.")
         if self.scale > 1:
             self.notes.append(f"{repeats.sum():,} of {total:,.0f} are checked, so the replicates vary more.")
@@ -118,9 +115,8 @@ class Replicates:
         if not self.censored.any():
             return
         rng = np.random.default_rng(self.prediction().seed)
-        one_draw = self.prediction(
-            draw_ids=rng.integers(len(self.draws), size=1) + 1, seed=rng.integers(2**62)
-        )
+        chosen = rng.integers(len(self.draws), size=1) + 1
+        one_draw = self.prediction(draw_ids=chosen, seed=rng.integers(2**62))
 
         def draw(chunk: Chunk) -> np.ndarray:
             return completed(self.family, chunk.ys[0], chunk.ps[0], chunk.rng)

@@ -28,7 +28,7 @@ _WIDE_FONTS = (
     "WenQuanYi Zen Hei", "Droid Sans Fallback",
 )  # fmt: skip
 #: Panels of users' own figures, whose legends and notes must stay with the panel.
-LENT: WeakSet[Axes] = WeakSet()
+USER_AXES: WeakSet[Axes] = WeakSet()
 
 
 @cache
@@ -72,7 +72,7 @@ def text(label: object) -> str:
     return f"\N{ZERO WIDTH SPACE}{escaped}" if escaped.startswith("_") else escaped
 
 
-def dress(axes: Axes) -> Axes:
+def apply_style(axes: Axes) -> Axes:
     """Give one panel the style."""
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color(GREY)
@@ -104,9 +104,9 @@ def panels(
             raise ArgumentError(
                 f"ax holds one panel, and this plot has {count}. Ask for one, or leave ax out."
             )
-        LENT.add(ax)
+        USER_AXES.add(ax)
         whole: Any = ax.figure
-        return whole.figure, [dress(ax)]
+        return whole.figure, [apply_style(ax)]
     if count > MAX_PANELS:
         raise LimitError(f"This figure would have {count:,} panels; the most is {MAX_PANELS}. Ask for fewer.")
     columns = min(count, columns or (count if count <= 3 else math.ceil(math.sqrt(count))))
@@ -117,4 +117,4 @@ def panels(
     for place in range(count, len(grid)):
         grid[place].remove()
         grid[place - columns].tick_params(labelbottom=True)
-    return figure, [dress(axes) for axes in grid[:count]]
+    return figure, [apply_style(axes) for axes in grid[:count]]

@@ -1,12 +1,12 @@
 """The probability of each label of an outcome: its categories, its alternatives, or failure and success."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from stanreg.core.errors import ArgumentError, LimitError
+from stanreg.core.indexes import label_index
 from stanreg.design.levels import Levels
 from stanreg.families.base import Family
 from stanreg.model.response import Response
@@ -39,10 +39,6 @@ def alternatives(family: Family, frame: pd.DataFrame) -> pd.Series:
     return (frame.groupby(family.unit, observed=True).cumcount() + 1).rename(f"place within {family.unit}")
 
 
-def _index(labels: Sequence[Any], name: Any) -> pd.Index:
-    return pd.Index(list(labels), name=name, tupleize_cols=False)
-
-
 class Layout:
     """Arranges values on the scale of a response's mean as cases x labels. Numbers get one column."""
 
@@ -55,9 +51,9 @@ class Layout:
             self._read_offers(prediction)
         elif self.binary:
             levels = getattr(self.family, "levels", None)
-            self.labels = _index(levels.labels if levels else (0, 1), name)
+            self.labels = label_index(levels.labels if levels else (0, 1), name)
         else:
-            self.labels = _index(self.family.categories or [name], name)
+            self.labels = label_index(self.family.categories or [name], name)
 
     def _read_offers(self, prediction: Prediction) -> None:
         offers = alternatives(self.family, prediction.frame)
@@ -66,7 +62,7 @@ class Layout:
         # The model's own alternatives keep their columns, whichever of them the new rows offer.
         known = Levels.learn(fitted).labels if fitted.name == offers.name else ()
         offers = offers.iloc[self._rows]
-        self.labels = _index(list(dict.fromkeys([*known, *Levels.learn(offers).labels])), offers.name)
+        self.labels = label_index(dict.fromkeys([*known, *Levels.learn(offers).labels]), offers.name)
         if self.size * len(self.labels) > _MAX_CELLS:
             raise LimitError(
                 f"A table of {self.size:,} situations by {len(self.labels):,} alternatives is too large. "

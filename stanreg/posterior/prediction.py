@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import compress
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
-from stanreg.core.arguments import keywords
+from stanreg.core.arguments import keywords, whole_number
 from stanreg.core.cores import available_cores
 from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, choose, suggestion, warn
@@ -43,12 +42,6 @@ class Chunk:
     rng: np.random.Generator
 
 
-def whole_number(name: str, value: Any, least: int, most: float) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool) or not least <= int(value) <= most:
-        raise ArgumentError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
-    return int(value)
-
-
 def generator(seed: Any) -> np.random.Generator:
     """Random numbers from the user's seed, or fresh ones for None."""
     return np.random.default_rng(None if seed is None else whole_number("seed", seed, 0, 2**64))
@@ -58,20 +51,14 @@ def choose_draws(draws: Draws, ndraws: Any, draw_ids: Any, rng: np.random.Genera
     """A random `ndraws` of the draws, or those with these `.draw` numbers, which count from 1."""
     if draw_ids is not None:
         ids = np.atleast_1d(draw_ids)
-        if (
-            not ids.size
-            or ids.ndim > 1
-            or ids.dtype.kind not in "iu"
-            or ids.min() < 1
-            or ids.max() > len(draws)
-        ):
+        whole = ids.size and ids.ndim == 1 and ids.dtype.kind in "iu"
+        if not (whole and 1 <= ids.min() <= ids.max() <= len(draws)):
             raise ArgumentError(f"draw_ids are whole numbers from 1 to {len(draws)}, as in the column .draw.")
         return draws.subset(ids - 1)
     if ndraws is None:
         return draws
-    return draws.subset(
-        np.sort(rng.choice(len(draws), whole_number("ndraws", ndraws, 1, len(draws)), replace=False))
-    )
+    count = whole_number("ndraws", ndraws, 1, len(draws))
+    return draws.subset(np.sort(rng.choice(len(draws), count, replace=False)))
 
 
 def _group_terms(re_formula: Any, model: CheckedModel) -> Terms | None:
@@ -169,36 +156,32 @@ class Prediction:
         """The values of a chunk's observations, repeated for each of its rows."""
         return values[np.unique(self.units[rows], return_inverse=True)[1]]
 
+    def _copy(self, **attributes: Any) -> "Prediction":
+        changed = copy.copy(self)
+        vars(changed).update(attributes)
+        return changed
+
     def with_one_trial(self, responses: Sequence[Response]) -> "Prediction":
         """A copy in which every row of these responses has one trial, whatever `trials()` would read."""
-        changed = copy.copy(self)
-        changed._one_trial = [response for response in responses if "trials" in response.additions]
-        return changed
+        return self._copy(_one_trial=[one for one in responses if "trials" in one.additions])
 
     def with_width(self, width: int) -> "Prediction":
         """A copy with smaller chunks, for a quantity that has this many values for each row and draw."""
-        changed = copy.copy(self)
-        changed._width = width
-        return changed
+        return self._copy(_width=width)
 
     def with_groups_of(self, frame: pd.DataFrame) -> "Prediction":
         """A copy in which each row belongs to the groups that it has in another frame."""
-        changed = copy.copy(self)
-        changed.request = replace(self.request, grouping_frame=model_columns(frame, self.model.rows.frame))
-        return changed
+        grouping = model_columns(frame, self.model.rows.frame)
+        return self._copy(request=replace(self.request, grouping_frame=grouping))
 
     def with_true_values(self) -> "Prediction":
         """A copy in which new rows hold the true values of `mi()` and `me()` predictors, as a grid does."""
-        changed = copy.copy(self)
-        changed.request = replace(self.request, true_values=not self.request.original)
-        return changed
+        return self._copy(request=replace(self.request, true_values=not self.request.original))
 
     def with_group_terms(self, terms: Sequence[Group]) -> "Prediction":
         """A copy that includes these group-level terms, in place of those of `re_formula`."""
         bars = tuple((Binary("|", term.bar.effects, Name(term.grouping.name)),) for term in terms)
-        changed = copy.copy(self)
-        changed.request = replace(self.request, re_terms=Terms(False, bars))
-        return changed
+        return self._copy(request=replace(self.request, re_terms=Terms(False, bars)))
 
     def _known(self, response: Response, observed: bool) -> dict[str, np.ndarray]:
         if response not in self._one_trial:
@@ -242,7 +225,7 @@ class Prediction:
         return binders
 
     def out_of_range(self, ps: Sequence[Values]) -> np.ndarray:
-        """What broadcasts to rows x draws: where new data give some response an impossible mean."""
+        """A mask, which broadcasts to rows x draws, of where new data give some response an impossible mean."""
         found = np.zeros((1, 1), bool)
         if not self.request.original:
             for response, p in zip(self.responses, ps, strict=True):

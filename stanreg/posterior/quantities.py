@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from stanreg.core.errors import ArgumentError, choose, suggestion
-from stanreg.core.indexes import nested_index
+from stanreg.core.indexes import label_index, nested_index
 from stanreg.families.additions import observation
 from stanreg.families.builtin.wiener import Wiener
 from stanreg.families.pools import Pools
@@ -39,9 +39,8 @@ class Quantity:
 
         def reduced(chunk: Chunk) -> np.ndarray:
             values = self.compute(chunk)
-            return function(
-                values if self.by_unit else np.broadcast_to(values, (*lead, len(chunk.rows), count))
-            )
+            shape = (*lead, len(chunk.rows), count)
+            return function(values if self.by_unit else np.broadcast_to(values, shape))
 
         return self.prediction.collect(reduced, (*lead, size), self.observed, self.by_unit)
 
@@ -62,7 +61,7 @@ class Quantity:
 
 
 def _axis(labels: Sequence[Any] | None, name: str = "category") -> pd.Index | None:
-    return None if labels is None else pd.Index(list(labels), name=name, tupleize_cols=False)
+    return None if labels is None else label_index(labels, name)
 
 
 def _joined(
@@ -140,14 +139,10 @@ def linear_predictor(
     if transform:
         several = any(response.family.categories for response in prediction.responses)
         return expectation(prediction, None if several else "mu")
-    axes = [
-        _axis(
-            one.family.linear_labels(
-                [term.channel for each in one.predictors.values() for term in each.terms]
-            )
-        )
-        for one in prediction.responses
-    ]
+    axes = []
+    for one in prediction.responses:
+        channels = [term.channel for predictor in one.predictors.values() for term in predictor.terms]
+        axes.append(_axis(one.family.linear_labels(channels)))
     return _each(prediction, lambda one, p: one.family.linear(p), axes)
 
 
@@ -163,11 +158,7 @@ def simulation(prediction: Prediction, numeric: bool) -> Quantity:
 
     def compute(chunk: Chunk) -> list[np.ndarray]:
         sampled = likelihood.sample(chunk.ps, prediction.draws, chunk.rng)
-        return (
-            [family.numeric(one) for family, one in zip(families, sampled, strict=True)]
-            if numeric
-            else sampled
-        )
+        return [family.numeric(y) if numeric else y for family, y in zip(families, sampled, strict=True)]
 
     axes = [_axis(family.categories) if numeric or family.vector_valued else None for family in families]
     return _joined(prediction, compute, axes)
@@ -175,10 +166,8 @@ def simulation(prediction: Prediction, numeric: bool) -> Quantity:
 
 def predicted_responses(prediction: Prediction) -> np.ndarray:
     """Draws x rows of new responses, as the outcome's own labels."""
-    sampled, families = (
-        simulation(prediction, numeric=False).array(),
-        [one.family for one in prediction.responses],
-    )
+    sampled = simulation(prediction, numeric=False).array()
+    families = [one.family for one in prediction.responses]
     if len(families) == 1:
         return families[0].decode(sampled)
     decoded = [family.decode(sampled[..., k]) for k, family in enumerate(families)]
@@ -198,17 +187,14 @@ def signed_response_times(prediction: Prediction) -> np.ndarray:
 def errors(prediction: Prediction, method: str) -> Quantity:
     """The observed response minus its prediction; for labels, the indicator of each category."""
     choose("method", method, ("posterior_predict", "posterior_epred"))
-    predicted = (
-        expectation(prediction) if method == "posterior_epred" else simulation(prediction, numeric=True)
-    )
-    actual = _joined(
-        prediction,
-        lambda chunk: [one.family.numeric(y) for one, y in zip(prediction.responses, chunk.ys, strict=True)],
-        _categories(prediction),
-    )
-    return replace(
-        predicted, compute=lambda chunk: actual.compute(chunk) - predicted.compute(chunk), observed=True
-    )
+    expected = method == "posterior_epred"
+    predicted = expectation(prediction) if expected else simulation(prediction, numeric=True)
+
+    def observed(chunk: Chunk) -> list[np.ndarray]:
+        return [one.family.numeric(y) for one, y in zip(prediction.responses, chunk.ys, strict=True)]
+
+    actual = _joined(prediction, observed, _categories(prediction)).compute
+    return replace(predicted, compute=lambda chunk: actual(chunk) - predicted.compute(chunk), observed=True)
 
 
 def log_likelihood(prediction: Prediction, sequential: bool = False) -> Quantity:

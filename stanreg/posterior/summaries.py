@@ -54,9 +54,8 @@ def hdi(values: np.ndarray, mass: float) -> np.ndarray:
 
 
 def _share(holds: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return np.where(
-        np.isnan(values).any(axis=-1), np.nan, np.count_nonzero(holds, axis=-1) / values.shape[-1]
-    )
+    share = np.count_nonzero(holds, axis=-1) / values.shape[-1]
+    return np.where(np.isnan(values).any(axis=-1), np.nan, share)
 
 
 def probability_of_direction(values: np.ndarray, null: float = 0.0) -> np.ndarray:
@@ -92,11 +91,8 @@ class Summariser:
         choose("point", self.point, ("mean", "median", "mode"))
         choose("interval", interval, ("eti", "hdi"))
         self.probs = np.atleast_1d(probs)
-        if (
-            self.probs.dtype.kind not in "fiu"
-            or self.probs.ndim > 1
-            or not ((self.probs >= 0) & (self.probs <= 1)).all()
-        ):
+        numbers = self.probs.dtype.kind in "fiu" and self.probs.ndim == 1
+        if not (numbers and ((self.probs >= 0) & (self.probs <= 1)).all()):
             raise ArgumentError(f"probs must be numbers from 0 to 1, such as (0.025, 0.975), not {probs!r}.")
         if interval == "hdi" and not (len(self.probs) == 2 and 0 < self.probs[1] - self.probs[0] < 1):
             raise ArgumentError("An HDI holds the mass between two probs, such as (0.025, 0.975) for 95%.")
@@ -118,6 +114,13 @@ class Summariser:
     def frame(self, values: np.ndarray, index: Sequence[object] | pd.Index) -> pd.DataFrame:
         """A row for each row of `values`."""
         return pd.DataFrame(self(values), index, self.columns)
+
+
+def interval_summariser(mass: Any, robust: bool, argument: str = "prob") -> Summariser:
+    """Summaries with a central interval of this mass."""
+    if not isinstance(mass, Real) or not 0 < float(mass) < 1:
+        raise ArgumentError(f"{argument} must be a number between 0 and 1, such as 0.95, not {mass!r}.")
+    return Summariser((0.5 - float(mass) / 2, 0.5 + float(mass) / 2), robust)
 
 
 def convergence(draws: Draws, names: Sequence[str]) -> pd.DataFrame:
@@ -142,11 +145,8 @@ def autocorrelation(draws: Draws, names: Sequence[str], lags: int | Sequence[int
     """Lags x parameters, averaged over the chains."""
     chains = draws.by_chain(names)
     wanted = np.asarray(lags)
-    if (
-        wanted.dtype.kind not in "iu"
-        or wanted.ndim > 1
-        or not ((wanted >= 0) & (wanted < chains.shape[-1])).all()
-    ):
+    whole = wanted.dtype.kind in "iu" and wanted.ndim <= 1
+    if not (whole and ((wanted >= 0) & (wanted < chains.shape[-1])).all()):
         raise ArgumentError(f"lags must be whole numbers below the {chains.shape[-1]} draws of a chain.")
     wanted = np.arange(wanted + 1) if wanted.ndim == 0 else wanted
     with np.errstate(invalid="ignore", divide="ignore"):

@@ -53,7 +53,7 @@ def covers(prior: Prior, slot: Slot) -> bool:
 
 def _default(slot: Slot) -> str:
     """Its default prior; in a saved fit, the one that it was fitted with."""
-    address = [slot.class_, slot.coef, slot.group, slot.resp, slot.dpar, slot.nlpar]
+    address = [getattr(slot, part) for part in ADDRESS]
     return remembered("default prior", json.dumps(address), str, slot.default)
 
 
@@ -105,9 +105,8 @@ def _check_multivariate(parameter: Parameter, priors: Sequence[Assigned]) -> Non
             f"The prior {joint.text!r} needs a whole vector, such as class 'b', and no coef. It cannot cover "
             f"{listing(parameter.names or [parameter.slots[0].class_])}; give that a prior such as normal(0, 1)."
         )
-    if apart := [
-        slot.coef for slot, own in zip(parameter.slots, priors, strict=True) if own.text != joint.text
-    ]:
+    pairs = zip(parameter.slots, priors, strict=True)
+    if apart := [slot.coef for slot, own in pairs if own.text != joint.text]:
         raise PriorError(
             f"The prior {joint.text!r} covers all its coefficients together, so {listing(apart)} cannot have another."
         )
@@ -127,7 +126,7 @@ def assign(
     addresses: dict[tuple[str, ...], Prior] = {}
     for prior in priors:
         _refuse_unmatched(prior, list(owners))
-        other = addresses.setdefault(tuple(getattr(prior, part) for part in ADDRESS), prior)
+        other = addresses.setdefault(prior.address, prior)
         if other != prior:
             raise PriorError(f"{other!r} and {prior!r} have the same address. Keep one.")
     defaults = {slot: _default(slot) for slot in owners}

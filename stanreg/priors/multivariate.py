@@ -47,9 +47,8 @@ class Multivariate(Distribution):
         scale = np.linalg.inv(given["Omega"]) if scale is None else scale
         if "nu" in given:
             return stats.multivariate_t(given["mu"], scale, float(given["nu"]))
-        return stats.multivariate_normal(
-            given["mu"], stats.Covariance.from_cholesky(np.linalg.cholesky(scale))
-        )
+        covariance = stats.Covariance.from_cholesky(np.linalg.cholesky(scale))
+        return stats.multivariate_normal(given["mu"], covariance)
 
     def check(self, parameter: Parameter) -> None:
         """Refuse arguments of another size than the parameter's, and a matrix that cannot be a spread."""
@@ -81,9 +80,8 @@ def _stan(node: Node, text: str, vocabulary: Vocabulary, real: bool = False) -> 
     """An argument is Stan code, in which `c(...)` is a vector and division never rounds."""
     match node:
         case Name(name) if name in vocabulary.data and vocabulary.data[name].dtype.kind == "i":
-            return (f"(1.0 * {name})" if real else name, f"to_vector({name})", f"to_matrix({name})")[
-                min(vocabulary.data[name].ndim, 2)
-            ]
+            by_rank = (f"(1.0 * {name})" if real else name, f"to_vector({name})", f"to_matrix({name})")
+            return by_rank[min(vocabulary.data[name].ndim, 2)]
         case Name(name) if name in vocabulary.stan_variables or _SIZE.fullmatch(name):
             return f"(1.0 * {name})" if real and _SIZE.fullmatch(name) else name
         case Literal(float(value)) if np.isfinite(value):

@@ -27,6 +27,10 @@ class Prior:
     lb: float | None = None
     ub: float | None = None
 
+    @property
+    def address(self) -> tuple[str, ...]:
+        return tuple(getattr(self, part) for part in ADDRESS)
+
     def __add__(self, other: "Prior | Iterable[Prior]") -> "Priors":
         return Priors([self]) + other
 

@@ -26,9 +26,7 @@ def _lineage(slot: Slot) -> list[Slot]:
 def _frame(rows: list[list[str]], columns: list[str]) -> pd.DataFrame:
     table = pd.DataFrame(rows, columns=columns)
     order = ["resp", "dpar", "nlpar", "class", "group", "coef"]
-    return table.sort_values(
-        order, key=lambda column: column.str.casefold(), kind="stable", ignore_index=True
-    )
+    return table.sort_values(order, key=lambda text: text.str.casefold(), kind="stable", ignore_index=True)
 
 
 def default_table(slots: Iterable[Slot]) -> pd.DataFrame:
@@ -53,7 +51,6 @@ def used_table(assigned: Mapping[Slot, Assigned]) -> pd.DataFrame:
     for address, priors in members.items():
         if len({(prior.text, prior.lower, prior.upper) for prior in priors}) == 1:
             first = priors[0]
-            rows.append(
-                [*_row(first.text, address, first.lower, first.upper), "user" if first.source else "default"]
-            )
+            source = "user" if first.source else "default"
+            rows.append([*_row(first.text, address, first.lower, first.upper), source])
     return _frame(rows, [*COLUMNS, "source"])

@@ -11,7 +11,6 @@ from stanreg.posterior.effects.boundaries import boundaries, outcome_labels, pla
 from stanreg.posterior.effects.categories import probability_table
 from stanreg.posterior.effects.conditional import (
     check_resolution,
-    interval_summariser,
     matching_rows,
     observed_shares,
     read_conditions,
@@ -19,6 +18,7 @@ from stanreg.posterior.effects.conditional import (
 from stanreg.posterior.effects.grids import Covariates, crossed
 from stanreg.posterior.quantities import Quantity
 from stanreg.posterior.state import FitState
+from stanreg.posterior.summaries import Summariser
 from stanreg.results.effects import on_grid
 
 if TYPE_CHECKING:
@@ -30,14 +30,7 @@ _MAX_LINE_CELLS = 50_000_000
 
 
 def plot_probabilities(
-    fit: FitState,
-    newdata: Any,
-    by: Any,
-    prob: float,
-    robust: bool,
-    wts: Any,
-    options: dict[str, Any],
-    ax: Any,
+    fit: FitState, newdata: Any, by: Any, summariser: Summariser, wts: Any, options: dict[str, Any], ax: Any
 ) -> "Figure":
     """Each category's probability, for each row or each average."""
     from stanreg.plots.categories import check_groups, draw_probabilities
@@ -47,7 +40,7 @@ def plot_probabilities(
     by = newdata is None or wts is not None if by is None else by
     if by is False and not fit.model.unit:
         check_groups(len(frame))
-    prediction, summariser = fit.prediction(newdata, **options), interval_summariser(prob, robust)
+    prediction = fit.prediction(newdata, **options)
     return draw_probabilities(*probability_table(prediction, frame, by, wts, summariser), ordered, ax)
 
 
@@ -60,11 +53,8 @@ def plot_boundaries(
 
     response = fit.model.response(options.get("resp"))
     labels, covariates = outcome_labels(response.family), Covariates(fit.model, [response])
-    (x, y), held, frame = (
-        plane(covariates, x, y),
-        read_conditions(conditions, covariates),
-        covariates.frame,
-    )
+    x, y = plane(covariates, x, y)
+    held, frame = read_conditions(conditions, covariates), covariates.frame
     if len(held) > 1 or {x, y} & set(held):
         raise ArgumentError(f"conditions takes one value for each predictor other than {x!r} and {y!r}.")
     check_resolution(resolution)
@@ -84,16 +74,8 @@ def plot_boundaries(
     shown = matching_rows(covariates, held.iloc[0].to_dict()) & points
     data = pd.DataFrame(np.column_stack([frame[x], frame[y], seen])[shown], columns=[x, y, ""])
     regions = pd.DataFrame(mean[..., 0].T, columns=list(labels))
-    return draw_boundaries(
-        xs,
-        ys,
-        regions,
-        boundaries(response.family, lines.array()),
-        data,
-        response.syntax.text,
-        response.family.intercept == "thresholds",
-        ax,
-    )
+    borders, ordered = boundaries(response.family, lines.array()), response.family.intercept == "thresholds"
+    return draw_boundaries(xs, ys, regions, borders, data, response.syntax.text, ordered, ax)
 
 
 def plot_tree(fit: FitState, resp: str | None, ax: Any) -> "Figure":

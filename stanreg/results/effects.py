@@ -1,6 +1,5 @@
 """Conditional effects: predictions along one predictor or two."""
 
-from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -11,14 +10,15 @@ from stanreg.plots.effects import ConditionalEffects
 from stanreg.posterior.effects.averages import seeded
 from stanreg.posterior.effects.conditional import (
     Conditional,
-    interval_summariser,
     read_conditions,
+    read_int_conditions,
     spaghetti_draws,
 )
 from stanreg.posterior.effects.grids import Covariates
 from stanreg.posterior.effects.situations import Situations
 from stanreg.posterior.prediction import Prediction
 from stanreg.posterior.state import FitState, Names
+from stanreg.posterior.summaries import Summariser
 
 
 def on_grid(fit: FitState, options: dict[str, Any], grid: pd.DataFrame, new_groups: bool) -> Prediction:
@@ -27,30 +27,24 @@ def on_grid(fit: FitState, options: dict[str, Any], grid: pd.DataFrame, new_grou
 
 
 def conditional_effects(
-    fit: FitState, effects: Names, options: dict[str, Any], conditions: Any = None,
-    int_conditions: Mapping[str, Any] | None = None, prob: float = 0.95, robust: bool = True,
-    method: str = "posterior_epred", categorical: bool | None = None, resolution: int = 100, surface: bool = False,
-    dpar: str | None = None, nlpar: str | None = None, spaghetti: bool = False,
+    fit: FitState, effects: Names, options: dict[str, Any], summariser: Summariser, conditions: Any = None,
+    int_conditions: Any = None, spaghetti: bool = False, **settings: Any,
 ) -> ConditionalEffects:  # fmt: skip
-    """Predictions along each effect, for each response that it bears on."""
-    if not isinstance(int_conditions, Mapping | None):
-        raise ArgumentError("int_conditions is a dict of values by predictor, such as {'z': [0, 1]}.")
+    """Predictions along each effect, for each response that has its predictors. `settings` go to `Conditional`."""
     model, options, resp = fit.model, seeded(options), options.get("resp")
     if named_groups := isinstance(options.get("re_formula"), str) and options["re_formula"] == "auto":
         options["re_formula"] = "~0"
     responses = model.responses if resp is None else [model.response(resp)]
     everything = Covariates(model, responses)
-    table, given = read_conditions(conditions, everything), dict(int_conditions or {})
-    everything.check("int_conditions", given)
+    table, given = read_conditions(conditions, everything), read_int_conditions(int_conditions, everything)
     found = []
     for response in responses:
         own = Covariates(model, [response])
         conditional = Conditional(
             partial(on_grid, fit, options | {"resp": response.name or None}), own, table,
-            {name: values for name, values in given.items() if name in own.inputs},
-            interval_summariser(prob, robust), method, categorical, resolution, surface, dpar, nlpar,
-            Situations(model, own) if model.unit else None, named_groups,
-            spaghetti_draws(spaghetti, options, len(fit.draws)),
+            {name: values for name, values in given.items() if name in own.inputs}, summariser,
+            situations=Situations(model, own) if model.unit else None, named_groups=named_groups,
+            kept=spaghetti_draws(spaghetti, options, len(fit.draws)), **settings,
         )  # fmt: skip
         for names in conditional.read(effects):
             everything.check("effects", names)

@@ -1,4 +1,4 @@
-"""Figures of parameters and predictive checks. Matplotlib is imported only when one is drawn."""
+"""Figures of the parameters of one fit or several. Matplotlib is imported only when one is drawn."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from stanreg.core.errors import ArgumentError
-from stanreg.posterior.prediction import PREDICTING
 from stanreg.posterior.state import FitState, Names
 from stanreg.results.group_rows import group_rows
 
@@ -15,7 +14,6 @@ if TYPE_CHECKING:
 
 #: The options that some types of plot take.
 OF_MCMC = ("prob", "prob_outer", "point_est", "bins", "lags")
-OF_CHECKS = ("prob", "prob_outer", "freq", "style", "stat", "bins", "x", *PREDICTING)
 
 
 def _selections(fits: Mapping[Any, FitState], variable: Names, regex: bool) -> dict[Any, list[str]]:
@@ -43,9 +41,8 @@ def mcmc_plot(
     from stanreg.plots.drawing import wrapped
 
     if not isinstance(fits, Mapping):
-        fits = {
-            f"fit {k}": fit for k, fit in enumerate(fits if isinstance(fits, list | tuple) else [fits], 1)
-        }
+        listed = fits if isinstance(fits, list | tuple) else [fits]
+        fits = {f"fit {k}": fit for k, fit in enumerate(listed, 1)}
     if not fits or not all(isinstance(fit, FitState) for fit in fits.values()):
         raise ArgumentError(
             "mcmc_plot takes a fit, or a dict or list of fits, as in {'first': a, 'second': b}."
@@ -60,20 +57,3 @@ def mcmc_plot(
     if title:
         (ax or figure.axes[0]).set_title(wrapped(title, 60), fontsize=10)
     return figure
-
-
-def pp_check(
-    fit: FitState,
-    type: str | None = None,
-    group: str | None = None,
-    newdata: Any = None,
-    *,
-    options: dict[str, Any],
-    ax: Any = None,
-) -> "Figure":
-    """The observed responses beside the model's replicates."""
-    from stanreg.plots.predictive import pp_check
-
-    return pp_check(
-        fit.model, fit.draws, type, group, newdata, {"backend": fit.settings.backend} | options, ax
-    )

@@ -3,6 +3,7 @@
 import numpy as np
 
 from stanreg.core.errors import warn
+from stanreg.engine.job import RunInfo
 from stanreg.posterior.state import FitState
 from stanreg.results.modes import mode_problems
 
@@ -22,17 +23,15 @@ def problems(fit: FitState) -> list[str]:
     if info.algorithm != "sampling":
         if info.pareto_k is not None and info.pareto_k <= PARETO_K_LIMIT:
             return modes
-        k = (
-            "could not be estimated"
-            if info.pareto_k is None
-            else f"is {info.pareto_k:.2f}, above {PARETO_K_LIMIT}"
+        k = "could not be estimated"
+        if info.pareto_k is not None:
+            k = f"is {info.pareto_k:.2f}, above {PARETO_K_LIMIT}"
+        doubt = (
+            f"The {info.algorithm} approximation is unreliable: its Pareto k {k}. Use algorithm='sampling'."
         )
-        return [
-            *modes,
-            f"The {info.algorithm} approximation is unreliable: its Pareto k {k}. Use algorithm='sampling'.",
-        ]
+        return [*modes, doubt]
     # Between modes R-hat and ESS are bound to be poor, and more iterations are no remedy.
-    return [*sampler_problems(fit), *(modes or convergence_problems(fit))]
+    return [*_sampler_problems(fit, info), *(modes or _convergence_problems(fit))]
 
 
 def with_warnings(fit: FitState) -> FitState:
@@ -52,19 +51,15 @@ def _pooled_problems(fit: FitState) -> list[str]:
     return [*(f"Data set {first}: {problem}" for problem in found[first]), *more]
 
 
-def sampler_problems(fit: FitState) -> list[str]:
-    info, stats, total, found = fit.info, fit.stats, len(fit.draws), []
-    if info and (divergent := int(np.sum(stats.get("divergent__", 0)))):
+def _sampler_problems(fit: FitState, info: RunInfo) -> list[str]:
+    stats, total, found = fit.stats, len(fit.draws), []
+    if divergent := int(np.sum(stats.get("divergent__", 0))):
         higher = 0.95 if (info.adapt_delta or 0) < 0.95 else 1 - (1 - (info.adapt_delta or 0)) / 5
         found.append(
             f"{divergent} of {total} transitions diverged, so the estimates may be biased. "
             f"Refit with control={{'adapt_delta': {higher:.6g}}}, or with tighter priors."
         )
-    if (
-        info
-        and info.max_treedepth
-        and (deep := int(np.sum(stats.get("treedepth__", np.zeros(1)) >= info.max_treedepth)))
-    ):
+    if info.max_treedepth and (deep := int(np.sum(stats.get("treedepth__", 0) >= info.max_treedepth))):
         found.append(
             f"{deep} of {total} transitions reached the largest tree depth, which slows the chains. "
             f"Refit with control={{'max_treedepth': {info.max_treedepth + 2}}}, or with tighter priors."
@@ -77,26 +72,20 @@ def sampler_problems(fit: FitState) -> list[str]:
     return found
 
 
-def convergence_problems(fit: FitState) -> list[str]:
+def _convergence_problems(fit: FitState) -> list[str]:
     table, found = fit.convergence, []
     chains = fit.draws.by_chain(fit.headline)
     moving = np.ptp(chains, axis=(1, 2)) > 0
-    if (
-        "accept_stat__" in fit.stats
-        and len(table)
-        and not moving.any()
-        and fit.stats.get("divergent__", np.zeros(1)).any()
-    ):
+    diverged = np.any(fit.stats.get("divergent__", 0))
+    if "accept_stat__" in fit.stats and len(table) and diverged and not moving.any():
         return ["The chains never moved. Check the priors, or give init=0."]
     if (table["rhat"] > RHAT_LIMIT).any():
         found.append(
             f"The chains disagree: R-hat is {table['rhat'].max():.3f} for {table['rhat'].idxmax()}, "
             f"above {RHAT_LIMIT}. Refit with a larger iter, or with tighter priors."
         )
-    least, enough = (
-        table[["ess_bulk", "ess_tail"]].min(axis=1).fillna(0)[moving],
-        ESS_A_CHAIN * fit.draws.chains,
-    )
+    least = table[["ess_bulk", "ess_tail"]].min(axis=1).fillna(0)[moving]
+    enough = ESS_A_CHAIN * fit.draws.chains
     if (least < enough).any():
         found.append(
             f"The effective sample size (ESS) is {least.min():.0f} for {least.idxmin()}, below {enough}, so its "

@@ -16,12 +16,13 @@ from tqdm.auto import tqdm
 from stanreg.codegen.html import render_html
 from stanreg.core.arguments import keywords
 from stanreg.core.errors import StanregError
-from stanreg.plots.predictive import TYPES, default_type, has_order
+from stanreg.plots.predictive import TYPES, default_type, has_order, pp_check
 from stanreg.plots.replicates import Replicates
 from stanreg.posterior.criteria.criterion import Criterion
 from stanreg.posterior.effects.grids import Covariates
 from stanreg.posterior.labels import has_labels
 from stanreg.posterior.state import FitState
+from stanreg.posterior.summaries import interval_summariser
 from stanreg.priors.table import used_table
 from stanreg.results import figures
 from stanreg.results.effects import conditional_effects
@@ -34,6 +35,7 @@ MAX_EFFECTS, MAX_LABELS = 12, 10
 #: The mass of every interval on the page.
 MASS = 0.95
 _DOTS_AN_INCH, _PIXELS_AN_INCH = 140, 96
+_REPLICATES = "The observed {}, and data simulated from the model. They should look alike."
 _CAPTIONS = {
     "calibration": "How often each {} occurred, against its predicted probability. Bars should reach the diagonal.",
     "error_binned": "The residuals of {}, averaged over similar predictions. They should show no pattern.",
@@ -59,9 +61,8 @@ def _picture(caption: str, draw: Callable[[], Any]) -> Picture:
         return Picture(str(refusal))
     file = io.BytesIO()
     figure.savefig(file, format="png", dpi=_DOTS_AN_INCH, metadata={"Software": None})
-    return Picture(
-        caption, base64.b64encode(file.getvalue()).decode(), round(figure.get_figwidth() * _PIXELS_AN_INCH)
-    )
+    width = round(figure.get_figwidth() * _PIXELS_AN_INCH)
+    return Picture(caption, base64.b64encode(file.getvalue()).decode(), width)
 
 
 def _priors(fit: FitState) -> pd.DataFrame:
@@ -85,10 +86,8 @@ def _diagnostics(fit: FitState) -> Iterator[tuple[str, str]]:
     else:
         yield "Divergent transitions", "unknown: the draws came without the sampler's statistics"
     if info and info.max_treedepth and "treedepth__" in fit.stats:
-        yield (
-            "At the largest tree depth",
-            f"{np.sum(fit.stats['treedepth__'] >= info.max_treedepth)} of {total}",
-        )
+        deepest = np.sum(fit.stats["treedepth__"] >= info.max_treedepth)
+        yield "At the largest tree depth", f"{deepest} of {total}"
 
 
 def _effects(fit: FitState, seed: int) -> Iterator[Plan]:
@@ -97,7 +96,7 @@ def _effects(fit: FitState, seed: int) -> Iterator[Plan]:
         many = len(effects) > MAX_EFFECTS
         chosen = [":".join(names) for names in effects[:MAX_EFFECTS]] if many else None
         options = {"re_formula": "~0", "incl_autocor": False, "resp": response.name or None, "seed": seed}
-        compute = partial(conditional_effects, fit, chosen, options, prob=MASS)
+        compute = partial(conditional_effects, fit, chosen, options, interval_summariser(MASS, robust=True))
         caption = (
             f"What the model expects of {response.syntax.text}: medians with {MASS:.0%} intervals. Other numbers "
             "are at their means and other factors at their first levels; group effects are left out."
@@ -109,9 +108,7 @@ def _effects(fit: FitState, seed: int) -> Iterator[Plan]:
 def _checks(fit: FitState, seed: int) -> Iterator[Plan]:
     for response in (one for one in fit.model.responses if not one.syntax.unobserved):
         options, name = {"resp": response.name or None, "seed": seed}, response.syntax.text
-        kinds = [
-            default_type(Replicates(fit.model, fit.draws, None, options | {"backend": fit.settings.backend}))
-        ]
+        kinds = [default_type(Replicates(fit, None, options))]
         if fit.model.sample_prior != "only":
             if has_labels(response) and "cens" not in response.additions:
                 kinds += ["calibration", "error_binned"]
@@ -119,10 +116,8 @@ def _checks(fit: FitState, seed: int) -> Iterator[Plan]:
                 kinds.append("loo_pit")
         for kind in dict.fromkeys(kinds):
             mass = {"prob": MASS} if "prob" in keywords(TYPES[kind].draw) else {}
-            caption = _CAPTIONS.get(
-                kind, "The observed {}, and data simulated from the model. They should look alike."
-            )
-            yield caption.format(name), partial(figures.pp_check, fit, kind, options=options | mass)
+            caption = _CAPTIONS.get(kind, _REPLICATES).format(name)
+            yield caption, partial(pp_check, fit, kind, None, None, options | mass)
 
 
 def _scores(fit: FitState, seed: int) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -141,16 +136,12 @@ def _scores(fit: FitState, seed: int) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def _page(fit: FitState, title: str | None, seed: int, program: str) -> str:
-    plot = partial(figures.mcmc_plot, fit, variable=None, regex=False)
+    intervals = partial(figures.mcmc_plot, fit, "intervals", None, False, {"prob": MASS})
+    traces = partial(figures.mcmc_plot, fit, "combo", None, False, {})
     plans: dict[str, list[Plan]] = {
-        "estimates": [
-            ("Posterior intervals of the parameters.", partial(plot, "intervals", options={"prob": MASS}))
-        ],
+        "estimates": [("Posterior intervals of the parameters.", intervals)],
         "chains": [
-            (
-                "Each parameter's density and trace. The chains should overlap and show no trend.",
-                partial(plot, "combo", options={}),
-            )
+            ("Each parameter's density and trace. The chains should overlap and show no trend.", traces)
         ],
         "effects": list(_effects(fit, seed)),
         "checks": list(_checks(fit, seed)),

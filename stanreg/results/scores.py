@@ -39,11 +39,9 @@ class Scored:
             raise DataError(
                 "Every response is censored, so none can be set beside its prediction. Use loo()."
             )
-        self.expected, self.observed, self.weights = (
-            found.expected[used],
-            found.observed[used],
-            found.weights[used],
-        )
+        self.expected = found.expected[used]
+        self.observed = found.observed[used]
+        self.weights = found.weights[used]
         self.doubts = list(_doubts(found))
         if leave_out and fit.imputations > 1:
             self.doubts.append("Only the first imputed data set is scored, so this is only a rough guide.")

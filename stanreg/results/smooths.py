@@ -10,22 +10,13 @@ from stanreg.core.errors import ArgumentError, choose, suggestion
 from stanreg.formula.nodes import deparse
 from stanreg.formula.parse import parse
 from stanreg.plots.effects import ConditionalEffects
-from stanreg.posterior.effects.conditional import (
-    SUMMARIES,
-    Effect,
-    check_resolution,
-    spaghetti_draws,
-    with_some_draws,
-)
+from stanreg.posterior.effects import conditional
+from stanreg.posterior.effects.conditional import SUMMARIES, Effect, spaghetti_draws, with_some_draws
 from stanreg.posterior.effects.grids import Covariates, as_values, crossed, spelled
 from stanreg.posterior.prediction import CHUNK_CELLS, Prediction
 from stanreg.posterior.state import FitState, Names
 from stanreg.posterior.summaries import Summariser
 from stanreg.terms.smooth import Smooth
-
-
-def _title(term: Smooth) -> str:
-    return f"{term.scope.prefix or 'mu'}: {term.covariates.text}"
 
 
 def _summarised(term: Smooth, prediction: Prediction, summariser: Summariser, kept: int) -> list[np.ndarray]:
@@ -40,24 +31,20 @@ def conditional_smooths(
     resolution: int, options: dict[str, Any], spaghetti: bool,
 ) -> ConditionalEffects:  # fmt: skip
     """Each smooth's part of its predictor, on a grid of its covariates."""
-    check_resolution(resolution)
+    conditional.check_resolution(resolution)
     choose("surface", surface, (True, False))
-    if not isinstance(int_conditions, Mapping | None):
-        raise ArgumentError("int_conditions is a dict of values by predictor, such as {'z': [0, 1]}.")
-    covariates, given = Covariates(fit.model, fit.model.responses), dict(int_conditions or {})
-    covariates.check("int_conditions", given)
+    covariates = Covariates(fit.model, fit.model.responses)
+    given = conditional.read_int_conditions(int_conditions, covariates)
     found, kept = [], spaghetti_draws(spaghetti, options, len(fit.draws))
     for term in _smooths(fit, smooths):
         names = sorted(term.covariates.columns, key=covariates.discrete)
         plane = surface and term.covariates.factors.count(None) > 1 and len(names) > 1
-        values = {
-            name: as_values(given[name], covariates.frame[name])
-            if name in given
-            else covariates.span(name, resolution)
-            if k <= plane
-            else covariates.landmarks(name)
-            for k, name in enumerate(names)
-        }
+        values = {}
+        for k, name in enumerate(names):
+            if name in given:
+                values[name] = as_values(given[name], covariates.frame[name])
+            else:
+                values[name] = covariates.span(name, resolution) if k <= plane else covariates.landmarks(name)
         grid = crossed(values)
         summaries, draws = _summarised(term, fit.prediction(grid, **options), summariser, kept)
         titles = [", ".join(f"{k} = {spelled(row[k])}" for k in names[2:]) for row in grid.to_dict("records")]
@@ -65,12 +52,12 @@ def conditional_smooths(
             **{f"effect{k}__": grid[name] for k, name in enumerate(names[:2], 1)},
             cond__=[title or "1" for title in titles],
         ).join(pd.DataFrame(summaries, columns=SUMMARIES))
-        found.append(
-            Effect(
-                _title(term), tuple(names[:2]), table, _title(term), discrete=covariates.discrete(names[0]),
-                surface=plane, data=lambda _: covariates.frame, draws=draws if kept else None,
-            )
+        title = f"{term.scope.prefix or 'mu'}: {term.covariates.text}"
+        effect = Effect(
+            title, tuple(names[:2]), table, title, discrete=covariates.discrete(names[0]), surface=plane,
+            data=lambda _: covariates.frame, draws=draws if kept else None,
         )  # fmt: skip
+        found.append(effect)
     return ConditionalEffects(found)
 
 

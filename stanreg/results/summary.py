@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import pandas as pd
 
 from stanreg.codegen.html import render_html
+from stanreg.core.arguments import whole_number
 from stanreg.core.errors import ArgumentError
 from stanreg.core.parameter import COEFFICIENTS, FURTHER
 from stanreg.model.reformulations.selection import describe
 from stanreg.posterior.counts import observation_counts
-from stanreg.posterior.prediction import whole_number
 from stanreg.posterior.state import FitState
 from stanreg.posterior.summaries import Summariser
 from stanreg.results.health import problems
@@ -49,10 +49,8 @@ class Summary:
     @property
     def random(self) -> dict[str, pd.DataFrame]:
         """The standard deviations and correlations of each grouping factor."""
-        found = {
-            subtitle: table for (title, subtitle), table in self.tables.items() if title == HYPERPARAMETERS
-        }
-        return {subtitle[1:].rpartition(" (Number")[0]: table for subtitle, table in found.items()}
+        found = [(group, table) for (title, group), table in self.tables.items() if title == HYPERPARAMETERS]
+        return {group[1:].rpartition(" (Number")[0]: table for group, table in found}
 
     def captioned(self) -> dict[str, pd.DataFrame]:
         """The tables as text, each under one caption."""

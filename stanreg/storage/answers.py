@@ -5,16 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from stanreg.core.indexes import evenly_spaced
 from stanreg.posterior.prediction import Chunk, Prediction
 from stanreg.posterior.quantities import log_likelihood
 from stanreg.posterior.state import FitState
 
 _DRAWS, _ROWS = 3, 50
-
-
-def spread_out(size: int, most: int) -> np.ndarray:
-    """At most so many positions, from the first to the last."""
-    return np.linspace(0, size - 1, min(size, most)).astype(int)
 
 
 def linear_predictors(prediction: Prediction) -> np.ndarray:
@@ -33,13 +29,13 @@ def linear_predictors(prediction: Prediction) -> np.ndarray:
 def _condensed(values: np.ndarray) -> np.ndarray:
     """Some rows, and the mean size of all."""
     size = np.abs(values).mean(axis=-2, keepdims=True)
-    return np.concatenate([values[..., spread_out(values.shape[-2], _ROWS), :], size], axis=-2)
+    return np.concatenate([values[..., evenly_spaced(values.shape[-2], _ROWS), :], size], axis=-2)
 
 
 def answers_of(state: FitState) -> dict[str, Any]:
     """The priors, the categories, and the predictors and log likelihood of some rows at some draws."""
     model = state.model
-    ids = spread_out(len(state.draws), _DRAWS) + 1
+    ids = evenly_spaced(len(state.draws), _DRAWS) + 1
     found = {
         "priors": sorted({prior.text for prior in model.assigned.values()} - {""}),
         "categories": [[str(label) for label in one.family.categories or ()] for one in model.responses],

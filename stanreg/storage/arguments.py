@@ -59,11 +59,8 @@ def _families(stored: Sequence[Mapping[str, Any]], given: Any) -> list[Family]:
     if keys == wanted:
         return offered
     found = []
-    makers: dict[str, Callable[..., Family]] = {
-        **registry.families(),
-        Custom.name: custom_family,
-        Mixture.name: Mixture,
-    }
+    makers: dict[str, Callable[..., Family]] = {Custom.name: custom_family, Mixture.name: Mixture}
+    makers = registry.families() | makers
     for one, key in zip(stored, wanted, strict=True):
         if key not in keys and one["name"] not in makers:
             raise FamilyError(
@@ -79,18 +76,11 @@ def rebuild(arguments: Mapping[str, Any], family: Any, kind: type[CheckedModel])
     families = _families(arguments["families"], family)
     each = zip(arguments["formulas"], families, arguments["family_in_formula"], strict=True)
     formulas = tuple(replace(one, family=own) if within else one for one, own, within in each)
+    names = ("knots", "stanvars", "sample_prior", "reformulate", "drop_unused_levels", "data2")
+    options = {name: arguments[name] for name in names} | {"prior": arguments["priors"]}
+    formula, family = Formulas(formulas, arguments["rescor"]), families if len(families) > 1 else families[0]
     with warnings.catch_warnings(action="ignore", category=StanregWarning):
-        model = kind.unchecked(
-            Formulas(formulas, arguments["rescor"]),
-            arguments["data"],
-            families if len(families) > 1 else families[0],
-            knots=arguments["knots"],
-            prior=arguments["priors"],
-            **{
-                key: arguments[key]
-                for key in ("stanvars", "sample_prior", "reformulate", "drop_unused_levels", "data2")
-            },
-        )
+        model = kind.unchecked(formula, arguments["data"], family, **options)
     for one in filter(None, (model, model.original)):
         one.inherited = arguments["inherited"]
         one.rows = one.rows if arguments["rows"] is None else Rows(arguments["rows"])

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from stanreg.core.errors import DataError, FamilyError, FileError, choose, warn
+from stanreg.core.errors import DataError, FamilyError, FileError, warn
 from stanreg.engine.job import Settings
 from stanreg.families.base import Family
 from stanreg.model.checked import CheckedModel
@@ -33,11 +33,8 @@ def _read_again(path: Path, draws: str, families: list[Family], kind: type[Check
 def _request(arguments: Mapping[str, Any], settings: Settings, others: list[str] | None) -> str:
     """A hash of what the user asked for. It is never stored, and holds nothing that a release chooses."""
     model = {key: value for key, value in sorted(arguments.items()) if key != "inherited"}
-    chosen = to_plain(settings) | {
-        "cores": 0,
-        "silent": 0,
-        "control": sorted((settings.control or {}).items()),
-    }
+    control = sorted((settings.control or {}).items())
+    chosen = to_plain(settings) | {"cores": 0, "silent": 0, "control": control}
     return digest([to_plain(model), chosen, others], "model")
 
 
@@ -52,7 +49,6 @@ class FitFile:
         settings: Settings,
         others: Sequence[CheckedModel] = (),
     ) -> None:
-        choose("file_refit", refit, REFITS)
         self.path = fits.with_suffix(as_path(file, "file")).absolute()
         self._refit, self._model = refit, model
         self._others = [digest(other.rows.frame, "data") for other in others]

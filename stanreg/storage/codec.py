@@ -46,11 +46,7 @@ class Encoder:
         """`name` is the stem of any members that the value needs."""
         if isinstance(value, np.number | np.bool_ | np.str_):
             value = value.item()
-        if (
-            value is None
-            or isinstance(value, str | int)
-            or (isinstance(value, float) and math.isfinite(value))
-        ):
+        if isinstance(value, str | int | None) or (isinstance(value, float) and math.isfinite(value)):
             return value
         if isinstance(value, list):
             return [self.encode(item, name) for item in value]
@@ -174,12 +170,10 @@ def _frame(content: Mapping[str, Any], archive: Archive) -> pd.DataFrame:
     if "range" in content:
         index = pd.RangeIndex(*content["range"][:3], name=decode(content["range"][3], archive))
     else:
-        levels = [
-            pd.Index(values := column(one), dtype=values.dtype, tupleize_cols=False).rename(
-                decode(one["label"], archive)
-            )
-            for one in content["levels"]
-        ]
+        levels = []
+        for one in content["levels"]:
+            values, label = column(one), decode(one["label"], archive)
+            levels.append(pd.Index(values, dtype=values.dtype, tupleize_cols=False).rename(label))
         index = pd.MultiIndex.from_arrays(levels) if content["multi"] else levels[0]
     if not content["columns"]:
         return pd.DataFrame(index=index)

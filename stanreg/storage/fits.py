@@ -77,11 +77,8 @@ def write_fit(state: FitState, path: Path, sampled_with: list[str] | None = None
 
 def update_file(state: FitState) -> None:
     """Write the fit again where `file=` keeps it, unless another has taken its place."""
-    if (
-        state.file
-        and (manifest := read_manifest(state.file))
-        and manifest.get("digest") == draws_digest(state)
-    ):
+    manifest = read_manifest(state.file) if state.file else None
+    if state.file and manifest and manifest.get("digest") == draws_digest(state):
         write_fit(state, state.file, manifest.get("sampled_with"))
 
 
@@ -89,19 +86,16 @@ def read_contents(archive: Archive) -> dict[str, Any]:
     """The values of the manifest's keys, in today's version of the format."""
     manifest = dict(archive.manifest)
     model = {key: decode(value, archive) for key, value in manifest.pop("model").items()}
-    return from_plain(
-        migrated({key: decode(value, archive) for key, value in manifest.items()} | {"model": model})
-    )
+    contents = {key: decode(value, archive) for key, value in manifest.items()}
+    return from_plain(migrated(contents | {"model": model}))
 
 
 def state_from(contents: dict[str, Any], model: CheckedModel) -> FitState:
     """A file's draws and all that goes with them, under this model."""
     draws = Draws(pd.Index(contents["names"], dtype=object), contents["draws"], contents["chains"])
-    stats, imputations, (length, rest) = (
-        contents["stats"],
-        contents["imputations"],
-        divmod(len(draws), draws.chains),
-    )
+    stats = contents["stats"]
+    imputations = contents["imputations"]
+    length, rest = divmod(len(draws), draws.chains)
     if (
         draws.values.shape != (len(draws.names), len(draws))
         or not draws.names.is_unique

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stanreg.core.arguments import whole_number
 from stanreg.core.errors import ArgumentError, choose
 from stanreg.design.table import column
 from stanreg.posterior.counts import observation_counts
-from stanreg.posterior.prediction import Prediction, whole_number
+from stanreg.posterior.prediction import Prediction
 
 DEFAULT_K = 10
 #: A table of counts may be divided into this many folds, or into as many as it has rows.

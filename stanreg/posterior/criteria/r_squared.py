@@ -25,10 +25,8 @@ def r_squared(prediction: Prediction) -> np.ndarray:
     def moments(chunk: Chunk) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         pairs = []
         for family, p, y in zip(families, chunk.ps, chunk.ys, strict=True):
-            expected, actual = (
-                observation.expectation(family, p),
-                family.numeric(completed(family, y, p, chunk.rng)),
-            )
+            expected = observation.expectation(family, p)
+            actual = family.numeric(completed(family, y, p, chunk.rng))
             if family.categories:
                 scores = np.arange(len(family.categories), dtype=float)
                 expected, actual = (np.einsum("k,k...->...", scores, one) for one in (expected, actual))

@@ -4,22 +4,16 @@ A row's elpd is the total over `counts` equal observations.
 """
 
 import numpy as np
+from scipy.special import softmax
 
 _BOOTSTRAP_DRAWS = 1000
-
-
-def akaike(elpd: np.ndarray) -> np.ndarray:
-    """Weights in proportion to the exponential of each model's total."""
-    from scipy.special import softmax
-
-    return softmax(elpd, axis=-1)
 
 
 def pseudo_bma(elpd: np.ndarray, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Akaike weights, averaged over a Bayesian bootstrap of the observations."""
     single = elpd / np.maximum(counts, 1)[:, None]
     shares = (rng.standard_gamma(counts) for _ in range(_BOOTSTRAP_DRAWS))
-    return akaike(np.array([counts.sum() * share / share.sum() @ single for share in shares])).mean(axis=0)
+    return softmax([counts.sum() * share / share.sum() @ single for share in shares], axis=1).mean(axis=0)
 
 
 def stacking(elpd: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -32,10 +32,8 @@ class Bounds:
         self.lower, self.upper = lower[self.varying, None], upper[self.varying, None]
         below, above = np.isfinite(self.lower[:, 0]), np.isfinite(self.upper[:, 0])
         self.both, self.one = below & above, below ^ above
-        self.edge, self.sign = (
-            np.where(below[:, None], self.lower, self.upper),
-            np.where(below, 1, -1)[:, None],
-        )
+        self.edge = np.where(below[:, None], self.lower, self.upper)
+        self.sign = np.where(below, 1, -1)[:, None]
         self.size = len(self.lower)
 
     def free(self, values: np.ndarray) -> np.ndarray:

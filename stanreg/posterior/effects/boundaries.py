@@ -6,9 +6,9 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from stanreg.core.errors import ArgumentError
+from stanreg.core.indexes import label_index
 from stanreg.families.base import Family
 from stanreg.posterior import quantities
 from stanreg.posterior.effects.grids import Covariates
@@ -39,16 +39,15 @@ def probabilities(prediction: Prediction) -> Quantity:
         values = mean.compute(chunk)
         return values / values.sum(axis=0) if family.categories else np.stack([1 - values, values])
 
-    return Quantity(mean.prediction, compute, pd.Index(list(labels), name="category", tupleize_cols=False))
+    return Quantity(mean.prediction, compute, label_index(labels, "category"))
 
 
 def plane(covariates: Covariates, x: str | None, y: str | None) -> tuple[str, str]:
     """The two predictors asked for; where one is not given, the first continuous one that is left."""
     covariates.check("x or y", [name for name in (x, y) if name is not None])
-    usable = [n for n in covariates.predictors if not covariates.discrete(n) and n not in covariates.whole]
-    usable = [
-        name for name in usable if name not in covariates.dates and covariates.frame[name].nunique() > 1
-    ]
+    stepped = covariates.whole | covariates.dates
+    usable = [name for name in covariates.predictors if not covariates.discrete(name) and name not in stepped]
+    usable = [name for name in usable if covariates.frame[name].nunique() > 1]
     spare = (name for name in usable if name not in (x, y))
     x, y = x or next(spare, None), y or next(spare, None)
     if x not in usable or y not in usable or x == y:
@@ -90,6 +89,5 @@ def boundaries(family: Family, chances: np.ndarray) -> Iterator[Boundary]:
         return
     winners = chances.argmax(axis=-1)
     for a, b in combinations(np.unique(winners), 2):
-        yield Boundary(
-            "", np.where((winners == a) | (winners == b), log_odds([labels[a]], [labels[b]]), np.nan)
-        )
+        either = (winners == a) | (winners == b)
+        yield Boundary("", np.where(either, log_odds([labels[a]], [labels[b]]), np.nan))

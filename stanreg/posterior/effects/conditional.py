@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stanreg.core.arguments import whole_number
 from stanreg.core.errors import ArgumentError, choose, warn
 from stanreg.design.levels import Levels
 from stanreg.design.table import as_frame
@@ -17,7 +18,7 @@ from stanreg.model.response import Response
 from stanreg.posterior import quantities
 from stanreg.posterior.effects.grids import Covariates, as_values, check_size, crossed, spelled
 from stanreg.posterior.effects.situations import Situations
-from stanreg.posterior.prediction import Chunk, Prediction, whole_number
+from stanreg.posterior.prediction import Chunk, Prediction
 from stanreg.posterior.quantities import Quantity
 from stanreg.posterior.summaries import Summariser
 from stanreg.terms.group import Group
@@ -55,13 +56,6 @@ class Effect:
     draws: np.ndarray | None = None
     #: The data on the estimates' scale, in `observed__`, beside the predictors and `cases__`; None on other scales.
     points: Callable[[], pd.DataFrame] | None = None
-
-
-def interval_summariser(mass: Any, robust: bool, argument: str = "prob") -> Summariser:
-    """Summaries with a central interval of this mass."""
-    if not isinstance(mass, Real) or not 0 < float(mass) < 1:
-        raise ArgumentError(f"{argument} must be a number between 0 and 1, such as 0.95, not {mass!r}.")
-    return Summariser((0.5 - float(mass) / 2, 0.5 + float(mass) / 2), robust)
 
 
 def check_resolution(resolution: Any) -> None:
@@ -110,6 +104,14 @@ def read_conditions(conditions: Any, covariates: Covariates) -> pd.DataFrame:
     return frame.reset_index(drop=True)
 
 
+def read_int_conditions(given: Any, covariates: Covariates) -> dict[str, Any]:
+    """The values to show, by predictor."""
+    if not isinstance(given, Mapping | None):
+        raise ArgumentError("int_conditions is a dict of values by predictor, such as {'z': [0, 1]}.")
+    covariates.check("int_conditions", given or {})
+    return dict(given or {})
+
+
 def matching_rows(covariates: Covariates, condition: Mapping[Any, Any]) -> np.ndarray:
     """A mask of the rows whose factors are as a condition sets them, and which hold any cases."""
     mask = covariates.cases > 0
@@ -123,10 +125,9 @@ def matching_rows(covariates: Covariates, condition: Mapping[Any, Any]) -> np.nd
 def observed_shares(response: Response, frame: pd.DataFrame) -> pd.DataFrame:
     """Rows x categories (or one column) of the response, as shares where it counts trials."""
     values = response.family.numeric(response.encoded(frame)[..., None])[..., 0]
+    trials = response.known(frame, likelihood=False).get("trials", 1)
     with np.errstate(invalid="ignore"):
-        return pd.DataFrame(
-            np.atleast_2d(values / response.known(frame, likelihood=False).get("trials", 1)).T
-        )
+        return pd.DataFrame(np.atleast_2d(values / trials).T)
 
 
 @dataclass(frozen=True)
@@ -154,7 +155,7 @@ class Conditional:
         choose("method", self.method, _METHODS)
         choose("categorical", self.categorical, (None, True, False))
         check_resolution(self.resolution)
-        self.covariates.check("int_conditions", self.int_conditions)
+
         family, parameter = self.response.family, self.dpar or self.nlpar
         if parameter and self.kind == "posterior_predict":
             raise ArgumentError("dpar and nlpar have no predictive draws. Use method='posterior_epred'.")
@@ -163,11 +164,8 @@ class Conditional:
         if family.categories and not parameter and self.kind != "posterior_linpred":
             if self.categorical is False and family.intercept != "thresholds":
                 raise ArgumentError("Unordered categories have no average. Use categorical=True, or dpar=.")
-            if (
-                self.categorical is not False
-                and self.kind == "posterior_predict"
-                and not family.vector_valued
-            ):
+            draws_labels = self.kind == "posterior_predict" and not family.vector_valued
+            if self.categorical is not False and draws_labels:
                 raise ArgumentError("The chance of each category needs method='posterior_epred'.")
 
     @property
@@ -214,13 +212,11 @@ class Conditional:
 
     def _values(self, name: str, first: bool) -> dict[Any, Any]:
         """The values of a predictor, with their labels."""
-        given = self.int_conditions.get(name)
+        given, column = self.int_conditions.get(name), self.covariates.frame[name]
         if isinstance(given, Mapping):
-            return dict(
-                zip(as_values(list(given.values()), self.covariates.frame[name]), given, strict=False)
-            )
+            return dict(zip(as_values(list(given.values()), column), given, strict=False))
         if given is not None:
-            values = as_values(given, self.covariates.frame[name])
+            values = as_values(given, column)
         elif self._is_binary(name):
             values = self.covariates.levels(name)
         elif first or self.surface:
@@ -262,12 +258,8 @@ class Conditional:
             prediction = prediction.with_groups_of(grid.assign(**dict.fromkeys(unset, np.nan)))
         if self.named_groups:
             prediction = prediction.with_group_terms(self._group_terms(prediction.model, named))
-        if (
-            per_trial
-            and self.kind == "posterior_epred"
-            and self.covariates.truncated
-            and not (self.dpar or self.nlpar)
-        ):
+        of_response = self.kind == "posterior_epred" and not (self.dpar or self.nlpar)
+        if per_trial and of_response and self.covariates.truncated:
             return quantities.expectation_per_trial(prediction)
         if per_trial:
             prediction = prediction.with_one_trial([self.response])
@@ -291,7 +283,7 @@ class Conditional:
         summaries, draws = np.hsplit(values, [len(SUMMARIES)])
         return grid.join(pd.DataFrame(summaries, columns=SUMMARIES)), draws
 
-    def _swept(self, situations: Situations, varied: Sequence[str]) -> dict[Any, Covariates]:
+    def _varied_alternatives(self, situations: Situations, varied: Sequence[str]) -> dict[Any, Covariates]:
         """The rows of each alternative whose attributes are varied: not one whose attribute never changes."""
         if not varied:
             return {None: self.covariates}
@@ -306,7 +298,7 @@ class Conditional:
     def _choices(self, situations: Situations, names: Sequence[str]) -> tuple[pd.DataFrame, np.ndarray]:
         situations.check([*self.conditions, *names])
         varied, tables, draws = [name for name in names if situations.is_attribute(name)], [], []
-        for target, rows in self._swept(situations, varied).items():
+        for target, rows in self._varied_alternatives(situations, varied).items():
             grid = self._grid(names, dict.fromkeys(varied, rows))
             table, own = self._summarised(situations.offer(grid, varied, target), names)
             draws.append(own)
@@ -322,14 +314,11 @@ class Conditional:
 
     def effect(self, names: tuple[str, ...]) -> Effect:
         """The effect of one predictor or two."""
-        covariates = self.covariates
-        covariates.check("effects", names)
-        per_trial = self._per_trial(names)
-        table, draws = (
-            self._choices(self.situations, names)
-            if self.situations
-            else self._summarised(self._grid(names, {}), names)
-        )
+        covariates, per_trial = self.covariates, self._per_trial(names)
+        if self.situations:
+            table, draws = self._choices(self.situations, names)
+        else:
+            table, draws = self._summarised(self._grid(names, {}), names)
         if table["estimate__"].isna().any():
             warn(
                 f"The model has no prediction at some values of {':'.join(names)}. Set others in conditions=."
@@ -355,11 +344,8 @@ class Conditional:
             data=self._rows_shown,
             unordered_groups=unordered and names[0] in covariates.groups - set(self.int_conditions),
         )  # fmt: skip
-        return (
-            replace(effect, points=lambda: self._points(effect))
-            if own_scale and not self.situations
-            else effect
-        )
+        has_points = own_scale and not self.situations
+        return replace(effect, points=lambda: self._points(effect)) if has_points else effect
 
     def _rows_shown(self, shown: pd.Series) -> pd.DataFrame:
         """The rows whose factors match a panel's conditions, and of the alternative that it changes."""
@@ -389,14 +375,12 @@ class Conditional:
         for condition in self.conditions.to_dict("records"):
             others = {name: value for name, value in condition.items() if name not in names}
             rows = frame.loc[matching_rows(self.covariates, others), names].assign(cond__=condition["cond__"])
+            values = shares
             if "trials" in self.response.additions and not self._per_trial(effect.variables):
-                at = effect.table[effect.table["cond__"] == condition["cond__"]].head(1)
-                known = self.response.known(
-                    frame if self.covariates.trials & set(names) else at, likelihood=False
-                )
-                values = shares.mul(np.broadcast_to(known["trials"], len(shares)), axis=0)
-            else:
-                values = shares
+                first = effect.table[effect.table["cond__"] == condition["cond__"]].head(1)
+                at = frame if self.covariates.trials & set(names) else first
+                trials = self.response.known(at, likelihood=False)["trials"]
+                values = shares.mul(np.broadcast_to(trials, len(shares)), axis=0)
             if "cats__" in effect.table:
                 parts += [rows.assign(cats__=c, observed__=values[k]) for k, c in enumerate(categories or ())]
             else:

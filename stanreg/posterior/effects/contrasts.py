@@ -93,12 +93,8 @@ def _weighted(rows: Estimates, given: Any) -> Estimates:
     except (TypeError, ValueError):
         weights = np.zeros(())
     weights = weights[:, None] if weights.ndim == 1 else weights
-    if (
-        weights.ndim != 2
-        or len(weights) != len(rows.keys)
-        or not weights.size
-        or not np.isfinite(weights).all()
-    ):
+    matrix = weights.ndim == 2 and weights.size and np.isfinite(weights).all()
+    if not matrix or len(weights) != len(rows.keys):
         raise ArgumentError(
             "hypothesis is text such as 'b2 - b1' or 'pairwise', or a matrix of numbers with a row for each of "
             f"the result's {len(rows.keys):,} rows and a column for each contrast."
@@ -129,12 +125,10 @@ def _row_named(name: str, keys: pd.DataFrame) -> int:
 
 def _expressed(rows: Estimates, texts: Mapping[Any, Any]) -> Estimates:
     """The value of each expression; of an equation, its left side minus its right."""
-    nodes = [
-        Hypothesis.read(
-            f"{text} = 0" if isinstance(text, str) and not set(text) & set("=<>") else text
-        ).difference
-        for text in texts.values()
-    ]
+    nodes = []
+    for text in texts.values():
+        bare = isinstance(text, str) and not set(text) & set("=<>")
+        nodes.append(Hypothesis.read(f"{text} = 0" if bare else text).difference)
     names = {name for node in nodes for name in variables(node)} - set(BUILT_IN)
     places = {name: _row_named(name, rows.keys) for name in sorted(names)}
     held = {row: np.full(rows.ndraws, np.nan) for row in places.values()}

@@ -79,9 +79,8 @@ def datagrid(
         others = [name for name in others if name != situations.unit and not situations.is_attribute(name)]
     varied = {*covariates.predictors, *(covariates.groups if groups else ())}
     for block in _factors(model, covariates, others):
-        grid = _product(
-            grid, _combinations(covariates, block, grid_type == "balanced" and block[0] in varied)
-        )
+        every = grid_type == "balanced" and block[0] in varied
+        grid = _product(grid, _combinations(covariates, block, every))
     for name in covariates.grouped_numbers.intersection(others).difference(grid):
         # Its mean would name no group.
         grid[name] = frame[name].iloc[np.nanargmin(np.abs(covariates.numbers(name) - covariates.mean(name)))]

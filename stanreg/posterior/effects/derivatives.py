@@ -87,10 +87,9 @@ def _step_functions(nodes: Iterable[Node], name: str) -> Iterator[Node]:
     for node in (part for whole in nodes for part in walk(whole)):
         if isinstance(node, Binary) and node.op == "%%":
             node = replace(node, op="%/%")
-        is_step = (isinstance(node, Binary) and node.op in _STEP_OPERATORS) or (
-            isinstance(node, Call) and function_name(node) in _STEP_FUNCTIONS
-        )
-        if is_step and name in variables(node):
+        step_operator = isinstance(node, Binary) and node.op in _STEP_OPERATORS
+        step_function = isinstance(node, Call) and function_name(node) in _STEP_FUNCTIONS
+        if (step_operator or step_function) and name in variables(node):
             yield node
 
 
@@ -118,10 +117,8 @@ class Stepper:
         _check_differentiable(name, covariates)
         self.name, self.covariates, self.x = name, covariates, covariates.numbers(name, frame)
         self.frame = model_columns(frame, covariates.frame).assign(**parameters)
-        original, jumps = (
-            covariates.frame.assign(**parameters),
-            list(_step_functions(covariates.factors, name)),
-        )
+        original = covariates.frame.assign(**parameters)
+        jumps = list(_step_functions(covariates.factors, name))
         self.low, self.high = np.nanmin(covariates.numbers(name)), np.nanmax(covariates.numbers(name))
         self.range = float(self.high - self.low) or 1.0
         self.transforms, self.pieces = (
@@ -146,12 +143,9 @@ class Stepper:
         own, costs = self._at(self.pieces, rows, x), []
         for ends in options:
             below, above = (self._at(self.pieces, rows, end) for end in ends)
-            undefined = np.any(
-                [np.isnan(self._at(self.transforms, rows, end)).any(axis=1) for end in ends], 0
-            )
-            leaves_data = ((ends[0] < self.low) & (x >= self.low)) | (
-                (ends[1] > self.high) & (x <= self.high)
-            )
+            undefined = np.isnan([self._at(self.transforms, rows, end) for end in ends]).any(axis=(0, 2))
+            leaves_data = (ends[0] < self.low) & (x >= self.low)
+            leaves_data |= (ends[1] > self.high) & (x <= self.high)
             cost = 2 * (below != own).any(axis=1) + leaves_data
             costs.append(np.where(undefined | (below != above).any(axis=1), np.inf, cost))
         return options[np.argmin(costs, axis=0), :, np.arange(len(x))].T, np.isfinite(np.min(costs, axis=0))

@@ -51,12 +51,9 @@ def check_size(rows: int) -> None:
 def crossed(values: Mapping[str, Sequence[Any]]) -> pd.DataFrame:
     """Every combination, with the first column changing slowest."""
     check_size(math.prod(map(len, values.values())))
-    places = np.indices([len(own) for own in values.values()])
+    places = dict(zip(values, np.indices([len(own) for own in values.values()]), strict=True))
     return pd.DataFrame(
-        {
-            name: pd.Series(list(own)).array[at.ravel()]
-            for (name, own), at in zip(values.items(), places, strict=True)
-        }
+        {name: pd.Series(list(values[name])).array[at.ravel()] for name, at in places.items()}
     )
 
 
@@ -231,9 +228,8 @@ class Covariates:
             return self.levels(name)
         low, high = self.quantiles(name, [0, 1])
         if name in self.whole:
-            return np.unique(
-                np.linspace(low, high, min(int(high - low) + 1, 10_000)).round().astype(int)
-            ).tolist()
+            steps = np.linspace(low, high, min(int(high - low) + 1, 10_000))
+            return np.unique(steps.round().astype(int)).tolist()
         return self.from_numbers(name, np.unique(np.linspace(low, high, resolution))).tolist()
 
     def landmarks(self, name: str) -> list[Any]:
@@ -249,9 +245,8 @@ class Covariates:
         transformed = any(name in variables(f) and not isinstance(f, Name) for f in self.factors)
         # log(x) and its kin have no value below zero.
         values = np.where(transformed & (values <= 0) & (x.min() >= 0), x.min(), values)
-        return self.from_numbers(
-            name, np.unique(values.round() if name in self.dates and self.sd(name) > 2 else values)
-        ).tolist()
+        values = values.round() if name in self.dates and self.sd(name) > 2 else values
+        return self.from_numbers(name, np.unique(values)).tolist()
 
     def lacks_groups(self, grid: pd.DataFrame) -> bool:
         """Whether some rows belong to no group in particular, and so to a new one."""

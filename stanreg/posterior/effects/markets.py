@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, DataError, FamilyError, listing, suggestion
 from stanreg.design.levels import UNSEEN, Levels
 from stanreg.design.table import as_frame, column
@@ -22,6 +21,7 @@ from stanreg.posterior.effects.situations import Situations
 from stanreg.posterior.effects.weights import row_weights
 from stanreg.posterior.prediction import model_columns
 from stanreg.posterior.quantities import Quantity
+from stanreg.posterior.state import FitState
 from stanreg.terms.scope import Rows
 
 
@@ -38,9 +38,9 @@ class Market(EffectQuestion):
 
     situations: Situations
 
-    def __init__(self, model: CheckedModel, draws: Draws, newdata: Any, options: dict[str, Any]) -> None:
-        require_choices(model)
-        super().__init__(model, draws, newdata, options | {"by": by_columns(options.get("by")) or True})
+    def __init__(self, fit: FitState, newdata: Any, options: dict[str, Any]) -> None:
+        require_choices(fit.model)
+        super().__init__(fit, newdata, options | {"by": by_columns(options.get("by")) or True})
 
     def _estimand(
         self, change: Change, high: Quantity, low: Quantity, comparison: Any, slope: str

@@ -11,29 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, DataError, choose
+from stanreg.core.indexes import evenly_spaced
 from stanreg.design.table import column
-from stanreg.model.checked import CheckedModel
 from stanreg.posterior import quantities
-from stanreg.posterior.effects.averages import (
-    Estimand,
-    alongside,
-    averaged,
-    by_columns,
-    by_row,
-    rows_to_average,
-    seeded,
-)
-from stanreg.posterior.effects.changes import (
-    COMPARISONS,
-    SLOPES,
-    Change,
-    changes,
-    has_levels,
-    named,
-)
-from stanreg.posterior.effects.conditional import interval_summariser, mean_score
+from stanreg.posterior.effects import averages
+from stanreg.posterior.effects.averages import Estimand, alongside, by_columns, rows_to_average, seeded
+from stanreg.posterior.effects.changes import COMPARISONS, SLOPES, Change, changes, has_levels, named
+from stanreg.posterior.effects.conditional import mean_score
 from stanreg.posterior.effects.contrasts import contrasted
 from stanreg.posterior.effects.datagrid import named_grid
 from stanreg.posterior.effects.derivatives import Stepper
@@ -44,6 +29,8 @@ from stanreg.posterior.effects.survival import curves, read_times
 from stanreg.posterior.effects.weights import row_weights
 from stanreg.posterior.prediction import Chunk, Prediction
 from stanreg.posterior.quantities import Quantity
+from stanreg.posterior.state import FitState
+from stanreg.posterior.summaries import interval_summariser
 
 #: The options of a question, besides those of the predictor.
 OWN_OPTIONS = (
@@ -54,13 +41,14 @@ OWN_OPTIONS = (
 class EffectQuestion:
     """The rows, scale and averaging that were asked for. All its predictions share draws and new levels."""
 
-    def __init__(self, model: CheckedModel, draws: Draws, newdata: Any, options: dict[str, Any]) -> None:
+    def __init__(self, fit: FitState, newdata: Any, options: dict[str, Any]) -> None:
+        self.fit, model = fit, fit.model
         # With the responses held as observed, earlier residuals would absorb part of any change.
         options = seeded({"incl_autocor": None} | options)
         own = {name: options.pop(name, None) for name in OWN_OPTIONS}
         self.scale, self.dpar, self.nlpar = own["type"], own["dpar"], own["nlpar"]
         choose("type", self.scale or "response", ("response", "link"))
-        self.model, self.draws, self.options, resp = model, draws, options, options.get("resp")
+        self.model, self.options, resp = model, options, options.get("resp")
         self.covariates = Covariates(model, model.responses if resp is None else [model.response(resp)])
         summariser = interval_summariser(own["conf_level"], robust=True, argument="conf_level")
         self.present = Presentation(summariser, own["summary"], own["transform"], own["rope"])
@@ -70,7 +58,7 @@ class EffectQuestion:
         newdata = named_grid(model, self.covariates, newdata, options.get("re_formula"))
         self.frame = rows_to_average(model, newdata, self.by, wts)
         if self.own_rows and model.latent:
-            self.frame = model.latent.rows_of(self.covariates.responses, self.frame, draws)
+            self.frame = model.latent.rows_of(self.covariates.responses, self.frame, fit.draws)
         if not len(self.frame):
             raise DataError("newdata has no rows.")
         if self.by is None and wts is not None:
@@ -94,7 +82,7 @@ class EffectQuestion:
 
     def _prediction(self, frame: pd.DataFrame) -> Prediction:
         newdata = None if self.own_rows and frame is self.frame else frame
-        return Prediction(self.model, self.draws, newdata, **self.options).with_true_values()
+        return self.fit.prediction(newdata, **self.options).with_true_values()
 
     def _quantity(self, frame: pd.DataFrame, keeping_groups: Sequence[str] = ()) -> Quantity:
         """On some rows, which stay in the groups that the columns `keeping_groups` first gave them."""
@@ -110,11 +98,11 @@ class EffectQuestion:
 
     def _estimates(self, estimand: Estimand, frame: pd.DataFrame, elasticity: bool = False) -> Estimates:
         if self.by is None:
-            return by_row(estimand, frame)
+            return averages.by_row(estimand, frame)
         # An absent alternative has a probability, zero, but no utility and no elasticity.
         shares = not (elasticity or self.scale == "link" or self.dpar or self.nlpar)
         weights = row_weights(self.wts, self.model, self.covariates.responses, self.frame)
-        return averaged(estimand, frame, self.by, weights, self.situations if shares else None)
+        return averages.averaged(estimand, frame, self.by, weights, self.situations if shares else None)
 
     def _answer(self, parts: Iterable[Estimates], null: float = 0.0, within: Sequence[str] = ()) -> Any:
         return self.present(*contrasted(parts, self.hypothesis, null, within))
@@ -134,14 +122,11 @@ class EffectQuestion:
         if self.situations:
             self.situations.check_settable(asked)
         for name, given in asked.items():
-            own = covariates.frame[name]
-            if given is None:
-                given = (
-                    covariates.span(name, 2)
-                    if has_levels(name, covariates)
-                    else covariates.from_numbers(name, covariates.quantiles(name, np.arange(5) / 4))
-                )
-            asked[name] = as_values(given, own)
+            if given is None and has_levels(name, covariates):
+                given = covariates.span(name, 2)
+            elif given is None:
+                given = covariates.from_numbers(name, covariates.quantiles(name, np.arange(5) / 4))
+            asked[name] = as_values(given, covariates.frame[name])
         if self.by is not None:
             self.by = list(dict.fromkeys([*asked, *self.by]))
         settings = crossed(asked).to_dict("records")
@@ -201,20 +186,17 @@ class EffectQuestion:
             first, kept = together[0], [one.term for one in together if one.keeps_groups]
             labels = {"term": first.term, "contrast": first.contrast(pattern)}
             if cross:
-                labels = {"term": "cross"} | {
-                    f"contrast_{one.term}": one.contrast(pattern) for one in together
-                }
+                each = {f"contrast_{one.term}": one.contrast(pattern) for one in together}
+                labels = {"term": "cross"} | each
             attribute = situations and any(situations.is_attribute(one.term) for one in together)
             for target in situations.labels if situations and attribute else [None]:
                 own = self._for_situations(first, target) if attribute and first.derivative else first
                 after, before = (
                     self._quantity(self._changed(together, side, target), kept) for side in ("high", "low")
                 )
-                estimates = self._estimates(
-                    self._estimand(own, after, before, comparison, slope),
-                    self.frame,
-                    elasticity=own.derivative and slope.startswith("ey"),
-                )
+                elasticity = own.derivative and slope.startswith("ey")
+                estimand = self._estimand(own, after, before, comparison, slope)
+                estimates = self._estimates(estimand, self.frame, elasticity)
                 yield estimates.labelled(labels | ({"changed": target} if situations else {}))
 
     def _for_situations(self, change: Change, target: Any) -> Change:
@@ -248,8 +230,8 @@ class EffectQuestion:
     @cached_property
     def _typical_nlpars(self) -> dict[str, float]:
         """The median of each non-linear parameter over some of the model's rows."""
-        rows = np.unique(np.linspace(0, len(self.model.rows) - 1, 50).astype(int))
-        request = Prediction(self.model, self.draws).request
+        rows = evenly_spaced(len(self.model.rows), 50)
+        request = self.fit.prediction().request
         return {
             name: float(np.median(predictor.bind(request)[""](rows)))
             for response in self.covariates.responses

@@ -79,14 +79,8 @@ class Lifetime:
             return sum(areas, np.zeros(self.p.shape))
         # The breaks let it find a fall that is over early in a long interval.
         breaks = [point for point in end * 0.1 ** np.arange(1, 5) if point > start]
-        area = quad_vec(
-            lambda time: np.nan_to_num(self.survival(time)),
-            start,
-            end,
-            epsrel=1e-6,
-            norm="max",
-            points=breaks,
-        )[0]
+        options: dict[str, Any] = {"epsrel": 1e-6, "norm": "max", "points": breaks}
+        area = quad_vec(lambda time: np.nan_to_num(self.survival(time)), start, end, **options)[0]
         return np.where(np.isnan(self.survival(end)), np.nan, area)
 
     def restricted_means(self, times: np.ndarray) -> Iterator[np.ndarray]:

@@ -11,11 +11,11 @@ from stanreg.core.errors import ArgumentError, FormulaError, choose, suggestion,
 from stanreg.formula.algebra import expand
 from stanreg.formula.nodes import Name, Node, deparse, variables
 from stanreg.model.checked import CheckedModel
-from stanreg.posterior.effects.conditional import interval_summariser
 from stanreg.posterior.effects.estimates import Estimates, Presentation
 from stanreg.posterior.effects.markets import require_choices
 from stanreg.posterior.membership import membership
 from stanreg.posterior.prediction import Prediction
+from stanreg.posterior.summaries import interval_summariser
 from stanreg.terms.base import sort_terms
 from stanreg.terms.group import Group
 from stanreg.terms.population import Population
@@ -57,9 +57,8 @@ def _grouping(model: CheckedModel, by: Any) -> str | None:
     """The grouping factor whose levels are asked for."""
     if by is None or by is False:
         return None
-    names = list(
-        dict.fromkeys(one.grouping.name for one in model.terms_of(Group) if one.varying.formula.terms)
-    )
+    tastes = [one for one in model.terms_of(Group) if one.varying.formula.terms]
+    names = list(dict.fromkeys(one.grouping.name for one in tastes))
     if not names:
         raise ArgumentError(
             "by= needs a group-level taste, such as (0 + x | person). Add one, or leave by out."
@@ -142,13 +141,8 @@ def willingness_to_pay(
     grouping, tail = None if by_class else _grouping(model, by), (1 - conf_level) / 2
     utilities = {name: one for name, one in response.predictors.items() if one.scope.dpar.main}
     ratios = {name: list(_ratios(one, draws, price, grouping, tail)) for name, one in utilities.items()}
-    found = present(
-        _by_membership(model, draws, list(ratios.values()))
-        if by_class
-        else (
-            part.labelled({"dpar": name} if len(ratios) > 1 else {})
-            for name in ratios
-            for part in ratios[name]
-        )
+    parts = (
+        one.labelled({"dpar": name} if len(ratios) > 1 else {}) for name in ratios for one in ratios[name]
     )
+    found = present(_by_membership(model, draws, list(ratios.values())) if by_class else parts)
     return found.drop(columns="pd") if summary else found

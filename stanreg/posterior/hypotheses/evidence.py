@@ -48,10 +48,9 @@ def evidence(
             "draws. Check its logs, roots and divisions."
         )
     tail = alpha / 2 if hypothesis.sign == "=" else alpha
+    summariser = Summariser((tail, 1 - tail) if probs is None else probs, robust)
     with np.errstate(all="ignore"):
-        estimate, error, low, high = Summariser((tail, 1 - tail) if probs is None else probs, robust)(
-            values
-        ).T
+        estimate, error, low, high = summariser(values).T
         if hypothesis.sign == "=":
             probability = ratio = np.full(len(values), np.nan)
             star = (low > 0) | (high < 0)

@@ -68,9 +68,8 @@ class UserDensity:
         if len(first) * sizes.max() > _MOST_CELLS:
             first, group, sizes = np.arange(len(at)), np.arange(len(at)), np.ones(len(at), int)
         place = np.empty(len(at), int)
-        place[np.argsort(group, kind="stable")] = np.arange(len(at)) - np.repeat(
-            sizes.cumsum() - sizes, sizes
-        )
+        starts = sizes.cumsum() - sizes
+        place[np.argsort(group, kind="stable")] = np.arange(len(at)) - starts.repeat(sizes)
         cells = np.repeat(at[first, None], sizes.max(), axis=1)
         cells[group, place] = at
         names = [
@@ -78,9 +77,8 @@ class UserDensity:
             *(var.name for var in self.family.vars if var.added),
             _POSITION,
         ]
-        folded = Values(
-            {name: np.broadcast_to(p[name], p.shape)[cells, 0] for name in names}, {}, cells.shape
-        )
+        arrays = {name: np.broadcast_to(p[name], p.shape)[cells, 0] for name in names}
+        folded = Values(arrays, {}, cells.shape)
         self._refuse_sampled_vars()
         return self._run(suffix, folded, np.arange(len(first)), y[first], seed)[group, place, None]
 

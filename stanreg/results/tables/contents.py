@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stanreg.core.arguments import whole_number
 from stanreg.core.errors import ArgumentError, choose, suggestion, warn
 from stanreg.core.parameter import COEFFICIENTS, Section
 from stanreg.posterior.counts import observation_counts
-from stanreg.posterior.effects.conditional import interval_summariser
-from stanreg.posterior.prediction import whole_number
 from stanreg.posterior.state import FitState
+from stanreg.posterior.summaries import interval_summariser
 from stanreg.results.health import problems
 from stanreg.results.tables.formats import ModelTable
 
@@ -99,9 +99,8 @@ def _note(fits: Mapping[str, FitState], raised: Sequence[str], prob: float) -> s
     if len({label for _, label in references}) == 1:
         sentences.append(f"Reference category: {references[0][1]}.")
     elif references:
-        sentences.append(
-            f"Reference categories: {'; '.join(f'{label} in {name}' for name, label in references)}."
-        )
+        each = "; ".join(f"{label} in {name}" for name, label in references)
+        sentences.append(f"Reference categories: {each}.")
     return " ".join(sentences)
 
 
