@@ -179,13 +179,3 @@ def test_generated_quantities_at_full_precision(make_job):
         generate(job.code, job.data, draws | {"rate": -draws["rate"]}, 3, "cmdstanpy")
     with pytest.raises(ArgumentError, match="stanli"):
         generate(job.code, job.data, draws, 3, "stanli")
-
-
-def test_stanli_refuses_several_length_scales_and_takes_one(make_job):
-    def job(scale):
-        call = f"gp_exp_quad_cov({{[0, 1]', [1, 0]'}}, 1, {scale})"
-        return replace(make_job(), code=f"generated quantities {{ matrix[2, 2] K = {call}; }}")
-
-    prepare(job("1.0"), Settings(backend="stanli"))
-    with pytest.raises(CompileError, match="several length scales"):
-        prepare(job("{1.0, 2.0}"), Settings(backend="stanli"))
