@@ -39,7 +39,7 @@ IN_R = {
         "`predict_label`": "max.col(colMeans(posterior_epred(fit)))",
         "`score`, by LOO": "list(loo(fit), loo_epred(fit))",
         "`score` of given rows": "list(log_lik(fit, data), colMeans(posterior_epred(fit, data)))",
-        "`confusion_matrix`, by LOO": "table(data$y, max.col(loo_epred(fit)))",
+        "`confusion_matrix`, by LOO": "table(data$y, max.col(matrix(loo_epred(fit), nrow(data))))",
         "`describe_posterior`": "bayestestR::describe_posterior(fit, rope_range = c(-0.1, 0.1), rope_ci = 1)",
         "`model_table` to Word": (
             'modelsummary::modelsummary(fit, statistic = "conf.int", gof_map = NA, output = "table.html")'
