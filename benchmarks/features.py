@@ -24,7 +24,7 @@ IN_R = {
     "`loo(moment_match=True)`, Gaussian with one outlier": ("outlying", "loo(fit, moment_match = TRUE)"),
     '`pp_check("km_overlay")`': (
         "lifetimes",
-        'pp_check(fit, "km_overlay", status_y = 1 - data$lost, ndraws = 50)',
+        'pp_check(fit, "km_overlay", ndraws = 50)',
     ),
 } | {
     name: ("softmax", code)
