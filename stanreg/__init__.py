@@ -167,7 +167,10 @@ if TYPE_CHECKING:
 
 @functools.cache
 def _homes() -> dict[str, tuple[str, str]]:
-    """The module of each name that is imported above, and its name there."""
+    """The module of each name that is imported above, and its name there.
+
+    lazy_loader reads a stub in the same way, but ignores the `as` by which the families get brms's names.
+    """
     import ast
     import inspect
 

@@ -33,7 +33,7 @@ def _levels(values: pd.Series) -> tuple[Any, ...] | None:
     return levels.names, levels.ordered
 
 
-def _meaning(model: Model) -> list[Any]:
+def _parameter_names(model: Model) -> list[Any]:
     """What the draws are draws of."""
     names = [name for parameter in model.parameters for name in parameter.names]
     return [*names, *(label for one in model.responses for label in one.family.categories or ())]
@@ -46,7 +46,7 @@ def _check_alike(first: Model, other: Model) -> None:
                 f"Column {name!r} has another type, or other levels or another order of them, than in the first "
                 "data set, so the draws cannot be pooled. Make it alike in all, merging any rare levels."
             )
-    ours, theirs = _meaning(first), _meaning(other)
+    ours, theirs = _parameter_names(first), _parameter_names(other)
     if odd := sorted(set(ours) ^ set(theirs), key=str):
         raise DataError(
             f"It differs from the first data set in {listing(odd)}, so the draws cannot be pooled. "

@@ -92,15 +92,11 @@ class Description:
         fixed: dict[str, Any] = _pairs("--fix", options.get("fix", ()))
         try:
             fixed = {key: float(value) for key, value in fixed.items()}
-            # Naming every option of bf() makes one that is given to --fix a TypeError.
-            unset: dict[str, Any] = {
-                "rescor": None,
-                "family": None,
-                "center": True,
-                "cmc": None,
-                "mecor": None,
-            }
-            self.formula = bf(texts[0], *texts[1:], nl=options.get("nl", False), **unset, **fixed)
+            # Every option of bf() is named, so that --fix cannot set one.
+            self.formula = bf(
+                *texts, nl=options.get("nl", False), rescor=None, family=None, center=True, cmc=None, mecor=None,
+                **fixed,
+            )  # fmt: skip
         except (TypeError, ValueError):
             raise ArgumentError(f"--fix takes a parameter and a number, not {options['fix']}.") from None
         self.priors = [read_prior(text) for text in options.get("prior", ())]

@@ -33,14 +33,14 @@ def _tidy(cell: str) -> str:
     return unicodedata.normalize("NFC", cell).strip()
 
 
-def _likeness(cells: list[str], wanted: Collection[str]) -> tuple[int, int]:
+def _header_score(cells: list[str], wanted: Collection[str]) -> tuple[int, int]:
     """A row's score as a header: how many wanted columns it names, then how many names it has."""
     names = {cell for cell in cells if cell}
     return len(names.intersection(wanted)), sum(any(map(str.isalpha, name)) for name in names)
 
 
 def _best(rows: Iterator[Row], wanted: Collection[str]) -> tuple[int, int]:
-    return max((_likeness(cells, wanted) for _, cells in islice(rows, HEADER_ROWS)), default=(0, 0))
+    return max((_header_score(cells, wanted) for _, cells in islice(rows, HEADER_ROWS)), default=(0, 0))
 
 
 def _text_rows(text: str, delimiter: str, strict: bool) -> Iterator[Row]:
@@ -114,7 +114,7 @@ def excel_grid(content: bytes, wanted: Collection[str], sheet: str | None, decim
 def _grid(rows: list[Row], wanted: Collection[str], points: bool) -> Grid:
     if not rows:
         raise DataError("It is empty.")
-    at = max(range(min(len(rows), HEADER_ROWS)), key=lambda k: _likeness(rows[k][1], wanted))
+    at = max(range(min(len(rows), HEADER_ROWS)), key=lambda k: _header_score(rows[k][1], wanted))
     header_line, header = rows[at]
     width = max(k for k, name in enumerate(header, 1) if name)
     body = [(line, cells) for line, cells in rows[at + 1 :] if cells != header]

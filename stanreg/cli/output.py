@@ -30,7 +30,7 @@ def show(wants_json: bool, value: Any, text: str) -> None:
     sys.stdout.write(as_json(value) if wants_json else text.rstrip("\n") + "\n")
 
 
-def _inert(cell: Any) -> Any:
+def _escaped(cell: Any) -> Any:
     """An apostrophe keeps a spreadsheet from running text as a formula."""
     risky = isinstance(cell, str) and _FORMULA_START.match(cell) and not _SIGNED_NUMBER.fullmatch(cell)
     return f"'{cell}" if risky else cell
@@ -38,9 +38,9 @@ def _inert(cell: Any) -> Any:
 
 def as_csv(table: "pd.DataFrame") -> str:
     """Text is always quoted, so that a spreadsheet which splits at semicolons finds no formula inside it."""
-    safe = table.rename(columns=_inert)
+    safe = table.rename(columns=_escaped)
     for name in safe.select_dtypes(exclude=["number", "bool"]):
-        safe[name] = safe[name].astype(object).map(_inert)
+        safe[name] = safe[name].astype(object).map(_escaped)
     return safe.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC, na_rep="NA")
 
 

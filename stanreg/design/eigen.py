@@ -3,7 +3,7 @@
 import numpy as np
 
 
-def settle(values: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+def canonical_vectors(values: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     """Fix what a solver leaves open: each vector's sign, and the basis where sorted eigenvalues tie."""
     size = np.abs(values)
     apart = np.abs(np.diff(values)) > 1e-6 * np.maximum(size[1:], size[:-1]) + 1e-14 * size.max(initial=0)
@@ -19,7 +19,7 @@ def settle(values: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 def eigen(symmetric: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Eigenvalues from the greatest down, and their vectors as columns."""
     values, vectors = np.linalg.eigh(symmetric)
-    return values[::-1], settle(values[::-1], vectors[:, ::-1])
+    return values[::-1], canonical_vectors(values[::-1], vectors[:, ::-1])
 
 
 def null_basis(vectors: np.ndarray) -> np.ndarray:
@@ -42,6 +42,6 @@ def leading(symmetric: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     else:
         values, vectors = eigsh(symmetric, spare, v0=np.sin(np.arange(len(symmetric)) ** 2.0 + 1))
     order = np.argsort(-np.abs(values), kind="stable")[:spare]
-    values, vectors = values[order], settle(values[order], vectors[:, order])
+    values, vectors = values[order], canonical_vectors(values[order], vectors[:, order])
     kept = np.argsort(-np.array([float(f"{value:.5e}") for value in values[:count]]), kind="stable")
     return values[kept], vectors[:, kept]

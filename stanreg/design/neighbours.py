@@ -41,12 +41,10 @@ class Neighbours:
         for areas in self._joined():
             # The field with its last area held at zero has a proper prior; then its mean is taken out.
             count, factor = len(areas), splu(self.precision[areas[:-1]][:, areas[:-1]].tocsc())
-            pinned = [
-                factor.solve(np.eye(count - 1, min(_BLOCK, count - 1 - start), -start))
-                .diagonal(-start)
-                .copy()
-                for start in range(0, count - 1, _BLOCK)
-            ]
+            pinned = []
+            for start in range(0, count - 1, _BLOCK):
+                columns = factor.solve(np.eye(count - 1, min(_BLOCK, count - 1 - start), -start))
+                pinned.append(columns.diagonal(-start).copy())
             means = np.append(factor.solve(np.full(count - 1, 1 / count)), 0)
             variances = np.concatenate([*pinned, [0]]) - 2 * means + means.mean()
             typical[areas] = np.exp(np.log(variances).mean())

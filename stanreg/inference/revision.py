@@ -125,11 +125,8 @@ def _merged(old: Formula, new: Formula) -> Formula:
     main = update_formula(old.main, new.main, nonlinear=old.nl or new.nl)
     before, changed, nlpars = _further(old), _further(new), set(old.nonlinear_parameters())
     # A curve stays one while it keeps its dot or some of its parameters.
-    curves = {
-        name
-        for name in old.curves
-        if name not in changed or {".", *nlpars} & set(variables(new.by_parameter()[name]))
-    } | set(new.curves)
+    kept = {name for name in changed if {".", *nlpars} & set(variables(new.by_parameter()[name]))}
+    curves = {name for name in old.curves if name not in changed or name in kept} | set(new.curves)
     further = {name: text for name, text in before.items() if name not in {*new.fixed, *new.equal}}
     for name, text in changed.items():
         further[name] = update_formula(before.get(name, "~ 1"), text, nonlinear=name in curves)

@@ -36,17 +36,15 @@ def check_precision(fit: FitState, run: Run) -> None:
         rounded &= np.ptp(fit.draws.values, axis=1) > 0
     with np.errstate(all="ignore"):
         unit = rounded[:, None] * 10 ** (np.floor(np.log10(np.abs(values))) + 1 - digits)
-        shaken = values + unit * np.random.default_rng(0).uniform(-0.5, 0.5, values.shape)
+        perturbed = values + unit * np.random.default_rng(0).uniform(-0.5, 0.5, values.shape)
+        both = [Draws(fit.draws.names, one) for one in (values, perturbed)]
         predictors = [
-            [
-                linear_predictors(Prediction(model, Draws(fit.draws.names, one), seed=0, resp=resp))
-                for one in (values, shaken)
-            ]
+            [linear_predictors(Prediction(model, draws, seed=0, resp=resp)) for draws in both]
             for resp in model.separately()
         ]
         spoiled = any(
             (np.sqrt(np.square(after - before).mean(axis=-1)) > TOLERANCE * before.std(axis=-1)).any()
-            for before, after in ((values, shaken), *predictors)
+            for before, after in ((values, perturbed), *predictors)
         )
     if spoiled:
         raise FileError(

@@ -82,12 +82,8 @@ def _group_terms(re_formula: Any, model: CheckedModel) -> Terms | None:
 def model_columns(frame: pd.DataFrame, original: pd.DataFrame) -> pd.DataFrame:
     """The columns of new data that the model reads. A factor's levels may be intervals, periods or dates."""
     names = [name for name in original if name in frame.columns]
-    factors = [
-        name
-        for name in names
-        if isinstance(original[name].dtype, pd.CategoricalDtype)
-        and column(frame, name).dtype.kind not in "biuf"
-    ]
+    declared = [name for name in names if isinstance(original[name].dtype, pd.CategoricalDtype)]
+    factors = [name for name in declared if column(frame, name).dtype.kind not in "biuf"]
     return select(frame.astype(dict.fromkeys(factors, "category")), names, checks=False, like=original)
 
 
@@ -242,7 +238,7 @@ class Prediction:
         binders = self.binders(observed)
         threaded = not any(one.family.runs_user_code for one in self.responses)
         outcomes = [one.encoded(self.frame)[..., None] for one in self.responses] if observed else []
-        strays: list[int] = []
+        out_of_range: list[int] = []
         # A response with mi() may be missing in a row that has another, unless their residuals are joined.
         joined = isinstance(self.model.likelihood, Correlated)
         needed = [joined or not one.latent for one in self.responses]
@@ -259,7 +255,7 @@ class Prediction:
                     rows, ps = rows[kept], [p.take(kept) for p in ps]
                 if not len(rows):
                     return rows, None
-                strays.append(int(self.out_of_range(ps).any(axis=1).sum()))
+                out_of_range.append(int(self.out_of_range(ps).any(axis=1).sum()))
                 rng = np.random.default_rng([self.seed, number])
                 return rows, function(Chunk(rows, ps, [y[..., rows, :] for y in outcomes], rng))
 
@@ -274,9 +270,9 @@ class Prediction:
                     bar.update()
                     if len(rows):
                         yield rows, result
-        if sum(strays):
+        if sum(out_of_range):
             warn(
-                f"Under some draws, the link gives {sum(strays)} new row(s) a mean that the family cannot have, "
+                f"Under some draws, the link gives {sum(out_of_range)} new row(s) a mean that the family cannot have, "
                 "such as a probability above 1 or a negative rate. Refit with a link that keeps it in range, "
                 "such as 'logit' for a probability or 'log' for a positive mean."
             )

@@ -75,11 +75,11 @@ def _joined(
         raise ArgumentError(
             f"A response with categories must be asked for alone, with resp=. {suggestion('', names)}"
         )
-    return Quantity(
-        prediction,
-        lambda chunk: np.stack([np.broadcast_to(values, chunk.ps[0].shape) for values in compute(chunk)]),
-        _axis(names, "resp"),
-    )
+
+    def stacked(chunk: Chunk) -> np.ndarray:
+        return np.stack([np.broadcast_to(values, chunk.ps[0].shape) for values in compute(chunk)])
+
+    return Quantity(prediction, stacked, _axis(names, "resp"))
 
 
 def _each(

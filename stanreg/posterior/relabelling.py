@@ -132,12 +132,8 @@ def _relabel(classes: Classes, members: list[int], draws: Draws, prior_only: boo
 def relabelled(model: CheckedModel, draws: Draws) -> Draws:
     """The draws with each set of exchangeable classes in one stable order."""
     # Where only some of the ordered classes are exchangeable, Stan has kept all in order already.
-    sets = [
-        (classes, members)
-        for classes in model.classes
-        for members in classes.exchangeable
-        if not classes.constrained(generic=True)
-    ]
+    free = [classes for classes in model.classes if not classes.constrained(generic=True)]
+    sets = [(classes, members) for classes in free for members in classes.exchangeable]
     if sets:
         draws = replace(draws, values=draws.values.copy())
     for classes, members in sets:

@@ -18,7 +18,7 @@ def _row(text: str, slot: Slot, lower: float, upper: float) -> list[str]:
     return [text, slot.class_, slot.coef, slot.group, slot.resp, dpar, slot.nlpar, *bounds]
 
 
-def _lineage(slot: Slot) -> list[Slot]:
+def _addresses(slot: Slot) -> list[Slot]:
     """The addresses that reach a slot, broadest first."""
     return list(dict.fromkeys([replace(slot, coef="", group=""), replace(slot, coef=""), slot]))
 
@@ -33,7 +33,7 @@ def default_table(slots: Iterable[Slot]) -> pd.DataFrame:
     """Every address that takes a prior. An empty prior falls to the row above it, or is flat."""
     rows = {}
     for slot in slots:
-        lineage = _lineage(slot)
+        lineage = _addresses(slot)
         for address in lineage:
             holds_default = address == (slot if slot.own_default else lineage[0])
             bounds = (slot.lower, slot.upper) if address == lineage[0] else (-math.inf, math.inf)
@@ -45,7 +45,7 @@ def used_table(assigned: Mapping[Slot, Assigned]) -> pd.DataFrame:
     """The prior that each parameter really has; a class or group shows one where its members agree."""
     members: dict[Slot, list[Assigned]] = {}
     for slot, prior in assigned.items():
-        for address in _lineage(slot):
+        for address in _addresses(slot):
             members.setdefault(address, []).append(prior)
     rows = []
     for address, priors in members.items():

@@ -44,7 +44,9 @@ def conditional_smooths(
             if name in given:
                 values[name] = as_values(given[name], covariates.frame[name])
             else:
-                values[name] = covariates.span(name, resolution) if k <= plane else covariates.landmarks(name)
+                values[name] = (
+                    covariates.span(name, resolution) if k <= plane else covariates.reference_values(name)
+                )
         grid = crossed(values)
         summaries, draws = _summarised(term, fit.prediction(grid, **options), summariser, kept)
         titles = [", ".join(f"{k} = {spelled(row[k])}" for k in names[2:]) for row in grid.to_dict("records")]

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from stanreg import Model, StanregError, StanregWarning, bf, load, prior
-from stanreg.design.eigen import settle
+from stanreg.design.eigen import canonical_vectors
 from stanreg.terms.smooth import Smooth
 from tests.support import quick_fit, scattered_fit
 
@@ -62,7 +62,9 @@ def test_eigenvectors_do_not_depend_on_the_solver():
     vectors = np.linalg.qr(rng.normal(size=(6, 4)))[0]
     other = vectors * [-1, 1, 1, -1]
     other[:, 1:3] = other[:, 1:3] @ np.linalg.qr(rng.normal(size=(2, 2)))[0]
-    np.testing.assert_allclose(settle(values, other), settle(values, vectors), atol=1e-12)
+    np.testing.assert_allclose(
+        canonical_vectors(values, other), canonical_vectors(values, vectors), atol=1e-12
+    )
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ DEFAULT_K = 10
 #: A table of counts may be divided into this many folds, or into as many as it has rows.
 _MOST_FOLDS = 1000
 #: NumPy's hypergeometric draws need a smaller total.
-_LARGEST_URN = 10**9
+_MOST_HYPERGEOMETRIC = 10**9
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def make_folds(
     table, index = observation_counts(whole), whole.unit_index
     counts, kind = np.ones(len(index), int) if table is None else table, _kind(K, folds, group)
     if table is not None and kind in ("random", "stratified"):
-        shares = _dealt_counts(counts, _strata(whole, group), K, rng)
+        shares = _random_count_folds(counts, _strata(whole, group), K, rng)
         made = [Fold(np.flatnonzero(one), one[one > 0], one[one > 0]) for one in shares.T]
         places = pd.DataFrame(shares, index, [f"in_fold{k + 1}" for k in range(len(made))])
     else:
@@ -81,11 +81,11 @@ def assign_folds(whole: Prediction, K: Any, folds: Any, group: Any, rng: np.rand
         fold = _strata(whole, group)
     elif kind == "grouped":
         codes = _strata(whole, group)
-        fold = _dealt(np.zeros(codes.max() + 1), K, rng)[codes]
+        fold = _random_folds(np.zeros(codes.max() + 1), K, rng)[codes]
     elif kind == "loo":
         fold = np.arange(len(whole.unit_index))
     elif kind != "given":
-        fold = _dealt(_strata(whole, group), K, rng)
+        fold = _random_folds(_strata(whole, group), K, rng)
     else:
         fold = _codes(whole, folds, "folds")
         if group is not None or K not in (None, fold.max() + 1):
@@ -95,7 +95,7 @@ def assign_folds(whole: Prediction, K: Any, folds: Any, group: Any, rng: np.rand
     return fold
 
 
-def _dealt(strata: np.ndarray, K: Any, rng: np.random.Generator) -> np.ndarray:
+def _random_folds(strata: np.ndarray, K: Any, rng: np.random.Generator) -> np.ndarray:
     """Shuffle within each stratum, and deal to the folds in turn."""
     K = whole_number("K", DEFAULT_K if K is None else K, 2, len(strata))
     fold = np.empty(len(strata), int)
@@ -103,14 +103,16 @@ def _dealt(strata: np.ndarray, K: Any, rng: np.random.Generator) -> np.ndarray:
     return fold
 
 
-def _dealt_counts(counts: np.ndarray, strata: np.ndarray, K: Any, rng: np.random.Generator) -> np.ndarray:
-    """Rows x folds: what `_dealt` would make of the rows that the counts stand for, without making them."""
+def _random_count_folds(
+    counts: np.ndarray, strata: np.ndarray, K: Any, rng: np.random.Generator
+) -> np.ndarray:
+    """Rows x folds: what `_random_folds` would make of the rows that the counts stand for, without making them."""
     most = min(int(counts.sum()), max(len(counts), _MOST_FOLDS))
     K = whole_number("K", DEFAULT_K if K is None else K, 2, most)
     shares, dealt = np.zeros((len(counts), K), np.int64), 0
     for rows in pd.Series(strata).groupby(strata).indices.values():
         left, total = counts[rows], int(counts[rows].sum())
-        if total >= _LARGEST_URN:
+        if total >= _MOST_HYPERGEOMETRIC:
             shares[rows] = rng.multinomial(left, np.full(K, 1 / K))
             continue
         for k in range(min(K, total)):

@@ -1,4 +1,4 @@
-"""What a model predicts for each observation, beside what was observed: the ground of scores and calibration."""
+"""Each observation's prediction and its observed value, from which scores and calibration are computed."""
 
 from dataclasses import dataclass
 
@@ -30,7 +30,7 @@ class Forecasts:
     uncertainty: np.ndarray
     #: The observation's weight times its trials; 0 if it is censored.
     weights: np.ndarray
-    #: Of how many independent copies the weight is the total: the row's count, or else 1.
+    #: The number of independent observations in the row: its count in a table of counts, or else 1.
     copies: np.ndarray
     #: The log predictive density of all of the copies.
     elpd: np.ndarray

@@ -35,7 +35,7 @@ def require_exact_posterior(fit: FitState, method: str) -> None:
 
 
 def total_log_likelihood(prediction: Prediction, units: Sequence[int] = ()) -> tuple[np.ndarray, np.ndarray]:
-    """For each draw, that of all observations, and that of each of `units`. Where Stan would reject, it is -inf."""
+    """Each draw's total log likelihood, and that of each of `units`; -inf where Stan would reject the draw."""
     compute, given_others = (log_likelihood(prediction, sequential).compute for sequential in (True, False))
     serial = any(response.covariance for response in prediction.responses)
 

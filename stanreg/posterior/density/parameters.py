@@ -19,13 +19,13 @@ def as_sampled(model: CheckedModel, draws: Draws) -> tuple[CheckedModel, Draws]:
     """The model that has the priors, and the draws under its names."""
     if model.original and all(model.original.responses[0].family.logit_names):
         refuse("its priors are on each category's own effects, and the draws hold only their differences")
-    return (
-        (model.original, relevelled_draws(draws, model, model.original)) if model.original else (model, draws)
-    )
+    if model.original:
+        return model.original, relevelled_draws(draws, model, model.original)
+    return model, draws
 
 
 class Parameters:
-    """Their priors, and the way between their public draws and free coordinates."""
+    """The parameters' priors, and the maps between their public draws and unconstrained coordinates."""
 
     def __init__(self, model: CheckedModel) -> None:
         if any(one.block in ("parameters", "tparameters", "model") for one in model.stanvars):
@@ -87,7 +87,10 @@ class Parameters:
         return stated, density
 
     def published(self, stated: Stated, shifted: bool) -> Iterable[tuple[Parameter, np.ndarray]]:
-        """Public values: with `shifted` the intercepts, which may need latent slopes, and else the others."""
+        """The public values of the intercepts if `shifted`, and otherwise of all other parameters.
+
+        Intercepts come separately because they may depend on slopes that are latent effects.
+        """
         if not shifted:
             yield from ((one, stated[one.stan]) for one in self.named)
         for restated in self.restatements:

@@ -145,8 +145,5 @@ def restatements(model: CheckedModel) -> Iterator[Restatement]:
             yield Intercepts(one.free, one.public, thresholds.population.slopes, -thresholds.population.means)
     for root in (one for one in model.parameters if one.type == "cholesky_factor_corr"):
         stem = root.stan.removeprefix("L")
-        yield from (
-            Correlations(root, one)
-            for one in model.parameters
-            if one.stan in (f"Cor{stem}", stem.capitalize())
-        )
+        public = (f"Cor{stem}", stem.capitalize())
+        yield from (Correlations(root, one) for one in model.parameters if one.stan in public)

@@ -222,7 +222,7 @@ class Conditional:
         elif first or self.surface:
             values = self.covariates.span(name, self.resolution)
         else:
-            values = self.covariates.landmarks(name)
+            values = self.covariates.reference_values(name)
         if self.covariates.discrete(name) or not all(isinstance(value, Real) for value in values):
             return dict(zip(values, values, strict=True))
         values = sorted(values)

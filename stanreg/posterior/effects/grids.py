@@ -232,7 +232,7 @@ class Covariates:
             return np.unique(steps.round().astype(int)).tolist()
         return self.from_numbers(name, np.unique(np.linspace(low, high, resolution))).tolist()
 
-    def landmarks(self, name: str) -> list[Any]:
+    def reference_values(self, name: str) -> list[Any]:
         """A few values to compare: the levels, or the mean and one standard deviation to either side."""
         if self.discrete(name):
             return self.levels(name)

@@ -56,13 +56,8 @@ def _public_direction(model: CheckedModel, draws: Draws, steps: dict[str, float]
     direction = np.zeros(len(draws.names))
     direction[draws.locate(list(steps))] = list(steps.values())
     for predictor in model.predictors:
-        intercepts = [
-            name
-            for term in predictor.terms
-            for parameter in term.parameters
-            if parameter.section == INTERCEPTS and parameter.derived
-            for name in parameter.names
-        ]
+        derived = [one for term in predictor.terms for one in term.parameters if one.derived]
+        intercepts = [name for one in derived if one.section == INTERCEPTS for name in one.names]
         # Thresholds are subtracted from the predictor.
         sign = 1 if predictor.scope.intercept == "thresholds" else -1
         for term in predictor.terms_of(Population):
@@ -71,7 +66,7 @@ def _public_direction(model: CheckedModel, draws: Draws, steps: dict[str, float]
     return direction
 
 
-def _mean_if_sound(logs: np.ndarray) -> float | None:
+def _mean_if_reliable(logs: np.ndarray) -> float | None:
     """The mean of the exponentials, unless it rests on a few of them."""
     terms = np.exp(logs - logs.max())
     sound = terms.sum() ** 2 >= _LEAST_EFFECTIVE * np.square(terms).sum()
@@ -121,10 +116,10 @@ def density_at_zero(
         if not (abs(mass @ _NODES) < _TOLERANCE and abs(mass @ _NODES**2 - 1) < _TOLERANCE):
             return None
         log_area += np.log(_STEP * spread)
-        if density := _mean_if_sound(log_posterior(0) - log_area):
+        if density := _mean_if_reliable(log_posterior(0) - log_area):
             return density, False
         # The density falls towards zero, so any that can be measured on the way bounds it.
         way = -_NODES * spread / centre
-        known = [_mean_if_sound(logs - log_area) for logs in line[(way > 0) & (way < 1)]]
+        known = [_mean_if_reliable(logs - log_area) for logs in line[(way > 0) & (way < 1)]]
     least = min(filter(None, known), default=None)
     return None if least is None else (2 * least, True)

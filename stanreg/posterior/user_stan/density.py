@@ -72,11 +72,8 @@ class UserDensity:
         place[np.argsort(group, kind="stable")] = np.arange(len(at)) - starts.repeat(sizes)
         cells = np.repeat(at[first, None], sizes.max(), axis=1)
         cells[group, place] = at
-        names = [
-            *self.family.options["dpars"],
-            *(var.name for var in self.family.vars if var.added),
-            _POSITION,
-        ]
+        added = [var.name for var in self.family.vars if var.added]
+        names = [*self.family.options["dpars"], *added, _POSITION]
         arrays = {name: np.broadcast_to(p[name], p.shape)[cells, 0] for name in names}
         folded = Values(arrays, {}, cells.shape)
         self._refuse_sampled_vars()
@@ -164,12 +161,9 @@ class UserDensity:
             f"call_{name}[{rows}]" if name in self.by_row else f"call_{name}"
             for name in self.family.options["dpars"]
         ]
-        found += [
-            f"call_{var.name}[{rows}]"
-            if var.added
-            else var.name + re.sub(r"\bn\b", "call_n[call_i]", var.index)
-            for var in self.family.vars
-        ]
+        for var in self.family.vars:
+            index = re.sub(r"\bn\b", "call_n[call_i]", var.index)
+            found.append(f"call_{var.name}[{rows}]" if var.added else var.name + index)
         return ", ".join(found)
 
     def _needed(self) -> list[Stanvar]:

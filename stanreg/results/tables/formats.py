@@ -114,11 +114,8 @@ class ModelTable:
             "caption": "caption-side: bottom; text-align: left; font-size: .85em; padding-top: .3em",
         }
         styles: Any = [{"selector": selector, "props": props} for selector, props in rules.items()]
-        styler = (
-            cells.style.set_uuid(f"stanreg{self._facts}")
-            .set_table_styles(styles)
-            .set_caption(html.escape(self.note))
-        )
+        styler = cells.style.set_uuid(f"stanreg{self._facts}").set_table_styles(styles)
+        styler.set_caption(html.escape(self.note))
         # These classes keep a notebook's MathJax from reading a label's dollar signs.
         return styler.to_html(table_attributes='class="tex2jax_ignore mathjax_ignore"')
 
