@@ -15,9 +15,7 @@ MAX_FIT_EXPANSION = 100  # times its own size that a saved fit may unpack to,
 SMALL_FIT_BYTES = 16 * 2**20  # unless it unpacks to less than this
 MAX_CORRELATED_EFFECTS = 500  # group-level coefficients that share a correlation matrix
 MAX_GROUP_EFFECTS = 2_000_000  # coefficients times levels of a group-level term with several coefficients
-MAX_BY_LEVELS = (
-    500  # levels of the by= of s(), t2(), gp(), gr() or mm(), and of thres(gr = ); mo() coefficients
-)
+MAX_BY_LEVELS = 500  # levels of any by= factor or of thres(gr = ), and coefficients of mo() terms
 MAX_SMOOTH_COVARIATES = 6
 MAX_PENALTY_ORDER = 4  # m of a thin-plate smooth
 MAX_TENSOR_COLUMNS = 2_000  # columns of a t2(), or of an s() over a factor

@@ -20,14 +20,13 @@ pytestmark = pytest.mark.filterwarnings("error:.*not the one that was fitted", "
 
 
 def rescale_smooths(monkeypatch):
-    today = smooth._mixed
+    today = smooth.mixed_basis
 
     def rescaled(*arguments):
         basis = today(*arguments)
         return replace(basis, blocks=[3 * block for block in basis.blocks])
 
-    monkeypatch.setattr(smooth, "_mixed", rescaled)
-    return today
+    monkeypatch.setattr(smooth, "mixed_basis", rescaled)
 
 
 def learn_differently(monkeypatch):
@@ -53,12 +52,11 @@ def test_a_fit_saved_today_needs_no_learning(name, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", ["t2", "t2_shared", "s_cs"])
 def test_the_migration_can_keep_an_old_way_of_learning(name, monkeypatch):
-    old = rescale_smooths(monkeypatch)
-    monkeypatch.setattr(version1, "LEARNERS", {})
+    rescale_smooths(monkeypatch)
+    assert_old_answers(load(FOLDER / name), name)
+    monkeypatch.delitem(version1.LEARNERS, "basis")
     with pytest.raises(FileError, match="other predictors"):
         load(FOLDER / name)
-    monkeypatch.setattr(version1, "LEARNERS", {"basis": old})
-    assert_old_answers(load(FOLDER / name), name)
 
 
 def test_a_corrected_density_is_a_warning(monkeypatch):

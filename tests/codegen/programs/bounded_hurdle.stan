@@ -27,7 +27,11 @@ functions {
   }
   // Log probability of a Poisson count up to y, or above it, even where Stan's functions underflow.
   real poisson_tail(int y, real mu, int above) {
-    if (poisson_lpmf(y | mu) > -600) {
+    if (y == 0) {
+      return above ? log1m_exp(-mu) : -mu;
+    }
+    // The first condition implies the second, and costs nothing.
+    if ((y < 100 && mu > 0.2 && mu < 500) || poisson_lpmf(y | mu) > -600) {
       return above ? poisson_lccdf(y | mu) : poisson_lcdf(y | mu);
     }
     return log_inc_gamma(y + 1, mu, !above);
@@ -109,6 +113,6 @@ model {
 generated quantities {
   real b_Intercept = Intercept - dot_product(means_X, b);  // intercept at zero
   // Checksums by which stanreg's from_csv knows this output. Remove them if you edit the model.
-  int program_id = 406904;
+  int program_id = 922295;
   int data_id = data_checksum;
 }
