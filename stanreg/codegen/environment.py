@@ -31,12 +31,10 @@ def expr(linear: str, link: str = "identity", by_row: bool = False) -> Expr:
 
 def operands(dpars: Iterable[Operand], channels: Iterable[Any] = (), row: str = "") -> dict[str, Expr]:
     """A family's `p`: for all rows, or for those that `row` indexes (`n` is one row)."""
-    found = {
-        one.name: expr(
-            f"{one.stan}[{row}]" if one.by_row and row else one.stan, one.link, one.by_row and row != "n"
-        )
-        for one in dpars
-    }
+    found = {}
+    for one in dpars:
+        code = f"{one.stan}[{row}]" if one.by_row and row else one.stan
+        found[one.name] = expr(code, one.link, one.by_row and row != "n")
     for part in channels:
         own = part.operand(row)
         total = f"({found[part.channel]} + {own})" if part.channel in found else own

@@ -187,8 +187,6 @@ class Planner:
     def draw(self) -> str:
         # Categories are drawn by their densities; other responses by an `_rng` for one row.
         p = self.at(self.density.one_row if self.density.family.categories else "n")[0]
-        return (
-            self.density.draw_between(p, self.low, self.high)
-            if self.low or self.high
-            else self.density.draw(p)
-        )
+        if self.low or self.high:
+            return self.density.draw_between(p, self.low, self.high)
+        return self.density.draw(p)

@@ -62,10 +62,8 @@ class Categories(Family):
     def learn_levels(self, values: pd.Series, known: Known) -> Levels:
         """The categories that occur, as in brms."""
         levels = Levels.learn(values, current_reading().keep_unused)
-        unused = [
-            label for label in Levels.learn(values, keep_unused=True).labels if label not in levels.labels
-        ]
-        if unused:
+        declared = Levels.learn(values, keep_unused=True).labels
+        if unused := [label for label in declared if label not in levels.labels]:
             warn(f"{values.name!r} never takes {listing(unused)}, so the model leaves that category out.")
         return levels
 

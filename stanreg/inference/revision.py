@@ -69,7 +69,7 @@ def _revised_model(
             "This fit is relevelled, so a new prior could be meant for either reference category. "
             "Say which, as in update(prior=..., family=categorical(refcat=...))."
         )
-    options = {name: getattr(old, name) for name in OF_MODEL if name != "prior"} | options
+    options = old.options | options
     addresses = {prior.address for prior in priors}
     if inherited := [prior for prior in old.priors if prior.address not in addresses]:
         # The real model repeats the warnings.

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from stanreg.core.arguments import keywords
 from stanreg.core.errors import ArgumentError, DataError, FamilyError, PriorError, choose, suggestion, warn
 from stanreg.core.learned import learned_so_far, learning
 from stanreg.core.parameter import Namer, Parameter, Slot
@@ -114,21 +115,17 @@ class CheckedModel:
         self.joint_priors: list[JointPrior] = []
         #: The model that has the priors and that Stan samples, if this one only restates its draws.
         self.original: Any = self._original()
-        self.assigned: dict[Slot, Assigned] = (
-            self.original.assigned
-            if self.original
-            else assign(self.parameters, self.priors, self._vocabulary())
-        )
-        if not self.original:
-            self.assigned = anchored(self.responses, self.assigned, self._vocabulary())
+        if self.original:
+            self.assigned: dict[Slot, Assigned] = self.original.assigned
+        else:
+            vocabulary = self._vocabulary()
+            stated = assign(self.parameters, self.priors, vocabulary)
+            self.assigned = anchored(self.responses, stated, vocabulary)
             self.joint_priors = joint_priors(self.responses, self.assigned)
         own_code = bool(self.stanvars or self.joint_priors)
+        mixtures = [one for one in self.responses if isinstance(one, MixtureResponse)]
         #: The symmetry of each mixture.
-        self.classes = [
-            Classes(one, self.assigned, own_code)
-            for one in self.responses
-            if isinstance(one, MixtureResponse)
-        ]
+        self.classes = [Classes(one, self.assigned, own_code) for one in mixtures]
         #: The reformulations that a refit keeps from its parent; None to choose them from the data.
         self.inherited: tuple[str, ...] | None = None
 
@@ -182,20 +179,14 @@ class CheckedModel:
         """The model, with what it has learned, built again on other rows."""
         return self._rebuilt(self.formula, frame, [one.syntax.family for one in self.responses])
 
+    @property
+    def options(self) -> dict[str, Any]:
+        """The keyword arguments that it was made with, other than `prior`."""
+        return {name: getattr(self, name) for name in keywords(CheckedModel) if name != "prior"}
+
     def _rebuilt(self, formula: FormulaLike, frame: pd.DataFrame, family: Any) -> Self:
         with learning(self.learned):
-            other = self.unchecked(
-                formula,
-                self.as_given(frame),
-                family,
-                prior=self.priors,
-                knots=self.knots,
-                stanvars=self.stanvars,
-                sample_prior=self.sample_prior,
-                reformulate=self.reformulate,
-                data2=self.data2,
-                drop_unused_levels=self.drop_unused_levels,
-            )
+            other = self.unchecked(formula, self.as_given(frame), family, prior=self.priors, **self.options)
         other._source = self._source
         return other
 
@@ -256,9 +247,8 @@ class CheckedModel:
         if source is not None and len(source) > len(used):
             read = select(source, self.column_order, checks=False)
             gaps = missing_cells(read, excused_cells(self._syntaxes, read)).any(axis=1).to_numpy()
-            source = source[
-                ~(source[self.unit].isin(source[self.unit][gaps]).to_numpy() if self.unit else gaps)
-            ]
+            dropped = source[self.unit].isin(source[self.unit][gaps]).to_numpy() if self.unit else gaps
+            source = source[~dropped]
         if source is None or not source.index.equals(used.index):
             return used
         whole = source.copy(deep=False)

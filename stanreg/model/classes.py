@@ -38,12 +38,9 @@ class Classes:
     def __init__(self, response: MixtureResponse, assigned: Mapping[Slot, Assigned], own_code: bool) -> None:
         self.response, self.family, self._assigned = response, response.family, assigned
         self.count = count = len(self.family.components)
+        predicted = response.predictors
         #: The predictor of each share that has one.
-        self.logits = {
-            k: response.predictors[name]
-            for k, name in enumerate(self.family.shares)
-            if name in response.predictors
-        }
+        self.logits = {k: predicted[name] for k, name in enumerate(self.family.shares) if name in predicted}
         #: The component against which shares are predicted.
         self.reference = next(k for k in range(count) if k not in self.logits) if self.logits else None
         found: dict[Hashable, list[int]] = {}

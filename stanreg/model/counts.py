@@ -14,10 +14,6 @@ def row_counts(responses: Sequence[Response], frame: pd.DataFrame, shared: bool 
     With `shared`, the first response's weights hold for those that have none.
     """
     first, *others = (response.counts(frame) for response in (responses[:1] if shared else responses))
-    if first is None:
+    if first is None or any(one is None or not np.array_equal(first, one, equal_nan=True) for one in others):
         return None
-    return (
-        first
-        if all(one is not None and np.array_equal(first, one, equal_nan=True) for one in others)
-        else None
-    )
+    return first

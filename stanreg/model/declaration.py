@@ -123,10 +123,9 @@ class Declaration:
         elif self.context["fixed"] is None or len(free):
             # The program that users read shows these only where Stan would struggle without them.
             awkward = (np.abs(np.log10(scale)) > 2).any() or (np.abs(centre) > 100 * scale).any()
-            for role, values in (
-                (("offset", centre), ("multiplier", scale)) if self.generic or awkward else ()
-            ):
-                self.context["constraints"][role] = self._number(role, values.reshape(shape, order="F"))
+            if self.generic or awkward:
+                for role, values in (("offset", centre), ("multiplier", scale)):
+                    self.context["constraints"][role] = self._number(role, values.reshape(shape, order="F"))
         if p.fragile and self.start is None:
             self.start = centre.reshape(shape, order="F")
         self._state(free)
@@ -147,11 +146,8 @@ class Declaration:
         return centre, scale
 
     def _fix(self, constant: np.ndarray) -> None:
-        values = [
-            prior.distribution.args[0]
-            for prior in self.priors
-            if prior.distribution and prior.name == "constant"
-        ]
+        stated = [prior.distribution for prior in self.priors if prior.distribution]
+        values = [one.args[0] for one in stated if one.name == "constant"]
         shown = self._number("fixed", values[0] if self.parameter.type == "real" else values)
         self.context["fixed"] = {"values": shown, "count": len(values), "all": bool(constant.all())}
         if not constant.all():
@@ -174,9 +170,8 @@ class Declaration:
                 self.common[k] = prior.distribution
             else:
                 merged = self.generic and prior.distribution.numeric
-                groups.setdefault(
-                    prior.name if merged else (prior.text, prior.lower, prior.upper), []
-                ).append(k)
+                group = prior.name if merged else (prior.text, prior.lower, prior.upper)
+                groups.setdefault(group, []).append(k)
         for key in sorted(groups, key=lambda key: key if isinstance(key, str) else "~"):
             places = np.array(groups[key], int)
             chosen = [one for k in places if (one := self.priors[k].distribution)]

@@ -32,8 +32,9 @@ class JointPrior:
         self.covered, self.predictor, scope = covered, predictor, predictor.scope
         try:
             given = arguments(prior.distribution.call, [*self.defaults, "autoscale", "main"])
+            values = {name: constant(node) for name, node in given.items()}
             options = Options(
-                prior.text, {k: value for k, v in given.items() if (value := constant(v)) is not None}
+                prior.text, {name: value for name, value in values.items() if value is not None}
             )
             self.numbers = self.read(options)
             options.flag("main", False)
@@ -128,11 +129,8 @@ def joint_priors(responses: Sequence[Response], assigned: Mapping[Slot, Assigned
         joint = next((prior for prior in priors.values() if prior.name in JOINT_PRIORS), None)
         if joint is None:
             continue
-        if apart := [
-            s.coef
-            for s, p in priors.items()
-            if p.text != joint.text or p.lower != -p.upper or p.upper < np.inf
-        ]:
+        alike = (joint.text, -np.inf, np.inf)
+        if apart := [slot.coef for slot, one in priors.items() if (one.text, one.lower, one.upper) != alike]:
             raise PriorError(
                 f"{joint.name}() covers all of a predictor's coefficients, so {listing(apart)} cannot have "
                 "bounds or another prior. To leave some unshrunk, split them with a non-linear formula."

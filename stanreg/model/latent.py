@@ -99,11 +99,8 @@ class LatentValues:
             if response.latent and any(t.serial for one in response.all_predictors for t in one.terms):
                 raise FormulaError("ar() and its kin do not combine with mi() on the same response.")
             calls = dict.fromkeys(call for term in _terms(response) for call in term.recorded)
-            own = {
-                call: MissingPredictor(call, response, responses, namer)
-                for call in calls
-                if call not in noisy
-            }
+            missing = [call for call in calls if call not in noisy]
+            own = {call: MissingPredictor(call, response, responses, namer) for call in missing}
             self.missing += own.values()
             for term in _terms(response):
                 term.values = {call: own[call] if call in own else noisy[call] for call in term.recorded}
@@ -114,10 +111,8 @@ class LatentValues:
 
     @property
     def parameters(self) -> list[Parameter]:
-        return [
-            *(one for block in self.blocks for one in block.parameters),
-            *(one for source in self.sources for one in source.parameters),
-        ]
+        found = [one for block in self.blocks for one in block.parameters]
+        return found + [one for source in self.sources for one in source.parameters]
 
     def _noisy(self, namer: Namer) -> dict[Node, NoisyPredictor]:
         calls = [c for term in self.terms for c in term.recorded if isinstance(c, Call) and c.name == "me"]

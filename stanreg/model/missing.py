@@ -98,11 +98,7 @@ class LatentResponse:
         else:
             rows = np.flatnonzero(~self.gaps)
             data |= {f"Nseen{s}": len(rows), f"Jseen{s}": rows + 1, f"noise{s}": self.noise[rows]}
-        context = {
-            "s": s,
-            "noisy": self.noisy,
-            "ends": (lower is not None) + (upper is not None),
-        }
+        context = {"s": s, "noisy": self.noisy, "ends": (lower is not None) + (upper is not None)}
         return Fragment("missing.stan.j2", context, data, self.parameters, key=self.key)
 
     def fitted(self, request: Request, positions: np.ndarray) -> Share:

@@ -121,15 +121,11 @@ class MixtureResponse(Response):
         y, components = self.encoded(frame), [one.fragment() for one in family.components]
         # The components of a choice model share one layout of its situations.
         layout = family.components[0].stan_layout(y, known)
+        key = "layout" if layout else None
         parts: dict[str, Any] = {
             "response": response,
             "components": [
-                replace(
-                    one,
-                    context={"s": f"_{k}{s}", **one.context},
-                    data=layout,
-                    key="layout" if layout else None,
-                )
+                replace(one, context={"s": f"_{k}{s}", **one.context}, data=layout, key=key)
                 for k, one in enumerate(components, 1)
             ],
             "predictors": [predictor.fragment(build) for predictor in self.predictors.values()],

@@ -1,7 +1,6 @@
 """A model as Stan sees it: fragments in order, their data, and the way back to public names."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -55,14 +54,11 @@ class Program:
         if "log_lik" in quantities:
             model.latent.require_generated(isinstance(model.likelihood, Correlated))
         rows = Rows(model.rows.frame.assign(**model.stand_ins)) if model.stand_ins else model.rows
-        build = Build(
-            rows, model.assigned, generic, quantities, model.sample_prior == "only", padded, threads
-        )
         floors = {upper: lower for one in model.classes for upper, lower in one.floors(generic).items()}
-        build = replace(build, floors=floors)
-        self.reformulations = choose_reformulations(
-            model, bool(quantities) or not (tuned or generic), threads, without=without
-        )
+        prior_only = model.sample_prior == "only"
+        build = Build(rows, model.assigned, generic, quantities, prior_only, padded, threads, floors=floors)
+        textbook = bool(quantities) or not (tuned or generic)
+        self.reformulations = choose_reformulations(model, textbook, threads, without=without)
         for piece in self.reformulations:
             build = piece.prepare(model, build)
         self.build = build
@@ -70,13 +66,10 @@ class Program:
         for piece in self.reformulations:
             tree = piece.rewrite(tree, model, build)
 
-        self.fragments: list[Fragment] = []
-        self.parameters: list[Parameter] = []
+        self.fragments = list(tree.walk())
+        parameters = [one for fragment in self.fragments for one in fragment.parameters]
+        self.parameters = list(dict.fromkeys(parameters))
         self.inits: dict[str, Any] = {}
-        for fragment in tree.walk():
-            self.fragments.append(fragment)
-            self.parameters += fragment.parameters
-        self.parameters = list(dict.fromkeys(self.parameters))
         covered = {parameter.stan for prior in model.joint_priors for parameter in prior.covered}
         #: The declaration and priors of each parameter that Stan samples.
         self.declarations: list[Fragment] = []
@@ -146,9 +139,8 @@ class Program:
         constants = self.model.constants
         own = [name for parameter in self.model.parameters for name in parameter.names if name]
         extra_names = {stan: _element_names(stan, values.shape[2:]) for stan, values in extra.items()}
-        names = pd.Index(
-            [*own, *constants, *(n for group in extra_names.values() for n in group)], dtype=object
-        )
+        others = [name for group in extra_names.values() for name in group]
+        names = pd.Index([*own, *constants, *others], dtype=object)
         values = np.empty((len(names), chains * count))
         values[len(own) : len(own) + len(constants)] = np.array(list(constants.values()))[:, None]
         sources = [(p.names, variables[p.stan]) for p in self.public]

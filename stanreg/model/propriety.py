@@ -83,11 +83,8 @@ class _Constraints:
             # A softmax has a pull for each pair of categories. Staggered, a few rows of each reach many in all.
             step = len(pull.rows) // each + 1
             parts[pull.pinned].append(self._constraints(pull, slice(at % step, None, step)))
-        return (
-            np.vstack(parts[False]),
-            np.vstack(parts[True]),
-            len(chosen) == len(self.pulls) and all(len(pull.rows) < each for pull in self.pulls),
-        )
+        complete = len(chosen) == len(self.pulls) and all(len(pull.rows) < each for pull in self.pulls)
+        return np.vstack(parts[False]), np.vstack(parts[True]), complete
 
     def involved(self, columns: np.ndarray, directions: np.ndarray) -> list[int]:
         size = np.abs(directions).reshape(len(columns), -1).max(axis=1)
@@ -102,13 +99,9 @@ class _Constraints:
     def check(self) -> None:
         free = np.flatnonzero(self.free)
         flat = np.flatnonzero([prior.flat for prior in self.priors])
-        heavy_tailed = np.flatnonzero(
-            [
-                s.class_ == "Intercept" and p.name in _HEAVY_TAILED
-                for s, p in zip(self.slots, self.priors, strict=True)
-            ]
-        )
-        heavy_tailed = heavy_tailed[self.free[heavy_tailed]]
+        pairs = zip(self.slots, self.priors, strict=True)
+        heavy = [slot.class_ == "Intercept" and prior.name in _HEAVY_TAILED for slot, prior in pairs]
+        heavy_tailed = np.flatnonzero(np.array(heavy, bool) & self.free)
         unbounded = np.r_[flat, heavy_tailed].astype(int)
         signs = np.array([np.isfinite(p.lower) * 1.0 - np.isfinite(p.upper) for p in self.priors])
         bounds = np.diag(signs)[signs != 0]

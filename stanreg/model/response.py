@@ -123,9 +123,8 @@ class Response:
         """As in brms, a response with missing values has no median or MAD to give the default priors."""
         if self.syntax.unobserved:
             return ResponseScale()
-        return ResponseScale.of(
-            self.family, self.latent.y if self.latent else self.y, self.prior_counts, link
-        )
+        y = self.latent.y if self.latent else self.y
+        return ResponseScale.of(self.family, y, self.prior_counts, link)
 
     def _own(self, name: str) -> str:
         return "_".join(filter(None, [name, self.name]))
@@ -162,10 +161,8 @@ class Response:
                 raise FormulaError(f"{dpar.name!r} is one number for all rows. Leave its formula out.")
         if formula.equal and not self.family.components:
             raise FormulaError("Only a mixture's parameters can be set equal. Give a number, or a formula.")
-        if (
-            formula.nl
-            and sum(dpar.main and dpar.name not in self.syntax.further for dpar in self.family.dpars) > 1
-        ):
+        sharing = [dpar for dpar in self.family.dpars if dpar.main and dpar.name not in self.syntax.further]
+        if formula.nl and len(sharing) > 1:
             raise FormulaError(
                 f"{self.family.name} has several predictors here, so its formula cannot be non-linear. "
                 "Give each its own with nlf()."
@@ -181,14 +178,9 @@ class Response:
         public = shared.namer.claim(self._own(name))
         if value is not None:
             if dpar.main or not dpar.lower <= value <= dpar.upper:
-                raise FormulaError(
-                    f"{name!r} cannot be fixed at {value:g}. "
-                    + (
-                        f"Write '{name} ~ 0' for a zero predictor."
-                        if dpar.main
-                        else f"It lies from {dpar.lower:g} to {dpar.upper:g}."
-                    )
-                )
+                bounds = f"It lies from {dpar.lower:g} to {dpar.upper:g}."
+                mend = f"Write '{name} ~ 0' for a zero predictor." if dpar.main else bounds
+                raise FormulaError(f"{name!r} cannot be fixed at {value:g}. {mend}")
             self.fixed[name] = self.constants[public] = value
             return
         scaled = dpar.prior == SCALED
@@ -311,11 +303,8 @@ class Response:
         Y = family.stan_response(self.encoded(frame))
         if self.latent:
             Y = np.nan_to_num(Y)
-            added |= (
-                {"seen": 1.0 - self.latent.gaps}
-                if "log_lik" in build.generated and self.latent.gaps.any()
-                else {}
-            )
+            if "log_lik" in build.generated and self.latent.gaps.any():
+                added["seen"] = 1.0 - self.latent.gaps
         context = {"s": s, "family": family, "text": self.syntax.text, "Y": Y, "added": added}
         data: dict[str, Any] = {f"Y{s}": Y} | {name + s: values for name, values in added.items()}
         data |= {f"ncat{s}": len(family.categories)} if family.categories else {}
@@ -329,10 +318,8 @@ class Response:
         own = replace(self._likelihood(replace(build, rows=self.rows_in(build.rows))), size=self.stan_size)
         if not self.latent:
             return own
-        context, parts = (
-            {**own.context, "y": self.latent.stan},
-            {**own.parts, "latent": self.latent.fragment()},
-        )
+        context = {**own.context, "y": self.latent.stan}
+        parts = {**own.parts, "latent": self.latent.fragment()}
         return replace(own, context=context, parts=parts)
 
     def _likelihood(self, build: Build) -> Fragment:

@@ -30,10 +30,8 @@ _LOG_CONCAVE = {
 
 def has_one_mode(model: CheckedModel) -> bool:
     """Whether this is a plain regression with a log-concave likelihood."""
-    plain = not (
-        model.stanvars or model.joint_priors or model.likelihood.parameters or model.latent.parameters
-    )
-    return plain and all(term.linear for term in model.terms) and log_concave(model)
+    extra = model.stanvars or model.joint_priors or model.likelihood.parameters or model.latent.parameters
+    return not extra and all(term.linear for term in model.terms) and log_concave(model)
 
 
 def log_concave(model: CheckedModel) -> bool:
@@ -74,16 +72,13 @@ def is_scale(parameter: Parameter) -> bool:
 def dispersed_starts(model: CheckedModel, declarations: Sequence[Declaration]) -> dict[str, np.ndarray]:
     """Values of the sampled parameters, one start after another along the first axis."""
     rng = np.random.default_rng(0)  # A fixed design: which modes are found should not depend on the seed.
-    landmarks = [term.ranges() for term in model.terms_of(NonLinear)]
+    ranges = [ends for term in model.terms_of(NonLinear) for ends in term.ranges()]
     table = {}
     for declaration in declarations:
-        if (
-            declaration.extent is not None
-            and (parameter := declaration.parameter).size
-            and not parameter.fragile
-        ):
+        parameter = declaration.parameter
+        if declaration.extent is not None and parameter.size and not parameter.fragile:
             columns = [
-                _values(model.assigned[slot], slot, centre, scale, [r for own in landmarks for r in own], rng)
+                _values(model.assigned[slot], slot, centre, scale, ranges, rng)
                 for slot, centre, scale in zip(parameter.slots, *declaration.extent, strict=True)
             ]
             table[parameter.stan] = np.reshape(np.transpose(columns), (-1, *parameter.shape), order="F")
@@ -93,7 +88,7 @@ def dispersed_starts(model: CheckedModel, declarations: Sequence[Declaration]) -
 def class_starts(
     classes: Classes, declarations: Sequence[Declaration], table: Mapping[str, np.ndarray]
 ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-    """For a mixture: the dispersed starts with its own mended, and the usual start of any ordered intercepts.
+    """The dispersed starts, adjusted for a mixture, and the default start of its ordered intercepts, if any.
 
     The first starts stay near each component's own part of the data, since a component that starts far from all
     rows loses them and never comes back.
@@ -130,7 +125,7 @@ def _values(
     slot: Slot,
     centre: float,
     scale: float,
-    landmarks: Sequence[tuple[float, float]],
+    ranges: Sequence[tuple[float, float]],
     rng: np.random.Generator,
 ) -> np.ndarray:
     """Starts for one number: around its rough centre and, if it is non-linear, wherever it may be."""
@@ -145,7 +140,7 @@ def _values(
     if not slot.nlpar or slot.class_ != "b":
         return usual
     # A parameter of a curve is often a place on a covariate's axis, or a height on the response's.
-    options = [low + u * (high - low) for low, high in landmarks if slot.coef == "Intercept"]
+    options = [low + u * (high - low) for low, high in ranges if slot.coef == "Intercept"]
     if prior.distribution and prior.distribution.numeric:
         options += [prior.distribution.frozen().ppf(0.005 + 0.99 * u)] * max(1, len(options))
     values = np.array([usual, *options])[rng.integers(1 + len(options), size=u.size), np.arange(u.size)]

@@ -84,15 +84,11 @@ def _refuse_parts(left: Node, right: Node, family: Family) -> None:
 
 def _terms(right: Node, dot: Sequence[str], cmc: bool) -> Terms:
     for node in summands(right):
-        if (
-            isinstance(node, Binary)
-            and node.op == "^"
-            and isinstance(node.left, Name)
-            and node.left.name != "."
-        ):
-            warn(
-                f"As in R, the term {deparse(node)} is just {node.left.name}. For a power, write I({deparse(node)})."
-            )
+        match node:
+            case Binary("^", Name(name)) if name != ".":
+                warn(
+                    f"As in R, the term {deparse(node)} is just {name}. For a power, write I({deparse(node)})."
+                )
     return replace(expand(right, dot), cmc=cmc)
 
 
@@ -130,13 +126,8 @@ class ResponseSyntax:
             _refuse_parts(left, right, self.family)
         self.main = nonlinear.as_terms(right) if formula.nl else _terms(right, dot, formula.cmc is not False)
         # The thresholds set an ordinal model's scale, so one level's disc must stay at its link's origin.
-        relative = [
-            dpar.name
-            for dpar in self.family.dpars
-            if self.family.intercept == "thresholds"
-            and dpar.name.startswith("disc")
-            and dpar.link != "identity"
-        ]
+        ordinal = self.family.dpars if self.family.intercept == "thresholds" else ()
+        relative = [dpar.name for dpar in ordinal if dpar.name.startswith("disc") and dpar.link != "identity"]
         self.further = {
             name: nonlinear.as_terms(node)
             if name in formula.curves
@@ -162,9 +153,8 @@ class ResponseSyntax:
         self.columns = [*self.response_columns, *added, *own, *self.predictor_columns]
         optional = [name for addition in self.additions.values() for name in addition.optional_columns()]
         optional += self.response_columns if self.family.gaps_are_data else []
-        optional += [
-            name for terms in (self.main, *self.further.values()) for name in columns_of(terms, True)
-        ]
+        for terms in (self.main, *self.further.values()):
+            optional += columns_of(terms, optional=True)
         #: Columns in which a missing value drops the row.
         self.needed_columns = [
             name for name in self.columns if self.columns.count(name) > optional.count(name)

@@ -17,9 +17,8 @@ def weak_priors(model: CheckedModel) -> list[Prior]:
         for predictor in response.predictors.values():
             in_units = predictor.scope.dpar.main and response.family.link == "identity"
             unit = (float(np.std(response.y)) if in_units else 0) or 1.0
-            for effects in (
-                one for term in predictor.terms for one in term.effects(response.rows_in(model.rows))
-            ):
+            rows = response.rows_in(model.rows)
+            for effects in (one for term in predictor.terms for one in term.effects(rows)):
                 for slot, column in zip(effects.slots, effects.matrix.T, strict=False):
                     if np.ptp(column) > 0:
                         scales[slot] = unit / column.std()

@@ -43,19 +43,23 @@ def has_covariance(factors: tuple[Node, ...]) -> bool:
     return _is_serial(factors) and _options(call := lone_call(factors)).flag("cov", not _SETTINGS[call.name])
 
 
+def structure_parameter(
+    scope: Scope, kind: str, comment: str = "", scale: float = 1.0, **slot: Any
+) -> Parameter:
+    """One number of a correlation structure. It is positive; `slot` gives any default prior or upper bound."""
+    names, slots = [scope.name(kind)], [scope.slot(kind, lower=0, **slot)]
+    return Parameter(
+        kind + scope.suffix, names=names, slots=slots, section=STRUCTURES, comment=comment, scale=scale
+    )
+
+
 def latent_residuals(scope: Scope) -> tuple[Parameter, Parameter]:
     """`sderr`, and `err` with a residual for each row."""
-    s, stem, count = scope.suffix, scope.name("err"), len(scope.rows)
-    sd = Parameter(
-        f"sderr{s}",
-        names=[scope.name("sderr")],
-        slots=[scope.slot("sderr", default=scope.scale_prior, lower=0)],
-        section=STRUCTURES,
-        comment="standard deviation of the latent residuals",
-        scale=0.5 * scope.spread,
+    s, count, comment = scope.suffix, len(scope.rows), "standard deviation of the latent residuals"
+    errors = Parameter(
+        f"err{s}", "vector", (f"Nerr{s}",), (count,), scope.elements("err", count), derived=True
     )
-    names = [f"{stem}[{k + 1}]" for k in range(count)]
-    return sd, Parameter(f"err{s}", "vector", (f"Nerr{s}",), (count,), names, derived=True)
+    return structure_parameter(scope, "sderr", comment, 0.5 * scope.spread, default=scope.scale_prior), errors
 
 
 def _lagged(values: np.ndarray, weights: np.ndarray, before: np.ndarray) -> Any:
@@ -80,18 +84,17 @@ class Autocorrelation(Term):
     def __init__(self, call: Call, scope: Scope) -> None:
         given, frame = _arguments(call), scope.rows.frame
         self.scope, self.options, self.orders = scope, _options(call), _SETTINGS[call.name]
-        self.series = Series(
-            deparse(call), given.get("time"), given.get("gr"), frame, ordered=bool(self.orders)
-        )
+        time, group = given.get("time"), given.get("gr")
+        self.series = Series(deparse(call), time, group, frame, ordered=bool(self.orders))
 
     def _coefficients(self, kind: str, count: int) -> Parameter:
-        scope, stem = self.scope, self.scope.name(kind)
+        scope = self.scope
         return Parameter(
             kind + scope.suffix,
             "vector",
             (f"K{kind}{scope.suffix}",),
             (count,),
-            [f"{stem}[{k + 1}]" for k in range(count)],
+            scope.elements(kind, count),
             [scope.slot(kind, lower=-self.bound, upper=self.bound)] * count,
             STRUCTURES,
             comment="autoregressive coefficients" if kind == "ar" else "moving-average coefficients",
@@ -189,10 +192,8 @@ class Arma(Lagged):
         self, request: Request, y: np.ndarray, mean: Share, steps: np.ndarray, before: np.ndarray
     ) -> np.ndarray:
         """Rows x draws, one step of all series at a time. As in brms, a missing response is simulated."""
-        response, rng = (
-            self.scope.response,
-            np.random.default_rng([request.seed, *self.scope.suffix.encode()]),
-        )
+        response = self.scope.response
+        rng = np.random.default_rng([request.seed, *self.scope.suffix.encode()])
         ar, ma = request.draws.take(self.ar.names), request.draws.take(self.ma.names)
         plain = response.bind(replace(request, autocorrelation=False), {})
         errors, order = np.zeros((len(y) + 1, len(request.draws))), np.argsort(steps, kind="stable")

@@ -46,11 +46,7 @@ class CategorySpecific(Term):
         self.scope, self.design = scope, scope.rows.design(Terms(True, terms))
         family: Any = scope.family
         coefs, s = self.design.columns[1:], scope.suffix
-        names = [
-            f"{stem}[{k + 1}]"
-            for stem in (scope.name("bcs", coef) for coef in coefs)
-            for k in range(self.steps)
-        ]
+        names = [name for coef in coefs for name in scope.elements("bcs", self.steps, coef)]
         self.slopes = Parameter(
             f"bcs{s}",
             "matrix",
@@ -93,7 +89,5 @@ class CategorySpecific(Term):
 
     def effects(self, rows: Rows) -> Iterator[Effects]:
         for k in range(self.steps):
-            own = slice(k, None, self.steps)
-            yield Effects(
-                self.slopes.names[own], self.slopes.slots[own], self.matrix(rows), np.arange(self.steps) == k
-            )
+            own, at = slice(k, None, self.steps), np.arange(self.steps) == k
+            yield Effects(self.slopes.names[own], self.slopes.slots[own], self.matrix(rows), at)

@@ -92,10 +92,10 @@ class Process(Term):
 
     @classmethod
     def claims(cls, factors: tuple[Node, ...]) -> bool:
+        if not super().claims(factors):
+            return False
         absent = Literal(np.nan)
-        return super().claims(factors) and cls.approximate == (
-            dict(lone_call(factors).kwargs).get("k", absent) != absent
-        )
+        return cls.approximate == (dict(lone_call(factors).kwargs).get("k", absent) != absent)
 
     @classmethod
     def columns(cls, factors: tuple[Node, ...]) -> list[str]:
@@ -116,8 +116,7 @@ class Process(Term):
         return by == 1 if self.covariates.levels else ~np.isnan(by)
 
     def _vector(self, kind: str, size: str, count: int) -> Parameter:
-        stem = self.scope.name(kind, self.coef)
-        names = [f"{stem}[{k + 1}]" for k in range(count)]
+        names = self.scope.elements(kind, count, self.coef)
         return Parameter(kind + self.suffix, "vector", (size + self.suffix,), (count,), names, derived=True)
 
     def locate(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -169,9 +168,8 @@ class ExactProcess(Process):
             return np.array([self.kernel.correlations(x, x) for x in scaled]) + JITTER * np.eye(count)
 
         # The data inform the smoothest shapes and leave the rest to the prior, so these axes keep the two apart.
-        axes = np.linalg.eigh(correlations(2 * self.lscale.elements(self.lscale.scale)[:, None])[0])[1][
-            :, ::-1
-        ].copy()
+        typical = correlations(2 * self.lscale.elements(self.lscale.scale)[:, None])[0]
+        axes = np.linalg.eigh(typical)[1][:, ::-1].copy()
 
         def root(draws: Draws) -> np.ndarray:
             roots = np.linalg.cholesky(axes.T @ correlations(draws.take(self.lscale.names)) @ axes)
@@ -197,9 +195,8 @@ class ExactProcess(Process):
         sd, values = draws[self.sd.names[0]], np.empty((len(points), len(draws)))
         for d in tqdm(range(len(draws)), "Gaussian process", delay=3, leave=False, disable=None):
             known, new = ((x - self.centre) / lscale[:, d] for x in (self.points, points))
-            values[:, d] = sd[d] * posterior_path(
-                self.kernel, known, latent[:, d] / (sd[d] or 1), new, JITTER, rng
-            )
+            standardised = latent[:, d] / (sd[d] or 1)
+            values[:, d] = sd[d] * posterior_path(self.kernel, known, standardised, new, JITTER, rng)
         return values
 
     def bind(self, request: Request, so_far: Share) -> Share:
@@ -227,12 +224,10 @@ class ApproximateProcess(Process):
         if len(c) not in (1, count) or not (np.isfinite(c) & (c > 0)).all():
             raise options.refusal("c", "one positive number, or one for each covariate")
         #: The waves vanish this far from the centre.
-        self.boundary = remembered(
-            "boundary", self.key, np.full, count, c * max(1.0, np.ptp(self.points - self.centre))
-        )
-        self.frequencies = (
-            np.array(list(product(range(1, k + 1), repeat=count)))[:, ::-1] * np.pi / (2 * self.boundary)
-        )
+        reach = c * max(1.0, np.ptp(self.points - self.centre))
+        self.boundary = remembered("boundary", self.key, np.full, count, reach)
+        orders = np.array(list(product(range(1, k + 1), repeat=count)))[:, ::-1]
+        self.frequencies = orders * np.pi / (2 * self.boundary)
         self.standardised = self._vector("zgp", "Mgp", len(self.frequencies))
         self.parameters = [self.sd, self.lscale, self.standardised]
         self.waves(self.points)
@@ -271,11 +266,8 @@ class ApproximateProcess(Process):
         return draws[self.sd.names[0]] * np.sqrt(lscale.prod(axis=0)) * np.exp(density / 2)
 
     def latents(self) -> Sequence[Latent]:
-        return [
-            Latent(
-                self.standardised.names, lambda draws: self._spectrum(draws)[None, None], standardised=True
-            )
-        ]
+        names = self.standardised.names
+        return [Latent(names, lambda draws: self._spectrum(draws)[None, None], standardised=True)]
 
     def bind(self, request: Request, so_far: Share) -> Share:
         weights = self._spectrum(request.draws) * request.draws.take(self.standardised.names)

@@ -219,10 +219,8 @@ class Group(Term):
         grouping = self.grouping
         frame = request.rows.frame if request.grouping_frame is None else request.grouping_frame
         if request.allow_new_levels:
-            needed = [
-                name for member in self.bar.group.members for part in member for name in variables(part)
-            ]
-            frame = frame.assign(**{name: np.nan for name in needed if name not in frame})
+            absent = [name for name in self.bar.group.level_columns() if name not in frame]
+            frame = frame.assign(**dict.fromkeys(absent, np.nan))
         codes = grouping.codes(frame)
         if request.allow_new_levels:
             codes[codes == MISSING] = UNSEEN
@@ -240,9 +238,8 @@ class Group(Term):
     def bind(self, request: Request, so_far: Share) -> Share:
         columns: Sequence[int] = range(len(self.places))
         if request.re_terms is not None:
-            columns = sorted(
-                {c for term in request.re_terms.terms for bar in read_bars(term) for c in self.wanted(bar)}
-            )
+            bars = (bar for term in request.re_terms.terms for bar in read_bars(term))
+            columns = sorted({column for bar in bars for column in self.wanted(bar)})
         steps = self.varying.steps
         if not columns:
             return lambda rows: np.zeros((steps, 1, 1) if self.channel else (1, 1))

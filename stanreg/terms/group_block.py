@@ -98,9 +98,8 @@ class GroupBlock:
     def fragment(self, build: Build) -> Fragment:
         """The parameters without the rows."""
         i, grouping = self.id, self.grouping
-        data: dict[str, Any] = {f"G_{i}": len(grouping)} | (
-            {} if self.single else {f"M_{i}": len(self.coefficients)}
-        )
+        data: dict[str, Any] = {f"G_{i}": len(grouping)}
+        data |= {} if self.single else {f"M_{i}": len(self.coefficients)}
         for k, s in enumerate(self.suffixes if grouping.by_variables else ()):
             levels = np.flatnonzero(grouping.stratum == k) + 1
             data |= {f"G{s}": len(levels), f"levels{s}": levels}
@@ -131,16 +130,19 @@ class GroupBlock:
         """The public names of one coefficient's effects, level by level."""
         return self.effects.names[column * len(self.grouping) : (column + 1) * len(self.grouping)]
 
+    def covariance_roots(self, draws: Draws) -> list[np.ndarray]:
+        """For each stratum, the Cholesky factors of the covariance, as draws x coefficients x coefficients."""
+        return [
+            draws.take(sd.names).T[..., None] * correlation_roots(self.correlation_matrices(draws, k))
+            for k, sd in enumerate(self.sds)
+        ]
+
     def latent(self) -> Latent:
         grouping = self.grouping
 
         def root(draws: Draws) -> np.ndarray:
-            roots = [
-                draws.take(sd.names).T[..., None] * correlation_roots(self.correlation_matrices(draws, k))
-                for k, sd in enumerate(self.sds)
-            ]
-            stacked = np.transpose(roots, (2, 3, 0, 1))
-            return stacked[:, :, grouping.stratum] if len(roots) > 1 else stacked
+            stacked = np.transpose(self.covariance_roots(draws), (2, 3, 0, 1))
+            return stacked[:, :, grouping.stratum] if len(self.sds) > 1 else stacked
 
         basis = grouping.root
         if basis is not None and len(self.sds) == 1:
@@ -164,15 +166,10 @@ def correlation(
     pairs = [(a, b) if j < k else None for k, b in enumerate(labels) for j, a in enumerate(labels)]
     names = [namer.claim(f"{stem}__{pair[0]}__{pair[1]}") if pair else "" for pair in pairs]
     shown = [f"{slot.class_}({pair[0]},{pair[1]})" if pair else "" for pair in pairs]
-    comment = "Cholesky factor of the correlations"
-    return (
-        Parameter(
-            f"L{suffix}", "cholesky_factor_corr", (size,), (count, count), slots=[slot], comment=comment
-        ),
-        Parameter(
-            f"Cor{suffix}", "matrix", (size, size), (count, count), names, (), section, shown, derived=True
-        ),
-    )
+    shape, comment = (count, count), "Cholesky factor of the correlations"
+    root = Parameter(f"L{suffix}", "cholesky_factor_corr", (size,), shape, slots=[slot], comment=comment)
+    public = Parameter(f"Cor{suffix}", "matrix", (size, size), shape, names, (), section, shown, derived=True)
+    return root, public
 
 
 def correlation_roots(matrices: np.ndarray) -> np.ndarray:

@@ -111,11 +111,8 @@ class Grouping:
         self.stratum, self.strata = np.zeros(len(self.labels), int), [""]
         if self.by_variables:
             self._learn_strata(frame)
-        self.covariance = (
-            KnownCovariance(syntax.options["cov"], data2, self.name, self.labels)
-            if "cov" in syntax.options
-            else None
-        )
+        known = syntax.options.get("cov")
+        self.covariance = None if known is None else KnownCovariance(known, data2, self.name, self.labels)
         self.root = self.covariance.root if self.covariance else None
 
     def __len__(self) -> int:

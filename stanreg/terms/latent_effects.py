@@ -104,20 +104,17 @@ class LatentEffects(Monotonic):
         )
 
     def _factors(self, request: Request) -> Sequence[Sequence[Share]]:
-        shares = {
-            call: _as_recorded(self.recorded[call].numbers(request.rows.frame))
-            if request.true_values
-            else one.bind(request)
-            for call, one in self.values.items()
-        }
+        def bound(call: Node) -> Share:
+            if not request.true_values:
+                return self.values[call].bind(request)
+            recorded = self.recorded[call].numbers(request.rows.frame)
+            return lambda rows: recorded[rows, None]
+
+        shares = {call: bound(call) for call in self.values}
         return [
             [*steps, *(shares[call] for call in calls)]
             for steps, calls in zip(super()._factors(request), self.calls, strict=True)
         ]
-
-
-def _as_recorded(values: np.ndarray) -> Share:
-    return lambda rows: values[rows, None]
 
 
 def given_measurement(

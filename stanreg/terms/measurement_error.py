@@ -143,7 +143,8 @@ class NoisyBlock:
 
     def bind(self, request: Request, k: int) -> Share:
         """One variable's true values: the fit's own for its units, and for new ones draws given their data."""
-        draws, own = request.draws, request.draws.locate(self.true[k].names) if self._reads(request) else None
+        draws = request.draws
+        own = draws.locate(self.true[k].names) if request.original or self.group else None
         if request.original and own is not None:
             return lambda rows: draws.at(own[self.codes[rows]])
         codes, known = self._units(request.rows.frame)
@@ -162,9 +163,6 @@ class NoisyBlock:
             return values
 
         return share
-
-    def _reads(self, request: Request) -> bool:
-        return request.original or bool(self.group)
 
 
 @dataclass(frozen=True)

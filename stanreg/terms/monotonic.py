@@ -33,7 +33,7 @@ def _arguments(node: Node) -> dict[str, Node]:
     return arguments(node, ["x", "id"], 1)
 
 
-class Ladder:
+class OrderedPredictor:
     """The levels of an ordered factor, or every whole number from the least to the greatest."""
 
     def __init__(self, node: Node, frame: pd.DataFrame) -> None:
@@ -57,17 +57,17 @@ class Ladder:
         self.steps = int(steps)
 
     def codes(self, frame: pd.DataFrame) -> np.ndarray:
-        """Each row's rung, from 0, or `MISSING`."""
+        """Each row's level, from 0, or `MISSING`."""
         if self.variable.levels is not None:
             return self.variable.values(frame, labels=True).codes(self.variable.levels, self.label)
-        rungs = self.variable.numbers(frame) - self.least
-        known = ~np.isnan(rungs)
+        levels = self.variable.numbers(frame) - self.least
+        known = ~np.isnan(levels)
         refuse_rows(
-            known & ~np.isin(rungs, np.arange(self.steps + 1)),
+            known & ~np.isin(levels, np.arange(self.steps + 1)),
             self.variable.series(frame),
             f"{self.label} knows the whole numbers from {self.least:g} to {self.least + self.steps:g}",
         )
-        return np.where(known, rungs, MISSING).astype(int)
+        return np.where(known, levels, MISSING).astype(int)
 
 
 def _heights(steps: np.ndarray) -> np.ndarray:
@@ -89,7 +89,7 @@ class Monotonic(Term):
         self.scope, self.suffix, frame = scope, self.ending + scope.suffix, scope.rows.frame
         calls = list(dict.fromkeys(node for term in claimed.terms for node in term if is_mo(node)))
         nodes = list(dict.fromkeys(_arguments(call)["x"] for call in calls))
-        self.ladders = [Ladder(node, frame) for node in nodes]
+        self.ordered = [OrderedPredictor(node, frame) for node in nodes]
         self.ones, self.design = self._ones(claimed), self.design_of(claimed, frame)
         if (count := len(self.design.columns) - 1) > MAX_BY_LEVELS and calls:
             raise LimitError(
@@ -99,7 +99,7 @@ class Monotonic(Term):
         self.multiplied = [not all(map(self.is_special, claimed.terms[k])) for k in self.design.assign[1:]]
 
         simplexes: dict[Hashable, Parameter] = {}
-        #: For each coefficient, its simplexes and the places of their ladders.
+        #: For each coefficient, its simplexes and the places of their predictors.
         self.factors: list[list[tuple[Parameter, int]]] = []
         coefs = self.design.columns[1:]
         for coef, term in zip(coefs, self.design.assign[1:], strict=True):
@@ -110,19 +110,13 @@ class Monotonic(Term):
                 if key not in simplexes:
                     name = brms_name(deparse(given["id"])) if "id" in given else f"{coef}{k}"
                     simplexes[key] = self._simplex(name, place, len(simplexes) + 1)
-                if simplexes[key].size != self.ladders[place].steps:
+                if simplexes[key].size != self.ordered[place].steps:
                     raise FormulaError(f"{deparse(call)} shares its id with a predictor of other levels.")
                 self.factors[-1].append((simplexes[key], place))
 
-        self.slopes = slopes_parameter(
-            scope,
-            "bsp",
-            self.suffix,
-            coefs,
-            Section(COEFFICIENTS, 14),
-            self.meaning,
-            scale=scope.spread / spread_of(self._typical(scope.rows), centred=False),
-        )
+        section = Section(COEFFICIENTS, 14)
+        scale = scope.spread / spread_of(self._typical(scope.rows), centred=False)
+        self.slopes = slopes_parameter(scope, "bsp", self.suffix, coefs, section, self.meaning, scale=scale)
         self.parameters = [self.slopes, *simplexes.values()]
 
     @classmethod
@@ -138,9 +132,8 @@ class Monotonic(Term):
         return Design.learn(Terms(True, terms), frame.assign(**cls._ones(claimed)))
 
     def _simplex(self, coef: str, place: int, number: int) -> Parameter:
-        scope, steps = self.scope, self.ladders[place].steps
-        stem = scope.name("simo", coef)
-        names = [f"{stem}[{k + 1}]" for k in range(steps)]
+        scope, steps = self.scope, self.ordered[place].steps
+        names = scope.elements("simo", steps, coef)
         return Parameter(
             f"simo{self.suffix}_{number}",
             "simplex",
@@ -177,7 +170,7 @@ class Monotonic(Term):
     def _typical(self, rows: Rows) -> np.ndarray:
         """Its columns at steps that are not quite equal, so that none is aliased with a linear term."""
         columns = self._multipliers(rows)
-        heights = [(ladder.codes(rows.frame) / ladder.steps) ** 1.1 * ladder.steps for ladder in self.ladders]
+        heights = [(one.codes(rows.frame) / one.steps) ** 1.1 * one.steps for one in self.ordered]
         for k, factors in enumerate(self.factors):
             columns[:, k] *= np.prod([heights[place] for _, place in factors], axis=0)
         return columns
@@ -188,20 +181,20 @@ class Monotonic(Term):
     def fragment(self, build: Build) -> Fragment:
         s, multipliers = self.suffix, self._multipliers(build.rows)
         data: dict[str, Any] = {f"Ksp{s}": self.slopes.size}
-        for j, ladder in enumerate(self.ladders, 1):
-            data |= {f"Jmo{s}_{j}": ladder.steps, f"Xmo{s}_{j}": ladder.codes(build.rows.frame) + 1}
+        for j, one in enumerate(self.ordered, 1):
+            data |= {f"Jmo{s}_{j}": one.steps, f"Xmo{s}_{j}": one.codes(build.rows.frame) + 1}
         data |= {f"Csp{s}_{k + 1}": multipliers[:, k] for k in np.flatnonzero(self.multiplied)}
         pairs = [[(simplex.stan, place + 1) for simplex, place in factors] for factors in self.factors]
         context = {
             "s": s,
-            "predictors": [ladder.variable.label for ladder in self.ladders],
+            "predictors": [one.variable.label for one in self.ordered],
             "columns": list(zip(pairs, self.multiplied, strict=True)),
         }
         return Fragment("terms/monotonic.stan.j2", context, data, self.parameters, key=("monotonic", s))
 
     def _factors(self, request: Request) -> Sequence[Sequence[Share]]:
         """For each coefficient, what multiplies it besides the data."""
-        codes = [ladder.codes(request.rows.frame) for ladder in self.ladders]
+        codes = [one.codes(request.rows.frame) for one in self.ordered]
         heights = {simplex: _heights(request.draws.take(simplex.names)) for simplex in self.parameters[1:]}
 
         def height(simplex: Parameter, place: int) -> Share:

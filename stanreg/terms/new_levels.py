@@ -6,7 +6,7 @@ from threading import Lock
 import numpy as np
 
 from stanreg.core.errors import DataError
-from stanreg.terms.group_block import GroupBlock, correlation_roots
+from stanreg.terms.group_block import GroupBlock
 from stanreg.terms.known_covariance import KnownCovariance
 from stanreg.terms.scope import Request
 
@@ -26,18 +26,12 @@ class NewLevels:
 
     @cached_property
     def _roots(self) -> list[np.ndarray]:
-        draws = self.request.draws
-        return [
-            draws.take(sd.names).T[:, :, None] * correlation_roots(self.block.correlation_matrices(draws, k))
-            for k, sd in enumerate(self.block.sds)
-        ]
+        return self.block.covariance_roots(self.request.draws)
 
     def _normal(self, label: str, stratum: int, column: int) -> np.ndarray:
         """One coefficient of a level's draws from the fitted normal distribution."""
-        root = self._roots[stratum][:, column]
-        return (root * self.request.generator(f"{self.block.id}\0{label}").standard_normal(root.shape)).sum(
-            axis=1
-        )
+        root, rng = self._roots[stratum][:, column], self.request.generator(f"{self.block.id}\0{label}")
+        return (root * rng.standard_normal(root.shape)).sum(axis=1)
 
     def _related(
         self, covariance: KnownCovariance, stratum: int, column: int, known: np.ndarray
@@ -73,8 +67,6 @@ class NewLevels:
             return scale * self._normal(label, stratum, column)
         # All blocks of one factor borrow from the same old level.
         rng = request.generator(f"{grouping.name}\0{label}")
-        donors = rng.choice(
-            known[grouping.stratum == stratum], 1 if request.sample_new_levels == "old_levels" else count
-        )
+        donors = rng.choice(known[grouping.stratum == stratum], 1 if method == "old_levels" else count)
         chosen = request.draws.chosen
         return request.draws.values[donors, np.arange(count) if chosen is None else chosen]

@@ -123,10 +123,8 @@ class NonLinear(Term):
         self.computed = [] if scope.nlpar else [name for name in self.vectors() if name not in done]
         vectors = {*self.covariates, *scope.nlpars} - set(self.constant)
         whole = to_stan_vector(self.expression, self._stan_names("").__getitem__, vectors)
-        self.code, self.by_row = (
-            whole or to_stan(self.expression, self._stan_names("[n]").__getitem__),
-            not whole,
-        )
+        self.code = whole or to_stan(self.expression, self._stan_names("[n]").__getitem__)
+        self.by_row = not whole
 
     @classmethod
     def learn(cls, claimed: Terms, scope: Scope, earlier: Sequence[Term]) -> Sequence[Self]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -67,16 +67,10 @@ class Population(Term):
             self.public_intercept = Parameter(
                 f"b{s}_Intercept", names=names, labels=[names[0][2:]], section=INTERCEPTS, derived=True
             )
-        self.slopes = slopes_parameter(
-            scope,
-            "b",
-            s,
-            coefs,
-            SLOPES,
-            "population-level effects",
-            centre=np.array([scope.centre * (coef == "Intercept") for coef in coefs]),
-            scale=scope.spread / spread_of(X, self.centred, scope.response.prior_counts),
-        )
+        centre = np.array([scope.centre * (coef == "Intercept") for coef in coefs])
+        scale = scope.spread / spread_of(X, self.centred, scope.response.prior_counts)
+        comment = "population-level effects"
+        self.slopes = slopes_parameter(scope, "b", s, coefs, SLOPES, comment, centre=centre, scale=scale)
         self.parameters = [one for one in (self.slopes, self.intercept, self.public_intercept) if one]
 
     @classmethod
@@ -98,27 +92,19 @@ class Population(Term):
         """The fragment that declares the coefficients. `stacked` joins those of several predictors in a matrix."""
         s, parameters, slopes = self.scope.suffix, self.parameters, self.has_slopes(build)
         if stacked:
-            s = ""
+            s, alike = "", zip(*(one.parameters for one in stacked), strict=True)
             parameters = [
                 side_by_side(same, stan, "C", f"{same[0].comment}, for each predicted category")
-                for same, stan in zip(
-                    zip(*(one.parameters for one in stacked), strict=True),
-                    ("b", "Intercept", "b_Intercept"),
-                    strict=False,
-                )
+                for same, stan in zip(alike, ("b", "Intercept", "b_Intercept"), strict=False)
             ]
             parameters[0] = replace(parameters[0], dims=("K", "C"))
         context = {"s": s, "slopes": slopes, "intercept": bool(self.intercept), "stacked": bool(stacked)}
-        data = {f"K{s}": self.slopes.size} if slopes else {}
-        return Fragment(
-            "terms/coefficients.stan.j2",
-            context | {"centred": self.centred and slopes},
-            data
-            | ({f"means_X{s}": self.means} if self.centred and slopes else {})
-            | ({"C": len(stacked)} if stacked else {}),
-            parameters if slopes else parameters[1:],
-            key=("coefficients", s),
-        )
+        data: dict[str, Any] = {f"K{s}": self.slopes.size} if slopes else {}
+        context["centred"] = self.centred and slopes
+        data |= {f"means_X{s}": self.means} if context["centred"] else {}
+        data |= {"C": len(stacked)} if stacked else {}
+        declared = parameters if slopes else parameters[1:]
+        return Fragment("terms/coefficients.stan.j2", context, data, declared, key=("coefficients", s))
 
     def fragment(self, build: Build, stacked: Sequence["Population"] = ()) -> Fragment:
         coefficients = self.coefficients(build, stacked)

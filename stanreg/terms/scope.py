@@ -90,6 +90,11 @@ class Scope:
         """A public name such as `b_sigma_x`, with a suffix if it is taken."""
         return self.namer.claim("_".join(filter(None, [kind, self.label(coef)])))
 
+    def elements(self, kind: str, count: int, coef: str = "") -> list[str]:
+        """The public names of a vector, such as `ar[1]` and `ar[2]`."""
+        stem = self.name(kind, coef)
+        return [f"{stem}[{k + 1}]" for k in range(count)]
+
     def slot(self, class_: str, coef: str = "", group: str = "", **defaults: Any) -> Slot:
         dpar = "" if self.nlpar else self.dpar.name
         main = bool(self.nlpar) or (self.dpar.main and not self.dpar.apart)

@@ -27,12 +27,7 @@ class Series:
         self.groups = (
             [Variable.learn(part, frame) for part in _parts(group)] if group and variables(group) else []
         )
-        if (
-            ordered
-            and self.time
-            and self.time.levels
-            and not isinstance(self.time.series(frame).dtype, pd.CategoricalDtype)
-        ):
+        if ordered and self.time and self.time.levels and self.time.series(frame).dtype != "category":
             raise DataError(
                 f"In {text}, the order of the times is unknown. Make {self.time.label} a number or a date, or "
                 "declare its order with pandas.Categorical(values, times_in_order)."

@@ -17,7 +17,13 @@ from stanreg.core.parameter import Parameter
 from stanreg.design.levels import MISSING, Levels
 from stanreg.families.values import Values
 from stanreg.formula.nodes import Call, Node
-from stanreg.terms.autocorrelation import STRUCTURES, Autocorrelation, has_covariance, latent_residuals
+from stanreg.terms.autocorrelation import (
+    STRUCTURES,
+    Autocorrelation,
+    has_covariance,
+    latent_residuals,
+    structure_parameter,
+)
 from stanreg.terms.base import Share
 from stanreg.terms.group_block import correlation, correlation_matrices, correlation_roots
 from stanreg.terms.latent import Latent
@@ -54,10 +60,7 @@ class SeriesCovariance(Autocorrelation):
                 "Name the series with gr=; or for a long one, use ar() without cov = TRUE."
             )
         if self.kind == "cosy":
-            slots = [scope.slot("cosy", lower=0, upper=1)]
-            self.own = [
-                Parameter(f"cosy{scope.suffix}", names=[scope.name("cosy")], slots=slots, section=STRUCTURES)
-            ]
+            self.own = [structure_parameter(scope, "cosy", upper=1)]
         elif self.kind == "unstr":
             self.own = self._unstructured()
         else:
@@ -109,9 +112,8 @@ class SeriesCovariance(Autocorrelation):
         """Each row's `series`, and its `time` as a row of the matrix; NaN where it has none."""
         steps, series = self.series.arrange(frame, 0)[0], self.series.codes(frame)
         if self.levels is not None and (time := self.series.time):
-            steps = np.where(
-                steps < 0, MISSING, time.values(frame, labels=True).codes(self.levels, time.label)
-            )
+            codes = time.values(frame, labels=True).codes(self.levels, time.label)
+            steps = np.where(steps < 0, MISSING, codes)
         if steps.max(initial=0) >= MAX_SERIES_COVARIANCE:
             raise LimitError(
                 f"A series of {self.series.text} is past the limit of {MAX_SERIES_COVARIANCE:,} rows."
@@ -122,10 +124,8 @@ class SeriesCovariance(Autocorrelation):
         """Draws x times x times: the Cholesky factor of the covariance at a scale of one."""
         if self.kind == "unstr":
             return correlation_roots(correlation_matrices(self.own[1], draws)[:, times][:, :, times])
-        lags, values = (
-            np.arange(max(times) - min(times) + 1),
-            [draws[one.names[0]][:, None] for one in self.own],
-        )
+        lags = np.arange(max(times) - min(times) + 1)
+        values = [draws[one.names[0]][:, None] for one in self.own]
         if self.kind == "cosy":
             by_lag = np.where(lags, values[0], 1.0)
         else:
@@ -217,8 +217,6 @@ class SeriesCovariance(Autocorrelation):
     def dependence(self, request: Request, so_far: Share) -> Share:
         if not self.latent:
             return lambda rows: np.zeros((1, 1))
-        places, errors = (
-            self.series.places(self.scope.rows, request.rows),
-            request.draws.take(self.errors.names),
-        )
+        places = self.series.places(self.scope.rows, request.rows)
+        errors = request.draws.take(self.errors.names)
         return lambda rows: errors[places[rows]]

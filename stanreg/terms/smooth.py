@@ -114,15 +114,9 @@ class Smooth(Term):
             for k, block in enumerate(blocks, 1):
                 sds.append(scope.name("sds", f"{given.stem}{by}_{k}"))
                 weights += [f"s{sds[-1][3:]}[{j + 1}]" for j in range(block.shape[1])]
-        self.slopes = slopes_parameter(
-            scope,
-            "bs",
-            s,
-            coefs,
-            Section(COEFFICIENTS, 12),
-            "unpenalised spline coefficients",
-            scale=scope.spread / spread_of(self._matrix[:, : len(coefs)], centred=False),
-        )
+        section, comment = Section(COEFFICIENTS, 12), "unpenalised spline coefficients"
+        scale = scope.spread / spread_of(self._matrix[:, : len(coefs)], centred=False)
+        self.slopes = slopes_parameter(scope, "bs", s, coefs, section, comment, scale=scale)
         self.sds = Parameter(
             f"sds{s}",
             "vector",
@@ -172,8 +166,7 @@ class Smooth(Term):
         return [block.shape[1] for blocks in self.blocks for block in blocks]
 
     def latents(self) -> Sequence[Latent]:
-        sizes = [block.shape[1] for blocks in self.blocks for block in blocks]
-        return [independent(self.weights.names, np.repeat(self.sds.names, sizes).tolist())]
+        return [independent(self.weights.names, np.repeat(self.sds.names, self.penalty_sizes).tolist())]
 
     def width(self) -> int:
         return self._matrix.shape[1]

@@ -20,7 +20,7 @@ from stanreg.design.options import Options
 from stanreg.design.variable import Variable
 from stanreg.formula.algebra import Terms
 from stanreg.formula.nodes import Call, Node, arguments, constant, deparse, variables
-from stanreg.terms.autocorrelation import STRUCTURES
+from stanreg.terms.autocorrelation import structure_parameter
 from stanreg.terms.base import Share, Term
 from stanreg.terms.known_covariance import LabelledMatrix
 from stanreg.terms.latent import Latent
@@ -56,35 +56,21 @@ class Car(Term):
         self.type = options.choice("type", _TYPES)
         self.group = Variable.learn(given["gr"], frame)
         self.areas = remembered("areas", self.group.label, Levels.learn, self.group.series(frame))
-        self.map = self._read_map(
-            LabelledMatrix(given["M"], scope.data2, self.group.label, self.areas.labels)
-        )
+        matrix = LabelledMatrix(given["M"], scope.data2, self.group.label, self.areas.labels)
+        self.map = self._read_map(matrix)
         if self.type == "escar" and len(self.map) > MAX_SPECTRAL_AREAS:
             raise LimitError(
                 f'{self.text} has {len(self.map):,} areas; the limit for "escar" is {MAX_SPECTRAL_AREAS:,}. '
                 'Use type = "bym2" or "icar".'
             )
-        self.sd = Parameter(
-            f"sdcar{s}",
-            names=[scope.name("sdcar")],
-            slots=[scope.slot("sdcar", default=scope.scale_prior, lower=0)],
-            section=STRUCTURES,
-            comment="scale of the areas' effects",
-            scale=0.5 * scope.spread,
-        )
+        comment = "scale of the areas' effects"
+        self.sd = structure_parameter(scope, "sdcar", comment, 0.5 * scope.spread, default=scope.scale_prior)
         self.strength = None
         if self.type in _STRENGTHS:
             kind, default, _ = _STRENGTHS[self.type]
-            slots = [scope.slot(kind, default=default, lower=0, upper=1)]
-            self.strength = Parameter(
-                kind + s,
-                names=[scope.name(kind)],
-                slots=slots,
-                section=STRUCTURES,
-                comment="how spatial they are",
-            )
-        stem, count = scope.name("rcar"), len(self.map)
-        names = [f"{stem}[{k + 1}]" for k in range(count)]
+            self.strength = structure_parameter(scope, kind, "how spatial they are", default=default, upper=1)
+        count = len(self.map)
+        names = scope.elements("rcar", count)
         self.field = Parameter(f"rcar{s}", "vector", (f"Nloc{s}",), (count,), names, derived=True)
         self.parameters = [*filter(None, [self.strength]), self.sd, self.field]
 
@@ -162,12 +148,8 @@ class Car(Term):
         graph, s = self.map, self.scope.suffix
         data: dict[str, Any] = {"Nloc": len(graph), "Jloc": self.places(build.rows.frame) + 1}
         if not build.whitened:
-            data |= {
-                "Nedges": graph.edges.shape[1],
-                "edges1": graph.edges[0] + 1,
-                "edges2": graph.edges[1] + 1,
-            }
-            data |= self._sparse_prior()
+            first, second = graph.edges + 1
+            data |= {"Nedges": len(first), "edges1": first, "edges2": second} | self._sparse_prior()
         context = {"s": s, "text": self.text, "type": self.type, "spectral": False}
         data = {name + s: value for name, value in data.items()}
         return Fragment("terms/car.stan.j2", context, data, self.parameters, key=("car", s))
@@ -207,10 +189,8 @@ class SpectralField:
             proper = term.type == "escar"
             level = spreads ** (2 if proper else -2)
             self.precisions = line if proper else f"inv{line}"
-            self._data |= {
-                f"level_car{s}": level,
-                f"slope_car{s}": level * (-values if proper else values - 1),
-            }
+            slope = level * (-values if proper else values - 1)
+            self._data |= {f"level_car{s}": level, f"slope_car{s}": slope}
 
     def fragment(self, build: Build) -> Fragment:
         own = self.term.fragment(build)

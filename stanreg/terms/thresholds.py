@@ -41,15 +41,10 @@ class ThresholdSet:
             first = [scope.slot("Intercept", group=group, default=scope.intercept_prior)]
             delta = [scope.slot("delta", group=group, lower=0 if family.ordered_thresholds else -np.inf)]
             name = scope.name("delta", suffix.removeprefix(scope.suffix)[1:])
+            comment = "distance between thresholds"
             self.free = [
                 Parameter(f"first_Intercept{s}", slots=first, comment="first threshold", centre=start[0]),
-                Parameter(
-                    f"delta{s}",
-                    names=[name],
-                    slots=delta,
-                    section=FURTHER,
-                    comment="distance between thresholds",
-                ),
+                Parameter(f"delta{s}", names=[name], slots=delta, section=FURTHER, comment=comment),
             ]
         else:
             slots = [scope.slot("Intercept", k, group, default=scope.intercept_prior) for k in steps]
@@ -145,7 +140,5 @@ class Thresholds(Term):
                 # Where they sum to zero, the last is minus the sum of the others.
                 last = 1.0 * (steps == one.count - 1) * self.sum_to_zero
                 for step in range(one.count - self.sum_to_zero):
-                    own = slice(step, step + 1)
-                    yield Effects(
-                        one.public.names[own], one.free[0].slots[own], member, (steps == step) - last
-                    )
+                    own, at = slice(step, step + 1), (steps == step) - last
+                    yield Effects(one.public.names[own], one.free[0].slots[own], member, at)

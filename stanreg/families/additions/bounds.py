@@ -44,11 +44,9 @@ class _Bounding(Addition):
         return np.where(points >= self.scale.upper, np.inf, points)
 
     def for_stan(self, points: np.ndarray) -> np.ndarray:
-        return (
-            np.clip(points, max(self.scale.lower, 1 - _LARGEST), _LARGEST).astype(int)
-            if self.scale.integer
-            else points
-        )
+        if not self.scale.integer:
+            return points
+        return np.clip(points, max(self.scale.lower, 1 - _LARGEST), _LARGEST).astype(int)
 
 
 class Cens(_Bounding):

@@ -49,18 +49,15 @@ class Bernoulli(Probability):
     levels: Levels
 
     def learn(self, response: pd.DataFrame, known: Known) -> Self:
-        learned = super().learn(response, known)
-        learned.levels = remembered(
-            "categories", response.columns[0], binary_levels, response.iloc[:, 0], self.name
-        )
+        learned, values = super().learn(response, known), response.iloc[:, 0]
+        learned.levels = remembered("categories", response.columns[0], binary_levels, values, self.name)
         return learned
 
     def encode(self, response: pd.DataFrame, known: Known) -> np.ndarray:
         values = response.iloc[:, 0]
         if set(self.levels.labels) == {0, 1} and pd.api.types.is_numeric_dtype(values):
-            values = (
-                values.astype(float).map(dict(zip((0, 1), self.levels.labels, strict=True))).fillna(values)
-            )
+            labels = dict(zip((0, 1), self.levels.labels, strict=True))
+            values = values.astype(float).map(labels).fillna(values)
         return codes_of(self.levels, values)
 
     def decode(self, sampled: np.ndarray) -> np.ndarray:

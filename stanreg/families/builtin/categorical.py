@@ -47,6 +47,7 @@ class Softmax(Family):
     `prior_refcat`, which `Fit.relevel` sets, is the reference of the priors where it is not `refcat`.
     """
 
+    link = "logit"
     prior_link = ""
     levels: Levels
     #: Position of the category whose predictor is zero, if any.
@@ -85,9 +86,8 @@ class Softmax(Family):
         sampled = options.pop("prior_refcat", options.get("refcat", plain_label(self.levels.labels[0])))
         if pd.isna(sampled) is True or _reference(sampled, self.levels) != place:
             options["prior_refcat"] = sampled
-        return type(self)(
-            **options | {"refcat": SUM if place is None else plain_label(self.levels.labels[place])}
-        )
+        options["refcat"] = SUM if place is None else plain_label(self.levels.labels[place])
+        return type(self)(**options)
 
     def learn_reference(self, levels: Levels) -> None:
         """Replace `mu` by the parameters of the categories."""
@@ -106,10 +106,6 @@ class Softmax(Family):
         ]
         self.dpars = (*own, *(dpar for dpar in self.dpars if not dpar.main))
         self.levels, self.categories = levels, levels.labels
-
-    @property
-    def link(self) -> str:
-        return "logit"
 
     def stan_labels(self) -> list[Any]:
         return [self.levels.labels[k] for k in self.stan_order]

@@ -36,6 +36,7 @@ class Choice(Family):
     support = COUNTS
     template = "families/choice.stan.j2"
     likelihood = "families/choice_likelihood.stan.j2"
+    link = "logit"
     prior_link = ""
     intercept = "none"
     unit: str
@@ -63,8 +64,7 @@ class Choice(Family):
         """
         super().__init__(link, **links)
         if (
-            not isinstance(situation, str)
-            or not isinstance(alternative, str | None)
+            not (isinstance(situation, str) and isinstance(alternative, str | None))
             or situation == alternative
         ):
             raise FamilyError(
@@ -88,18 +88,13 @@ class Choice(Family):
         if self.nests:
             self.log_concave = ()
 
-    @property
-    def link(self) -> str:
-        return "logit"
-
     def columns(self) -> list[str]:
         return [self.unit, *filter(None, [self.alternative])]
 
     def notes(self) -> dict[str, str]:
         what = f"one {self.alternative or 'row'}" if not self.ranked else "a ranking, 1 the best,"
-        return {"Choices": f"{what} for each {self.unit}"} | (
-            {"Nests": str(self.nests)} if self.nests else {}
-        )
+        nests = {"Nests": str(self.nests)} if self.nests else {}
+        return {"Choices": f"{what} for each {self.unit}"} | nests
 
     def known(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
         codes = pd.factorize(column(frame, self.unit))[0]
@@ -202,9 +197,8 @@ class Choice(Family):
         """Each row's log probability of being chosen, or ranked first."""
         utilities = np.broadcast_to(p.linear("mu"), p.shape)
         if self.nests:
-            return self.nests.log_chances(
-                utilities, [p[name] for name in self.lambdas], p["member"], p["unit"]
-            )
+            lambdas = [p[name] for name in self.lambdas]
+            return self.nests.log_chances(utilities, lambdas, p["member"], p["unit"])
         return Pools(p["unit"]).log_shares(utilities)
 
     def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:
@@ -222,10 +216,8 @@ class Choice(Family):
             return None
         situations = Pools(p["unit"])
         width, at = situations.sizes.max(), (situations.positions(), situations.of)
-        utilities, ranks = (
-            np.full((width, len(situations), p.shape[1]), -np.inf),
-            np.zeros((width, len(situations), 1)),
-        )
+        utilities = np.full((width, len(situations), p.shape[1]), -np.inf)
+        ranks = np.zeros((width, len(situations), 1))
         utilities[at], ranks[at] = p.linear("mu"), y
         gradient, information = np.zeros(utilities.shape), np.zeros((width, *utilities.shape))
         for rank in range(1, int(y.max()) + 1):

@@ -51,10 +51,8 @@ def _whole(p: Values) -> tuple[np.ndarray, np.ndarray]:
     # Gaunt and others (2019), "An asymptotic expansion for the normalizing constant of the CMP distribution".
     x, square = shape * rate, shape**2
     first = (square - 1) / (24 * x)
-    second, third = (
-        first * (square + 23) / (48 * x),
-        first * (square * (5 * square - 298) + 11237) / (17280 * x**2),
-    )
+    second = first * (square + 23) / (48 * x)
+    third = first * (square * (5 * square - 298) + 11237) / (17280 * x**2)
     series = 1 + first + second + third
     log_total = x - (shape - 1) / 2 * (np.log(2 * np.pi) + p.log("mu")) - p.log("shape") / 2 + np.log(series)
     mean = rate - ((shape - 1) / 2 + (first + 2 * second + 3 * third) / series) / shape

@@ -20,14 +20,14 @@ from stanreg.families.values import Values
 def node_name(position: int) -> str:
     """mu, mub, muc, ..., muz, muaa, muab, ..."""
     rounds, letter = divmod(position, len(ascii_lowercase))
-    return (
-        "mu" + (ascii_lowercase[rounds - 1] if rounds else "") + (ascii_lowercase[letter] if position else "")
-    )
+    prefix = ascii_lowercase[rounds - 1] if rounds else ""
+    return "mu" + prefix + (ascii_lowercase[letter] if position else "")
 
 
 class Tree(Categories):
     """Each node's predictor is the log odds of its left branch. A subclass gives `grow`."""
 
+    link = "logit"
     log_concave = ("logit",)
     dpars: tuple[Dpar, ...] = (mu("logit"),)
     template = "families/cond_log.stan.j2"
@@ -47,10 +47,6 @@ class Tree(Categories):
         learned.nodes = {node_name(k): node for k, node in enumerate(nodes)}
         learned.dpars = tuple(Dpar(name, main=True) for name in learned.nodes)
         return learned
-
-    @property
-    def link(self) -> str:
-        return "logit"
 
     @property
     def tree(self) -> Any:

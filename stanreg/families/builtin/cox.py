@@ -108,9 +108,8 @@ class Cox(PositiveMean):
     def typical(self, y: np.ndarray, known: Known) -> tuple[float, float]:
         events = np.sum(known.get("cens", 0 * y) != 1)
         rate = (events + 0.5) / (self.basis.cumulative(y).mean(axis=1).sum() + 0.5)
-        return float(LINKS[self.link].forward(rate)), {"log": 1.0, "identity": 0.1 * rate}.get(
-            self.link, max(1, rate / 2)
-        )
+        spread = {"log": 1.0, "identity": 0.1 * rate}.get(self.link, max(1, rate / 2))
+        return float(LINKS[self.link].forward(rate)), spread
 
     def likelihood_fragment(self, usual: Fragment, y: np.ndarray, known: Known) -> Fragment:
         """Each row survives from its entry to some time, and then fails at once or within a window."""
@@ -122,10 +121,8 @@ class Cox(PositiveMean):
         end = np.where(cens == LEFT, y, np.minimum(known.get("rcens", math.inf), last))
         events = np.flatnonzero(cens == NONE)
         # Truncation from above divides by the chance of failing within a window.
-        censored, truncated = (
-            np.flatnonzero((cens != NONE) & np.isfinite(end)),
-            np.flatnonzero(np.isfinite(last)),
-        )
+        censored = np.flatnonzero((cens != NONE) & np.isfinite(end))
+        truncated = np.flatnonzero(np.isfinite(last))
         windows = np.r_[censored, truncated]
         data = {
             "Zcbhaz": cumulative(start) - cumulative(entry),

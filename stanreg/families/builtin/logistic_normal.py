@@ -42,12 +42,9 @@ class LogisticNormal(Shares):
     """Positive shares that sum to one, whose logs against the column `refcat` are normal, with correlations `lncor`."""
 
     name = "logistic_normal"
+    link = "identity"
     dpars: tuple[Dpar, ...] = (mu("identity"), SCALE)
     template = "families/logistic_normal.stan.j2"
-
-    @property
-    def link(self) -> str:
-        return "identity"
 
     def against(self, refcat: Any) -> Self:
         raise FamilyError(

@@ -26,11 +26,7 @@ def _numeric_levels(values: pd.Series) -> Levels:
     levels = Levels.learn(values)
     labels = levels.labels
     span = labels[-1] - labels[0]
-    if (
-        any(label % 1 for label in labels)
-        or span < len(labels)
-        or span >= max(2 * len(labels), _SCALE_STEPS + 1)
-    ):
+    if any(label % 1 for label in labels) or not len(labels) <= span < max(2 * len(labels), _SCALE_STEPS + 1):
         return levels
     points = [labels[0] + step for step in range(int(span) + 1)]
     skips = f"{values.name!r} skips {listing(point for point in points if point not in labels)}"
@@ -139,11 +135,9 @@ class Cumulative(Ordinal):
         return self._between(cuts[:-1], cuts[1:])
 
     def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:
-        cuts, below, rows = (
-            _padded(self.distances(p), -np.inf, np.inf),
-            y[:, 0].astype(np.intp),
-            np.arange(len(y)),
-        )
+        cuts = _padded(self.distances(p), -np.inf, np.inf)
+        below = y[:, 0].astype(np.intp)
+        rows = np.arange(len(y))
         return self._between(cuts[below, rows], cuts[below + 1, rows])
 
     def mean(self, p: Values) -> np.ndarray:

@@ -32,9 +32,8 @@ def _far_tail(z: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     """Gauss-Laguerre quadrature of a tail that falls almost exponentially."""
     slope = -z + alpha * np.exp(log_normal_density(alpha * z) - special.log_ndtr(alpha * z))
     nodes, weights = (one[:, None] for one in special.roots_laguerre(16))
-    return special.logsumexp(_log_density(z - nodes / slope, alpha) + nodes, axis=0, b=weights) - np.log(
-        slope
-    )
+    terms = _log_density(z - nodes / slope, alpha) + nodes
+    return special.logsumexp(terms, axis=0, b=weights) - np.log(slope)
 
 
 def _log_cdf(z: np.ndarray, alpha: np.ndarray) -> np.ndarray:

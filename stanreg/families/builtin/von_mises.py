@@ -48,11 +48,9 @@ class VonMises(Family):
 
     def learn(self, response: pd.DataFrame, known: Known) -> Self:
         learned = super().learn(response, known)
-        return (
-            learned.with_dpar("mu", intercept_prior="student_t(1, 0, 1)")
-            if self.link == "tan_half"
-            else learned
-        )
+        if self.link != "tan_half":
+            return learned
+        return learned.with_dpar("mu", intercept_prior="student_t(1, 0, 1)")
 
     def typical(self, y: np.ndarray, known: Known) -> tuple[float, float]:
         # The likelihood repeats with each turn, so the chains must all start on the same one.

@@ -44,6 +44,5 @@ class Weibull(PositiveMean):
     def log_excess(self, y: np.ndarray, p: Values) -> np.ndarray:
         hazard, order = np.exp(_log_hazard(y, p)), 1 + 1 / p["shape"]
         early = log_diff_exp(self.log_cdf(y, p), log_lower_gamma(order, hazard))
-        return p.log("mu") + np.where(
-            hazard < 1, early, log_diff_exp(log_upper_gamma(order, hazard), -hazard)
-        )
+        late = log_diff_exp(log_upper_gamma(order, hazard), -hazard)
+        return p.log("mu") + np.where(hazard < 1, early, late)

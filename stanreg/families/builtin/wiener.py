@@ -85,11 +85,8 @@ class Wiener(Delayed):
     def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:
         (w, drift), time = _towards(p["dec"] == 1, p), y - p["ndt"]
         distance = w * p["bs"]
-        alone = (
-            np.log(distance)
-            - 1.5 * np.log(time)
-            + log_normal_density((distance - drift * time) / np.sqrt(time))
-        )
+        z = (distance - drift * time) / np.sqrt(time)
+        alone = np.log(distance) - 1.5 * np.log(time) + log_normal_density(z)
         return np.where(time <= 0, -np.inf, alone + _log_clear(time / np.square(p["bs"]), w))
 
     def mean(self, p: Values) -> np.ndarray:
@@ -101,10 +98,8 @@ class Wiener(Delayed):
         """Response times, which are negative for the lower boundary."""
         upper = (rng.random(p.shape) < _favoured(p)[2]) == (p["mu"] >= 0)
         w, drift, separation = np.broadcast_arrays(*_towards(upper, p), p["bs"])
-        time, waiting = (
-            np.full(p.shape, np.nan),
-            (w > 0) & (w < 1) & (separation > 0) & np.isfinite(drift * separation),
-        )
+        time = np.full(p.shape, np.nan)
+        waiting = (w > 0) & (w < 1) & (separation > 0) & np.isfinite(drift * separation)
         # A path to that boundary alone counts if it kept clear of the other.
         while waiting.any():
             start, apart = w[waiting], separation[waiting]

@@ -95,7 +95,7 @@ class MarginalLatent(Reformulation):
         return (
             _is_plain(scope.response)
             and scope.dpar.name == "mu"
-            and not (scope.nlpar or term.ladders)
+            and not (scope.nlpar or term.ordered)
             and not any(other.serial for other in scope.response.predictors["mu"].terms)
             and all(len(calls) == 1 for calls in term.calls)
         )
