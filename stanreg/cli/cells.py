@@ -41,9 +41,8 @@ class Cells:
         self._grid, self._decimal, self._missing = grid, decimal, {*MISSING, *missing}
 
     def labels(self, name: str) -> pd.Series:
-        return pd.Series(
-            [None if cell in self._missing else cell for cell in self._grid.columns[name]], dtype=object
-        )
+        cells = [None if cell in self._missing else cell for cell in self._grid.columns[name]]
+        return pd.Series(cells, dtype=object)
 
     def values(self, name: str) -> pd.Series:
         """The column as numbers, logical values, dates or labels. Numbers that could be misread are refused."""

@@ -90,9 +90,8 @@ def _factors(options: Mapping[str, Any]) -> Factors:
     for key in ("factor", "ordered"):
         for text in options.get(key, ()):
             name, _, stated = (part.strip() for part in text.partition("="))
-            levels = [
-                one.strip() for row in csv.reader(stated.splitlines(), skipinitialspace=True) for one in row
-            ]
+            rows = csv.reader(stated.splitlines(), skipinitialspace=True)
+            levels = [one.strip() for row in rows for one in row]
             if name in found or len(set(levels)) < len(levels) or "" in levels:
                 raise ArgumentError(
                     f"--{key} {text!r}: declare each column once, and each of its levels once."

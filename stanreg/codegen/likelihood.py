@@ -138,9 +138,8 @@ class Planner:
         """One tail beyond `end`, an expression in `n`, on a set of rows."""
         rows = self.declarations.rows(subset)
         if self.density.vectorised_tails and "weights" not in self.row:
-            return Statement(
-                sign + tail(self.at(rows)[0], expr(end.replace("[n]", f"[{rows}]"), by_row=True))
-            )
+            bound = expr(end.replace("[n]", f"[{rows}]"), by_row=True)
+            return Statement(sign + tail(self.at(rows)[0], bound))
         return self._each(tail(self.at("n")[0], expr(end)), rows, sign)
 
     def _censored_ends(self) -> dict[str, tuple[str, str]]:
@@ -154,9 +153,8 @@ class Planner:
     def _censored(self) -> Iterator[Statement]:
         for kind, (low, high) in self._censored_ends().items():
             if low and high:
-                found = self._each(
-                    self.density.log_mass(self.at("n")[0], low, high), self.declarations.rows(kind)
-                )
+                mass = self.density.log_mass(self.at("n")[0], low, high)
+                found = self._each(mass, self.declarations.rows(kind))
             else:
                 found = self._tail(self.density.log_sf if low else self.density.log_cdf, low or high, kind)
             yield replace(found, comment=f"{kind.capitalize()}-censored rows")

@@ -49,9 +49,8 @@ def _component(context: Mapping[str, Any], k: int) -> Component:
         planner.high = (
             f"({planner.high} < {number(support.upper)} ? {planner.high} : {planner.density.open_ends[1]})"
         )
-    planned = Component(
-        planner.declarations, p, draw=planner.draw() if "y_rep" in context["generated"] else ""
-    )
+    draw = planner.draw() if "y_rep" in context["generated"] else ""
+    planned = Component(planner.declarations, p, draw=draw)
     numbers = expr(f"to_vector({y})", by_row=True) if support.integer else y
     if not planner.row.keys() & {"cens", "lb", "ub"} and (each := template.text("each", p, numbers)):
         return replace(planned, each=each, constant=template.text("each_constant", p, numbers))

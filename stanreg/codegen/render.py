@@ -111,20 +111,15 @@ def render(program: Program) -> str:
     # Sizes come before the declarations that use them; priors and fixed values before the rest of their block.
     ordinary = [opening, *declarations, *fragments, closing]
     order = {"data": [*fragments, opening, *declarations, closing]}
-    sizes = {
-        renderer.part(one): whole.size
-        for whole in program.fragments
-        if whole.size != "N"
-        for one in whole.walk()
-    }
+    resized = [whole for whole in program.fragments if whole.size != "N"]
+    sizes = {renderer.part(one): whole.size for whole in resized for one in whole.walk()}
     blocks = {
         name: [_resized(part.text(name), sizes.get(part)) for part in order.get(name, ordinary)]
         for name in BLOCKS
     }
     needed = dict.fromkeys(name for part in fragments for name in getattr(part, "needs", ()))
-    blocks["functions"] = list(
-        dict.fromkeys([*(_tidy(template(name).render()) for name in needed), *blocks["functions"]])
-    )
+    library = (_tidy(template(name).render()) for name in needed)
+    blocks["functions"] = list(dict.fromkeys([*library, *blocks["functions"]]))
     text = template("program.stan.j2").render(
         blocks={name: list(filter(None, texts)) for name, texts in blocks.items()},
         formulas=program.model.formula.lines(),

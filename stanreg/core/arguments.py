@@ -34,9 +34,8 @@ UNCHANGED: Any = _Unchanged()
 
 def keywords(function: Callable[..., Any]) -> list[str]:
     """The names of its keyword-only arguments."""
-    return [
-        one.name for one in inspect.signature(function).parameters.values() if one.kind is one.KEYWORD_ONLY
-    ]
+    parameters = inspect.signature(function).parameters.values()
+    return [one.name for one in parameters if one.kind is one.KEYWORD_ONLY]
 
 
 def given(arguments: Mapping[str, Any], names: Iterable[str], absent: Any = UNCHANGED) -> dict[str, Any]:

@@ -110,9 +110,8 @@ def correction(name: object, valid: Iterable[str]) -> str:
         return "".join(filter(str.isalnum, str(text)[:200].casefold()))
 
     typed, names = plain(name), list(dict.fromkeys(valid))
-    near = [one for one in names if plain(one) == typed] or [
-        one for one in names if _is_slip(typed, plain(one))
-    ]
+    same = [one for one in names if plain(one) == typed]
+    near = same or [one for one in names if _is_slip(typed, plain(one))]
     return f"Did you mean {listing(near)}?" if near else ""
 
 

@@ -19,7 +19,6 @@ def evenly_spaced(size: int, most: int) -> np.ndarray:
 
 def nested_index(columns: Sequence[Any], names: Sequence[Any]) -> pd.MultiIndex:
     """A MultiIndex whose levels are in order of appearance, so that pandas looks rows up without a warning."""
-    codes, levels = zip(
-        *(pd.factorize(pd.Index(column, tupleize_cols=False)) for column in columns), strict=True
-    )
+    factorized = (pd.factorize(pd.Index(column, tupleize_cols=False)) for column in columns)
+    codes, levels = zip(*factorized, strict=True)
     return pd.MultiIndex(levels, codes, names=names)

@@ -27,8 +27,7 @@ def length_scale_prior(points: np.ndarray) -> str:
     least = max(KDTree(distinct).query(distinct, 2)[0][:, 1].min(), 0.01 * greatest)
     if greatest < 1.01 * least:
         return "normal(0, 0.5)"
-    shape = brentq(
-        lambda a: special.gammainccinv(a, _TAIL) / special.gammaincinv(a, _TAIL) - greatest / least, 0.5, 1e7
-    )
+    ratio = greatest / least
+    shape = brentq(lambda a: special.gammainccinv(a, _TAIL) / special.gammaincinv(a, _TAIL) - ratio, 0.5, 1e7)
     scale = least * special.gammainccinv(shape, _TAIL)
     return f"inv_gamma({round(shape, 6):.15g}, {round(scale, 6) if scale > 1e-3 else float(f'{scale:.4g}'):.15g})"

@@ -150,9 +150,8 @@ class Interpreter:
             return self._transform(call)
         if name == "interaction":
             return self._interaction(call)
-        function, args = resolve(
-            call, ["I", "interaction", "quantile", *TRANSFORMS, *CONVERSIONS, *STATISTICS]
-        )
+        allowed = ["I", "interaction", "quantile", *TRANSFORMS, *CONVERSIONS, *STATISTICS]
+        function, args = resolve(call, allowed)
         return apply(function, [self.value(arg) for arg in args], self.term)
 
     def _transform(self, call: Call) -> Values:

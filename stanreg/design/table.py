@@ -185,9 +185,8 @@ def _widened(values: pd.Series, like: pd.Series | None) -> np.ndarray:
 
     Whole numbers, and values that the model's data hold to the last bit, stay exact.
     """
-    narrow, places = np.unique(
-        values.to_numpy(str(values.dtype).lower(), na_value=np.nan), return_inverse=True
-    )
+    numbers = values.to_numpy(str(values.dtype).lower(), na_value=np.nan)
+    narrow, places = np.unique(numbers, return_inverse=True)
     exact = narrow.astype(float)
     kept = (np.floor(exact) == exact) | pd.Index(exact).isin([] if like is None else like.unique())
     return np.where(kept, exact, narrow.astype(str).astype(float))[places]

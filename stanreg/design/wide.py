@@ -53,9 +53,8 @@ class _Names:
         cuts = [(name[: at.start()], name[at.end() :]) for at in re.finditer(self.sep, name)][::-1]
         cuts += [match.groups() for match in [re.fullmatch(r"(.*\D)(\d+)", name)] if match]  # type: ignore[misc]
         cuts = [cut for cut in cuts if all(cut)]
-        chosen = [
-            (a, b) for a, b in [*cuts, *(cut[::-1] for cut in cuts)] if self._label(b) in self.labels.labels
-        ]
+        either_way = [*cuts, *(cut[::-1] for cut in cuts)]
+        chosen = [(a, b) for a, b in either_way if self._label(b) in self.labels.labels]
         if not cuts:
             raise DataError(f"{name!r} does not name an attribute and an alternative, as 'cost_bus' does.")
         stem, label = (chosen or cuts)[0]

@@ -57,13 +57,8 @@ def _variational(backend: CmdStan, start: Start, draws: int) -> Run:
 def _advi(backend: CmdStan, start: Start, draws: int, *options: str) -> tuple[float, Run]:
     """The last estimate of the evidence lower bound, and the draws."""
     # Stan's own tolerance of 0.01 stops ADVI long before it has settled.
-    method = [
-        "variational",
-        f"algorithm={backend.settings.algorithm}",
-        "tol_rel_obj=0.001",
-        "grad_samples=10",
-    ]
-    method += [f"output_samples={draws}", *options]
+    method = ["variational", f"algorithm={backend.settings.algorithm}", "tol_rel_obj=0.001"]
+    method += ["grad_samples=10", f"output_samples={draws}", *options]
     table = backend.call("Variational inference", method, start, "diagnostic_file=elbo.csv")
     elbo = float((backend.folder / "elbo.csv").read_text(errors="replace").rpartition(",")[2])
     return elbo, to_run([replace(table, rows=table.rows[1:])])  # The first row is the mean.

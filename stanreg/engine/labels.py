@@ -37,9 +37,8 @@ class Labels:
         """The point with its classes in this order."""
         moved = dict(point)
         for names, source in zip(self.classes, order, strict=True):
-            moved |= {
-                new: point[old] for new, old in zip(names, self.classes[source], strict=True) if old in point
-            }
+            pairs = zip(names, self.classes[source], strict=True)
+            moved |= {new: point[old] for new, old in pairs if old in point}
         if self.simplex in point:
             moved[self.simplex] = np.array(point[self.simplex])
             moved[self.simplex][list(self.places)] = point[self.simplex][np.asarray(self.places)[order]]

@@ -100,9 +100,8 @@ class Mixture(Family, listed=False):
 
     def _adopt(self, components: Sequence[Family]) -> Self:
         self.components = tuple(components)
-        vars(self).update(
-            {fact: getattr(components[0], fact) for fact in _COMMON if hasattr(components[0], fact)}
-        )
+        common = {fact: getattr(components[0], fact) for fact in _COMMON if hasattr(components[0], fact)}
+        vars(self).update(common)
         self.shares = [f"theta{k + 1}" for k in range(len(components))]
         self.dpars = (
             *(dpar for k in range(len(components)) for dpar in self.dpars_of(k)),
@@ -126,10 +125,8 @@ class Mixture(Family, listed=False):
 
     def dpars_of(self, k: int) -> list[Dpar]:
         """The parameters of the component at position `k`, under their numbered names."""
-        return [
-            replace(dpar, name=numbered(dpar.name, k), alias=numbered(dpar.stan, k))
-            for dpar in self.components[k].dpars
-        ]
+        dpars = self.components[k].dpars
+        return [replace(dpar, name=numbered(dpar.name, k), alias=numbered(dpar.stan, k)) for dpar in dpars]
 
     def keys_of(self, k: int) -> dict[str, str]:
         """The mixture's name for each parameter and channel that the component at position `k` reads."""

@@ -65,10 +65,8 @@ class Formula:
     def nonlinear_parameters(self) -> list[str]:
         """Those that some curve names, each after those that its own curve names."""
         known = self.by_parameter()
-        needs = {
-            name: [one for one in known if one in variables(right)]
-            for name, right in self.curve_sides().items()
-        }
+        sides = self.curve_sides().items()
+        needs = {name: [one for one in known if one in variables(right)] for name, right in sides}
         named = [name for name in known if any(name in own for own in needs.values())]
         try:
             return list(TopologicalSorter({name: needs.get(name, ()) for name in named}).static_order())

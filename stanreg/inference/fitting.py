@@ -30,6 +30,5 @@ def fit_model(
     settings, file, refit = Settings(**given(options, OF_SAMPLER)), options["file"], options["file_refit"]
     choose("file_refit", refit, REFITS)
     afresh = partial(run or sample, model, settings)
-    return with_warnings(
-        afresh() if file is None else FitFile(file, refit, model, settings, others).fit(afresh)
-    )
+    result = afresh() if file is None else FitFile(file, refit, model, settings, others).fit(afresh)
+    return with_warnings(result)

@@ -74,10 +74,8 @@ class CheckedModel:
         self.reformulate, self.drop_unused_levels = reformulate, drop_unused_levels
 
         frame = as_frame(data)
-        syntaxes = [
-            ResponseSyntax(one, own, frame)
-            for one, own in zip(self.formula.responses, self._families(family), strict=True)
-        ]
+        pairs = zip(self.formula.responses, self._families(family), strict=True)
+        syntaxes = [ResponseSyntax(one, own, frame) for one, own in pairs]
         #: The column whose rows form one observation, if not each row alone.
         self.unit = next(filter(None, (syntax.family.unit for syntax in syntaxes)), None)
         #: The column whose rows share a latent class. They then form one observation, in place of a unit's.

@@ -114,9 +114,8 @@ class Declaration:
                         getattr(p.slots[k], side) == value and value in (-1, 0, 1)
                         for k, value in zip(free.tolist(), values, strict=True)
                     )
-                    self.context["constraints"][side] = self._number(
-                        side, values.reshape(shape, order="F"), natural
-                    )
+                    shaped = values.reshape(shape, order="F")
+                    self.context["constraints"][side] = self._number(side, shaped, natural)
             if (scale != 1).any() or centre.any():
                 margin = np.minimum(scale, (upper - lower) / 2)
                 self.start = np.clip(centre, lower + margin, upper - margin).reshape(shape, order="F")
@@ -132,9 +131,8 @@ class Declaration:
 
     def _hints(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rough centre and spread, or the prior's where that is the narrower."""
-        centre, scale = (
-            self.parameter.elements(hint)[free] for hint in (self.parameter.centre, self.parameter.scale)
-        )
+        hints = (self.parameter.centre, self.parameter.scale)
+        centre, scale = (self.parameter.elements(hint)[free] for hint in hints)
         for j, k in enumerate(free):
             distribution = self.priors[k].distribution
             if distribution and self.priors[k].source and self.parameter.type != "ordered":

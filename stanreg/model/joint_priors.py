@@ -33,9 +33,8 @@ class JointPrior:
         try:
             given = arguments(prior.distribution.call, [*self.defaults, "autoscale", "main"])
             values = {name: constant(node) for name, node in given.items()}
-            options = Options(
-                prior.text, {name: value for name, value in values.items() if value is not None}
-            )
+            stated = {name: value for name, value in values.items() if value is not None}
+            options = Options(prior.text, stated)
             self.numbers = self.read(options)
             options.flag("main", False)
             scaled = options.flag("autoscale", True) and bool(scope.nlpar or scope.dpar.name == "mu")
@@ -91,9 +90,8 @@ class Horseshoe(JointPrior):
     def read(self, options: Options) -> dict[str, Any]:
         numbers = {name: self._positive(options, name) for name in self.defaults if name != "par_ratio"}
         if "par_ratio" in options:
-            numbers["scale_global"] = (
-                self._positive(options, "par_ratio") / len(self.predictor.scope.rows) ** 0.5
-            )
+            ratio = self._positive(options, "par_ratio")
+            numbers["scale_global"] = ratio / len(self.predictor.scope.rows) ** 0.5
         return numbers
 
 
@@ -122,9 +120,8 @@ def joint_priors(responses: Sequence[Response], assigned: Mapping[Slot, Assigned
             )
     found = []
     for predictor in (predictor for response in responses for predictor in response.all_predictors):
-        covered = [
-            p for term in predictor.terms for p in term.parameters if p.slots and p.slots[0].class_ == "b"
-        ]
+        of_terms = [p for term in predictor.terms for p in term.parameters]
+        covered = [p for p in of_terms if p.slots and p.slots[0].class_ == "b"]
         priors = {slot: assigned[slot] for parameter in covered for slot in parameter.slots}
         joint = next((prior for prior in priors.values() if prior.name in JOINT_PRIORS), None)
         if joint is None:

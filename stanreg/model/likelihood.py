@@ -132,9 +132,8 @@ class Correlated(Independent):
         density = -np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1) - sum(p.log("sigma") for p in ps)
         if self.heavy_tailed:
             nu = first["nu"]
-            constant = (
-                special.gammaln((nu + count) / 2) - special.gammaln(nu / 2) - count / 2 * np.log(nu * np.pi)
-            )
+            log_gammas = special.gammaln((nu + count) / 2) - special.gammaln(nu / 2)
+            constant = log_gammas - count / 2 * np.log(nu * np.pi)
             density = density + constant - (nu + count) / 2 * np.log1p(distance / nu)
         else:
             density = density - 0.5 * (distance + count * np.log(2 * np.pi))

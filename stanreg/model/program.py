@@ -91,9 +91,8 @@ class Program:
     def _textbook(self) -> Fragment:
         build = self.build
         flag = {"prior_only": int(build.prior_only)} if build.generic or build.prior_only else {}
-        sizes = {"N": len(build.rows)} | {
-            one.stan_size: len(one.rows_in(build.rows)) for one in self.model.responses
-        }
+        of_responses = {one.stan_size: len(one.rows_in(build.rows)) for one in self.model.responses}
+        sizes = {"N": len(build.rows)} | of_responses
         size = Fragment("rows.stan.j2", {"subsets": list(sizes)[1:]}, sizes | flag, key="rows")
         return Fragment(
             "root.stan.j2", parts={"size": size, "likelihoods": self.model.likelihood.fragments(build)}

@@ -26,10 +26,8 @@ _HEAVY_TAILED = ("student_t", "cauchy")
 
 def _prior_advice(slots: Sequence[Slot]) -> str:
     priors = (
-        Prior(
-            "normal(0, 5)", slot.class_, resp=slot.resp, dpar="" if slot.main else slot.dpar, nlpar=slot.nlpar
-        )
-        for slot in slots
+        Prior("normal(0, 5)", one.class_, resp=one.resp, dpar="" if one.main else one.dpar, nlpar=one.nlpar)
+        for one in slots
     )
     return f"prior={' + '.join(dict.fromkeys(map(repr, priors)))}, with a scale that suits your units"
 
@@ -52,9 +50,8 @@ class _Constraints:
         self.priors = [assigned[slot] for slot in self.slots]
         held = anchors(response, assigned)
         #: The coefficients that can move against the others.
-        self.free = np.array(
-            [assigned[slot].name != "constant" and slot not in held for slot in self.slots], bool
-        )
+        free = [assigned[slot].name != "constant" and slot not in held for slot in self.slots]
+        self.free = np.array(free, bool)
         known = response.known(rows.frame)
         if response.latent:  # A row without a response bounds nothing.
             known["weights"] = known.get("weights", 1.0) * ~response.latent.gaps
@@ -74,9 +71,8 @@ class _Constraints:
 
     def constraints(self, most: int) -> tuple[np.ndarray, np.ndarray, bool]:
         """The inequalities and the equalities from about `most` rows, and whether that is all of them."""
-        parts: dict[bool, list[np.ndarray]] = {
-            pinned: [np.zeros((0, len(self.names)))] for pinned in (False, True)
-        }
+        no_rows = np.zeros((0, len(self.names)))
+        parts: dict[bool, list[np.ndarray]] = {False: [no_rows], True: [no_rows]}
         each = max(2, most // len(self.pulls))
         chosen = np.random.default_rng(0).permutation(len(self.pulls))[: most // 2]
         for at, pull in enumerate(self.pulls[k] for k in chosen):
@@ -145,9 +141,8 @@ class _Constraints:
         unconstrained = null_space(rows[:, flat])
         if direction is not None or unconstrained.shape[1] > 2:
             places = self.involved(flat, unconstrained if direction is None else direction[: len(flat)])
-            self.refuse(
-                places, "The outcomes are separated: nothing in the data bounds {}", "merge rare levels"
-            )
+            problem = "The outcomes are separated: nothing in the data bounds {}"
+            self.refuse(places, problem, "merge rare levels")
 
 
 def _is_bounded(A: np.ndarray, E: np.ndarray) -> bool:

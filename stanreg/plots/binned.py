@@ -33,9 +33,8 @@ def _curves(
         raise DataError("Censored responses would bias the averages of this check. Use type='loo_pit'.")
     leave_out = data.fitted and data.options.get("re_formula") is None
     enough = max(_LEAST_DRAWS, CELLS // len(data.frame))
-    prediction = data.prediction(
-        enough if enough < len(data.draws) else None, **{"resp": None} if leave_out else {}
-    )
+    ndraws = enough if enough < len(data.draws) else None
+    prediction = data.prediction(ndraws, **{"resp": None} if leave_out else {})
     found = forecasts(prediction, data.response, leave_out, spreads=True)
     data.notes.append(
         "Each prediction leaves out its own observation." if leave_out else "Nothing is left out."

@@ -20,9 +20,8 @@ def _values(data: Replicates, grid: Panels) -> list[tuple[Axes, np.ndarray, str]
     leave_out = data.fitted
     if leave_out and data.options.get("re_formula") is not None:
         raise ArgumentError("A leave-one-out check needs the whole model. Drop re_formula.")
-    values, unreliable = pit(
-        data.prediction(resp=data.model.left_out(data.response)), data.response, leave_out
-    )
+    prediction = data.prediction(resp=data.model.left_out(data.response))
+    values, unreliable = pit(prediction, data.response, leave_out)
     if count := int(unreliable[data.rows].sum()):
         data.notes.append(f"{count} observations have a high Pareto k, so their values are unreliable.")
     if not leave_out:

@@ -36,9 +36,8 @@ def draw_probabilities(table: pd.DataFrame, group: str, outcome: str, ordered: b
         own = table[table["category"] == label]
         values = own[ESTIMATES].to_numpy()
         if group:
-            draw_intervals(
-                axes, ticks.get_indexer(own["tick"]) + dodge(k, len(labels)), values, colour, k, label
-            )
+            places = ticks.get_indexer(own["tick"]) + dodge(k, len(labels))
+            draw_intervals(axes, places, values, colour, k, label)
         else:
             axes.bar(k, values[0, 0], 0.7, color=colour, alpha=0.6)
             draw_intervals(axes, [k], values, INK, 0, label)
@@ -79,9 +78,8 @@ def draw_boundaries(
         paths: Any = [
             path for z in fields for path in contour_generator(xs, ys, z, line_type="Separate").lines(0)
         ]
-        axes.add_collection(
-            LineCollection(paths, colors=INK, linewidths=0.6, linestyles=[dashes], alpha=0.35)
-        )
+        contours = LineCollection(paths, colors=INK, linewidths=0.6, linestyles=[dashes], alpha=0.35)
+        axes.add_collection(contours)
         if boundary.name:
             axes.plot([], [], color=INK, linewidth=1, linestyle=dashes, label=text(boundary.name))
     axes.set(xlabel=text(x.name), ylabel=text(y.name))
@@ -98,9 +96,8 @@ def draw_tree(splits: Mapping[str, Sequence[Sequence[Any]]], categories: Sequenc
         places[(*left, *right)] = ((x1 + x2) / 2, max(y1, y2) + 1)
     height = places[tuple(leaves)][1]
     width = max(1.3, 0.5 + 0.09 * max(len(str(label)) for label in leaves))
-    figure, (axes,) = panels(
-        size=(min(40.0, width * len(leaves) + 0.5), min(40.0, 0.9 * height + 0.9)), ax=ax
-    )
+    size = (min(40.0, width * len(leaves) + 0.5), min(40.0, 0.9 * height + 0.9))
+    figure, (axes,) = panels(size=size, ax=ax)
     centred: dict[str, Any] = {"ha": "center", "va": "center", "color": INK}
     for name, (left, right) in splits.items():
         x, y = places[(*left, *right)]

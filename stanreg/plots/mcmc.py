@@ -65,7 +65,6 @@ def mcmc_plot(
             fits[label] = Chains([own[name] for name in kept], values, divergent)
     figure = plot.draw(fits if plot.compares else next(iter(fits.values())), ax, **options)
     if len(shown) < len(names):
-        drawing.footnote(
-            figure, f"The first {len(shown)} of {len(names):,} parameters. Choose with variable=.", ax
-        )
+        note = f"The first {len(shown)} of {len(names):,} parameters. Choose with variable=."
+        drawing.footnote(figure, note, ax)
     return figure

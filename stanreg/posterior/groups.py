@@ -54,9 +54,8 @@ def by_level(
     if summariser is None:
         return np.array([values(label) for label in labels]).T
     table = np.stack([summariser(values(label)) for label in labels], axis=1)
-    index = nested_index(
-        [pd.Index(grouping.labels).repeat(len(labels)), labels * len(grouping)], [grouping.name, "coef"]
-    )
+    levels = pd.Index(grouping.labels).repeat(len(labels))
+    index = nested_index([levels, labels * len(grouping)], [grouping.name, "coef"])
     return pd.DataFrame(table.reshape(len(index), -1), index, summariser.columns)
 
 
@@ -67,9 +66,8 @@ def _spreads(
     rows = {("sd", label, ""): values for label, values in zip(labels, sd, strict=True)}
     for kind, matrices in {"cor": cor, "cov": cor * sd * sd[:, None]}.items() if cor is not None else ():
         rows |= {(kind, a, b): matrices[j, k] for j, a in enumerate(labels) for k, b in enumerate(labels)}
-    return summariser.frame(
-        np.array(list(rows.values())), nested_index(list(zip(*rows, strict=True)), ["kind", "coef", "with"])
-    )
+    row_index = nested_index(list(zip(*rows, strict=True)), ["kind", "coef", "with"])
+    return summariser.frame(np.array(list(rows.values())), row_index)
 
 
 def variance_components(model: CheckedModel, draws: Draws, summariser: Summariser) -> dict[str, pd.DataFrame]:
@@ -84,9 +82,8 @@ def variance_components(model: CheckedModel, draws: Draws, summariser: Summarise
             own = slice(start, start + len(block.coefficients))
             cor[own, own], start = block.correlation_matrices(draws, k).T, own.stop
         sd = np.vstack([draws.take(block.sds[k].names) for block, k, _ in parts])
-        result[name] = _spreads(
-            sd, cor if any(block.correlated for block in blocks) else None, labels, summariser
-        )
+        correlated = any(block.correlated for block in blocks)
+        result[name] = _spreads(sd, cor if correlated else None, labels, summariser)
     if sigmas:
         residual = model.likelihood.correlations(draws) if len(sigmas) == len(model.responses) else None
         result["residual__"] = _spreads(draws.take(list(sigmas.values())), residual, list(sigmas), summariser)

@@ -211,9 +211,8 @@ def log_likelihood(prediction: Prediction, sequential: bool = False) -> Quantity
         values = likelihood.log_lik(chunk.ys, ps, prediction.draws)
         if (impossible := prediction.out_of_range(chunk.ps)).any():
             impossible = np.broadcast_to(impossible, chunk.ps[0].shape)
-            values = np.where(
-                Pools(prediction.units[chunk.rows]).reduce(np.logical_or, impossible), np.nan, values
-            )
+            undefined = Pools(prediction.units[chunk.rows]).reduce(np.logical_or, impossible)
+            values = np.where(undefined, np.nan, values)
         return np.broadcast_to(values, (len(values), count))
 
     return Quantity(prediction, compute, observed=True, by_unit=True)

@@ -25,9 +25,8 @@ def _names(parameters: Sequence[Parameter]) -> list[str]:
 
 def _features(classes: Classes, k: int, draws: Draws) -> np.ndarray:
     """Features x draws: what the summary shows of a class. The first is its intercept at the means, if any."""
-    shown = sorted(
-        (one for one in classes.parameters(k) if one.section.title), key=lambda one: one.section.rank
-    )
+    titled = (one for one in classes.parameters(k) if one.section.title)
+    shown = sorted(titled, key=lambda one: one.section.rank)
     names = _names(shown)
     values = draws.take(names)
     for term in (predictor.population for predictor in classes.predictors(k)):

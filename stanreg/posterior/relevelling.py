@@ -66,9 +66,8 @@ def _covariance_parameters(
         if block.correlated:
             sd = np.where(sd > 0, sd, 1)
             correlations = covariance / (sd[:, :, None] * sd[:, None, :])
-            yield from zip(
-                block.correlations[stratum].names, correlations.reshape(len(sd), -1).T, strict=True
-            )
+            by_name = correlations.reshape(len(sd), -1).T
+            yield from zip(block.correlations[stratum].names, by_name, strict=True)
 
 
 def relevelled_draws(draws: Draws, old: CheckedModel, new: CheckedModel) -> Draws:

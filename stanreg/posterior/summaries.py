@@ -135,9 +135,8 @@ def summarise_draws(draws: Draws, names: Sequence[str]) -> pd.DataFrame:
     values = draws.take(names)
     median, low, high = quantiles(np.sort(values), [0.5, 0.05, 0.95]).T
     spread = {"sd": standard_deviation(values), "mad": median_deviation(values)}
-    table = pd.DataFrame(
-        {"mean": values.mean(axis=1), "median": median, **spread, "q5": low, "q95": high}, list(names)
-    )
+    columns = {"mean": values.mean(axis=1), "median": median, **spread, "q5": low, "q95": high}
+    table = pd.DataFrame(columns, list(names))
     return table.join(convergence(draws, names)).rename_axis("variable")
 
 

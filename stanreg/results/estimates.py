@@ -76,6 +76,5 @@ def draws_table(fit: FitState, variable: Names, regex: bool) -> pd.DataFrame:
         extra = {} if density is None else {"lprior": density}
     extra |= {"lp__": fit.stats["lp__"].ravel()} if variable is None and "lp__" in fit.stats else {}
     extra |= {".chain": chain + 1, ".iteration": iteration + 1, ".draw": np.arange(1, count + 1)}
-    return pd.concat(
-        [pd.DataFrame(fit.draws.take(names).T, columns=names, copy=False), pd.DataFrame(extra)], axis=1
-    )
+    parameters = pd.DataFrame(fit.draws.take(names).T, columns=names, copy=False)
+    return pd.concat([parameters, pd.DataFrame(extra)], axis=1)

@@ -135,9 +135,8 @@ def to_arviz(fit: FitState, log_lik: bool, posterior_predictive: bool, seed: int
     if posterior_predictive and together:
         joint = quantities.simulation(prediction, numeric=False).array()
     for k, (name, response) in enumerate(zip(names, responses, strict=True)):
-        values, labels = _numbers(
-            response, response.encoded(prediction.frame.assign(**fit.model.stand_ins)).T
-        )
+        encoded = response.encoded(prediction.frame.assign(**fit.model.stand_ins))
+        values, labels = _numbers(response, encoded.T)
         own = [] if labels is None else [layout.dimension(f"category{response.name and '_' + name}", labels)]
         categories += own
         dims = (row, *own) if response.family.vector_valued else (row,)

@@ -30,9 +30,8 @@ class SurvivalCurves(pd.DataFrame):
         codes = pd.factorize(pd.Series([str(row) for row in identity.to_numpy(object).tolist()]))[0]
         firsts = keys.iloc[np.unique(codes, return_index=True)[1]].drop(columns="rowid", errors="ignore")
         if labels := row_labels(firsts):
-            return np.array(labels)[codes], ", ".join(
-                map(str, firsts.columns[firsts.astype(str).nunique() > 1])
-            )
+            varying = firsts.columns[firsts.astype(str).nunique() > 1]
+            return np.array(labels)[codes], ", ".join(map(str, varying))
         return codes + 1, "row"
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
@@ -50,16 +49,14 @@ class SurvivalCurves(pd.DataFrame):
         (names, legend), (time, label) = self._curves(), self._titles
         check_groups(count := len(set(names)))
         table = self[["time", *ESTIMATES]].set_axis(["effect1__", "estimate__", "lower__", "upper__"], axis=1)
-        table = table.assign(
-            cond__="1", **{time: table["effect1__"]} | ({"effect2__": names} if count > 1 else {})
-        )
+        second = {"effect2__": names} if count > 1 else {}
+        table = table.assign(cond__="1", **{time: table["effect1__"]} | second)
         if count == 1 and "hypothesis" in self:
             table["cond__"] = self["hypothesis"]
         table = table.sort_values("effect1__", kind="stable")
         chances = label == TYPES["survival"]
-        return draw_effects(
-            [Effect(label, (time, legend), table, label, probability=chances)], False, None, ax=ax
-        )
+        effect = Effect(label, (time, legend), table, label, probability=chances)
+        return draw_effects([effect], False, None, ax=ax)
 
 
 def survival_curves(question: EffectQuestion, times: Any, kind: str) -> Any:

@@ -18,9 +18,8 @@ def linear_predictors(prediction: Prediction) -> np.ndarray:
 
     def compute(chunk: Chunk) -> np.ndarray:
         pairs = zip(prediction.responses, chunk.ps, strict=True)
-        return np.stack(
-            [np.broadcast_to(p.linear(name), p.shape) for one, p in pairs for name in one.predictors]
-        )
+        linear = [np.broadcast_to(p.linear(name), p.shape) for one, p in pairs for name in one.predictors]
+        return np.stack(linear)
 
     count = sum(len(response.predictors) for response in prediction.responses)
     return prediction.collect(compute, (count, len(prediction.draws)))

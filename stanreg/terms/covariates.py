@@ -18,9 +18,8 @@ from stanreg.formula.nodes import Call, Node, arguments, constant, deparse, vari
 
 def covariate_columns(call: Call) -> list[str]:
     """The data columns of a call's covariates and its `by`."""
-    return [
-        name for node in (*call.args, *(v for k, v in call.kwargs if k == "by")) for name in variables(node)
-    ]
+    nodes = (*call.args, *(v for k, v in call.kwargs if k == "by"))
+    return [name for node in nodes for name in variables(node)]
 
 
 def check_by_levels(levels: Levels | None, text: str) -> None:
@@ -76,17 +75,17 @@ class Covariates:
 
     def _numbers(self, variable: Variable, frame: pd.DataFrame) -> np.ndarray:
         values = variable.values(frame).numbers(self.text)
-        refuse_rows(
-            np.isinf(values), pd.Series(values, frame.index, name=variable.label), "it must be finite"
-        )
+        named = pd.Series(values, frame.index, name=variable.label)
+        refuse_rows(np.isinf(values), named, "it must be finite")
         return values
 
     def points(self, frame: pd.DataFrame) -> np.ndarray:
         """Rows x covariates, with a factor's codes from 0."""
         each = zip(self.variables, self.factors, strict=True)
-        return np.column_stack(
-            [_codes(one, levels, frame) if levels else self._numbers(one, frame) for one, levels in each]
-        )
+        columns = [
+            _codes(one, levels, frame) if levels else self._numbers(one, frame) for one, levels in each
+        ]
+        return np.column_stack(columns)
 
     @property
     def by_names(self) -> list[str]:

@@ -91,9 +91,8 @@ class Group(Term):
                 f"Nothing varies over {bar.group.name!r}. Write it as in (1 | {bar.group.name})."
             )
         self._check_size()
-        self.coefficients = [
-            Coefficient(scope, *pair) for pair in zip(varying.names, varying.scales, strict=True)
-        ]
+        pairs = zip(varying.names, varying.scales, strict=True)
+        self.coefficients = [Coefficient(scope, *pair) for pair in pairs]
 
     @property
     def ordinary(self) -> bool:
@@ -116,9 +115,8 @@ class Group(Term):
 
     @classmethod
     def columns(cls, factors: tuple[Node, ...]) -> list[str]:
-        return [
-            name for bar in read_bars(factors) for name in (*variables(bar.effects), *bar.group.columns())
-        ]
+        bars = read_bars(factors)
+        return [name for bar in bars for name in (*variables(bar.effects), *bar.group.columns())]
 
     @classmethod
     def learn(cls, claimed: Terms, scope: Scope, earlier: Sequence[Term]) -> Sequence[Self]:

@@ -71,20 +71,16 @@ class GroupBlock:
             )
             if self.correlated:
                 slot = Slot("cor", group=group, default="lkj(1)")
-                root, public = correlation(
-                    s, f"M_{i}", labels, slot, f"cor_{group}", Section(HYPERPARAMETERS, 31, subtitle), namer
-                )
+                cor_section = Section(HYPERPARAMETERS, 31, subtitle)
+                root, public = correlation(s, f"M_{i}", labels, slot, f"cor_{group}", cor_section, namer)
                 self.roots.append(root)
                 self.correlations.append(public)
 
         kind, rank = ("vector", 1) if self.single else ("matrix", 2)
         dims, shape = (f"G_{i}", f"M_{i}")[:rank], (levels, count)[:rank]
         stems = [f"r_{group}__{c.scope.prefix}" if c.scope.prefix else f"r_{group}" for c in coefficients]
-        names = [
-            f"{stem}[{level},{c.name}]"
-            for stem, c in zip(stems, coefficients, strict=True)
-            for level in grouping.names
-        ]
+        by_stem = zip(stems, coefficients, strict=True)
+        names = [f"{stem}[{level},{c.name}]" for stem, c in by_stem for level in grouping.names]
         self.standardised = Parameter(
             f"z_{i}", kind, dims[::-1], shape[::-1], comment="standardised group-level effects"
         )

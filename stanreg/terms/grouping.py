@@ -161,9 +161,8 @@ class Grouping:
                 "belongs to. Remove the unused levels."
             )
         self.stratum[codes] = strata
-        refuse_rows(
-            self.stratum[codes] != strata, values, f"by= needs one value for each level of {self.name!r}"
-        )
+        reason = f"by= needs one value for each level of {self.name!r}"
+        refuse_rows(self.stratum[codes] != strata, values, reason)
 
     def codes(self, frame: pd.DataFrame) -> np.ndarray:
         """Members x rows: the level of each, or `MISSING` or `UNSEEN`."""
@@ -180,9 +179,8 @@ class Grouping:
     def row_labels(self, frame: pd.DataFrame) -> np.ndarray:
         """Members x rows: the level's name, seen or not."""
         columns = [[variable.series(frame).tolist() for variable in member] for member in self.members]
-        return np.array(
-            [["_".join(map(label_name, row)) for row in zip(*one, strict=True)] for one in columns], object
-        )
+        joined = [["_".join(map(label_name, row)) for row in zip(*one, strict=True)] for one in columns]
+        return np.array(joined, object)
 
     def row_strata(self, frame: pd.DataFrame) -> np.ndarray:
         """Members x rows: the stratum that a new level would belong to."""
@@ -200,7 +198,6 @@ class Grouping:
             return np.array([variable.numbers(frame) for variable in self.weight_variables])
         weights = np.array([NON_NEGATIVE.check(v.series(frame), "mm()") for v in self.weight_variables])
         total = weights.sum(axis=0)
-        refuse_rows(
-            total == 0, self.weight_variables[0].series(frame), "a row's mm() weights cannot all be zero"
-        )
+        reason = "a row's mm() weights cannot all be zero"
+        refuse_rows(total == 0, self.weight_variables[0].series(frame), reason)
         return weights / total

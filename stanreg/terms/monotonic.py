@@ -152,9 +152,8 @@ class Monotonic(Term):
 
     @classmethod
     def columns(cls, factors: tuple[Node, ...]) -> list[str]:
-        return [
-            name for node in factors for name in variables(_arguments(node)["x"] if is_mo(node) else node)
-        ]
+        nodes = [_arguments(node)["x"] if is_mo(node) else node for node in factors]
+        return [name for node in nodes for name in variables(node)]
 
     @classmethod
     def stepwise(cls, factors: tuple[Node, ...]) -> list[str]:

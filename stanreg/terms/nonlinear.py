@@ -41,9 +41,8 @@ def as_terms(expression: Node) -> Terms:
 def curve_names(terms: Terms) -> list[str]:
     """The columns and parameters in a curve; none for a sum of terms."""
     calls = (factors[0] for factors in terms.terms)
-    return [
-        name for call in calls if isinstance(call, Call) and call.name == _MARK for name in variables(call)
-    ]
+    marked = [call for call in calls if isinstance(call, Call) and call.name == _MARK]
+    return [name for call in marked for name in variables(call)]
 
 
 def _bare(node: Node) -> Node:

@@ -19,11 +19,9 @@ _LINK_PREFIXES = {"identity": "", "1/mu^2": "inv_square_"}
 
 def columns_of(terms: Terms, optional: bool = False) -> list[str]:
     """The data columns that a formula's terms read, or only those in which they allow missing values."""
+    each = [(kind, term) for kind, own in sort_terms(terms).items() for term in own.terms]
     return [
-        name
-        for kind, own in sort_terms(terms).items()
-        for term in own.terms
-        for name in (kind.optional_columns if optional else kind.columns)(term)
+        name for kind, term in each for name in (kind.optional_columns if optional else kind.columns)(term)
     ]
 
 
@@ -57,9 +55,8 @@ class Predictor:
         scope = self.scope
         link = "identity" if scope.nlpar or any(term.after_link for term in self.terms) else scope.dpar.link
         stem = scope.suffix[1:] if scope.nlpar or scope.dpar.stan != "mu" else f"mu{scope.suffix}"
-        return Operand(
-            scope.nlpar or scope.dpar.name, _LINK_PREFIXES.get(link, f"{link}_") + stem, link, True
-        )
+        prefix = _LINK_PREFIXES.get(link, f"{link}_")
+        return Operand(scope.nlpar or scope.dpar.name, prefix + stem, link, True)
 
     @property
     def key(self) -> tuple[str, str]:

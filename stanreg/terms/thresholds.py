@@ -97,9 +97,8 @@ class Thresholds(Term):
             return np.zeros(len(frame), int)
         values = self.addition.series("gr", frame)
         codes = self.groups.codes(values)
-        refuse_rows(
-            codes == UNSEEN, values, f"the model has thresholds only for {listing(self.groups.labels)}"
-        )
+        reason = f"the model has thresholds only for {listing(self.groups.labels)}"
+        refuse_rows(codes == UNSEEN, values, reason)
         return codes
 
     def fragment(self, build: Build) -> Fragment:

@@ -24,9 +24,8 @@ def conda_settings() -> dict[str, Any]:
     system = "C:/ProgramData/conda" if os.name == "nt" else "/etc/conda"
     root = os.environ.get("CONDA_EXE") and Path(os.environ["CONDA_EXE"]).parents[1]
     folders = [system, root, "~/.config/conda", "~/.conda", "~", os.environ.get("CONDA_PREFIX")]
-    files = [
-        Path(folder, name) for folder in folders if folder for name in (".condarc", "condarc", ".mambarc")
-    ]
+    names = (".condarc", "condarc", ".mambarc")
+    files = [Path(folder, name) for folder in folders if folder for name in names]
     settings: dict[str, Any] = {}
     for file in [*files, Path(os.environ.get("CONDARC", ""))]:
         if os.path.isfile(file.expanduser()):

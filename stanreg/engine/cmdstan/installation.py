@@ -42,9 +42,8 @@ class Installation:
     @property
     def is_clang(self) -> bool:
         """Whether the compiler is Clang, which Apple also ships under the name g++."""
-        return "clang" in self.compiler.resolve().name or (
-            self.compiler.parent == Path("/usr/bin") and bool(self.sdk)
-        )
+        from_apple = self.compiler.parent == Path("/usr/bin") and bool(self.sdk)
+        return "clang" in self.compiler.resolve().name or (from_apple)
 
     def key(self) -> str:
         """Changes whenever CmdStan, its settings, the compiler or the SDK does."""

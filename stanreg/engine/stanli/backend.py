@@ -97,9 +97,8 @@ def _compiles_with(functions: str, code: str) -> bool:
 
 def _load(code: str, data: Mapping[str, Any], seed: int, threads: int = 1) -> Any:
     try:
-        return _stanli().Model(
-            mir=translate(code), data=encode_data(data).decode(), seed=seed, threads_per_chain=threads
-        )
+        encoded = encode_data(data).decode()
+        return _stanli().Model(mir=translate(code), data=encoded, seed=seed, threads_per_chain=threads)
     except RuntimeError as error:
         raise SamplingError(f"stanli cannot load the program with its data: {error}") from None
 

@@ -116,9 +116,8 @@ class Trials(Addition):
 
     def check(self, response: pd.Series, y: np.ndarray, known: Known) -> None:
         if y.ndim == 1:
-            refuse_rows(
-                y > known["trials"], response, f"that is more than its trials, {deparse(self.nodes['x'])}"
-            )
+            reason = f"that is more than its trials, {deparse(self.nodes['x'])}"
+            refuse_rows(y > known["trials"], response, reason)
 
 
 class Se(Addition):
@@ -176,10 +175,8 @@ def read_additions(node: Node | None, family: Family, response: Node) -> Mapping
         if name == "cat":
             raise FormulaError(f"brms's addition {name}() is not supported, so this model cannot be fitted.")
         if not isinstance(call, Call) or name not in ADDITIONS:
-            mend = (
-                correction(name, ADDITIONS)
-                or f"The family takes {listing(sorted(family.additions)) or 'none'}."
-            )
+            taken = listing(sorted(family.additions)) or "none"
+            mend = correction(name, ADDITIONS) or f"The family takes {taken}."
             raise FormulaError(f"stanreg has no addition {name!r}. {mend}")
         if name not in family.additions and (family.unit or family.cluster or not ADDITIONS[name].universal):
             raise FamilyError(

@@ -87,10 +87,11 @@ def simulate(family: Family, p: Values, rng: np.random.Generator) -> np.ndarray:
 
 def subsets(family: Family, y: np.ndarray, known: Known) -> dict[str, np.ndarray]:
     """Sets of rows that Stan treats together, by their numbers there."""
-    masks = {} if "cens" in known else family.subsets(y)
     if "cens" in known:
         kinds = {"observed": NONE, "left": LEFT, "right": RIGHT, "interval": INTERVAL}
         masks = {name: known["cens"] == code for name, code in kinds.items()}
+    else:
+        masks = family.subsets(y)
     if _truncated(known):
         masks["truncated"] = np.any([np.isfinite(known[side]) for side in ("lb", "ub") if side in known], 0)
     return {name: np.flatnonzero(mask) + 1 for name, mask in masks.items()}
@@ -132,9 +133,8 @@ def pulls(family: Family, y: np.ndarray, known: Known) -> Iterator[Pull]:
     stated = list(_stated(family, y, known))
     named = {pull.cut if isinstance(key, int) else key for pull in stated for key in pull.weights}
     everything = np.arange(y.shape[-1])
-    stated += [
-        Pull(everything, {dpar.name: 1}, pinned=True) for dpar in family.dpars if dpar.name not in named
-    ]
+    left_out = [dpar.name for dpar in family.dpars if dpar.name not in named]
+    stated += [Pull(everything, {name: 1}, pinned=True) for name in left_out]
     for pull in stated:
         counted = known["weights"][pull.rows] > 0 if "weights" in known else slice(None)
         against = None if pull.against is None else pull.against[counted]

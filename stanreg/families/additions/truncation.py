@@ -64,13 +64,9 @@ def _within_support(family: Family, lower: np.ndarray, upper: np.ndarray, p: Val
 def mean_between(family: Family, lower: np.ndarray, upper: np.ndarray, p: Values) -> np.ndarray:
     """E(Y | lower < Y <= upper): in closed form, or numerically where there is none or it cancels."""
     mean, mass = family.mean(p), log_mass(family, lower, upper, p)
-    raised, lowered = (
-        np.exp(_where_cut(family.log_excess, bound, p, cut, -np.inf) - mass)
-        for bound, cut in (
-            (lower, family.support.cuts_below(lower)),
-            (upper, family.support.cuts_above(upper)),
-        )
-    )
+    from_below, from_above = family.support.cuts_below(lower), family.support.cuts_above(upper)
+    raised = np.exp(_where_cut(family.log_excess, lower, p, from_below, -np.inf) - mass)
+    lowered = np.exp(_where_cut(family.log_excess, upper, p, from_above, -np.inf) - mass)
     result = mean + raised - lowered
     # The rounding of the logs grows with their size.
     error = 1e-14 * (raised + lowered) * (1 - mass)

@@ -99,11 +99,8 @@ class Softmax(Family):
         self.logit_names = [None if k == self.reference else name for k, name in enumerate(names)]
         # With the reference first in Stan, one program serves any choice of it.
         self.stan_order = sorted(range(len(levels)), key=lambda k: k != self.reference)
-        own = [
-            Dpar(names[k], main=True, alias=f"mu{place}")
-            for place, k in enumerate(self.stan_order, 1)
-            if k != self.reference
-        ]
+        numbered = enumerate(self.stan_order, 1)
+        own = [Dpar(names[k], main=True, alias=f"mu{place}") for place, k in numbered if k != self.reference]
         self.dpars = (*own, *(dpar for dpar in self.dpars if not dpar.main))
         self.levels, self.categories = levels, levels.labels
 

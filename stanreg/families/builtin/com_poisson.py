@@ -21,9 +21,8 @@ def _log_weight(y: np.ndarray, p: Values) -> np.ndarray:
 
 def _run(first: np.ndarray, upwards: np.ndarray | bool, p: Values) -> tuple[np.ndarray, np.ndarray]:
     """The log of the total weight of the counts from `first` away from the mode, and their mean."""
-    k, up, log_mu, shape = (
-        np.broadcast_to(one, p.shape).ravel() for one in (first, upwards, p.log("mu"), p["shape"])
-    )
+    arrays = (first, upwards, p.log("mu"), p["shape"])
+    k, up, log_mu, shape = (np.broadcast_to(one, p.shape).ravel() for one in arrays)
     places: np.ndarray = np.arange(k.size)
     step = np.where(up, 1.0, -1.0)
     term, total, moment = np.ones_like(step), np.ones_like(step), k.astype(float)

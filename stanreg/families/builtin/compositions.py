@@ -81,9 +81,8 @@ class Multinomial(Composition):
     def encode(self, response: pd.DataFrame, known: Known) -> np.ndarray:
         y = super().encode(response, known)
         totals = _totals(y, response)
-        refuse_rows(
-            np.abs(totals.to_numpy() - known["trials"]) > 0, totals, "the counts must sum to trials()"
-        )
+        wrong = np.abs(totals.to_numpy() - known["trials"]) > 0
+        refuse_rows(wrong, totals, "the counts must sum to trials()")
         return y
 
     def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:

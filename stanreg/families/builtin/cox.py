@@ -60,9 +60,8 @@ class Bhaz(Addition):
         if self.strata is None:
             return {}
         codes = self.strata.codes(values := self.series("gr", frame))
-        refuse_rows(
-            codes == UNSEEN, values, f"the model has baseline hazards only for {listing(self.strata.labels)}"
-        )
+        reason = f"the model has baseline hazards only for {listing(self.strata.labels)}"
+        refuse_rows(codes == UNSEEN, values, reason)
         return {"stratum": np.where(codes == MISSING, np.nan, codes)}
 
     def stan_data(self, known: Known) -> dict[str, np.ndarray]:
@@ -114,9 +113,8 @@ class Cox(PositiveMean):
     def likelihood_fragment(self, usual: Fragment, y: np.ndarray, known: Known) -> Fragment:
         """Each row survives from its entry to some time, and then fails at once or within a window."""
         cumulative, cens = self.basis.cumulative, known.get("cens", 0 * y)
-        entry, last = (
-            np.broadcast_to(known.get(side, end), y.shape) for side, end in (("lb", 0), ("ub", math.inf))
-        )
+        entry = np.broadcast_to(known.get("lb", 0), y.shape)
+        last = np.broadcast_to(known.get("ub", math.inf), y.shape)
         start = np.where(cens == LEFT, entry, y)
         end = np.where(cens == LEFT, y, np.minimum(known.get("rcens", math.inf), last))
         events = np.flatnonzero(cens == NONE)

@@ -25,9 +25,8 @@ _NODES, _POINTS = {1: 48, 2: 16, 3: 8}, 512
 def _normal_rule(size: int) -> tuple[np.ndarray, np.ndarray]:
     """Points and weights that average over independent standard normals."""
     if size in _NODES:
-        nodes, weights = (
-            np.array(list(product(one, repeat=size))) for one in special.roots_hermitenorm(_NODES[size])
-        )
+        rule = special.roots_hermitenorm(_NODES[size])
+        nodes, weights = (np.array(list(product(one, repeat=size))) for one in rule)
         weights = weights.prod(axis=1)
         kept = weights > 1e-10 * weights.max()
         return nodes[kept], weights[kept] / weights[kept].sum()

@@ -120,9 +120,8 @@ class Criterion:
         error = f"{math.sqrt((self.pointwise['mcse_elpd_loo'] ** 2).sum()):.1f}"
         verdict = f"All Pareto k estimates are good (k < {pareto_k_limit(self.ndraws):.2g})."
         if self.unreliable().any():
-            table = self.pareto_k_table().to_string(
-                formatters={"Pct.": "{:.1f}%".format, "Min. ESS": "{:.0f}".format}, na_rep="NA"
-            )
+            formats = {"Pct.": "{:.1f}%".format, "Min. ESS": "{:.0f}".format}
+            table = self.pareto_k_table().to_string(formatters=formats, na_rep="NA")
             error, verdict = "NA", f"Pareto k diagnostic values:\n{table}"
         return (
             f"MCSE of elpd_loo is {error}.\n"

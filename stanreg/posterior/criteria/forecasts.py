@@ -97,9 +97,8 @@ def forecasts(
         facts = [k[of_row], copies[units][of_row], given("weights", 1) * trials, given("cens", 0) != 0]
         return by_row, cases, np.array([scored, *facts])[:, leads]
 
-    by_row = np.full(
-        (4, *([len(family.categories)] if family.categories else []), len(prediction.frame)), np.nan
-    )
+    categories = [len(family.categories)] if family.categories else []
+    by_row = np.full((4, *(categories), len(prediction.frame)), np.nan)
     by_case, complete = np.zeros((5, layout.size)), np.zeros(layout.size, bool)
     for rows, (values, cases, facts) in prediction.map(compute, observed=True):
         by_row[..., rows], by_case[:, cases], complete[cases] = values, facts, True

@@ -62,9 +62,8 @@ class Parameters:
         stated = self.stated(draws)
         lookup, counted = self.lookup(stated), (one for one in self.factors if one.in_lprior)
         with np.errstate(all="ignore"):
-            return sum(
-                (one.log_density(stated[one.parameter.stan], lookup) for one in counted), np.zeros(len(draws))
-            )
+            densities = (one.log_density(stated[one.parameter.stan], lookup) for one in counted)
+            return sum(densities, np.zeros(len(draws)))
 
     def free(self, draws: Draws) -> np.ndarray:
         """Coordinates x draws."""
@@ -76,9 +75,8 @@ class Parameters:
         """The stated values, and the log prior density of their coordinates."""
         stated, density, start = {}, np.zeros(free.shape[1]), 0
         for one in self.factors:
-            stated[one.parameter.stan], jacobian = one.constraint.constrained(
-                free[start:][: one.constraint.size]
-            )
+            unconstrained = free[start:][: one.constraint.size]
+            stated[one.parameter.stan], jacobian = one.constraint.constrained(unconstrained)
             density, start = density + jacobian, start + one.constraint.size
         lookup = self.lookup(stated)
         for one in self.factors:

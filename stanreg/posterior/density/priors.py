@@ -130,9 +130,8 @@ class Elements(Factor):
             refuse(
                 "the thresholds have unequal priors that depend on vectors or parameters. Give them numbers"
             )
-        return -_log_chance_of_order(
-            [_law(prior, lambda name: np.ravel(lookup(name))[0]) for prior in self.priors]
-        )
+        laws = [_law(prior, lambda name: np.ravel(lookup(name))[0]) for prior in self.priors]
+        return -_log_chance_of_order(laws)
 
 
 class Vector(Factor):

@@ -84,7 +84,6 @@ def _response_density(prediction: Prediction) -> np.ndarray:
 def complete_log_density(model: CheckedModel, draws: Draws, backend: str) -> np.ndarray:
     """For each draw, the log density of the data and of all true values. Where Stan would reject, it is -inf."""
     each = (Prediction(model, draws, seed=0, resp=resp, backend=backend) for resp in model.separately())
-    total = np.sum(
-        [*map(_response_density, each), *(_noisy_density(one, draws) for one in model.latent.blocks)], 0
-    )
+    noisy = (_noisy_density(one, draws) for one in model.latent.blocks)
+    total = np.sum([*map(_response_density, each), *noisy], 0)
     return np.where(np.isnan(total), -np.inf, total)

@@ -204,9 +204,8 @@ class Conditional:
             for name in names
         }
         grid = crossed({name: list(own) for name, own in values.items()})
-        grid = grid.assign(
-            **{f"effect{k}__": grid[name].map(values[name]) for k, name in enumerate(names, 1)}
-        )
+        effects = {f"effect{k}__": grid[name].map(values[name]) for k, name in enumerate(names, 1)}
+        grid = grid.assign(**effects)
         check_size(len(grid) * len(self.conditions))
         return self.conditions.drop(columns=list(names), errors="ignore").merge(grid, how="cross")
 

@@ -52,9 +52,8 @@ def crossed(values: Mapping[str, Sequence[Any]]) -> pd.DataFrame:
     """Every combination, with the first column changing slowest."""
     check_size(math.prod(map(len, values.values())))
     places = dict(zip(values, np.indices([len(own) for own in values.values()]), strict=True))
-    return pd.DataFrame(
-        {name: pd.Series(list(values[name])).array[at.ravel()] for name, at in places.items()}
-    )
+    columns = {name: pd.Series(list(values[name])).array[at.ravel()] for name, at in places.items()}
+    return pd.DataFrame(columns)
 
 
 def spelled(value: Any) -> str:
@@ -98,9 +97,8 @@ class Covariates:
             else:
                 self.factors += factors
         #: Dates and durations that the model reads as a number of days.
-        self.dates = {
-            name for name in self._arguments(("as.numeric", "as.double")) if frame[name].dtype.kind in "mM"
-        }
+        converted = self._arguments(("as.numeric", "as.double"))
+        self.dates = {name for name in converted if frame[name].dtype.kind in "mM"}
         self._labels = (self._labels - self.dates) | self._arguments(_FACTOR_CALLS)
         self.predictors = list(dict.fromkeys(name for names, _ in self._terms for name in names))
         grouping = {name for term in model.terms_of(Group) for name in term.bar.group.level_columns()}

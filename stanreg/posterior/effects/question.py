@@ -191,9 +191,8 @@ class EffectQuestion:
             attribute = situations and any(situations.is_attribute(one.term) for one in together)
             for target in situations.labels if situations and attribute else [None]:
                 own = self._for_situations(first, target) if attribute and first.derivative else first
-                after, before = (
-                    self._quantity(self._changed(together, side, target), kept) for side in ("high", "low")
-                )
+                after = self._quantity(self._changed(together, "high", target), kept)
+                before = self._quantity(self._changed(together, "low", target), kept)
                 elasticity = own.derivative and slope.startswith("ey")
                 estimand = self._estimand(own, after, before, comparison, slope)
                 estimates = self._estimates(estimand, self.frame, elasticity)

@@ -137,7 +137,6 @@ def curves(prediction: Prediction, times: np.ndarray, kind: str, averaged: bool)
         return [np.exp(density), np.exp(at_risk)] if averaged else [np.exp(density - at_risk)]
 
     finish: Any = np.divide if kind == "hazard" and averaged else np.asarray
-    quantity = Quantity(
-        prediction.with_width(len(times)), lambda chunk: finish(*parts(chunk)), pd.Index(times, name="time")
-    )
+    index = pd.Index(times, name="time")
+    quantity = Quantity(prediction.with_width(len(times)), lambda chunk: finish(*parts(chunk)), index)
     return Estimand(quantity, parts, finish)

@@ -35,10 +35,8 @@ def _price_coefficient(predictor: Predictor, price: Any) -> str:
     """The coefficient of a price, given as its column or by its own name, if it is the price's whole effect."""
     population = predictor.population
     terms = sort_terms(predictor.formula)[Population].terms
-    owners = {
-        coef: terms[population.design.assign[k]]
-        for coef, k in zip(population.coefs, population.places, strict=True)
-    }
+    pairs = zip(population.coefs, population.places, strict=True)
+    owners = {coef: terms[population.design.assign[k]] for coef, k in pairs}
     found = [coef for coef, factors in owners.items() if price == coef or factors == (Name(price),)]
     if not found:
         raise ArgumentError(f"price={price!r} is not a coefficient. {suggestion(price, population.coefs)}")

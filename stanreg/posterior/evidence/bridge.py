@@ -118,9 +118,8 @@ def bridge_sampler(fit: FitState, seed: int | None) -> Bridge:
     if not joint.parameters.size and not joint.effects:
         return Bridge(float(joint.log_density(np.empty((0, 1)))[0][0]), 0.0, scored_data)
     early, late = np.array_split(np.arange(len(fit.draws)).reshape(fit.draws.chains, -1), 2, axis=1)
-    logml, of_draws, of_proposals = np.transpose(
-        [_half_estimate(joint, early, late, rng), _half_estimate(joint, late, early, rng)]
-    )
+    halves = [_half_estimate(joint, early, late, rng), _half_estimate(joint, late, early, rng)]
+    logml, of_draws, of_proposals = np.transpose(halves)
     # The halves share the posterior draws, so that part of their errors is not taken to average out.
     error = max(np.hypot(of_draws.mean(), np.linalg.norm(of_proposals) / 2), np.ptp(logml) / 2)
     if (fit.convergence["rhat"] > 1.05).any():

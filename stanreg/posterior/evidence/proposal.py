@@ -114,9 +114,8 @@ class Proposal:
                     *(row for row in range(2 * size + k, len(table), size) if table[row].any()),
                 }
                 parents = np.array(sorted(likely.union(found)), int)
-                bars = inflation[k - first] * np.array(
-                    [_LIKELY if one in likely else _CLEAR for one in parents]
-                )
+                thresholds = np.array([_LIKELY if one in likely else _CLEAR for one in parents])
+                bars = inflation[k - first] * thresholds
                 rows = table[[*parents, k]]
                 kept, weights, left = _pruned_regression(rows @ rows.T, bars / count)
                 self.parents.append((parents[kept], weights))

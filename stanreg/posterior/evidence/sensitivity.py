@@ -39,10 +39,8 @@ def _sensitivity(values: np.ndarray, log_density: np.ndarray, component: str) ->
 def _log_likelihood(fit: FitState) -> np.ndarray:
     if not fit.model.latent:
         return total_log_likelihood(fit.prediction(seed=0))[0]
-    each = (
-        log_likelihood(fit.prediction(seed=0, resp=resp), sequential=True).array()
-        for resp in fit.model.separately()
-    )
+    responses = fit.model.separately()
+    each = (log_likelihood(fit.prediction(seed=0, resp=resp), sequential=True).array() for resp in responses)
     return np.sum([np.nansum(values, axis=1) for values in each], axis=0)
 
 

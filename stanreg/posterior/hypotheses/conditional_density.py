@@ -33,9 +33,8 @@ _TOLERANCE = 0.25
 
 def _has_plain_priors(model: CheckedModel) -> bool:
     """Whether the coefficients enter the posterior only through the likelihood and their own priors."""
-    arguments = (
-        arg for prior in model.assigned.values() if prior.distribution for arg in prior.distribution.args
-    )
+    distributions = [prior.distribution for prior in model.assigned.values() if prior.distribution]
+    arguments = (arg for one in distributions for arg in one.args)
     own_code = any(stanvar.block not in ("data", "functions") for stanvar in model.stanvars)
     return not own_code and not any(isinstance(arg, Node) for arg in arguments)
 

@@ -82,9 +82,8 @@ def savage_dickey(
     found = None
     # A pooled fit lacks the data behind most of its draws.
     if after.sum() < _LEAST_NEAR_ZERO and fit.imputations == 1:
-        found = density_at_zero(
-            fit.prediction(seed=0), lambda draws: difference(hypothesis, names, draws.__getitem__)
-        )
+        prediction = fit.prediction(seed=0)
+        found = density_at_zero(prediction, lambda draws: difference(hypothesis, names, draws.__getitem__))
     if found is None and after.sum() >= _FEW_NEAR_ZERO:
         found = after.mean() / after_width / np.sqrt(2 * np.pi), False
     density, is_bound = found or (_upper_bound(posterior), True)

@@ -50,14 +50,10 @@ class UserDensity:
         if p.shape[1] != len(self.request.draws):
             self._refuse_sampled_vars()
         data = {one.name: one.x for one in self.model.stanvars if one.x is not None}
-        found = {
-            var.name: data[var.name][self._positions(p)] if var.by_row else data[var.name]
-            for var in self.vars
-            if var.name in data
-        }
-        return found | {
-            name: draws[:, None] if draws.ndim == 1 else draws for name, draws in self._sampled().items()
-        }
+        present = [(var, data[var.name]) for var in self.vars if var.name in data]
+        found = {var.name: values[self._positions(p)] if var.by_row else values for var, values in present}
+        sampled = self._sampled().items()
+        return found | {name: draws[:, None] if draws.ndim == 1 else draws for name, draws in sampled}
 
     def call(self, suffix: str, p: Values, at: np.ndarray, y: np.ndarray, seed: int = 0) -> np.ndarray:
         if p.shape[1] == len(self.request.draws):

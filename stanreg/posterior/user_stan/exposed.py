@@ -75,9 +75,8 @@ class StanFunction:
             "cases": [("call_count > 0", f"call_result[call_i] = {call('call_i')}")],
         }
         functions = [one for one in self._stanvars if one.block == "functions"]
-        found = run_calls(
-            functions, lines, data, {"call_unused": np.zeros(1)}, seed, self._backend, self._stanvars
-        )
+        unused = {"call_unused": np.zeros(1)}
+        found = run_calls(functions, lines, data, unused, seed, self._backend, self._stanvars)
         result = found["call_result"][0].astype(int if returns.element == "int" else float)
         result = result.reshape((*lead, *result.shape[1:]))
         return result if result.ndim else result.item()

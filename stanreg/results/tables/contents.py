@@ -112,10 +112,8 @@ def _renamed(cells: pd.DataFrame, labels: Mapping[Any, Any] | None) -> pd.DataFr
     known = [name for name in cells[["term", "category", "variable"]].to_numpy().T.ravel() if name]
     for key in shown.keys() - set(known):
         raise ArgumentError(f"labels names {key!r}, which the table lacks. {suggestion(key, known)}")
-    terms = [
-        shown.get(name, shown.get(term, term))
-        for name, term in zip(cells["variable"], cells["term"], strict=True)
-    ]
+    pairs = zip(cells["variable"], cells["term"], strict=True)
+    terms = [shown.get(name, shown.get(term, term)) for name, term in pairs]
     renamed = cells.assign(term=terms, category=[shown.get(name, name) for name in cells["category"]])
     # Labels of different classes can collide, as a column `mox` and the term `mo(x)` do.
     clash = renamed.duplicated(["model", "category", "part", "term"], keep=False)
