@@ -3,7 +3,6 @@
 If the truth is drawn from the prior and the posterior is right, the truth's rank among the draws is uniform.
 """
 
-import re
 import sys
 import warnings
 import zlib
@@ -39,7 +38,7 @@ def replicate(generator: Generator, rng: np.random.Generator) -> tuple[stanreg.M
         if {name for parameter in model.parameters for name in parameter.names if name} == set(truth):
             break
     if generator.forced:
-        model.inherited = tuple(one.id for one in REFORMULATIONS if re.search(generator.forced, one.label))
+        model.inherited = tuple(one.id for one in REFORMULATIONS if one.id == generator.forced)
     return model, truth
 
 
@@ -52,7 +51,7 @@ def refit(generators: list[Generator], count: int, backend: str) -> dict[str, tu
     models = {name: model for own in cases.values() for name, (model, _) in own.items()}
     batch = stanreg.brm_batch(models, chains=2, seed=1, backend=backend, **generators[0].options)
     if batch.errors:
-        raise RuntimeError(batch.errors)
+        raise RuntimeError(f"{len(batch.errors)} fits failed, such as {next(iter(batch.errors.items()))}")
     return {name: ranks(own, batch.fits) for name, own in cases.items()}
 
 

@@ -24,7 +24,7 @@ class Generator:
     priors: list
     #: Gives the data and the true parameters under their public names.
     simulate: Callable[[np.random.Generator], tuple[pd.DataFrame, dict[str, float]]]
-    #: A reformulation to use although these data are too small for it to pay.
+    #: The id of the one reformulation to use, even where it would not pay; "none" for the textbook program.
     forced: str = ""
     options: dict = field(default_factory=dict)
     data2: dict = field(default_factory=dict)
@@ -304,7 +304,7 @@ TWO_FACTORS = "y ~ x + (1 | g) + (1 | h)"
 TASTES, SUM = "y ~ x + (0 + x | g)", categorical(refcat="sum")
 NESTED = NORMAL[:1] + SCALES + prior("lognormal(-0.5, 0.5)", "lambda_a")
 GENERATORS = [
-    Generator("softmax", "y ~ x", "categorical", NORMAL, softmax, "one coefficient matrix"),
+    Generator("softmax", "y ~ x", "categorical", NORMAL, softmax, "softmax_glm"),
     Generator("tree, textbook", "y ~ x", "cond_log_2", NORMAL, tree, "none"),
     Generator("choice", "y ~ x", choice(situation="who", alternative="what"), NORMAL[:1], choices),
     Generator("symmetric softmax", "y ~ x", SUM, NORMAL, symmetric),
@@ -350,9 +350,9 @@ GENERATORS = [
     Generator("me(), integrated", ME, "gaussian", NOISY + SIGMA, mismeasured),
     Generator("me(), sampled", ME, "bernoulli", NOISY, partial(mismeasured, binary=True)),
     Generator("sequential steps", "y ~ cs(x)", "sratio", NORMAL, sequential),
-    Generator("sufficient statistics", "y ~ x", "gaussian", NORMAL + SIGMA, gaussian, "sufficient"),
-    Generator("collapsed rows", "y ~ x", "bernoulli", NORMAL, cells, "collapsed"),
-    Generator("vectorised softmax", "y ~ x", "categorical", NORMAL, softmax, "vectorised softmax$"),
+    Generator("sufficient statistics", "y ~ x", "gaussian", NORMAL + SIGMA, gaussian, "sufficient_statistics"),
+    Generator("collapsed rows", "y ~ x", "bernoulli", NORMAL, cells, "collapsed_rows"),
+    Generator("vectorised softmax", "y ~ x", "categorical", NORMAL, softmax, "vectorised_softmax"),
     Generator("tree, tallied", "y ~ x", "cond_log_2", NORMAL, tree),
     Generator("threads", "y ~ x", "gaussian", NORMAL + SIGMA, gaussian, options={"threads": 2}),
 ]
