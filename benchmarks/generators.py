@@ -350,7 +350,9 @@ GENERATORS = [
     Generator("me(), integrated", ME, "gaussian", NOISY + SIGMA, mismeasured),
     Generator("me(), sampled", ME, "bernoulli", NOISY, partial(mismeasured, binary=True)),
     Generator("sequential steps", "y ~ cs(x)", "sratio", NORMAL, sequential),
-    Generator("sufficient statistics", "y ~ x", "gaussian", NORMAL + SIGMA, gaussian, "sufficient_statistics"),
+    Generator(
+        "sufficient statistics", "y ~ x", "gaussian", NORMAL + SIGMA, gaussian, "sufficient_statistics"
+    ),
     Generator("collapsed rows", "y ~ x", "bernoulli", NORMAL, cells, "collapsed_rows"),
     Generator("vectorised softmax", "y ~ x", "categorical", NORMAL, softmax, "vectorised_softmax"),
     Generator("tree, tallied", "y ~ x", "cond_log_2", NORMAL, tree),

@@ -125,6 +125,7 @@ def conditional_fragments(found: RoughModes, whitening: Whitening, noise: bool, 
             "rotatable": rotatable,
             "smooth": smooth,
             "noise": noise,
+            "stretched": whitening.stretching is not None,
         }
         fragments.append(Fragment("reformulations/conditional.stan.j2", context, data))
     return fragments[::-1]

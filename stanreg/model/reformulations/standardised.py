@@ -9,6 +9,7 @@ from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 from stanreg.core.fragment import Fragment
+from stanreg.core.links import CDF_LINKS
 from stanreg.engine.job import LEAST_SHARE
 from stanreg.model.checked import CheckedModel
 from stanreg.model.reformulations.base import Reformulation
@@ -103,7 +104,10 @@ class Standardised(Reformulation):
         # Effects that are integrated out leave only the other parameters to whiten.
         integrated = any(one.standardised.stan not in written for one in blocks)
         uncorrelated = [one for one in blocks if not one.single and not one.correlated]
-        whitening = Whitening(found, written, uncorrelated, conditions=bool(found.factors) and not integrated)
+        conditions = bool(found.factors) and not integrated
+        categories = all(one.family.link in CDF_LINKS and not one.scalars for one in model.responses)
+        latent_scale = conditions and categories and all(one.scope.dpar.main for one in model.predictors)
+        whitening = Whitening(found, written, uncorrelated, conditions, latent_scale and bool(blocks))
         noise, factors = ("", ()) if integrated else (_noise(model), found.factors)
         context = {
             "effects": list(dict.fromkeys(one.variable for factor in factors for one in factor.effects)),

@@ -14,6 +14,8 @@ from stanreg.terms.group_block import GroupBlock
 
 #: A standard deviation turns from linear to logarithmic this many of its posterior sds from zero.
 KNEE = 0.5
+#: The largest power of the scales at which the effects' unit grows. Mixed logits sample best near it.
+MOST_STRETCH = 0.42
 #: With so small a unit, the transform of a bounded parameter is the plain exponential.
 _TINY = 1e-9
 
@@ -30,6 +32,7 @@ class Whitening:
         written: Collection[str],
         uncorrelated: Sequence[GroupBlock],
         conditions: bool,
+        latent_scale: bool,
     ) -> None:
         coordinates, estimate = found.coordinates, found.estimates[0]
         self._coordinates, bounded = coordinates, coordinates.one_sided | coordinates.two_sided
@@ -48,7 +51,7 @@ class Whitening:
                 group[one] = group.pop(one)
         self._elements = [np.concatenate([np.zeros(0, int), *group.values()]) for group in self._groups]
 
-        self._unit, self._knee, self._centre, stretch = self._sinh_scale(found)
+        self._unit, self._knee, self._centre, slopes = self._sinh_scale(found)
         order = np.concatenate(self._elements)
         order = order[(order >= 0) & coordinates.free[order]]
         sds = np.sqrt(estimate.covariance.diagonal()[order])
@@ -59,7 +62,7 @@ class Whitening:
         # Correlations and scales have heavier tails than their curvature suggests.
         root[found.scales] *= np.where(coordinates.two_sided[found.scales], 1.5, 1.15)[:, None]
         self._split = int(np.isin(order, self._elements[0]).sum())
-        self._root = root * np.append(stretch, 0)[:, None]
+        self._root = root * np.append(slopes, 0)[:, None]
         # A simplex trades off against the intercept, so the effects must follow both.
         sticks = [at for one, places in coordinates.places.items() if one.type == SIMPLEX for at in places]
         self._leaning = bool(sticks)
@@ -67,6 +70,26 @@ class Whitening:
         unfollowed = [*found.scales, *(set(found.steady) - set(sticks))]
         self.coefficients = np.setdiff1d(order, unfollowed if conditions else order)
         self._moves = root[self.coefficients]
+        #: The log of the effects' unit, as a linear function of the bounded coordinates; None if it is fixed.
+        self.stretching = self._stretching(found, root) if latent_scale and self._split else None
+
+    def _stretching(self, found: RoughModes, root: np.ndarray) -> np.ndarray:
+        """Categories tell mostly the signs of large effects, so those grow in step with their scales.
+
+        That matters as much as the mode understates the scales. The coefficients are measured in the same unit.
+        """
+        coordinates, estimate, own = found.coordinates, found.estimates[0], self.coefficients
+        sds = found.scales[coordinates.one_sided[found.scales]]
+        rises = np.zeros(len(sds)) if estimate.shift is None else estimate.shift[sds].clip(0)
+        # With few levels the mean lies above the mode for other reasons, and by less than the scale's own spread.
+        certainty = rises**2 / (rises**2 + 4 * estimate.covariance.diagonal()[sds])
+        power = min(MOST_STRETCH, 1.7 * (rises * certainty).max(initial=0))
+        stretching = power * rises @ root[sds] / max(rises.sum(), 1e-9)
+        jacobian, values = coordinates.jacobian(estimate.point), coordinates.natural(estimate.point)
+        self._moves = self._moves - np.outer(
+            np.linalg.solve(jacobian[np.ix_(own, own)], values[own]), stretching
+        )
+        return stretching[: self._split]
 
     def _sinh_scale(self, found: RoughModes) -> tuple[np.ndarray, ...]:
         """`unit` and `knee` of x = unit * sinh(knee * softplus(t)), then t and its slope in log(x).
@@ -124,10 +147,13 @@ class Whitening:
             "width": coordinates.width[bounded[two]],
             "power": coordinates.power[bounded[two]],
         }
+        if self.stretching is not None:
+            data["stretching"] = self.stretching
         if self._leaning:
             data["lean"] = coordinates.lean[bounded[two]]
         context = {
             "leaning": self._leaning,
+            "stretched": self.stretching is not None,
             "bounded": [
                 replace(one, dims=one.dims * 2) if one.type == CORRELATION else one for one in self._groups[0]
             ],

@@ -32,6 +32,8 @@ class Estimate:
     deviations: np.ndarray
     #: The step, in standard deviations.
     change: float
+    #: How far averaging the derivatives has taken the coordinates from their mode.
+    shift: np.ndarray | None = None
 
 
 class Newton:

@@ -142,9 +142,8 @@ def _refined(newton: Newton, mode: Estimate) -> Estimate:
     shift = estimate.point - mode.point
     distance = shift @ np.linalg.solve(estimate.covariance, shift)
     flatness = min(8, 16 * np.abs(shift[newton.scales]).max(initial=0))
-    return replace(
-        estimate, covariance=estimate.covariance + flatness * np.outer(shift, shift) / (distance + 20)
-    )
+    covariance = estimate.covariance + flatness * np.outer(shift, shift) / (distance + 20)
+    return replace(estimate, covariance=covariance, shift=shift)
 
 
 def _apart(one: Estimate, other: Estimate) -> bool:
