@@ -50,10 +50,7 @@ class CmdStan(Backend):
             # A line search often fails only because it is at the mode already. The gradient there will tell.
             if result.code and "Line search failed" not in result.output:
                 return None
-            try:
-                table = read_table(self.folder / f"{name}.csv", self._parameters, one_row=True)
-            except (ValueError, IndexError):  # Cut short, as on a full disk, which the chains will report.
-                return None
+            table = read_table(self.folder / f"{name}.csv", self._parameters)
             values = {stan: values[0] for stan, values in self._parameters_in(table).items()}
             height = float(table.column("lp__")[0])
             return Optimum(height, values, _own(table)[0], f"{name}.csv") if np.isfinite(height) else None

@@ -42,11 +42,8 @@ class Table:
         return self.rows[:, self.names.index(name)]
 
 
-def read_table(path: Path, wanted: Collection[str] | None = None, *, one_row: bool = False) -> Table:
-    """Read the algorithm's own columns and those of the `wanted` variables (by default, all).
-
-    For `one_row`, as the optimiser writes, NumPy has read it before pandas would have started.
-    """
+def read_table(path: Path, wanted: Collection[str] | None = None) -> Table:
+    """Read the algorithm's own columns and those of the `wanted` variables (by default, all)."""
     config: dict[str, str] = {}
     try:
         with path.open("rb") as file:
@@ -58,8 +55,7 @@ def read_table(path: Path, wanted: Collection[str] | None = None, *, one_row: bo
             names = line.strip().split(",")
             stems = [name.partition(".")[0] for name in names]
             kept = [wanted is None or stem in wanted or stem.endswith("__") for stem in stems]
-            rows = np.loadtxt(file, delimiter=",", ndmin=2)[:, kept] if one_row else _rows(file, kept)
-            return Table(config, list(compress(names, kept)), rows)
+            return Table(config, list(compress(names, kept)), _rows(file, kept))
     except OSError as error:
         raise FileError(f"Cannot read {path}: {error.strerror}.") from error
 
