@@ -15,6 +15,8 @@ shape = (data["person"].nunique(), -1, data["alternative"].nunique())
 chosen = data["y"].to_numpy().reshape(shape).argmax(axis=2)
 X = data.filter(regex="^x").to_numpy()
 X = X.reshape(*chosen.shape, shape[2], -1)
+# Differences from the chosen alternative, as attributes x alternatives x tasks x people, which XLA runs fastest.
+gaps = np.ascontiguousarray((X - np.take_along_axis(X, chosen[..., None, None], 2)).T, np.float32)
 
 compiling = []
 jax.monitoring.register_event_duration_secs_listener(
@@ -28,9 +30,9 @@ def model():
     sd = numpyro.sample("sd", distributions.HalfNormal(2.5).expand([count]))
     L = numpyro.sample("L", distributions.LKJCholesky(count))
     z = numpyro.sample("z", distributions.Normal().expand([people, count]))
-    numpyro.deterministic("cor", (L @ L.T)[np.tril_indices(count, -1)])
-    utilities = jax.numpy.einsum("ptak,pk->pta", X, b + z @ L.T * sd)
-    numpyro.sample("y", distributions.Categorical(logits=utilities), obs=chosen)
+    tastes = b + z @ L.T * sd
+    utilities = sum(gaps[k] * tastes[:, k] for k in range(count))
+    numpyro.factor("y", -jax.nn.logsumexp(utilities, axis=0).sum())
 
 
 def fit(seed, chains=4, warmup=1000, draws=1000):
@@ -40,7 +42,8 @@ def fit(seed, chains=4, warmup=1000, draws=1000):
     mcmc.run(jax.random.PRNGKey(seed))
     posterior = jax.block_until_ready(mcmc.get_samples(group_by_chain=True))
     seconds = time.perf_counter() - began - sum(compiling)
-    watched = np.concatenate([posterior[name] for name in ("b", "sd", "cor")], axis=2)
+    cor = (posterior["L"] @ posterior["L"].swapaxes(2, 3))[:, :, *np.tril_indices(len(gaps), -1)]
+    watched = np.concatenate([posterior["b"], posterior["sd"], cor], axis=2)
     least = min(float(arviz.ess(one)) for one in np.moveaxis(watched, 2, 0))
     return {"seconds": seconds, "ess": least, "divergences": int(mcmc.get_extra_fields()["diverging"].sum())}
 

@@ -114,6 +114,8 @@ class Form(Enum):
     #: A logistic regression for each step up an ordinal scale, or for each node of a tree.
     LOGISTIC_STEPS = auto()
     LOGISTIC_NODES = auto()
+    #: A softmax over the rows of each situation.
+    CHOICE = auto()
 
 
 class _Signature:

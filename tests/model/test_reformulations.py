@@ -8,12 +8,13 @@ import pytest
 from scipy import stats
 from scipy.spatial.distance import cdist
 
-from stanreg import Model, bf, family
+from stanreg import Model, bf, choice, family
 from stanreg.model.program import Program
 from stanreg.model.reformulations.cells import Cells
 from stanreg.model.reformulations.collapse import Collapse
 from stanreg.model.reformulations.marginal import MarginalGroups
 from stanreg.model.reformulations.marginal_process import MarginalProcess
+from stanreg.model.reformulations.panel import Panel
 from stanreg.model.reformulations.standardised import Standardised
 from stanreg.model.reformulations.steps import BernoulliSteps
 from stanreg.model.reformulations.sufficient import SufficientStatistics
@@ -25,6 +26,23 @@ SIM = read_sim()
 LARGE = SIM.sample(2400, replace=True, random_state=1)
 LARGE = LARGE.assign(x=LARGE.x + np.random.default_rng(1).normal(0, 0.1, len(LARGE)))
 UNREACHED = SIM.assign(ord=pd.Categorical(SIM.ord, range(1, 8), ordered=True))
+
+
+def situations():
+    """People with 1 to 200 situations of one to four alternatives, ranked to varying depths."""
+    rng = np.random.default_rng(2)
+    people = np.repeat(np.arange(6), [1, 3, 7, 20, 40, 200])
+    sizes = rng.choice([1, 2, 3, 4], len(people), p=[0.05, 0.1, 0.25, 0.6])
+    rank = np.concatenate([1 + rng.permutation(size) for size in sizes])
+    d = pd.DataFrame({"who": people, "task": np.arange(len(people)), "wt": rng.uniform(0, 2, len(people))})
+    d = d.loc[d.index.repeat(sizes)].reset_index(drop=True)
+    d = d.assign(what=d.groupby("task").cumcount().astype(str), y=rank == 1)
+    d = d.assign(rank=np.where(rank <= 1 + d.task % 3, rank, np.nan))
+    d[["x", "z", "w"]] = rng.normal(size=(len(d), 3))
+    return d.sample(frac=1, random_state=1)
+
+
+CHOICES, CHOICE = situations(), choice("task", "what")
 
 
 def program(model, piece, generic=True, **options):
@@ -39,7 +57,18 @@ def assert_constant(differences, size):
 
 
 SAME_PARAMETERS = [
-    (Tallies, "bin | weights(wt) ~ a + (1 | site)", SIM, "bernoulli"),
+    (Panel, "bin | weights(wt) ~ a + (1 | site)", SIM, "bernoulli"),
+    (Panel, "bin ~ (1 | site)", SIM, "bernoulli"),
+    (Panel, "bin ~ x + z + (x | site)", LARGE, "bernoulli"),
+    (Panel, "bin ~ 0 + x + z + (0 + x + z || g)", SIM, "bernoulli"),
+    (Panel, "bin ~ 0 + (0 + x | g)", SIM, "bernoulli"),
+    (Panel, "succ | trials(n) ~ x + offset(w) + (0 + x | g)", SIM, "binomial"),
+    (Panel, "count | rate(pos) + weights(wt) ~ b + (1 | site)", SIM, "poisson"),
+    (Panel, "count | rate(pos) ~ x + offset(z) + (b + x | site)", LARGE, "poisson"),
+    (Panel, "y ~ x + z + (0 + x + z | who)", CHOICES, CHOICE),
+    (Panel, "y | weights(wt) ~ what + x + offset(w) + (0 + x | who)", CHOICES, CHOICE),
+    (Panel, "rank ~ x + z + (0 + what || who)", CHOICES, choice("task", "what", ranked=True)),
+    (Tallies, "bin | weights(wt) ~ a + (1 | site) + (1 | g)", SIM, "bernoulli"),
     (Tallies, "succ | trials(n) ~ x + s(z, k = 4)", SIM, "binomial"),
     (Tallies, "mode ~ b + (b | site)", SIM, family("categorical", refcat="walk")),
     (Tallies, "cbind(k1, k2, k3) | trials(n) ~ b + (1 | site)", SIM, "multinomial"),
@@ -47,7 +76,7 @@ SAME_PARAMETERS = [
     (Tallies, "ord | weights(wt) ~ b + (1 | site)", SIM, "cumulative"),
     (Tallies, "ord ~ x", LARGE, family("cumulative", threshold="equidistant")),
     (Tallies, "bin ~ (1 | site)", SIM, "cumulative"),
-    (Tallies, "count | rate(pos) + weights(wt) ~ b + (1 | site)", SIM, "poisson"),
+    (Tallies, "count | rate(pos) + weights(wt) ~ b + (1 | site) + (1 | a)", SIM, "poisson"),
     (Tallies, "count | weights(wt) ~ b + offset(z) + (1 | site)", SIM, "negbinomial"),
     (Cells, "y | weights(wt) ~ x + offset(w) + (b || site) + (1 | a)", SIM, "gaussian"),
     (Cells, "y ~ 0 + (1 | site) + (0 + x | a)", SIM, "gaussian"),
@@ -83,7 +112,7 @@ def test_density_equals_the_textbook_one(piece, formula, data, kind, generic):
     plain_program = Program(Model(formula, data, kind, reformulate=False), generic=generic)
     plain = interpreted(plain_program)
     for radius in (1, 8) if piece in (SufficientStatistics, Collapse) else (1, 8, 400):
-        if radius > 100 and (piece in (Tallies, Cells) or "(1 |" in str(formula)):
+        if radius > 100 and (piece in (Tallies, Cells, Panel) or "(1 |" in str(formula)):
             continue  # A scale or a mean of exp(400) overflows in any form.
         points = random_points(plain, radius=radius) / (8 if re.search("cens|rate", str(formula)) else 1)
         moved = same_values(plain, fast, points)
@@ -233,19 +262,28 @@ def test_threads_leave_the_density_alone(formula, data, kind):
     model = Model(formula, data, kind)
     threaded = Program(model, generic=True, threads=3)
     assert any(piece.threaded for piece in threaded.reformulations)
-    ours, theirs = interpreted(threaded), interpreted(Program(model, generic=True, without=[Tallies.id]))
+    ours, theirs = (
+        interpreted(threaded),
+        interpreted(Program(model, generic=True, without=[Tallies.id, Panel.id])),
+    )
     points = random_points(theirs)
     expected = [theirs.log_prob_grad(point)[0] for point in points]
     assert_constant(np.subtract([ours.log_prob_grad(point)[0] for point in points], expected), expected)
 
 
 @pytest.mark.parametrize(
-    ("formula", "kind"), [("mode", "categorical"), ("ord", "cumulative"), ("bin", "bernoulli")]
+    ("piece", "formula", "data", "kind"),
+    [
+        (Tallies, "mode ~ x + (1 | site)", SIM, "categorical"),
+        (Tallies, "ord ~ x + (1 | site)", SIM, "cumulative"),
+        (Tallies, "bin ~ x + (1 | site) + (1 | g)", SIM, "bernoulli"),
+        (Panel, "bin ~ x + (1 | site)", SIM, "bernoulli"),
+        (Panel, "y ~ x + (0 + x + z | who)", CHOICES, CHOICE),
+    ],
 )
-def test_tallies_stay_exact_where_an_exponential_would_overflow(formula, kind):
-    data = SIM.assign(far=1000 * np.sin(np.arange(len(SIM))))
-    model = Model(f"{formula} ~ x + offset(far) + (1 | site)", data, kind)
-    made = program(model, Tallies, without=[Standardised.id])
+def test_the_density_stays_exact_where_an_exponential_would_overflow(piece, formula, data, kind):
+    model = Model(f"{formula} + offset(far)", data.assign(far=1000 * np.sin(np.arange(len(data)))), kind)
+    made = program(model, piece, without=[Standardised.id])
     stan, priors = interpreted(made), interpreted(made, prior_only=1)
     points = random_points(stan)
     expected = at_points(made, stan, points)[0].log_lik().sum(axis=1)
@@ -264,4 +302,19 @@ def test_tallies_stay_exact_where_an_exponential_would_overflow(formula, kind):
     ],
 )
 def test_a_relative_of_a_tallied_family_keeps_its_own_density(formula, kind):
-    assert not Tallies().applies(Model(f"{formula} ~ x + (1 | site)", SIM, kind))
+    model = Model(f"{formula} ~ x + (1 | site)", SIM, kind)
+    assert not Tallies().applies(model)
+    assert not Panel().applies(model)
+
+
+@pytest.mark.parametrize(
+    ("formula", "kind"),
+    [
+        ("y ~ x + (1 | what)", CHOICE),
+        (bf("y ~ x + (0 + x | who)", lambda_a=0.5), choice("task", "what", nests={"a": ["0", "1"]})),
+    ],
+)
+def test_a_panel_needs_plain_picks_within_one_level(formula, kind):
+    model = Model(formula, CHOICES, kind)
+    model.inherited = (Panel.id,)
+    assert Program(model, generic=True).reformulations == []

@@ -20,6 +20,10 @@ _CONDA_COMPILERS = ("*-clang++", "clang++", "*-conda-*-c++", "*-mingw32-g++.exe"
 _CONDA_FOLDERS = ("Library/bin", "Library/mingw-w64/bin", "Library/usr/bin", "bin")
 # Left by other builds, these would change programs without changing their key.
 _IGNORED = re.compile(r"(CXX|CPP|LD|MAKE|STANC)FLAGS.*|LDLIBS|O|STAN(_.*)?|MATH|TBB(_.*)?|USER_HEADER")
+# Otherwise glibc hands large vectors back to the system after each gradient, which takes a tenth of the time.
+_KEEP_MEMORY = (
+    f"glibc.malloc.trim_threshold={2**28}:glibc.malloc.mmap_threshold={2**25}:glibc.malloc.hugetlb=1"
+)
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,7 @@ class Installation:
         # Windows finds TBB's library through PATH.
         folders = [*self.folders, self.home / "stan/lib/stan_math/lib/tbb", env.get("PATH", os.defpath)]
         env |= {"PATH": os.pathsep.join(map(str, folders)), "CMDSTAN": str(self.home), "MAKE": self.make.stem}
+        env.setdefault("GLIBC_TUNABLES", _KEEP_MEMORY)
         paths = {"SDKROOT": self.sdk, "STANREG_PREFIX": self.prefix}
         return env | {name: str(path) for name, path in paths.items() if path}
 

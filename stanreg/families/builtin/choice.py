@@ -10,7 +10,7 @@ from scipy import special
 from stanreg.core.errors import DataError, FamilyError, choose, listing
 from stanreg.design.levels import Levels
 from stanreg.design.table import column
-from stanreg.families.base import Dpar, Family, Known, Pull, mu
+from stanreg.families.base import Dpar, Family, Form, Known, Pull, mu
 from stanreg.families.categories import codes_of, labels_of
 from stanreg.families.nests import Nests
 from stanreg.families.pools import Pools
@@ -36,6 +36,7 @@ class Choice(Family):
     support = COUNTS
     template = "families/choice.stan.j2"
     likelihood = "families/choice_likelihood.stan.j2"
+    form = Form.CHOICE
     link = "logit"
     prior_link = ""
     intercept = "none"
@@ -87,6 +88,9 @@ class Choice(Family):
         self.lambdas = [dpar.name for dpar in self.nests.dpars]
         if self.nests:
             self.log_concave = ()
+
+    def has_form(self, form: Form) -> bool:
+        return not self.nests and super().has_form(form)
 
     def columns(self) -> list[str]:
         return [self.unit, *filter(None, [self.alternative])]

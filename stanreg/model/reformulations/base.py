@@ -1,7 +1,12 @@
 """What a reformulation provides."""
 
-from collections.abc import Collection
-from typing import ClassVar
+from collections.abc import Callable, Collection, Sequence
+from functools import wraps
+from typing import ClassVar, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
 
 from stanreg.core.fragment import Fragment
 from stanreg.families.base import Form
@@ -12,6 +17,7 @@ from stanreg.terms.scope import Build
 
 #: Below this many rows the textbook program is quick, and sharing its executable saves more than a faster one.
 LARGE = 2000
+T = TypeVar("T")
 
 
 class Reformulation:
@@ -58,6 +64,25 @@ class Reformulation:
     def work(self, model: CheckedModel, textbook: float) -> float:
         """About the multiply-adds of one gradient, given those of the program that it rewrites."""
         return textbook
+
+
+def once_for_a_model(function: Callable[[CheckedModel], T]) -> Callable[[CheckedModel], T]:
+    """Keep the function's result for as long as the model lives."""
+    results: WeakKeyDictionary[CheckedModel, T] = WeakKeyDictionary()
+
+    @wraps(function)
+    def remembering(model: CheckedModel) -> T:
+        if model not in results:
+            results[model] = function(model)
+        return results[model]
+
+    return remembering
+
+
+def patterns(columns: Sequence[pd.Series]) -> np.ndarray:
+    """For each row, the number of its pattern of values, in their order of appearance."""
+    keys = [column.reset_index(drop=True) for column in columns]
+    return keys[0].groupby(keys, sort=False, observed=True, dropna=False).ngroup().to_numpy()
 
 
 def has_form(model: CheckedModel, form: Form, additions: Collection[str] = ("weights",)) -> bool:

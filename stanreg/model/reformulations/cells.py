@@ -6,7 +6,7 @@ import numpy as np
 
 from stanreg.core.fragment import Fragment
 from stanreg.model.checked import CheckedModel
-from stanreg.model.reformulations.base import Reformulation, only_terms
+from stanreg.model.reformulations.base import Reformulation, once_for_a_model, only_terms
 from stanreg.model.reformulations.linear import augmented_design, triangular_factor
 from stanreg.model.reformulations.marginal import rotate_levels
 from stanreg.model.reformulations.sufficient import plain_gaussian
@@ -16,6 +16,7 @@ from stanreg.terms.population import Population
 from stanreg.terms.scope import Build
 
 
+@once_for_a_model
 def _layout(model: CheckedModel) -> tuple[np.ndarray, ...]:
     """Each term's level in each cell, each row's cell, the distinct group-level columns, and each effect's."""
     groups, rows = model.terms_of(Group), model.rows

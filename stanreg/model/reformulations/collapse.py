@@ -5,17 +5,22 @@ from dataclasses import replace
 import numpy as np
 
 from stanreg.model.checked import CheckedModel
-from stanreg.model.reformulations.base import LARGE, Reformulation, independent_rows
+from stanreg.model.reformulations.base import (
+    LARGE,
+    Reformulation,
+    independent_rows,
+    once_for_a_model,
+    patterns,
+)
 from stanreg.terms.scope import Build, Rows
 
 #: A weighted row costs several times as much as one inside a `_glm` call.
 LEAST_RATIO = 10
 
 
+@once_for_a_model
 def _patterns(model: CheckedModel) -> np.ndarray:
-    """For each row, the number of its pattern of values."""
-    frame = model.rows.frame.reset_index(drop=True)
-    return frame.groupby(list(frame.columns), sort=False, observed=True).ngroup().to_numpy()
+    return patterns([column for _, column in model.rows.frame.items()])
 
 
 class Collapse(Reformulation):
@@ -39,7 +44,7 @@ class Collapse(Reformulation):
         return textbook * (_patterns(model).max() + 1) / len(model.rows)
 
     def prepare(self, model: CheckedModel, build: Build) -> Build:
-        frame, patterns = model.rows.frame, _patterns(model)
-        first = np.unique(patterns, return_index=True)[1]
-        weights = model.responses[0].known(frame).get("weights", np.ones(len(patterns)))
-        return replace(build, rows=Rows(frame.iloc[first]), weights=np.bincount(patterns, weights))
+        frame, numbers = model.rows.frame, _patterns(model)
+        first = np.unique(numbers, return_index=True)[1]
+        weights = model.responses[0].known(frame).get("weights", np.ones(len(numbers)))
+        return replace(build, rows=Rows(frame.iloc[first]), weights=np.bincount(numbers, weights))

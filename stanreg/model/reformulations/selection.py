@@ -9,6 +9,7 @@ from stanreg.model.reformulations.collapse import Collapse
 from stanreg.model.reformulations.marginal import MarginalGroups
 from stanreg.model.reformulations.marginal_latent import MarginalLatent
 from stanreg.model.reformulations.marginal_process import MarginalProcess
+from stanreg.model.reformulations.panel import Panel
 from stanreg.model.reformulations.softmax_glm import SoftmaxGlm
 from stanreg.model.reformulations.standardised import Standardised
 from stanreg.model.reformulations.steps import BernoulliSteps
@@ -24,6 +25,7 @@ REFORMULATIONS: tuple[Reformulation, ...] = (
     MarginalProcess(),
     MarginalLatent(),
     Cells(),
+    Panel(),
     Tallies(),
     Collapse(),
     VectorisedLogits(),
@@ -42,7 +44,7 @@ def choose_reformulations(
         piece for piece in REFORMULATIONS if piece.id not in without and (piece.latent or not model.latent)
     ]
     if model.inherited is not None and not textbook:
-        return [piece for piece in allowed if piece.id in model.inherited]
+        return [piece for piece in allowed if piece.id in model.inherited and piece.applies(model)]
     # The user's own Stan code is written against the textbook program.
     textbook = textbook or not model.reformulate or bool(model.stanvars) or model.sample_prior == "only"
     chosen: list[Reformulation] = []

@@ -8,11 +8,19 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from stanreg.core.fragment import Fragment
 from stanreg.families.base import Form
 from stanreg.model.checked import CheckedModel
-from stanreg.model.reformulations.base import Reformulation, differs_by_threshold, has_form, independent_rows
+from stanreg.model.reformulations.base import (
+    Reformulation,
+    differs_by_threshold,
+    has_form,
+    independent_rows,
+    once_for_a_model,
+    patterns,
+)
 from stanreg.model.reformulations.softmax_glm import shared_design
 from stanreg.model.response import Response
 from stanreg.terms.group import Group
@@ -26,7 +34,7 @@ from stanreg.terms.thresholds import Thresholds
 MOST_THRESHOLDS = 30
 #: Adds up a value of each row within the tallies.
 Tally = Callable[[Any], np.ndarray]
-_ADDITIONS = {
+ADDITIONS = {
     Form.SOFTMAX: ("weights", "trials"),
     Form.LOGISTIC_NODES: ("weights",),
     Form.CUMULATIVE: ("weights",),
@@ -36,16 +44,16 @@ _ADDITIONS = {
 
 
 def _form(model: CheckedModel) -> Form | None:
-    return next((form for form, additions in _ADDITIONS.items() if has_form(model, form, additions)), None)
+    return next((form for form, additions in ADDITIONS.items() if has_form(model, form, additions)), None)
 
 
-def _patterns(model: CheckedModel) -> np.ndarray:
+@once_for_a_model
+def tally_numbers(model: CheckedModel) -> np.ndarray:
     """For each row, the number of its tally. An ordinal model keeps its categories apart."""
-    response, frame = model.responses[0], model.rows.frame.reset_index(drop=True)
+    response, frame = model.responses[0], model.rows.frame
     names = dict.fromkeys(name for predictor in model.predictors for name in columns_of(predictor.formula))
-    apart = response.encoded(model.rows.frame) if _form(model) is Form.CUMULATIVE else np.zeros(len(frame))
-    keys = [*(frame[name] for name in names if name in frame), apart]
-    return frame.groupby(keys, sort=False, observed=True, dropna=False).ngroup().to_numpy()
+    apart = response.encoded(frame) if _form(model) is Form.CUMULATIVE else np.zeros(len(frame))
+    return patterns([*(frame[name] for name in names if name in frame), pd.Series(apart)])
 
 
 def _softmaxes(response: Response, y: np.ndarray, trials: Any) -> Iterator[tuple[dict[str, Any], Any, bool]]:
@@ -88,25 +96,31 @@ class Tallies(Reformulation):
         return not shared_design(model)
 
     def work(self, model: CheckedModel, textbook: float) -> float:
-        return textbook * (_patterns(model).max() + 1) / len(model.rows)
+        return textbook * (tally_numbers(model).max() + 1) / len(model.rows)
 
     def prepare(self, model: CheckedModel, build: Build) -> Build:
-        first = np.unique(_patterns(model), return_index=True)[1]
-        return (
-            replace(build, rows=Rows(model.rows.frame.iloc[first])) if len(first) < len(model.rows) else build
-        )
+        first = np.unique(tally_numbers(model), return_index=True)[1]
+        # An odd number of indexes can misalign Stan's memory, and Eigen then leaves the vector units idle.
+        first = np.pad(first, (0, len(first) % 2))
+        same = np.array_equal(first, np.arange(len(model.rows)))
+        return build if same else replace(build, rows=Rows(model.rows.frame.iloc[first]))
 
     def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
-        response, frame, patterns, form = model.responses[0], model.rows.frame, _patterns(model), _form(model)
+        response, frame, numbers, form = (
+            model.responses[0],
+            model.rows.frame,
+            tally_numbers(model),
+            _form(model),
+        )
         y, known = response.encoded(frame), response.known(frame)
         weights = known.get("weights", np.ones(len(frame)))
 
         def tally(values: Any) -> np.ndarray:
-            return np.bincount(patterns, weights * values)
+            return np.bincount(numbers, weights * values, len(build.rows))
 
         context: dict[str, Any] = {"form": form and form.name, "softmaxes": []}
         if form is Form.CUMULATIVE:
-            data = _ordinal(model, y, patterns, tally)
+            data = _ordinal(model, y, numbers, tally)
         elif form is Form.POISSON:
             data = {"counts": tally(y), "totals": tally(known.get("rate", 1))}
         elif form is Form.NEGATIVE_BINOMIAL:
@@ -129,11 +143,12 @@ class Tallies(Reformulation):
         )
 
 
-def _ordinal(model: CheckedModel, y: np.ndarray, patterns: np.ndarray, tally: Tally) -> dict[str, Any]:
+def _ordinal(model: CheckedModel, y: np.ndarray, numbers: np.ndarray, tally: Tally) -> dict[str, Any]:
     """Each tally's threshold above (the last, for the highest category), and its category between two."""
     count = model.terms_of(Thresholds)[0].sets[0].count
-    category, totals = np.zeros(patterns.max() + 1, np.intp), tally(1)
-    category[patterns] = y
+    totals = tally(1)
+    category = np.zeros(len(totals), np.intp)
+    category[numbers] = y
     chosen = np.eye(count + 1)[category]
     return {
         "totals": totals,

@@ -63,22 +63,49 @@ def _bridged(posterior: np.ndarray, proposed: np.ndarray, chains: int) -> tuple[
     return logml, max(first / np.sqrt(sizes[0]), 1 / max(overlap, 1e-3)), second / np.sqrt(sizes[1])
 
 
+def _is_cheap(joint: Joint) -> bool:
+    return len(joint.model.rows) * len(joint.draws) < _CHEAP
+
+
+def _heights(fit: FitState, joint: Joint) -> np.ndarray | None:
+    """The log joint density at every draw of a model without effects, if that is free or saves more than it costs."""
+    if joint.effects or joint.numberings or _is_cheap(joint):
+        return None
+    tried = np.linspace(0, len(joint.draws) - 1, 8 * max(4, joint.draws.chains), dtype=int)
+    free = joint.coordinates(tried)
+    if "lp__" in fit.stats:
+        # Where Stan's coordinates are linear in ours, as in a plain regression, its density is ours but for a constant.
+        recorded = fit.stats["lp__"].ravel()
+        gaps = joint.log_density(free[:, tried])[0] - recorded[tried]
+        if np.isfinite(gaps).all() and np.ptp(gaps) < 1e-4:
+            return recorded + gaps.mean()
+    found = joint.log_density(free)[0] if len(free) ** 2 > len(joint.draws) / 5 else None
+    return found if found is not None and np.isfinite(found).all() else None
+
+
 def _half_estimate(
-    joint: Joint, fitting: np.ndarray, scoring: np.ndarray, rng: np.random.Generator
+    joint: Joint,
+    heights: np.ndarray | None,
+    fitting: np.ndarray,
+    scoring: np.ndarray,
+    rng: np.random.Generator,
 ) -> tuple[float, float, float]:
     """`_bridged`, with a proposal fitted to some draws and scored on others. Both are chains x positions."""
     free = joint.coordinates(fitting.ravel())
     proposal = Proposal(free[:, fitting.ravel()], joint.effects)
-    cheap, proposed = len(joint.model.rows) * len(joint.draws) < _CHEAP, np.empty(0)
-    ratios = np.full(len(joint.draws), np.nan)
+    ratios, proposed = np.full(len(joint.draws), np.nan), np.empty(0)
+    if heights is not None:
+        proposal.sharpen(free[:, fitting.ravel()], heights[fitting.ravel()])
+        ratios = heights - proposal.log_density(free)
     for step, multiple in _EFFORTS:
-        chosen = scoring[:, ::step].ravel()
-        if step > 1 and (cheap or 2 * len(chosen) < _FEWEST):
+        count = scoring[:, ::step].size
+        if step > 1 and (_is_cheap(joint) or 2 * count < _FEWEST):
             continue
+        chosen = scoring[:, :: step if heights is None else 1].ravel()
         if (new := chosen[np.isnan(ratios[chosen])]).size:
             ratios[new] = joint.log_density(free[:, new])[0] - proposal.log_density(free[:, new])
-        while (lacking := multiple * len(chosen) - len(proposed)) > 0:
-            points, density = proposal.sample(min(lacking, len(chosen)), rng)
+        while (lacking := multiple * count - len(proposed)) > 0:
+            points, density = proposal.sample(min(lacking, count), rng)
             proposed = np.append(proposed, joint.log_density(points)[0] - density)
         if not (np.isfinite(ratios[chosen]).all() and np.isfinite(proposed).any()):
             raise DataError(
@@ -118,7 +145,8 @@ def bridge_sampler(fit: FitState, seed: int | None) -> Bridge:
     if not joint.parameters.size and not joint.effects:
         return Bridge(float(joint.log_density(np.empty((0, 1)))[0][0]), 0.0, scored_data)
     early, late = np.array_split(np.arange(len(fit.draws)).reshape(fit.draws.chains, -1), 2, axis=1)
-    halves = [_half_estimate(joint, early, late, rng), _half_estimate(joint, late, early, rng)]
+    heights = _heights(fit, joint)
+    halves = [_half_estimate(joint, heights, *sets, rng) for sets in ((early, late), (late, early))]
     logml, of_draws, of_proposals = np.transpose(halves)
     # The halves share the posterior draws, so that part of their errors is not taken to average out.
     error = max(np.hypot(of_draws.mean(), np.linalg.norm(of_proposals) / 2), np.ptp(logml) / 2)

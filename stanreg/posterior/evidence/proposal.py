@@ -87,6 +87,32 @@ class Proposal:
         self.slopes = np.vstack([np.empty((0, self.core)), *slopes])
         self._choose_parents(rest - self.slopes @ white)
 
+    def sharpen(self, free: np.ndarray, heights: np.ndarray) -> None:
+        """Refit a proposal without effects to the posterior's log density at the draws, if that serves better.
+
+        Moments from n draws are off by about d^2 / 4n nats however normal the posterior is. A quadratic through
+        the log densities is exact for a normal one, and a tenth of the draws are held out to judge it.
+        """
+        from scipy.sparse.linalg import LinearOperator, lsqr
+
+        white = self._whitened((free - self.mean) / self.scale)
+        excess, terms = heights - self._density_of(white), np.vstack([np.ones(len(heights)), white])
+        cut, size = 9 * len(heights) // 10, len(terms)
+        excess, used = excess - excess.mean(), terms[:, :cut]
+
+        def quadratic(flat: np.ndarray, at: np.ndarray = used) -> np.ndarray:
+            return np.einsum("kd,kd->d", at, flat.reshape(size, size) @ at)
+
+        design = LinearOperator(
+            (cut, size**2), quadratic, lambda r: ((used * r) @ used.T).ravel(), dtype=float
+        )
+        found = lsqr(design, excess[:cut], iter_lim=30)[0].reshape(size, size)
+        precision = np.eye(self.size) - 2 * found[1:, 1:]
+        left = excess[cut:] - quadratic(found, terms[:, cut:])
+        if left.std() < excess[cut:].std() and np.linalg.eigvalsh(precision)[0] > 0.25:
+            self.mean = self.mean + self.scale * (self.root @ np.linalg.solve(precision, 2 * found[1:, :1]))
+            self.root = self.root @ np.linalg.cholesky(np.linalg.inv(precision))
+
     def _whitened(self, top: np.ndarray) -> np.ndarray:
         return linalg.solve_triangular(self.root, top, lower=True) if self.core else top
 
