@@ -36,9 +36,10 @@ docs: $(VENV)/installed-dev
 	$(BIN)/python -m pip install --quiet -e ".[docs]"
 	$(BIN)/mkdocs build --strict
 
+# Python compiles the few modules that it imports in less time than pip takes for them all.
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet -e .
+	$(BIN)/python -m pip install --quiet --no-compile -e .
 	touch $@
 
 $(VENV)/installed-dev: $(VENV)/installed
