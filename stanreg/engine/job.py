@@ -51,6 +51,8 @@ class Job:
     scales: tuple[str, ...] = ()
     #: If a rough fit has done the search and made every parameter nearly standard normal: its modes' shares.
     rough_shares: Sequence[float] = ()
+    #: The number of effects that are sampled in those coordinates.
+    effects: int = 0
     #: If it has found several that matter instead: each one's log mass, and values of parameters there.
     rough_modes: Sequence[tuple[float, Mapping[str, np.ndarray]]] = ()
     #: The classes of mixtures whose swaps give copies of a mode, not other modes.

@@ -27,7 +27,8 @@ PILOT_WARMUP, PILOT_DRAWS, PILOT_CHAINS = 150, 75, 4
 #: Smaller steps cost little under a good metric, and posteriors without a mode are the ones that diverge.
 PILOT_ADAPT_DELTAS = (0.9, 0.99)
 ROUGH_ADAPT_DELTAS = (0.8, 0.95, 0.99)
-_NO_PARAMETERS = "there are no parameters"
+#: From here NUTS would double its 15 steps, for no more effective draws in the tails.
+MANY_EFFECTS = 3000
 
 
 def sample(backend: Backend, job: Job, settings: Settings) -> Run:
@@ -197,16 +198,18 @@ def _from_pilot(backend: Backend, job: Job, settings: Settings, search: Search) 
 
 def _from_rough_fit(backend: Backend, job: Job, settings: Settings) -> Run | str:
     """Every parameter is nearly standard normal, so Stan's random starts and no metric at all are right."""
-    plan = Plan(
-        starts(job, settings), min(SHORT_WARMUP, settings.full_warmup), step_size=0.4, metric="unit_e"
-    )
+    label, warmup = "short warm-up from a rough fit", min(SHORT_WARMUP, settings.full_warmup)
+    plan = Plan(starts(job, settings), warmup, step_size=0.4, metric="unit_e")
     try:
+        if job.effects > MANY_EFFECTS and not settings.control:
+            # Steps shrink with the fourth root of the dimension. So many take a path about two sds long.
+            depth, bold = int(np.ceil(np.log2(job.effects**0.25 + 1))), replace(plan, adapt_delta=0.65)
+            if not _fault(run := backend.sample(replace(bold, max_treedepth=depth)), job, None):
+                return _labelled(run, bold, f"{label}, and paths of at most {2**depth - 1} steps", None)
         run, plan = _without_divergences(backend, plan, settings, ROUGH_ADAPT_DELTAS)
     except StartError:
         return "the short one could not start"
-    return _poor_mixing(run, job, None, most_rhat=1.02, least_share=0.05) or _labelled(
-        run, plan, "short warm-up from a rough fit", None
-    )
+    return _poor_mixing(run, job, None, most_rhat=1.02, least_share=0.05) or _labelled(run, plan, label, None)
 
 
 def _without_divergences(
@@ -224,11 +227,11 @@ def _without_divergences(
 
 def _without_parameters(backend: Backend, settings: Settings) -> Run:
     run = backend.sample(Plan([Start()] * settings.chains, 0, fixed=True))
-    info = replace(run.info, algorithm="fixed_param", adaptation=f"no warm-up ({_NO_PARAMETERS})")
+    info = replace(run.info, algorithm="fixed_param", adaptation="no warm-up (there are no parameters)")
     return Run(run.variables, {"lp__": run.stats["lp__"]}, info)
 
 
-def _fault(run: Run, job: Job, search: Search) -> str:
+def _fault(run: Run, job: Job, search: Search | None) -> str:
     if run.stats["divergent__"].any():
         return "the short one diverged"
     if run.stats["treedepth__"].max() >= SHORT_TREEDEPTH:

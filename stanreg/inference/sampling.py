@@ -44,7 +44,8 @@ def job_of(program: Program) -> Job:
     job = Job(render(program), program.data, keep, watch, program.inits, program.has_mode, program.work)
     found = rough_modes(program.model, only_if_made=True)
     if found and program.build.whitened:
-        return replace(job, one_mode=True, rough_shares=found.shares)
+        effects = 0 if program.has_mode else found.estimates[0].effects.size
+        return replace(job, one_mode=True, rough_shares=found.shares, effects=effects)
     if has_one_mode(program.model):
         return replace(job, one_mode=True)
     if found and not program.has_mode:

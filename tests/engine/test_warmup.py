@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -148,3 +150,29 @@ def test_a_stranded_pilot_chain_is_restarted_beside_the_others(mishap):
 )
 def test_chains_go_to_the_modes_that_matter(shares, chains, allotted):
     assert Search(20, [Mode(np.log(share), []) for share in shares]).allot(chains) == allotted
+
+
+class Poor(Scripted):
+    """A backend whose runs with a limit on their paths have the flaw."""
+
+    def sample(self, plan):
+        run = super().sample(replace(plan, covariances=[1] * (plan.max_treedepth < 10)))
+        self.plans[-1] = plan
+        return run
+
+
+@pytest.mark.parametrize(
+    ("effects", "flaw", "control", "tried"),
+    [
+        (3000, "", None, [(0.8, 10)]),
+        (10_000, "", None, [(0.65, 4)]),
+        (100_000, "", None, [(0.65, 5)]),
+        (10_000, "", {"adapt_delta": 0.9}, [(0.9, 10)]),
+        *((10_000, flaw, None, [(0.65, 4), (0.8, 10)]) for flaw in ("divergence", "apart", "sticky")),
+    ],
+)
+def test_many_effects_get_short_paths_unless_those_fail(effects, flaw, control, tried):
+    backend, job = Poor(flaw), replace(JOB, rough_shares=[1.0], effects=effects)
+    info = warmup.sample(backend, job, Settings(control=control)).info
+    assert [(plan.adapt_delta, plan.max_treedepth) for plan in backend.plans] == tried
+    assert ("at most" in info.adaptation) == (tried[-1][1] < 10)

@@ -5,6 +5,7 @@ import math
 import os
 import re
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
@@ -24,7 +25,6 @@ _APPROXIMATIONS = {
     "pathfinder": ("num_psis_draws", "lp__", "lp_approx__"),
 }
 _BLOCK = 1 << 22
-_NAN = ("nan", "-nan", "NaN", "-nan(ind)")
 _SHARED_SETTINGS = ("model", "method", "algorithm", "thin")
 _SETTING = re.compile(r"#\s*(\w+) = (.*?)(?: \(Default\))?\s*$")
 
@@ -61,23 +61,21 @@ def read_table(path: Path, wanted: Collection[str] | None = None) -> Table:
 
 
 def _rows(file: BinaryIO, kept: list[bool]) -> np.ndarray:
-    import pandas as pd
+    import pyarrow as pa
+    from pyarrow import compute
 
-    # In blocks, so that unwanted columns take no memory. A block of another width does not fit `kept`.
-    options = {"comment": "#", "skipinitialspace": True, "chunksize": _BLOCK // len(kept) + 1}
-    try:
-        blocks = pd.read_csv(file, header=None, dtype=float, keep_default_na=False, na_values=_NAN, **options)
-        rows = np.concatenate([block.to_numpy()[:, kept] for block in blocks])
-        file.seek(-1, os.SEEK_END)
-        if file.read() == b"\n":
-            return rows
-    except pd.errors.EmptyDataError:
-        return np.empty((0, sum(kept)))
-    except (ValueError, IndexError):
-        pass
-    raise FileError(
-        f"{file.name} is cut short or damaged: a row does not hold {len(kept)} numbers. Run it again."
-    )
+    blocks = [np.empty((0, sum(kept)))]
+    with suppress(pa.ArrowInvalid):
+        while lines := file.readlines(_BLOCK):
+            rows = [line for line in lines if line[:1] not in b"#\r\n"]
+            cells = compute.split_pattern(pa.array(rows, pa.large_string()), ",")
+            if (np.diff(cells.offsets) != len(kept)).any() or not lines[-1].endswith(b"\n"):
+                break
+            numbers = compute.ascii_trim_whitespace(cells.flatten().filter(np.tile(kept, len(rows))))
+            blocks.append(numbers.cast(pa.float64()).to_numpy().reshape(len(rows), blocks[0].shape[1]))
+        else:
+            return np.concatenate(blocks)
+    raise FileError(f"{file.name} is cut short or damaged: a row lacks its {len(kept)} numbers. Run it again.")
 
 
 def read_csv(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> Run:
