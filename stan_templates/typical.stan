@@ -16,6 +16,7 @@ data {
   vector[N] y;
   matrix[N, N] X;
   array[N] matrix[N, N] XY;
+  array[N, N] vector[N] Z;
   real<lower=0> number;
 }
 transformed data {
@@ -26,6 +27,7 @@ transformed data {
   vector[N] top = one_hot_vector(N, 1);
   matrix[N, N] below = append_row(zeros_row_vector(N), identity_matrix(N));
   matrix[N, N] after = append_col(zeros_vector(N), identity_matrix(N));
+  matrix[N, K] columns = X[ : , 1:K];
   totals[ : , 1] += design[1]';
   reach[1] = max(abs(design[ : , 1]));
 }
@@ -36,6 +38,7 @@ parameters {
   matrix<offset=X, multiplier=X>[N, N] slopes;
   vector[N] v_bounded;
   vector[N] v_free;
+  vector[N] scalars;
 }
 transformed parameters {
   vector[N] r;
@@ -76,6 +79,12 @@ model {
   vector[N] log_mu = rep_vector(Intercept, N) + Xc * b + r[J];
   target += dot_product(y, log_mu) - dot_product(y, exp(log_mu));
 
+  vector[N] effects = r[J] + rep_vector(Intercept, N);
+  vector[N] eta = Z[1, 1] .* effects + log_mu[K:N];
+  target += dot_product(Z[1, 1], log(Z[1, 1] + exp(eta))) + dot_self(square(y .* square(effects)));
+  target += dot_product(y, abs(eta)) + dot_product(Z[1, 1], eta + Z[1, 1] .* log1p_exp(eta - effects));
+  y ~ normal_id_glm(Xc, rep_vector(Intercept, N) + (columns * b + columns * r)[J], b, sigma);
+
   matrix[N, N] B = top * b' + below * slopes;
   if (log_sum_exp(reach * abs(B)) < 600) {
     target += sum(totals .* B) - sum(log(y + exp(design * B) * y));
@@ -88,8 +97,18 @@ model {
   vector[N] contrast = -append_row(append_row(Intercept, sds), -1);
   target += dot_self(X * contrast) / square(sigma);
   target += normal_lupdf(XY[1] * contrast | 0, sqrt(sigma + square(sigma) * square(y)));
+  scalars[J] ~ normal(y, y);
+  array[N] vector[N] V;
+  V[1] = XY[1] * append_row(scalars, -1) + sigma;
+  vector[N] slope = V[1] ./ V[2];
+  V[1] -= slope .* V[2];
+  target += normal_lupdf(V[1] | 0, sqrt(V[2]));
 }
 generated quantities {
   real b_Intercept = Intercept - dot_product(y, b);
   vector[N] b_Intercepts = b - slopes' * y;
+  vector[N] loading = y * sigma / sigma;
+  vector[N] precision = 1 + square(loading);
+  vector[N] centre = loading .* (XY[1] * b) ./ precision / sigma;
+  vector[N] drawn = sigma * to_vector(normal_rng(centre, inv_sqrt(precision)));
 }

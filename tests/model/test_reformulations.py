@@ -175,6 +175,26 @@ def test_integrated_effects_give_the_multivariate_normal(term):
     )
 
 
+@pytest.mark.parametrize("without", [[], [Standardised.id]])
+@pytest.mark.parametrize("term", ["(x || g)", "(x + z | g)"])
+def test_integrated_effects_are_drawn_from_their_conditional_normal(term, without):
+    data = SIM.iloc[:45]
+    made = program(Model(f"y ~ b + {term}", data), MarginalGroups, without=without)
+    stan = interpreted(made)
+    fit, variables = at_points(made, stan, np.repeat(random_points(stan, radius=1), 20, axis=0))
+    Z = np.column_stack([np.ones(len(data)), data.x, data.z])[:, : variables["sd_1"].shape[1]]
+    scores = []
+    for k, mean in enumerate(fit.posterior_epred(re_formula="~0")):
+        root = variables["sd_1"][k][:, None] * (variables["L_1"][k] if "L_1" in variables else np.eye(2))
+        for effects, rows in zip(variables["r_1"][k], data.groupby("g").indices.values(), strict=True):
+            own, residual = (one[rows] / variables["sigma"][k] for one in (Z, data.y.to_numpy() - mean))
+            precision = np.linalg.inv(root @ root.T) + own.T @ own
+            centre = np.linalg.solve(precision, own.T @ residual)
+            scores.append((effects - centre) @ np.linalg.cholesky(precision))
+    assert stats.kstest(scores, "norm").pvalue.min() > 1e-3
+    np.testing.assert_allclose(np.cov(np.transpose(scores)), np.eye(Z.shape[1]), atol=0.15)
+
+
 @pytest.mark.parametrize(
     ("term", "axes"), [("gp(z, scale = FALSE)", "z"), ("gp(z, x, scale = F, iso = F)", "zx")]
 )

@@ -75,7 +75,9 @@ def _rows(file: BinaryIO, kept: list[bool]) -> np.ndarray:
             blocks.append(numbers.cast(pa.float64()).to_numpy().reshape(len(rows), blocks[0].shape[1]))
         else:
             return np.concatenate(blocks)
-    raise FileError(f"{file.name} is cut short or damaged: a row lacks its {len(kept)} numbers. Run it again.")
+    raise FileError(
+        f"{file.name} is cut short or damaged: a row lacks its {len(kept)} numbers. Run it again."
+    )
 
 
 def read_csv(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> Run:

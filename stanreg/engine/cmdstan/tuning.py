@@ -40,7 +40,7 @@ def flags(installation: Installation) -> list[str]:
         chosen += ["-march=native", "-DEIGEN_MAX_ALIGN_BYTES=16", "-DEIGEN_MALLOC_ALREADY_ALIGNED=1"]
         # malloc aligns to 16 bytes only, so no wider load or store may assume more.
         chosen += ["-DEigen=NativeEigen", f"-Wa,-{_UNALIGNED}"]
-        chosen += ["-fno-integrated-as"] if installation.is_clang else []
+        chosen += ["-fno-integrated-as", "-mllvm", "-enable-misched=false"] if installation.is_clang else []
     return chosen
 
 

@@ -71,7 +71,7 @@ class MarginalGroups(Reformulation):
                 "P": others.shape[1],
                 "R": triangular_factor(others),
                 "XY": leading[:, :, count:].swapaxes(0, 1),
-                "Z": Z[:, 0, 0] if block.single else Z,
+                "Z": Z[:, 0, 0] if block.single else np.moveaxis(Z, 0, 2),
             },
             [
                 *response.scalars.values(),

@@ -99,7 +99,7 @@ def _shared(Z: np.ndarray, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 class Panel(Reformulation):
     id = "panel_rows"
     label = "each level's rows side by side, with a vectorised likelihood"
-    unthreaded = True
+    unthreaded = compiled_only = True
 
     def applies(self, model: CheckedModel) -> bool:
         groups, response = model.terms_of(Group), model.responses[0]

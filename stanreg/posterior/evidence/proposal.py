@@ -7,9 +7,9 @@ with which it shares rows.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
 
 from stanreg.core.errors import ArgumentError
 from stanreg.posterior.density.effects import Effects
@@ -47,8 +47,10 @@ def _shrunk_slopes(values: np.ndarray, core: np.ndarray) -> np.ndarray:
     return common + (slopes - common) * np.maximum(1 - noise / slopes.var(axis=0, ddof=1), 0)
 
 
-def _links(blocks: Sequence[Effects]) -> list[sparse.csr_array]:
+def _links(blocks: Sequence[Effects]) -> list[Any]:
     """Effects x effects: how much of each one's rows the effects of the block before hold, and of that before it."""
+    from scipy import sparse
+
     links = []
     for lag in range(1, min(len(blocks), 3)):
         grid = [[sparse.csr_array((one.size, other.size)) for other in blocks] for one in blocks]
@@ -114,7 +116,9 @@ class Proposal:
             self.root = self.root @ np.linalg.cholesky(np.linalg.inv(precision))
 
     def _whitened(self, top: np.ndarray) -> np.ndarray:
-        return linalg.solve_triangular(self.root, top, lower=True) if self.core else top
+        from scipy.linalg import solve_triangular
+
+        return solve_triangular(self.root, top, lower=True) if self.core else top
 
     def _with_sums(self, rest: np.ndarray) -> np.ndarray:
         """The effects; below them each one's running sum within its column; and then its sums by `links`."""

@@ -35,6 +35,22 @@ def test_linear_models_have_their_closed_forms():
     assert found["small"] == pytest.approx(special.expit(first - second - np.log(4)), abs=0.01)
 
 
+@pytest.mark.parametrize("recorded", [True, False])
+def test_a_large_regression_is_weighed_precisely_with_or_without_stans_density(recorded):
+    rng, names = np.random.default_rng(1), [f"x{k}" for k in range(40)]
+    X = rng.normal(size=(2500, 40))
+    y = rng.normal(X @ rng.normal(0, 0.3, 40))
+    data, priors = pd.DataFrame(X, columns=names).assign(y=y), prior("normal(0, 1)") + FIXED
+    fit = quick_fit(f"y ~ 0 + {' + '.join(names)}", data, prior=priors, chains=4, iter=2000)
+    if not recorded:
+        fit.stats["lp__"] = rng.normal(fit.stats["lp__"])
+    precision = X.T @ X + np.eye(40)
+    exact = y @ X @ np.linalg.solve(precision, X.T @ y) - np.linalg.slogdet(precision)[1]
+    bridge = fit.bridge_sampler(seed=1)
+    assert bridge.logml == pytest.approx(exact / 2 + stats.norm.logpdf(y).sum(), abs=0.003)
+    assert bridge.error < 0.011
+
+
 def test_hundreds_of_gaussian_levels_and_an_honest_error():
     rng, levels, size = np.random.default_rng(2), 300, 3
     g = np.repeat(np.arange(levels), size)
