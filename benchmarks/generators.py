@@ -211,6 +211,12 @@ def ordinal_slopes(rng):
     return pd.DataFrame({"x": x, "g": g, "y": np.digitize(latent, cuts) + 1}), truth
 
 
+def binary_slopes(rng):
+    g, x, truth = np.arange(36) // 6, rng.normal(size=36), {}
+    latent = rng.logistic(line(rng, x, truth) + correlated_effects(rng, truth, g, x))
+    return pd.DataFrame({"x": x, "g": g, "y": (latent > 0) * 1}), truth
+
+
 def process(rng):
     x, point = rng.normal(size=12), np.arange(12) // 2
     sd, length, sigma = rng.lognormal(0, 0.5), rng.lognormal(-1, 0.5), rng.exponential()
@@ -329,6 +335,7 @@ GENERATORS = [
     Generator("nested counts, tallied", TWO_FACTORS, "negbinomial", NORMAL + SCALES + SHAPE, nested_counts),
     Generator("softmax groups, tallied", "y ~ x + (1 | g)", "categorical", NORMAL + SCALES, softmax_groups),
     Generator("ordinal slopes, tallied", "y ~ x + (x | g)", "cumulative", CORRELATED[:-1], ordinal_slopes),
+    Generator("binary slopes, side by side", "y ~ x + (x | g)", "bernoulli", CORRELATED[:-1], binary_slopes),
     Generator("Gaussian process, integrated", "y ~ x + gp(z)", "gaussian", NORMAL + SIGMA + KERNEL, process),
     Generator(
         "Cox with frailties",

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from stanreg.core.arguments import whole_number
 from stanreg.core.errors import ArgumentError, choose
 from stanreg.engine.labels import Labels
 
@@ -161,9 +162,7 @@ def _is_number(value: Any) -> bool:
 
 
 def _whole(name: str, value: Any, least: int, most: int = LARGEST_INT) -> int:
-    if not _is_number(value) or value != int(value) or not least <= value <= most:
-        raise ArgumentError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
-    return int(value)
+    return whole_number(name, int(value) if _is_number(value) and value == int(value) else value, least, most)
 
 
 def _checked_control(control: Any) -> dict[str, Any] | None:
