@@ -50,8 +50,8 @@ def refit(generators: list[Generator], count: int, backend: str) -> dict[str, tu
         cases[generator.name] = {f"{generator.name} {k}": replicate(generator, rng) for k in range(count)}
     models = {name: model for own in cases.values() for name, (model, _) in own.items()}
     batch = stanreg.brm_batch(models, chains=2, seed=1, backend=backend, **generators[0].options)
-    if batch.errors:
-        raise RuntimeError(f"{len(batch.errors)} fits failed, such as {next(iter(batch.errors.items()))}")
+    for name, error in batch.errors.items():
+        print(f"{name} failed: {error}", file=sys.stderr)
     return {name: ranks(own, batch.fits) for name, own in cases.items()}
 
 
@@ -60,7 +60,8 @@ def ranks(cases: dict, fits: dict) -> tuple[pd.DataFrame, Counter]:
     rng = np.random.default_rng(0)
     rows, warmups = [], Counter()
     for name, (model, truth) in cases.items():
-        fit = fits[name]
+        if (fit := fits.get(name)) is None:
+            continue
         draws = fit.as_draws_df()[list(truth)].assign(log_lik=fit.log_lik().sum(axis=1)).iloc[::THINNING]
         actual = pd.Series(truth | {"log_lik": model.from_draws(pd.DataFrame([truth])).log_lik().sum()})
         rows.append(((draws < actual).sum() + rng.random(len(actual))) / (len(draws) + 1))
@@ -108,8 +109,9 @@ def main(count: int = 200, backend: str = "cmdstanpy") -> int:
     rows, sound = [], True
     for name, (table, warmups) in results.items():
         passes = tests[name].min() > limit
-        sound &= passes != (name == PLANTED.name)
+        sound &= passes != (name == PLANTED.name) and len(table) == count
         used = " / ".join(str(warmups[kind]) for kind in WARMUPS)
+        used += f"; **{count - len(table)} failed**" * (len(table) < count)
         rows.append(
             [name, table.shape[1], used, f"{tests[name].min():.2g}", "uniform" if passes else "**rejected**"]
         )

@@ -203,8 +203,9 @@ def _from_rough_fit(backend: Backend, job: Job, settings: Settings) -> Run | str
     try:
         if job.effects > MANY_EFFECTS and not settings.control:
             # Steps shrink with the fourth root of the dimension. So many take a path about two sds long.
-            depth, bold = int(np.ceil(np.log2(job.effects**0.25 + 1))), replace(plan, adapt_delta=0.65)
-            if not _fault(run := backend.sample(replace(bold, max_treedepth=depth)), job, None):
+            depth = int(np.ceil(np.log2(job.effects**0.25 + 1)))
+            bold = replace(plan, adapt_delta=0.65, max_treedepth=depth)
+            if not _fault(run := backend.sample(bold), job, None):
                 return _labelled(run, bold, f"{label}, and paths of at most {2**depth - 1} steps", None)
         run, plan = _without_divergences(backend, plan, settings, ROUGH_ADAPT_DELTAS)
     except StartError:

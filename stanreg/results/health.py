@@ -59,10 +59,12 @@ def _sampler_problems(fit: FitState, info: RunInfo) -> list[str]:
             f"{divergent} of {total} transitions diverged, so the estimates may be biased. "
             f"Refit with control={{'adapt_delta': {higher:.6g}}}, or with tighter priors."
         )
-    if info.max_treedepth and (deep := int(np.sum(stats.get("treedepth__", 0) >= info.max_treedepth))):
+    # A lower limit that the user did not state is one that the warm-up chose, and has judged.
+    limit = (fit.settings.control or {}).get("max_treedepth", max(10, info.max_treedepth or 0))
+    if deep := int(np.sum(stats.get("treedepth__", 0) >= limit)):
         found.append(
             f"{deep} of {total} transitions reached the largest tree depth, which slows the chains. "
-            f"Refit with control={{'max_treedepth': {info.max_treedepth + 2}}}, or with tighter priors."
+            f"Refit with control={{'max_treedepth': {limit + 2}}}, or with tighter priors."
         )
     energy = stats.get("energy__", np.zeros((1, 1)))
     if energy.shape[1] > 50 and (np.square(np.diff(energy)).mean(axis=1) < 0.2 * energy.var(axis=1)).any():

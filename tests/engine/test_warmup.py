@@ -175,4 +175,5 @@ def test_many_effects_get_short_paths_unless_those_fail(effects, flaw, control, 
     backend, job = Poor(flaw), replace(JOB, rough_shares=[1.0], effects=effects)
     info = warmup.sample(backend, job, Settings(control=control)).info
     assert [(plan.adapt_delta, plan.max_treedepth) for plan in backend.plans] == tried
+    assert (info.adapt_delta, info.max_treedepth) == tried[-1]
     assert ("at most" in info.adaptation) == (tried[-1][1] < 10)

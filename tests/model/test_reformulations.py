@@ -312,6 +312,22 @@ def test_the_density_stays_exact_where_an_exponential_would_overflow(piece, form
     )
 
 
+def test_a_panels_empty_places_bear_an_intercept_too_large_for_exp():
+    data = LARGE.assign(year=2000 + LARGE.x)
+    made = program(
+        Model("count ~ 0 + Intercept + year + (1 | g)", data, "poisson"), Panel, without=[Standardised.id]
+    )
+    assert (made.data["totals"] == 0).any()
+    stan, priors = interpreted(made), interpreted(made, prior_only=1)
+    others = {"sd_1": 1, "z_1": np.zeros(data.g.nunique())}
+    points = np.array([stan.unconstrain({"b": [b, -b / 2000], **others}) for b in (0, 600, 800)])
+    expected = [
+        stats.poisson.logpmf(data["count"], np.exp(b - b / 2000 * data.year)).sum() for b in (0, 600, 800)
+    ]
+    ours = [stan.log_prob_grad(q)[0] - priors.log_prob_grad(q)[0] for q in points]
+    np.testing.assert_allclose(np.diff(ours), np.diff(expected), rtol=1e-8)
+
+
 @pytest.mark.parametrize(
     ("formula", "kind"),
     [

@@ -2,12 +2,13 @@
 
 import gc
 import weakref
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from stanreg import Model, PriorError, bf, choice, family, mvbf, prior
+from stanreg import Model, PriorError, StanregWarning, bf, brm, choice, family, mvbf, prior
 from stanreg.codegen.render import render
 from stanreg.engine.program import parameters
 from stanreg.model.program import Program
@@ -176,3 +177,19 @@ def test_a_rough_fit_is_freed_with_its_model():
 def test_the_checksum_of_an_export_is_free_of_the_rough_fit():
     model = model_of("one effect")
     assert model.standata(tuned=True)["data_checksum"] == model.standata()["data_checksum"]
+
+
+def test_short_paths_keep_the_posterior_and_only_a_stated_depth_is_warned_of(monkeypatch):
+    monkeypatch.setattr("stanreg.engine.warmup.MANY_EFFECTS", 100)
+    rng, g = np.random.default_rng(1), np.repeat(np.arange(300), 4)
+    data = {"g": g, "y": rng.poisson(np.exp(1 + rng.normal(0, 0.7, 300)[g]))}
+    fit = partial(brm, "y ~ (1 | g)", data, "poisson", backend="stanli", seed=1)
+    short, usual = fit(), fit(control={"adapt_delta": 0.8})
+    assert "at most 7 steps" in str(short)
+    assert "tree depth" not in str(short)
+    ours, theirs = short.summarise_draws(), usual.summarise_draws()
+    error = theirs["sd"] * np.sqrt(1 / ours["ess_bulk"] + 1 / theirs["ess_bulk"])
+    assert (np.abs(ours["mean"] - theirs["mean"]) < 4.5 * error).all()
+    np.testing.assert_allclose(ours["sd"], theirs["sd"], rtol=0.15)
+    with pytest.warns(StanregWarning, match="largest tree depth"):
+        fit(control={"max_treedepth": 3})

@@ -138,9 +138,9 @@ class Panel(Reformulation):
         slot, lane, level = _layout(levels, rival.max() + 1, Z.shape[1], own.shape[1])
         shape = slot.max() + 1, rival.max() + 1, len(level)
 
-        def wide(values: np.ndarray) -> np.ndarray:
-            """Slots x rivals x lanes x the values' columns. Empty places hold zero."""
-            spread = np.zeros((*shape, *values.shape[1:]))
+        def wide(values: np.ndarray, empty: np.ndarray | float = 0.0) -> np.ndarray:
+            """Slots x rivals x lanes x the values' columns."""
+            spread = np.full((*shape, *values.shape[1:]), empty)
             spread[slot[cases.owner], rival, lane[cases.owner]] = values
             return spread
 
@@ -148,12 +148,14 @@ class Panel(Reformulation):
         context = {"i": group.block.id, "single": single, "poisson": form is Form.POISSON}
         context["slopes"] = not (single and form is not Form.CHOICE and (Z == 1).all())
         Z = Z[:, 0] if single else Z
+        # Without Z an empty place has its lane's intercept, which alone may be too large for exp().
+        X = wide(own) if context["slopes"] else wide(own, own[0])
         data: dict[str, Any] = {
             **dict(zip(("slots", "rivals", "lanes"), shape, strict=True)),
             "lane_level": level + 1,
             "totals": wide(cases.totals[cases.owner])[:, 0],
             "P": own.shape[1],
-            "X": wide(own).reshape(np.prod(shape) * bool(own.size), own.shape[1]),
+            "X": X.reshape(np.prod(shape) * bool(own.size), own.shape[1]),
             "counts_Z": wide((Z.T * counts).T).sum(axis=(0, 1)),
             "counts_X": np.append(np.zeros(len(mix) - own.shape[1]), counts @ own),
             "mix_offset": mix[:, 0],
