@@ -66,8 +66,6 @@ transformed parameters {
   }
 }
 model {
-  b[J] ~ normal(y, y);
-  to_vector(slopes)[J] ~ normal(y, y);
   array[N] real values;
   values[1] = sum(b[K:K]);
   values[2] = sum(sds[K:K]);
@@ -97,7 +95,6 @@ model {
   vector[N] contrast = -append_row(append_row(Intercept, sds), -1);
   target += dot_self(X * contrast) / square(sigma);
   target += normal_lupdf(XY[1] * contrast | 0, sqrt(sigma + square(sigma) * square(y)));
-  scalars[J] ~ normal(y, y);
   array[N] vector[N] V;
   V[1] = XY[1] * append_row(scalars, -1) + sigma;
   vector[N] slope = V[1] ./ V[2];

@@ -16,6 +16,9 @@ from stanreg.priors.distributions import LAWS, WHOLE, Distribution
 from stanreg.priors.matching import Assigned
 from stanreg.terms.scope import Build
 
+#: So many normal priors on coefficients cost a gradient a few microseconds in the table of common priors.
+FEW_NORMALS = 50
+
 
 @dataclass(frozen=True)
 class Statement:
@@ -34,7 +37,7 @@ class Declaration:
     """Works out the template's context, the data that replace its numbers, and a starting value."""
 
     def __init__(self, parameter: Parameter, build: Build) -> None:
-        self.parameter, self.generic = parameter, build.generic
+        self.parameter, self.generic, self.compiled = parameter, build.generic, build.padded
         self.priors = [build.priors[slot] for slot in parameter.slots]
         self.data: dict[str, Any] = {}
         self.start: Any = None
@@ -157,8 +160,9 @@ class Declaration:
         groups: dict[Any, list[int]] = {}
         if self.generic and p.type not in WHOLE.values() and len(p.slots) == p.size:
             self.common = {}
-            # The table serves one element at a time, and coefficients can be many.
-            if p.dims and all(slot.class_ == "b" for slot in p.slots):
+            # The table serves one element at a time, but a vectorised statement adds a second to the compile.
+            many = not self.compiled or sum(prior.name == "normal" for prior in self.priors) > FEW_NORMALS
+            if many and p.dims and all(slot.class_ == "b" for slot in p.slots):
                 groups["normal"] = []
         for k in free.tolist():
             prior = self.priors[k]

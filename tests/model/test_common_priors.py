@@ -97,3 +97,17 @@ def test_one_textbook_program_fits_both_bars(sim):
 def test_gaussian_groups_share_a_program_whatever_their_offset_and_slopes(sim):
     formulas = ["y ~ (x | g)", "y ~ x + offset(z) + (x + z || g)", "y ~ a * x + (0 + a | g)"]
     assert len({text(formula, sim, "gaussian") for formula in formulas}) == 1
+
+
+@pytest.mark.parametrize(("count", "vectorised"), [(50, False), (51, True)])
+def test_normal_priors_have_one_density_in_the_table_and_beside_it(count, vectorised):
+    rng, names = np.random.default_rng(1), [f"x{k}" for k in range(count)]
+    data = dict(zip(["y", *names], rng.normal(size=(count + 1, 80)), strict=True))
+    priors = prior("normal(0.3, 2)") + prior("constant(1)", "sigma")
+    program = Program(Model(f"y ~ 0 + {' + '.join(names)}", data, prior=priors), generic=True, padded=True)
+    assert ("~ normal(" in render(program)) == vectorised
+    stan = interpreted(program, prior_only=1)
+    points = random_points(stan)
+    expected = stats.norm(0.3, 2).logpdf(at_points(program, stan, points)[1]["b"]).sum(axis=1)
+    found = [stan.log_prob_grad(q)[0] for q in points]
+    np.testing.assert_allclose(np.diff(found), np.diff(expected), atol=1e-8)
