@@ -17,15 +17,15 @@ import stanreg
 from benchmarks import peers, rates
 from benchmarks.meters import timed
 from benchmarks.record import Record, cell
-from benchmarks.workloads import HEADLINE, ONE, Workload, grouped
+from benchmarks.workloads import HEADLINE, ONE, UNTUNED, Workload, grouped
 from stanreg.engine import toolchain
 from stanreg.engine.job import Settings
 from stanreg.engine.run import run
 from stanreg.inference.sampling import job_of, program_to_run
 
-SMALL, LARGE, GROUPS = (
-    next(one for one in HEADLINE if one.name == name)
-    for name in ("softmax_small", "softmax_large", "poisson_groups")
+SMALL, LARGE, GROUPS, SLOPES = (
+    next(one for one in HEADLINE + UNTUNED if one.name == name)
+    for name in ("softmax_small", "softmax_large", "poisson_groups", "overdispersed_slopes")
 )
 GROWTH = ("Fit 10,000 Poisson rows in 1,000 groups", "Fit 100,000 Poisson rows in 10,000 groups")
 
@@ -96,7 +96,7 @@ def build_headers(record: Record) -> None:
 
 def compiles(record: Record) -> None:
     build_headers(record)
-    for one in (SMALL,) if record.trial else (SMALL, GROUPS, LARGE):
+    for one in (SMALL,) if record.trial else (SMALL, GROUPS, LARGE, SLOPES):
         row = f"Compile `{one.name}`, with the header"
         wait(record, row, partial(first_fit, one, one.data()), partial(in_brms, one))
     row = f'`{GROUPS.name}` with `backend="stanli"`'

@@ -43,6 +43,7 @@ parameters {
 transformed parameters {
   vector[N] r;
   vector[N] sds;
+  matrix[N, N] rs;
   real log_weight = 0;
   {
     vector[N] bounded = y + X * v_bounded;
@@ -63,6 +64,14 @@ transformed parameters {
     e = d .* (w + sigma * v_free);
     log_weight += sum(log(d)) - N * log(sigma) - 0.5 * sigma * dot_self(e);
     r = e;
+    vector[N] l = d .* (y + rep_vector(sigma, N));
+    d = inv_sqrt(y + rep_vector(sigma, N) - l .* l);
+    w = d .* (h[K:N]);
+    w = d .* (h[K:N] - l .* w);
+    e = d .* (w + v_free - l .* e);
+    log_weight += dot_product(e, w);
+    rs[ : , 1] = sigma * e;
+    rs[ : , 2] = e;
   }
 }
 model {
@@ -82,6 +91,11 @@ model {
   target += dot_product(Z[1, 1], log(Z[1, 1] + exp(eta))) + dot_self(square(y .* square(effects)));
   target += dot_product(y, abs(eta)) + dot_product(Z[1, 1], eta + Z[1, 1] .* log1p_exp(eta - effects));
   y ~ normal_id_glm(Xc, rep_vector(Intercept, N) + (columns * b + columns * r)[J], b, sigma);
+
+  matrix[N, N] by_lane = rs[J] + diag_post_multiply(X, b[K:N]);
+  eta = rows_dot_product(XY[1], by_lane);
+  eta = rep_vector(Intercept, N) + Xc * b + rows_dot_product(X, rs[J]);
+  target += sum(X .* by_lane) + dot_self(square(rows_dot_product(X, square(by_lane))));
 
   matrix[N, N] B = top * b' + below * slopes;
   if (log_sum_exp(reach * abs(B)) < 600) {
