@@ -202,8 +202,8 @@ def _from_rough_fit(backend: Backend, job: Job, settings: Settings) -> Run | str
     plan = Plan(starts(job, settings), warmup, step_size=0.4, metric="unit_e")
     try:
         if job.effects > MANY_EFFECTS and not settings.control:
-            # Steps shrink with the fourth root of the dimension. So many take a path about two sds long.
-            depth = int(np.ceil(np.log2(job.effects**0.25 + 1)))
+            # Steps shrink with the fourth root of the dimension. So many take a path at least 2.5 sds long.
+            depth = int(np.ceil(np.log2(1.26 * job.effects**0.25 + 1)))
             bold = replace(plan, adapt_delta=0.65, max_treedepth=depth)
             if not _fault(run := backend.sample(bold), job, None):
                 return _labelled(run, bold, f"{label}, and paths of at most {2**depth - 1} steps", None)

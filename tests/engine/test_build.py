@@ -38,11 +38,32 @@ def test_gccs_header_waits_for_a_third_structure(fake):
     assert sorted(fake.home.rglob("*")) == before
 
 
-def test_clangs_header_comes_first(fake):
+@pytest.fixture
+def clang(fake):
     (fake.home / "compiler").rename(fake.home / "clang++")
     (fake.home / "make/local").write_text(f"CXX = {fake.home}/clang++")
+    return fake
+
+
+def test_on_one_core_clangs_header_comes_first(clang, monkeypatch):
+    monkeypatch.setattr("stanreg.engine.cmdstan.build.available_cores", lambda: 1)
     build()
-    assert ["c++-header" in call for call in fake.calls("-fpch-instantiate-templates")] == [True, False]
+    assert ["c++-header" in call for call in clang.calls("-fpch-instantiate-templates")] == [True, False]
+
+
+def test_clangs_header_is_built_beside_the_first_program_and_ctrl_c_stops_both(clang, watch):
+    pids = clang.root / "pids"
+    pids.touch()
+    (clang.root / "hook").write_text('case "$*" in *-fpch*) echo $$ >> "$FAKE/pids"; exec sleep 100;; esac')
+    two_cores = "import stanreg.engine.cmdstan.build as b; b.available_cores = lambda: 2; "
+    process = python(two_cores + "prepare(job, Settings())")
+    watch.until(lambda: len(pids.read_text().split()) == 2)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(30) != 0
+    watch.until(lambda: all(map(watch.is_gone, pids.read_text().split())))
+    (clang.root / "hook").write_text("")
+    assert build().read_text() == "#!/bin/sh\n"
+    assert list(clang.cache.rglob("*.pch"))
 
 
 def test_a_known_structure_starts_no_process(fake, monkeypatch):

@@ -5,9 +5,12 @@ import re
 import shutil
 import sys
 import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import stan_templates
+from stanreg.core.cores import available_cores
 from stanreg.core.errors import CompileError
 from stanreg.engine.cmdstan import cache, tuning
 from stanreg.engine.cmdstan.installation import EXE, Installation, text_of
@@ -70,10 +73,12 @@ class Builder:
         self._translate(code, scratch / "model.stan")
         self._prepare()
         # Clang's header repays its time by the second program. GCC's takes what it saves on two programs.
-        if self._installation.is_clang or len(list(self._folder.glob("programs/*/model.stan"))) >= 2:
+        clang, first = self._installation.is_clang, len(list(self._folder.glob("programs/*"))) == 1
+        beside = clang and first and not self.has_header() and available_cores() > 1
+        if not beside and (clang or len(list(self._folder.glob("programs/*/model.stan"))) >= 2):
             self.header()
         with self._waiting("Compiling the Stan program", "once for each model structure"):
-            result = self._compile(scratch, optimise)
+            result = (self._compile_beside_header if beside else self._compile)(scratch, optimise)
             if result.code and _STALE.search(result.output):
                 self._header.unlink(missing_ok=True)
                 self.header()
@@ -82,9 +87,20 @@ class Builder:
             if optimise and result.code and re.search(r"error: |Internal compiler", result.output):
                 result = self._compile(scratch, False)
         _check(result)
-        if self._installation.is_clang and not (self._folder / "idle").exists():
+        if clang and not (self._folder / "idle").exists():
             (scratch / "idle").write_text(tuning.idle_functions(scratch / f"model{EXE}"))
             cache.publish(scratch / "idle", self._folder / "idle")
+
+    def _compile_beside_header(self, scratch: Path, optimise: bool) -> Exit:
+        """A compile without the header is over before the header is, so it takes another core meanwhile."""
+        cancel = threading.Event()
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                compiling = pool.submit(self._compile, scratch, optimise, cancel)
+                self.header()
+                return compiling.result()
+            finally:
+                cancel.set()
 
     def _prepare(self) -> None:
         with cache.making(self._folder / "main.o", self._silent) as scratch:
@@ -104,7 +120,7 @@ class Builder:
             raise CompileError(f"The Stan program does not compile:\n{result.output.strip()}")
         return text_of(source.with_suffix(".hpp"))
 
-    def _compile(self, scratch: Path, optimise: bool) -> Exit:
+    def _compile(self, scratch: Path, optimise: bool, cancel: threading.Event | None = None) -> Exit:
         flags = f'{self._flags} -include "$$STANREG_BUILD/header.hpp"'
         flags += ' "@$$STANREG_BUILD/idle"' if (self._folder / "idle").exists() else ""
         options = {"CXXFLAGS_PROGRAM": flags, "CMDSTAN_MAIN_O": "", "LDLIBS": '"$$STANREG_BUILD/main.o"'}
@@ -115,7 +131,7 @@ class Builder:
             source = str(shutil.copy(scratch / "model.stan", folder))
             stanc = {"O1": True} if optimise else {}
             call = {"src": source, "stanc_options": stanc, "cpp_options": self._options | options}
-            result = self._run([sys.executable, "-P", "-c", _COMPILE, json.dumps(call)], Path(folder))
+            result = self._run([sys.executable, "-P", "-c", _COMPILE, json.dumps(call)], Path(folder), cancel)
             if not result.code:
                 shutil.move(Path(folder, f"model{EXE}"), scratch / f"model{EXE}")
         return result
@@ -127,11 +143,11 @@ class Builder:
         _check(self._run([*make, *options, f"CXXFLAGS_PROGRAM={self._flags}", goal], scratch))
         cache.publish(scratch / "made", target)
 
-    def _run(self, command: list[str | Path], scratch: Path) -> Exit:
+    def _run(self, command: list[str | Path], scratch: Path, cancel: threading.Event | None = None) -> Exit:
         # A killed compiler leaves its temporary files behind.
         paths = {"STANREG_BUILD": self._folder, "MADE": scratch / "made", "TMPDIR": scratch}
         env = self._installation.environment() | {name: path.as_posix() for name, path in paths.items()}
-        return Processes(self._installation.home, env, trees=True).run(command)
+        return Processes(self._installation.home, env, trees=True, cancel=cancel).run(command)
 
     def _waiting(self, label: str, note: str) -> Progress:
         if not self._silent:

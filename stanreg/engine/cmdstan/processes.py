@@ -30,11 +30,18 @@ class Processes:
     """Runs commands in one folder and environment, and kills them if the wait for them is broken off.
 
     With `trees`, a command's own children are killed too. Without, commands stay in the caller's process
-    group, so they share any signal that is sent to it.
+    group, so they share any signal that is sent to it. Setting `cancel` breaks off a wait in another thread.
     """
 
-    def __init__(self, folder: Path, env: Mapping[str, str] | None = None, *, trees: bool = False) -> None:
-        self._folder, self._env, self._trees = folder, env, trees
+    def __init__(
+        self,
+        folder: Path,
+        env: Mapping[str, str] | None = None,
+        *,
+        trees: bool = False,
+        cancel: threading.Event | None = None,
+    ) -> None:
+        self._folder, self._env, self._trees, self._cancel = folder, env, trees, cancel
         self._running: set[subprocess.Popen[str]] = set()
         self._lock, self._stopped = threading.Lock(), False
 
@@ -52,6 +59,8 @@ class Processes:
                 while pending:
                     # Windows delivers no Ctrl-C during a wait without a timeout.
                     done = wait(pending, 0.25, FIRST_EXCEPTION).done
+                    if self._cancel and self._cancel.is_set():
+                        raise CancelledError
                     for future in sorted(done, key=futures.index):
                         future.result()
                     pending = [future for future in pending if future not in done]
