@@ -1,6 +1,6 @@
 """What a reformulation provides."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import wraps
 from typing import ClassVar, TypeVar
 from weakref import WeakKeyDictionary
@@ -89,6 +89,11 @@ def has_form(model: CheckedModel, form: Form, additions: Collection[str] = ("wei
     """Whether there is one response, whose family's likelihood has this form, with no other additions."""
     first, *others = model.responses
     return not others and first.family.has_form(form) and set(first.additions) <= set(additions)
+
+
+def form_among(model: CheckedModel, additions: Mapping[Form, Collection[str]]) -> Form | None:
+    """The one of these forms that the model has, with no other additions than that form's."""
+    return next((form for form, allowed in additions.items() if has_form(model, form, allowed)), None)
 
 
 def independent_rows(model: CheckedModel) -> bool:

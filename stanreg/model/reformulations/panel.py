@@ -13,7 +13,7 @@ from stanreg.families.base import Form
 from stanreg.families.pools import Pools
 from stanreg.families.rankings import picks
 from stanreg.model.checked import CheckedModel
-from stanreg.model.reformulations.base import Reformulation, has_form, once_for_a_model, only_terms
+from stanreg.model.reformulations.base import Reformulation, form_among, once_for_a_model, only_terms
 from stanreg.model.reformulations.linear import offsets, stan_design
 from stanreg.model.reformulations.tallies import ADDITIONS, tally_numbers
 from stanreg.terms.group import Group
@@ -44,16 +44,12 @@ class Cases(NamedTuple):
     member: np.ndarray
 
 
-def _form(model: CheckedModel) -> Form | None:
-    return next((form for form, additions in _ADDITIONS.items() if has_form(model, form, additions)), None)
-
-
 @once_for_a_model
 def _cases(model: CheckedModel) -> Cases:
     response, frame = model.responses[0], model.rows.frame
     y, known = response.encoded(frame), response.known(frame)
     weights = known.get("weights", np.ones(len(frame)))
-    if _form(model) is Form.CHOICE:
+    if form_among(model, _ADDITIONS) is Form.CHOICE:
         picked, offer, rows = picks(y, known["unit"])
         rival = rows != picked[offer]
         return Cases(picked, np.zeros(len(picked)), weights[picked], offer[rival], rows[rival])
@@ -104,7 +100,7 @@ class Panel(Reformulation):
     def applies(self, model: CheckedModel) -> bool:
         groups, response = model.terms_of(Group), model.responses[0]
         if not (
-            _form(model)
+            form_among(model, _ADDITIONS)
             and list(response.predictors) == ["mu"]
             and only_terms(model, Population, Offset, Group)
             and len(groups) == 1
@@ -125,7 +121,8 @@ class Panel(Reformulation):
 
     def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
         response, (group,), rows, cases = model.responses[0], model.terms_of(Group), model.rows, _cases(model)
-        predictor, form, rival = response.predictors["mu"], _form(model), Pools(cases.owner).positions()
+        predictor, form = response.predictors["mu"], form_among(model, _ADDITIONS)
+        rival = Pools(cases.owner).positions()
         Z, X = (
             rows.matrix(group.design),
             np.column_stack([offsets(predictor, rows), stan_design(predictor, rows)]),
@@ -166,7 +163,7 @@ class Panel(Reformulation):
         if form is not Form.POISSON:
             data["present"] = wide(np.ones(len(Z)))
             # The square of a sum of M terms is at most M times the sum of their squares.
-            squares = np.square(wide(Z)).max(axis=(0, 1)) if context["slopes"] else np.ones(len(level))
+            squares = np.square(data["Z"]).max(axis=(0, 1)) if context["slopes"] else np.ones(len(level))
             data["reach_Z"] = len(group.places) * squares
             data["reach_X"] = np.append(np.zeros(len(mix) - own.shape[1]), np.abs(own).max(axis=0))
         parts = {"coefficients": population.coefficients(build), "block": group.block.fragment(build)}

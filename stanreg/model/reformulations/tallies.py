@@ -16,7 +16,7 @@ from stanreg.model.checked import CheckedModel
 from stanreg.model.reformulations.base import (
     Reformulation,
     differs_by_threshold,
-    has_form,
+    form_among,
     independent_rows,
     once_for_a_model,
     patterns,
@@ -43,16 +43,14 @@ ADDITIONS = {
 }
 
 
-def _form(model: CheckedModel) -> Form | None:
-    return next((form for form, additions in ADDITIONS.items() if has_form(model, form, additions)), None)
-
-
 @once_for_a_model
 def tally_numbers(model: CheckedModel) -> np.ndarray:
     """For each row, the number of its tally. An ordinal model keeps its categories apart."""
     response, frame = model.responses[0], model.rows.frame
     names = dict.fromkeys(name for predictor in model.predictors for name in columns_of(predictor.formula))
-    apart = response.encoded(frame) if _form(model) is Form.CUMULATIVE else np.zeros(len(frame))
+    apart = (
+        response.encoded(frame) if form_among(model, ADDITIONS) is Form.CUMULATIVE else np.zeros(len(frame))
+    )
     return patterns([*(frame[name] for name in names if name in frame), pd.Series(apart)])
 
 
@@ -77,7 +75,7 @@ class Tallies(Reformulation):
     def applies(self, model: CheckedModel) -> bool:
         response = model.responses[0]
         return (
-            _form(model) is not None
+            form_among(model, ADDITIONS) is not None
             and independent_rows(model)
             and all(predictor.scope.dpar.main for predictor in model.predictors)
             and all(term.linear or isinstance(term, Group | Smooth | Car) for term in model.terms)
@@ -88,7 +86,7 @@ class Tallies(Reformulation):
 
     def pays(self, model: CheckedModel) -> bool:
         """A softmax with one design and nothing else has a faster form."""
-        form, count = _form(model), len(model.rows)
+        form, count = form_among(model, ADDITIONS), len(model.rows)
         if form is Form.NEGATIVE_BINOMIAL and model.responses[0].y.max() > 1000 + 2 * count:
             return False
         if form is Form.CUMULATIVE and model.terms_of(Thresholds)[0].sets[0].count > MOST_THRESHOLDS:
@@ -106,12 +104,8 @@ class Tallies(Reformulation):
         return build if same else replace(build, rows=Rows(model.rows.frame.iloc[first]))
 
     def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
-        response, frame, numbers, form = (
-            model.responses[0],
-            model.rows.frame,
-            tally_numbers(model),
-            _form(model),
-        )
+        response, frame = model.responses[0], model.rows.frame
+        numbers, form = tally_numbers(model), form_among(model, ADDITIONS)
         y, known = response.encoded(frame), response.known(frame)
         weights = known.get("weights", np.ones(len(frame)))
 

@@ -79,6 +79,7 @@ def _heights(fit: FitState, joint: Joint) -> np.ndarray | None:
         gaps = joint.log_density(free[:, tried])[0] - recorded[tried]
         if np.isfinite(gaps).all() and np.ptp(gaps) < 1e-4:
             return recorded + gaps.mean()
+    # With so many parameters a proposal from moments is poor, and would need every draw's density anyway.
     found = joint.log_density(free)[0] if len(free) ** 2 > len(joint.draws) / 5 else None
     return found if found is not None and np.isfinite(found).all() else None
 
