@@ -27,7 +27,7 @@ PILOT_WARMUP, PILOT_DRAWS, PILOT_CHAINS = 150, 75, 4
 #: Smaller steps cost little under a good metric, and posteriors without a mode are the ones that diverge.
 PILOT_ADAPT_DELTAS = (0.9, 0.99)
 ROUGH_ADAPT_DELTAS = (0.8, 0.95, 0.99)
-#: From here NUTS would double its 15 steps, for no more effective draws in the tails.
+#: From here NUTS would double its 15 steps, for few more effective draws in the tails.
 MANY_EFFECTS = 3000
 
 
