@@ -16,7 +16,7 @@ from stanreg.core import limits
 from stanreg.core.errors import FileError, LimitError, StanregError
 from stanreg.storage.atomic import replacing
 
-FORMAT, VERSION, MANIFEST = "stanreg fit", 2, "fit.json"
+FORMAT, VERSION, MANIFEST = "stanreg fit", 3, "fit.json"
 Member: TypeAlias = np.ndarray | pd.DataFrame
 
 

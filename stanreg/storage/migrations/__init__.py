@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from stanreg.storage.archive import VERSION
-from stanreg.storage.migrations import version1
+from stanreg.storage.migrations import version1, version2
 
-STEPS: dict[int, Callable[[dict[str, Any]], None]] = {1: version1.migrate}
+STEPS: dict[int, Callable[[dict[str, Any]], None]] = {1: version1.migrate, 2: version2.migrate}
 
 
 def migrated(contents: dict[str, Any]) -> dict[str, Any]:
