@@ -28,6 +28,7 @@ conformance: $(VENV)/installed
 
 calibrate: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks.calibration
+	$(BIN)/python -m benchmarks.coverage
 
 bench: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks.run $(SUITES)
