@@ -76,6 +76,11 @@ class Parameter:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def row_labels(self) -> Sequence[str]:
+        """What tables call each element: its label, or its public name if it has none."""
+        return self.labels or self.names
+
     def elements(self, hint: Any) -> np.ndarray:
         """A centre or scale as one number an element."""
         return np.broadcast_to(np.asarray(hint, float), (self.size,))

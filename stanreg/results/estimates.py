@@ -17,7 +17,7 @@ from stanreg.posterior.summaries import Summariser
 def coefficients(fit: FitState) -> dict[str, np.ndarray]:
     """The draws of the population-level coefficients, by label."""
     shown = [parameter for parameter in fit.model.parameters if parameter.section.title == COEFFICIENTS]
-    pairs = [pair for parameter in shown for pair in zip(parameter.labels, parameter.names, strict=True)]
+    pairs = [pair for parameter in shown for pair in zip(parameter.row_labels, parameter.names, strict=True)]
     counts = Counter(label for label, _ in pairs)
     # Labels of different classes can collide, as a column `mox` and the term `mo(x)` do.
     return {name if counts[label] > 1 else label: fit.draws[name] for label, name in pairs}

@@ -176,7 +176,7 @@ def summarise(
     for parameter in sorted(
         fit.model.parameters, key=lambda one: not one.section.title.endswith("Hyperparameters")
     ):
-        for name, label in zip(parameter.names, parameter.labels or parameter.names, strict=True):
+        for name, label in zip(parameter.names, parameter.row_labels, strict=True):
             if parameter.section.title and name in fit.draws:
                 sections.setdefault((parameter.section.title, parameter.section.subtitle), {})[name] = label
     tables = {}

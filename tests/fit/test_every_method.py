@@ -225,7 +225,7 @@ CALLS = {
     "residuals": lambda c, m: table(m(), c.cells),
     "save": lambda c, m: same_predictions(c, stanreg.load(m(c.folder / "fit.stanreg"))),
     "score": lambda c, m: np.testing.assert_allclose(m()["elpd"], c.fit.loo().elpd.sum()),
-    "select": lambda c, m: same(m("^b(cs|s|sp)?_", regex=True), c.coefficients),
+    "select": lambda c, m: same(m("^(b(cs|s|sp)?|amplitude)_", regex=True), c.coefficients),
     "slopes": lambda c, m: effects(m()),
     "stancode": lambda c, m: same(m().count("\nmodel {"), 1),
     "standata": lambda c, m: same(m()["N"], c.rows),
@@ -267,11 +267,16 @@ def test_every_public_method_has_a_call():
 
 @pytest.mark.parametrize("name", [*NAMES, *STRUCTURES])
 def test_every_method_answers_or_refuses(name, tmp_path, monkeypatch):
+    warnings.simplefilter("ignore", stanreg.StanregWarning)
+    try_every_method(Case(model_of(name), tmp_path), monkeypatch)
+
+
+def try_every_method(case, monkeypatch):
     # Rasterising the report's figures and tracing every parameter would take most of the time.
     monkeypatch.setitem(mcmc.TYPES, "combo", replace(mcmc.TYPES["combo"], usual=1))
     monkeypatch.setattr(Figure, "savefig", lambda _, file, **options: file.write(b"picture"))
     warnings.simplefilter("ignore", stanreg.StanregWarning)
-    case, faults = Case(model_of(name), tmp_path), []
+    faults = []
     for method, call in CALLS.items():
         try:
             call(case, getattr(case.fit, method))
@@ -282,4 +287,4 @@ def test_every_method_answers_or_refuses(name, tmp_path, monkeypatch):
                 error.add_note(f"in Fit.{method}")
                 faults.append(error)
     if faults:
-        raise ExceptionGroup(f"Methods that fail on {name}", faults)
+        raise ExceptionGroup(f"Methods that fail on {case.fit.model.formula}", faults)

@@ -64,7 +64,7 @@ def _estimates(fit: FitState, exponentiate: bool, prob: float) -> Iterator[tuple
     categories, summariser = _categories(fit), interval_summariser(prob, True)
     for parameter in sorted(fit.model.parameters, key=lambda one: one.section.rank):
         coefficient = parameter.section.title == COEFFICIENTS
-        for name, label in zip(parameter.names, parameter.labels or parameter.names, strict=True):
+        for name, label in zip(parameter.names, parameter.row_labels, strict=True):
             if parameter.section.title and name in fit.draws:
                 values = np.delete(summariser(fit.draws[name]), 1)
                 with np.errstate(over="ignore"):
