@@ -30,8 +30,8 @@ Args:
     newdata: A table of other rows; by default the model's own. A row with a missing value gives NaN.
     re_formula: The group-level terms to include: None for all, `"~0"` for none, or some, as in `"~(1 | g)"`.
     allow_new_levels: Accept levels of a grouping factor that the model has not seen.
-    sample_new_levels: Their effects. "uncertainty" takes a random known level in each draw, "gaussian" draws
-        from the group-level distribution, and "old_levels" takes one known level for all draws.
+    sample_new_levels: Their effects. "gaussian" draws from the fitted group-level distribution, "uncertainty"
+        takes a random known level in each draw, and "old_levels" takes one known level for all draws.
     ndraws: Use this many draws, chosen at random.
     draw_ids: Use the draws with these `.draw` numbers, which count from 1.
     resp: One response of a multivariate model.

@@ -523,7 +523,7 @@ class Fit:
     def fitted(
         self, newdata: Any = None, *, scale: str = "response", dpar: str | None = None, nlpar: str | None = None,
         summary: bool = True, robust: bool = False, probs: Sequence[float] = PROBS, re_formula: Any = None,
-        allow_new_levels: bool = False, sample_new_levels: str = "uncertainty", ndraws: int | None = None,
+        allow_new_levels: bool = False, sample_new_levels: str = "gaussian", ndraws: int | None = None,
         draw_ids: Sequence[int] | None = None, seed: int | None = None, resp: str | None = None,
         incl_autocor: bool = True, backend: str | None = None,
     ) -> pd.DataFrame | Any:  # fmt: skip
@@ -547,7 +547,7 @@ class Fit:
 
     def predict(
         self, newdata: Any = None, *, summary: bool = True, robust: bool = False, probs: Sequence[float] = PROBS,
-        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
+        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "gaussian",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
         resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
     ) -> pd.DataFrame | Any:  # fmt: skip
@@ -568,7 +568,7 @@ class Fit:
     def pp_mixture(
         self, newdata: Any = None, *, log: bool = False, summary: bool = True, robust: bool = False,
         probs: Sequence[float] = PROBS, re_formula: Any = None, allow_new_levels: bool = False,
-        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        sample_new_levels: str = "gaussian", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
         seed: int | None = None, resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
     ) -> pd.DataFrame | Any:  # fmt: skip
         """The probability that each observation came from each component of a mixture, given its responses.
@@ -595,7 +595,7 @@ class Fit:
     def residuals(
         self, newdata: Any = None, *, method: str = "posterior_predict", summary: bool = True, robust: bool = False,
         probs: Sequence[float] = PROBS, re_formula: Any = None, allow_new_levels: bool = False,
-        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        sample_new_levels: str = "gaussian", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
         seed: int | None = None, resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
     ) -> pd.DataFrame | Any:  # fmt: skip
         """The observed responses minus their predictions.
@@ -616,7 +616,7 @@ class Fit:
 
     def predict_proba(
         self, newdata: Any = None, *, re_formula: Any = None, allow_new_levels: bool = False,
-        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        sample_new_levels: str = "gaussian", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
         seed: int | None = None, resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
     ) -> pd.DataFrame:  # fmt: skip
         """The posterior mean probability of each label: a category, an alternative, or failure and success.
@@ -633,7 +633,7 @@ class Fit:
 
     def predict_label(
         self, newdata: Any = None, *, re_formula: Any = None, allow_new_levels: bool = False,
-        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        sample_new_levels: str = "gaussian", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
         seed: int | None = None, resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
     ) -> pd.Series:  # fmt: skip
         """The label to which `predict_proba` gives the highest probability; of equal ones, the first.
@@ -649,7 +649,7 @@ class Fit:
 
     def posterior_epred(
         self, newdata: Any = None, *, dpar: str | None = None, nlpar: str | None = None, re_formula: Any = None,
-        allow_new_levels: bool = False, sample_new_levels: str = "uncertainty", ndraws: int | None = None,
+        allow_new_levels: bool = False, sample_new_levels: str = "gaussian", ndraws: int | None = None,
         draw_ids: Sequence[int] | None = None, seed: int | None = None, resp: str | None = None,
         incl_autocor: bool = True, backend: str | None = None,
     ) -> np.ndarray:  # fmt: skip
@@ -666,7 +666,7 @@ class Fit:
 
     def posterior_linpred(
         self, newdata: Any = None, *, transform: bool = False, dpar: str | None = None, nlpar: str | None = None,
-        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
+        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "gaussian",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
         resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
     ) -> np.ndarray:  # fmt: skip
@@ -686,7 +686,7 @@ class Fit:
 
     def posterior_predict(
         self, newdata: Any = None, *, re_formula: Any = None, allow_new_levels: bool = False,
-        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        sample_new_levels: str = "gaussian", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
         seed: int | None = None, resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
         negative_rt: bool = False,
     ) -> np.ndarray:  # fmt: skip
@@ -707,7 +707,7 @@ class Fit:
 
     def log_lik(
         self, newdata: Any = None, *, re_formula: Any = None, allow_new_levels: bool = False,
-        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        sample_new_levels: str = "gaussian", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
         seed: int | None = None, resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
     ) -> np.ndarray:  # fmt: skip
         """The log likelihood of each observation.
@@ -726,7 +726,7 @@ class Fit:
     def predictions(
         self, newdata: Any = None, *, variables: Any = None, by: Any = False, conf_level: float = 0.95, wts: Any = None,
         type: str = "response", dpar: str | None = None, nlpar: str | None = None, re_formula: Any = None,
-        allow_new_levels: bool = False, sample_new_levels: str = "uncertainty", ndraws: int | None = None,
+        allow_new_levels: bool = False, sample_new_levels: str = "gaussian", ndraws: int | None = None,
         draw_ids: Sequence[int] | None = None, seed: int | None = None, resp: str | None = None,
         incl_autocor: bool | None = None, backend: str | None = None,
         summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
@@ -754,7 +754,7 @@ class Fit:
         self, newdata: Any = None, *, variables: Any = None, comparison: str | Callable[..., Any] = "difference",
         by: Any = False, conf_level: float = 0.95, wts: Any = None, type: str = "response", dpar: str | None = None,
         nlpar: str | None = None, re_formula: Any = None, allow_new_levels: bool = False,
-        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        sample_new_levels: str = "gaussian", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
         seed: int | None = None, resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
         summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
         rope: Sequence[float] | None = None, categorical: bool | None = None, cross: bool = False,
@@ -782,7 +782,7 @@ class Fit:
         self, newdata: Any = None, *, variables: Any = None, slope: str = "dydx", eps: float | None = None,
         by: Any = False, conf_level: float = 0.95, wts: Any = None, type: str = "response", dpar: str | None = None,
         nlpar: str | None = None, re_formula: Any = None, allow_new_levels: bool = False,
-        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        sample_new_levels: str = "gaussian", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
         seed: int | None = None, resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
         summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
         rope: Sequence[float] | None = None, categorical: bool | None = None,
@@ -810,7 +810,7 @@ class Fit:
     def avg_predictions(
         self, newdata: Any = None, *, variables: Any = None, by: Any = True, conf_level: float = 0.95, wts: Any = None,
         type: str = "response", dpar: str | None = None, nlpar: str | None = None, re_formula: Any = None,
-        allow_new_levels: bool = False, sample_new_levels: str = "uncertainty", ndraws: int | None = None,
+        allow_new_levels: bool = False, sample_new_levels: str = "gaussian", ndraws: int | None = None,
         draw_ids: Sequence[int] | None = None, seed: int | None = None, resp: str | None = None,
         incl_autocor: bool | None = None, backend: str | None = None,
         summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
@@ -838,7 +838,7 @@ class Fit:
         self, newdata: Any = None, *, variables: Any = None, comparison: str | Callable[..., Any] = "difference",
         by: Any = True, conf_level: float = 0.95, wts: Any = None, type: str = "response", dpar: str | None = None,
         nlpar: str | None = None, re_formula: Any = None, allow_new_levels: bool = False,
-        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        sample_new_levels: str = "gaussian", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
         seed: int | None = None, resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
         summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
         rope: Sequence[float] | None = None, categorical: bool | None = None, cross: bool = False,
@@ -866,7 +866,7 @@ class Fit:
         self, newdata: Any = None, *, variables: Any = None, slope: str = "dydx", eps: float | None = None,
         by: Any = True, conf_level: float = 0.95, wts: Any = None, type: str = "response", dpar: str | None = None,
         nlpar: str | None = None, re_formula: Any = None, allow_new_levels: bool = False,
-        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        sample_new_levels: str = "gaussian", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
         seed: int | None = None, resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
         summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
         rope: Sequence[float] | None = None, categorical: bool | None = None,
@@ -909,7 +909,7 @@ class Fit:
 
     def epred_draws(
         self, newdata: Any = None, *, dpar: str | None = None, nlpar: str | None = None,
-        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
+        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "gaussian",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
         resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
     ) -> pd.DataFrame:  # fmt: skip
@@ -928,7 +928,7 @@ class Fit:
 
     def linpred_draws(
         self, newdata: Any = None, *, transform: bool = False, dpar: str | None = None, nlpar: str | None = None,
-        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
+        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "gaussian",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
         resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
     ) -> pd.DataFrame:  # fmt: skip
@@ -951,7 +951,7 @@ class Fit:
 
     def predicted_draws(
         self, newdata: Any = None, *,
-        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
+        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "gaussian",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
         resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
     ) -> pd.DataFrame:  # fmt: skip
@@ -970,7 +970,7 @@ class Fit:
     def survival_curves(
         self, newdata: Any = None, times: Any = None, type: str = "survival", *, by: Any = False, wts: Any = None,
         conf_level: float = 0.95, summary: bool = True, hypothesis: Any = None,
-        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
+        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "gaussian",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
         resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
     ) -> SurvivalCurves | Any:  # fmt: skip
@@ -999,7 +999,7 @@ class Fit:
         self, effects: Names = None, conditions: Any = None, int_conditions: Mapping[str, Any] | None = None, *,
         prob: float = 0.95, robust: bool = True, method: str = "posterior_epred", categorical: bool | None = None,
         resolution: int = 100, surface: bool = False, dpar: str | None = None, nlpar: str | None = None,
-        re_formula: Any = "auto", allow_new_levels: bool | None = None, sample_new_levels: str = "uncertainty",
+        re_formula: Any = "auto", allow_new_levels: bool | None = None, sample_new_levels: str = "gaussian",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
         resp: str | None = None, incl_autocor: bool = False, backend: str | None = None,
         spaghetti: bool = False,
@@ -1079,7 +1079,7 @@ class Fit:
     def elasticities(
         self, variable: str, newdata: Any = None, *, by: Any = True, wts: Any = None, conf_level: float = 0.95,
         summary: bool = True,
-        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
+        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "gaussian",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
         resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
     ) -> pd.DataFrame | Any:  # fmt: skip
@@ -1101,7 +1101,7 @@ class Fit:
     def market_shares(
         self, scenario: Any = None, newdata: Any = None, *, like: Mapping[Any, Any] | None = None, by: Any = True,
         wts: Any = None, conf_level: float = 0.95, summary: bool = True,
-        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
+        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "gaussian",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
         resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
     ) -> pd.DataFrame | Any:  # fmt: skip
@@ -1128,7 +1128,7 @@ class Fit:
     def loo(
         self, newdata: Any = None, *, moment_match: bool = False, reloo: bool = False,
         k_threshold: float | None = None, re_formula: Any = None,
-        allow_new_levels: bool = False, sample_new_levels: str = "uncertainty", ndraws: int | None = None,
+        allow_new_levels: bool = False, sample_new_levels: str = "gaussian", ndraws: int | None = None,
         draw_ids: Sequence[int] | None = None, seed: int | None = None, resp: str | None = None,
         incl_autocor: bool = True, backend: str | None = None,
     ) -> Criterion:  # fmt: skip
@@ -1154,7 +1154,7 @@ class Fit:
 
     def waic(
         self, newdata: Any = None, *, re_formula: Any = None, allow_new_levels: bool = False,
-        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        sample_new_levels: str = "gaussian", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
         seed: int | None = None, resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
     ) -> Criterion:  # fmt: skip
         """The widely applicable information criterion.
@@ -1220,7 +1220,7 @@ class Fit:
 
     def score(
         self, newdata: Any = None, *, re_formula: Any = None, allow_new_levels: bool = False,
-        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        sample_new_levels: str = "gaussian", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
         seed: int | None = None, resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
     ) -> pd.Series:  # fmt: skip
         """Score the predictions of held-out rows. Weights and trials count.
@@ -1241,7 +1241,7 @@ class Fit:
 
     def confusion_matrix(
         self, newdata: Any = None, *, re_formula: Any = None, allow_new_levels: bool = False,
-        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        sample_new_levels: str = "gaussian", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
         seed: int | None = None, resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
     ) -> pd.DataFrame:  # fmt: skip
         """Count how often each label was observed where each was the most probable. Weights and trials count.
@@ -1262,7 +1262,7 @@ class Fit:
 
     def bayes_R2(
         self, newdata: Any = None, *, summary: bool = True, robust: bool = False, probs: Sequence[float] = PROBS,
-        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
+        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "gaussian",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
         resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
     ) -> pd.DataFrame | Any:  # fmt: skip
@@ -1373,7 +1373,7 @@ class Fit:
         self, type: str | None = None, *, group: str | None = None, newdata: Any = None, prob: float | None = None,
         prob_outer: float | None = None, freq: bool | None = None, style: str | None = None,
         stat: str | Callable[..., Any] | None = None, bins: int | None = None, x: str | None = None, ax: Any = None,
-        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
+        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "gaussian",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
         resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
     ) -> Figure:  # fmt: skip
@@ -1405,7 +1405,7 @@ class Fit:
 
     def plot_probabilities(
         self, newdata: Any = None, *, by: Any = None, prob: float = 0.95, robust: bool = True, wts: Any = None,
-        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "uncertainty",
+        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "gaussian",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
         resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
         ax: Axes | None = None,
@@ -1424,7 +1424,7 @@ class Fit:
     def plot_boundaries(
         self, x: str | None = None, y: str | None = None, *, conditions: Any = None, points: bool = True,
         resolution: int = 100, re_formula: Any = "~0", allow_new_levels: bool | None = None,
-        sample_new_levels: str = "uncertainty", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
+        sample_new_levels: str = "gaussian", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
         seed: int | None = None, resp: str | None = None, incl_autocor: bool = False, backend: str | None = None,
         ax: Axes | None = None,
     ) -> Figure:  # fmt: skip

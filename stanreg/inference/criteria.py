@@ -19,7 +19,7 @@ from stanreg.posterior.state import FitState
 from stanreg.posterior.summaries import Summariser
 from stanreg.storage.fits import update_file
 
-_DEFAULTS = {"allow_new_levels": False, "sample_new_levels": "uncertainty", "incl_autocor": True}
+_DEFAULTS = {"allow_new_levels": False, "sample_new_levels": "gaussian", "incl_autocor": True}
 
 
 def _is_whole_fit(newdata: Any, options: dict[str, Any]) -> bool:

@@ -98,7 +98,7 @@ class Prediction:
         *,
         re_formula: Any = None,
         allow_new_levels: bool = False,
-        sample_new_levels: str = "uncertainty",
+        sample_new_levels: str = "gaussian",
         ndraws: int | None = None,
         draw_ids: Sequence[int] | None = None,
         seed: int | None = None,

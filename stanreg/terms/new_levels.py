@@ -10,7 +10,7 @@ from stanreg.terms.group_block import GroupBlock
 from stanreg.terms.known_covariance import KnownCovariance
 from stanreg.terms.scope import Request
 
-METHODS = ("uncertainty", "gaussian", "old_levels")
+METHODS = ("gaussian", "uncertainty", "old_levels")
 
 
 class NewLevels:
@@ -56,14 +56,12 @@ class NewLevels:
                         'dist = "student". Fit it as an unused level, with drop_unused_levels=False.'
                     )
                 return self._related(covariance, stratum, column, known)[place]
-            if method == "gaussian":
-                raise DataError(
-                    f"The level {label!r} of {grouping.name!r} has no place in its cov= matrix. "
-                    "Refit with a matrix that has it, or use sample_new_levels='uncertainty'."
-                )
         if method == "gaussian":
             tails, identity = self.block.tails, f"scale\0{grouping.name}\0{label}"
             scale = tails.sample(request.draws, request.generator(identity)) if tails else 1.0
+            if covariance:
+                # A level outside the matrix has no relatives, and the fitted levels' mean variance.
+                scale = scale * np.sqrt(np.square(covariance.root).sum(axis=1).mean())
             return scale * self._normal(label, stratum, column)
         # All blocks of one factor borrow from the same old level.
         rng = request.generator(f"{grouping.name}\0{label}")

@@ -133,7 +133,7 @@ class Request:
     #: The group-level terms to include; None for all.
     re_terms: Terms | None = None
     allow_new_levels: bool = False
-    sample_new_levels: str = "uncertainty"
+    sample_new_levels: str = "gaussian"
     seed: int = 0
     #: Include the terms that depend on earlier rows of a series.
     autocorrelation: bool = True

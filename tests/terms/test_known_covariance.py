@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stanreg import DataError, Model
+from stanreg import Model
 
 LEVELS = ["c", "a", "d", "b"]
 A = pd.DataFrame(0.7 ** np.abs(np.subtract.outer(range(4), range(4))), LEVELS, LEVELS)
@@ -40,8 +40,6 @@ def test_a_clone_has_its_twins_effects():
     np.testing.assert_allclose(draws, 2.1, atol=1e-6)
 
 
-def test_a_level_outside_the_matrix_borrows_an_old_one():
-    fit, new = fit_with(A), {"x": [0], "g": ["z"]}
-    assert set(fit.posterior_epred(new, allow_new_levels=True, seed=1).ravel()) == {2, -1}
-    with pytest.raises(DataError, match="'z' of 'g' has no place"):
-        fit.posterior_epred(new, allow_new_levels=True, sample_new_levels="gaussian")
+def test_a_level_outside_the_matrix_has_no_relatives():
+    draws = fit_with(2 * A).posterior_epred({"x": [0], "g": ["z"]}, allow_new_levels=True, seed=1)
+    np.testing.assert_allclose([draws.mean(), draws.var()], [0, 2 * SIGMA[0, 0]], atol=0.3)
