@@ -24,6 +24,7 @@ from stanreg.model.checked import CheckedModel
 from stanreg.model.likelihood import Correlated
 from stanreg.model.response import Response
 from stanreg.posterior.user_stan.density import UserDensity
+from stanreg.terms.base import Term
 from stanreg.terms.group import Group, read_bars
 from stanreg.terms.new_levels import METHODS
 from stanreg.terms.scope import Request, Rows
@@ -164,6 +165,20 @@ class Prediction:
     def with_width(self, width: int) -> "Prediction":
         """A copy with smaller chunks, for a quantity that has this many values for each row and draw."""
         return self._copy(_width=width)
+
+    def with_smaller_chunks(self, factor: int) -> "Prediction":
+        """A copy whose chunks have so many times fewer rows."""
+        return self._copy(_width=self._width * factor)
+
+    def with_draws(self, positions: np.ndarray) -> "Prediction":
+        """A copy that has only these of its draws."""
+        draws = self.draws.subset(positions)
+        return self._copy(draws=draws, request=replace(self.request, draws=draws))
+
+    def without_terms(self, terms: Sequence[Term]) -> "Prediction":
+        """A copy that includes all group effects but those of these terms, which may be smooths too."""
+        kept = self.with_group_terms([term for term in self.model.terms_of(Group) if term not in terms])
+        return self._copy(request=replace(kept.request, omitted=terms))
 
     def with_groups_of(self, frame: pd.DataFrame) -> "Prediction":
         """A copy in which each row belongs to the groups that it has in another frame."""

@@ -1,6 +1,6 @@
 """Non-linear formulas: arithmetic over data and parameters that have formulas of their own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
@@ -166,12 +166,17 @@ class NonLinear(Term):
             },
         )
 
-    def bind(self, request: Request, so_far: Share) -> Share:
-        nlpars = {name: predictor.bind(request)[""] for name, predictor in self.scope.nlpars.items()}
+    def bind_curve(self, request: Request) -> Callable[[np.ndarray, dict[str, np.ndarray]], np.ndarray]:
+        """The curve on the rows at some positions, as a function of its parameters' values there."""
         data = {name: own[:, None] for name, own in self._values(request.rows.frame).items()}
 
-        def share(rows: np.ndarray) -> np.ndarray:
-            values = {name: own(rows) for name, own in nlpars.items()} | {k: v[rows] for k, v in data.items()}
+        def curve(rows: np.ndarray, nlpars: dict[str, np.ndarray]) -> np.ndarray:
+            values = nlpars | {name: column[rows] for name, column in data.items()}
             return np.asarray(evaluate(self.expression, values.__getitem__), float)
 
-        return share
+        return curve
+
+    def bind(self, request: Request, so_far: Share) -> Share:
+        nlpars = {name: predictor.bind(request)[""] for name, predictor in self.scope.nlpars.items()}
+        curve = self.bind_curve(request)
+        return lambda rows: curve(rows, {name: share(rows) for name, share in nlpars.items()})

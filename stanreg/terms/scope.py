@@ -1,7 +1,7 @@
 """What a term is handed: when it learns, when it writes Stan, and when it predicts."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -143,6 +143,8 @@ class Request:
     spatial: bool = True
     #: The columns of `mi()` and `me()` hold true values, not measurements.
     true_values: bool = False
+    #: The smooths with `bs = "re"` whose effects are left out. `re_terms` does not reach them.
+    omitted: Collection[Any] = ()
 
     def generator(self, identity: str) -> np.random.Generator:
         """Random numbers that depend on the seed and on `identity` alone, and so not on the rows."""

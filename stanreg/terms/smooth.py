@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from stanreg.core.parameter import COEFFICIENTS, Parameter, Section
 from stanreg.design.eigen import eigen
 from stanreg.design.smooth_margins import mixed_basis
 from stanreg.formula.algebra import Terms
-from stanreg.formula.nodes import Call, Node
+from stanreg.formula.nodes import Call, Node, variables
 from stanreg.terms.base import Effects, Share, Term, slopes_parameter, spread_of
 from stanreg.terms.centring import information
 from stanreg.terms.covariates import Covariates, covariate_columns
@@ -161,6 +162,15 @@ class Smooth(Term):
         yield Effects(self.slopes.names, self.slopes.slots, self.matrix(rows)[:, : self.slopes.size])
 
     @property
+    def level_columns(self) -> list[str]:
+        """Under `bs = "re"`, the columns whose levels have independent effects; none for any other basis."""
+        given = self.covariates
+        if given.options.items("bs") != ["re"]:
+            return []
+        factors = compress(given.variables, given.factors)
+        return [name for factor in factors for name in variables(factor.node)]
+
+    @property
     def penalty_sizes(self) -> list[int]:
         """The number of columns under each penalty."""
         return [block.shape[1] for blocks in self.blocks for block in blocks]
@@ -200,6 +210,8 @@ class Smooth(Term):
         return Fragment("terms/smooth.stan.j2", context, data, parameters, key=("smooth", s))
 
     def bind(self, request: Request, so_far: Share) -> Share:
+        if self in request.omitted:
+            return lambda rows: np.zeros((len(rows), 1))
         matrix = self.matrix(request.rows)
         coefficients = request.draws.take([*self.slopes.names, *self.weights.names])
         return lambda rows: matrix[rows] @ coefficients
