@@ -60,11 +60,11 @@ class Program:
         textbook = bool(quantities) or not (tuned or generic)
         self.reformulations = choose_reformulations(model, textbook, threads, without=without)
         for piece in self.reformulations:
-            build = piece.prepare(model, build)
+            build = piece.prepare(build)
         self.build = build
         tree = self._textbook()
         for piece in self.reformulations:
-            tree = piece.rewrite(tree, model, build)
+            tree = piece.rewrite(tree, build)
 
         self.fragments = list(tree.walk())
         parameters = [one for fragment in self.fragments for one in fragment.parameters]
@@ -117,7 +117,7 @@ class Program:
         """Whether the joint mode and its curvature describe the posterior."""
         hierarchical = any(term.hierarchical for term in self.model.terms)
         hierarchical |= bool(self.model.latent.parameters)
-        useful = not hierarchical or any(piece.gives_mode(self.model) for piece in self.reformulations)
+        useful = not hierarchical or any(piece.gives_mode() for piece in self.reformulations)
         return useful and not self.model.has_joint_prior
 
     @property
@@ -125,7 +125,7 @@ class Program:
         """About the multiply-adds of one gradient."""
         work = float(len(self.model.rows) * sum(term.width() for term in self.model.terms))
         for piece in self.reformulations:
-            work = piece.work(self.model, work)
+            work = piece.work(work)
         return work
 
     @property

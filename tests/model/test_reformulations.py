@@ -339,8 +339,8 @@ def test_a_panels_empty_places_bear_an_intercept_too_large_for_exp():
 )
 def test_a_relative_of_a_tallied_family_keeps_its_own_density(formula, kind):
     model = Model(f"{formula} ~ x + (1 | site)", SIM, kind)
-    assert not Tallies().applies(model)
-    assert not Panel().applies(model)
+    assert not Tallies(model).applies()
+    assert not Panel(model).applies()
 
 
 @pytest.mark.parametrize(

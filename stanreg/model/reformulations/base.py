@@ -1,9 +1,7 @@
 """What a reformulation provides."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import wraps
-from typing import ClassVar, TypeVar
-from weakref import WeakKeyDictionary
+from collections.abc import Collection, Mapping, Sequence
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -17,11 +15,13 @@ from stanreg.terms.scope import Build
 
 #: Below this many rows the textbook program is quick, and sharing its executable saves more than a faster one.
 LARGE = 2000
-T = TypeVar("T")
 
 
 class Reformulation:
-    """Replaces fragments of the textbook program. Priors, public parameters and `log_lik` stay as they are."""
+    """A faster form of one model, which replaces fragments of its textbook program.
+
+    Priors, public parameters and `log_lik` stay as they are.
+    """
 
     #: Its name in saved fits and refits. It never changes.
     id: ClassVar[str]
@@ -41,42 +41,32 @@ class Reformulation:
     #: Reformulations combine if they share none of these.
     takes: ClassVar[frozenset[str]] = frozenset({"rows", "likelihood", "threads"})
 
-    def applies(self, model: CheckedModel) -> bool:
+    def __init__(self, model: CheckedModel) -> None:
+        self.model = model
+
+    def applies(self) -> bool:
         """Whether it is exact for this model."""
         raise NotImplementedError
 
-    def pays(self, model: CheckedModel) -> bool:
+    def pays(self) -> bool:
         """Whether it is faster on these data."""
         return True
 
-    def prepare(self, model: CheckedModel, build: Build) -> Build:
+    def prepare(self, build: Build) -> Build:
         """The build, with the rows that Stan is to see. `model.rows` stay the data's own."""
         return build
 
-    def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
+    def rewrite(self, tree: Fragment, build: Build) -> Fragment:
         """The tree, with its own fragments in place of the textbook ones."""
         return tree
 
-    def gives_mode(self, model: CheckedModel) -> bool:
+    def gives_mode(self) -> bool:
         """Whether it leaves a useful joint mode although the model is hierarchical."""
         return False
 
-    def work(self, model: CheckedModel, textbook: float) -> float:
+    def work(self, textbook: float) -> float:
         """About the multiply-adds of one gradient, given those of the program that it rewrites."""
         return textbook
-
-
-def once_for_a_model(function: Callable[[CheckedModel], T]) -> Callable[[CheckedModel], T]:
-    """Keep the function's result for as long as the model lives."""
-    results: WeakKeyDictionary[CheckedModel, T] = WeakKeyDictionary()
-
-    @wraps(function)
-    def remembering(model: CheckedModel) -> T:
-        if model not in results:
-            results[model] = function(model)
-        return results[model]
-
-    return remembering
 
 
 def patterns(columns: Sequence[pd.Series]) -> np.ndarray:

@@ -1,12 +1,13 @@
 """A Gaussian likelihood with several grouping factors, from a few rotated rows for each cell of levels."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from stanreg.core.fragment import Fragment
 from stanreg.model.checked import CheckedModel
-from stanreg.model.reformulations.base import Reformulation, once_for_a_model, only_terms
+from stanreg.model.reformulations.base import Reformulation, only_terms
 from stanreg.model.reformulations.linear import augmented_design, triangular_factor
 from stanreg.model.reformulations.marginal import rotate_levels
 from stanreg.model.reformulations.sufficient import plain_gaussian
@@ -16,7 +17,6 @@ from stanreg.terms.population import Population
 from stanreg.terms.scope import Build
 
 
-@once_for_a_model
 def _layout(model: CheckedModel) -> tuple[np.ndarray, ...]:
     """Each term's level in each cell, each row's cell, the distinct group-level columns, and each effect's."""
     groups, rows = model.terms_of(Group), model.rows
@@ -34,17 +34,23 @@ class Cells(Reformulation):
     id = "rotated_cells"
     label = "Gaussian likelihood from each cell's sufficient statistics"
 
-    def applies(self, model: CheckedModel) -> bool:
+    @cached_property
+    def layout(self) -> tuple[np.ndarray, ...]:
+        return _layout(self.model)
+
+    def applies(self) -> bool:
+        model = self.model
         groups = model.terms_of(Group)
         single = bool(groups) and all(len(group.grouping.members) == 1 for group in groups)
         return single and plain_gaussian(model, ("weights",)) and only_terms(model, Population, Offset, Group)
 
-    def pays(self, model: CheckedModel) -> bool:
-        _, cell, Z, _ = _layout(model)
+    def pays(self) -> bool:
+        _, cell, Z, _ = self.layout
         return 1.5 * np.minimum(np.bincount(cell), Z.shape[1]).sum() < len(cell)
 
-    def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
-        response, (levels, cell, Z, places) = model.responses[0], _layout(model)
+    def rewrite(self, tree: Fragment, build: Build) -> Fragment:
+        model = self.model
+        response, (levels, cell, Z, places) = model.responses[0], self.layout
         weights = response.known(model.rows.frame).get("weights", np.ones(len(cell)))
         root, count = np.sqrt(weights)[:, None], Z.shape[1]
         leading, others = rotate_levels(Z * root, augmented_design(model) * root, cell, levels.shape[1])

@@ -1,6 +1,7 @@
 """Identical rows, written once with their count as a weight."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,7 +10,6 @@ from stanreg.model.reformulations.base import (
     LARGE,
     Reformulation,
     independent_rows,
-    once_for_a_model,
     patterns,
 )
 from stanreg.terms.scope import Build, Rows
@@ -18,7 +18,6 @@ from stanreg.terms.scope import Build, Rows
 LEAST_RATIO = 10
 
 
-@once_for_a_model
 def _patterns(model: CheckedModel) -> np.ndarray:
     return patterns([column for _, column in model.rows.frame.items()])
 
@@ -28,23 +27,30 @@ class Collapse(Reformulation):
     label = "identical rows collapsed"
     takes = frozenset({"rows"})
 
-    def applies(self, model: CheckedModel) -> bool:
+    @cached_property
+    def patterns(self) -> np.ndarray:
+        return _patterns(self.model)
+
+    def applies(self) -> bool:
+        model = self.model
         weighable = len(model.responses) == 1 and "weights" in model.responses[0].family.additions
         return weighable and independent_rows(model)
 
-    def pays(self, model: CheckedModel) -> bool:
+    def pays(self) -> bool:
+        model = self.model
         most, frame = len(model.rows) / LEAST_RATIO, model.rows.frame
         return (
             len(frame) >= LARGE
             and all(frame[name].nunique() <= most for name in frame)
-            and _patterns(model).max() < most
+            and self.patterns.max() < most
         )
 
-    def work(self, model: CheckedModel, textbook: float) -> float:
-        return textbook * (_patterns(model).max() + 1) / len(model.rows)
+    def work(self, textbook: float) -> float:
+        return textbook * (self.patterns.max() + 1) / len(self.model.rows)
 
-    def prepare(self, model: CheckedModel, build: Build) -> Build:
-        frame, numbers = model.rows.frame, _patterns(model)
+    def prepare(self, build: Build) -> Build:
+        model = self.model
+        frame, numbers = model.rows.frame, self.patterns
         first = np.unique(numbers, return_index=True)[1]
         weights = model.responses[0].known(frame).get("weights", np.ones(len(numbers)))
         return replace(build, rows=Rows(frame.iloc[first]), weights=np.bincount(numbers, weights))

@@ -3,7 +3,6 @@
 import numpy as np
 
 from stanreg.core.fragment import Fragment
-from stanreg.model.checked import CheckedModel
 from stanreg.model.reformulations.base import Reformulation, only_terms
 from stanreg.model.reformulations.linear import augmented_design, triangular_factor
 from stanreg.model.reformulations.sufficient import plain_gaussian
@@ -39,21 +38,23 @@ class MarginalGroups(Reformulation):
     id = "marginal_groups"
     label = "group effects integrated out and drawn back"
 
-    def applies(self, model: CheckedModel) -> bool:
+    def applies(self) -> bool:
+        model = self.model
         groups = model.terms_of(Group)
         simple = len(groups) == 1 and groups[0].grouping.is_plain
         return simple and plain_gaussian(model) and only_terms(model, Population, Offset, Group)
 
-    def pays(self, model: CheckedModel) -> bool:
-        return len(model.terms_of(Group)[0].places) <= MOST_EFFECTS
+    def pays(self) -> bool:
+        return len(self.model.terms_of(Group)[0].places) <= MOST_EFFECTS
 
-    def gives_mode(self, model: CheckedModel) -> bool:
+    def gives_mode(self) -> bool:
         return True
 
-    def work(self, model: CheckedModel, textbook: float) -> float:
-        return textbook * len(model.terms_of(Group)[0].grouping) / len(model.rows)
+    def work(self, textbook: float) -> float:
+        return textbook * len(self.model.terms_of(Group)[0].grouping) / len(self.model.rows)
 
-    def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
+    def rewrite(self, tree: Fragment, build: Build) -> Fragment:
+        model = self.model
         response, (group,), rows = model.responses[0], model.terms_of(Group), model.rows
         block, count = group.block, len(group.places)
         codes = group.grouping.codes(rows.frame)[0]

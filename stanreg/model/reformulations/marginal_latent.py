@@ -7,7 +7,6 @@ import numpy as np
 
 from stanreg.core.fragment import Fragment, Operand
 from stanreg.families.base import Form
-from stanreg.model.checked import CheckedModel
 from stanreg.model.likelihood import Correlated
 from stanreg.model.reformulations.base import Reformulation
 from stanreg.model.response import Response
@@ -75,11 +74,11 @@ class MarginalLatent(Reformulation):
     latent = True
     takes = Reformulation.takes | {"groups"}
 
-    def applies(self, model: CheckedModel) -> bool:
-        latent = model.latent
+    def applies(self) -> bool:
+        latent = self.model.latent
         return (
             bool(latent.parameters)
-            and not (latent.subsets or isinstance(model.likelihood, Correlated))
+            and not (latent.subsets or isinstance(self.model.likelihood, Correlated))
             and all(_is_plain(source.response) for source in latent.sources if source.parameters)
             and not any(block.group for block in latent.blocks)
             and not any(one.index for one in latent.missing)
@@ -87,8 +86,10 @@ class MarginalLatent(Reformulation):
             and all(map(self._is_linear, latent.terms))
         )
 
-    def pays(self, model: CheckedModel) -> bool:
-        return all(len(block.true) <= MOST_CORRELATED for block in model.latent.blocks if block.correlation)
+    def pays(self) -> bool:
+        return all(
+            len(block.true) <= MOST_CORRELATED for block in self.model.latent.blocks if block.correlation
+        )
 
     def _is_linear(self, term: LatentEffects) -> bool:
         scope = term.scope
@@ -100,11 +101,11 @@ class MarginalLatent(Reformulation):
             and all(len(calls) == 1 for calls in term.calls)
         )
 
-    def gives_mode(self, model: CheckedModel) -> bool:
-        return not any(term.hierarchical for term in model.terms if term not in model.latent.terms)
+    def gives_mode(self) -> bool:
+        return not any(term.hierarchical for term in self.model.terms if term not in self.model.latent.terms)
 
-    def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
-        latent = model.latent
+    def rewrite(self, tree: Fragment, build: Build) -> Fragment:
+        latent = self.model.latent
         for key in [one.key for one in latent.sources] + [block.key for block in latent.blocks]:
             tree = tree.substitute(key, Fragment(_SILENT))
         users = [term.scope.response for term in latent.terms]
@@ -124,5 +125,5 @@ class MarginalLatent(Reformulation):
                 "outcomes": [_response_node(one, tree.find(one.key)) for one in users],
             },
         )
-        others = [tree.find(one.key) for one in model.responses if one not in (*owners, *users)]
+        others = [tree.find(one.key) for one in self.model.responses if one not in (*owners, *users)]
         return replace(tree, parts={**tree.parts, "likelihoods": [fragment, *others]})

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from stanreg.core.fragment import Fragment
-from stanreg.model.checked import CheckedModel
 from stanreg.model.reformulations.base import Reformulation, only_terms
 from stanreg.model.reformulations.linear import augmented_design, triangular_factor
 from stanreg.model.reformulations.sufficient import plain_gaussian
@@ -18,12 +17,14 @@ class MarginalProcess(Reformulation):
     id = "marginal_process"
     label = "Gaussian process integrated out and drawn back"
 
-    def applies(self, model: CheckedModel) -> bool:
+    def applies(self) -> bool:
+        model = self.model
         processes = model.terms_of(ExactProcess)
         simple = len(processes) == 1 and processes[0].covariates.by is None
         return simple and plain_gaussian(model) and only_terms(model, Population, Offset, ExactProcess)
 
-    def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
+    def rewrite(self, tree: Fragment, build: Build) -> Fragment:
+        model = self.model
         response, (process,) = model.responses[0], model.terms_of(ExactProcess)
         textbook, s = process.fragment(build).parts["rows"], process.suffix
         assert isinstance(textbook, Fragment)

@@ -4,6 +4,7 @@ Looking up each row's effects takes most of a mixed logit's gradient. Here a lev
 if they are many, and the likelihood takes one slot of all lanes at a time.
 """
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from stanreg.families.base import Form
 from stanreg.families.pools import Pools
 from stanreg.families.rankings import picks
 from stanreg.model.checked import CheckedModel
-from stanreg.model.reformulations.base import Reformulation, form_among, once_for_a_model, only_terms
+from stanreg.model.reformulations.base import Reformulation, form_among, only_terms
 from stanreg.model.reformulations.linear import offsets, stan_design
 from stanreg.model.reformulations.tallies import ADDITIONS, tally_numbers
 from stanreg.terms.group import Group
@@ -44,7 +45,6 @@ class Cases(NamedTuple):
     member: np.ndarray
 
 
-@once_for_a_model
 def _cases(model: CheckedModel) -> Cases:
     response, frame = model.responses[0], model.rows.frame
     y, known = response.encoded(frame), response.known(frame)
@@ -97,7 +97,12 @@ class Panel(Reformulation):
     label = "each level's rows side by side, with a vectorised likelihood"
     unthreaded = compiled_only = True
 
-    def applies(self, model: CheckedModel) -> bool:
+    @cached_property
+    def cases(self) -> Cases:
+        return _cases(self.model)
+
+    def applies(self) -> bool:
+        model = self.model
         groups, response = model.terms_of(Group), model.responses[0]
         if not (
             form_among(model, _ADDITIONS)
@@ -109,19 +114,24 @@ class Panel(Reformulation):
             and not model.has_joint_prior
         ):
             return False
-        cases, levels = _cases(model), groups[0].grouping.codes(model.rows.frame)[0]
+        cases, levels = self.cases, groups[0].grouping.codes(model.rows.frame)[0]
         return cases.owner.size > 0 and np.array_equal(levels[cases.member], levels[cases.row[cases.owner]])
 
-    def pays(self, model: CheckedModel) -> bool:
-        cases = _cases(model)
+    def pays(self) -> bool:
+        cases = self.cases
         return len(cases.row) * np.bincount(cases.owner).max() <= MOST_PADDING * len(cases.owner)
 
-    def work(self, model: CheckedModel, textbook: float) -> float:
-        return textbook * len(_cases(model).owner) / len(model.rows)
+    def work(self, textbook: float) -> float:
+        return textbook * len(self.cases.owner) / len(self.model.rows)
 
-    def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
-        response, (group,), rows, cases = model.responses[0], model.terms_of(Group), model.rows, _cases(model)
-        predictor, form = response.predictors["mu"], form_among(model, _ADDITIONS)
+    def rewrite(self, tree: Fragment, build: Build) -> Fragment:
+        response, (group,), rows, cases = (
+            self.model.responses[0],
+            self.model.terms_of(Group),
+            self.model.rows,
+            self.cases,
+        )
+        predictor, form = response.predictors["mu"], form_among(self.model, _ADDITIONS)
         rival = Pools(cases.owner).positions()
         Z, X = (
             rows.matrix(group.design),

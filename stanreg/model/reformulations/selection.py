@@ -19,20 +19,20 @@ from stanreg.model.reformulations.threads import ThreadedRows
 from stanreg.model.reformulations.vectorised_logits import VectorisedLogits
 
 #: In order of preference.
-REFORMULATIONS: tuple[Reformulation, ...] = (
-    SufficientStatistics(),
-    MarginalGroups(),
-    MarginalProcess(),
-    MarginalLatent(),
-    Cells(),
-    Panel(),
-    Tallies(),
-    Collapse(),
-    VectorisedLogits(),
-    ThreadedRows(),
-    BernoulliSteps(),
-    SoftmaxGlm(),
-    Standardised(),
+REFORMULATIONS: tuple[type[Reformulation], ...] = (
+    SufficientStatistics,
+    MarginalGroups,
+    MarginalProcess,
+    MarginalLatent,
+    Cells,
+    Panel,
+    Tallies,
+    Collapse,
+    VectorisedLogits,
+    ThreadedRows,
+    BernoulliSteps,
+    SoftmaxGlm,
+    Standardised,
 )
 
 
@@ -41,10 +41,10 @@ def choose_reformulations(
 ) -> list[Reformulation]:
     """The pieces that apply and pay; for a refit, those of its parent."""
     allowed = [
-        piece for piece in REFORMULATIONS if piece.id not in without and (piece.latent or not model.latent)
+        kind(model) for kind in REFORMULATIONS if kind.id not in without and (kind.latent or not model.latent)
     ]
     if model.inherited is not None and not textbook:
-        return [piece for piece in allowed if piece.id in model.inherited and piece.applies(model)]
+        return [piece for piece in allowed if piece.id in model.inherited and piece.applies()]
     # The user's own Stan code is written against the textbook program.
     textbook = textbook or not model.reformulate or bool(model.stanvars) or model.sample_prior == "only"
     chosen: list[Reformulation] = []
@@ -53,7 +53,7 @@ def choose_reformulations(
         wanted = (piece.textbook or not textbook) and not (
             piece.unthreaded if threads > 1 else piece.threaded
         )
-        if not taken and wanted and piece.applies(model) and piece.pays(model):
+        if not taken and wanted and piece.applies() and piece.pays():
             chosen.append(piece)
     return chosen
 

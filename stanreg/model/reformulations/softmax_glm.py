@@ -24,14 +24,15 @@ class SoftmaxGlm(Reformulation):
     label = "one coefficient matrix"
     textbook = True
 
-    def applies(self, model: CheckedModel) -> bool:
+    def applies(self) -> bool:
+        model = self.model
         # The user's Stan code may name each category's coefficients, as in brms.
         response = model.responses[0]
         plain = bool(response.family.categories) and not response.additions and not model.stanvars
         return plain and bool(shared_design(model))
 
-    def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
-        response, populations = model.responses[0], shared_design(model)
+    def rewrite(self, tree: Fragment, build: Build) -> Fragment:
+        response, populations = self.model.responses[0], shared_design(self.model)
         parts = {
             "response": response.data_fragment(build),
             "population": populations[0].fragment(build, populations),

@@ -51,7 +51,8 @@ class Standardised(Reformulation):
     label = "coordinates standardised by a rough fit"
     takes = frozenset({"coordinates"})
 
-    def applies(self, model: CheckedModel) -> bool:
+    def applies(self) -> bool:
+        model = self.model
         groups = model.terms_of(Group)
         effects = [*groups, *model.terms_of(Smooth), *model.terms_of(Car)]
         roots = [
@@ -71,7 +72,8 @@ class Standardised(Reformulation):
             and not model.classes
         )
 
-    def pays(self, model: CheckedModel) -> bool:
+    def pays(self) -> bool:
+        model = self.model
         groups, smooths = model.terms_of(Group), model.terms_of(Smooth)
         factors = len({one.grouping.name for one in groups}) + sum(len(one.penalty_sizes) for one in smooths)
         affordable = (
@@ -86,17 +88,18 @@ class Standardised(Reformulation):
             and sum(len(one.slots) for one in model.parameters) <= MOST_PARAMETERS
             and (not model.unit or model.rows.frame[model.unit].value_counts().max() <= MOST_ROWS_A_UNIT)
         )
-        return affordable and self._suits(model)
+        return affordable and self._suits()
 
-    def _suits(self, model: CheckedModel) -> bool:
+    def _suits(self) -> bool:
         """The coordinates are tuned to one mode, so there must be no other that matters."""
-        found = rough_modes(model)
+        found = rough_modes(self.model)
         return found is not None and sum(share >= LEAST_SHARE / 20 for share in found.shares) == 1
 
-    def prepare(self, model: CheckedModel, build: Build) -> Build:
-        return replace(build, whitened=self._suits(model))
+    def prepare(self, build: Build) -> Build:
+        return replace(build, whitened=self._suits())
 
-    def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
+    def rewrite(self, tree: Fragment, build: Build) -> Fragment:
+        model = self.model
         if not build.whitened or not (found := rough_modes(model)):
             return tree
         blocks = list(dict.fromkeys(term.block for term in model.terms_of(Group)))

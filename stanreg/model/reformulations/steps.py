@@ -6,7 +6,6 @@ import numpy as np
 
 from stanreg.core.fragment import Fragment
 from stanreg.families.base import Form
-from stanreg.model.checked import CheckedModel
 from stanreg.model.reformulations.base import Reformulation, has_form, independent_rows
 from stanreg.terms.group import Group
 from stanreg.terms.scope import Build
@@ -17,13 +16,14 @@ class BernoulliSteps(Reformulation):
     label = "steps as Bernoulli regressions"
     takes = frozenset({"likelihood", "threads"})
 
-    def applies(self, model: CheckedModel) -> bool:
+    def applies(self) -> bool:
+        model = self.model
         plain = model.responses[0].fixed == {"disc": 1.0} and independent_rows(model)
         plain = plain and not any(term.channel for term in model.terms_of(Group))
         return plain and has_form(model, Form.LOGISTIC_STEPS)
 
-    def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
-        response, textbook = model.responses[0], tree.find(model.responses[0].key)
+    def rewrite(self, tree: Fragment, build: Build) -> Fragment:
+        response, textbook = self.model.responses[0], tree.find(self.model.responses[0].key)
         # With the highest categories first, the rows that reach a step are the leading ones.
         order = np.argsort(-response.encoded(build.rows.frame), kind="stable")
         parts = {"response": textbook.parts["response"], "predictors": textbook.parts["predictors"]}

@@ -21,16 +21,17 @@ class SufficientStatistics(Reformulation):
     id = "sufficient_statistics"
     label = "Gaussian likelihood from sufficient statistics"
 
-    def applies(self, model: CheckedModel) -> bool:
-        return plain_gaussian(model, ("weights",)) and only_terms(model, Population, Offset)
+    def applies(self) -> bool:
+        return plain_gaussian(self.model, ("weights",)) and only_terms(self.model, Population, Offset)
 
-    def pays(self, model: CheckedModel) -> bool:
-        return len(model.rows) >= LARGE
+    def pays(self) -> bool:
+        return len(self.model.rows) >= LARGE
 
-    def work(self, model: CheckedModel, textbook: float) -> float:
-        return min(textbook, (textbook / len(model.rows)) ** 2)
+    def work(self, textbook: float) -> float:
+        return min(textbook, (textbook / len(self.model.rows)) ** 2)
 
-    def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
+    def rewrite(self, tree: Fragment, build: Build) -> Fragment:
+        model = self.model
         response = model.responses[0]
         weights = response.known(model.rows.frame).get("weights", np.ones(len(model.rows)))
         R = triangular_factor(augmented_design(model) * np.sqrt(weights)[:, None])

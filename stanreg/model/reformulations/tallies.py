@@ -5,6 +5,7 @@ Stan's own densities call `log1p` or `lgamma` row by row. These forms use the pr
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,6 @@ from stanreg.model.reformulations.base import (
     differs_by_threshold,
     form_among,
     independent_rows,
-    once_for_a_model,
     patterns,
 )
 from stanreg.model.reformulations.softmax_glm import shared_design
@@ -43,7 +43,6 @@ ADDITIONS = {
 }
 
 
-@once_for_a_model
 def tally_numbers(model: CheckedModel) -> np.ndarray:
     """For each row, the number of its tally. An ordinal model keeps its categories apart."""
     response, frame = model.responses[0], model.rows.frame
@@ -72,7 +71,12 @@ class Tallies(Reformulation):
     label = "rows tallied, with a vectorised likelihood"
     unthreaded = True
 
-    def applies(self, model: CheckedModel) -> bool:
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        return tally_numbers(self.model)
+
+    def applies(self) -> bool:
+        model = self.model
         response = model.responses[0]
         return (
             form_among(model, ADDITIONS) is not None
@@ -84,28 +88,30 @@ class Tallies(Reformulation):
             and response.fixed.get("disc", 1.0) == 1.0
         )
 
-    def pays(self, model: CheckedModel) -> bool:
+    def pays(self) -> bool:
         """A softmax with one design and nothing else has a faster form."""
-        form, count = form_among(model, ADDITIONS), len(model.rows)
-        if form is Form.NEGATIVE_BINOMIAL and model.responses[0].y.max() > 1000 + 2 * count:
+        form, count = form_among(self.model, ADDITIONS), len(self.model.rows)
+        if form is Form.NEGATIVE_BINOMIAL and self.model.responses[0].y.max() > 1000 + 2 * count:
             return False
-        if form is Form.CUMULATIVE and model.terms_of(Thresholds)[0].sets[0].count > MOST_THRESHOLDS:
+        if form is Form.CUMULATIVE and self.model.terms_of(Thresholds)[0].sets[0].count > MOST_THRESHOLDS:
             return False
-        return not shared_design(model)
+        return not shared_design(self.model)
 
-    def work(self, model: CheckedModel, textbook: float) -> float:
-        return textbook * (tally_numbers(model).max() + 1) / len(model.rows)
+    def work(self, textbook: float) -> float:
+        return textbook * (self.numbers.max() + 1) / len(self.model.rows)
 
-    def prepare(self, model: CheckedModel, build: Build) -> Build:
-        first = np.unique(tally_numbers(model), return_index=True)[1]
+    def prepare(self, build: Build) -> Build:
+        model = self.model
+        first = np.unique(self.numbers, return_index=True)[1]
         # An odd number of indexes can misalign Stan's memory, and Eigen then leaves the vector units idle.
         first = np.pad(first, (0, len(first) % 2))
         same = np.array_equal(first, np.arange(len(model.rows)))
         return build if same else replace(build, rows=Rows(model.rows.frame.iloc[first]))
 
-    def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
+    def rewrite(self, tree: Fragment, build: Build) -> Fragment:
+        model = self.model
         response, frame = model.responses[0], model.rows.frame
-        numbers, form = tally_numbers(model), form_among(model, ADDITIONS)
+        numbers, form = self.numbers, form_among(model, ADDITIONS)
         y, known = response.encoded(frame), response.known(frame)
         weights = known.get("weights", np.ones(len(frame)))
 

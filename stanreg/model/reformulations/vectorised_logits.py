@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from stanreg.core.fragment import Fragment
-from stanreg.model.checked import CheckedModel
 from stanreg.model.reformulations.base import Reformulation
 from stanreg.model.reformulations.softmax_glm import shared_design
 from stanreg.terms.scope import Build
@@ -15,12 +14,12 @@ class VectorisedLogits(Reformulation):
     takes = frozenset({"likelihood"})
     compiled_only = True
 
-    def applies(self, model: CheckedModel) -> bool:
-        populations = shared_design(model)
+    def applies(self) -> bool:
+        populations = shared_design(self.model)
         return bool(populations and populations[0].width())
 
-    def rewrite(self, tree: Fragment, model: CheckedModel, build: Build) -> Fragment:
-        response, populations = model.responses[0], shared_design(model)
+    def rewrite(self, tree: Fragment, build: Build) -> Fragment:
+        response, populations = self.model.responses[0], shared_design(self.model)
         if not populations[0].has_slopes(build):
             return tree
         observed = response.data_fragment(build)
