@@ -1,5 +1,6 @@
 """Bayesian regressions as scikit-learn estimators. They need `pip install 'stanreg[sklearn]'`."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
@@ -12,12 +13,15 @@ from stanreg.core.extras import require
 from stanreg.design.table import as_frame
 from stanreg.fit.model import Model
 from stanreg.formula.bf import Formula, bf
-from stanreg.formula.nodes import Binary, Name, deparse
+from stanreg.formula.nodes import Binary, Name, deparse, variables
 from stanreg.formula.update import sides
 from stanreg.model.checked import FamilyLike, PriorLike
+from stanreg.model.syntax import ResponseSyntax
 from stanreg.model.weak_priors import weak_priors
 from stanreg.posterior.labels import has_labels
 from stanreg.priors.prior import as_priors
+from stanreg.terms.base import sort_terms
+from stanreg.terms.group import Group, read_bars
 
 require("sklearn", "sklearn", "stanreg.sklearn")
 
@@ -28,6 +32,43 @@ from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E40
 
 __all__ = ["BayesianClassifier", "BayesianRegressor"]
 
+_SAMPLER_OPTIONS = ("seed", "chains", "iter", "cores", "control", "algorithm", "backend", "silent")
+
+
+def _incomplete_factors(table: pd.DataFrame) -> list[str]:
+    """The columns that declare a level which no row has."""
+    return [name for name in table.select_dtypes("category") if table[name].value_counts().min() == 0]
+
+
+def _keeping_levels(formula: Formula, table: pd.DataFrame) -> Formula:
+    """The formula with `as.factor(f)` for each `factor(f)` that would drop a declared level, as R's does."""
+    main = formula.main
+    for name in _incomplete_factors(table):
+        call = re.escape(f"factor({deparse(Name(name))})")
+        main = re.sub(rf"(?<![\w.]){call}", r"as.\g<0>", main)
+    return replace(formula, main=main)
+
+
+def _without_unused_groups(formula: Formula, table: pd.DataFrame, family: FamilyLike) -> pd.DataFrame:
+    """The table without the declared levels of grouping factors that have no rows: they are predicted as new."""
+    declared = _incomplete_factors(table)
+    if not declared:
+        return table
+    syntax = ResponseSyntax(formula, family, table)
+    groups: set[str] = set()
+    predictors = set(syntax.response_columns)
+    for terms in (syntax.main, *syntax.further.values()):
+        for kind, claimed in sort_terms(terms).items():
+            for factors in claimed.terms:
+                if kind is not Group:
+                    predictors.update(kind.columns(factors))
+                    continue
+                for bar in read_bars(factors):
+                    groups.update(bar.group.level_columns())
+                    predictors.update(variables(bar.effects))
+    unused = groups.intersection(declared) - predictors
+    return table.assign(**{name: table[name].cat.remove_unused_categories() for name in unused})
+
 
 class _Estimator(BaseEstimator):
     def __init__(
@@ -36,9 +77,17 @@ class _Estimator(BaseEstimator):
         control: Mapping[str, Any] | None = None, algorithm: str = "sampling", backend: str | None = None,
         silent: bool = True,
     ) -> None:  # fmt: skip
-        self.formula, self.family, self.prior, self.seed = formula, family, prior, seed
-        self.chains, self.iter, self.cores, self.control = chains, iter, cores, control
-        self.algorithm, self.backend, self.silent = algorithm, backend, silent
+        self.formula = formula
+        self.family = family
+        self.prior = prior
+        self.seed = seed
+        self.chains = chains
+        self.iter = iter
+        self.cores = cores
+        self.control = control
+        self.algorithm = algorithm
+        self.backend = backend
+        self.silent = silent
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
         """A table keeps its names and factors. An array's columns are x0, x1, ..."""
@@ -76,8 +125,11 @@ class _Estimator(BaseEstimator):
         if len(frame) < 2:
             raise ValueError("1 sample is too few. The model needs at least two.")
         formula, name = self._formula(frame.columns)
-        described = formula, frame.assign(**{name: y}), self.family or formula.family or family
-        draft = Model.unchecked(*described, prior=self.prior)
+        formula = _keeping_levels(formula, frame)
+        chosen = self.family or formula.family or family
+        table = _without_unused_groups(formula, frame.assign(**{name: y}), chosen)
+        # A fold may lack a declared level. That level keeps its coefficient, which then rests on the prior.
+        draft = Model.unchecked(formula, table, chosen, prior=self.prior, drop_unused_levels=False)
         self._refuse_gaps(frame.filter(draft.data.columns))
         response = draft.response()
         if (has_labels(response) and "trials" not in response.additions) != labelled or draft.unit:
@@ -85,10 +137,10 @@ class _Estimator(BaseEstimator):
                 f"{type(self).__name__} needs a family for one {'label' if labelled else 'number'} a row, such as "
                 f"{family!r}, not {response.family.name}."
             )
-        options = {key: value for key, value in self.get_params().items() if value is not None}
-        self.fit_ = Model(*described, prior=[*as_priors(self.prior), *weak_priors(draft)]).fit(
-            **{key: options[key] for key in options.keys() - {"formula", "family", "prior"}}
-        )
+        priors = [*as_priors(self.prior), *weak_priors(draft)]
+        model = Model(formula, table, chosen, prior=priors, drop_unused_levels=False)
+        options = {key: getattr(self, key) for key in _SAMPLER_OPTIONS}
+        self.fit_ = model.fit(**{key: value for key, value in options.items() if value is not None})
 
     def _refuse_gaps(self, frame: pd.DataFrame) -> None:
         for name in frame.columns[frame.isna().any()]:
@@ -116,7 +168,7 @@ class BayesianClassifier(ClassifierMixin, _Estimator):
         seed: Governs all randomness. This and the other options are those of `brm`.
 
     Attributes:
-        classes_: The labels, sorted.
+        classes_: The labels, sorted. If y is a `Categorical`, they are all that it declares.
         fit_: The `Fit`.
 
     Examples:
@@ -128,15 +180,18 @@ class BayesianClassifier(ClassifierMixin, _Estimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Sample the posterior, and return the estimator."""
-        frame, values = self._frame(X, reset=True), self._target(y, None)
+        frame = self._frame(X, reset=True)
+        values = self._target(y, None)
         check_classification_targets(values)
+        if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
+            labels = pd.Categorical(y)
+        else:
+            labels = pd.Categorical(values, ordered=True)
         self.classes_ = np.unique(values)
+        if len(self.classes_) < len(labels.categories):
+            self.classes_ = np.unique(labels.categories.to_numpy())
         if len(self.classes_) < 2:
             raise ValueError("y has only one class. The model needs at least two.")
-        declared = pd.Categorical(y) if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype) else None
-        labels = (
-            pd.Categorical(values, ordered=True) if declared is None else declared.remove_unused_categories()
-        )
         self._sample(frame, labels, "bernoulli" if len(self.classes_) == 2 else "categorical", labelled=True)
         return self
 

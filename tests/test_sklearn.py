@@ -52,6 +52,34 @@ def test_folds_may_lack_groups_and_classes_may_be_separable():
     assert cross_val_score(estimator, X, X.x > 0, groups=X.g, cv=GroupKFold(2)).tolist() == [1, 1]
 
 
+WITHOUT_FIRST_ROW = [(np.arange(1, 40), np.array([0, 1, 2]))]
+
+
+@pytest.mark.parametrize("formula", ["x + f", "x + factor(f)", "x * C(f, sum)", "x + (1 | gr(f, by = h))"])
+@pytest.mark.parametrize("rare", ["a", "c"])
+def test_a_fold_may_lack_a_declared_level_of_a_predictor(formula, rare):
+    rng = np.random.default_rng(1)
+    levels = [rare, *np.resize([level for level in "abc" if level != rare], 39)]
+    X = pd.DataFrame({"x": rng.normal(size=40), "f": pd.Categorical(levels), "h": "all"})
+    y = 10 * X["x"] + rng.normal(size=40)
+    estimator = BayesianRegressor(formula, backend="stanli", chains=1, iter=200)
+    scores = cross_val_score(
+        estimator, X, y, cv=WITHOUT_FIRST_ROW, scoring="neg_mean_absolute_error", error_score="raise"
+    )
+    assert -scores[0] < y.std() / 2
+
+
+@pytest.mark.parametrize("family", [None, "cumulative"])
+@pytest.mark.parametrize("others", ["ac", "a"])
+def test_a_fold_may_lack_a_declared_class(family, others):
+    y = pd.Series(pd.Categorical(["b", *np.resize(list(others), 39)], list("abc"), ordered=True))
+    X = pd.DataFrame({"x": np.random.default_rng(1).normal(size=40)})
+    estimator = BayesianClassifier(family=family, backend="stanli", chains=1, iter=200).fit(X[1:], y[1:])
+    chances = estimator.predict_proba(X).mean(axis=0)
+    assert estimator.classes_.tolist() == list("abc") and 0 < chances[1] < 0.1
+    np.testing.assert_allclose(chances, y.value_counts(normalize=True, sort=False), atol=0.1)
+
+
 def test_refusals_name_the_mend():
     X, y = pd.DataFrame({"x": [1.0, 2, 3, 4], "z": [1, np.nan, 2, 5]}), [0, 1, 0, 1]
     with pytest.raises(ValueError, match="'z' of X contains NaN"):

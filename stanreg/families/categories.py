@@ -70,7 +70,10 @@ class Categories(Family):
     def learn(self, response: pd.DataFrame, known: Known) -> Self:
         learned = super().learn(response, known)
         values = response.iloc[:, 0]
-        check_category_count(values.nunique(), values.name, values.iloc[0])
+        count = values.nunique()
+        if current_reading().keep_unused and isinstance(values.dtype, pd.CategoricalDtype):
+            count = len(values.cat.categories)
+        check_category_count(count, values.name, values.iloc[0])
         learned.levels = remembered("categories", str(values.name), self.learn_levels, values, known)
         learned.categories = learned.levels.labels
         return learned

@@ -8,6 +8,8 @@ from stanreg.priors.prior import Prior
 
 #: The prior's standard deviation for the effect of one standard deviation of a column (Gelman et al. 2008).
 _SCALE = 2.5
+#: A declared level without rows has a column of zeros. It gets the prior of a level that half of the rows have.
+_INDICATOR_SD = 0.5
 
 
 def weak_priors(model: CheckedModel) -> list[Prior]:
@@ -25,6 +27,8 @@ def weak_priors(model: CheckedModel) -> list[Prior]:
                     elif column[0]:
                         # A constant column is an intercept, which must reach the response's level.
                         scales[slot] = (unit + in_units * abs(np.mean(response.y))) / abs(column[0])
+                    else:
+                        scales[slot] = unit / _INDICATOR_SD
     return [
         Prior(
             f"normal(0, {_SCALE * scales.get(slot, 1.0):.3g})", slot.class_, slot.coef, slot.group, slot.resp,
