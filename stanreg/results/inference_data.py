@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from stanreg.core.errors import ArgumentError, choose
+from stanreg.core.errors import choose
 from stanreg.core.parameter import Namer
 from stanreg.model.response import Response
 from stanreg.posterior import groups, quantities
+from stanreg.posterior.density.parameters import lprior_if_known
+from stanreg.posterior.prediction import Prediction
 from stanreg.posterior.state import FitState
 from stanreg.terms.group import Group
 
@@ -108,58 +110,105 @@ def _numbers(response: Response, encoded: np.ndarray) -> tuple[np.ndarray, Seque
     return encoded.astype(int), family.categories or list(family.decode(np.arange(2.0)))
 
 
-def to_arviz(fit: FitState, log_lik: bool, posterior_predictive: bool, seed: int | None) -> Any:
-    choose("log_lik", log_lik, (True, False))
-    choose("posterior_predictive", posterior_predictive, (True, False))
-    layout, responses = _Layout(fit), fit.model.responses
-    prediction = fit.prediction(seed=seed)
-    if fit.model.latent.subsets and len(responses) > 1 and (log_lik or posterior_predictive):
-        raise ArgumentError(
-            "With subset(), each response has rows of its own. Pass log_lik=False and posterior_predictive=False, "
-            "and call log_lik(resp=) or posterior_predict(resp=)."
-        )
-    found: dict[str, Any] = {"posterior": layout.dataset(_posterior(fit, layout))}
-    statistics: dict[str, Any] = {
+def _statistics(fit: FitState) -> dict[str, Any]:
+    return {
         name: (SAMPLE, np.asarray(fit.stats[stan]).astype(kind))
         for stan, (name, kind) in STATISTICS.items()
         if stan in fit.stats
     }
-    if statistics:
-        found["sample_stats"] = layout.dataset(statistics)
 
-    names = [layout.name(one.name or one.syntax.text) for one in responses]
-    row = layout.dimension(prediction.frame.index.name or "row", prediction.frame.index)
-    observed, predicted, categories = {}, {}, []
-    # Responses are drawn together where one array can hold them, so that they keep their correlation.
-    together = len(responses) > 1 and not any(one.family.vector_valued for one in responses)
-    if posterior_predictive and together:
-        joint = quantities.simulation(prediction, numeric=False).array()
-    for k, (name, response) in enumerate(zip(names, responses, strict=True)):
-        encoded = response.encoded(prediction.frame.assign(**fit.model.stand_ins))
-        values, labels = _numbers(response, encoded.T)
-        own = [] if labels is None else [layout.dimension(f"category{response.name and '_' + name}", labels)]
-        categories += own
-        dims = (row, *own) if response.family.vector_valued else (row,)
-        if not response.syntax.unobserved:
-            observed[name] = dims, values
-        if posterior_predictive:
-            alone = (
-                fit.prediction(seed=prediction.seed + k, resp=response.name) if response.name else prediction
-            )
-            sampled = joint[..., k] if together else quantities.simulation(alone, numeric=False).array()
-            predicted[name] = layout.sampled(_numbers(response, sampled)[0], *dims)
-    if observed:
-        found["observed_data"] = layout.dataset(observed, categories)
-    if posterior_predictive:
-        found["posterior_predictive"] = layout.dataset(predicted, categories)
+
+class _Outcomes:
+    """The responses: their names and rows, and the groups that hold their values."""
+
+    def __init__(self, fit: FitState, layout: _Layout, seed: int | None) -> None:
+        self.fit = fit
+        self.layout = layout
+        self.whole = fit.prediction(seed=seed)
+        self.responses = fit.model.responses
+        self.names = [layout.name(response.name or response.syntax.text) for response in self.responses]
+        #: Under subset(), each response has rows of its own.
+        self.apart = bool(fit.model.latent.subsets) and len(self.responses) > 1
+        self.alone = [self.whole]
+        if len(self.responses) > 1:
+            each = enumerate(self.responses)
+            self.alone = [fit.prediction(seed=self.whole.seed + k, resp=one.name) for k, one in each]
+        row = self.whole.frame.index.name or "row"
+        if self.apart:
+            pairs = zip(self.names, self.alone, strict=True)
+            self.rows = [layout.dimension(f"{row}_{name}", alone.frame.index) for name, alone in pairs]
+        else:
+            self.rows = [layout.dimension(row, self.whole.frame.index)] * len(self.responses)
+
+    def _replicates(self) -> list[np.ndarray]:
+        """Each response's encoded replicates, drawn together where possible so that they keep their correlation."""
+        vector_valued = any(response.family.vector_valued for response in self.responses)
+        if len(self.responses) == 1 or self.apart or vector_valued:
+            return [quantities.simulation(alone, numeric=False).array() for alone in self.alone]
+        joint = quantities.simulation(self.whole, numeric=False).array()
+        return list(np.moveaxis(joint, -1, 0))
+
+    def values(self, posterior_predictive: bool) -> dict[str, xr.Dataset]:
+        """The groups `observed_data` and, if it is asked for, `posterior_predictive`."""
+        layout = self.layout
+        replicates = self._replicates() if posterior_predictive else []
+        observed = {}
+        predicted = {}
+        categories = []
+        for k, (name, response) in enumerate(zip(self.names, self.responses, strict=True)):
+            encoded = response.encoded(self.alone[k].frame.assign(**self.fit.model.stand_ins))
+            values, labels = _numbers(response, encoded.T)
+            dims = [self.rows[k]]
+            if labels is not None:
+                categories.append(
+                    layout.dimension(f"category_{name}" if response.name else "category", labels)
+                )
+            if response.family.vector_valued:
+                dims.append(categories[-1])
+            if not response.syntax.unobserved:
+                observed[name] = tuple(dims), values
+            if replicates:
+                predicted[name] = layout.sampled(_numbers(response, replicates[k])[0], *dims)
+        contents = {"observed_data": observed, "posterior_predictive": predicted}
+        return {group: layout.dataset(held, categories) for group, held in contents.items() if held}
+
+    def _pointwise(self, prediction: Prediction, dimension: str) -> tuple[tuple[str, ...], np.ndarray]:
+        return self.layout.sampled(quantities.log_likelihood(prediction).array(), dimension)
+
+    def log_likelihood(self) -> xr.Dataset:
+        """The log likelihood of each observation, and with several responses that of each one under its name."""
+        model = self.fit.model
+        if unit := model.cluster or model.unit:
+            dimensions = [self.layout.dimension(unit, self.whole.unit_index)]
+        else:
+            dimensions = self.rows
+        each = dict(zip(self.names, map(self._pointwise, self.alone, dimensions), strict=True))
+        if self.apart or len(each) == 1:
+            return self.layout.dataset(each)
+        # ArviZ's loo needs a single variable and its psense sums all of them, but its loo_pit looks each response
+        # up by name. So the joint density is the one variable, and the responses' own are its coordinates.
+        joint = {self.layout.name("_".join(self.names)): self._pointwise(self.whole, dimensions[0])}
+        return self.layout.dataset(joint).assign_coords(each)
+
+
+def to_arviz(fit: FitState, log_lik: bool, posterior_predictive: bool, seed: int | None) -> Any:
+    """An `InferenceData` under ArviZ 0.x, and a `DataTree` under later versions."""
+    choose("log_lik", log_lik, (True, False))
+    choose("posterior_predictive", posterior_predictive, (True, False))
+    layout = _Layout(fit)
+    datasets: dict[str, Any] = {"posterior": layout.dataset(_posterior(fit, layout))}
+    if statistics := _statistics(fit):
+        datasets["sample_stats"] = layout.dataset(statistics)
+    log_prior = lprior_if_known(fit.model, fit.draws)
+    if log_prior is not None:
+        datasets["log_prior"] = layout.dataset({"lprior": layout.sampled(log_prior)})
+    outcomes = _Outcomes(fit, layout, seed)
+    datasets |= outcomes.values(posterior_predictive)
     if log_lik:
-        whole = fit.model.cluster or fit.model.unit
-        unit = layout.dimension(whole, prediction.unit_index) if whole else row
-        pointwise = layout.sampled(quantities.log_likelihood(prediction).array(), unit)
-        found["log_likelihood"] = layout.dataset({"_".join(names): pointwise})
+        datasets["log_likelihood"] = outcomes.log_likelihood()
 
     if version("arviz").startswith("0."):
         import arviz
 
-        return arviz.InferenceData(**found)
-    return xr.DataTree.from_dict(found)
+        return arviz.InferenceData(**datasets)
+    return xr.DataTree.from_dict(datasets)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import stanreg
 from stanreg.inference.criteria import criterion
@@ -70,3 +71,49 @@ def test_several_responses_share_one_likelihood(data):
     found = fit.to_arviz(True, True)
     assert set(found.observed_data.data_vars) == set(found.posterior_predictive.data_vars) == {"y", "k"}
     np.testing.assert_allclose(found.log_likelihood["y_k"].values[0], fit.log_lik())
+    np.testing.assert_allclose(found.log_likelihood["y"].values[0], fit.log_lik(resp="y"))
+
+
+@pytest.fixture(scope="module")
+def two_responses(data):
+    formulas = stanreg.mvbf("y ~ 1", "x ~ 1", rescor=False)
+    return quick_fit(formulas, data, prior=stanreg.prior("normal(2, 0.3)", "Intercept", resp="y"))
+
+
+def test_arviz_checks_each_of_several_responses_and_scores_them_together(data, two_responses):
+    import arviz
+
+    found = two_responses.to_arviz(True, True, seed=1)
+    pit = arviz.loo_pit(found, y="x") if arviz.__version__ < "1" else arviz.loo_pit(found)["x"]
+    np.testing.assert_allclose(pit, stats.norm.cdf(data.x, data.x.mean(), data.x.std()), atol=0.08)
+    loo = arviz.loo(found)
+    elpd = loo.elpd if hasattr(loo, "elpd") else loo.elpd_loo
+    assert elpd == pytest.approx(criterion(two_responses._state, "loo", None, {}).elpd.sum(), abs=0.2)
+
+
+def test_the_log_prior_is_the_sum_of_the_priors(data):
+    priors = [stanreg.prior("normal(1, 2)"), stanreg.prior("exponential(3)", "sigma")]
+    fit = scattered_fit(stanreg.Model("y ~ 0 + x", data, prior=priors))
+    expected = stats.norm.logpdf(fit.draws["b_x"], 1, 2) + stats.expon.logpdf(fit.draws["sigma"], scale=1 / 3)
+    np.testing.assert_allclose(fit.to_arviz().log_prior["lprior"].values.ravel(), expected)
+
+
+def test_arviz_finds_a_conflict_between_prior_and_data(two_responses):
+    import arviz
+
+    if not hasattr(arviz, "psense_summary"):
+        pytest.skip("ArviZ has power-scaling from version 1 on")
+    table = arviz.psense_summary(two_responses.to_arviz(log_lik=True))
+    assert "conflict" in table.loc["b_y_Intercept", "diagnosis"]
+
+
+def test_responses_with_subsets_have_rows_of_their_own(data):
+    table = data.assign(early=np.arange(40) < 25)
+    formulas = stanreg.mvbf("y | subset(early) ~ 1", "x ~ 1", rescor=False)
+    fit = scattered_fit(stanreg.Model(formulas, table))
+    found = fit.to_arviz(True, True)
+    assert found.posterior_predictive["y"].shape[-1] == 25 and found.observed_data["x"].shape == (40,)
+    mean, sigma = fit.draws["b_y_Intercept"][:, None], fit.draws["sigma_y"][:, None]
+    np.testing.assert_allclose(
+        found.log_likelihood["y"].values[0], stats.norm.logpdf(data.y[:25], mean, sigma)
+    )
