@@ -261,16 +261,17 @@ def mcmc_plot(
 @entry_point
 def model_table(
     fits: Fit | Sequence[Fit] | Mapping[Any, Fit], *, exponentiate: bool | Sequence[bool] = False,
-    labels: Mapping[Any, str] | None = None, digits: int = 2, prob: float = 0.95,
+    labels: Mapping[Any, str] | None = None, digits: int | None = None, prob: float = 0.95,
     model_names: Sequence[Any] | None = None,
 ) -> ModelTable:  # fmt: skip
     """Set models side by side for a paper: posterior medians and intervals, with a column for each category.
 
     Args:
         fits: A fit, or a dict or list of them.
-        exponentiate: Show the regression coefficients as ratios, such as odds ratios; for all fits, or for each.
+        exponentiate: Show coefficients on a log or logit scale as odds, rate, hazard, time or other ratios, and
+            say which; for all fits, or for each.
         labels: What to show in place of a term or a category, as in `{"x": "Dose (mg)"}`.
-        digits: The number of decimals.
+        digits: The number of decimals. By default each cell has as many as its error needs, as in the summary.
 
     Returns:
         A `ModelTable`, with `.data`, `.to_latex()`, `.to_html()`, `.to_markdown()` and `.to_docx(path)`.

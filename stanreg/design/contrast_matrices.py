@@ -24,10 +24,13 @@ class Contrasts:
     matrix: np.ndarray
     #: What follows the variable's name in the name of each column.
     suffixes: list[str]
+    #: What each column's coefficient compares, in words for a table.
+    meanings: list[str]
 
 
-def _numbered(matrix: np.ndarray) -> Contrasts:
-    return Contrasts(matrix, [str(k + 1) for k in range(matrix.shape[1])])
+def _numbered(matrix: np.ndarray, meanings: list[str] | None = None) -> Contrasts:
+    numbers = [str(k + 1) for k in range(matrix.shape[1])]
+    return Contrasts(matrix, numbers, meanings or [f"contrast {number}" for number in numbers])
 
 
 def polynomial(count: int) -> Contrasts:
@@ -37,7 +40,8 @@ def polynomial(count: int) -> Contrasts:
     vectors = np.linalg.eigh(recurrence).eigenvectors
     matrix = (vectors * np.sign(vectors[0])).T[:, 1:]
     suffixes = [f".{'LQC'[i - 1]}" if i <= 3 else f"^{i}" for i in range(1, count)]
-    return Contrasts(np.where(np.abs(matrix) < 1e-14, 0.0, matrix), suffixes)
+    meanings = ["linear", "quadratic", "cubic", *(f"degree {degree}" for degree in range(4, count))]
+    return Contrasts(np.where(np.abs(matrix) < 1e-14, 0.0, matrix), suffixes, meanings[: count - 1])
 
 
 def _treatment(levels: Levels, base: Any, text: str) -> Contrasts:
@@ -51,7 +55,9 @@ def _treatment(levels: Levels, base: Any, text: str) -> Contrasts:
             f"{suggestion(str(base), levels.names)}"
         )
     names = [str(k + 1) for k in range(count)] if by_position else list(levels.names)
-    return Contrasts(np.delete(np.eye(count), first, axis=1), names[:first] + names[first + 1 :])
+    reference = levels.names[first]
+    meanings = [f"{name} vs {reference}" for name in levels.names if name != reference]
+    return Contrasts(np.delete(np.eye(count), first, axis=1), names[:first] + names[first + 1 :], meanings)
 
 
 def _standard(kind: str, levels: Levels, base: Node | None, text: str) -> Contrasts:
@@ -61,9 +67,12 @@ def _standard(kind: str, levels: Levels, base: Node | None, text: str) -> Contra
     if kind == "SAS":
         return _treatment(levels, levels.names[-1], text)
     if kind == "sum":
-        return _numbered(np.vstack([np.eye(count - 1), -np.ones(count - 1)]))
+        meanings = [f"{name} vs mean" for name in levels.names[:-1]]
+        return _numbered(np.vstack([np.eye(count - 1), -np.ones(count - 1)]), meanings)
     if kind == "helmert":
-        return _numbered((np.diag(np.arange(count)) - np.triu(np.ones((count, count)), 1))[:, 1:])
+        matrix = np.diag(np.arange(count)) - np.triu(np.ones((count, count)), 1)
+        meanings = [f"({name} vs earlier levels) / {k}" for k, name in enumerate(levels.names[1:], 2)]
+        return _numbered(matrix[:, 1:], meanings)
     return polynomial(count)
 
 
@@ -113,7 +122,9 @@ def _from_table(given: Any, levels: Levels, text: str, complete: bool) -> Contra
         matrix = np.column_stack([matrix, np.linalg.qr(whole, mode="complete")[0][:, width + 1 :]])
     if isinstance(table.columns, pd.RangeIndex):
         return _numbered(matrix)
-    return Contrasts(matrix, [*map(str, table.columns), *[""] * (matrix.shape[1] - width)])
+    names = [str(name) for name in table.columns]
+    added = [f"contrast {k + 1}" for k in range(width, matrix.shape[1])]
+    return Contrasts(matrix, names + [""] * len(added), names + added)
 
 
 def _chosen(given: dict[str, Node], levels: Levels, text: str) -> Contrasts:
@@ -149,4 +160,4 @@ def contrasts_of(node: Node, levels: Levels) -> Contrasts | None:
     found = _chosen(given, levels, text)
     kept = Options(text, {"how.many": constant(given["how.many"])} if "how.many" in given else {})
     count = kept.count("how.many", len(found.suffixes), most=len(found.suffixes))
-    return Contrasts(found.matrix[:, :count], found.suffixes[:count])
+    return Contrasts(found.matrix[:, :count], found.suffixes[:count], found.meanings[:count])

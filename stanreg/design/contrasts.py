@@ -5,9 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from stanreg.design.contrast_matrices import Contrasts, contrasts_of
+from stanreg.design.contrast_matrices import SETTINGS, Contrasts, contrasts_of
 from stanreg.design.levels import MISSING
 from stanreg.design.variable import Variable
+from stanreg.formula.functions import function_name
+from stanreg.formula.nodes import Call, Name, Node, arguments, deparse
+
+
+def written_name(node: Node) -> str:
+    """A variable as a table calls it: a column without backticks, and a factor without the `C()` around it."""
+    if isinstance(node, Call) and function_name(node) == "C":
+        return written_name(arguments(node, ["x", *SETTINGS], 1)["x"])
+    if isinstance(node, Name):
+        return node.name
+    return deparse(node)
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,14 @@ class Coding:
         if levels is None:
             return [str(i + 1) for i in range(width)] if width > 1 else [""]
         return self.contrasts.suffixes if self.contrasts else list(levels.names[0 if self.full else 1 :])
+
+    def labels(self) -> list[str]:
+        """Each column's name for a table, with the level as the data write it: `age [18-24]`."""
+        name = written_name(self.variable.node)
+        if self.variable.levels is None and self.variable.width == 1:
+            return [name]
+        meanings = self.contrasts.meanings if self.contrasts else self.suffixes()
+        return [f"{name} [{meaning}]" for meaning in meanings]
 
     def columns(self, frame: pd.DataFrame) -> np.ndarray:
         """Rows by columns, with NaN where the variable is missing."""

@@ -63,6 +63,16 @@ class Design:
         intercept: list[tuple[Coding, ...]] = [()] if terms.intercept else []
         return cls(tuple(unique_names(names)), tuple(assign), list(used), (*intercept, *blocks))
 
+    def labels(self) -> list[tuple[str, frozenset[str]]]:
+        """Each column's name for a table, and the data columns whose levels that name holds."""
+        labels = []
+        for block in self._blocks:
+            factors = [coding.variable for coding in block if coding.variable.levels is not None]
+            factor_columns = frozenset(name for factor in factors for name in factor.variables)
+            for text in _crossed([coding.labels() for coding in block]):
+                labels.append((text or INTERCEPT, factor_columns))
+        return labels
+
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
         """Rows by columns. A missing value gives NaN in its row; an unseen level is refused."""
         matrix, start = np.empty((len(frame), len(self.columns))), 0
@@ -154,9 +164,14 @@ def _full_factors(terms: Terms, learned: dict[Node, Variable], intercept: bool) 
     return blocks
 
 
+def _crossed(parts: list[list[str]]) -> list[str]:
+    """The names of an interaction's columns, in which the first factor's levels vary fastest."""
+    return [":".join(reversed(names)) for names in product(*reversed(parts))]
+
+
 def _names(block: tuple[Coding, ...]) -> list[str]:
-    parts = [[coding.variable.label + suffix for suffix in coding.suffixes()] for coding in reversed(block)]
-    return [brms_name(":".join(reversed(names))) for names in product(*parts)]
+    parts = [[coding.variable.label + suffix for suffix in coding.suffixes()] for coding in block]
+    return [brms_name(name) for name in _crossed(parts)]
 
 
 @entry_point

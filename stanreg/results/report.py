@@ -3,7 +3,7 @@
 import base64
 import io
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -27,8 +27,9 @@ from stanreg.priors.table import used_table
 from stanreg.results import figures
 from stanreg.results.effects import conditional_effects
 from stanreg.results.health import ESS_A_CHAIN, RHAT_LIMIT
+from stanreg.results.identities import Identities
 from stanreg.results.scores import Scored
-from stanreg.results.summary import summarise
+from stanreg.results.summary import Summary, summarise
 from stanreg.storage.atomic import as_path, check_writable, replacing
 
 MAX_EFFECTS, MAX_LABELS = 12, 10
@@ -54,19 +55,25 @@ class Picture:
     width: int = 0
 
 
-def _picture(caption: str, draw: Callable[[], Any]) -> Picture:
+def _picture(caption: str, draw: Callable[[], Any], identities: Identities) -> Picture:
     try:
         figure = draw()
     except StanregError as refusal:
-        return Picture(str(refusal))
+        return Picture(identities.masked(str(refusal)))
     file = io.BytesIO()
     figure.savefig(file, format="png", dpi=_DOTS_AN_INCH, metadata={"Software": None})
     width = round(figure.get_figwidth() * _PIXELS_AN_INCH)
     return Picture(caption, base64.b64encode(file.getvalue()).decode(), width)
 
 
-def _priors(fit: FitState) -> pd.DataFrame:
-    table = used_table(fit.model.assigned).replace({"prior": {"": "flat"}})
+def _summary(fit: FitState, identities: Identities) -> Summary:
+    summary = summarise(fit, MASS, omitted=identities.parameters)
+    header = [(name, identities.masked(text)) for name, text in summary.header]
+    return replace(summary, header=header, problems=[identities.masked(text) for text in summary.problems])
+
+
+def _priors(fit: FitState, identities: Identities) -> pd.DataFrame:
+    table = identities.without_priors(used_table(fit.model.assigned)).replace({"prior": {"": "flat"}})
     return table.loc[:, (table != "").any()]
 
 
@@ -90,11 +97,14 @@ def _diagnostics(fit: FitState) -> Iterator[tuple[str, str]]:
         yield "At the largest tree depth", f"{deepest} of {total}"
 
 
-def _effects(fit: FitState, seed: int) -> Iterator[Plan]:
+def _effects(fit: FitState, identities: Identities, seed: int) -> Iterator[Plan]:
     for response in fit.model.responses:
-        effects = Covariates(fit.model, [response]).default_effects()
+        every = Covariates(fit.model, [response]).default_effects()
+        effects = [names for names in every if identities.columns.isdisjoint(names)]
         many = len(effects) > MAX_EFFECTS
-        chosen = [":".join(names) for names in effects[:MAX_EFFECTS]] if many else None
+        chosen = None
+        if many or effects != every:
+            chosen = [":".join(names) for names in effects[:MAX_EFFECTS]]
         options = {"re_formula": "~0", "incl_autocor": False, "resp": response.name or None, "seed": seed}
         compute = partial(conditional_effects, fit, chosen, options, interval_summariser(MASS, robust=True))
         caption = (
@@ -120,13 +130,16 @@ def _checks(fit: FitState, seed: int) -> Iterator[Plan]:
             yield caption, partial(pp_check, fit, kind, None, None, options | mass)
 
 
-def _scores(fit: FitState, seed: int) -> Iterator[tuple[str, dict[str, Any]]]:
+def _scores(fit: FitState, identities: Identities, seed: int) -> Iterator[tuple[str, dict[str, Any]]]:
     """For each response with labels: its scores, its confusion matrix if that is small, and any doubts."""
     for response in filter(has_labels, fit.model.responses):
         try:
             scored = Scored(fit, None, {"resp": response.name or None, "seed": seed})
         except StanregError as refusal:
-            yield response.syntax.text, {"facts": [], "tables": {}, "doubts": [str(refusal)]}
+            yield (
+                response.syntax.text,
+                {"facts": [], "tables": {}, "doubts": [identities.masked(str(refusal))]},
+            )
             continue
         facts = [(name, f"{value:.{1 if name == 'elpd' else 3}f}") for name, value in scored.scores().items()]
         tables = {}
@@ -136,32 +149,37 @@ def _scores(fit: FitState, seed: int) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def _page(fit: FitState, title: str | None, seed: int, program: str) -> str:
-    intervals = partial(figures.mcmc_plot, fit, "intervals", None, False, {"prob": MASS})
-    traces = partial(figures.mcmc_plot, fit, "combo", None, False, {})
+    identities = Identities(fit.model)
+    shown = identities.without_parameters(fit)
+    intervals = partial(figures.mcmc_plot, shown, "intervals", None, False, {"prob": MASS})
+    traces = partial(figures.mcmc_plot, shown, "combo", None, False, {})
     plans: dict[str, list[Plan]] = {
         "estimates": [("Posterior intervals of the parameters.", intervals)],
         "chains": [
             ("Each parameter's density and trace. The chains should overlap and show no trend.", traces)
         ],
-        "effects": list(_effects(fit, seed)),
+        "effects": list(_effects(fit, identities, seed)),
         "checks": list(_checks(fit, seed)),
     }
     pictures: dict[str, list[Picture]] = {section: [] for section in plans}
     steps = [(section, plan) for section, own in plans.items() for plan in own]
-    for section, plan in tqdm(steps, desc="Drawing the report", delay=3, leave=False, disable=None):
-        pictures[section].append(_picture(*plan))
-    scores = dict(_scores(fit, seed)) if fit.model.sample_prior != "only" else {}
+    for section, (caption, draw) in tqdm(
+        steps, desc="Drawing the report", delay=3, leave=False, disable=None
+    ):
+        pictures[section].append(_picture(caption, draw, identities))
+    scores = dict(_scores(fit, identities, seed)) if fit.model.sample_prior != "only" else {}
     stored = [one for one in fit.criteria.values() if isinstance(one, Criterion)]
     return render_html(
         "report",
         title=title or "; ".join(fit.model.formula.lines()),
-        summary=summarise(fit, MASS),
-        priors=_priors(fit),
-        diagnostics=list(_diagnostics(fit)),
+        summary=_summary(fit, identities),
+        left_out=identities.note(),
+        priors=_priors(fit, identities),
+        diagnostics=[(name, identities.masked(text)) for name, text in _diagnostics(fit)],
         criteria={one.name: one.estimates.map("{:.1f}".format) for one in stored},
         scores=scores,
         advice=[one.advice() for one in stored if one.advice()],
-        program=program,
+        program=identities.masked(program),
         version=version("stanreg"),
         **pictures,
     )

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -15,13 +15,11 @@ from stanreg.model.reformulations.selection import describe
 from stanreg.posterior.counts import observation_counts
 from stanreg.posterior.state import FitState
 from stanreg.posterior.summaries import Summariser
+from stanreg.results.digits import MOST_DIGITS, precise
 from stanreg.results.health import problems
 from stanreg.results.modes import search_text
 from stanreg.terms.group_block import HYPERPARAMETERS
 from stanreg.terms.population import Population
-
-#: Smaller errors are written with an exponent, and a float holds no more digits than the second.
-_MOST_DECIMALS, _MOST_DIGITS = 6, 15
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,23 +74,12 @@ class Summary:
         return "\n".join(lines)
 
 
-def _precise(value: float, error: float) -> str:
-    """A number to the second significant digit of its error, and to two decimals at least."""
-    if not (0 < error < math.inf and math.isfinite(value)):
-        return f"{value:.2f}"
-    last = math.floor(math.log10(error)) - 1
-    if last >= -_MOST_DECIMALS:
-        return f"{value:.{max(2, -last)}f}"
-    first = math.floor(math.log10(max(abs(value), error)))
-    return f"{value:.{min(max(2, first - last), _MOST_DIGITS)}e}"
-
-
 def formatted(table: pd.DataFrame, digits: int | None = None) -> pd.DataFrame:
     """A summary's table as text, with `digits` decimals, or by default as many as each row's error needs."""
 
     def row(values: list[float]) -> list[str]:
         error = values[1] if values[1] > 0 else abs(values[0])
-        texts = [_precise(value, error) if digits is None else f"{value:.{digits}f}" for value in values[:4]]
+        texts = [precise(value, error) if digits is None else f"{value:.{digits}f}" for value in values[:4]]
         forms = [f".{max(2, digits or 0)}f", ".0f", ".0f"]
         texts += [format(value, form) for value, form in zip(values[4:], forms, strict=False)]
         return ["NA" if text == "nan" else text for text in texts]
@@ -157,9 +144,11 @@ def summarise(
     robust: bool = False,
     probs: Sequence[float] | None = None,
     digits: int | None = None,
+    omitted: Collection[str] = (),
 ) -> Summary:
+    """The summary, without the rows of the parameters that are `omitted`."""
     if digits is not None:
-        whole_number("digits", digits, 0, _MOST_DIGITS)
+        whole_number("digits", digits, 0, MOST_DIGITS)
     if probs is not None:
         ends = Summariser(probs).probs
         if len(ends) != 2 or not math.isclose(ends.sum(), 1):
@@ -177,7 +166,7 @@ def summarise(
         fit.model.parameters, key=lambda one: not one.section.title.endswith("Hyperparameters")
     ):
         for name, label in zip(parameter.names, parameter.row_labels, strict=True):
-            if parameter.section.title and name in fit.draws:
+            if parameter.section.title and name in fit.draws and name not in omitted:
                 sections.setdefault((parameter.section.title, parameter.section.subtitle), {})[name] = label
     tables = {}
     for key, labels in sections.items():

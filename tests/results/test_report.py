@@ -110,3 +110,34 @@ def test_bad_arguments_leave_the_old_file(fit, tmp_path):
     with pytest.raises(stanreg.FileError, match="Cannot write"):
         fit.report(old / "inside.html")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+IDS = [f"Zq{k}x" for k in range(6)]
+RING = pd.DataFrame(np.roll(np.eye(6), 1, 0) + np.roll(np.eye(6), -1, 0), IDS, IDS)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [
+        ('y ~ arm + s(pid, bs = "re")', "gaussian"),
+        ('y ~ arm + s(x, pid, bs = "fs", k = 4)', "gaussian"),
+        ('y ~ arm + s(x, by = pid, k = 4) + s(pid, bs = "re")', "gaussian"),
+        (stanreg.bf("y ~ arm + x:pid + (1 | pid) + (1 | pid:arm)", "sigma ~ 0 + pid"), "gaussian"),
+        ("y ~ arm + me(x, error, gr = pid) + car(W, gr = pid)", "gaussian"),
+        ("rating | thres(2, gr = pid) ~ arm + (1 | pid)", "cumulative"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The model has no prediction")
+def test_no_participant_is_named_in_the_text_or_the_pictures(formula, family, tmp_path, monkeypatch):
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({"pid": np.repeat(IDS, 6), "arm": ["placebo", "drug"] * 18, "rating": [1, 2, 3] * 12})
+    x = np.repeat(rng.normal(size=6), 6) if "me(" in str(formula) else rng.normal(size=36)
+    data = data.assign(x=x, y=rng.normal(size=36), error=0.1).set_axis(data["pid"].to_numpy())
+    fit = scattered_fit(stanreg.Model(formula, data, family, data2={"W": RING}))
+    drawn = []
+    monkeypatch.setattr(
+        Figure, "savefig", lambda figure, *_, **__: drawn.extend(map(str, figure.findobj(Text)))
+    )
+    page = fit.report(tmp_path / "fit.html").read_text("utf-8")
+    assert not re.findall(r".{0,40}Zq\d.{0,40}", page + " ".join(drawn))
+    assert "armplacebo" in page and any("'placebo'" in text for text in drawn)

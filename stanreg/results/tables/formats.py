@@ -19,7 +19,7 @@ _LATEX = str.maketrans(
     | {sign: f"{{{sign}}}" for sign in "[]*"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", '"': r"\texttt{\char34}", "`": r"\textasciigrave{}"}
-    | {"−": "$-$", "≤": r"$\leq$", "≥": r"$\geq$", "-": "-{}"}
+    | {"−": "$-$", "≤": r"$\leq$", "≥": r"$\geq$"}
 )
 _RULE = "1px solid currentColor"
 
@@ -30,7 +30,8 @@ def _one_line(text: str) -> str:
 
 
 def _latex(text: str) -> str:
-    return text.translate(_LATEX)
+    # TeX would join two hyphens into a dash.
+    return re.sub(r"-(?=-)", "-{}", text.translate(_LATEX))
 
 
 def _markdown(text: str) -> str:
@@ -45,7 +46,8 @@ class ModelTable:
     Attributes:
         data: The cells as text, such as `0.52 [0.10, 0.94]`. A row a term, and a column a model, or a model and
             category.
-        estimates: The numbers: `model`, `category`, `term`, `variable`, `estimate`, `conf_low` and `conf_high`.
+        estimates: The numbers: `model`, `category`, `term`, `variable`, `estimate`, `conf_low`, `conf_high`, and
+            `ratio`, which says what an exponentiated coefficient is, such as "odds ratio".
         note: The line under the table, which says what the numbers are.
     """
 
