@@ -12,6 +12,7 @@ import stanli
 import stanreg
 from stanreg.codegen.render import render
 from stanreg.engine.job import Run
+from stanreg.engine.stanli.loading import translate
 from stanreg.inference.sampling import state_of
 from stanreg.model.program import Program
 from stanreg.posterior.density.joint import total_log_likelihood
@@ -41,7 +42,7 @@ def quick_fit(formula, data, family="gaussian", **options):
 
 
 def interpreted(program, **changed):
-    return stanli.Model(stan_code=render(program), data=program.data | changed)
+    return stanli.Model(mir=translate(render(program)), data=program.data | changed)
 
 
 def random_points(stan, count=6, radius=0.5, seed=0):

@@ -11,6 +11,7 @@ from typing import Any
 import jinja2
 
 from stanreg.core.fragment import Operand
+from stanreg.engine.program import USER_CODE_NOTE
 
 
 class Expr(str):
@@ -95,6 +96,7 @@ def environment() -> jinja2.Environment:
         auto_reload=False,
     )
     made.globals.update(expr=expr, operands=operands, remark=remark, legend=legend)
+    made.globals.update(user_code_note=USER_CODE_NOTE)
     made.filters.update(number=number, with_suffix=with_suffix, summand=methodcaller("summand"))
     return made
 

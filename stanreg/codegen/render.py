@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -100,6 +101,15 @@ def _renamed_columns(program: Program) -> Iterator[tuple[str, str]]:
                     yield column, name
 
 
+def _holds_user_code(program: Program) -> bool:
+    """Whether any of the program's Stan code comes from outside the package.
+
+    Custom families and priors get their functions from stanvars. Families and terms name their templates by path.
+    """
+    fragments = [*program.fragments, *program.declarations]
+    return bool(program.model.stanvars) or any(isinstance(part.template, Path) for part in fragments)
+
+
 def render(program: Program) -> str:
     """The Stan program."""
     build = program.build
@@ -122,6 +132,7 @@ def render(program: Program) -> str:
     blocks["functions"] = list(dict.fromkeys([*library, *blocks["functions"]]))
     text = template("program.stan.j2").render(
         blocks={name: list(filter(None, texts)) for name, texts in blocks.items()},
+        holds_user_code=_holds_user_code(program),
         formulas=program.model.formula.lines(),
         families=[repr(response.family) for response in program.model.responses],
         tuning=[piece.label for piece in program.reformulations if not piece.textbook],

@@ -11,7 +11,7 @@ from stanreg.engine.data import gather
 from stanreg.engine.job import Job, Settings
 from stanreg.engine.program import parameters
 from stanreg.engine.run import open_cmdstan, seed_for
-from stanreg.engine.stanli.backend import generated_at
+from stanreg.engine.stanli.generated import generated_at
 from stanreg.engine.stanli.main_thread import on_main_thread
 
 

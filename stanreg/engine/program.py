@@ -1,4 +1,4 @@
-"""The little that the engine reads from a Stan program's text: its parameters."""
+"""The little that the engine reads from a Stan program's text: its parameters, and whether it may be optimised."""
 
 import re
 from typing import Literal
@@ -8,6 +8,15 @@ Support = Literal["real", "positive", "other"]
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"[^"\n]*"', re.DOTALL)
 _BLOCK = re.compile(r"(?:\A|\})\s*parameters\s*\{(.*?)\}\s*(?:\Z|transformed|model|generated)", re.DOTALL)
 _INNERMOST_BRACKETS = re.compile(r"\[[^\[\]]*\]|\([^()]*\)")
+
+#: The comment at the top of a program that holds code from outside the package. stanc's optimiser changes what
+#: ordinary code means: early returns, copies of vectors and `A * log(B)`. stanreg's own templates avoid those.
+USER_CODE_NOTE = "// Holds your own Stan code. Compile it without stanc's --O1, which can change its meaning."
+
+
+def may_optimise(code: str) -> bool:
+    """Whether stanc's optimiser may rewrite the program."""
+    return USER_CODE_NOTE not in code
 
 
 def without_comments(code: str) -> str:

@@ -18,7 +18,8 @@ from stanreg.engine.cmdstan.installation import Installation
 from stanreg.engine.job import LARGEST_INT, Job, Run, Settings
 from stanreg.engine.program import parameters
 from stanreg.engine.search import FIRST_ROUND
-from stanreg.engine.stanli.backend import Stanli, translate
+from stanreg.engine.stanli.backend import Stanli
+from stanreg.engine.stanli.loading import translate
 from stanreg.engine.stanli.main_thread import on_main_thread
 
 

@@ -15,6 +15,7 @@ from stanreg.core.errors import CompileError
 from stanreg.engine.cmdstan import cache, tuning
 from stanreg.engine.cmdstan.installation import EXE, Installation, text_of
 from stanreg.engine.cmdstan.processes import Exit, Processes
+from stanreg.engine.program import may_optimise
 from stanreg.engine.progress import Progress, say
 
 # In a child, because cmdstanpy changes the working directory and cannot stop make.
@@ -47,6 +48,7 @@ class Builder:
 
     def executable(self, code: str, *, optimise: bool = True) -> Path:
         """The compiled program, which is built if it is not in the cache. `optimise` is for stanc's optimiser."""
+        optimise = optimise and may_optimise(code)
         target = self._folder / "programs" / cache.digest(code, optimise) / f"model{EXE}"
         if not target.exists():
             with cache.making(target, self._silent) as scratch:

@@ -2,16 +2,45 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stanreg.core.errors import ArgumentError, listing
 from stanreg.model.stanvar import Stanvar
 from stanreg.model.user_functions import Signature, StanType, signatures
-from stanreg.posterior.user_stan.program import run_calls
+from stanreg.posterior.user_stan.program import Calls
 
+#: Stan calls functions with these endings with a bar after the first argument.
 _DENSITIES = ("_lpdf", "_lpmf", "_lcdf", "_lccdf", "_cdf")
+#: Functions with these endings change the target, so they can be called only while sampling.
+_TARGET_CHANGERS = ("_lp", "_jacobian")
+#: Stan's whole numbers have 32 bits.
+_INT_LIMIT = 2**31
+#: An error lists up to so many of a function's arguments.
+_LISTED_ARGUMENTS = 30
+
+
+class _Argument(NamedTuple):
+    """A value, and the Stan type that its last axes are to have."""
+
+    type: StanType
+    value: np.ndarray
+
+    @property
+    def leading_shape(self) -> tuple[int, ...]:
+        """The axes over which the call is repeated."""
+        return self.value.shape[: self.value.ndim - self.type.rank]
+
+    @property
+    def stan_shape(self) -> tuple[int, ...]:
+        """The sizes of the value in one call."""
+        return self.value.shape[self.value.ndim - self.type.rank :]
+
+    @property
+    def is_converted(self) -> bool:
+        """Whether whole numbers are given for reals, or reals for whole numbers."""
+        return (self.type.element == "int") != (self.value.dtype.kind != "f")
 
 
 class StanFunction:
@@ -21,7 +50,9 @@ class StanFunction:
     """
 
     def __init__(self, overloads: Sequence[Signature], stanvars: Sequence[Stanvar], backend: str) -> None:
-        self._overloads, self._stanvars, self._backend = overloads, stanvars, backend
+        self._overloads = overloads
+        self._stanvars = stanvars
+        self._backend = backend
         self.__name__ = overloads[0].name
 
     def __repr__(self) -> str:
@@ -29,87 +60,95 @@ class StanFunction:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         seed = kwargs.pop("seed", None) if self.__name__.endswith("_rng") else None
-        matches, refusals = [], []
+        matches = []
+        refusals = []
         for signature in self._overloads:
             try:
-                matches.append((signature, _bind(signature, args, kwargs)))
+                matches.append((signature.returns, _bind(signature, args, kwargs)))
             except (TypeError, ValueError) as error:
                 refusals.append(f"{self.__name__}({', '.join(signature.arguments)}): {error}.")
         if not matches:
             raise ArgumentError(" ".join(refusals))
+        returns, arguments = min(matches, key=lambda match: _mismatch(match[1]))
+        return self._run(returns, arguments, seed)
 
-        def distance(match: tuple[Signature, list[np.ndarray]]) -> tuple[int, int]:
-            pairs = list(zip(match[0].arguments.values(), match[1], strict=True))
-            converted = sum((kind.element == "int") != (one.dtype.kind != "f") for kind, one in pairs)
-            return sum(one.ndim - kind.rank for kind, one in pairs), converted
+    def _run(self, returns: StanType, arguments: Sequence[_Argument], seed: int | None) -> Any:
+        leading = _leading_shape(arguments)
+        functions = [stanvar for stanvar in self._stanvars if stanvar.block == "functions"]
+        calls = Calls(math.prod(leading), functions)
+        for position, argument in enumerate(arguments):
+            sizes = [f"call_size{position}_{axis}" for axis in range(argument.type.rank)]
+            for name, size in zip(sizes, argument.stan_shape, strict=True):
+                calls.add_data(f"int {name}", size)
+            repeated = np.broadcast_to(argument.value, (*leading, *argument.stan_shape))
+            by_call: np.ndarray = repeated.reshape(calls.count, *argument.stan_shape).astype(
+                _dtype(argument.type)
+            )
+            calls.add_data(argument.type.declare(f"call_{position}", ["call_count", *sizes]), by_call)
 
-        return self._run(*min(matches, key=distance), seed)
+        # A signature gives no sizes, so those of the result are measured on the first call.
+        result_sizes = [f"call_shape[{axis + 1}]" for axis in range(returns.rank)]
+        if result_sizes:
+            measured = ", ".join(returns.sizes_of(self._stan_call(len(arguments), "1")))
+            calls.derived.append(f"array[{returns.rank}] int call_shape = {{{measured}}}")
+        calls.results.append(returns.declare("call_result", ["call_count", *result_sizes]))
+        calls.statements["call_count > 0"] = (
+            f"call_result[call_i] = {self._stan_call(len(arguments), 'call_i')}"
+        )
 
-    def _run(self, signature: Signature, values: list[np.ndarray], seed: int | None) -> Any:
-        pairs = list(zip(signature.arguments.values(), values, strict=True))
-        lead = _leading_shape(pairs)
-        data: dict[str, Any] = {"call_count": math.prod(lead)}
-        declared = []
-        for k, (kind, value) in enumerate(pairs):
-            own = value.shape[value.ndim - kind.rank :]
-            sizes = {f"call_size{k}_{j}": size for j, size in enumerate(own)}
-            declared += [
-                *(f"int {name}" for name in sizes),
-                kind.declare(f"call_{k}", ["call_count", *sizes]),
-            ]
-            spread = np.broadcast_to(value, (*lead, *own)).reshape(math.prod(lead), *own)
-            data |= sizes | {f"call_{k}": spread.astype(int if kind.element == "int" else float)}
-
-        def call(index: str) -> str:
-            listed = ", ".join(f"call_{k}[{index}]" for k in range(len(pairs)))
-            return f"{self.__name__}({listed.replace(',', ' |', self.__name__.endswith(_DENSITIES))})"
-
-        returns = signature.returns
-        shape = [f"call_shape[{j + 1}]" for j in range(returns.rank)]
-        measured = ", ".join(returns.sizes_of(call("1")))
-        lines: dict[str, list[Any]] = {
-            "data": declared,
-            "derived": [f"array[{returns.rank}] int call_shape = {{{measured}}}"] if shape else [],
-            "parameters": ["real call_unused"],
-            "results": [returns.declare("call_result", ["call_count", *shape])],
-            "cases": [("call_count > 0", f"call_result[call_i] = {call('call_i')}")],
-        }
-        functions = [one for one in self._stanvars if one.block == "functions"]
-        unused = {"call_unused": np.zeros(1)}
-        found = run_calls(functions, lines, data, unused, seed, self._backend, self._stanvars)
-        result = found["call_result"][0].astype(int if returns.element == "int" else float)
-        result = result.reshape((*lead, *result.shape[1:]))
+        (result,) = calls.run(seed, self._backend, self._stanvars)["call_result"]
+        result = result.astype(_dtype(returns)).reshape((*leading, *result.shape[1:]))
         return result if result.ndim else result.item()
 
+    def _stan_call(self, argument_count: int, index: str) -> str:
+        """The Stan expression that calls the function on the arguments at this index."""
+        arguments = ", ".join(f"call_{position}[{index}]" for position in range(argument_count))
+        if self.__name__.endswith(_DENSITIES):
+            arguments = arguments.replace(",", " |", 1)
+        return f"{self.__name__}({arguments})"
 
-def _leading_shape(pairs: Sequence[tuple[StanType, np.ndarray]]) -> tuple[int, ...]:
-    return np.broadcast_shapes(*(value.shape[: value.ndim - kind.rank] for kind, value in pairs))
+
+def _dtype(stan_type: StanType) -> type:
+    return int if stan_type.element == "int" else float
 
 
-def _bind(signature: Signature, args: Sequence[Any], kwargs: dict[str, Any]) -> list[np.ndarray]:
+def _leading_shape(arguments: Sequence[_Argument]) -> tuple[int, ...]:
+    return np.broadcast_shapes(*(argument.leading_shape for argument in arguments))
+
+
+def _mismatch(arguments: Sequence[_Argument]) -> tuple[int, int]:
+    """What ranks overloads: the number of axes left over, and then the number of converted arguments."""
+    axes = sum(len(argument.leading_shape) for argument in arguments)
+    return axes, sum(argument.is_converted for argument in arguments)
+
+
+def _bind(signature: Signature, args: Sequence[Any], kwargs: dict[str, Any]) -> list[_Argument]:
     """The arguments in order. Stan's names need not be valid in Python, as `lambda` is not."""
     names = list(signature.arguments)
-    if len(args) > len(names) or set(kwargs) != set(names[len(args) :]):
-        raise TypeError(f"it takes {listing(names, 30) or 'no arguments'}, each once")
-    values = [np.asarray(value) for value in (*args, *(kwargs[name] for name in names[len(args) :]))]
-    for (name, kind), value in zip(signature.arguments.items(), values, strict=True):
-        if value.dtype.kind not in "biuf" or value.ndim < kind.rank:
-            raise ValueError(f"{name!r} needs numbers in at least {kind.rank} dimension(s)")
-        if kind.element == "int" and not ((value % 1 == 0) & (np.abs(value) < 2**31)).all():
+    by_keyword = names[len(args) :]
+    if len(args) > len(names) or set(kwargs) != set(by_keyword):
+        raise TypeError(f"it takes {listing(names, _LISTED_ARGUMENTS) or 'no arguments'}, each once")
+    given = [*args, *(kwargs[name] for name in by_keyword)]
+    arguments = []
+    for (name, stan_type), value in zip(signature.arguments.items(), map(np.asarray, given), strict=True):
+        if value.dtype.kind not in "biuf" or value.ndim < stan_type.rank:
+            raise ValueError(f"{name!r} needs numbers in at least {stan_type.rank} dimension(s)")
+        if stan_type.element == "int" and not ((value % 1 == 0) & (np.abs(value) < _INT_LIMIT)).all():
             raise ValueError(f"{name!r} needs whole numbers of 32 bits")
-    if 0 in _leading_shape(list(zip(signature.arguments.values(), values, strict=True))):
+        arguments.append(_Argument(stan_type, value))
+    if 0 in _leading_shape(arguments):
         raise ValueError("an argument is empty")
-    return values
+    return arguments
 
 
 def exposed_functions(stanvars: Sequence[Stanvar], backend: str) -> dict[str, StanFunction]:
     """Each function that returns a value and leaves the target alone."""
-    found: dict[str, list[Signature]] = {}
+    by_name: dict[str, list[Signature]] = {}
     for signature in signatures(stanvars):
-        if not signature.name.endswith(("_lp", "_jacobian")):
-            found.setdefault(signature.name, []).append(signature)
-    if not found:
+        if not signature.name.endswith(_TARGET_CHANGERS):
+            by_name.setdefault(signature.name, []).append(signature)
+    if not by_name:
         raise ArgumentError(
             "The model has no Stan function to expose. Add one with stanvar(block='functions')."
         )
-    return {name: StanFunction(overloads, stanvars, backend) for name, overloads in found.items()}
+    return {name: StanFunction(overloads, stanvars, backend) for name, overloads in by_name.items()}
