@@ -47,6 +47,8 @@ def build(case):
     data2 = {
         key: pd.read_csv(DATA / f"{name}.csv", index_col=0) for key, name in case.get("data2", {}).items()
     }
+    if case["family"].get("name") == "cox":  # This asks for brms's baseline.
+        priors.append(stanreg.prior("dirichlet(1)", "sbhaz"))
     return stanreg.Model(formula, data, family, prior=priors, data2=data2)
 
 

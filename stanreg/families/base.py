@@ -3,7 +3,7 @@
 import copy
 import inspect
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
@@ -70,18 +70,18 @@ SIGMA = Dpar("sigma", POSITIVE_LINKS, lower=0, prior=SCALED)
 
 @dataclass(frozen=True)
 class Whole:
-    """A simplex or a correlation matrix that all rows share, and that takes one prior.
+    """A simplex, a vector or a correlation matrix that all rows share, and that takes one prior.
 
-    The family reads `p[name]` as elements x 1 x draws: the simplexes of that name one after another, or the
+    The family reads `p[name]` as elements x 1 x draws: the simplexes or vectors of that name in turn, or the
     correlations below the diagonal, row by row. In Stan it is `name`, `name_<k>` for a group, or the factor `L<name>`.
     """
 
     name: str
-    #: `simplex` or `cholesky_factor_corr`.
+    #: `simplex`, `vector` or `cholesky_factor_corr`.
     type: str
     labels: Sequence[str]
     prior: str
-    #: Its heading in the summary.
+    #: Its heading in the summary; "" leaves it out.
     title: str
     group: str = ""
 
@@ -173,6 +173,8 @@ class Family:
     cluster: str | None = None
     #: If its draws only restate those of another family: the one that has the priors and that Stan samples.
     original: "Family | None" = None
+    #: The data say nothing of responses above this, so its means and draws are of the smaller of the two.
+    horizon: float = math.inf
     #: Its methods run the user's Stan or Python code, which is not safe in threads.
     runs_user_code: ClassVar[bool] = False
 
@@ -248,6 +250,10 @@ class Family:
         """Columns that the family itself names."""
         return []
 
+    def given_priors(self, classes: Collection[str]) -> Self:
+        """The family as it is when the user has stated priors of these classes."""
+        return self
+
     def learn(self, response: pd.DataFrame, known: Known) -> Self:
         """A copy that knows whatever it needs from the response, such as its categories."""
         if response.shape[1] > 1 and not self.vector_valued:
@@ -257,6 +263,9 @@ class Family:
                 "mvbind() for several responses."
             )
         return copy.copy(self)
+
+    def learn_design(self, design: Callable[[], np.ndarray], known: Known) -> None:
+        """Take in the population-level columns of `mu`, if its `wholes` depend on them."""
 
     def known(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
         """Values, one a row, that the family takes from its own `columns`."""
@@ -379,6 +388,10 @@ class Family:
 
     def mean(self, p: Values) -> np.ndarray:
         return p["mu"]
+
+    def restricted_mean(self, time: float, lower: np.ndarray, upper: np.ndarray, p: Values) -> np.ndarray:
+        """E[min(Y, time) | lower < Y <= upper], for families that have a `horizon`."""
+        raise NotImplementedError
 
     def sample(self, p: Values, rng: np.random.Generator) -> np.ndarray:
         raise NotImplementedError

@@ -23,7 +23,7 @@ _SYNONYMS = {
 _REWRITES = {"center": "scale({}, scale = FALSE)", "standardize": "scale({})"}
 _NOTES = {
     "Q": "Put a name that has spaces or symbols in backquotes, as in `my var`.",
-    "strata": "Stratified baseline hazards are not supported.",
+    "strata": "Under the cox family, strata go with the response, as in 'time | cens(c) + bhaz(gr = site)'.",
     "cbind": "Only a response may be cbind(). Join predictors with '+'.",
 }
 

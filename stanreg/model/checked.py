@@ -98,6 +98,9 @@ class CheckedModel:
             one.unobserved = True
         with reading(Reading(self.data2, not drop_unused_levels, self._narrow)):
             names, settings = self._response_names(syntaxes), (prior_only, self.knots)
+            for syntax, name in zip(syntaxes, names, strict=True):
+                classes = {prior.class_ for prior in self.priors if prior.resp in ("", name)}
+                syntax.family = syntax.family.given_priors(classes)
             self.responses = [
                 (MixtureResponse if syntax.family.components else Response)(
                     syntax, self.rows, namer, self.data2, name, f"_y{k}" if several else "", *settings

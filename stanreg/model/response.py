@@ -102,6 +102,7 @@ class Response:
             scope = replace(shared, nlpar=nlpar, suffix=f"_nl{k}{suffix}", centred=centred)
             self.nlpars[nlpar] = Predictor(terms, replace(scope, nlpars=self._named_in(terms)))
         self._learn_dpars(shared)
+        self.family.learn_design(lambda: self.predictors["mu"].population.matrix(rows), known)
         self.wholes = Wholes(self.family.wholes(), name, suffix, namer)
 
     def _learn_dpars(self, shared: Scope) -> None:

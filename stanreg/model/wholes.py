@@ -1,4 +1,4 @@
-"""A family's simplexes and correlation matrices, as parameters of one response."""
+"""A family's simplexes, vectors and correlation matrices, as parameters of one response."""
 
 from collections.abc import Sequence
 
@@ -22,12 +22,13 @@ class Wholes:
             stem, size = "_".join(filter(None, [one.name, resp])), f"K{one.name}{suffix}"
             slot = Slot(one.name, group=one.group, resp=resp, default=one.prior)
             section, stan = Section(one.title, FURTHER.rank + 5), one.name + suffix
-            if one.type == "simplex":
+            if one.type in ("simplex", "vector"):
                 names = [
                     namer.claim(f"{stem}[{','.join(filter(None, [one.group, at]))}]") for at in one.labels
                 ]
                 stan += f"_{k}" * bool(one.group)
-                own = [Parameter(stan, "simplex", (size,), (len(names),), names, [slot], section)]
+                slots = [slot] if one.type == "simplex" else [slot] * len(names)
+                own = [Parameter(stan, one.type, (size,), (len(names),), names, slots, section)]
             elif len(one.labels) > 1:
                 own = list(correlation(stan, size, one.labels, slot, stem, section, namer))
             else:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stanreg.core.errors import ArgumentError, choose, listing
+from stanreg.families.additions.observation import INTERVAL, RIGHT
 from stanreg.families.base import Family
 from stanreg.plots import binned, calibration, drawing, frequencies, overlays, survival
 from stanreg.plots.replicates import Replicates
@@ -45,6 +46,14 @@ def _censorable(data: Replicates) -> bool:
     return "cens" in data.family.additions
 
 
+def _censored_times(data: Replicates) -> bool:
+    """Whether the responses could be times, and some are known only to have passed a point or an interval's start."""
+    known = data.response.known(data.prediction().frame)
+    if "cens" not in known or "trials" in known:
+        return False
+    return bool(np.isin(known["cens"][data.rows], (RIGHT, INTERVAL)).any() and (data.y >= 0).all())
+
+
 @dataclass(frozen=True)
 class Type:
     draw: Callable[..., None]
@@ -81,6 +90,8 @@ def default_type(data: Replicates) -> str:
     binary_or_nominal = not has_order(data.family) or not (data.labels or "trials" in data.response.additions)
     if _labelled(data) and binary_or_nominal and data.model.sample_prior != "only":
         return "calibration"
+    if _censored_times(data):
+        return "km_overlay"
     if data.labels or _span(data) <= FEW_VALUES:
         return "bars"
     if _span(data) <= SOME_VALUES:

@@ -30,7 +30,7 @@ def _stairs(curve: Curve, start: float, end: float) -> Curve:
 
 
 def km_overlay(data: Replicates, grid: Panels) -> None:
-    """Replicates are not censored, and are shown as far as the data were followed."""
+    """Replicates are censored only at a horizon, and are shown as far as the data were followed."""
     known = data.response.known(data.prediction().frame)
     codes = known.get("cens", np.full(len(data.frame), NONE))[data.rows]
     entries = known.get("lb", np.full(len(data.frame), -np.inf))[data.rows]
@@ -42,7 +42,7 @@ def km_overlay(data: Replicates, grid: Panels) -> None:
     for axes, own in grid:
         start, end = min(0.0, times[own].min()), times[own].max()
         observed = kaplan_meier(times[own], events[own], entries[own])
-        others = [kaplan_meier(one, np.isfinite(one), entries[own]) for one in sampled[:, own]]
+        others = [kaplan_meier(one, one < data.family.horizon, entries[own]) for one in sampled[:, own]]
         overlay(axes, _stairs(observed, start, end), [_stairs(one, start, end) for one in others])
         if 0 < len(marks := np.unique(times[own][~events[own]])) <= _MOST_MARKS:
             axes.plot(marks, _height(observed, marks), "|", color=INK, markersize=7, label="censored")

@@ -13,5 +13,5 @@ def completed(family: Family, y: np.ndarray, p: Values, rng: np.random.Generator
         return y
     values, some = np.array(np.broadcast_to(y, p.shape)), observation.adjusted(p).take(rows)
     start, end = observation.censoring_interval(family, y[rows], some)
-    values[rows] = truncation.sample_between(family, start, end, some, rng)
+    values[rows] = np.minimum(truncation.sample_between(family, start, end, some, rng), family.horizon)
     return values

@@ -8,12 +8,13 @@ import pytest
 from scipy import integrate, stats
 
 import stanreg
-from stanreg.design.hazard_basis import HazardBasis, place_knots
+from stanreg.design.hazard_basis import HazardBasis, quantile_knots
 from stanreg.model.program import Program
 from tests.support import assert_stan_matches_numpy, quick_fit, read_sim
 
 #: Without inner knots, cubic M-splines on (0, 4) are beta densities.
 PLAIN = "bhaz(df = 4, Boundary.knots = c(0, 4))"
+DIRICHLET = stanreg.prior("dirichlet(1)", "sbhaz")
 WEIGHTS = np.array([0.1, 0.4, 0.2, 0.3])
 BETAS = stats.beta([1, 2, 3, 4], [4, 3, 2, 1], scale=4)
 DATA = pd.DataFrame(
@@ -36,7 +37,8 @@ def area(low, high, risk):
 
 
 def known_fit(additions="cens(c)", data=DATA, count=1):
-    model = stanreg.Model(f"t | {additions} + {PLAIN} ~ x", data, "cox", prior=stanreg.prior("normal(0, 1)"))
+    priors = stanreg.prior("normal(0, 1)") + DIRICHLET
+    model = stanreg.Model(f"t | {additions} + {PLAIN} ~ x", data, "cox", prior=priors)
     values = {"b_Intercept": 0.4, "b_x": 1.5} | {f"sbhaz[{k + 1}]": one for k, one in enumerate(WEIGHTS)}
     return model.from_draws(pd.DataFrame(values, range(count)))
 
@@ -55,27 +57,30 @@ def test_likelihood_and_curves_have_the_closed_form():
         "rmst": [area(0, t, risk) for t in times],
     }
     for kind, values in expected.items():
-        found = fit.survival_curves(pd.DataFrame({"x": [0]}), times=times, type=kind)
+        with pytest.warns(stanreg.StanregWarning, match="past the end of follow-up, at 4"):
+            found = fit.survival_curves(pd.DataFrame({"x": [0]}), times=times, type=kind)
         np.testing.assert_allclose(found["estimate"], values, rtol=1e-6)
 
 
 @pytest.mark.parametrize(("low", "high"), [(0, np.inf), (0.5, np.inf), (0.5, 5)])
-def test_means_and_draws_follow_the_survival_curve(low, high):
+def test_means_and_draws_follow_the_survival_curve_to_the_end_of_follow_up(low, high):
     fit = known_fit(f"trunc({low}, {'Inf' if np.isinf(high) else high})", DATA[1:], 5000)
     drawn = fit.posterior_predict(seed=1)
     for risk, mean, times in zip(RISKS[1:], fit.posterior_epred(ndraws=1)[0], drawn.T, strict=True):
         first, last = survival(low, risk), survival(high, risk)
-        expected = low + (area(low, high, risk) - (last and last * (high - low))) / (first - last)
+        expected = low + (area(low, 4, risk) - last * (4 - low)) / (first - last)
         assert mean == pytest.approx(expected, rel=1e-6)
-        for share in (0.1, 0.5, 0.9):
-            passed = (first - survival(np.quantile(times, share), risk)) / (first - last)
-            assert passed == pytest.approx(share, abs=0.025)
+        assert times.max() <= 4
+        for time in (0.6, 1.5, 3.9):
+            passed = (first - survival(time, risk)) / (first - last)
+            assert np.mean(times <= time) == pytest.approx(passed, abs=0.025)
 
 
 def test_knots_stand_at_quantiles_unless_ties_merge_them():
-    np.testing.assert_allclose(place_knots(np.array([1.0, 2, 4, 51]), {}), [0, 3, 52])
-    np.testing.assert_allclose(place_knots(np.array([10.0, 11, 14, 60]), {"df": 6}), [9, 11, 14, 61])
-    np.testing.assert_allclose(place_knots(np.array([1.0, 5, 5, 5, 51]), {"df": 6}), np.linspace(0, 52, 4))
+    np.testing.assert_allclose(quantile_knots(np.array([1.0, 2, 4, 51]), {"degree": 3, "df": 5}), [0, 3, 52])
+    six = {"degree": 3, "df": 6}
+    np.testing.assert_allclose(quantile_knots(np.array([10.0, 11, 14, 60]), six), [9, 11, 14, 61])
+    np.testing.assert_allclose(quantile_knots(np.array([1.0, 5, 5, 5, 51]), six), np.linspace(0, 52, 4))
 
 
 def test_degree_zero_is_a_step_function():
@@ -111,7 +116,8 @@ def test_beside_another_response():
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("df = 3", "at least 4"),
+        ("df = 1", "at least 2"),
+        ("df = 3, degree = 3", "at least 4"),
         ("df = 1000", "the most is"),
         ("degree = 1.5", "degree"),
         ("knots = 9", "lie between"),
@@ -130,8 +136,9 @@ def test_an_arm_without_events_is_refused():
         stanreg.Model("t | cens(c) ~ g", data, "cox")
 
 
-def test_many_strata_decline_the_rough_fit():
-    assert not Program(stanreg.Model("pos | bhaz(a) ~ x", read_sim(), "cox"), tuned=True).reformulations
+def test_many_simplexes_decline_the_rough_fit():
+    model = stanreg.Model("pos | bhaz(a) ~ x", read_sim(), "cox", prior=DIRICHLET)
+    assert not Program(model, tuned=True).reformulations
 
 
 @pytest.mark.parametrize("frailty", ["", " + (1 | site)"])

@@ -71,6 +71,8 @@ def log_likelihood(family: Family, y: np.ndarray, p: Values) -> np.ndarray:
 
 def expectation(family: Family, p: Values) -> np.ndarray:
     p = adjusted(p)
+    if np.isfinite(family.horizon):
+        return family.restricted_mean(family.horizon, *bounds(family, p), p)
     if _truncated(p) and not family.components:
         return truncation.mean_between(family, *bounds(family, p), p)
     return family.mean(p)
@@ -82,6 +84,8 @@ def simulate(family: Family, p: Values, rng: np.random.Generator) -> np.ndarray:
         true = truncation.sample_between(family, *bounds(family, p), p, rng)
     else:
         true = family.sample(p, rng)
+    if np.isfinite(family.horizon):
+        true = np.minimum(true, family.horizon)
     return true + p["noise"] * rng.standard_normal(p.shape) if "noise" in p else true
 
 

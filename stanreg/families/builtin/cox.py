@@ -15,12 +15,21 @@ from stanreg.core.fragment import Fragment
 from stanreg.core.learned import remembered
 from stanreg.core.limits import MAX_BY_LEVELS
 from stanreg.core.links import LINKS, POSITIVE_LINKS, log1m_exp
-from stanreg.design.hazard_basis import OPTIONS, HazardBasis, check_options, place_knots
+from stanreg.design.hazard_basis import (
+    OPTIONS,
+    SIMPLEX_DEFAULTS,
+    SMOOTH_DEFAULTS,
+    HazardBasis,
+    check_options,
+    following_knots,
+    quantile_knots,
+)
 from stanreg.design.levels import MISSING, UNSEEN, Levels
 from stanreg.design.names import brms_name, unique_names
 from stanreg.families.additions.base import Addition
-from stanreg.families.additions.observation import LEFT, NONE
+from stanreg.families.additions.observation import LEFT, NONE, RIGHT
 from stanreg.families.base import Family, Known, Whole, mu
+from stanreg.families.baselines import SimplexBaseline, SmoothBaseline
 from stanreg.families.kinds import WITH_CDF, PositiveMean
 from stanreg.families.support import COUNTS, NON_NEGATIVE, refuse_rows
 from stanreg.families.values import Values
@@ -28,7 +37,34 @@ from stanreg.formula.nodes import deparse
 
 #: Where integrals over time are cut, besides the knots. A high hazard leaves all of the area near the start.
 _CUTS = np.r_[0, 3.0 ** np.arange(-7, -1), 0.25, 0.5, 0.75, 1]
-_GAUSS = special.roots_sh_legendre(7)
+#: Gauss's rules for the pieces between the cuts. With more knots than the last number, the pieces are short.
+_FINE_RULE = special.roots_sh_legendre(7)
+_SHORT_RULE = special.roots_sh_legendre(4)
+_FEW_KNOTS = 8
+
+
+def event_times(y: np.ndarray, known: Known) -> np.ndarray:
+    """Each row's time, with an event that lies within a window put at its middle."""
+    ends = known.get("rcens", y)
+    times = np.where(np.isfinite(ends), (y + ends) / 2, y)
+    entries = np.maximum(known.get("lb", 0), 0)
+    return np.where(known.get("cens", NONE) == LEFT, (entries + y) / 2, times)
+
+
+def _last_time(y: np.ndarray, known: Known) -> float:
+    """The end of follow-up."""
+    ends = known.get("rcens", y)
+    return float(np.where(np.isfinite(ends), ends, y).max())
+
+
+def _spans(design: np.ndarray, strata: np.ndarray) -> bool:
+    """Whether a design's columns and an intercept can give every stratum a level of its own."""
+    indicators = strata[:, None] == np.unique(strata)
+    centred = indicators - indicators.mean(axis=0)
+    columns = design - design.mean(axis=0)
+    lengths = np.linalg.norm(columns, axis=0)
+    columns = columns[:, lengths > 0] / lengths[lengths > 0]
+    return bool(np.allclose(columns @ np.linalg.lstsq(columns, centred, rcond=None)[0], centred, atol=1e-6))
 
 
 class Bhaz(Addition):
@@ -42,7 +78,7 @@ class Bhaz(Addition):
     strata: Levels | None = None
 
     def adapt(self, family: Family, stated: Collection[str]) -> Family:
-        check_options(self.options)
+        check_options(SMOOTH_DEFAULTS | self.options)
         adapted: Any = copy.copy(family)
         adapted.bhaz = self
         return adapted
@@ -69,7 +105,7 @@ class Bhaz(Addition):
 
 
 class Cox(PositiveMean):
-    """Times to an event, whose hazard is `mu` times a smooth baseline with the weights `sbhaz`."""
+    """Times to an event, whose hazard is `mu` times a smooth baseline."""
 
     name = "cox"
     log_concave = ("log",)
@@ -78,35 +114,75 @@ class Cox(PositiveMean):
     template = likelihood = "families/cox.stan.j2"
     additions = WITH_CDF | {"bhaz"}
     bhaz: Bhaz | None = None
-    basis: HazardBasis
+    #: The user has given the weights `sbhaz` a prior, which makes them a simplex.
+    simplex_stated = False
+    baseline: SmoothBaseline | SimplexBaseline
+
+    @property
+    def basis(self) -> HazardBasis:
+        return self.baseline.basis
 
     @property
     def tail_directions(self) -> dict[int, int]:
         return {-side: direction for side, direction in super().tail_directions.items()}
 
+    def given_priors(self, classes: Collection[str]) -> Self:
+        adapted = copy.copy(self)
+        adapted.simplex_stated = "sbhaz" in classes
+        return adapted
+
     def learn(self, response: pd.DataFrame, known: Known) -> Self:
-        learned, options = super().learn(response, known), self.bhaz.options if self.bhaz else {}
-        times = self.encode(response, known)
-        knots = remembered("hazard knots", str(response.columns[0]), place_knots, times, options)
-        learned.basis = HazardBasis(knots, options)
+        learned = super().learn(response, known)
+        name = str(response.columns[0])
+        y = self.encode(response, known)
+        learned.horizon = remembered("end of follow-up", name, _last_time, y, known)
+        if remembered("smooth hazard", name, lambda: not self.simplex_stated):
+            learned.baseline = self._smooth_baseline(name, y, known)
+        else:
+            learned.baseline = self._simplex_baseline(name, y)
         return learned
 
+    def _strata(self) -> list[str]:
+        if self.bhaz and self.bhaz.strata:
+            return list(unique_names(map(brms_name, self.bhaz.strata.names)))
+        return [""]
+
+    def _simplex_baseline(self, name: str, y: np.ndarray) -> SimplexBaseline:
+        options = SIMPLEX_DEFAULTS | (self.bhaz.options if self.bhaz else {})
+        check_options(options)
+        knots = remembered("hazard knots", name, quantile_knots, y, options)
+        return SimplexBaseline(HazardBasis(knots, options), self._strata())
+
+    def _smooth_baseline(self, name: str, y: np.ndarray, known: Known) -> SmoothBaseline:
+        options = SMOOTH_DEFAULTS | (self.bhaz.options if self.bhaz else {})
+        events = (known.get("cens", 0 * y) != RIGHT) * known.get("weights", 1.0)
+        follow_up = max(float(np.min(known.get("lb", 0))), 0), _last_time(y, known)
+        times = event_times(y, known)
+        knots = remembered("hazard knots", name, following_knots, times, events, follow_up, options)
+        return SmoothBaseline(HazardBasis(knots, options, keeps_last=True), self._strata())
+
+    def learn_design(self, design: Callable[[], np.ndarray], known: Known) -> None:
+        if isinstance(self.baseline, SmoothBaseline) and self.bhaz and self.baseline.stratified:
+            name = deparse(self.bhaz.response)
+            if remembered("strata are predictors", name, lambda: _spans(design(), known["stratum"])):
+                self.baseline = SmoothBaseline(self.basis, self.baseline.strata, levels=False)
+
     def wholes(self) -> list[Whole]:
-        strata = (
-            unique_names(map(brms_name, self.bhaz.strata.names)) if self.bhaz and self.bhaz.strata else [""]
-        )
-        labels = [str(k + 1) for k in range(self.basis.size)]
-        return [Whole("sbhaz", "simplex", labels, "dirichlet(1)", "Baseline Hazard", one) for one in strata]
+        return self.baseline.wholes()
 
     def notes(self) -> dict[str, str]:
-        basis = self.basis
-        return {
-            "Baseline": f"{basis.size} M-splines from {basis.start:.4g} to {basis.end:.4g}, and their mean beyond"
-        }
+        notes = {"Baseline": str(self.baseline)}
+        if math.isfinite(self.horizon):
+            notes["Means"] = f"restricted to the end of follow-up, at {self.horizon:.4g}"
+        return notes
 
     def typical(self, y: np.ndarray, known: Known) -> tuple[float, float]:
-        events = np.sum(known.get("cens", 0 * y) != 1)
-        rate = (events + 0.5) / (self.basis.cumulative(y).mean(axis=1).sum() + 0.5)
+        events = np.sum(known.get("cens", 0 * y) != RIGHT)
+        entries = np.broadcast_to(known.get("lb", 0.0), y.shape)
+        exposures = (
+            self.basis.cumulative(y) - self.basis.cumulative(entries)
+        ) @ self.baseline.typical_weights()
+        rate = (events + 0.5) / (exposures.sum() + 0.5)
         spread = {"log": 1.0, "identity": 0.1 * rate}.get(self.link, max(1, rate / 2))
         return float(LINKS[self.link].forward(rate)), spread
 
@@ -134,8 +210,15 @@ class Cox(PositiveMean):
             "signs": np.repeat([1.0, -1.0], [len(censored), len(truncated)]),
             "breaks": self.basis.breaks,
             "pieces": self.basis.pieces,
+            "horizon": np.asarray(self.horizon),
+            **self.baseline.stan_data(),
         }
-        context = {"events": len(events) > 0, "windows": len(windows) > 0, "strata": len(self.wholes())}
+        context = {
+            "events": len(events) > 0,
+            "windows": len(windows) > 0,
+            "strata": len(self.baseline.strata),
+            "wholes": {whole.name for whole in self.wholes()},
+        }
         return replace(
             usual,
             context={**usual.context, **context, "sizes": self.basis.pieces.shape},
@@ -145,7 +228,7 @@ class Cox(PositiveMean):
 
     def _weights(self, p: Values) -> np.ndarray:
         """Splines x rows x draws, where one row serves all if they share their baseline."""
-        table = p["sbhaz"].reshape(-1, self.basis.size, *p["sbhaz"].shape[1:])
+        table = self.baseline.weights(p)
         if "stratum" not in p:
             return table[0]
         return np.take_along_axis(table, p["stratum"].astype(int)[None, None], axis=0)[0]
@@ -171,11 +254,12 @@ class Cox(PositiveMean):
     ) -> Any:
         """The area under a function of time, between ends that are rows x 1."""
         cuts = np.sort(np.hstack([low + (high - low) * _CUTS, np.clip(self.basis.breaks, low, high)]), axis=1)
+        rule = _SHORT_RULE if len(self.basis.breaks) > _FEW_KNOTS else _FINE_RULE
         return sum(
             weight * width * function(start + node * width)
             for start, width in zip(cuts.T[:-1, :, None], np.diff(cuts).T[..., None], strict=True)
             if width.any()
-            for node, weight in zip(*_GAUSS, strict=True)
+            for node, weight in zip(*rule, strict=True)
         )
 
     def _time_left(self, time: np.ndarray, p: Values) -> np.ndarray:
@@ -186,11 +270,35 @@ class Cox(PositiveMean):
         def survival(later: np.ndarray) -> np.ndarray:
             return np.exp(p["mu"] * (passed - baseline(later)))
 
-        beyond = survival(end) * (basis.end - basis.start) / p["mu"]
+        last_hazard = np.tensordot(basis.pieces[-1, 1], self._weights(p), 1)
+        beyond = survival(end) / (p["mu"] * last_hazard)
         return start - time + self._integral(survival, start, end) + beyond
 
     def mean(self, p: Values) -> np.ndarray:
         return self._time_left(np.zeros((1, 1)), p)
+
+    def restricted_mean(self, time: float, lower: np.ndarray, upper: np.ndarray, p: Values) -> np.ndarray:
+        baseline = self._baseline(p)
+        # Rows that share their bounds share the baseline's values too.
+        if (lower == lower[:1]).all() and (upper == upper[:1]).all() and "stratum" not in p:
+            lower = lower[:1]
+            upper = upper[:1]
+        entered = baseline(np.maximum(lower, 0))
+
+        def log_survival(later: np.ndarray) -> np.ndarray:
+            return p["mu"] * (entered - baseline(later))
+
+        end = np.minimum(time, upper)
+        start = np.minimum(np.maximum(lower, self.basis.start), end)
+        bounded = np.isfinite(upper)
+        if not bounded.any():
+            return start + self._integral(lambda later: np.exp(log_survival(later)), start, end)
+        at_upper = np.where(bounded, log_survival(np.where(bounded, upper, end)), -np.inf)
+
+        def survival_within(later: np.ndarray) -> np.ndarray:
+            return 1 - np.expm1(log_survival(later)) / np.expm1(at_upper)
+
+        return start + self._integral(survival_within, start, end)
 
     def log_excess(self, y: np.ndarray, p: Values) -> np.ndarray:
         # On the side of y that lacks the mean, no terms cancel.

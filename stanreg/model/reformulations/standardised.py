@@ -16,6 +16,7 @@ from stanreg.model.reformulations.base import Reformulation
 from stanreg.model.reformulations.conditionals import conditional_fragments
 from stanreg.model.reformulations.whitening import Whitening
 from stanreg.model.rough_fit.coordinates import CORRELATION, SIMPLEX
+from stanreg.model.rough_fit.hazard import has_smooth_hazard
 from stanreg.model.rough_fit.search import FAILURES, RoughModes, find_modes
 from stanreg.terms.group import Group
 from stanreg.terms.scope import Build
@@ -60,9 +61,11 @@ class Standardised(Reformulation):
         ]
         # A baseline hazard's weights trade off against the intercept, which Stan's own simplex straightens less well.
         curved = any(one.type == SIMPLEX for own in model.responses for one in own.wholes.parameters)
+        # Many strata have more parameters than a dense metric takes.
+        stratified = has_smooth_hazard(model) and len(model.responses[0].wholes.sampled) > 1
         return (
             len(effects) == sum(not term.linear for term in model.terms)
-            and bool(effects or curved)
+            and bool(effects or curved or stratified)
             and all(one.ordinary for one in groups)
             and not any(one.sum_to_zero for one in model.terms_of(Thresholds))
             and not any(one.grouping.by_variables or one.grouping.root is not None for one in groups)
@@ -76,13 +79,14 @@ class Standardised(Reformulation):
         model = self.model
         groups, smooths = model.terms_of(Group), model.terms_of(Smooth)
         factors = len({one.grouping.name for one in groups}) + sum(len(one.penalty_sizes) for one in smooths)
+        elements = sum(one.shape[0] for own in model.responses for _, one in own.wholes.sampled)
         affordable = (
             factors <= MOST_FACTORS
             and all(
                 len(one.map) <= MOST_AREAS and len(one.map) * len(model.rows) <= 10 * MOST_AREAS**2
                 for one in model.terms_of(Car)
             )
-            and sum(one.shape[0] for own in model.responses for _, one in own.wholes.sampled) <= MOST_ELEMENTS
+            and (elements <= MOST_ELEMENTS or has_smooth_hazard(model))
             and all(len(one.block.coefficients) <= MOST_CORRELATED for one in groups if one.block.correlated)
             and all(one.scope.family.threshold_count <= MOST_THRESHOLDS for one in model.terms_of(Thresholds))
             and sum(len(one.slots) for one in model.parameters) <= MOST_PARAMETERS

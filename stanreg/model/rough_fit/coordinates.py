@@ -22,7 +22,9 @@ def correlation_root(partial: np.ndarray, size: int) -> np.ndarray:
 
 
 def public_values(parameter: Parameter, elements: np.ndarray) -> np.ndarray:
-    """A simplex, or the correlations below the diagonal, from its elements x points."""
+    """A vector, a simplex, or the correlations below the diagonal, from its elements x points."""
+    if parameter.type == "vector":
+        return elements
     if parameter.type == SIMPLEX:
         ones = np.ones_like(elements[:1])
         return np.concatenate([elements, ones]) * np.concatenate([ones, np.cumprod(1 - elements, axis=0)])

@@ -10,6 +10,7 @@ from stanreg.model.checked import CheckedModel
 from stanreg.model.rough_fit.coordinates import Coordinates
 from stanreg.model.rough_fit.elimination import Normal, definite_inverse
 from stanreg.model.rough_fit.factors import factors_of
+from stanreg.model.rough_fit.hazard import HazardLikelihood, has_smooth_hazard
 from stanreg.model.rough_fit.likelihood import Likelihood
 
 _PROBES = 16
@@ -43,7 +44,8 @@ class Newton:
         self.factors = factors_of(model)
         sampled = [one for one in model.parameters if not one.derived and (one.slots or not one.size)]
         self.coordinates = coordinates = Coordinates(model, sampled)
-        self._likelihood = Likelihood(model, coordinates, self.factors)
+        likelihood = HazardLikelihood if has_smooth_hazard(model) else Likelihood
+        self._likelihood = likelihood(model, coordinates, self.factors)
         self._ends = np.cumsum([0, *(factor.size for factor in self.factors)])
         self.size = int(self._ends[-1])
         self._owned = [[at for at in one.scales(coordinates) if coordinates.free[at]] for one in self.factors]

@@ -364,6 +364,8 @@ class Conditional:
             return "Share" if self.response.family.vector_valued else "Probability"
         if self.categorical is False and self.response.family.categories:
             return f"{name} (mean rank)"
+        if np.isfinite(horizon := self.response.family.horizon):
+            return f"{name} (restricted mean to {horizon:.4g})"
         return f"{name} per trial" if per_trial else name
 
     def _points(self, effect: Effect) -> pd.DataFrame:

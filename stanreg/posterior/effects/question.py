@@ -25,7 +25,7 @@ from stanreg.posterior.effects.derivatives import Stepper
 from stanreg.posterior.effects.estimates import Estimates, Presentation
 from stanreg.posterior.effects.grids import Covariates, as_values, check_size, crossed
 from stanreg.posterior.effects.situations import Situations
-from stanreg.posterior.effects.survival import curves, read_times
+from stanreg.posterior.effects.survival import curves, read_times, with_horizon
 from stanreg.posterior.effects.weights import row_weights
 from stanreg.posterior.prediction import Chunk, Prediction
 from stanreg.posterior.quantities import Quantity
@@ -105,7 +105,9 @@ class EffectQuestion:
         return averages.averaged(estimand, frame, self.by, weights, self.situations if shares else None)
 
     def _answer(self, parts: Iterable[Estimates], null: float = 0.0, within: Sequence[str] = ()) -> Any:
-        return self.present(*contrasted(parts, self.hypothesis, null, within))
+        answer = self.present(*contrasted(parts, self.hypothesis, null, within))
+        of_means = not (within or self.scale == "link" or self.dpar or self.nlpar)
+        return with_horizon(answer, self.covariates.responses) if of_means else answer
 
     def survival(self, times: Any, kind: str) -> Any:
         """Survival, hazard or restricted mean at some times. Named contrasts compare rows at the same time."""

@@ -1,13 +1,13 @@
 """Survival, hazard and restricted mean over time, from a family's distribution function and density."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from stanreg.core.errors import ArgumentError, FamilyError, LimitError, choose
+from stanreg.core.errors import ArgumentError, FamilyError, LimitError, choose, warn
 from stanreg.families.additions import observation, truncation
 from stanreg.families.base import Family
 from stanreg.families.values import Values
@@ -62,6 +62,8 @@ class Lifetime:
 
     def _mean_in_closed_form(self, time: float) -> np.ndarray:
         """The area is the mean of those who die by then, and the time itself for the others."""
+        if np.isfinite(self.family.horizon):
+            return self.family.restricted_mean(time, self.lower, self.upper, self.p)
         start, end, alive = self._at(0), self._at(time), self.survival(time)
         area = time * alive
         if len(rows := np.flatnonzero(end > start)):
@@ -98,6 +100,19 @@ class Lifetime:
             yield area
 
 
+def with_horizon(answer: Any, responses: Sequence[Response]) -> Any:
+    """A table of effects on the mean, with a column that gives the end of any mean that is restricted."""
+    restricted = [response for response in responses if np.isfinite(response.family.horizon)]
+    if not restricted or not isinstance(answer, pd.DataFrame):
+        return answer
+    if len(responses) == 1:
+        answer["restricted_mean_to"] = restricted[0].family.horizon
+    elif "resp" in answer:
+        horizons = {response.name: response.family.horizon for response in restricted}
+        answer["restricted_mean_to"] = answer["resp"].astype(object).map(horizons)
+    return answer
+
+
 def read_times(times: Any, response: Response, kind: str) -> np.ndarray:
     """The user's times, or some from zero to the longest that was recorded."""
     choose("type", kind, TYPES)
@@ -120,6 +135,11 @@ def read_times(times: Any, response: Response, kind: str) -> np.ndarray:
         raise ArgumentError("A restricted mean runs from zero, so times cannot be negative.")
     if kind == "hazard" and whole and (found % 1).any():
         raise ArgumentError(f"The {family.name} family has a hazard only at whole numbers. Round the times.")
+    if found.max() > family.horizon:
+        warn(
+            f"Some times lie past the end of follow-up, at {family.horizon:g}. The data say nothing of the hazard "
+            "there, and the intervals leave out that doubt. Give earlier times, or fit a family such as weibull."
+        )
     return found.astype(float)
 
 
