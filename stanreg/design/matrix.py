@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import product
@@ -18,7 +18,7 @@ from stanreg.core.limits import MAX_BASIS_SIZE, MAX_DESIGN_COLUMNS, MAX_FACTOR_L
 from stanreg.design.contrasts import Coding
 from stanreg.design.dates import ISO_DATE, date_refusal
 from stanreg.design.names import brms_name, unique_names
-from stanreg.design.reading import Reading, reading
+from stanreg.design.reading import Reading, current_reading, reading
 from stanreg.design.table import INTERCEPT, NUMBER, as_frame, drop_missing, narrow_columns, row_label, select
 from stanreg.design.variable import Variable
 from stanreg.formula.algebra import Terms, expand, is_bar
@@ -36,6 +36,7 @@ class Design:
     assign: tuple[int, ...]  # each column's index among the terms; -1 for the intercept
     variables: list[str]  # the data columns that it reads
     _blocks: tuple[tuple[Coding, ...], ...]
+    _kept: tuple[int, ...] | None = None  # the places of its columns among those of the blocks; None for all
 
     @classmethod
     def learn(cls, terms: Terms, frame: pd.DataFrame) -> "Design":
@@ -48,8 +49,7 @@ class Design:
             node: _ones() if reserved and node == _RESERVED else _predictor(node, frame) for node in nodes
         }
         blocks = _codings(terms, learned, terms.intercept or reserved or not terms.cmc)
-        widths = (math.prod(len(coding.suffixes()) for coding in block) for block in blocks)
-        if terms.intercept + sum(widths) > MAX_DESIGN_COLUMNS:
+        if terms.intercept + sum(map(_width, blocks)) > MAX_DESIGN_COLUMNS:
             raise LimitError(
                 f"The formula makes more than the limit of {MAX_DESIGN_COLUMNS:,} columns. "
                 "Use fewer interactions, or a group-level term such as (1 | g) for a factor with many levels."
@@ -71,11 +71,23 @@ class Design:
             factor_columns = frozenset(name for factor in factors for name in factor.variables)
             for text in _crossed([coding.labels() for coding in block]):
                 labels.append((text or INTERCEPT, factor_columns))
-        return labels
+        return labels if self._kept is None else [labels[k] for k in self._kept]
+
+    @property
+    def codings(self) -> dict[int, tuple[Coding, ...]]:
+        """How the variables of each term are coded, by the term's index."""
+        return dict(enumerate(block for block in self._blocks if block))
+
+    def without(self, names: Collection[str]) -> "Design":
+        """The whole design less some of its columns."""
+        kept = tuple(k for k, name in enumerate(self.columns) if name not in names)
+        columns = tuple(self.columns[k] for k in kept)
+        return replace(self, columns=columns, assign=tuple(self.assign[k] for k in kept), _kept=kept)
 
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
         """Rows by columns. A missing value gives NaN in its row; an unseen level is refused."""
-        matrix, start = np.empty((len(frame), len(self.columns))), 0
+        matrix = np.empty((len(frame), sum(map(_width, self._blocks))))
+        start = 0
         for block in self._blocks:
             columns = np.ones((len(frame), 1))
             for coding in block:
@@ -90,7 +102,18 @@ class Design:
                     )
             matrix[:, start : start + columns.shape[1]] = columns
             start += columns.shape[1]
-        return matrix
+        return matrix if self._kept is None else matrix[:, list(self._kept)]
+
+
+def _width(block: tuple[Coding, ...]) -> int:
+    return math.prod(len(coding.suffixes()) for coding in block)
+
+
+def predictor_variable(node: Node, frame: pd.DataFrame) -> Variable:
+    """A factor of a term. A column whose numbers are only labels has levels, though arithmetic may use it."""
+    if isinstance(node, Name) and node.name in current_reading().labels:
+        frame = frame.astype({node.name: "category"})
+    return Variable.learn(node, frame)
 
 
 def _ones() -> Variable:
@@ -105,7 +128,7 @@ def _predictor(node: Node, frame: pd.DataFrame) -> Variable:
         raise FormulaError(
             "The data have no column 'Intercept'. For the reserved name, write '0 + Intercept'."
         )
-    variable = Variable.learn(node, frame)
+    variable = predictor_variable(node, frame)
     label, levels = variable.label, variable.levels
     if not variable.variables:
         raise FormulaError(f"The term {label} uses no column of the data. Remove it, or correct its name.")
@@ -116,7 +139,7 @@ def _predictor(node: Node, frame: pd.DataFrame) -> Variable:
     if len(levels) < 2:
         only = f"only the level {levels.labels[0]!r}" if len(levels) else "no levels"
         raise DataError(f"{label} has {only}, so it has no effect to estimate. Remove it from the formula.")
-    text = isinstance(node, Name) and not isinstance(frame[node.name].dtype, pd.CategoricalDtype)
+    text = isinstance(node, Name) and frame[node.name].dtype == object
     if text and len(levels) > 20 and all(map(NUMBER.fullmatch, levels.names)):
         raise DataError(
             f"{label} holds {len(levels)} different numbers as text. Convert it with pandas.to_numeric, "

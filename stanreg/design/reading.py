@@ -1,6 +1,6 @@
 """The options under which a model reads its data, for as long as it is being built."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -15,6 +15,8 @@ class Reading:
     keep_unused: bool = False
     #: The type of each column that came as float32 or float16.
     narrow: Mapping[str, str] = field(default_factory=dict)
+    #: Columns whose numbers are labels, so that a term of their own is a factor.
+    labels: Collection[str] = ()
 
 
 _CURRENT: ContextVar[Reading | None] = ContextVar("reading", default=None)

@@ -188,6 +188,11 @@ def _unknown(call: Call, known: list[str]) -> FormulaError:
     if name in UNSUPPORTED:
         near = " brms's tensor product is t2(), with another penalty." if name in ("te", "ti") else ""
         return FormulaError(f"{name}() terms are not supported, so {deparse(call)} cannot be fitted.{near}")
+    if name == "offset":
+        return FormulaError(
+            f"{deparse(call)} is not supported here: offset() is a special term, not a function. Add it to the whole "
+            "formula or curve with '+'. Within arithmetic, write what it holds without offset()."
+        )
     if name in _SPECIAL:
         return FormulaError(
             f"{deparse(call)} is not supported here: {name}() is a special term, not a function. "

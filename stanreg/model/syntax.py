@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from stanreg.core.errors import FormulaError, warn
+from stanreg.core.learned import remembered
 from stanreg.families.additions.base import read_additions
 from stanreg.families.additions.latent import Subset
 from stanreg.families.base import Family
@@ -15,7 +16,18 @@ from stanreg.families.registry import as_family
 from stanreg.formula.algebra import Terms, expand, is_bar
 from stanreg.formula.bf import Formula, Formulas, both_sides, mvbf
 from stanreg.formula.functions import refuse_unsupported
-from stanreg.formula.nodes import Binary, Call, Name, Node, deparse, summands, variables
+from stanreg.formula.nodes import (
+    Binary,
+    Call,
+    Name,
+    Node,
+    Paren,
+    Unary,
+    deparse,
+    summands,
+    unchain,
+    variables,
+)
 from stanreg.terms import nonlinear
 from stanreg.terms.predictor import columns_of
 
@@ -52,6 +64,13 @@ def excused_cells(syntaxes: Sequence["ResponseSyntax"], frame: pd.DataFrame) -> 
         for name in syntax.needed_columns:
             found[name] = found.get(name, True) & outside & (name not in own)
     return found
+
+
+def numbered_alternatives(syntaxes: Sequence["ResponseSyntax"], frame: pd.DataFrame) -> list[str]:
+    """The column of a choice model's alternatives, if it holds numbers. They are labels, and no amounts."""
+    names = [name for syntax in syntaxes if syntax.family.unit for name in syntax.family.columns()[1:]]
+    numbered = [name for name in names if frame[name].dtype.kind in "iuf"]
+    return [name for name in numbered if remembered("numbers are labels", name, lambda: True)]
 
 
 def _alternative(family: Family) -> Name:
@@ -92,6 +111,30 @@ def _terms(right: Node, dot: Sequence[str], cmc: bool) -> Terms:
     return replace(expand(right, dot), cmc=cmc)
 
 
+def _curve(expression: Node) -> Terms:
+    """A non-linear formula's curve, and each offset that is added to it or taken from it."""
+    links = []
+    while isinstance(expression, Binary) and expression.op in ("+", "-"):
+        links.append((expression.op, expression.right))
+        expression = expression.left
+    rest: list[tuple[str, Node]] = []
+    offsets: list[tuple[Node, ...]] = []
+    for sign, node in [("+", expression), *reversed(links)]:
+        if not (isinstance(node, Call) and node.name == "offset" and len(node.args) == 1):
+            rest.append((sign, node))
+        elif sign == "+":
+            offsets.append((node,))
+        else:
+            offsets.append((replace(node, args=(Unary("-", Paren(node.args[0])),)),))
+    if not rest:
+        raise FormulaError(
+            "A non-linear formula needs a curve besides its offset, as in a * x^b + offset(z)."
+        )
+    sign, first = rest[0]
+    curve = unchain(first if sign == "+" else Unary("-", Paren(first)), rest[1:])
+    return Terms(False, (*nonlinear.as_terms(curve).terms, *offsets))
+
+
 class ResponseSyntax:
     """The response, additions and terms of one `bf`, and the columns that they read."""
 
@@ -124,12 +167,12 @@ class ResponseSyntax:
         dot = [name for name in frame.columns if isinstance(name, str) and name not in used]
         if self.family.unit and is_bar(right) and not formula.nl:
             _refuse_parts(left, right, self.family)
-        self.main = nonlinear.as_terms(right) if formula.nl else _terms(right, dot, formula.cmc is not False)
+        self.main = _curve(right) if formula.nl else _terms(right, dot, formula.cmc is not False)
         # The thresholds set an ordinal model's scale, so one level's disc must stay at its link's origin.
         ordinal = self.family.dpars if self.family.intercept == "thresholds" else ()
         relative = [dpar.name for dpar in ordinal if dpar.name.startswith("disc") and dpar.link != "identity"]
         self.further = {
-            name: nonlinear.as_terms(node)
+            name: _curve(node)
             if name in formula.curves
             else _terms(node, dot, formula.cmcs.get(name, bool(formula.cmc) or name not in relative))
             for name, node in formula.by_parameter().items()

@@ -42,3 +42,22 @@ def test_the_curve_is_the_formula(sim):
 def test_refusals(sim, curve, message):
     with pytest.raises(StanregError, match=message):
         model(f"y ~ {curve}", sim)
+
+
+@pytest.mark.parametrize(
+    ("curve", "sign"),
+    [
+        ("u * x - v + offset(log(t))", 1),
+        ("offset(log(t)) - v + u * x", 1),
+        ("u * x - offset(log(t)) - v", -1),
+    ],
+)
+def test_an_offset_is_added_to_the_curve(curve, sign):
+    data = pd.DataFrame({"y": [1, 0, 4, 2], "x": [0.1, 0.5, 1, 2], "z": [0, 1, 1, 0], "t": [1, 2, 5, 3]})
+    counts = model(f"y ~ {curve}", data, "poisson")
+    fit = counts.from_draws({"b_u_Intercept": [0.5], "b_v_Intercept": [0.2], "b_v_z": [0.0]})
+    new = data.assign(t=10.0 * data.t)
+    np.testing.assert_allclose(fit.posterior_epred(new)[0], np.exp(0.5 * new.x - 0.2) * new.t**sign)
+    assert_stan_matches_numpy(counts)
+    with pytest.raises(StanregError, match="without offset"):
+        model("y ~ u * offset(t) + v", data)
