@@ -46,11 +46,12 @@ def _refuse_in(predictor: Predictor, response: Response, unit: str, frame: pd.Da
             continue
         lost = tuple(factors for factors in effects.terms if factors not in kept)
         alternative = response.family.columns()[1:] or ["alternative"]
+        bar = "|" if term.bar.correlated else "||"
         mend = (
-            f"Write ({Terms(False, kept).text()} | {group.name})."
+            f"Write ({Terms(False, kept).text()} {bar} {group.name})."
             if kept
             else f"For a taste for each alternative, write (1 | {group.name}:{alternative[0]}). "
             f"For a slope that varies, write (0 + x | {group.name})."
         )
         part = "The intercept" if effects.intercept else Terms(True, lost).text()
-        raise FormulaError(f"{part} of ({deparse(term.bar.effects)} | {group.name}) {cause} {mend}")
+        raise FormulaError(f"{part} of ({deparse(term.bar.effects)} {bar} {group.name}) {cause} {mend}")

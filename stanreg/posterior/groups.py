@@ -1,6 +1,6 @@
 """Group-level effects, coefficients and covariances, by grouping factor."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from stanreg.core.errors import ArgumentError, choose
 from stanreg.core.indexes import nested_index
 from stanreg.model.checked import CheckedModel
 from stanreg.posterior.summaries import Summariser
+from stanreg.posterior.utilities import UtilityColumns
 from stanreg.terms.group import Group
 from stanreg.terms.group_block import GroupBlock
 
@@ -29,22 +30,41 @@ def blocks_by_group(
     return {name: found[name] for name in wanted}
 
 
+def restated_effects(model: CheckedModel, name: str) -> dict[str, dict[str, float]]:
+    """For each effect of a grouping factor that a choice model cannot tell from others, what it adds to those."""
+    restated = {}
+    for predictor in model.predictors:
+        scope = predictor.scope
+        if not (model.unit and scope.intercept == "none"):
+            continue
+        groups = [group for group in predictor.terms_of(Group) if group.grouping.name == name]
+        columns = UtilityColumns(predictor, groups)
+        for effect, weights in columns.weights.items():
+            if effect not in columns.coefs:
+                restated[scope.label(effect)] = {scope.label(coef): weights[coef] for coef in weights}
+    return restated
+
+
 def by_level(
     blocks: Sequence[GroupBlock],
     draws: Draws,
     population: dict[str, np.ndarray],
     summariser: Summariser | None,
+    restated: Mapping[str, Mapping[str, float]],
 ) -> Any:
     """Each level's effects plus the `population` ones: a table, or draws x levels x coefficients."""
     grouping = blocks[0].grouping
     own = {c.label: block.names_of(k) for block in blocks for k, c in enumerate(block.coefficients)}
-    labels = list(dict.fromkeys([*population, *own]))
+    labels = [label for label in dict.fromkeys([*population, *own]) if label not in restated]
 
     def values(label: str) -> np.ndarray:
         # An effect at one threshold includes the effect that all thresholds share.
         stem = label.partition("[")[0]
         parts = {label, stem} if population else {label}
         effects = sum((draws.take(own[part]) for part in parts if part in own), np.zeros((len(grouping), 1)))
+        for effect, weights in restated.items():
+            if label in weights:
+                effects = effects + weights[label] * draws.take(own[effect])
         # A predictor moves an ordinal outcome up exactly as lowering its thresholds does.
         sign = -1 if label in population and label != stem and stem.endswith("Intercept") else 1
         return sign * effects + sum(population.get(part, 0) for part in parts)

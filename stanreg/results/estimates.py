@@ -36,7 +36,11 @@ def fixef(fit: FitState, summariser: Summariser | None, pars: Names = None) -> p
 def by_level(fit: FitState, scope: str, summariser: Summariser | None, names: Names = None) -> dict[str, Any]:
     """Each grouping factor's effects ("ranef"), or those plus the population-level ones ("coef")."""
     found, added = groups.blocks_by_group(fit.model, names), coefficients(fit) if scope == "coef" else {}
-    return {name: groups.by_level(blocks, fit.draws, added, summariser) for name, blocks in found.items()}
+    tables = {}
+    for name, blocks in found.items():
+        restated = groups.restated_effects(fit.model, name) if scope == "coef" else {}
+        tables[name] = groups.by_level(blocks, fit.draws, added, summariser, restated)
+    return tables
 
 
 def summarise_draws(fit: FitState, names: list[str]) -> pd.DataFrame:

@@ -1,5 +1,7 @@
 """Traits of the chooser: in a choice model, the columns that cancel within every situation."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 
@@ -20,8 +22,19 @@ def attributes(frame: pd.DataFrame, unit: str) -> set[str]:
     return {name for name in frame if counts[name].max() > 1}
 
 
-def _dependent(matrix: np.ndarray) -> set[int]:
-    """The columns, none longer than 1, that are combinations of later ones."""
+def first_rows(frame: pd.DataFrame, unit: str) -> np.ndarray:
+    """For each row, the position of the first row of its situation."""
+    situations = Pools(pd.factorize(frame[unit])[0])
+    return situations.first[situations.of]
+
+
+def column_lengths(matrix: np.ndarray) -> np.ndarray:
+    """The Euclidean length of each column, and a positive number for a column of zeros."""
+    return spread_of(matrix, centred=False) * np.sqrt(len(matrix))
+
+
+def dependent_columns(matrix: np.ndarray) -> set[int]:
+    """The columns, none much longer than 1, that are combinations of later ones."""
     basis, found = np.empty((len(matrix), 0)), set()
     for k in reversed(range(matrix.shape[1])):
         rest = matrix[:, k]
@@ -39,7 +52,8 @@ def cancelling_columns(terms: Terms, design: Design, rows: Rows, unit: str) -> l
 
     Columns that are aliased for another reason stay, as do all if none would be left, to be refused by name.
     """
-    varying, situations = attributes(rows.frame, unit), Pools(pd.factorize(rows.frame[unit])[0])
+    varying = attributes(rows.frame, unit)
+    firsts = first_rows(rows.frame, unit)
     found = []
     for index, factors in enumerate(terms.terms):
         own = np.flatnonzero(np.equal(design.assign, index))
@@ -48,6 +62,30 @@ def cancelling_columns(terms: Terms, design: Design, rows: Rows, unit: str) -> l
             found += own.tolist()
         elif any(traits):
             X = rows.matrix(design)[:, own]
-            X = X / (spread_of(X, centred=False) * np.sqrt(len(X)))
-            found += own[sorted(_dependent(X - X[situations.first[situations.of]]) - _dependent(X))].tolist()
+            X = X / column_lengths(X)
+            found += own[sorted(dependent_columns(X - X[firsts]) - dependent_columns(X))].tolist()
     return [design.columns[k] for k in found] if len(found) < len(design.columns) - 1 else []
+
+
+def _dependent_variances(matrix: np.ndarray) -> set[int]:
+    """The columns whose independent effects add a covariance between rows that those of later columns can add."""
+    # That covariance is the column's outer product with itself, and these are the inner products of those.
+    return dependent_columns(np.square(matrix.T @ matrix))
+
+
+def unidentified_effects(
+    design: Design, rows: Rows, unit: str, correlated: bool, population: Collection[str]
+) -> list[str]:
+    """The columns of a group-level term whose variances the differences within situations do not identify.
+
+    Correlated tastes for all alternatives lose one, and the rest are against it. Independent ones lose one only if
+    there are two alternatives. A column that is not among the `population` coefficients goes first.
+    """
+    order = np.argsort([name in population for name in design.columns], kind="stable")
+    Z = rows.matrix(design)[:, order]
+    Z = Z / column_lengths(Z)
+    dependent = dependent_columns if correlated else _dependent_variances
+    lost = dependent(Z - Z[first_rows(rows.frame, unit)]) - dependent(Z)
+    if len(lost) == len(design.columns):  # The whole term cancels, and is refused by name.
+        return []
+    return [design.columns[k] for k in sorted(order[list(lost)])]

@@ -1,6 +1,7 @@
 """Willingness to pay: each coefficient of a choice model in units of its price."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,17 +9,19 @@ import pandas as pd
 
 from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, FormulaError, choose, suggestion, warn
+from stanreg.design.levels import Levels
 from stanreg.formula.algebra import expand
 from stanreg.formula.nodes import Name, Node, deparse, variables
 from stanreg.model.checked import CheckedModel
 from stanreg.posterior.effects.estimates import Estimates, Presentation
 from stanreg.posterior.effects.markets import require_choices
+from stanreg.posterior.effects.tastes import People, Tastes
 from stanreg.posterior.membership import membership
 from stanreg.posterior.prediction import Prediction
 from stanreg.posterior.summaries import interval_summariser
+from stanreg.posterior.utilities import combination
 from stanreg.terms.base import sort_terms
 from stanreg.terms.group import Group
-from stanreg.terms.population import Population
 from stanreg.terms.predictor import Predictor
 
 
@@ -31,94 +34,137 @@ def _terms(predictor: Predictor) -> Iterator[tuple[tuple[Node, ...], list[str]]]
             yield factors, [name for factor in factors for name in variables(factor)]
 
 
-def _price_coefficient(predictor: Predictor, price: Any) -> str:
-    """The coefficient of a price, given as its column or by its own name, if it is the price's whole effect."""
-    population = predictor.population
-    terms = sort_terms(predictor.formula)[Population].terms
-    pairs = zip(population.coefs, population.places, strict=True)
-    owners = {coef: terms[population.design.assign[k]] for coef, k in pairs}
-    found = [coef for coef, factors in owners.items() if price == coef or factors == (Name(price),)]
-    if not found:
-        raise ArgumentError(f"price={price!r} is not a coefficient. {suggestion(price, population.coefs)}")
-    own = owners[found[0]]
-    columns = {name for factor in own for name in variables(factor)}
-    others = [factors for factors, read in _terms(predictor) if factors != own and columns.intersection(read)]
-    if others or list(owners.values()).count(own) > 1:
+def _price_coefficient(tastes: Tastes, price: str) -> tuple[str, float]:
+    """The coefficient of a price, given as its column or by its own name, and its units in one of the price."""
+    columns = tastes.columns
+    for coef in columns.population.coefs:
+        if price == coef or columns.terms[coef] == (Name(price),):
+            return coef, 1.0
+    for coef in columns.population.coefs:
+        read = {name for factor in columns.terms[coef] for name in variables(factor)}
+        if read != {price} or tastes.frame[price].dtype.kind not in "iuf":
+            continue
+        prices = tastes.frame[[price]].to_numpy(float)
+        factor = combination(prices - prices[columns.firsts], columns.differences[[coef]].to_numpy())
+        if factor is None:
+            raise FormulaError(
+                f"Utility is not linear in {price!r}, so a unit of money has no one value. "
+                f"price={coef!r} gives the willingness to pay in the units of that term."
+            )
+        return coef, factor.item()
+    raise ArgumentError(
+        f"price={price!r} is not a coefficient. {suggestion(price, columns.population.coefs)}"
+    )
+
+
+def _check_whole_effect(predictor: Predictor, tastes: Tastes, coefficient: str, price: str) -> None:
+    """Refuse a price that also acts through other coefficients."""
+    terms = tastes.columns.terms
+    term = terms[coefficient]
+    columns = {name for factor in term for name in variables(factor)}
+    absorbed = {terms[coef] for coef in tastes.interactions} - {terms[coef] for coef in tastes.coefs}
+    reading = [factors for factors, read in _terms(predictor) if columns.intersection(read)]
+    others = [factors for factors in reading if factors != term and factors not in absorbed]
+    if others or list(terms.values()).count(term) > 1:
         raise FormulaError(
-            f"{price!r} acts through {':'.join(map(deparse, [*others, own][0]))}, so no one coefficient is the "
-            "utility of money. Take the ratios that you mean from fixef(summary=False)."
+            f"{price!r} acts through {':'.join(map(deparse, [*others, term][0]))}, so no one coefficient is the "
+            "utility of money. If it differs only by traits of the chooser, ask for each person's, with by=. "
+            "Otherwise take the ratios that you mean from fixef(summary=False)."
         )
-    return found[0]
 
 
-def _grouping(model: CheckedModel, by: Any) -> str | None:
-    """The grouping factor whose levels are asked for."""
+def _people(model: CheckedModel, by: Any) -> People | None:
+    """Those whose own tastes are asked for: the members of latent classes, or the levels of a grouping factor."""
     if by is None or by is False:
         return None
-    tastes = [one for one in model.terms_of(Group) if one.varying.formula.terms]
-    names = list(dict.fromkeys(one.grouping.name for one in tastes))
+    frame = model.responses[0].rows.frame
+    unit = str(model.unit)
+    groups = model.terms_of(Group)
+    groupings = {group.grouping.name: group.grouping for group in groups if group.varying.formula.terms}
+    # The person of (1 | person:mode) is no grouping factor alone.
+    grouped = [name for group in groups for name in group.bar.group.level_columns()]
+    choosers = [name for name in grouped if frame.groupby(unit, observed=True)[name].nunique().max() == 1]
+    names = list(dict.fromkeys([*filter(None, [model.cluster]), *groupings, *choosers]))
     if not names:
         raise ArgumentError(
             "by= needs a group-level taste, such as (0 + x | person). Add one, or leave by out."
         )
-    if by is True and len(names) == 1:
-        return names[0]
+    if by is True and (model.cluster or len(groupings or names) == 1):
+        by = names[0]
     choose("by", by, names)
-    return str(by)
+    if by == model.cluster:
+        codes, labels = pd.factorize(frame[by])
+        return People.of(by, labels.tolist(), codes, frame, unit)
+    if by in groupings:
+        return People.of_grouping(groupings[by], frame, unit)
+    levels = Levels.learn(frame[by])
+    return People.of(by, levels.labels, levels.codes(frame[by]), frame, unit)
 
 
-class _Tastes:
-    """One predictor's coefficients, for the population or for each level of a grouping factor."""
+@dataclass(frozen=True)
+class _Ratios:
+    """One utility's willingness to pay for each of its `goods`."""
 
-    def __init__(self, predictor: Predictor, draws: Draws, grouping: str | None) -> None:
-        population, self.draws = predictor.population, draws
-        groups = [one for one in predictor.terms_of(Group) if one.grouping.name == grouping]
-        self.shared = dict(zip(population.coefs, population.slopes.names, strict=True))
-        self.varying = {
-            coef: one.block.names_of(place)
-            for one in groups
-            for coef, place in zip(one.varying.names, one.places, strict=True)
-        }
-        self.keys = (
-            pd.DataFrame({grouping: list(groups[0].grouping.labels)}) if groups else pd.DataFrame(index=[0])
+    tastes: Tastes
+    #: People x draws: the utility of one unit of money.
+    money: np.ndarray
+    goods: list[str]
+
+    def __getitem__(self, good: str) -> np.ndarray:
+        """People x draws. What the utility lacks is worth nothing."""
+        return self.tastes[good] / self.money
+
+
+def _ratios(predictor: Predictor, draws: Draws, price: str, people: People | None, tail: float) -> _Ratios:
+    tastes = Tastes(predictor, draws, people)
+    coefficient, units = _price_coefficient(tastes, price)
+    _check_whole_effect(predictor, tastes, coefficient, price)
+    if coefficient in tastes.interactions:
+        raise FormulaError(
+            f"{price!r} is an interaction with a trait. Name the price's own column as price=."
         )
-
-    def __getitem__(self, coef: str) -> np.ndarray:
-        """Levels x draws."""
-        total = np.zeros((len(self.keys), len(self.draws)))
-        total += self.draws[self.shared[coef]] if coef in self.shared else 0
-        return total + (self.draws.take(self.varying[coef]) if coef in self.varying else 0)
-
-
-def _ratios(
-    predictor: Predictor, draws: Draws, price: Any, grouping: str | None, tail: float
-) -> Iterator[Estimates]:
-    coefficient, tastes = _price_coefficient(predictor, price), _Tastes(predictor, draws, grouping)
-    money = -tastes[coefficient]
-    if not (goods := [coef for coef in tastes.shared | tastes.varying if coef != coefficient]):
+    money = -units * tastes[coefficient]
+    if not (goods := [coef for coef in tastes.coefs if coef != coefficient]):
         raise FormulaError(
             "The model has no coefficient besides that of the price, so there is nothing to pay for."
         )
     if unsure := int(((money <= 0).mean(axis=1) > tail).sum()):
-        who = f" for {unsure:,} of {len(money):,} levels of {grouping!r}" if len(money) > 1 else ""
+        who = f" for {unsure:,} of {len(money):,} levels of {people.name!r}" if people else ""
         warn(
             f"The coefficient of {price!r} is not clearly below zero{who}, so a ratio to it is unstable and may have "
             "either sign. A model in willingness-to-pay space avoids the ratio; see the manual's page on choices."
         )
-    for coef in goods:
-        yield Estimates.held(tastes.keys, tastes[coef] / money).labelled({"term": coef})
+    return _Ratios(tastes, money, goods)
 
 
-def _by_membership(model: CheckedModel, draws: Draws, ratios: list[list[Estimates]]) -> Iterator[Estimates]:
-    """Each person's mean of the latent classes' ratios, by the chance of being in each class."""
-    classes = [
-        {one.keys["term"].item(): one.reduced(np.asarray, len(draws))[0] for one in own} for own in ratios
-    ]
-    prediction = Prediction(model, draws)
-    chances, people = membership(prediction, log=False).array(), prediction.unit_index.to_frame(index=False)
-    for term in dict.fromkeys(term for own in classes for term in own):
-        values = np.array([own.get(term, np.zeros(len(draws))) for own in classes])
-        yield Estimates.held(people, np.einsum("spk,ks->ps", chances, values)).labelled({"term": term})
+def _by_membership(model: CheckedModel, draws: Draws, classes: list[_Ratios], present: Presentation) -> Any:
+    """Each person's willingness to pay, which is that of their own latent class.
+
+    The draws, and so the interval, allow for not knowing the class. The estimate is the mean over the classes.
+    """
+    chances = membership(Prediction(model, draws), log=False).array().T
+    uniform = np.random.default_rng(0).random(chances.shape[1:])
+    drawn = (np.cumsum(chances[:-1], axis=0) < uniform).sum(axis=0)
+    people = classes[0].tastes.keys
+    estimates = []
+
+    def parts() -> Iterator[Estimates]:
+        for good in dict.fromkeys(good for ratios in classes for good in ratios.goods):
+            values = np.array([ratios[good] for ratios in classes])
+            estimates.append(np.median((chances * values).sum(axis=0), axis=1))
+            yield Estimates.held(people, np.take_along_axis(values, drawn[None], 0)[0]).labelled(
+                {"term": good}
+            )
+
+    result = present(parts())
+    return result.assign(estimate=np.concatenate(estimates)) if present.summary else result
+
+
+def _by_utility(utilities: dict[str, _Ratios]) -> Iterator[Estimates]:
+    for name, ratios in utilities.items():
+        labels = {"dpar": name} if len(utilities) > 1 else {}
+        for good in ratios.goods:
+            yield Estimates.held(ratios.tastes.keys, ratios[good]).labelled(labels | {"term": good})
 
 
 def willingness_to_pay(
@@ -135,12 +181,13 @@ def willingness_to_pay(
     if not isinstance(price, str):
         raise ArgumentError(f"price is the name of the price's column, such as 'cost', not {price!r}.")
     present = Presentation(interval_summariser(conf_level, robust=True, argument="conf_level"), summary)
-    by_class = bool(model.cluster) and not model.terms_of(Group) and by in (True, model.cluster)
-    grouping, tail = None if by_class else _grouping(model, by), (1 - conf_level) / 2
-    utilities = {name: one for name, one in response.predictors.items() if one.scope.dpar.main}
-    ratios = {name: list(_ratios(one, draws, price, grouping, tail)) for name, one in utilities.items()}
-    parts = (
-        one.labelled({"dpar": name} if len(ratios) > 1 else {}) for name in ratios for one in ratios[name]
-    )
-    found = present(_by_membership(model, draws, list(ratios.values())) if by_class else parts)
-    return found.drop(columns="pd") if summary else found
+    people = _people(model, by)
+    utilities = {}
+    for name, predictor in response.predictors.items():
+        if predictor.scope.dpar.main:
+            utilities[name] = _ratios(predictor, draws, price, people, (1 - conf_level) / 2)
+    if people and people.name == model.cluster:
+        result = _by_membership(model, draws, list(utilities.values()), present)
+    else:
+        result = present(_by_utility(utilities))
+    return result.drop(columns="pd") if summary else result
