@@ -135,11 +135,18 @@ class _Runner:
 
 
 def _warn(batch: Batch) -> None:
-    doubtful = [name for name, record in batch.records.items() if record.problems]
+    doubtful = batch.doubtful()
     total, parts = len(batch.fits) + len(batch.errors), []
     if doubtful:
         parts.append(f"{len(doubtful)} of {total} fits have convergence problems: {listing(doubtful)}.")
         parts.append("See the column 'problems' of .table().")
+    if empty := [name for name, record in batch.records.items() if record.empty_references]:
+        parts.append(f"In {listing(empty)}: {batch.records[empty[0]].empty_references}")
+    if unlike := batch.unlike():
+        parts.append(
+            f"The models state {listing(unlike)} against different categories, so their estimates do not compare. "
+            "See the column 'reference' of .table(), and give all the same one, as with refcat= or relevel()."
+        )
     if batch.errors:
         parts.append(f"{len(batch.errors)} of {total} models failed: {listing(batch.errors)}. See .errors.")
         parts.append(f"The first says: {next(iter(batch.errors.values()))}")
@@ -196,6 +203,7 @@ def brm_batch(
 
     kept = in_order(runner.kept)
     fits = LazyMapping(kept, "fits in files") if folder else kept
-    batch = Batch(fits, in_order(runner.errors), in_order(runner.records))
+    failures = {name: Record.of_failure(error) for name, error in runner.errors.items()}
+    batch = Batch(fits, in_order(runner.errors), in_order(runner.records | failures))
     _warn(batch)
     return batch

@@ -4,7 +4,7 @@ import sys
 import tomllib
 from argparse import Namespace
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,14 @@ import pandas as pd
 
 from stanreg.batch.batch import brm_batch
 from stanreg.batch.results import LazyMapping
+from stanreg.batch.shared_levels import SharedLevels
 from stanreg.cli.arguments import BATCH, COLUMNS, MODEL, READING, SAMPLER, Option, given
 from stanreg.cli.description import Description, fit_options
 from stanreg.cli.exits import Exit
 from stanreg.cli.output import as_csv, as_json, output_path, write
 from stanreg.cli.tables import read_table
 from stanreg.core.errors import ArgumentError, DataError, FileError, StanregError, suggestion, warn
+from stanreg.core.learned import learning
 from stanreg.design.dates import date_labels, is_dated
 from stanreg.design.levels import label_name
 from stanreg.fit.model import Model
@@ -88,8 +90,12 @@ def _parts(name: str, frame: pd.DataFrame, column: str | None) -> dict[str, Any]
     return {f"{name}[{column}={label_name(label)}]": rows for label, rows in groups.items()}
 
 
-def _on_rows(description: Description, frame: pd.DataFrame, rows: Any) -> Model:
-    return description.model(frame.iloc[rows])
+def _on_rows(
+    description: Description, frame: pd.DataFrame, rows: Any, shared: Callable[[], SharedLevels]
+) -> Model:
+    part = frame.iloc[rows]
+    with learning(shared().of(part) if len(part) < len(frame) else None):
+        return description.model(part)
 
 
 def _models(plans: Mapping[str, Mapping[str, Any]]) -> LazyMapping[Model]:
@@ -106,10 +112,11 @@ def _models(plans: Mapping[str, Mapping[str, Any]]) -> LazyMapping[Model]:
                 tables[key] = read_table(options["data"], options, {*description.names, *labels}, labels)
             # The column is constant within a part, so a `.` in the formula must not find it.
             frame = tables[key].drop(columns=labels, errors="ignore")
+            shared = cache(partial(SharedLevels, description.formula, description.family, frame))
             for part, rows in _parts(name, tables[key], split).items():
                 if part in makers:
                     raise ArgumentError(f"Two fits would be named {part!r}. Rename a model.")
-                makers[part] = partial(_on_rows, description, frame, rows)
+                makers[part] = partial(_on_rows, description, frame, rows, shared)
         except StanregError as error:
             raise type(error)(f"[models.{name}]: {error}") from None
     return LazyMapping(makers, "models")

@@ -63,10 +63,27 @@ def test_the_table_and_one_warning():
     assert len(caught) == 1
     assert list(batch.fits) == [("y", 1), 7] and isinstance(batch.errors["bad"], SamplingError)
     table, summary = batch.table(), batch.fits["y", 1].summary()
-    assert table.index.tolist()[2:] == [(("y", 1), "z"), (7, "sd_a__Intercept"), (7, "sigma")]
+    assert table.index.tolist()[2:] == [(("y", 1), "z"), ("bad", ""), (7, "sd_a__Intercept"), (7, "sigma")]
+    assert table.loc["bad", "Estimate"].isna().all()
+    assert table.loc["bad", "problems"].item() == f"Failed: {batch.errors['bad']}"
     np.testing.assert_allclose(table.iloc[:3, :7], summary.fixed)
     assert summary.problems and table["problems"].iloc[0] == " ".join(summary.problems)
     assert brm_batch({}).table().empty
+
+
+def test_the_table_says_what_each_coefficient_is_against():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(
+        {"y": rng.choice(list("abc"), 90), "f": rng.choice(list("pqr"), 90), "x": rng.normal(size=90)}
+    )
+    parts = {"all": data, "some": data[(data.y != "a") & (data.f != "p")]}
+    models = {name: Model("y ~ x + f", part, "categorical") for name, part in parts.items()}
+    models["line"] = Model('x ~ C(f, "treatment", base = "q") + C(y, "sum")', data)
+    with pytest.warns(StanregWarning, match="'muc_Intercept'.* against different categories"):
+        against = brm_batch(models, executor=Here(), **QUICK).table()["reference"]
+    assert against["all"][["muc_Intercept", "muc_x", "muc_fr"]].tolist() == ["a, p", "a", "a, p"]
+    assert against["some"][["muc_Intercept", "muc_x", "muc_fr"]].tolist() == ["b, q", "b", "b, q"]
+    assert against["line"].tolist() == ["q, mean of a/b/c", "q", "q", "mean of a/b/c", "mean of a/b/c"]
 
 
 def test_seeds_follow_the_names():

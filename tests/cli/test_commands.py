@@ -141,6 +141,7 @@ def test_batch_splits_a_table_and_isolates_failures(d, run, tmp_path, monkeypatc
     expected = {f"line[site={site}]": np.polyfit(part.x, part.y, 1)[0] for site, part in d.groupby("site")}
     assert slopes == pytest.approx(expected, abs=0.05)
     assert list(found["errors"]) == ["bad"]
+    assert [row["Estimate"] for row in found["table"] if row["model"] == "bad"] == [None]
     for line, message in (
         ("famly = 'a'", "'family'"),
         ("seed = 1", "top of the file"),
@@ -169,3 +170,29 @@ def test_help_imports_nothing_slow_and_a_closed_pipe_is_quiet():
     assert done.returncode == 141
     assert "argparse" in done.stderr
     assert not any(word in done.stderr for word in ("numpy", "Traceback", "BrokenPipe"))
+
+
+def test_a_split_keeps_the_categories_of_the_whole_table(d, run, tmp_path):
+    counts = {"full": (20, 40, 20), "no_first": (0, 40, 20), "no_middle": (20, 0, 40)}
+    parts = [pd.DataFrame({"site": site, "k": np.repeat([1, 2, 3], n)}) for site, n in counts.items()]
+    frame = pd.concat(parts).assign(x=np.sin(np.arange(200.0)))
+    frame.assign(y=np.array(["", "a", "b", "c"])[frame.k]).to_csv("parts.csv", index=False)
+    (tmp_path / "plan.toml").write_text(
+        'data = "parts.csv"\nsplit = "site"\n'
+        '[models.nominal]\nformula = "y ~ 1"\nfamily = "categorical"\n'
+        '[models.ordinal]\nformula = "k ~ 1"\nfamily = "cumulative"\n'
+        '[models.line]\nformula = "x ~ factor(k)"\nprior = "normal(0, 1), class=b"\n'
+    )
+    text = run("batch", "plan.toml", "--json", "--cores", "1", *QUICK)
+    table = pd.DataFrame(json.loads(text)["table"]).set_index(["model", "coefficient"])
+    references = table.groupby(lambda row: row[0].partition("[")[0])["reference"].agg(set)
+    assert references.to_dict() == {"nominal": {"a"}, "ordinal": {"1"}, "line": {"1"}}
+    estimates = table["Estimate"]
+    odds = estimates["nominal[site=no_first]"]
+    assert odds["mub_Intercept"] - odds["muc_Intercept"] == pytest.approx(np.log(2), abs=0.15)
+    assert "No row has the reference 'a' of y" in table.loc["nominal[site=no_first]", "problems"].iloc[0]
+    assert estimates["nominal[site=no_middle]"].to_dict() == pytest.approx(
+        {"muc_Intercept": np.log(2)}, abs=0.15
+    )
+    assert estimates["ordinal[site=no_first]", "Intercept[2]"] == pytest.approx(np.log(2), abs=0.15)
+    assert estimates["line[site=no_middle]"].index.tolist() == ["Intercept", "factork3"]
