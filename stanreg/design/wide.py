@@ -160,7 +160,7 @@ def choice_data(
 
     Returns:
         A row for each alternative on offer, with the columns `situation`, `alternative`, the `choice` column as
-        True or False, the attributes and the rest.
+        True or False, the attributes and the rest. Numbered alternatives come as a Categorical.
 
     Examples:
         >>> import stanreg
@@ -191,7 +191,10 @@ def choice_data(
             "situations apart. Pass a new name as situation=, and they are numbered."
         )
     rows, places = np.nonzero(offered)
-    new = [(situation, ids.array[rows]), (alternative, pd.Series(labels).array[places])]
+    kinds = pd.Series(labels)
+    if pd.api.types.is_numeric_dtype(kinds):  # Numbers name the alternatives, and are no amounts.
+        kinds = kinds.astype("category")
+    new = [(situation, ids.array[rows]), (alternative, kinds.array[places])]
     if picks is not None:
         codes = _chosen(picks, labels, offered)[rows]
         marks = pd.array(codes == places, "boolean")

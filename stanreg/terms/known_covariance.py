@@ -26,7 +26,7 @@ class LabelledMatrix:
             raise DataError(
                 f"data2[{key!r}] must be a square DataFrame whose index holds the levels of {group!r}."
             )
-        self.fitted = places = Levels(tuple(matrix.index.tolist())).codes(list(fitted))
+        self.fitted = places = self.places(fitted)
         if (places < 0).any():
             absent = listing(label for label, place in zip(fitted, places, strict=True) if place < 0)
             raise DataError(
@@ -35,6 +35,10 @@ class LabelledMatrix:
         self._others = np.setdiff1d(np.arange(len(matrix)), places)
         #: The levels that the matrix has and the data lack.
         self.unfitted = Levels(tuple(matrix.index[self._others].tolist()))
+
+    def places(self, labels: Sequence[Any]) -> np.ndarray:
+        """The row of each label, or a negative number if it has none."""
+        return Levels(tuple(self._matrix.index.tolist())).codes(list(labels))
 
     def _refusal(self) -> DataError:
         return DataError(f"data2[{self.key!r}] must be {self.expected}.")

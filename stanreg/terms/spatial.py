@@ -55,8 +55,11 @@ class Car(Term):
         options = Options(self.text, {"type": constant(given["type"])} if "type" in given else {})
         self.type = options.choice("type", _TYPES)
         self.group = Variable.learn(given["gr"], frame)
-        self.areas = remembered("areas", self.group.label, Levels.learn, self.group.series(frame))
-        matrix = LabelledMatrix(given["M"], scope.data2, self.group.label, self.areas.labels)
+        observed = remembered("areas", self.group.label, Levels.learn, self.group.series(frame))
+        matrix = LabelledMatrix(given["M"], scope.data2, self.group.label, observed.labels)
+        # An area without rows still joins its neighbours, and they tell of its effect.
+        unobserved = remembered("areas without rows", self.text, lambda: matrix.unfitted)
+        self.areas = Levels((*observed.labels, *unobserved.labels))
         self.map = self._read_map(matrix)
         if self.type == "escar" and len(self.map) > MAX_SPECTRAL_AREAS:
             raise LimitError(
@@ -75,18 +78,14 @@ class Car(Term):
         self.parameters = [*filter(None, [self.strength]), self.sd, self.field]
 
     def _read_map(self, matrix: LabelledMatrix) -> Neighbours:
-        values, name = matrix.among(matrix.fitted), f"data2[{matrix.key!r}]"
+        values = matrix.among(matrix.places(self.areas.labels))
+        name = f"data2[{matrix.key!r}]"
         if (values < 0).any() or values.diagonal().any() or not values.any():
             raise DataError(
                 f"{name} must hold 1 for each pair of neighbours, and 0 elsewhere and on its diagonal."
             )
         if ((values != 0) & (values != 1)).any():
             warn(f"{name} holds weights. As in brms, {self.text} reads every one that is not 0 as 1.")
-        if len(matrix.unfitted):
-            warn(
-                f"The data have no rows for {listing(matrix.unfitted.labels)}. As in brms, {self.text} takes "
-                "these areas off the map, so they no longer join their neighbours."
-            )
         found = Neighbours(values > 0)
         if found.islands.any():
             islands = listing(self.areas.labels[k] for k in np.flatnonzero(found.islands))
@@ -115,7 +114,7 @@ class Car(Term):
         return 1 + 10 * len(self.map) // len(self.scope.rows)
 
     def places(self, frame: pd.DataFrame) -> np.ndarray:
-        """Each row's area, or `MISSING`. An area that was not fitted is refused."""
+        """Each row's area, or `MISSING`. An area that is not on the map is refused."""
         return self.group.values(frame, labels=True).codes(self.areas, self.group.label)
 
     @cached_property

@@ -56,6 +56,12 @@ class ThresholdSet:
             self.free = [Parameter(stan, kind, slots=slots, comment=comment, centre=start, **sized)]
 
 
+def _is_declared(scope: Scope) -> bool:
+    """Whether the response lists its categories. Bare numbers may be on another scale in each group."""
+    response = scope.response.observed(scope.rows.frame).iloc[:, 0]
+    return isinstance(response.dtype, pd.CategoricalDtype)
+
+
 class Thresholds(Term):
     order = 5
     linear = True
@@ -74,14 +80,17 @@ class Thresholds(Term):
             self.groups = remembered("threshold groups", scope.resp, Levels.learn, groups)
             check_by_levels(self.groups, "thres(gr = )")
             codes = self.codes(scope.rows.frame)
-            counts = self.addition.known(scope.rows.frame).get("thres", steps)
+            counts = self.addition.known(scope.rows.frame).get("thres")
+            if counts is None:
+                declared = remembered("groups share the scale", scope.resp, _is_declared, scope)
+                counts = np.full(len(steps), most) if declared else steps
             self.sets = []
             for k, name in enumerate(unique_names(map(brms_name, self.groups.names))):
                 y, count = steps[codes == k], int(counts[codes == k].max())
                 if not max(1, y.max()) <= count <= most:
                     raise DataError(
                         f"Group {name!r} of thres() has {count} thresholds, which does not suit its responses. "
-                        "State their number, as in thres(3, gr = g)."
+                        "State their number, as in thres(3, gr = g), or declare the scale as an ordered Categorical."
                     )
                 self.sets.append(ThresholdSet(scope, y, count, name, f"{scope.suffix}_{k + 1}"))
         self.parameters = [parameter for one in self.sets for parameter in (*one.free, one.public)]

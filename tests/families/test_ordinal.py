@@ -162,3 +162,19 @@ def test_a_gap_in_any_rating_scale_is_named(codes, skipped):
     with pytest.warns(StanregWarning, match=f"skips {skipped},"):
         model = Model("y ~ 1", {"y": codes * 3}, "acat")
     assert list(model.response().family.categories) == sorted([*codes, skipped])
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("answers", [[0, 1, 0, 1], [0, 0, 0, 0]])
+@pytest.mark.filterwarnings("ignore:The data cannot tell")  # No row of b reaches the last steps.
+def test_every_group_has_the_declared_scale(name, answers):
+    y = pd.Categorical.from_codes([0, 1, 2, 3, *answers], list("pqrs"), ordered=True)
+    data = pd.DataFrame({"y": y, "g": list("aaaabbbb")})
+    model = Model("y | thres(gr = g) ~ 1", data, name)
+    assert_stan_matches_numpy(model)
+    cuts = [-1.0, 0.5, 2.0]
+    fit = model.from_draws({f"b_Intercept[{g},{k}]": [cut] for g in "ab" for k, cut in enumerate(cuts, 1)})
+    in_a, in_b = fit.posterior_epred({"g": ["a", "b"]})[0]
+    np.testing.assert_allclose(in_b, in_a)
+    if name == "cumulative":
+        np.testing.assert_allclose(in_b, np.diff([0, *special.expit(cuts), 1]))

@@ -124,7 +124,6 @@ def test_an_area_can_be_held_out():
         (D, W, "no neighbours.*'d'"),
         (D, W, "unconnected parts, those of 'a'.*'b'"),
         (D, W / 2, "holds weights"),
-        (D[D.area != "g"], W, "no rows for 'g'"),
     ],
 )
 def test_surprises_in_a_map_are_named(data, matrix, message):
@@ -147,3 +146,32 @@ def test_surprises_in_a_map_are_named(data, matrix, message):
 def test_bad_maps_are_refused(kind, matrix, message):
     with pytest.raises(StanregError, match=message):
         model_of(kind, matrix=matrix)
+
+
+@pytest.mark.parametrize("kind", ["icar", "escar", "bym2"])
+def test_an_area_without_rows_joins_its_neighbours_and_is_predicted(kind):
+    chain = neighbours("abcdefg", "ab bc cd de ef fg")
+    data = pd.DataFrame({"area": list("abcefg") * 3})
+    means = dict(zip("abcdefg", np.linspace(0, 3.9, 7), strict=True))
+    data["y"] = data.area.map(means)
+    fixed = (
+        prior("constant(0.3)", "sigma") + prior("constant(1)", "sdcar") + prior("normal(0, 10)", "Intercept")
+    )
+    if kind != "icar":
+        fixed += prior("constant(0.8)", {"escar": "car", "bym2": "rhocar"}[kind])
+    fit = quick_fit(
+        f"y ~ car(W, gr = area, type = '{kind}')", data, data2={"W": chain}, prior=fixed, iter=1500
+    )
+
+    A = chain.to_numpy(float)
+    field = np.linalg.pinv(np.diag(A.sum(axis=1)) - 0.8 ** (kind == "escar") * A)
+    if kind == "bym2":
+        field = 0.8 * field / stats.gmean(field.diagonal()) + 0.2 * np.eye(7)
+    kernel = field + 100
+    seen = chain.index.get_indexer(data.area)
+    weights = np.linalg.solve(kernel[np.ix_(seen, seen)] + 0.09 * np.eye(len(seen)), kernel[seen]).T
+    found = fit.fitted({"area": list("abcdefg")})
+    np.testing.assert_allclose(found["Estimate"], weights @ data.y, atol=0.12)
+    np.testing.assert_allclose(
+        found["Est.Error"], np.sqrt(np.diag(kernel - weights @ kernel[seen])), rtol=0.15
+    )

@@ -4,9 +4,14 @@ import math
 from typing import Any
 
 from stanreg.core.learned import Learners
+from stanreg.design.levels import Levels
 
 #: How version 2 decided what it did not store. Version 1 decided these in the same way.
 LEARNERS: Learners = {
+    "cancelled effects": lambda *_: [],
+    "numbers are labels": lambda: False,
+    "areas without rows": lambda: Levels(()),
+    "groups share the scale": lambda _: False,
     "smooth hazard": lambda: False,
     "end of follow-up": lambda y, known: math.inf,
 }
