@@ -178,3 +178,12 @@ def test_every_group_has_the_declared_scale(name, answers):
     np.testing.assert_allclose(in_b, in_a)
     if name == "cumulative":
         np.testing.assert_allclose(in_b, np.diff([0, *special.expit(cuts), 1]))
+
+
+def test_thresholds_that_cross_beyond_the_data_still_give_probabilities():
+    data = {"y": [1, 2, 3] * 4, "x": np.linspace(-1, 1, 12)}
+    draws = {"b_Intercept[1]": [-1.0], "b_Intercept[2]": [1.0], "bcs_x[1]": [0.0], "bcs_x[2]": [1.0]}
+    fit = stanreg.Model("y ~ cs(x)", data, "cumulative").from_draws(pd.DataFrame(draws))
+    # At x = 5 the thresholds lie at -1 and -4.
+    expected = np.diff([0, *special.expit([-4, -1]), 1])
+    np.testing.assert_allclose(fit.posterior_epred({"x": [5.0]})[0, 0], expected)

@@ -72,3 +72,7 @@ class HurdleCumulative(Ordinal):
 
     def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:
         return np.where(y == 0, p.log("hu"), p.log1m("hu") + self.base.log_density(np.maximum(y - 1, 0), p))
+
+    def mean(self, p: Values) -> np.ndarray:
+        hurdle = np.broadcast_to(p["hu"], (1, *p.shape))
+        return np.concatenate([hurdle, (1 - hurdle) * self.base.mean(p)])

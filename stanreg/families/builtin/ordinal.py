@@ -141,7 +141,12 @@ class Cumulative(Ordinal):
         return self._between(cuts[below, rows], cuts[below + 1, rows])
 
     def mean(self, p: Values) -> np.ndarray:
-        return np.diff(LINKS[self.link].inverse(self.distances(p)), axis=0, prepend=0, append=1)
+        cumulative = LINKS[self.link].inverse(self.distances(p))
+        if "cs" in p:
+            # Beyond the data, thresholds with slopes of their own can cross. Putting them back in order keeps each
+            # probability from falling below zero (Chernozhukov, Fernandez-Val and Galichon 2010).
+            cumulative = np.sort(cumulative, axis=0)
+        return np.diff(cumulative, axis=0, prepend=0, append=1)
 
 
 class StoppingRatio(Ordinal):

@@ -148,6 +148,8 @@ def _note(fits: Mapping[str, FitState], cells: pd.DataFrame, prob: float) -> str
     if len(exponentiated):
         which = "" if len(exponentiated) == len(fits) else f" of {', '.join(exponentiated)}"
         sentences.append(f"Coefficients{which} are exponentiated where the table names a ratio.")
+        if (cells["term"].str.contains("Intercept") & (cells["ratio"] != "")).any():
+            sentences.append("An intercept is then the baseline that the ratios multiply.")
     references = []
     for name, fit in fits.items():
         for response in fit.model.responses:
