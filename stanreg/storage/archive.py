@@ -16,7 +16,9 @@ from stanreg.core import limits
 from stanreg.core.errors import FileError, LimitError, StanregError
 from stanreg.storage.atomic import replacing
 
-FORMAT, VERSION, MANIFEST = "stanreg fit", 3, "fit.json"
+FORMAT = "stanreg fit"
+VERSION = 3
+MANIFEST = "fit.json"
 Member: TypeAlias = np.ndarray | pd.DataFrame
 
 
@@ -39,7 +41,8 @@ class Archive:
     """An open file whose format, version and size have been checked."""
 
     def __init__(self, archive: zipfile.ZipFile, path: Path) -> None:
-        self._zip, self.path = archive, path
+        self._zip = archive
+        self.path = path
         if MANIFEST not in archive.namelist():
             raise _foreign(path)
         most = max(limits.MAX_FIT_EXPANSION * path.stat().st_size, limits.SMALL_FIT_BYTES)

@@ -37,8 +37,10 @@ class Encoder:
         self.members: dict[str, Member] = {}
 
     def _keep(self, member: Member, name: str, extension: str) -> str:
+        """Set an array or a table aside, and return its name in the file."""
         key = f"{name}.{extension}"
-        key = f"{name}-{len(self.members)}.{extension}" if key in self.members else key
+        if key in self.members:
+            key = f"{name}-{len(self.members)}.{extension}"
         self.members[key] = member
         return key
 
@@ -88,31 +90,42 @@ class Encoder:
             "Use numbers, text, arrays or pandas tables."
         )
 
+    def _column(
+        self, label: Any, values: pd.Series | pd.Index, name: str, fields: dict[str, pd.Series]
+    ) -> dict[str, Any]:
+        """The description of a column. Its values are added to `fields` if Parquet can hold them."""
+        field = label
+        if not (isinstance(label, str) and label.isidentifier()) or label in fields:
+            field = f"#{len(fields)}"
+        column = pd.Series(values, dtype=values.dtype).reset_index(drop=True)
+        about = {"label": self.encode(label, name), "field": field}
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            about["categories"] = self.encode(column.cat.categories, f"{name}-categories")
+            about["ordered"] = bool(column.cat.ordered)
+            column = column.cat.codes
+        elif column.dtype == object:
+            if not all(isinstance(item, str) for item in column):
+                return {"label": about["label"], "values": self.encode(column.tolist(), name)}
+            about["object"] = True
+        fields[field] = column
+        return about
+
     def _frame(self, frame: pd.DataFrame, name: str) -> dict[str, Any]:
-        index, stored = frame.index, dict[str, pd.Series]()
-
-        def describe(label: Any, values: pd.Series | pd.Index) -> dict[str, Any]:
-            field = label if isinstance(label, str) and label.isidentifier() else f"#{len(stored)}"
-            field = f"#{len(stored)}" if field in stored else field
-            column = pd.Series(values, dtype=values.dtype).reset_index(drop=True)
-            about = {"label": self.encode(label, name), "field": field}
-            if isinstance(column.dtype, pd.CategoricalDtype):
-                about["categories"] = self.encode(column.cat.categories, f"{name}-categories")
-                about["ordered"], column = bool(column.cat.ordered), column.cat.codes
-            elif column.dtype == object:
-                if not all(isinstance(item, str) for item in column):
-                    return {"label": about["label"], "values": self.encode(column.tolist(), name)}
-                about["object"] = True
-            stored[field] = column
-            return about
-
-        result: dict[str, Any] = {"columns": [describe(*pair) for pair in frame.items()]}
+        """The description of a table's columns and index, with the name of the member that holds their values."""
+        fields: dict[str, pd.Series] = {}
+        about: dict[str, Any] = {}
+        about["columns"] = [self._column(label, values, name, fields) for label, values in frame.items()]
+        index = frame.index
         if isinstance(index, pd.RangeIndex):
-            result["range"] = [index.start, index.stop, index.step, self.encode(index.name, name)]
+            about["range"] = [index.start, index.stop, index.step, self.encode(index.name, name)]
         else:
-            result["levels"] = [describe(one, index.get_level_values(k)) for k, one in enumerate(index.names)]
-            result["multi"] = isinstance(index, pd.MultiIndex)
-        return result | {"table": self._keep(pd.DataFrame(stored), name, "parquet") if stored else None}
+            about["levels"] = [
+                self._column(label, index.get_level_values(k), name, fields)
+                for k, label in enumerate(index.names)
+            ]
+            about["multi"] = isinstance(index, pd.MultiIndex)
+        about["table"] = self._keep(pd.DataFrame(fields), name, "parquet") if fields else None
+        return about
 
 
 def decode(value: Any, archive: Archive) -> Any:
@@ -155,30 +168,43 @@ _BUILDERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def _frame(content: Mapping[str, Any], archive: Archive) -> pd.DataFrame:
-    table = archive.table(content["table"]) if content["table"] else pd.DataFrame()
+def _column(about: Mapping[str, Any], table: pd.DataFrame, archive: Archive) -> pd.Series:
+    """The column that `Encoder._column` described. It is taken out of `table`, so that it is read only once."""
+    if "values" in about:
+        return pd.Series(decode(about["values"], archive), dtype=object)
+    values = table.pop(about["field"])
+    if "categories" in about:
+        categories = decode(about["categories"], archive)
+        return pd.Series(pd.Categorical.from_codes(values, categories, about["ordered"]))
+    if about.get("object"):
+        return values.astype(object)
+    return values
 
-    def column(about: Mapping[str, Any]) -> pd.Series:
-        if "values" in about:
-            return pd.Series(decode(about["values"], archive), dtype=object)
-        values = table.pop(about["field"])
-        if "categories" in about:
-            categories = decode(about["categories"], archive)
-            return pd.Series(pd.Categorical.from_codes(values, categories, about["ordered"]))
-        return values.astype(object) if about.get("object") else values
 
+def _index(content: Mapping[str, Any], table: pd.DataFrame, archive: Archive) -> pd.Index:
     if "range" in content:
-        index = pd.RangeIndex(*content["range"][:3], name=decode(content["range"][3], archive))
-    else:
-        levels = []
-        for one in content["levels"]:
-            values, label = column(one), decode(one["label"], archive)
-            levels.append(pd.Index(values, dtype=values.dtype, tupleize_cols=False).rename(label))
-        index = pd.MultiIndex.from_arrays(levels) if content["multi"] else levels[0]
+        start, stop, step, name = content["range"]
+        return pd.RangeIndex(start, stop, step, name=decode(name, archive))
+    levels = []
+    for about in content["levels"]:
+        values = _column(about, table, archive)
+        level = pd.Index(values, dtype=values.dtype, tupleize_cols=False)
+        levels.append(level.rename(decode(about["label"], archive)))
+    if content["multi"]:
+        return pd.MultiIndex.from_arrays(levels)
+    return levels[0]
+
+
+def _frame(content: Mapping[str, Any], archive: Archive) -> pd.DataFrame:
+    """The table that `Encoder._frame` described."""
+    table = archive.table(content["table"]) if content["table"] else pd.DataFrame()
+    index = _index(content, table, archive)
     if not content["columns"]:
         return pd.DataFrame(index=index)
-    frame = pd.DataFrame(dict(enumerate(map(column, content["columns"])))).set_axis(index)
-    return frame.set_axis([decode(one["label"], archive) for one in content["columns"]], axis=1)
+    # Labels may repeat, so the columns go by position first.
+    columns = {k: _column(about, table, archive) for k, about in enumerate(content["columns"])}
+    labels = [decode(about["label"], archive) for about in content["columns"]]
+    return pd.DataFrame(columns).set_axis(index).set_axis(labels, axis=1)
 
 
 def digest(value: Any, name: str) -> str:
@@ -186,7 +212,8 @@ def digest(value: Any, name: str) -> str:
     encoder = Encoder()
     result = hashlib.sha256(json.dumps(encoder.encode(value, name)).encode())
     for member in encoder.members.values():
-        for part in [member] if isinstance(member, np.ndarray) else [one for _, one in member.items()]:
+        parts = [member] if isinstance(member, np.ndarray) else [column for _, column in member.items()]
+        for part in parts:
             result.update(f"{part.dtype}{part.shape}".encode())
             if isinstance(part.dtype, np.dtype) and part.dtype != object:
                 result.update(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data)

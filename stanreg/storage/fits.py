@@ -51,7 +51,10 @@ def write_fit(state: FitState, path: Path, sampled_with: list[str] | None = None
     """Save a fit, unless that would replace something else. `sampled_with` hashes its further data sets."""
     if not (os.path.isfile(path) and os.path.getsize(path) == 0):
         read_manifest(path)
-    encoder, draws = Encoder(), state.draws
+    encoder = Encoder()
+    draws = state.draws
+    if sampled_with is None and state.sampled:
+        sampled_with = []
 
     def encoded(parts: dict[str, Any]) -> dict[str, Any]:
         return {key: encoder.encode(to_plain(value), key) for key, value in parts.items()}
@@ -59,7 +62,7 @@ def write_fit(state: FitState, path: Path, sampled_with: list[str] | None = None
     parts = {
         "stanreg": _RELEASE,
         "digest": draws_digest(state),
-        "sampled_with": [] if sampled_with is None and state.sampled else sampled_with,
+        "sampled_with": sampled_with,
         "settings": state.settings,
         "info": state.info,
         "reformulations": list(state.reformulations),
@@ -77,8 +80,10 @@ def write_fit(state: FitState, path: Path, sampled_with: list[str] | None = None
 
 def update_file(state: FitState) -> None:
     """Write the fit again where `file=` keeps it, unless another has taken its place."""
-    manifest = read_manifest(state.file) if state.file else None
-    if state.file and manifest and manifest.get("digest") == draws_digest(state):
+    if not state.file:
+        return
+    manifest = read_manifest(state.file)
+    if manifest and manifest.get("digest") == draws_digest(state):
         write_fit(state, state.file, manifest.get("sampled_with"))
 
 
@@ -127,7 +132,7 @@ def read_fit(archive: Archive, family: Any, kind: type[CheckedModel]) -> FitStat
     if changed:
         message = f"{cause}: it gives other {' and '.join(changed)}. {mend}"
         # A release that corrects a density or a default prior leaves the meaning of the draws alone.
-        built_in = all(type(one).__module__.startswith("stanreg.") for one in families_of(state.model))
+        built_in = all(type(used).__module__.startswith("stanreg.") for used in families_of(state.model))
         if not (built_in and {"log_lik", "priors"}.issuperset(changed)):
             raise FileError(message)
         warn(message)
@@ -136,7 +141,8 @@ def read_fit(archive: Archive, family: Any, kind: type[CheckedModel]) -> FitStat
 
 def load_state(path: str | os.PathLike[str], family: Any, kind: type[CheckedModel]) -> FitState:
     """The fit at a path, which may lack `.stanreg`."""
-    given = as_path(path, "path")
-    chosen = given if os.path.isfile(given) or not os.path.isfile(with_suffix(given)) else with_suffix(given)
-    with open_archive(chosen) as archive:
+    file = as_path(path, "path")
+    if not os.path.isfile(file) and os.path.isfile(with_suffix(file)):
+        file = with_suffix(file)
+    with open_archive(file) as archive:
         return read_fit(archive, family, kind)

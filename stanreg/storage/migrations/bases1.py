@@ -16,7 +16,8 @@ def _shrunk(points: np.ndarray, size: int) -> Basis:
     basis = Cubic(points, size, 2)
     values, vectors = eigen(basis.penalty)
     values[-2:] = values[-3] * np.array([0.1, 0.01])
-    basis.penalty, basis.free = (vectors * values) @ vectors.T, 0
+    basis.penalty = (vectors * values) @ vectors.T
+    basis.free = 0
     return basis
 
 
@@ -31,10 +32,12 @@ def _parts(basis: Basis, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def mixed_basis(call: Call, options: Options, points: np.ndarray, centred: bool, *later: Any) -> MixedBasis:
-    margins = [
-        _shrunk(points[:, [k]], len(one.knots)) if isinstance(one, ShrunkCubic) else one
-        for k, one in enumerate(margins_of(call, options, points, *later))
-    ]
+    """The smooth's columns, as version 1 made them."""
+    margins = margins_of(call, options, points, *later)
+    for k, margin in enumerate(margins):
+        if isinstance(margin, ShrunkCubic):
+            margins[k] = _shrunk(points[:, [k]], len(margin.knots))
     if call.name == "s":
         return single(margins[0], points, centred)
-    return joined(margins, [_parts(one, points[:, [k]]) for k, one in enumerate(margins)], points, centred)
+    parts = [_parts(margin, points[:, [k]]) for k, margin in enumerate(margins)]
+    return joined(margins, parts, points, centred)

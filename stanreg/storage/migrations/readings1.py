@@ -14,13 +14,19 @@ from stanreg.formula.nodes import Binary, Call, Node, Paren, Unary, chain, depar
 from stanreg.model.syntax import split_response
 
 _ORDINAL = ("cumulative", "sratio", "cratio", "acat")
+#: A term with more different dates as text is now refused.
+_MOST_DATES_AS_TEXT = 20
 
 
 def _declared(values: pd.Series) -> pd.CategoricalDtype | None:
     """A type for labels that would now be missing (blanks) or refused (many dates, near duplicates)."""
-    labels = list(Levels.learn(values).labels) if values.dtype == object else []
-    dates = len(labels) > 20 and all(map(ISO_DATE.fullmatch, labels))
-    if dates or any(not label.strip() for label in labels) or len(set(map(folded, labels))) < len(labels):
+    if values.dtype != object:
+        return None
+    labels = list(Levels.learn(values).labels)
+    many_dates = len(labels) > _MOST_DATES_AS_TEXT and all(map(ISO_DATE.fullmatch, labels))
+    blanks = any(not label.strip() for label in labels)
+    near_duplicates = len(set(map(folded, labels))) < len(labels)
+    if many_dates or blanks or near_duplicates:
         return pd.CategoricalDtype(labels)
     return None
 
@@ -36,10 +42,13 @@ def _with_logical_bars(node: Node) -> Node:
             named = tuple((key, _with_logical_bars(value)) for key, value in kwargs)
             return Call(name, tuple(map(_with_logical_bars, args)), named)
     first, links = chain(node)
-    node = _with_logical_bars(first) if links else first
+    if not links:
+        return node
+    node = _with_logical_bars(first)
     for op, right in links:
         node = Binary(op, node, _with_logical_bars(right))
-        node = Call("I", (node,), ()) if is_bar(node) else node
+        if is_bar(node):
+            node = Call("I", (node,), ())
     return node
 
 
@@ -49,8 +58,9 @@ def _formula(formula: dict[str, Any], family: str) -> dict[str, Any]:
         formula = formula | {"main": deparse(Binary("~", left, _with_logical_bars(right)))}
     elif family == "choice" and is_bar(right):
         formula = formula | {"main": deparse(Binary("~", left, Paren(right)))}
-    # `disc ~ 0 + f` kept every level.
-    return formula | {"cmc": True} if family in _ORDINAL and formula["further"] else formula
+    if family in _ORDINAL and formula["further"]:
+        formula = formula | {"cmc": True}  # `disc ~ 0 + f` kept every level.
+    return formula
 
 
 def respelled(model: dict[str, Any]) -> dict[str, Any]:
@@ -67,15 +77,21 @@ def respelled(model: dict[str, Any]) -> dict[str, Any]:
     return model | changed
 
 
+def _counts_thresholds(additions: Node | None) -> bool:
+    """Whether a response's additions state the number of thresholds."""
+    if additions is None:
+        return False
+    calls = [node for node in walk(additions) if isinstance(node, Call) and node.name.endswith("thres")]
+    return any(call.args or "x" in dict(call.kwargs) for call in calls)
+
+
 def ordinal_categories(model: dict[str, Any]) -> dict[str, Levels]:
     """By response, the categories of an ordinal family on numbers: only those that occur."""
-    found = {}
+    categories = {}
     for formula, family in zip(model["formulas"], model["families"], strict=True):
         response, additions = split_response(both_sides(formula["main"])[0])
-        calls = [one for one in (walk(additions) if additions else ()) if isinstance(one, Call)]
-        counted = any(one.name.endswith("thres") and (one.args or "x" in dict(one.kwargs)) for one in calls)
-        if family["name"] in _ORDINAL and not counted:
+        if family["name"] in _ORDINAL and not _counts_thresholds(additions):
             values = Variable.learn(response, model["data"]).series(model["data"])
             if pd.api.types.is_numeric_dtype(values):
-                found[str(values.name)] = Levels.learn(values)
-    return found
+                categories[str(values.name)] = Levels.learn(values)
+    return categories
