@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from stanreg.core.errors import PriorError, listing, suggestion, warn
@@ -38,7 +38,9 @@ class Assigned:
 
 
 def _agrees(prior: Prior, slot: Slot, part: str) -> bool:
-    wanted, actual = getattr(prior, part), getattr(slot, part)
+    """Whether one part of a prior's address admits a slot."""
+    wanted = getattr(prior, part)
+    actual = getattr(slot, part)
     if part == "class_":
         return _CLASS_ALIASES.get(wanted, wanted) == actual
     if not wanted and part in ("coef", "group", "dpar"):
@@ -88,7 +90,9 @@ def _check_kind(assigned: Assigned, parameter: Parameter, slot: Slot) -> None:
             f"The prior {assigned.text!r} and the bounds on class {slot.class_!r} leave no values "
             f"(from {assigned.lower:g} to {assigned.upper:g}). Widen them."
         )
-    value = assigned.distribution.args[0] if assigned.distribution and assigned.name == "constant" else None
+    if not (assigned.distribution and assigned.name == "constant"):
+        return
+    value = assigned.distribution.args[0]
     if isinstance(value, float) and not assigned.lower <= value <= assigned.upper:
         raise PriorError(
             f"The prior {assigned.text!r} is outside the range of class {slot.class_!r}, "
@@ -106,16 +110,33 @@ def _check_multivariate(parameter: Parameter, priors: Sequence[Assigned]) -> Non
             f"{listing(parameter.names or [parameter.slots[0].class_])}; give that a prior such as normal(0, 1)."
         )
     pairs = zip(parameter.slots, priors, strict=True)
-    if apart := [slot.coef for slot, own in pairs if own.text != joint.text]:
+    if apart := [slot.coef for slot, prior in pairs if prior.text != joint.text]:
         raise PriorError(
             f"The prior {joint.text!r} covers all its coefficients together, so {listing(apart)} cannot have another."
         )
-    bounded = any(math.isfinite(own.lower) or math.isfinite(own.upper) for own in priors)
+    bounded = any(math.isfinite(prior.lower) or math.isfinite(prior.upper) for prior in priors)
     if bounded and not joint.distribution.known:
         raise PriorError(
             f"With bounds, the prior {joint.text!r} cannot be normalised unless each argument is a stanvar of data."
         )
     joint.distribution.check(parameter)
+
+
+def _assigned(
+    slot: Slot, matching: Sequence[Prior], default: str, distributions: Mapping[str, Distribution | None]
+) -> Assigned:
+    """A slot's prior, from the user's priors that cover it, the most specific first."""
+    # A prior with bounds alone leaves the distribution to a broader one.
+    stating = (prior for prior in matching if prior.prior or (prior.lb is None and prior.ub is None))
+    source = next(stating, None)
+    text = source.prior if source else default
+    distribution = distributions[text]
+    lower = next((prior.lb for prior in matching if prior.lb is not None), slot.lower)
+    upper = next((prior.ub for prior in matching if prior.ub is not None), slot.upper)
+    if distribution:
+        lower = max(lower, distribution.support[0])
+        upper = min(upper, distribution.support[1])
+    return Assigned(text, distribution, max(lower, slot.lower), min(upper, slot.upper), source)
 
 
 def assign(
@@ -132,23 +153,15 @@ def assign(
     defaults = {slot: _default(slot) for slot in owners}
     texts = {prior.prior for prior in priors} | set(defaults.values())
     distributions = {text: read(text, vocabulary) for text in sorted(texts)}
-    for text, one in distributions.items():
-        if one and one.name in MULTIVARIATE:
-            distributions[text] = read_multivariate(one.call, vocabulary)
+    for text, distribution in distributions.items():
+        if distribution and distribution.name in MULTIVARIATE:
+            distributions[text] = read_multivariate(distribution.call, vocabulary)
     ranked = sorted(priors, key=_specificity, reverse=True)
 
     result = {}
     for slot, parameter in owners.items():
         matching = [prior for prior in ranked if covers(prior, slot)]
-        # A prior with bounds alone leaves the distribution to a broader one.
-        source = next((p for p in matching if p.prior or (p.lb is None and p.ub is None)), None)
-        text = source.prior if source else defaults[slot]
-        distribution = distributions[text]
-        low, high = distribution.support if distribution else (slot.lower, slot.upper)
-        lower = next((p.lb for p in matching if p.lb is not None), slot.lower)
-        upper = next((p.ub for p in matching if p.ub is not None), slot.upper)
-        bounds = max(lower, low, slot.lower), min(upper, high, slot.upper)
-        result[slot] = Assigned(text, distribution, *bounds, source)
+        result[slot] = _assigned(slot, matching, defaults[slot], distributions)
         _check_kind(result[slot], parameter, slot)
 
     for parameter in dict.fromkeys(owners.values()):

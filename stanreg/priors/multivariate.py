@@ -21,6 +21,7 @@ from stanreg.formula.nodes import (
 )
 from stanreg.priors.distributions import MULTIVARIATE, Distribution, Vocabulary
 
+#: The number of axes of each argument that is not a matrix.
 _RANKS = {"nu": 0, "mu": 1}
 #: The numbers of coefficients, as the program names them.
 _SIZE = re.compile(r"K(sp|s)?(_\w+)?")
@@ -43,8 +44,12 @@ class Multivariate(Distribution):
         from scipy import stats
 
         given = self.values
-        scale = given["L"] @ given["L"].T if "L" in given else given.get("Sigma")
-        scale = np.linalg.inv(given["Omega"]) if scale is None else scale
+        if "L" in given:
+            scale = given["L"] @ given["L"].T
+        elif "Sigma" in given:
+            scale = given["Sigma"]
+        else:
+            scale = np.linalg.inv(given["Omega"])
         if "nu" in given:
             return stats.multivariate_t(given["mu"], scale, float(given["nu"]))
         covariance = stats.Covariance.from_cholesky(np.linalg.cholesky(scale))
@@ -52,7 +57,8 @@ class Multivariate(Distribution):
 
     def check(self, parameter: Parameter) -> None:
         """Refuse arguments of another size than the parameter's, and a matrix that cannot be a spread."""
-        text, size = deparse(self.call), parameter.size
+        text = deparse(self.call)
+        size = parameter.size
         for role, value in self.values.items():
             shape = (size,) * _RANKS.get(role, 2)
             if value.shape != shape or not np.isfinite(value).all() or (role == "nu" and value <= 0):
@@ -76,34 +82,53 @@ class Multivariate(Distribution):
                 raise PriorError(f"In the prior {text!r}, {role} must be symmetric and positive definite.")
 
 
+def _integer(name: str, rank: int, real: bool) -> str:
+    """Stan code for integer data: an array as a vector or a matrix, and a single one as a real if that is needed."""
+    if rank > 1:
+        return f"to_matrix({name})"
+    if rank == 1:
+        return f"to_vector({name})"
+    if real:
+        return f"(1.0 * {name})"
+    return name
+
+
 def _stan(node: Node, text: str, vocabulary: Vocabulary, real: bool = False) -> str:
-    """An argument is Stan code, in which `c(...)` is a vector and division never rounds."""
+    """An argument as Stan code, in which `c(...)` is a vector. With `real`, integers become reals, for division."""
     match node:
         case Name(name) if name in vocabulary.data and vocabulary.data[name].dtype.kind == "i":
-            by_rank = (f"(1.0 * {name})" if real else name, f"to_vector({name})", f"to_matrix({name})")
-            return by_rank[min(vocabulary.data[name].ndim, 2)]
-        case Name(name) if name in vocabulary.stan_variables or _SIZE.fullmatch(name):
-            return f"(1.0 * {name})" if real and _SIZE.fullmatch(name) else name
+            return _integer(name, vocabulary.data[name].ndim, real)
+        case Name(name) if _SIZE.fullmatch(name):
+            return _integer(name, 0, real)
+        case Name(name) if name in vocabulary.stan_variables:
+            return name
         case Literal(float(value)) if np.isfinite(value):
-            return repr(value) if real or not value.is_integer() else f"{value:.0f}"
+            if value.is_integer() and not real:
+                return f"{value:.0f}"
+            return repr(value)
         case Paren(inner):
             return _stan(inner, text, vocabulary, real)
         case Unary("-", operand):
             return f"(-{_stan(operand, text, vocabulary, real)})"
         case Binary("+" | "-" | "*" | "/" | "^" as op, left, right):
-            sides = (_stan(one, text, vocabulary, real or op == "/") for one in (left, right))
-            return "({} {op} {})".format(*sides, op=op)
+            real = real or op == "/"
+            return f"({_stan(left, text, vocabulary, real)} {op} {_stan(right, text, vocabulary, real)})"
         case Call(name, args, ()) if name.isidentifier():
-            inner_code = ", ".join(_stan(one, text, vocabulary) for one in args)
-            return f"[{inner_code}]'" if name == "c" else f"{name}({inner_code})"
+            listed = ", ".join(_stan(arg, text, vocabulary) for arg in args)
+            if name == "c":
+                return f"[{listed}]'"
+            return f"{name}({listed})"
     raise PriorError(
         f"The prior {text!r} uses {deparse(node)!r}, which the model does not define. Define it with stanvar()."
     )
 
 
 def _value(node: Node, vocabulary: Vocabulary) -> np.ndarray | None:
+    """An argument's numbers; None if only Stan knows them."""
     if isinstance(node, Name):
-        return vocabulary.data[node.name].astype(float) if node.name in vocabulary.data else None
+        if node.name not in vocabulary.data:
+            return None
+        return vocabulary.data[node.name].astype(float)
     try:
         return np.array(constant(node), float)
     except FormulaError:
@@ -111,10 +136,12 @@ def _value(node: Node, vocabulary: Vocabulary) -> np.ndarray | None:
 
 
 def read_multivariate(call: Call, vocabulary: Vocabulary) -> Multivariate:
+    """The prior that a call such as `multi_normal(mu, Sigma)` states."""
     text = deparse(call)
     roles = MULTIVARIATE[call.name].split()
     if call.kwargs or len(call.args) != len(roles):
         raise PriorError(f"The prior {text!r} must have the form {call.name}({', '.join(roles)}).")
     code = tuple(Name(_stan(arg, text, vocabulary)) for arg in call.args)
     values = {role: _value(arg, vocabulary) for role, arg in zip(roles, call.args, strict=True)}
-    return Multivariate(call.name, code, call, {role: one for role, one in values.items() if one is not None})
+    known = {role: value for role, value in values.items() if value is not None}
+    return Multivariate(call.name, code, call, known)

@@ -48,13 +48,16 @@ def prior_draws(
     parameters: Iterable[Parameter], assigned: Mapping[Slot, Assigned], count: int, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
     """Draws of each distinct proper prior."""
-    found: dict[str, np.ndarray] = {}
+    draws: dict[str, np.ndarray] = {}
     for parameter in parameters:
         together = sample_vector([assigned[slot] for slot in parameter.slots], count, rng)
-        for slot, own in zip(parameter.slots, together, strict=False):
-            found[prior_name(replace(slot, own_default=True), assigned[slot])] = own
+        for slot, values in zip(parameter.slots, together, strict=False):
+            draws[prior_name(replace(slot, own_default=True), assigned[slot])] = values
         for slot in parameter.slots:
             name = prior_name(slot, assigned[slot])
-            if name not in found and (draws := sample(assigned[slot], parameter, count, rng)) is not None:
-                found[name] = draws
-    return found
+            if name in draws:
+                continue
+            sampled = sample(assigned[slot], parameter, count, rng)
+            if sampled is not None:
+                draws[name] = sampled
+    return draws

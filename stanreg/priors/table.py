@@ -33,11 +33,15 @@ def default_table(slots: Iterable[Slot]) -> pd.DataFrame:
     """Every address that takes a prior. An empty prior falls to the row above it, or is flat."""
     rows = {}
     for slot in slots:
-        lineage = _addresses(slot)
-        for address in lineage:
-            holds_default = address == (slot if slot.own_default else lineage[0])
-            bounds = (slot.lower, slot.upper) if address == lineage[0] else (-math.inf, math.inf)
-            rows[address] = _row(slot.default if holds_default else "", address, *bounds)
+        addresses = _addresses(slot)
+        whole_class = addresses[0]
+        holder = slot if slot.own_default else whole_class
+        for address in addresses:
+            text = slot.default if address == holder else ""
+            if address == whole_class:
+                rows[address] = _row(text, address, slot.lower, slot.upper)
+            else:
+                rows[address] = _row(text, address, -math.inf, math.inf)
     return _frame(list(rows.values()), COLUMNS)
 
 
