@@ -43,7 +43,7 @@ class Formula:
 
     def by_parameter(self) -> dict[str, Node]:
         """The right side of each further formula, by the parameter that it predicts."""
-        found: dict[str, Node] = {}
+        right_sides: dict[str, Node] = {}
         for text in self.further:
             left, right = both_sides(text)
             for target in summands(left):
@@ -52,10 +52,10 @@ class Formula:
                         f"The left side of {text!r} must name a parameter, not {deparse(target)!r}. "
                         "For a second response, use mvbf()."
                     )
-                if target.name in found or target.name in {*self.fixed, *self.equal}:
+                if target.name in right_sides or target.name in {*self.fixed, *self.equal}:
                     raise FormulaError(f"{target.name!r} is given twice. Keep one formula or one value.")
-                found[target.name] = right
-        return found
+                right_sides[target.name] = right
+        return right_sides
 
     def curve_sides(self) -> dict[str, Node]:
         """The right side of each non-linear formula by its parameter, which is "" for the response's own."""
@@ -63,11 +63,13 @@ class Formula:
         return main | {name: right for name, right in self.by_parameter().items() if name in self.curves}
 
     def nonlinear_parameters(self) -> list[str]:
-        """Those that some curve names, each after those that its own curve names."""
-        known = self.by_parameter()
-        sides = self.curve_sides().items()
-        needs = {name: [one for one in known if one in variables(right)] for name, right in sides}
-        named = [name for name in known if any(name in own for own in needs.values())]
+        """The parameters that non-linear formulas use, each after those that its own formula uses."""
+        parameters = list(self.by_parameter())
+        needs = {
+            curve: [name for name in parameters if name in variables(right)]
+            for curve, right in self.curve_sides().items()
+        }
+        named = [name for name in parameters if any(name in needed for needed in needs.values())]
         try:
             return list(TopologicalSorter({name: needs.get(name, ()) for name in named}).static_order())
         except CycleError as error:
@@ -88,7 +90,9 @@ class Formula:
     @overload
     def __add__(self, other: "Formula | Formulas") -> "Formulas": ...
     def __add__(self, other: "Further | Formula | Formulas") -> "Formula | Formulas":
-        return other.added_to(self) if isinstance(other, Further) else mvbf(self, other)
+        if isinstance(other, Further):
+            return other.added_to(self)
+        return mvbf(self, other)
 
 
 @dataclass(frozen=True)
@@ -111,19 +115,23 @@ class Formulas:
             raise FormulaError(
                 "With several responses, lf() and nlf() need resp=, or to be added to one bf()."
             )
-        names = [_response_name(one) for one in self.responses]
-        place = 0 if other.resp is None else _place(other.resp, names)
-        changed = (other.added_to(one) if k == place else one for k, one in enumerate(self.responses))
-        return replace(self, responses=tuple(changed))
+        responses = list(self.responses)
+        place = 0
+        if other.resp is not None:
+            place = _place(other.resp, [_response_name(response) for response in responses])
+        responses[place] = other.added_to(responses[place])
+        return replace(self, responses=tuple(responses))
 
 
 def _response_name(formula: Formula) -> str:
     left = both_sides(formula.main)[0]
-    return deparse(left.left if isinstance(left, Binary) and left.op == "|" else left)
+    if isinstance(left, Binary) and left.op == "|":
+        left = left.left
+    return deparse(left)
 
 
 def _place(resp: str, names: list[str]) -> int:
-    """As in brms, a response's name may be given without its punctuation."""
+    """The position of a response among the names. As in brms, it may be given without its punctuation."""
     for k, name in enumerate(names):
         if resp in (name, "".join(filter(str.isalnum, name))):
             return k
@@ -146,16 +154,18 @@ class Further:
         choose("cmc", self.cmc, (None, True, False))
 
     def added_to(self, formula: Formula) -> Formula:
+        """A response's formulas with these among them."""
         if self.resp is not None:
             _place(self.resp, [_response_name(formula)])
         names = list(Formula(formula.main, self.formulas).by_parameter())
-        return replace(
-            formula,
-            further=(*formula.further, *self.formulas),
-            curves=(*formula.curves, *(names if self.nl else ())),
-            centers={**formula.centers, **({} if self.center is None else dict.fromkeys(names, self.center))},
-            cmcs={**formula.cmcs, **({} if self.cmc is None else dict.fromkeys(names, self.cmc))},
-        )
+        formula = replace(formula, further=(*formula.further, *self.formulas))
+        if self.nl:
+            formula = replace(formula, curves=(*formula.curves, *names))
+        if self.center is not None:
+            formula = replace(formula, centers={**formula.centers, **dict.fromkeys(names, self.center)})
+        if self.cmc is not None:
+            formula = replace(formula, cmcs={**formula.cmcs, **dict.fromkeys(names, self.cmc)})
+        return formula
 
 
 def _check_texts(texts: Iterable[Any]) -> None:
@@ -259,8 +269,8 @@ def bf(
             )
     values = {name: float(value) for name, value in fixed.items() if name not in equal}
     whole = Formula(formula, (), values, nl, rescor, family, center, cmc, mecor=mecor, equal=equal)
-    for one in further:
-        whole += one if isinstance(one, Further) else lf(one)
+    for part in further:
+        whole += part if isinstance(part, Further) else lf(part)
     return whole
 
 
@@ -286,8 +296,12 @@ def mvbf(*formulas: str | Formula | Formulas, rescor: bool | None = None) -> For
     responses: list[Formula] = []
     for given in formulas:
         formula = given if isinstance(given, Formula | Formulas) else bf(given)
-        responses.extend(formula.responses if isinstance(formula, Formulas) else [formula])
-        rescor = formula.rescor if rescor is None else rescor
+        if isinstance(formula, Formulas):
+            responses += formula.responses
+        else:
+            responses.append(formula)
+        if rescor is None:
+            rescor = formula.rescor
     if not responses:
         raise FormulaError("mvbf() needs at least one formula.")
     return Formulas(tuple(responses), rescor)

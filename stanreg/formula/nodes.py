@@ -137,20 +137,23 @@ def variables(node: Node) -> list[str]:
 
 def summands(node: Node) -> list[Node]:
     """The operands of the top-level `+` signs."""
-    found, stack = [], [node]
+    operands = []
+    stack = [node]
     while stack:
         node = stack.pop()
         if isinstance(node, Binary) and node.op == "+":
             stack += [node.right, node.left]
         else:
-            found.append(node)
-    return found
+            operands.append(node)
+    return operands
 
 
 def number_text(value: float) -> str:
     """A number as R prints it: 15 digits at most, in the shorter of fixed and scientific notation."""
-    if not math.isfinite(value):
-        return "NA" if math.isnan(value) else "Inf" if value > 0 else "-Inf"
+    if math.isnan(value):
+        return "NA"
+    if math.isinf(value):
+        return "Inf" if value > 0 else "-Inf"
     value = float(value) + 0.0  # drops the sign of -0
     options: dict[str, Any] = {"precision": 14, "unique": False, "trim": "-"}
     scientific = np.format_float_scientific(value, **options).replace(".e", "e")
@@ -164,7 +167,9 @@ def _quoted(text: str, mark: str) -> str:
 
 
 def _name_text(name: str) -> str:
-    return name if re.fullmatch(IDENTIFIER, name) and name not in KEYWORDS else _quoted(name, "`")
+    if re.fullmatch(IDENTIFIER, name) and name not in KEYWORDS:
+        return name
+    return _quoted(name, "`")
 
 
 def _strength(node: Node) -> int:
@@ -179,8 +184,10 @@ def _strength(node: Node) -> int:
 
 
 def _operand(node: Node, least: int) -> str:
-    bare = _strength(node) >= least or _strength(node) == UNARY["-"]
-    return deparse(node) if bare else f"({deparse(node)})"
+    """An operand's text, in parentheses unless it binds with at least this strength or is a sign."""
+    if _strength(node) >= least or _strength(node) == UNARY["-"]:
+        return deparse(node)
+    return f"({deparse(node)})"
 
 
 def deparse(node: Node) -> str:
@@ -191,7 +198,9 @@ def deparse(node: Node) -> str:
         case Literal(value):
             if isinstance(value, str):
                 return _quoted(value, '"')
-            return str(value).upper() if isinstance(value, bool) else number_text(value)
+            if isinstance(value, bool):
+                return str(value).upper()
+            return number_text(value)
         case Paren(inner):
             return f"({deparse(inner)})"
         case Unary(op, operand):
@@ -201,7 +210,8 @@ def deparse(node: Node) -> str:
             function = "::".join(map(_name_text, name.split("::")))
             return f"{function}({', '.join([*map(deparse, args), *named])})"
     first, links = chain(node)
-    parts, strength = [deparse(first)], _strength(first)
+    parts = [deparse(first)]
+    strength = _strength(first)
     for op, right in links:
         if strength < BINARY[op] + (op == "^" or op in COMPARISONS):
             parts = ["(" + "".join(parts) + ")"]
@@ -231,6 +241,8 @@ def arguments(call: Call, names: Sequence[str], required: int = 0) -> dict[str, 
 
 
 _ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power}
+#: As in R, `a:b` still reaches b if rounding leaves it short by this much.
+_SEQUENCE_FUZZ = 1e-10
 
 
 def constant(node: Node) -> Any:
@@ -249,7 +261,10 @@ def constant(node: Node) -> Any:
         case Call("c", args, ()):
             values: list[Any] = []
             for value in map(constant, args):
-                values += value if isinstance(value, list) else [] if value is None else [value]
+                if isinstance(value, list):
+                    values += value
+                elif value is not None:
+                    values.append(value)
                 _check_length(len(values), node)
             return values
         case Binary():
@@ -264,8 +279,11 @@ def constant(node: Node) -> Any:
 def _combine(op: str, left: Any, right: Any, node: Node) -> Any:
     if op == ":" and isinstance(left, float) and isinstance(right, float):
         _check_length(abs(right - left), node)
-        return [left + math.copysign(i, right - left) for i in range(int(abs(right - left) + 1e-10) + 1)]
-    a, b = np.asarray(left), np.asarray(right)
+        return [
+            left + math.copysign(i, right - left) for i in range(int(abs(right - left) + _SEQUENCE_FUZZ) + 1)
+        ]
+    a = np.asarray(left)
+    b = np.asarray(right)
     if op not in _ARITHMETIC or {a.dtype.kind, b.dtype.kind} != {"f"} or (a.ndim and b.ndim):
         raise _not_constant(node)
     with np.errstate(all="ignore"):

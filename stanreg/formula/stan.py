@@ -12,7 +12,8 @@ from stanreg.formula.nodes import BUILT_IN, Call, Literal, Name, Node, Paren, Un
 # Stan's binding strengths, which are not R's.
 _INFIX = {"||": 1, "&&": 2, "==": 3, "!=": 3, "<": 4, "<=": 4, ">": 4, ">=": 4}
 _INFIX |= {"+": 5, "-": 5, "*": 6, "/": 6, "^": 8}
-_PREFIX, _ATOM = 7, 9
+_PREFIX = 7
+_ATOM = 9
 
 
 class _Code(NamedTuple):
@@ -22,12 +23,15 @@ class _Code(NamedTuple):
     vector: bool = False
 
     def within(self, least: int) -> str:
+        """The text, in parentheses unless it binds with at least this strength."""
         return self.text if self.strength >= least else f"({self.text})"
 
     def real(self) -> "_Code":
+        """The code as a real, where a condition gives 1 or 0."""
         return _Code(f"({self.text} ? 1.0 : 0.0)") if self.logical else self
 
     def condition(self) -> "_Code":
+        """The code as a condition, which a real meets unless it is zero."""
         return self if self.logical else _apply(operator("!="), [self, _Code("0")])
 
 
@@ -90,23 +94,35 @@ def _number(literal: float | str | bool) -> _Code:
     return _Code(text, _PREFIX if text.startswith("-") else _ATOM)
 
 
+def _infix(op: str, left: _Code, right: _Code) -> str:
+    """An operator between its operands, with Stan's dot where it must act on vectors element by element."""
+    elementwise = {"*": left.vector and right.vector, "/": right.vector, "^": left.vector or right.vector}
+    spelled = f".{op}" if elementwise.get(op) else op
+    strength = _INFIX[op]
+    # A power groups from the right, so a power on its left needs parentheses.
+    left_strength = strength + 1 if op == "^" else strength
+    return f"{left.within(left_strength)} {spelled} {right.within(strength + 1)}"
+
+
 def _apply(function: Function, operands: Sequence[_Code]) -> _Code:
-    args = [arg.condition() if i < function.conditions else arg.real() for i, arg in enumerate(operands)]
-    stan, strength = function.stan, _ATOM
+    """The code of a function or an operator on these operands."""
+    args = [operand.condition() for operand in operands[: function.conditions]]
+    args += [operand.real() for operand in operands[function.conditions :]]
+    stan = function.stan
     vector = any(arg.vector for arg in args)
     if vector and (function.logical or "{" in stan or stan in ("step", "log_sum_exp")):
         raise _RowByRow
+    strength = _ATOM
     if "{" in stan:
         text = stan.format(*(arg.within(_ATOM) for arg in args))
     elif stan.isidentifier():
         text = f"{stan}({', '.join(arg.text for arg in args)})"
     elif len(args) == 1:
-        text, strength = stan + args[0].within(_PREFIX + 1), _PREFIX
+        text = stan + args[0].within(_PREFIX + 1)
+        strength = _PREFIX
     else:
+        text = _infix(stan, *args)
         strength = _INFIX[stan]
-        left, right = args
-        dot = "." * {"*": left.vector and right.vector, "/": right.vector, "^": vector}.get(stan, False)
-        text = f"{left.within(strength + (stan == '^'))} {dot}{stan} {right.within(strength + 1)}"
     # Some spellings repeat their argument, so nesting them multiplies the length.
     if len(text) > MAX_FORMULA_LENGTH:
         raise LimitError(f"The expression needs over {MAX_FORMULA_LENGTH:,} characters of Stan. Simplify it.")
