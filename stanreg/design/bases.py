@@ -25,7 +25,8 @@ class Scale:
     @classmethod
     def learn(cls, values: Values, options: Options) -> "Scale":
         x = options.observed(values)
-        centre, spread = options.flag_or_number("center"), options.flag_or_number("scale")
+        centre = options.flag_or_number("center")
+        spread = options.flag_or_number("scale")
         if isinstance(centre, bool):
             centre = float(x[0] + (x - x[0]).mean()) if centre else 0.0  # exact for a constant column
         if isinstance(spread, bool):
@@ -40,27 +41,33 @@ class Scale:
 
 @dataclass(frozen=True, eq=False)
 class Polynomial:
-    """R's `poly`, by a three-term recurrence. Each step has a shift, a carry and a norm."""
+    """R's `poly`, by a three-term recurrence: each column is ((x - shift) * last - carry * last but one) / norm."""
 
     first: float
     steps: tuple[tuple[float, float, float], ...]
 
     @classmethod
     def learn(cls, values: Values, options: Options) -> "Polynomial":
-        x, degree = options.observed(values), options.count("degree", 1, most=MAX_DEGREE)
+        x = options.observed(values)
+        degree = options.count("degree", 1, most=MAX_DEGREE)
         if options.flag("raw", False):
             return cls(1.0, ((0.0, 0.0, 1.0),) * degree)
         if degree >= (distinct := len(np.unique(x))):
             raise DataError(
                 f"{options.term} needs over {degree} distinct values, not {distinct}. Lower the degree."
             )
-        first, norm, steps = len(x) ** -0.5, 0.0, []
-        previous, current = np.zeros_like(x), np.full_like(x, first)
+        first = len(x) ** -0.5
+        previous = np.zeros_like(x)
+        current = np.full_like(x, first)
+        norm = 0.0
+        steps = []
         for _ in range(degree):
-            shift, carry = x.mean() + (x - x.mean()) @ current**2, norm
+            shift = x.mean() + (x - x.mean()) @ current**2
+            carry = norm
             following = (x - shift) * current - carry * previous
             norm = float(np.linalg.norm(following))
-            previous, current = current, following / norm
+            previous = current
+            current = following / norm
             steps.append((float(shift), carry, norm))
         return cls(first, tuple(steps))
 
@@ -95,7 +102,8 @@ class Spline:
 
     @classmethod
     def _learn(cls, values: Values, options: Options, degree: int, smallest: int) -> "Spline":
-        x, intercept = options.observed(values), options.flag("intercept", False)
+        x = options.observed(values)
+        intercept = options.flag("intercept", False)
         ends = np.sort(options.numbers("Boundary.knots", [x.min(), x.max()]))
         inside = x[(x >= ends[0]) & (x <= ends[-1])]
         if len(ends) != 2 or not 0 < np.ptp(ends) < np.inf or len(inside) == 0:
@@ -114,7 +122,10 @@ class Spline:
                 "Give other knots, or a lower df."
             )
         knots = np.concatenate([np.repeat(ends[0], degree + 1), inner, np.repeat(ends[1], degree + 1)])
-        return cls(knots, degree, np.eye(len(inner) + degree + 1)[:, 0 if intercept else 1 :])
+        weights = np.eye(len(inner) + degree + 1)
+        if not intercept:
+            weights = weights[:, 1:]
+        return cls(knots, degree, weights)
 
     def _spline(self) -> Any:
         from scipy.interpolate import BSpline
@@ -122,7 +133,8 @@ class Spline:
         return BSpline(self.knots, self.weights, self.degree)
 
     def __call__(self, values: Values, term: str) -> Values:
-        x, spline = np.atleast_1d(values.numbers(term)), self._spline()
+        x = np.atleast_1d(values.numbers(term))
+        spline = self._spline()
         if not self.natural:
             return _columns(spline(x))
         nearest = np.clip(x, self.knots[0], self.knots[-1])

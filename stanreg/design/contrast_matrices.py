@@ -16,6 +16,8 @@ from stanreg.formula.nodes import Call, Literal, Name, Node, arguments, constant
 
 SETTINGS = ("contr", "how.many", "base")
 _KINDS = ("treatment", "sum", "helmert", "poly", "SAS")
+#: A smaller entry of a polynomial contrast is an exact zero.
+_ROUNDING_ERROR = 1e-14
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,25 +41,31 @@ def polynomial(count: int) -> Contrasts:
     recurrence = np.diag(np.sqrt(k**2 * (count**2 - k**2) / (4 * k**2 - 1)), -1)
     vectors = np.linalg.eigh(recurrence).eigenvectors
     matrix = (vectors * np.sign(vectors[0])).T[:, 1:]
-    suffixes = [f".{'LQC'[i - 1]}" if i <= 3 else f"^{i}" for i in range(1, count)]
+    matrix = np.where(np.abs(matrix) < _ROUNDING_ERROR, 0.0, matrix)
+    suffixes = [".L", ".Q", ".C", *(f"^{degree}" for degree in range(4, count))]
     meanings = ["linear", "quadratic", "cubic", *(f"degree {degree}" for degree in range(4, count))]
-    return Contrasts(np.where(np.abs(matrix) < 1e-14, 0.0, matrix), suffixes, meanings[: count - 1])
+    return Contrasts(matrix, suffixes[: count - 1], meanings[: count - 1])
 
 
 def _treatment(levels: Levels, base: Any, text: str) -> Contrasts:
-    """As in R, a `base` that is a number is a position, and then the columns are named by position too."""
-    count, by_position = len(levels), isinstance(base, float)
-    places = {float(k + 1): k for k in range(count)}
-    first = places.get(base) if by_position else levels.position(base) if isinstance(base, str) else None
-    if first is None:
+    """Each level against `base`. As in R, a number is a position, and then the columns are named by position too."""
+    count = len(levels)
+    names = list(levels.names)
+    place = None
+    if isinstance(base, str):
+        place = levels.position(base)
+    elif isinstance(base, float) and base in range(1, count + 1):
+        place = int(base) - 1
+        names = [str(k + 1) for k in range(count)]
+    if place is None:
         raise FormulaError(
             f"{text} has no level {base!r}; a label goes in quotes, and a number is a position. "
             f"{suggestion(str(base), levels.names)}"
         )
-    names = [str(k + 1) for k in range(count)] if by_position else list(levels.names)
-    reference = levels.names[first]
+    del names[place]
+    reference = levels.names[place]
     meanings = [f"{name} vs {reference}" for name in levels.names if name != reference]
-    return Contrasts(np.delete(np.eye(count), first, axis=1), names[:first] + names[first + 1 :], meanings)
+    return Contrasts(np.delete(np.eye(count), place, axis=1), names, meanings)
 
 
 def _standard(kind: str, levels: Levels, base: Node | None, text: str) -> Contrasts:
@@ -80,24 +88,41 @@ def _numbers(node: Node, text: str) -> np.ndarray:
     return Options(text, {"contr": constant(node)}).numbers("contr")
 
 
-def _written(node: Node, text: str) -> pd.DataFrame:
-    """A matrix as R spells it, or one contrast as a vector."""
-    if isinstance(node, Call) and node.name in ("cbind", "rbind"):
-        parts = [_numbers(one, text) for one in (*node.args, *(value for _, value in node.kwargs))]
-        if len({len(one) for one in parts}) != 1 or (node.args and node.kwargs):
-            raise FormulaError(f"In {text}, the parts of {node.name}() need one length, and all or no names.")
-        table = pd.DataFrame(parts, index=[name for name, _ in node.kwargs] or None)
-        return table.T if node.name == "cbind" else table
-    if not (isinstance(node, Call) and node.name == "matrix"):
-        return pd.DataFrame(_numbers(node, text))
-    given = arguments(node, ["data", "nrow", "ncol", "byrow"], 1)
+def _bound(call: Call, text: str) -> pd.DataFrame:
+    """The matrix that `cbind()` or `rbind()` spells."""
+    names = [name for name, _ in call.kwargs]
+    parts = [_numbers(part, text) for part in (*call.args, *(value for _, value in call.kwargs))]
+    if len({len(part) for part in parts}) != 1 or (call.args and call.kwargs):
+        raise FormulaError(f"In {text}, the parts of {call.name}() need one length, and all or no names.")
+    rows = pd.DataFrame(parts, index=names or None)
+    if call.name == "cbind":
+        return rows.T
+    return rows
+
+
+def _filled(call: Call, text: str) -> pd.DataFrame:
+    """The matrix that `matrix()` spells."""
+    given = arguments(call, ["data", "nrow", "ncol", "byrow"], 1)
     values = _numbers(given.pop("data"), text)
-    options, size = Options(text, {name: constant(one) for name, one in given.items()}), len(values)
+    size = len(values)
+    options = Options(text, {name: constant(node) for name, node in given.items()})
     rows = options.count("nrow", size // options.count("ncol", 1, most=size), most=size)
     columns = options.count("ncol", size // rows, most=size)
     if rows * columns != size:
         raise FormulaError(f"In {text}, {size} numbers do not fill a matrix of {rows} by {columns}.")
-    return pd.DataFrame(values.reshape((rows, columns), order="C" if options.flag("byrow", False) else "F"))
+    if options.flag("byrow", False):
+        return pd.DataFrame(values.reshape(rows, columns))
+    return pd.DataFrame(values.reshape(columns, rows).T)
+
+
+def _written(node: Node, text: str) -> pd.DataFrame:
+    """A matrix as R spells it, or one contrast as a vector."""
+    match node:
+        case Call("cbind" | "rbind"):
+            return _bound(node, text)
+        case Call("matrix"):
+            return _filled(node, text)
+    return pd.DataFrame(_numbers(node, text))
 
 
 def _from_table(given: Any, levels: Levels, text: str, complete: bool) -> Contrasts:
@@ -106,7 +131,8 @@ def _from_table(given: Any, levels: Levels, text: str, complete: bool) -> Contra
         table = pd.DataFrame(given).astype(float)
     except (TypeError, ValueError):
         raise FormulaError(f"The contrasts of {text} must be a matrix of numbers.") from None
-    count, width = len(levels), table.shape[1]
+    count = len(levels)
+    width = table.shape[1]
     labelled = not isinstance(table.index, pd.RangeIndex)
     codes = levels.codes(table.index) if labelled else np.arange(len(table))
     if sorted(codes) != list(range(count)):
@@ -127,15 +153,28 @@ def _from_table(given: Any, levels: Levels, text: str, complete: bool) -> Contra
     return Contrasts(matrix, names + [""] * len(added), names + added)
 
 
+def _name_in(node: Node) -> Any:
+    """What `sum`, `"sum"` or `contr.sum(3)` names; None for any other expression."""
+    match node:
+        case Name(name) | Call(name):
+            return name
+        case Literal(value):
+            return value
+    return None
+
+
 def _chosen(given: dict[str, Node], levels: Levels, text: str) -> Contrasts:
-    node, data2 = given.get("contr", Name("poly" if levels.ordered else "treatment")), current_reading().data2
-    name = node.name if isinstance(node, Name | Call) else node.value if isinstance(node, Literal) else None
-    kind, base = str(name).removeprefix("contr."), given.get("base")
+    """The contrasts that the arguments of `C()` ask for: a standard kind, a matrix in data2, or a written one."""
+    node = given.get("contr", Name("poly" if levels.ordered else "treatment"))
+    data2 = current_reading().data2
+    name = _name_in(node)
+    kind = str(name).removeprefix("contr.")
+    base = given.get("base")
     if kind in _KINDS and name not in data2 and isinstance(node, Call):
-        own = arguments(node, ["n", "base"], 1)
-        if constant(own["n"]) != len(levels):
+        settings = arguments(node, ["n", "base"], 1)
+        if constant(settings["n"]) != len(levels):
             raise FormulaError(f"{text} has {len(levels)} levels. Write {name}({len(levels)}).")
-        base = own.get("base", base)
+        base = settings.get("base", base)
     if base is not None and kind != "treatment":
         raise FormulaError(f'In {text}, base= goes with "treatment" contrasts only.')
     if name in data2:
@@ -151,13 +190,16 @@ def _chosen(given: dict[str, Node], levels: Levels, text: str) -> Contrasts:
 
 
 def contrasts_of(node: Node, levels: Levels) -> Contrasts | None:
-    """Those of a factor in a term. None stands for comparing each level with the first."""
+    """The contrasts of a factor in a term. None stands for comparing each level with the first."""
     if not (isinstance(node, Call) and function_name(node) == "C"):
         return polynomial(len(levels)) if levels.ordered else None
-    given, text, most = arguments(node, ["x", *SETTINGS], 1), deparse(node), len(levels) - 1
-    if most >= MAX_BASIS_SIZE:
+    given = arguments(node, ["x", *SETTINGS], 1)
+    text = deparse(node)
+    if len(levels) > MAX_BASIS_SIZE:
         raise LimitError(f"{text} has {len(levels):,} levels; the limit for C() is {MAX_BASIS_SIZE:,}.")
-    found = _chosen(given, levels, text)
-    kept = Options(text, {"how.many": constant(given["how.many"])} if "how.many" in given else {})
-    count = kept.count("how.many", len(found.suffixes), most=len(found.suffixes))
-    return Contrasts(found.matrix[:, :count], found.suffixes[:count], found.meanings[:count])
+    contrasts = _chosen(given, levels, text)
+    if "how.many" not in given:
+        return contrasts
+    width = len(contrasts.suffixes)
+    count = Options(text, {"how.many": constant(given["how.many"])}).count("how.many", width, most=width)
+    return Contrasts(contrasts.matrix[:, :count], contrasts.suffixes[:count], contrasts.meanings[:count])

@@ -32,15 +32,27 @@ class Coding:
 
     @classmethod
     def of(cls, variable: Variable, full: bool) -> "Coding":
-        contrasts = None if variable.levels is None else contrasts_of(variable.node, variable.levels)
+        if variable.levels is None:
+            return cls(variable, full, None)
+        contrasts = contrasts_of(
+            variable.node, variable.levels
+        )  # Bad ones are refused even if they go unused.
         return cls(variable, full, None if full else contrasts)
+
+    @property
+    def _first_level(self) -> int:
+        """The place of the first level that has a column, where each column marks one."""
+        return 0 if self.full else 1
 
     def suffixes(self) -> list[str]:
         """What follows the variable's name in the name of each column."""
-        levels, width = self.variable.levels, self.variable.width
-        if levels is None:
-            return [str(i + 1) for i in range(width)] if width > 1 else [""]
-        return self.contrasts.suffixes if self.contrasts else list(levels.names[0 if self.full else 1 :])
+        if self.contrasts:
+            return self.contrasts.suffixes
+        if self.variable.levels is not None:
+            return list(self.variable.levels.names[self._first_level :])
+        if self.variable.width > 1:
+            return [str(k + 1) for k in range(self.variable.width)]
+        return [""]
 
     def labels(self) -> list[str]:
         """Each column's name for a table, with the level as the data write it: `age [18-24]`."""
@@ -52,13 +64,14 @@ class Coding:
 
     def columns(self, frame: pd.DataFrame) -> np.ndarray:
         """Rows by columns, with NaN where the variable is missing."""
-        levels, values = self.variable.levels, self.variable.values(frame)
+        levels = self.variable.levels
+        values = self.variable.values(frame)
         if levels is None:
             return values.data.astype(float).reshape(len(frame), self.variable.width)
         codes = values.codes(levels, self.variable.label)
         if self.contrasts:
             columns = self.contrasts.matrix[codes]
         else:
-            columns = (codes[:, None] == np.arange(0 if self.full else 1, len(levels))).astype(float)
+            columns = (codes[:, None] == np.arange(self._first_level, len(levels))).astype(float)
         columns[codes == MISSING] = np.nan
         return columns

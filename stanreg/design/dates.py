@@ -42,7 +42,9 @@ def typed_dates(values: pd.Series) -> pd.Series:
 
 def as_dates(values: pd.Series, dtype: str, term: str) -> pd.Series:
     """Dates, or text such as "2024-03-01", in the type and time zone of the model's column."""
-    wanted, values = types.pandas_dtype(dtype), values if is_dated(values) else values.astype(object)
+    wanted = types.pandas_dtype(dtype)
+    if not is_dated(values):
+        values = values.astype(object)
     if values.dtype == wanted:
         return values
     try:
@@ -52,8 +54,11 @@ def as_dates(values: pd.Series, dtype: str, term: str) -> pd.Series:
             return values.astype(wanted)
         if wanted.kind == "m":
             return pd.to_timedelta(values)
-        dates, zone = pd.to_datetime(values, format="ISO8601"), getattr(wanted, "tz", None)
-        return dates.dt.tz_convert(zone) if dates.dt.tz and zone else dates.dt.tz_localize(zone)
+        dates = pd.to_datetime(values, format="ISO8601")
+        zone = getattr(wanted, "tz", None)
+        if dates.dt.tz and zone:
+            return dates.dt.tz_convert(zone)
+        return dates.dt.tz_localize(zone)
     except (ValueError, TypeError):
         needed = "durations" if wanted.kind == "m" else "dates, or text in the form '2024-03-01'"
         raise DataError(f"{term} needs {needed}.") from None
@@ -62,7 +67,7 @@ def as_dates(values: pd.Series, dtype: str, term: str) -> pd.Series:
 def date_labels(values: pd.Series) -> pd.Series:
     """The values as a Categorical of text, in the order of time. Midnight is left out."""
     codes, distinct = pd.factorize(values, sort=True)
-    names = [re.sub(r" 00:00:00([-+]\d\d:\d\d)?$", "", str(one)) for one in distinct]
+    names = [re.sub(r" 00:00:00([-+]\d\d:\d\d)?$", "", str(date)) for date in distinct]
     return pd.Series(pd.Categorical.from_codes(codes, pd.Index(names, dtype=object)), values.index)
 
 

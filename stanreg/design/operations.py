@@ -1,6 +1,7 @@
 """Operators and elementwise functions on values that may be labels."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -21,18 +22,30 @@ def apply(function: Function, args: Sequence[Values], term: str) -> Values:
     dated = [arg.dates for arg in args if arg.dates is not None]
     if dated and (function in _COMPARISONS or function is OPERATORS["-"]):
         return Values(function(*(_days(arg, dated[0], term) for arg in args)), function.logical)
-    labelled = any(arg.levels is not None for arg in args)
-    if labelled and function in _COMPARISONS:
+    if function is FUNCTIONS["ifelse"]:
+        return _ifelse(function, args, term)
+    if function in _COMPARISONS and any(arg.levels is not None for arg in args):
         return Values(function(*_comparable(function, args, term)), logical=True)
-    if function is not FUNCTIONS["ifelse"]:
-        numbers, kinds = [arg.numbers(term) for arg in args], {arg.narrow for arg in args if arg.data.ndim}
-        narrow = kinds.pop() if len(kinds) == 1 else ""
-        if narrow and function in _COMPARISONS:  # As in pandas, a constant takes the column's precision.
-            numbers = [own.astype(narrow).astype(float) for own in numbers]
-        return Values(function(*numbers), function.logical, narrow="" if function.logical else narrow)
+    return _on_numbers(function, args, term)
+
+
+def _on_numbers(function: Function, args: Sequence[Values], term: str) -> Values:
+    """The function's values. They keep a narrow type of float if all columns among the arguments have it."""
+    numbers = [arg.numbers(term) for arg in args]
+    precisions = {arg.narrow for arg in args if arg.data.ndim}
+    narrow = precisions.pop() if len(precisions) == 1 else ""
+    if narrow and function in _COMPARISONS:  # As in pandas, a constant takes the column's precision.
+        numbers = [values.astype(narrow).astype(float) for values in numbers]
+    if function.logical:
+        return Values(function(*numbers), logical=True)
+    return Values(function(*numbers), narrow=narrow)
+
+
+def _ifelse(function: Function, args: Sequence[Values], term: str) -> Values:
     test, *branches = args
-    if not labelled:
-        return Values(function(*(arg.numbers(term) for arg in args)), all(arg.logical for arg in branches))
+    if all(arg.levels is None for arg in args):
+        logical = all(branch.logical for branch in branches)
+        return Values(function(*(arg.numbers(term) for arg in args)), logical)
     levels, codes = _as_text(branches, term)
     chosen = function(test.numbers(term), *codes)
     return Values(np.nan_to_num(chosen, nan=MISSING).astype(np.int64), levels=levels)
@@ -58,11 +71,13 @@ def _as_text(args: Sequence[Values], term: str) -> tuple[Levels, list[np.ndarray
     """The names that any argument has, and each argument's places among them."""
     texts = [as_character(arg, term) for arg in args]
     names = [text.levels.names if text.levels else () for text in texts]
-    levels = Levels.learn(pd.Series([name for own in names for name in own], dtype=object))
-    return levels, [text.by_level(levels.codes(own).tolist()) for text, own in zip(texts, names, strict=True)]
+    levels = Levels.learn(pd.Series(list(chain.from_iterable(names)), dtype=object))
+    places = [text.by_level(levels.codes(labels).tolist()) for text, labels in zip(texts, names, strict=True)]
+    return levels, places
 
 
 def _comparable(function: Function, args: Sequence[Values], term: str) -> list[np.ndarray]:
+    """Each argument's labels as numbers that compare as the labels do."""
     if function.stan in ("==", "!="):
         return _as_text(args, term)[1]
     ordered = [arg for arg in args if arg.levels is not None and arg.levels.ordered]
@@ -82,4 +97,4 @@ def _comparable(function: Function, args: Sequence[Values], term: str) -> list[n
                 f"{term} has no level {label.names[0]!r}. {suggestion(label.names[0], levels.names)}"
             )
     codes = [arg.codes(levels, term) for arg in args]
-    return [np.where(own == MISSING, np.nan, own) for own in codes]
+    return [np.where(places == MISSING, np.nan, places) for places in codes]

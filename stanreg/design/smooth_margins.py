@@ -18,7 +18,8 @@ Knots = Sequence[np.ndarray | None]
 
 
 def _spline(options: Options, points: np.ndarray, knots: Knots) -> Basis:
-    name, count = options.given["bs"], points.shape[1]
+    name = options.given["bs"]
+    count = points.shape[1]
     if not isinstance(name, str) or name not in BASES:
         raise FormulaError(
             f"In {options.term}, bs = {name!r} is not supported. Choose from {listing([*BASES, 're', 'fs'], 9)}."
@@ -38,7 +39,7 @@ def _spline(options: Options, points: np.ndarray, knots: Knots) -> Basis:
     if size > (distinct := len(np.unique(points, axis=0))):
         mend = f"Set k = {distinct} or less." if distinct >= least else "Use an ordinary term."
         raise DataError(f"{options.term} has {distinct} distinct values, too few for k = {size}. {mend}")
-    given = [one for one in knots if one is not None]
+    given = [values for values in knots if values is not None]
     if not given:
         return kind(points, size, order)
     if len(given) < count or len(set(map(len, given))) > 1:
@@ -63,20 +64,24 @@ def margins_of(
 ) -> list[Basis]:
     """One basis of all covariates, or several to multiply. `levels` counts each factor's, and is 0 for a number."""
 
-    def margin(given: dict[str, Any], own: slice) -> Basis:
-        return _margin(replace(options, given=given), points[:, own], levels[own], knots[own])
+    def margin(given: dict[str, Any], covariates: slice) -> Basis:
+        settings = replace(options, given=given)
+        return _margin(settings, points[:, covariates], levels[covariates], knots[covariates])
 
-    count, given = points.shape[1], {"bs": "tp"} | options.given
+    count = points.shape[1]
+    given = {"bs": "tp"} | options.given
     if call.name == "t2":
         each = {"bs": options.items("bs", "cr"), "k": options.items("k", 5.0)}
         for name, values in each.items():
             if len(values) not in (1, count):
                 raise options.refusal(name, "one value, or one for each covariate")
-        return [
-            margin({name: v[k % len(v)] for name, v in each.items()}, slice(k, k + 1)) for k in range(count)
-        ]
+        margins = []
+        for k in range(count):
+            settings = {name: values[k % len(values)] for name, values in each.items()}
+            margins.append(margin(settings, slice(k, k + 1)))
+        return margins
     if given["bs"] == "re":
-        return [Ridge(one) for one in levels]
+        return [Ridge(level_count) for level_count in levels]
     if given["bs"] != "fs":
         return [margin(given, slice(None))]
     if count < 2 or np.count_nonzero(levels) != 1:
@@ -91,12 +96,15 @@ def mixed_basis(
     call: Call, options: Options, points: np.ndarray, centred: bool, levels: Sequence[int], knots: Knots
 ) -> MixedBasis:
     """The smooth's columns. For `bs = "fs"` the factor is the last covariate."""
-    margins, name = margins_of(call, options, points, levels, knots), options.given.get("bs")
+    margins = margins_of(call, options, points, levels, knots)
+    name = options.given.get("bs")
     if np.prod([float(margin.size) for margin in margins]) > MAX_TENSOR_COLUMNS:
         mend = "Write it as a group-level term, such as (1 | g)" if name == "re" else "Lower k"
         raise LimitError(f"{options.term} is past the limit of {MAX_TENSOR_COLUMNS:,} columns. {mend}.")
     if call.name == "t2":
         return tensor(margins, points, centred)
-    if name in ("re", "fs"):
-        return (ridge if name == "re" else by_level)(margins, points)
+    if name == "re":
+        return ridge(margins, points)
+    if name == "fs":
+        return by_level(margins, points)
     return single(margins[0], points, centred)

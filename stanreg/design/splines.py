@@ -11,7 +11,12 @@ from stanreg.design.eigen import eigen, leading, null_basis
 
 #: A thin-plate basis is built from at most this many of the distinct points.
 MAX_KNOTS = 2000
+#: The most distances between points and knots that are held at once.
 _BLOCK_CELLS = 2_000_000
+#: mgcv's default numbers of penalised thin-plate columns for one covariate, two, and more.
+_PENALISED_COLUMNS = (8, 27, 100)
+#: As in mgcv, a P-spline reaches this share of the data's range beyond either end.
+_MARGIN = 0.001
 
 
 def _encloses(ends: np.ndarray, points: np.ndarray) -> bool:
@@ -40,7 +45,7 @@ class Basis:
 
     @classmethod
     def knots_wanted(cls, knots: np.ndarray, points: np.ndarray, size: int) -> str:
-        """What a user's knots (knots x covariates) must be, if these will not do."""
+        """What a user's knots (knots x covariates) must be; "" if these will do."""
         raise NotImplementedError
 
     @property
@@ -52,7 +57,8 @@ class Basis:
         values, vectors = eigen(self.penalty)
         vectors[:, -self.free :] = null_basis(vectors[:, -self.free :])
         values[-self.free :] = values[-self.free - 1] * np.array(factors)
-        self.penalty, self.free = (vectors * values) @ vectors.T, 0
+        self.penalty = (vectors * values) @ vectors.T
+        self.free = 0
 
 
 class ThinPlate(Basis):
@@ -61,7 +67,8 @@ class ThinPlate(Basis):
     multivariate = True
 
     def __init__(self, points: np.ndarray, size: int, order: int, knots: np.ndarray | None = None) -> None:
-        self.order, self.shift = order, points.mean(axis=0)
+        self.order = order
+        self.shift = points.mean(axis=0)
         self.knots = np.unique(points if knots is None else knots, axis=0) - self.shift
         if len(self.knots) > MAX_KNOTS:
             self.knots = self.knots[np.linspace(0, len(self.knots) - 1, MAX_KNOTS).round().astype(int)]
@@ -71,9 +78,11 @@ class ThinPlate(Basis):
         values, vectors = leading(self._radial(self.knots), size)
         # The radial weights must be orthogonal to the polynomials. Reflecting onto the last axes gives
         # mgcv's columns, on which its scaling of the penalty, and so the meaning of `sds`, depends.
-        reflected = np.linalg.qr((vectors.T @ self._polynomials(self.knots))[::-1], mode="complete")[0]
+        reflected = np.linalg.qr((vectors.T @ self._polynomials(self.knots))[::-1], mode="complete").Q
         allowed = reflected[::-1, : self.free - 1 : -1]
-        self.weights, self.units = vectors @ allowed, np.ones(size)
+        self.weights = vectors @ allowed
+        # Each column is divided by its root mean square, which is measured with a divisor of one.
+        self.units = np.ones(size)
         self.units = np.sqrt(np.square(self(points)).mean(axis=0))
         self.units[self.units == 0] = 1
         penalty = np.pad((allowed.T * values) @ allowed, (0, self.free))
@@ -82,19 +91,24 @@ class ThinPlate(Basis):
     @classmethod
     def sizes(cls, covariates: int, order: int) -> tuple[int, int]:
         free = math.comb(order + covariates - 1, covariates)
-        return free + 1, free + (8, 27, 100)[min(covariates, 3) - 1]
+        return free + 1, free + _PENALISED_COLUMNS[min(covariates, 3) - 1]
 
     @classmethod
     def knots_wanted(cls, knots: np.ndarray, points: np.ndarray, size: int) -> str:
-        return "" if len(np.unique(knots, axis=0)) >= size else f"at least {size} distinct points"
+        if len(np.unique(knots, axis=0)) >= size:
+            return ""
+        return f"at least {size} distinct points"
 
     def _polynomials(self, centred: np.ndarray) -> np.ndarray:
         return np.prod(centred[:, None, :] ** self.powers, axis=2)
 
     def _radial(self, centred: np.ndarray) -> np.ndarray:
+        """Points x knots: the radial function of order m in d dimensions, at each distance r."""
         from scipy.spatial.distance import cdist
 
-        m, d, r = self.order, centred.shape[1], cdist(centred, self.knots)
+        m = self.order
+        d = centred.shape[1]
+        r = cdist(centred, self.knots)
         common = r ** (2 * m - d) / (4**m * math.pi ** (d / 2) * math.factorial(m - 1))
         if d % 2:
             return math.gamma(d / 2 - m) * common
@@ -102,7 +116,9 @@ class ThinPlate(Basis):
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         blocks = np.array_split(points - self.shift, len(points) * len(self.knots) // _BLOCK_CELLS + 1)
-        columns = [np.hstack([self._radial(one) @ self.weights, self._polynomials(one)]) for one in blocks]
+        columns = [
+            np.hstack([self._radial(block) @ self.weights, self._polynomials(block)]) for block in blocks
+        ]
         return np.vstack(columns) / self.units
 
 
@@ -117,14 +133,17 @@ class ShrunkThinPlate(ThinPlate):
 class Cubic(Basis):
     """`bs = "cr"`: a natural cubic spline, by its values at knots on the quantiles."""
 
-    free, boundary = 2, "natural"
+    free = 2
+    boundary = "natural"
 
     def __init__(self, points: np.ndarray, size: int, order: int, knots: np.ndarray | None = None) -> None:
         self._interpolate(points if knots is None else knots, np.eye(size))
 
     @classmethod
     def knots_wanted(cls, knots: np.ndarray, points: np.ndarray, size: int) -> str:
-        return "" if len(np.unique(knots)) == len(knots) == size else f"{size} distinct numbers"
+        if len(np.unique(knots)) == len(knots) == size:
+            return ""
+        return f"{size} distinct numbers"
 
     @cached_property
     def spline(self) -> Any:
@@ -133,11 +152,15 @@ class Cubic(Basis):
         return CubicSpline(self.knots, self.values, bc_type=self.boundary)
 
     def _interpolate(self, points: np.ndarray, values: np.ndarray) -> None:
-        knots = np.quantile(np.unique(points), np.linspace(0, 1, len(values)))
-        self.knots, self.values, self.ends = knots, values, (knots[0], knots[-1])
+        """Set the knots at quantiles of the points, each column's values at them, and the penalty."""
+        self.knots = np.quantile(np.unique(points), np.linspace(0, 1, len(values)))
+        self.values = values
+        self.ends = (self.knots[0], self.knots[-1])
         # The second derivative is linear between knots, so the integral of its square is exact.
-        curvature, widths = self.spline(knots, 2), np.diff(knots)
-        left, right = curvature[:-1], curvature[1:]
+        curvature = self.spline(self.knots, 2)
+        left = curvature[:-1]
+        right = curvature[1:]
+        widths = np.diff(self.knots)
         self.penalty = ((left.T * widths) @ (2 * left + right) + (right.T * widths) @ (left + 2 * right)) / 6
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
@@ -156,7 +179,8 @@ class ShrunkCubic(Cubic):
 class Cyclic(Cubic):
     """`bs = "cc"`: a cubic spline whose two ends meet."""
 
-    free, boundary = 1, "periodic"
+    free = 1
+    boundary = "periodic"
 
     def __init__(self, points: np.ndarray, size: int, order: int, knots: np.ndarray | None = None) -> None:
         if knots is not None:
@@ -182,7 +206,8 @@ class PSpline(Cubic):
 
     def __init__(self, points: np.ndarray, size: int, order: int, knots: np.ndarray | None = None) -> None:
         span = points if knots is None else knots
-        low, high = span.min() - 0.001 * np.ptp(span), span.max() + 0.001 * np.ptp(span)
+        low = span.min() - _MARGIN * np.ptp(span)
+        high = span.max() + _MARGIN * np.ptp(span)
         self.knots = low + (high - low) / (size - 3) * np.arange(-3, size + 1)
         if knots is not None and len(knots) > 2:
             self.knots = np.sort(knots[:, 0])
@@ -193,8 +218,11 @@ class PSpline(Cubic):
 
     @classmethod
     def knots_wanted(cls, knots: np.ndarray, points: np.ndarray, size: int) -> str:
-        whole = len(distinct := np.unique(knots)) == len(knots) == size + 4
-        if _encloses(distinct[[3, -4]] if whole else knots, points):
+        distinct = np.unique(knots)
+        ends = knots
+        if len(distinct) == len(knots) == size + 4:
+            ends = distinct[[3, -4]]
+        if _encloses(ends, points):
             return ""
         return f"two ends, or {size + 4} distinct numbers with three beyond each end, with the data between the ends"
 
@@ -226,7 +254,9 @@ class Ridge(Basis):
         return np.eye(self.size)
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        return (points == np.arange(self.levels)).astype(float) if self.levels else points
+        if not self.levels:
+            return points
+        return (points == np.arange(self.levels)).astype(float)
 
 
 BASES: dict[str, type[Basis]] = {
