@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from stanreg import brm, prior
-from stanreg.engine.cmdstan.build import Builder
+from stanreg.engine.cmdstan.make import Make
 from tests.support import quick_fit
 
 
@@ -19,7 +19,7 @@ def test_a_second_softmax_starts_no_compiler(sim, monkeypatch):
         np.abs(first.fixef()["Estimate"] - interpreted["Estimate"]) < 0.1 * interpreted["Est.Error"]
     ).all()
 
-    monkeypatch.setattr(Builder, "_translate", lambda *_: pytest.fail("compiled again"))
+    monkeypatch.setattr(Make, "program", lambda *_: pytest.fail("compiled again"))
     second = brm(
         "ord ~ 1", sim, "categorical", prior=prior("normal(0, 20)", class_="Intercept"), seed=1, silent=True
     )

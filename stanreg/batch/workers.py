@@ -3,15 +3,14 @@
 import os
 import signal
 import tempfile
-import threading
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from stanreg.core.errors import ArgumentError
+from stanreg.core.termination import end_with_parent, private_folder
 
 #: Fits handed at one time to an executor that does not tell its size.
 _WINDOW = 256
@@ -29,21 +28,10 @@ class Workers:
 
 def _start_worker(parent: int, scratch: str) -> None:
     """The parent answers Ctrl-C for all. If it is killed, its workers follow."""
-
-    import psutil
-
-    def watch() -> None:
-        # On Windows os.getppid() goes on naming a parent that has died.
-        with suppress(psutil.NoSuchProcess):
-            process = psutil.Process(parent)
-            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.5)
-        os._exit(1)
-
     # Unlike SIG_IGN, a handler is not handed down to CmdStan.
     signal.signal(signal.SIGINT, lambda *_: None)
     tempfile.tempdir = scratch
-    threading.Thread(target=watch, daemon=True).start()
+    end_with_parent(parent)
 
 
 @contextmanager
@@ -51,10 +39,12 @@ def _own_processes(count: int) -> Iterator[Workers]:
     """loky's processes do not import the user's script, which so needs no `__main__` guard."""
     import loky
 
-    with tempfile.TemporaryDirectory(prefix="stanreg-", ignore_cleanup_errors=True) as scratch:
+    with private_folder() as scratch:
 
         def start() -> Any:
-            return loky.ProcessPoolExecutor(count, initializer=_start_worker, initargs=(os.getpid(), scratch))
+            return loky.ProcessPoolExecutor(
+                count, initializer=_start_worker, initargs=(os.getpid(), str(scratch))
+            )
 
         pool = start()
 

@@ -1,7 +1,6 @@
 """The engine's entrance: from a job and its settings to draws."""
 
 import secrets
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from stanreg.core import diagnostics
 from stanreg.core.errors import ArgumentError, suggestion
+from stanreg.core.termination import private_folder
 from stanreg.engine import toolchain, warmup
 from stanreg.engine.approximate import approximate
 from stanreg.engine.cmdstan.backend import CmdStan
@@ -39,8 +39,8 @@ def compile_job(job: Job, settings: Settings) -> tuple[Installation, Path]:
 def open_cmdstan(job: Job, settings: Settings, seed: int) -> Iterator[CmdStan]:
     """The backend, with a folder that lasts as long as the block."""
     installation, executable = compile_job(job, settings)
-    with tempfile.TemporaryDirectory(prefix="stanreg-", ignore_cleanup_errors=True) as folder:
-        yield CmdStan(executable, installation.environment(), Path(folder), job, settings, seed)
+    with private_folder() as folder:
+        yield CmdStan(executable, installation.environment(), folder, job, settings, seed)
 
 
 def prepare(job: Job, settings: Settings) -> None:

@@ -29,9 +29,9 @@ def require(silent: bool = False) -> Installation:
     """The CmdStan to use, installed first if there is none and the user has not opted out."""
     installation, passed_over = find()
     if installation is None and not _may_install():
-        raise ToolchainError(
+        raise cache.toolchain_error(
             " ".join(passed_over or ["No CmdStan was found."]) + " STANREG_NO_INSTALL forbids installing "
-            f"one: unset it, or set CMDSTAN to a built CmdStan. {cache.NO_COMPILER}"
+            "one: unset it, or set CMDSTAN to a built CmdStan."
         )
     installation = installation or install(silent)
     if passed_over and os.environ.get("CMDSTAN"):
@@ -46,13 +46,13 @@ def install(silent: bool = False) -> Installation:
     installation, passed_over = find()
     if installation is None:
         if obstacle := own.obstacle():
-            raise ToolchainError(f"No Stan program can be compiled here: {obstacle}. {cache.NO_COMPILER}")
+            raise cache.toolchain_error(f"No Stan program can be compiled here: {obstacle}.")
         for reason in passed_over:
             say(reason)
         own.install(silent)
         installation, passed_over = find()
     if installation is None:
-        raise ToolchainError(f"{' '.join(passed_over)} Delete {own.folder()} to install it afresh.")
+        raise cache.toolchain_error(f"{' '.join(passed_over)} Delete {own.folder()} to install it afresh.")
     return installation
 
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from tqdm.auto import tqdm
 
 from stanreg.codegen.html import render_html
 from stanreg.core.arguments import keywords
+from stanreg.core.bars import progress_bar
 from stanreg.core.errors import StanregError
 from stanreg.plots.predictive import TYPES, default_type, has_order, pp_check
 from stanreg.plots.replicates import Replicates
@@ -163,9 +163,7 @@ def _page(fit: FitState, title: str | None, seed: int, program: str) -> str:
     }
     pictures: dict[str, list[Picture]] = {section: [] for section in plans}
     steps = [(section, plan) for section, own in plans.items() for plan in own]
-    for section, (caption, draw) in tqdm(
-        steps, desc="Drawing the report", delay=3, leave=False, disable=None
-    ):
+    for section, (caption, draw) in progress_bar("Drawing the report", steps):
         pictures[section].append(_picture(caption, draw, identities))
     scores = dict(_scores(fit, identities, seed)) if fit.model.sample_prior != "only" else {}
     stored = [one for one in fit.criteria.values() if isinstance(one, Criterion)]

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from tqdm.auto import tqdm
 
+from stanreg.core.bars import progress_bar
 from stanreg.core.draws import Draws
 from stanreg.core.errors import DataError, FormulaError, LimitError
 from stanreg.core.fragment import Fragment
@@ -193,7 +193,7 @@ class ExactProcess(Process):
         draws, rng = request.draws, request.generator(self.sd.names[0])
         latent, lscale = draws.take(self.latent.names), draws.take(self.lscale.names)
         sd, values = draws[self.sd.names[0]], np.empty((len(points), len(draws)))
-        for d in tqdm(range(len(draws)), "Gaussian process", delay=3, leave=False, disable=None):
+        for d in progress_bar("Gaussian process", range(len(draws))):
             known, new = ((x - self.centre) / lscale[:, d] for x in (self.points, points))
             standardised = latent[:, d] / (sd[d] or 1)
             values[:, d] = sd[d] * posterior_path(self.kernel, known, standardised, new, JITTER, rng)

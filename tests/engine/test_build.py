@@ -7,7 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from stanreg.core.errors import CompileError, SamplingError, ToolchainError
+from stanreg.engine import toolchain
 from stanreg.engine.job import Job, Settings
+from stanreg.engine.program import USER_CODE_NOTE
 from stanreg.engine.run import compile_job, run
 
 CODE = "parameters { real x; }"
@@ -168,3 +170,37 @@ def test_silence(fake, capfd):
     assert capfd.readouterr() == ("", "")
     build("second")
     assert "Compiling" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("flag", ["-disable-lifetime-markers", "/idle"])
+def test_a_clang_that_refuses_a_flag_compiles_with_plain_ones(clang, flag, monkeypatch):
+    (clang.root / "hook").write_text(
+        f'case "$*" in *{flag}*) echo "clang (LLVM option parsing): Unknown command line argument"; exit 1;; esac'
+    )
+    toolchain.build_header()
+    assert [build(code).read_text() for code in (CODE, "second")] == ["#!/bin/sh\n"] * 2
+    assert flag not in clang.calls()[-1]
+    assert "--O1" in clang.calls()[-1]
+    monkeypatch.delattr(subprocess, "Popen")
+    assert build("second").exists()
+
+
+def test_the_users_code_is_not_optimised_even_if_make_local_asks(fake):
+    with (fake.home / "make/local").open("a") as file:
+        file.write("STANCFLAGS += --O1\n")
+    build(f"{USER_CODE_NOTE}\n{CODE}")
+    build(CODE)
+    assert ["--O1" in call for call in fake.calls("model.hpp")] == [False, True]
+
+
+@pytest.mark.parametrize("hook", ["echo 'x: error: no'; exit 1", "echo 'No space left'; exit 1", "echo Killed; exit 1"])
+def test_every_failure_names_stanli_as_the_way_on(fake, hook):
+    (fake.root / "hook").write_text(hook)
+    with pytest.raises((CompileError, ToolchainError), match="STANREG_BACKEND=stanli"):
+        build()
+
+
+def test_a_program_that_cannot_be_started_names_stanli(fake):
+    build().chmod(0o644)
+    with pytest.raises(ToolchainError, match=r"Cannot run.*STANREG_BACKEND=stanli"):
+        run(Job(CODE, {}, (), (), one_mode=True), Settings(warmup=10))

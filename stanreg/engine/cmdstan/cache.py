@@ -1,5 +1,6 @@
 """The cache folder. An entry is made in a scratch folder under a lock, and appears by one rename."""
 
+import errno
 import hashlib
 import os
 import re
@@ -14,8 +15,20 @@ import platformdirs
 from stanreg.core.errors import ToolchainError
 from stanreg.engine.progress import Progress
 
-# Matches the names that `digest` gives, and so nothing else that a user keeps in the same folder.
-DIGEST_PATTERN = "[0-9a-f]" * 20
+#: 80 bits keep any number of programs apart, in a name short enough for Windows's paths.
+_DIGEST_LENGTH = 20
+#: Matches the names that `digest` gives, and so nothing else that a user keeps in the same folder.
+DIGEST_PATTERN = "[0-9a-f]" * _DIGEST_LENGTH
+#: The system's errors which mean that a folder is full, read-only or no folder.
+_UNWRITABLE = (
+    errno.ENOSPC,
+    errno.EDQUOT,
+    errno.EROFS,
+    errno.EACCES,
+    errno.EPERM,
+    errno.ENOTDIR,
+    errno.EEXIST,
+)
 NO_COMPILER = "To fit with no compiler, pip install 'stanreg[stanli]' and set STANREG_BACKEND=stanli."
 
 
@@ -27,7 +40,7 @@ def cache_folder() -> Path:
 
 def digest(*parts: object) -> str:
     """A short name for whatever is determined by these parts."""
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:_DIGEST_LENGTH]
 
 
 def is_plain(path: Path) -> bool:
@@ -62,12 +75,21 @@ def making(target: Path, silent: bool = True) -> Iterator[Path | None]:
             ) as scratch:
                 yield Path(scratch)
     except OSError as error:
-        raise unwritable(error.strerror or str(error)) from error
+        if error.errno in _UNWRITABLE:
+            raise unwritable(error.strerror or str(error)) from error
+        raise toolchain_error(
+            f"Cannot make {target} ({error}). `stanreg doctor` checks the toolchain."
+        ) from error
+
+
+def toolchain_error(message: str) -> ToolchainError:
+    """The error for a toolchain that cannot be used. It ends with the way to go on without one."""
+    return ToolchainError(f"{message} {NO_COMPILER}")
 
 
 def unwritable(reason: str) -> ToolchainError:
     """The error for a cache that is full or read-only."""
-    return ToolchainError(
+    return toolchain_error(
         f"Cannot write to the cache at {cache_folder()} ({reason}): free some space, "
         "or set STANREG_CACHE to a folder that you can write to."
     )

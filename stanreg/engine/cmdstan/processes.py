@@ -13,10 +13,14 @@ from ctypes import c_int32
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from stanreg.core.errors import ToolchainError
+from stanreg.core.termination import finally_even_if_terminated
+from stanreg.engine.cmdstan.cache import toolchain_error
 
 T = TypeVar("T")
+#: So many lines are kept from each end of a process's output: a compiler's reason comes first, and Stan's last.
 _KEPT_LINES = 200
+#: Windows delivers no Ctrl-C during a wait without a timeout.
+_WAIT_SECONDS = 0.25
 
 
 class Exit(NamedTuple):
@@ -41,9 +45,14 @@ class Processes:
         trees: bool = False,
         cancel: threading.Event | None = None,
     ) -> None:
-        self._folder, self._env, self._trees, self._cancel = folder, env, trees, cancel
+        self._folder = folder
+        self._env = env
+        self._trees = trees
+        self._cancel = cancel
         self._running: set[subprocess.Popen[str]] = set()
-        self._lock, self._stopped = threading.Lock(), False
+        # The handler of a signal may stop the processes while its own thread is doing so.
+        self._lock = threading.RLock()
+        self._stopped = False
 
     def run(self, command: Sequence[str | Path], on_line: Callable[[str], None] | None = None) -> Exit:
         """Run one command to its end."""
@@ -53,23 +62,17 @@ class Processes:
         """The task's result for each number. A failure or an interrupt stops them all."""
         self._stopped = False
         # Only the main thread is interrupted, so no process is lost between its start and its record.
-        with ThreadPoolExecutor(at_once) as pool:
-            try:
-                pending = futures = [pool.submit(task, number) for number in numbers]
-                while pending:
-                    # Windows delivers no Ctrl-C during a wait without a timeout.
-                    done = wait(pending, 0.25, FIRST_EXCEPTION).done
-                    if self._cancel and self._cancel.is_set():
-                        raise CancelledError
-                    for future in sorted(done, key=futures.index):
-                        future.result()
-                    pending = [future for future in pending if future not in done]
-                return [future.result() for future in futures]
-            finally:
-                with self._lock:
-                    self._stopped = True
-                    for process in self._running:
-                        self._kill(process)
+        with ThreadPoolExecutor(at_once) as pool, finally_even_if_terminated(self._stop):
+            futures = [pool.submit(task, number) for number in numbers]
+            pending = futures
+            while pending:
+                done = wait(pending, _WAIT_SECONDS, FIRST_EXCEPTION).done
+                if self._cancel and self._cancel.is_set():
+                    raise CancelledError
+                for future in sorted(done, key=futures.index):
+                    future.result()
+                pending = [future for future in pending if future not in done]
+            return [future.result() for future in futures]
 
     def run_in_task(
         self, command: Sequence[str | Path], on_line: Callable[[str], None] | None = None
@@ -91,7 +94,7 @@ class Processes:
                     start_new_session=self._trees,
                 )
             except OSError as error:
-                raise ToolchainError(
+                raise toolchain_error(
                     f"Cannot run {command[0]}: {error.strerror}. Check that it is whole and that its disk "
                     "allows programs to run; STANREG_CACHE moves the cache."
                 ) from error
@@ -107,6 +110,13 @@ class Processes:
             self._running.discard(process)
         # Windows reports a crash by a code with its top bit set, which then is negative as a signal's is.
         return Exit(c_int32(process.returncode).value, "".join([*first, *last]))
+
+    def _stop(self) -> None:
+        """Kill the commands that are running, and let no other start."""
+        with self._lock:
+            self._stopped = True
+            for process in self._running:
+                self._kill(process)
 
     def _kill(self, process: subprocess.Popen[str]) -> None:
         if not self._trees:

@@ -12,8 +12,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from stanreg.core.errors import SamplingError, StanregError
+from stanreg.core.termination import end_with_parent
 
 T = TypeVar("T")
+#: The file descriptors to which stanli's compiled code writes.
+_STDOUT = 1
+_STDERR = 2
 
 
 def on_main_thread(function: Callable[..., T], *arguments: Any) -> T:
@@ -21,7 +25,7 @@ def on_main_thread(function: Callable[..., T], *arguments: Any) -> T:
     if threading.current_thread() is threading.main_thread():
         return function(*arguments)
     child = subprocess.run(
-        [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()"],
+        [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve({os.getpid()})"],
         input=pickle.dumps((function, arguments)),
         stdout=subprocess.PIPE,
         env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
@@ -34,9 +38,11 @@ def on_main_thread(function: Callable[..., T], *arguments: Any) -> T:
     return outcome
 
 
-def _serve() -> None:
-    with os.fdopen(os.dup(1), "wb") as answer:
-        os.dup2(2, 1)  # A Stan program may print.
+def _serve(parent: int) -> None:
+    """In the child: make the call that comes on stdin, and answer on stdout."""
+    end_with_parent(parent)
+    with os.fdopen(os.dup(_STDOUT), "wb") as answer:
+        os.dup2(_STDERR, _STDOUT)  # A Stan program may print.
         function, arguments = pickle.load(sys.stdin.buffer)  # noqa: S301 (from our parent)
         try:
             outcome = function(*arguments)

@@ -14,7 +14,8 @@ _STDERR = 2
 
 # stanli has no switch for stanc's optimiser, but leaves it out of any program with a function that costs over
 # 20,000, where each statement costs one more than its depth. This function costs 24,000 and is never called.
-_DEPTH = _STATEMENTS = 110
+_DEPTH = 110
+_STATEMENTS = 110
 #: It stands in dead code, so it is in the translation only if the optimiser was indeed left out.
 _WITNESS = "stanreg: not optimised"
 _COSTLY_FUNCTION = (

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy import special
-from tqdm.auto import tqdm
 
+from stanreg.core.bars import progress_bar
 from stanreg.core.draws import Draws
 from stanreg.terms.latent import Latent
 
@@ -43,7 +43,7 @@ class Effects:
     def _priors(self, draws: Draws, z: np.ndarray) -> Iterator[tuple[tuple, np.ndarray, np.ndarray]]:
         """Each column's place, and its prior mean and spread given the earlier ones, whose `z` the caller fills in."""
         step = max(1, _CELLS // (self.size * self.latent.columns))
-        for start in tqdm(range(0, len(draws), step), "Latent effects", delay=3, leave=False, disable=None):
+        for start in progress_bar("Latent effects", range(0, len(draws), step)):
             some = slice(start, start + step)
             root = self.latent.root(draws.subset(np.arange(len(draws))[some]))
             for j, row in enumerate(root):

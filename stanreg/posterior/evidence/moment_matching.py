@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
-from tqdm.auto import tqdm
 
+from stanreg.core.bars import progress_bar
 from stanreg.core.errors import ArgumentError
 from stanreg.posterior.criteria.criterion import Criterion
 from stanreg.posterior.criteria.psis import smoothed_log_weights
@@ -140,9 +140,7 @@ def moment_matched(fit: FitState, loo: Criterion, k_threshold: float | None) -> 
     free = joint.coordinates(np.arange(len(fit.draws)))
     density, own = joint.log_density(free, bad.tolist())
     pointwise, diagnostics = loo.pointwise.copy(), loo.diagnostics.copy()
-    for unit, log_lik in zip(
-        tqdm(bad, "Moment matching", delay=3, leave=False, disable=None), own, strict=True
-    ):
+    for unit, log_lik in zip(progress_bar("Moment matching", bad), own, strict=True):
         count = loo.counts[unit]
         matcher = Matcher(joint, free, density, unit, count, diagnostics["r_eff"].iloc[unit])
         if found := matcher.matched(log_lik / count, limit):
