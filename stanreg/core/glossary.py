@@ -29,6 +29,10 @@ Args:
     silent: Show no progress.
     newdata: A table of other rows; by default the model's own. A row with a missing value gives NaN.
     re_formula: The group-level terms to include: None for all, `"~0"` for none, or some, as in `"~(1 | g)"`.
+        Where the default is "auto", `group_effects` decides.
+    group_effects: "integrate" for the population of groups, "include" for each row's own group, or "exclude" for a
+        median group. By default a grouping factor is included where the call names it, and in row-by-row results
+        on the model's own rows. Otherwise it is integrated.
     allow_new_levels: Accept levels of a grouping factor that the model has not seen.
     sample_new_levels: Their effects. "gaussian" draws from the fitted group-level distribution, "uncertainty"
         takes a random known level in each draw, and "old_levels" takes one known level for all draws.

@@ -99,12 +99,13 @@ class Fit:
     def _predict(self, arguments: Mapping[str, Any]) -> Prediction:
         return self._state.prediction(arguments["newdata"], **_predicting(arguments))
 
-    def _question(self, arguments: Mapping[str, Any], **defaults: Any) -> EffectQuestion:
-        options = defaults | _predicting(arguments, *OWN_OPTIONS)
-        return EffectQuestion(self._state, arguments["newdata"], options)
+    def _question(self, arguments: Mapping[str, Any], **purpose: Any) -> EffectQuestion:
+        options = _predicting(arguments, "group_effects", *OWN_OPTIONS)
+        return EffectQuestion(self._state, arguments["newdata"], options, **purpose)
 
     def _market(self, arguments: Mapping[str, Any]) -> Market:
-        return Market(self._state, arguments["newdata"], _predicting(arguments, *OWN_OPTIONS))
+        options = _predicting(arguments, "group_effects", *OWN_OPTIONS)
+        return Market(self._state, arguments["newdata"], options, arguments.get("scenario"))
 
     def _on_rows(self, arguments: Mapping[str, Any]) -> tuple[Prediction, pd.DataFrame]:
         return tidy.on_rows(self._state, arguments["newdata"], _predicting(arguments))
@@ -725,12 +726,13 @@ class Fit:
 
     def predictions(
         self, newdata: Any = None, *, variables: Any = None, by: Any = False, conf_level: float = 0.95, wts: Any = None,
-        type: str = "response", dpar: str | None = None, nlpar: str | None = None, re_formula: Any = None,
+        type: str = "response", dpar: str | None = None, nlpar: str | None = None, re_formula: Any = "auto",
         allow_new_levels: bool = False, sample_new_levels: str = "gaussian", ndraws: int | None = None,
         draw_ids: Sequence[int] | None = None, seed: int | None = None, resp: str | None = None,
         incl_autocor: bool | None = None, backend: str | None = None,
         summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
         rope: Sequence[float] | None = None, categorical: bool | None = None,
+        group_effects: str | None = None,
     ) -> pd.DataFrame | Any:  # fmt: skip
         """The expected outcome, or the probability of a success or of each category.
 
@@ -748,16 +750,17 @@ class Fit:
             60
         """
         observed = variables is None and not isinstance(newdata, str)
-        return self._question(locals(), incl_autocor=observed or None).predictions(variables)
+        return self._question(locals(), as_observed=observed).predictions(variables)
 
     def comparisons(
         self, newdata: Any = None, *, variables: Any = None, comparison: str | Callable[..., Any] = "difference",
         by: Any = False, conf_level: float = 0.95, wts: Any = None, type: str = "response", dpar: str | None = None,
-        nlpar: str | None = None, re_formula: Any = None, allow_new_levels: bool = False,
+        nlpar: str | None = None, re_formula: Any = "auto", allow_new_levels: bool = False,
         sample_new_levels: str = "gaussian", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
         seed: int | None = None, resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
         summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
         rope: Sequence[float] | None = None, categorical: bool | None = None, cross: bool = False,
+        group_effects: str | None = None,
     ) -> pd.DataFrame | Any:  # fmt: skip
         """How the prediction changes when a number rises by one, or a factor leaves its first level.
 
@@ -781,11 +784,12 @@ class Fit:
     def slopes(
         self, newdata: Any = None, *, variables: Any = None, slope: str = "dydx", eps: float | None = None,
         by: Any = False, conf_level: float = 0.95, wts: Any = None, type: str = "response", dpar: str | None = None,
-        nlpar: str | None = None, re_formula: Any = None, allow_new_levels: bool = False,
+        nlpar: str | None = None, re_formula: Any = "auto", allow_new_levels: bool = False,
         sample_new_levels: str = "gaussian", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
         seed: int | None = None, resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
         summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
         rope: Sequence[float] | None = None, categorical: bool | None = None,
+        group_effects: str | None = None,
     ) -> pd.DataFrame | Any:  # fmt: skip
         """The prediction's derivative. Factors and indicators give differences.
 
@@ -809,12 +813,13 @@ class Fit:
 
     def avg_predictions(
         self, newdata: Any = None, *, variables: Any = None, by: Any = True, conf_level: float = 0.95, wts: Any = None,
-        type: str = "response", dpar: str | None = None, nlpar: str | None = None, re_formula: Any = None,
+        type: str = "response", dpar: str | None = None, nlpar: str | None = None, re_formula: Any = "auto",
         allow_new_levels: bool = False, sample_new_levels: str = "gaussian", ndraws: int | None = None,
         draw_ids: Sequence[int] | None = None, seed: int | None = None, resp: str | None = None,
         incl_autocor: bool | None = None, backend: str | None = None,
         summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
         rope: Sequence[float] | None = None, categorical: bool | None = None,
+        group_effects: str | None = None,
     ) -> pd.DataFrame | Any:  # fmt: skip
         """`predictions`, averaged over the rows.
 
@@ -832,16 +837,17 @@ class Fit:
             6
         """
         observed = variables is None and not isinstance(newdata, str)
-        return self._question(locals(), incl_autocor=observed or None).predictions(variables)
+        return self._question(locals(), as_observed=observed).predictions(variables)
 
     def avg_comparisons(
         self, newdata: Any = None, *, variables: Any = None, comparison: str | Callable[..., Any] = "difference",
         by: Any = True, conf_level: float = 0.95, wts: Any = None, type: str = "response", dpar: str | None = None,
-        nlpar: str | None = None, re_formula: Any = None, allow_new_levels: bool = False,
+        nlpar: str | None = None, re_formula: Any = "auto", allow_new_levels: bool = False,
         sample_new_levels: str = "gaussian", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
         seed: int | None = None, resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
         summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
         rope: Sequence[float] | None = None, categorical: bool | None = None, cross: bool = False,
+        group_effects: str | None = None,
     ) -> pd.DataFrame | Any:  # fmt: skip
         """`comparisons`, between averages over the rows.
 
@@ -865,11 +871,12 @@ class Fit:
     def avg_slopes(
         self, newdata: Any = None, *, variables: Any = None, slope: str = "dydx", eps: float | None = None,
         by: Any = True, conf_level: float = 0.95, wts: Any = None, type: str = "response", dpar: str | None = None,
-        nlpar: str | None = None, re_formula: Any = None, allow_new_levels: bool = False,
+        nlpar: str | None = None, re_formula: Any = "auto", allow_new_levels: bool = False,
         sample_new_levels: str = "gaussian", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
         seed: int | None = None, resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
         summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
         rope: Sequence[float] | None = None, categorical: bool | None = None,
+        group_effects: str | None = None,
     ) -> pd.DataFrame | Any:  # fmt: skip
         """`slopes`, averaged over the rows.
 
@@ -970,9 +977,10 @@ class Fit:
     def survival_curves(
         self, newdata: Any = None, times: Any = None, type: str = "survival", *, by: Any = False, wts: Any = None,
         conf_level: float = 0.95, summary: bool = True, hypothesis: Any = None,
-        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "gaussian",
+        re_formula: Any = "auto", allow_new_levels: bool = False, sample_new_levels: str = "gaussian",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
         resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
+        group_effects: str | None = None,
     ) -> SurvivalCurves | Any:  # fmt: skip
         """Survival over time, for any family that takes `cens()`.
 
@@ -993,7 +1001,7 @@ class Fit:
             >>> lifetimes.survival_curves({"x": [0, 1]}, times=[1, 2, 3])["time"].tolist()
             [1.0, 2.0, 3.0, 1.0, 2.0, 3.0]
         """
-        return survival_curves(self._question(locals() | {"type": None}), times, type)
+        return survival_curves(self._question(locals() | {"type": None}, of_time=True), times, type)
 
     def conditional_effects(
         self, effects: Names = None, conditions: Any = None, int_conditions: Mapping[str, Any] | None = None, *,
@@ -1003,6 +1011,7 @@ class Fit:
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
         resp: str | None = None, incl_autocor: bool = False, backend: str | None = None,
         spaghetti: bool = False,
+        group_effects: str | None = None,
     ) -> ConditionalEffects:  # fmt: skip
         """Predictions along one predictor or two.
 
@@ -1014,8 +1023,6 @@ class Fit:
             method: "posterior_epred", "posterior_predict" or "posterior_linpred".
             categorical: Give the probability of each category; by default, for outcomes that have categories.
             surface: Cross two numeric predictors in full, in place of a few curves.
-            re_formula: The group-level terms to include: None for all, "~0" for none, or a formula. By default,
-                those of the grouping factors that `effects` or `conditions` names.
             allow_new_levels: Accept new levels of a grouping factor; by default, where the grid names no level.
 
         Returns:
@@ -1025,7 +1032,7 @@ class Fit:
             >>> len(fit.conditional_effects("x", resolution=20)["x"])
             20
         """
-        options, summariser = _predicting(locals()), interval_summariser(prob, robust)
+        options, summariser = _predicting(locals(), "group_effects"), interval_summariser(prob, robust)
         settings = given(locals(), ("method", "categorical", "resolution", "surface", "dpar", "nlpar"))
         return conditional_effects(
             self._state, effects, options, summariser, conditions, int_conditions, spaghetti, **settings
@@ -1079,9 +1086,10 @@ class Fit:
     def elasticities(
         self, variable: str, newdata: Any = None, *, by: Any = True, wts: Any = None, conf_level: float = 0.95,
         summary: bool = True,
-        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "gaussian",
+        re_formula: Any = "auto", allow_new_levels: bool = False, sample_new_levels: str = "gaussian",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
         resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
+        group_effects: str | None = None,
     ) -> pd.DataFrame | Any:  # fmt: skip
         """The percent change in each market share when one alternative's attribute rises by 1% in every situation.
 
@@ -1101,9 +1109,10 @@ class Fit:
     def market_shares(
         self, scenario: Any = None, newdata: Any = None, *, like: Mapping[Any, Any] | None = None, by: Any = True,
         wts: Any = None, conf_level: float = 0.95, summary: bool = True,
-        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "gaussian",
+        re_formula: Any = "auto", allow_new_levels: bool = False, sample_new_levels: str = "gaussian",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
         resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
+        group_effects: str | None = None,
     ) -> pd.DataFrame | Any:  # fmt: skip
         """Each alternative's mean probability over the situations, and how a scenario changes it.
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from stanreg.core.errors import ArgumentError, suggestion
 from stanreg.posterior.effects.conditional import Effect
+from stanreg.posterior.effects.table import EffectTable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,6 +21,14 @@ class UnknownEffectError(ArgumentError, KeyError):
     __str__ = ArgumentError.__str__
 
 
+def _treatments(effects: Sequence[Effect]) -> dict[str, str]:
+    """What was done with each grouping factor, or "varies" if that differs between the effects."""
+    treatments: dict[str, str] = {}
+    for name, treatment in (item for effect in effects for item in effect.group_effects.items()):
+        treatments[name] = treatment if treatments.get(name, treatment) == treatment else "varies"
+    return treatments
+
+
 class ConditionalEffects(Mapping[str, pd.DataFrame]):
     """Tables of estimates by effect. `.data` has them all, and `.plot()` draws them."""
 
@@ -27,10 +36,11 @@ class ConditionalEffects(Mapping[str, pd.DataFrame]):
         self.effects = list(effects)
 
     def __getitem__(self, name: str) -> pd.DataFrame:
-        tables = [effect.table for effect in self.effects if effect.name == name]
-        if not tables:
+        effects = [effect for effect in self.effects if effect.name == name]
+        if not effects:
             raise UnknownEffectError(f"There is no effect {name!r} here. {suggestion(name, self)}")
-        return pd.concat(tables, ignore_index=True)
+        table = pd.concat([effect.table for effect in effects], ignore_index=True)
+        return EffectTable.about(table, _treatments(effects))
 
     def __iter__(self) -> Iterator[str]:
         return iter(dict.fromkeys(effect.name for effect in self.effects))
@@ -39,11 +49,16 @@ class ConditionalEffects(Mapping[str, pd.DataFrame]):
         return len({effect.name for effect in self.effects})
 
     @property
+    def group_effects(self) -> dict[str, str]:
+        """For each grouping factor, "integrate", "include" or "exclude"; "varies" if the effects differ in that."""
+        return _treatments(self.effects)
+
+    @property
     def data(self) -> pd.DataFrame:
         """Every table, with its name in `effect` (in `effect__` if a predictor is called that)."""
         column = "effect__" if any("effect" in effect.table for effect in self.effects) else "effect"
         table = pd.concat([one.table.assign(**{column: one.name}) for one in self.effects], ignore_index=True)
-        return table[[column, *table.columns.drop(column)]]
+        return EffectTable.about(table[[column, *table.columns.drop(column)]], self.group_effects)
 
     def plot(
         self, points: bool = False, ncol: int | None = None, *, rug: bool = False, ax: "Axes | None" = None

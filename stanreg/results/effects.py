@@ -15,6 +15,7 @@ from stanreg.posterior.effects.conditional import (
     spaghetti_draws,
 )
 from stanreg.posterior.effects.grids import Covariates
+from stanreg.posterior.effects.group_effects import GroupEffects
 from stanreg.posterior.effects.situations import Situations
 from stanreg.posterior.prediction import Prediction
 from stanreg.posterior.state import FitState, Names
@@ -26,14 +27,18 @@ def on_grid(fit: FitState, options: dict[str, Any], grid: pd.DataFrame, new_grou
     return fit.prediction(grid, **{"allow_new_levels": new_groups} | options).with_true_values()
 
 
+def _with_groups(
+    fit: FitState, options: dict[str, Any], groups: GroupEffects, grid: pd.DataFrame, new_groups: bool
+) -> Prediction:
+    return on_grid(fit, groups.for_predictor(options), grid, new_groups)
+
+
 def conditional_effects(
     fit: FitState, effects: Names, options: dict[str, Any], summariser: Summariser, conditions: Any = None,
     int_conditions: Any = None, spaghetti: bool = False, **settings: Any,
 ) -> ConditionalEffects:  # fmt: skip
     """Predictions along each effect, for each response that has its predictors. `settings` go to `Conditional`."""
     model, options, resp = fit.model, seeded(options), options.get("resp")
-    if named_groups := isinstance(options.get("re_formula"), str) and options["re_formula"] == "auto":
-        options["re_formula"] = "~0"
     responses = model.responses if resp is None else [model.response(resp)]
     everything = Covariates(model, responses)
     table, given = read_conditions(conditions, everything), read_int_conditions(int_conditions, everything)
@@ -41,9 +46,10 @@ def conditional_effects(
     for response in responses:
         own = Covariates(model, [response])
         conditional = Conditional(
-            partial(on_grid, fit, options | {"resp": response.name or None}), own, table,
+            partial(_with_groups, fit, options | {"resp": response.name or None}),
+            partial(GroupEffects, fit, own, options), own, table,
             {name: values for name, values in given.items() if name in own.inputs}, summariser,
-            situations=Situations(model, own) if model.unit else None, named_groups=named_groups,
+            situations=Situations(model, own) if model.unit else None,
             kept=spaghetti_draws(spaghetti, options, len(fit.draws)), **settings,
         )  # fmt: skip
         for names in conditional.read(effects):

@@ -10,13 +10,14 @@ from stanreg.posterior.effects.contrasts import row_labels
 from stanreg.posterior.effects.estimates import ESTIMATES
 from stanreg.posterior.effects.question import EffectQuestion
 from stanreg.posterior.effects.survival import TYPES
+from stanreg.posterior.effects.table import EffectTable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
-class SurvivalCurves(pd.DataFrame):
+class SurvivalCurves(EffectTable):
     """A table of estimates by row and time. `.plot()` draws a curve for each row."""
 
     _metadata = ["_titles"]  # noqa: RUF012 (pandas reads this list)
@@ -65,6 +66,6 @@ def survival_curves(question: EffectQuestion, times: Any, kind: str) -> Any:
     if not isinstance(table, pd.DataFrame) or "time" not in table:
         return table
     contrast = question.hypothesis is not None
-    curves = SurvivalCurves(table if contrast else table.drop(columns="pd"))
+    curves = SurvivalCurves.about(table if contrast else table.drop(columns="pd"), question.groups.treatments)
     curves._titles = question.covariates.responses[0].syntax.text, TYPES[kind] + contrast * ", contrast"
     return curves

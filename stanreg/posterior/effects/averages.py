@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from stanreg.design.table import as_frame, column
 from stanreg.model.checked import CheckedModel
 from stanreg.posterior.effects.estimates import Estimates, Reducer, renamed
 from stanreg.posterior.effects.situations import Situations
+from stanreg.posterior.population.integral import Population, integrated
 from stanreg.posterior.prediction import Chunk
 from stanreg.posterior.quantities import Quantity
 
@@ -34,6 +35,14 @@ class Estimand:
     @property
     def lead(self) -> tuple[int, ...]:
         return () if self.quantity.axis is None else (len(self.quantity.axis),)
+
+    def integrated(self, population: Population) -> "Estimand":
+        """The same function of the parts' means over the population of groups."""
+        if not population.terms:
+            return self
+        stacked = replace(self.quantity, compute=lambda chunk: np.stack(self.parts(chunk)))
+        means = integrated(stacked, population)
+        return Estimand(means, lambda chunk: list(means.compute(chunk)), self.finish)
 
 
 def seeded(options: dict[str, Any]) -> dict[str, Any]:
@@ -116,22 +125,33 @@ def _groups(frame: pd.DataFrame, by: Sequence[str]) -> tuple[np.ndarray, pd.Data
     return groups, frame.iloc[known[first]][list(by)]
 
 
+def smallest_average(frame: pd.DataFrame, by: Sequence[str], weights: np.ndarray) -> float:
+    """The effective number of rows in the average that has the fewest."""
+    groups = _groups(frame, by)[0]
+    weights = np.nan_to_num(weights[0][groups >= 0])
+    totals = np.bincount(groups[groups >= 0], weights)
+    squares = np.bincount(groups[groups >= 0], np.square(weights))
+    return float(np.min(np.square(totals[totals > 0]) / squares[totals > 0], initial=len(frame)))
+
+
 def averaged(
     estimand: Estimand,
     frame: pd.DataFrame,
     by: Sequence[str],
     weights: np.ndarray,
     situations: Situations | None = None,
+    unknown: np.ndarray | None = None,
 ) -> Estimates:
     """Each group's weighted mean. Only the groups' running sums are ever held.
 
     `weights` are responses x rows. With `situations`, the means are over choice situations, in which an
-    alternative that is not on offer counts as zero.
+    alternative that is not on offer counts as zero. A mean is missing if it has a row of the mask `unknown`.
     """
     from scipy.sparse import csr_array
 
     prediction, (groups, keys) = estimand.quantity.prediction, _groups(frame, by)
     count, grouped = len(prediction.draws), (groups >= 0) & ~np.isnan(weights).any(axis=0)
+    spoiled = np.isin(np.arange(len(keys)), [] if unknown is None else groups[unknown])
     weights = weights if len(weights) > 1 else weights[0]
 
     def add_up(chunk: Chunk) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -176,4 +196,5 @@ def averaged(
         means = np.moveaxis(totals[kept], 0, -2) / masses[..., kept, None]
         values = np.asarray(estimand.finish(*(means if estimand.lead else means[:, 0])))
     values = np.moveaxis(values, -2, 0).reshape(-1, count)
-    return Estimates.held(_keys(estimand, keys[kept], front=True), values)
+    estimates = Estimates.held(_keys(estimand, keys[kept], front=True), values)
+    return estimates.without(spoiled[kept].repeat(math.prod(estimand.lead)))

@@ -86,8 +86,10 @@ def changes(name: str, how: Any, covariates: Covariates, frame: pd.DataFrame) ->
     """The changes that `how` asks for: by default a step of one, or each level against the first."""
     if pd.api.types.is_list_like(how):
         if len(how) != 2 or not all(pd.api.types.is_scalar(value) and pd.notna(value) for value in how):
-            raise ArgumentError(f"Give {name!r} two values, from and to, not {how!r}.")
-        yield Change(name, *how)
+            raise ArgumentError(f"Give {name!r} two values to compare, not {how!r}.")
+        # As in marginaleffects, numbers go from the lower to the higher, and levels in the order given.
+        numbers = not covariates.discrete(name) and all(isinstance(value, Real) for value in how)
+        yield Change(name, *(sorted(how) if numbers else how))
     elif covariates.discrete(name) or (has_levels(name, covariates) and how in (None, *PAIRINGS, *REVERSED)):
         how = "reference" if how is None else how
         choose(f"contrast for {name!r}", how, [*PAIRINGS, *REVERSED])

@@ -1,7 +1,7 @@
 """Conditional effects: predictions along one or two predictors, with the others held still."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -11,17 +11,22 @@ import pandas as pd
 
 from stanreg.core.arguments import whole_number
 from stanreg.core.errors import ArgumentError, choose, warn
+from stanreg.core.links import LINKS
 from stanreg.design.levels import Levels
 from stanreg.design.table import as_frame
-from stanreg.model.checked import CheckedModel
 from stanreg.model.response import Response
 from stanreg.posterior import quantities
+from stanreg.posterior.effects.averages import alongside
+from stanreg.posterior.effects.cells import Cells
 from stanreg.posterior.effects.grids import Covariates, as_values, check_size, crossed, spelled
+from stanreg.posterior.effects.group_effects import INCLUDE, GroupEffects
 from stanreg.posterior.effects.situations import Situations
+from stanreg.posterior.population.closed_forms import Outcome
+from stanreg.posterior.population.integral import Population, in_new_groups, integrated
 from stanreg.posterior.prediction import Chunk, Prediction
 from stanreg.posterior.quantities import Quantity
 from stanreg.posterior.summaries import Summariser
-from stanreg.terms.group import Group
+from stanreg.terms.offset import Offset
 
 SUMMARIES = ["estimate__", "se__", "lower__", "upper__"]
 _METHODS = {
@@ -56,6 +61,8 @@ class Effect:
     draws: np.ndarray | None = None
     #: The data on the estimates' scale, in `observed__`, beside the predictors and `cases__`; None on other scales.
     points: Callable[[], pd.DataFrame] | None = None
+    #: What was done with the effects of each grouping factor.
+    group_effects: Mapping[str, str] = field(default_factory=dict)
 
 
 def check_resolution(resolution: Any) -> None:
@@ -130,11 +137,32 @@ def observed_shares(response: Response, frame: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame(np.atleast_2d(values / trials).T)
 
 
+def at_exposure(
+    response: Response, observed: pd.DataFrame, own: pd.DataFrame, held: pd.DataFrame
+) -> pd.DataFrame:
+    """The observed responses, moved from the `offset()` and `rate()` of their `own` rows to those of `held`."""
+    family = response.family
+    if rate := response.additions.get("rate"):
+        observed = observed.mul(rate.known(held)["rate"] / rate.known(own)["rate"], axis=0)
+    offsets = response.predictors["mu"].terms_of(Offset) if "mu" in response.predictors else []
+    # An offset to a hazard or to a latent scale moves no single response by a known amount.
+    if not offsets or family.categories or "bhaz" in family.additions:
+        return observed
+    link = LINKS[family.prior_link or family.link]
+    shift = sum(offset.values(held) - offset.values(own) for offset in offsets)
+    with np.errstate(all="ignore"):
+        if link is LINKS["log"]:
+            return observed.mul(np.exp(shift), axis=0)
+        return pd.DataFrame(link.inverse(link.forward(observed[0].to_numpy()) + shift))
+
+
 @dataclass(frozen=True)
 class Conditional:
     """One response's conditional effects. `predict` makes the prediction on a grid."""
 
-    predict: Callable[..., Prediction]
+    predict: Callable[[GroupEffects, pd.DataFrame, bool], Prediction]
+    #: What is done with the group effects, given the columns that are named and what is predicted.
+    group_effects: Callable[[set[str], Outcome], GroupEffects]
     covariates: Covariates
     conditions: pd.DataFrame
     int_conditions: Mapping[str, Any]
@@ -146,8 +174,6 @@ class Conditional:
     dpar: str | None = None
     nlpar: str | None = None
     situations: Situations | None = None
-    #: Include the group-level terms whose levels the effect or the conditions set, and no others.
-    named_groups: bool = False
     #: How many draws to keep, for spaghetti.
     kept: int = 0
 
@@ -235,28 +261,84 @@ class Conditional:
         given = {*self.conditions, *(name for name in names if name not in covariates.in_terms)}
         return "trials" in self.response.additions and not covariates.trials & given
 
-    def _group_terms(self, model: CheckedModel, named: set[str]) -> list[Group]:
-        """The terms whose levels are set by the `named` columns, one of which is only a grouping factor."""
-        groups, found = self.covariates.groups & named, []
-        for term in model.terms_of(Group):
-            columns = set(term.bar.group.level_columns())
-            if groups & columns and columns <= named:
-                found.append(term)
-        for name in groups.difference(*(term.bar.group.level_columns() for term in found)):
-            warn(
-                f"{name!r} groups rows only together with other columns, so it changes nothing here. "
-                "Set those in conditions= too."
-            )
-        return found
+    def _unset_numbers(self) -> set[str]:
+        """Numbers that also group. Their mean, or a point of their range, names no group in particular."""
+        return self.covariates.grouped_numbers - {*self.conditions, *self.int_conditions}
 
-    def _quantity(self, grid: pd.DataFrame, named: set[str], per_trial: bool) -> Quantity:
-        # Such a number's mean, or a point of its range, names no group in particular.
-        unset = self.covariates.grouped_numbers & set(grid) - {*self.conditions, *self.int_conditions}
-        prediction = self.predict(grid, bool(unset) or self.covariates.lacks_groups(grid))
+    def _groups(self, names: Sequence[str]) -> GroupEffects:
+        """What is done with the group effects along one effect."""
+        named = {*self.conditions, *names} - self._unset_numbers()
+        if self.situations:
+            named.add(self.situations.alternative)
+        simulated = self.kind == "posterior_predict"
+        outcome = Outcome(self.dpar, self.nlpar, link=self.kind == "posterior_linpred", bounded=simulated)
+        groups = self.group_effects(named, outcome)
+        if not (groups.by_formula or groups.setting):
+            for name in sorted((groups.columns & named) - groups.included_columns):
+                warn(
+                    f"{name!r} groups rows only together with other columns, so it changes nothing here. "
+                    "Set those in conditions= too."
+                )
+        return groups
+
+    def _prediction(self, grid: pd.DataFrame, groups: GroupEffects, unset: set[str]) -> Prediction:
+        # A group need not have met every level of a predictor that it is crossed with.
+        crossed_groups = any(factor.columns - groups.columns for factor in groups.factors_to(INCLUDE))
+        named_in_part = crossed_groups and not self.covariates.groups.isdisjoint(groups.included_columns)
+        lacking = groups.included_columns if not groups.by_formula else self.covariates.groups
+        unnamed = grid[list(lacking.intersection(grid))].isna().any(axis=None)
+        prediction = self.predict(groups, grid, bool(unset or named_in_part or unnamed))
         if unset:
             prediction = prediction.with_groups_of(grid.assign(**dict.fromkeys(unset, np.nan)))
-        if self.named_groups:
-            prediction = prediction.with_group_terms(self._group_terms(prediction.model, named))
+        return groups.applied(prediction)
+
+    def _quantity(self, grid: pd.DataFrame, names: Sequence[str], groups: GroupEffects) -> Quantity:
+        grid = groups.with_outer_levels(grid)
+        unset = self._unset_numbers() & set(grid)
+        if groups.setting == INCLUDE and not groups.by_formula:
+            unnamed = groups.included_columns - {*self.conditions, *names, *groups.implied}
+            if unnamed or unset:
+                return self._over_sampled_groups(grid, names, groups, sorted(unnamed), sorted(unset))
+        quantity = self._given_groups(self._prediction(grid, groups, unset), self._per_trial(names))
+        if self.kind == "posterior_predict":
+            return in_new_groups(quantity, groups.integrated_terms)
+        return integrated(quantity, Population(groups.integrated_terms, groups.outcome))
+
+    def _over_sampled_groups(
+        self,
+        grid: pd.DataFrame,
+        names: Sequence[str],
+        groups: GroupEffects,
+        unnamed: list[str],
+        numbers: list[str],
+    ) -> Quantity:
+        """The mean over the sampled groups; for new responses, one of those groups in each draw."""
+        levels, shares = groups.sampled_groups([*unnamed, *numbers])
+
+        def in_group(level: dict[Any, Any]) -> Quantity:
+            rows = grid.assign(**{name: level[name] for name in unnamed})
+            prediction = self.predict(groups, rows, True).with_groups_of(rows.assign(**level))
+            return self._given_groups(prediction, self._per_trial(names))
+
+        first = in_group(levels[0])
+        weights = shares[:, None]
+        if self.kind == "posterior_predict":
+            rng = first.prediction.request.generator("the sampled groups")
+            weights = np.arange(len(levels))[:, None] == rng.choice(
+                len(levels), len(first.prediction.draws), p=shares
+            )
+
+        def compute(chunk: Chunk) -> np.ndarray:
+            values = (
+                weight * alongside(in_group(level))(chunk)
+                for level, weight in zip(levels, weights, strict=True)
+            )
+            return sum(values, np.zeros((1, 1)))
+
+        return replace(first, compute=compute)
+
+    def _given_groups(self, prediction: Prediction, per_trial: bool) -> Quantity:
+        """What was asked for, with the group effects that the predictor has."""
         of_response = self.kind == "posterior_epred" and not (self.dpar or self.nlpar)
         if per_trial and of_response and self.covariates.truncated:
             return quantities.expectation_per_trial(prediction)
@@ -272,9 +354,16 @@ class Conditional:
             return mean_score(quantity)
         return quantity
 
-    def _summarised(self, grid: pd.DataFrame, names: Sequence[str]) -> tuple[pd.DataFrame, np.ndarray]:
-        grid = self.covariates.completed(grid)
-        quantity = self._quantity(grid, {*self.conditions, *names}, self._per_trial(names))
+    def _summarised(
+        self, grid: pd.DataFrame, names: Sequence[str], groups: GroupEffects
+    ) -> tuple[pd.DataFrame, np.ndarray]:
+        held = [name for name in self.covariates.predictors if name not in grid]
+        grid = self.covariates.completed(Cells(self.covariates).with_nested(grid, held, "first"))
+        quantity = self._quantity(grid, names, groups)
+        if not groups.by_formula:
+            # A level that only fills the grid would suggest that the estimates are about it.
+            unnamed = self.covariates.smoothed_groups - {*self.conditions, *names}
+            grid = grid.assign(**dict.fromkeys(unnamed, np.nan))
         size = len(SUMMARIES) + self.kept
         values = quantity.reduce(partial(with_some_draws, self.summariser, self.kept), size).reshape(-1, size)
         if quantity.axis is not None:
@@ -294,12 +383,14 @@ class Conditional:
         free = [name for name in varied[:1] if name not in self.int_conditions]
         return {label: rows for label, rows in own.items() if (rows.frame[free].nunique() > 1).all()} or own
 
-    def _choices(self, situations: Situations, names: Sequence[str]) -> tuple[pd.DataFrame, np.ndarray]:
+    def _choices(
+        self, situations: Situations, names: Sequence[str], groups: GroupEffects
+    ) -> tuple[pd.DataFrame, np.ndarray]:
         situations.check([*self.conditions, *names])
         varied, tables, draws = [name for name in names if situations.is_attribute(name)], [], []
         for target, rows in self._varied_alternatives(situations, varied).items():
             grid = self._grid(names, dict.fromkeys(varied, rows))
-            table, own = self._summarised(situations.offer(grid, varied, target), names)
+            table, own = self._summarised(situations.offer(grid, varied, target), names, groups)
             draws.append(own)
             table["cats__"] = table[situations.alternative]
             if varied:
@@ -314,10 +405,11 @@ class Conditional:
     def effect(self, names: tuple[str, ...]) -> Effect:
         """The effect of one predictor or two."""
         covariates, per_trial = self.covariates, self._per_trial(names)
+        groups = self._groups(names)
         if self.situations:
-            table, draws = self._choices(self.situations, names)
+            table, draws = self._choices(self.situations, names, groups)
         else:
-            table, draws = self._summarised(self._grid(names, {}), names)
+            table, draws = self._summarised(self._grid(names, {}), names, groups)
         if table["estimate__"].isna().any():
             warn(
                 f"The model has no prediction at some values of {':'.join(names)}. Set others in conditions=."
@@ -340,7 +432,7 @@ class Conditional:
             ":".join(names), names, table, self._label(shares, per_trial), legend,
             labelled[0], self.surface and len(names) == 2 and not any(labelled), shares,
             ranks=(family.categories or ()) if ordinal else (), draws=draws if self.kept else None,
-            data=self._rows_shown,
+            data=self._rows_shown, group_effects=groups.treatments,
             unordered_groups=unordered and names[0] in covariates.groups - set(self.int_conditions),
         )  # fmt: skip
         has_points = own_scale and not self.situations
@@ -376,12 +468,17 @@ class Conditional:
         for condition in self.conditions.to_dict("records"):
             others = {name: value for name, value in condition.items() if name not in names}
             rows = frame.loc[matching_rows(self.covariates, others), names].assign(cond__=condition["cond__"])
-            values = shares
+            first = effect.table[effect.table["cond__"] == condition["cond__"]].head(1)
+            held = {
+                name: first[name].iloc[0]
+                for name in self.covariates.inputs
+                if name not in names and len(first)
+            }
+            values = at_exposure(self.response, shares, frame, frame.assign(**held))
             if "trials" in self.response.additions and not self._per_trial(effect.variables):
-                first = effect.table[effect.table["cond__"] == condition["cond__"]].head(1)
                 at = frame if self.covariates.trials & set(names) else first
                 trials = self.response.known(at, likelihood=False)["trials"]
-                values = shares.mul(np.broadcast_to(trials, len(shares)), axis=0)
+                values = values.mul(np.broadcast_to(trials, len(shares)), axis=0)
             if "cats__" in effect.table:
                 parts += [rows.assign(cats__=c, observed__=values[k]) for k, c in enumerate(categories or ())]
             else:

@@ -1,6 +1,6 @@
 """Made-up rows to predict on: `datagrid`, and the `newdata` called "mean" and "balanced"."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,15 @@ from stanreg.core.errors import ArgumentError, choose
 from stanreg.design.levels import Levels
 from stanreg.formula.nodes import Name
 from stanreg.model.checked import CheckedModel
+from stanreg.posterior.effects.cells import Cells
 from stanreg.posterior.effects.grids import Covariates, as_values, check_size, crossed
 from stanreg.posterior.effects.situations import Situations
 from stanreg.terms.group import Group
 
 _GRIDS = {"mean": "mean_or_mode", "balanced": "balanced"}
+#: A grid's `attrs` hold its type, and the number of levels in each grouping column that the user did not name.
+_TYPE = "grid_type"
+_FILLED = "unnamed groups"
 
 
 def _combinations(covariates: Covariates, names: Sequence[str], every: bool) -> pd.DataFrame:
@@ -57,10 +61,49 @@ def _with_declared_levels(grid: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFra
     return grid.astype({name: own for name, own in declared.items() if grid[name].isin(own.categories).all()})
 
 
-def datagrid(
-    model: CheckedModel, covariates: Covariates, given: Mapping[str, Any], grid_type: str, groups: bool = True
+def _rounded_means(covariates: Covariates, names: Sequence[str]) -> dict[str, int]:
+    """As in marginaleffects, a column of whole numbers is held at a whole number."""
+    held_otherwise = covariates.whole | covariates.dates
+    numbers = [name for name in names if not covariates.discrete(name) and name not in held_otherwise]
+    whole = [name for name in numbers if not np.nan_to_num(covariates.numbers(name) % 1).any()]
+    return {name: round(covariates.mean(name)) for name in whole}
+
+
+def _marked(
+    grid: pd.DataFrame, covariates: Covariates, given: Collection[str], grid_type: str
 ) -> pd.DataFrame:
-    """Every combination of the values given. Without `groups`, a balanced grid has one level of each group."""
+    """The grid, with a record of the grouping columns that were filled in so that `fitted` can use it."""
+    layout = {name for response in covariates.responses for name in response.family.columns()}
+    filled = (covariates.groups | covariates.smoothed_groups).intersection(grid) - {*given, *layout}
+    # A column that the user overwrites is no longer categorical, even if it has the same level.
+    grid = _with_declared_levels(grid, covariates.frame).astype(dict.fromkeys(filled, "category"))
+    grid.attrs = {_TYPE: grid_type, _FILLED: {name: grid[name].nunique() for name in sorted(filled)}}
+    return grid
+
+
+def unnamed_groups(frame: pd.DataFrame) -> set[str]:
+    """The grouping columns that `datagrid` filled in, and that the user has not changed since."""
+    filled = {name: count for name, count in frame.attrs.get(_FILLED, {}).items() if name in frame}
+    return {
+        name
+        for name, count in filled.items()
+        if frame[name].dtype == "category" and frame[name].nunique() == count
+    }
+
+
+def is_balanced(frame: Any) -> bool:
+    """Whether `datagrid` made these rows with every combination of the factors."""
+    return isinstance(frame, pd.DataFrame) and frame.attrs.get(_TYPE) == "balanced"
+
+
+def datagrid(
+    model: CheckedModel, covariates: Covariates, given: Mapping[str, Any], grid_type: str, groups: bool = True,
+    without: Collection[str] = (),
+) -> pd.DataFrame:  # fmt: skip
+    """Every combination of the values given. Without `groups`, a balanced grid has one level of each group.
+
+    It lacks the grouping columns in `without`.
+    """
     choose("grid_type", grid_type, [*_GRIDS.values(), "counterfactual"])
     covariates.check("datagrid", given)
     frame, situations = covariates.frame, Situations(model, covariates) if model.unit else None
@@ -73,29 +116,38 @@ def datagrid(
         if situations:
             units = pd.factorize(frame[situations.unit])[0]
             copies[situations.unit] = (np.arange(len(grid))[:, None] * (units.max() + 1) + units).ravel()
-        return _with_declared_levels(copies, frame)
-    others = [name for name in covariates.inputs if name not in {*given, *covariates.likelihood_only}]
+        return _marked(copies, covariates, given, grid_type)
+    others = [
+        name for name in covariates.inputs if name not in {*given, *without, *covariates.likelihood_only}
+    ]
     if situations:
         others = [name for name in others if name != situations.unit and not situations.is_attribute(name)]
     varied = {*covariates.predictors, *(covariates.groups if groups else ())}
+    balanced = grid_type == "balanced"
+    cells = Cells(covariates)
     for block in _factors(model, covariates, others):
-        every = grid_type == "balanced" and block[0] in varied
-        grid = _product(grid, _combinations(covariates, block, every))
+        if not cells.relatives(block[0]):
+            grid = _product(grid, _combinations(covariates, block, balanced and block[0] in varied))
+    grid = cells.with_nested(grid, others, "every" if balanced else "commonest")
     for name in covariates.grouped_numbers.intersection(others).difference(grid):
         # Its mean would name no group.
         grid[name] = frame[name].iloc[np.nanargmin(np.abs(covariates.numbers(name) - covariates.mean(name)))]
     grid = grid.assign(**{name: end for name, end in _widest_bounds(covariates).items() if name not in given})
+    if not balanced:
+        grid = grid.assign(**_rounded_means(covariates, [name for name in others if name not in grid]))
     if situations:
         grid = situations.offer(grid, [], None).sort_values(situations.unit, kind="stable", ignore_index=True)
-    grid = covariates.completed(grid).drop(columns=list(covariates.likelihood_only - set(given)))
-    return _with_declared_levels(grid, frame)
+    grid = covariates.completed(grid).drop(columns=[*covariates.likelihood_only.difference(given), *without])
+    return _marked(grid, covariates, given, grid_type)
 
 
-def named_grid(model: CheckedModel, covariates: Covariates, newdata: Any, re_formula: Any) -> Any:
+def named_grid(
+    model: CheckedModel, covariates: Covariates, newdata: Any, re_formula: Any, without: Collection[str] = ()
+) -> Any:
     """The rows that "mean" or "balanced" stands for; any other `newdata` as it is."""
     if not isinstance(newdata, str):
         return newdata
     if newdata not in _GRIDS:
         raise ArgumentError(f"newdata is a table, 'mean' or 'balanced', not {newdata!r}.")
     groups = re_formula is None or (isinstance(re_formula, str) and "|" in re_formula)
-    return datagrid(model, covariates, {}, _GRIDS[newdata], groups)
+    return datagrid(model, covariates, {}, _GRIDS[newdata], groups, without)

@@ -56,6 +56,14 @@ class Estimates:
         keys = renamed(self.keys, labels)
         return replace(self, keys=pd.concat([pd.DataFrame(dict(labels), keys.index), keys], axis=1))
 
+    def without(self, unknown: np.ndarray) -> "Estimates":
+        """With missing values in the rows of a mask."""
+
+        def blocks(reduce: Reducer) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            return ((rows[~unknown[rows]], values[~unknown[rows]]) for rows, values in self.blocks(reduce))
+
+        return replace(self, blocks=blocks) if unknown.any() else self
+
     def reduced(self, reduce: Reducer, size: int) -> np.ndarray:
         """Rows x `size`; NaN for a row with a missing value."""
         result = np.full((len(self.keys), size), np.nan)

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Any
@@ -20,6 +21,7 @@ from stanreg.model.response import Response
 from stanreg.posterior.effects.weights import case_counts, quantiles
 from stanreg.terms.base import Term, kinds, sort_terms
 from stanreg.terms.group import Group, read_bars
+from stanreg.terms.smooth import Smooth
 
 MAX_GRID_ROWS = 2_000_000
 _FACTOR_CALLS = (
@@ -105,6 +107,10 @@ class Covariates:
         #: Grouping factors that are not also predictors.
         self.groups = grouping - set(self.predictors)
         self._labels |= self.groups
+        smoothed = Counter(name for term in model.terms_of(Smooth) for name in term.level_columns)
+        uses = Counter(name for names, _ in self._terms for name in names)
+        #: Factors that are predictors only in `s(g, bs = "re")`, and so are grouping factors in all but name.
+        self.smoothed_groups = {name for name, count in smoothed.items() if 0 < uses[name] <= count}
         #: Numbers that are both predictors and grouping factors, as in `year + (1 | year)`.
         self.grouped_numbers = grouping - self._labels
         additions = [addition for response in responses for addition in response.additions.values()]
@@ -175,6 +181,12 @@ class Covariates:
     def indicator(self, name: str) -> bool:
         """Whether a column holds zeros and ones, and nothing else."""
         return set(self.frame[name].unique()) == {0, 1}
+
+    def only_within(self, inner: str, outer: str) -> bool:
+        """Whether every term with `inner` has `outer` too, and some term has `outer` without it."""
+        terms = [set(names) for names, _ in self._terms]
+        always = all(outer in term for term in terms if inner in term)
+        return always and any(outer in term and inner not in term for term in terms)
 
     def levels(self, name: str) -> list[Any]:
         return list(Levels.learn(self.frame[name]).labels)

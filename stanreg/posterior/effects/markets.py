@@ -19,9 +19,11 @@ from stanreg.posterior.effects.estimates import Estimates
 from stanreg.posterior.effects.question import EffectQuestion
 from stanreg.posterior.effects.situations import Situations
 from stanreg.posterior.effects.weights import row_weights
+from stanreg.posterior.population.integral import integrated
 from stanreg.posterior.prediction import model_columns
 from stanreg.posterior.quantities import Quantity
 from stanreg.posterior.state import FitState
+from stanreg.posterior.summaries import Summariser
 from stanreg.terms.scope import Rows
 
 
@@ -38,9 +40,10 @@ class Market(EffectQuestion):
 
     situations: Situations
 
-    def __init__(self, fit: FitState, newdata: Any, options: dict[str, Any]) -> None:
+    def __init__(self, fit: FitState, newdata: Any, options: dict[str, Any], scenario: Any = None) -> None:
         require_choices(fit.model)
-        super().__init__(fit, newdata, options | {"by": by_columns(options.get("by")) or True})
+        options = options | {"by": by_columns(options.get("by")) or True}
+        super().__init__(fit, newdata, options, scenario=None if scenario is None else as_frame(scenario))
 
     def _estimand(
         self, change: Change, high: Quantity, low: Quantity, comparison: Any, slope: str
@@ -93,11 +96,11 @@ class Market(EffectQuestion):
         stand_ins = self._stand_ins(column(frame, alternative), like)
         # The family lays out the rows by their own labels; the predictor and the nests see the stand-ins.
         prediction = self._prediction(frame)
-        seen = model_columns(frame.assign(**{alternative: stand_ins}), self.model.rows.frame)
+        seen = model_columns(prediction.frame.assign(**{alternative: stand_ins}), self.model.rows.frame)
         prediction.frame = prediction.frame.assign(**{RESEMBLES: stand_ins})
         prediction.request = replace(prediction.request, rows=Rows(seen))
         weights = row_weights(self.wts, self.model, self.covariates.responses, frame)
-        estimand = Estimand.of(quantities.expectation(prediction))
+        estimand = Estimand.of(integrated(quantities.expectation(prediction), self._population()))
         return averaged(estimand, frame, self.by or [], weights, self.situations)
 
     def shares(self, scenario: Any, like: Any) -> Any:
@@ -115,5 +118,8 @@ class Market(EffectQuestion):
         for k, own in enumerate(np.split(places, [len(sides[0].keys)])[: len(sides)]):
             values[k, own] = sides[k].reduced(np.asarray, sides[k].ndraws)
         named = zip(("baseline", "scenario", "change"), [*values, *np.diff(values, axis=0)], strict=False)
-        found = self.present(Estimates.held(keys, own).labelled({"term": name}) for name, own in named)
+        if self.groups.integrated_terms:
+            # The population's shares are uncertain enough for their medians to miss a sum of one.
+            self.present.summariser = Summariser(self.present.summariser.probs.tolist(), point="mean")
+        found = self._reported(Estimates.held(keys, own).labelled({"term": name}) for name, own in named)
         return found.drop(columns="pd") if self.present.summary else found

@@ -13,20 +13,25 @@ import pandas as pd
 
 from stanreg.core.errors import ArgumentError, DataError, choose
 from stanreg.core.indexes import evenly_spaced
-from stanreg.design.table import column
+from stanreg.design.table import as_frame, column
 from stanreg.posterior import quantities
 from stanreg.posterior.effects import averages
 from stanreg.posterior.effects.averages import Estimand, alongside, by_columns, rows_to_average, seeded
+from stanreg.posterior.effects.cells import Cells
 from stanreg.posterior.effects.changes import COMPARISONS, SLOPES, Change, changes, has_levels, named
 from stanreg.posterior.effects.conditional import mean_score
 from stanreg.posterior.effects.contrasts import contrasted
-from stanreg.posterior.effects.datagrid import named_grid
+from stanreg.posterior.effects.datagrid import is_balanced, named_grid, unnamed_groups
 from stanreg.posterior.effects.derivatives import Stepper
 from stanreg.posterior.effects.estimates import Estimates, Presentation
 from stanreg.posterior.effects.grids import Covariates, as_values, check_size, crossed
+from stanreg.posterior.effects.group_effects import GroupEffects
 from stanreg.posterior.effects.situations import Situations
 from stanreg.posterior.effects.survival import curves, read_times, with_horizon
+from stanreg.posterior.effects.table import EffectTable
 from stanreg.posterior.effects.weights import row_weights
+from stanreg.posterior.population.closed_forms import Outcome
+from stanreg.posterior.population.integral import Population, integrated
 from stanreg.posterior.prediction import Chunk, Prediction
 from stanreg.posterior.quantities import Quantity
 from stanreg.posterior.state import FitState
@@ -35,38 +40,76 @@ from stanreg.posterior.summaries import interval_summariser
 #: The options of a question, besides those of the predictor.
 OWN_OPTIONS = (
     "by", "wts", "conf_level", "type", "dpar", "nlpar", "categorical", "summary", "hypothesis", "transform", "rope",
+    "variables", "comparison",
 )  # fmt: skip
 
 
 class EffectQuestion:
     """The rows, scale and averaging that were asked for. All its predictions share draws and new levels."""
 
-    def __init__(self, fit: FitState, newdata: Any, options: dict[str, Any]) -> None:
+    def __init__(
+        self, fit: FitState, newdata: Any, options: dict[str, Any], as_observed: bool = False, of_time: bool = False,
+        scenario: pd.DataFrame | None = None,
+    ) -> None:  # fmt: skip
+        """`as_observed` says that no predictor will be changed, and `of_time` that survival will be asked for.
+
+        `scenario` has other rows, which will be compared with these.
+        """
         self.fit, model = fit, fit.model
-        # With the responses held as observed, earlier residuals would absorb part of any change.
-        options = seeded({"incl_autocor": None} | options)
+        options = seeded(options)
         own = {name: options.pop(name, None) for name in OWN_OPTIONS}
         self.scale, self.dpar, self.nlpar = own["type"], own["dpar"], own["nlpar"]
         choose("type", self.scale or "response", ("response", "link"))
-        self.model, self.options, resp = model, options, options.get("resp")
+        self.model, resp = model, options.get("resp")
         self.covariates = Covariates(model, model.responses if resp is None else [model.response(resp)])
         summariser = interval_summariser(own["conf_level"], robust=True, argument="conf_level")
         self.present = Presentation(summariser, own["summary"], own["transform"], own["rope"])
         self.hypothesis, by, wts = own["hypothesis"], own["by"], own["wts"]
         self.scores = self._wants_scores(own["categorical"])
         self.by, self.wts, self.own_rows = by_columns(by), wts, newdata is None
-        newdata = named_grid(model, self.covariates, newdata, options.get("re_formula"))
-        self.frame = rows_to_average(model, newdata, self.by, wts)
-        if self.own_rows and model.latent:
-            self.frame = model.latent.rows_of(self.covariates.responses, self.frame, fit.draws)
-        if not len(self.frame):
-            raise DataError("newdata has no rows.")
+        if self.by is None and isinstance(own["comparison"], str) and own["comparison"].endswith("avg"):
+            self.by = []
         if self.by is None and wts is not None:
             raise ArgumentError("wts weighs an average. Ask for one with by=True or by='column'.")
         self.situations = Situations(model, self.covariates) if model.unit else None
         if self.situations and self.by is not None:
             # Over all alternatives, the chances always add up to one.
             self.by = list(dict.fromkeys([*self.by, self.situations.alternative]))
+        if not isinstance(newdata, str | None):
+            newdata = as_frame(newdata)
+        outcome = Outcome(self.dpar, self.nlpar, link=self.scale == "link", bounded=of_time)
+        columns = self._named_columns(newdata, scenario, own["variables"])
+        self.groups = GroupEffects(fit, self.covariates, options, columns, outcome)
+        # Earlier residuals of a series would absorb part of any change, and of any group effect that is left out.
+        series = as_observed and (self.groups.by_formula or not self.groups.integrated_terms)
+        self.options: dict[str, Any] = {"incl_autocor": series or None} | self.groups.for_predictor(options)
+        self._lay_out_rows(newdata, columns)
+
+    def _named_columns(self, newdata: Any, scenario: pd.DataFrame | None, variables: Any) -> set[str]:
+        """The columns that the call names, or has in every frame that it passes."""
+        if self.own_rows and self.by is None:
+            return set(self.covariates.frame)
+        frames = [frame for frame in (newdata, scenario) if isinstance(frame, pd.DataFrame)]
+        passed = [set(frame) - unnamed_groups(frame) for frame in frames]
+        columns = set.intersection(*passed) if passed else set()
+        return columns.union(self.by or (), named(variables, self.covariates, []))
+
+    def _lay_out_rows(self, newdata: Any, named_columns: set[str]) -> None:
+        """Set the rows, and for a balanced grid its cells and their weights."""
+        model, groups = self.model, self.groups
+        unused = groups.columns - groups.included_columns - named_columns
+        if groups.by_formula:
+            unused = set()
+        newdata = named_grid(model, self.covariates, newdata, self.options.get("re_formula"), unused)
+        self.frame = rows_to_average(model, newdata, self.by, self.wts)
+        if self.own_rows and model.latent:
+            self.frame = model.latent.rows_of(self.covariates.responses, self.frame, self.fit.draws)
+        if not len(self.frame):
+            raise DataError("newdata has no rows.")
+        self.cells = Cells(self.covariates) if is_balanced(newdata) and not self.situations else None
+        if not self.own_rows:
+            # A level that only fills a grid's column would suggest that the answer is about it.
+            self.frame = self.frame.drop(columns=list(unused & unnamed_groups(self.frame)))
 
     def _wants_scores(self, categorical: Any) -> bool:
         choose("categorical", categorical, (None, True, False))
@@ -81,31 +124,69 @@ class EffectQuestion:
         return categorical is False and chances
 
     def _prediction(self, frame: pd.DataFrame) -> Prediction:
-        newdata = None if self.own_rows and frame is self.frame else frame
-        return self.fit.prediction(newdata, **self.options).with_true_values()
+        """The predictor with the group effects that are included. The others are zero."""
+        newdata = None if self.own_rows and frame is self.frame else self.groups.with_outer_levels(frame)
+        return self.groups.applied(self.fit.prediction(newdata, **self.options).with_true_values())
 
-    def _quantity(self, frame: pd.DataFrame, keeping_groups: Sequence[str] = ()) -> Quantity:
+    def _weights(self, frame: pd.DataFrame) -> np.ndarray:
+        weights = row_weights(self.wts, self.model, self.covariates.responses, frame)
+        return weights * self.cells.weights(frame) if self.cells and self.wts is None else weights
+
+    def _population(self) -> Population:
+        """The effects to integrate, with no rule chosen yet."""
+        terms = self.groups.integrated_terms
+        if self.by is None or not terms:
+            return Population(terms, self.groups.outcome)
+        by = [name for name in self.by if name in self.frame]
+        rows = averages.smallest_average(self.frame, by, self._weights(self.frame))
+        return Population(terms, self.groups.outcome, rows)
+
+    def _quantity(
+        self, frame: pd.DataFrame, keeping_groups: Sequence[str] = (), population: Population | None = None
+    ) -> Quantity:
         """On some rows, which stay in the groups that the columns `keeping_groups` first gave them."""
         prediction = self._prediction(frame)
         if keeping_groups:
             first = {name: column(self.frame, name).array for name in keeping_groups}
-            prediction = prediction.with_groups_of(frame.assign(**first))
+            prediction = prediction.with_groups_of(self.groups.with_outer_levels(frame).assign(**first))
+        return integrated(self._given_groups(prediction), population or self._population())
+
+    def _given_groups(self, prediction: Prediction) -> Quantity:
+        """What was asked for, with the group effects that the predictor has."""
         if self.scale != "link" and not (self.dpar or self.nlpar):
             quantity = quantities.expectation_per_trial(prediction)
             return mean_score(quantity) if self.scores else quantity
         compute = quantities.linear_predictor if self.scale == "link" else quantities.expectation
         return compute(prediction.with_one_trial(prediction.responses), self.dpar, self.nlpar)
 
-    def _estimates(self, estimand: Estimand, frame: pd.DataFrame, elasticity: bool = False) -> Estimates:
+    def _unknown(self, frames: Sequence[pd.DataFrame]) -> np.ndarray:
+        """A mask of the rows of a balanced grid that, in any of these versions, the model cannot estimate."""
+        if self.cells is None:
+            return np.zeros(len(self.frame), bool)
+        return np.any([self.cells.inestimable(frame) for frame in frames], axis=0)
+
+    def _estimates(
+        self,
+        estimand: Estimand,
+        frame: pd.DataFrame,
+        elasticity: bool = False,
+        sides: Sequence[pd.DataFrame] = (),
+    ) -> Estimates:
+        """The estimand by row or averaged. `sides` are the rows that it compares, if not those of `frame`."""
+        unknown = self._unknown(sides or [frame])
         if self.by is None:
-            return averages.by_row(estimand, frame)
+            return averages.by_row(estimand, frame).without(unknown.repeat(math.prod(estimand.lead)))
         # An absent alternative has a probability, zero, but no utility and no elasticity.
         shares = not (elasticity or self.scale == "link" or self.dpar or self.nlpar)
-        weights = row_weights(self.wts, self.model, self.covariates.responses, self.frame)
-        return averages.averaged(estimand, frame, self.by, weights, self.situations if shares else None)
+        situations = self.situations if shares else None
+        return averages.averaged(estimand, frame, self.by, self._weights(self.frame), situations, unknown)
+
+    def _reported(self, parts: Iterable[Estimates], null: float = 0.0) -> Any:
+        result = self.present(parts, null)
+        return EffectTable.about(result, self.groups.treatments) if self.present.summary else result
 
     def _answer(self, parts: Iterable[Estimates], null: float = 0.0, within: Sequence[str] = ()) -> Any:
-        answer = self.present(*contrasted(parts, self.hypothesis, null, within))
+        answer = self._reported(*contrasted(parts, self.hypothesis, null, within))
         of_means = not (within or self.scale == "link" or self.dpar or self.nlpar)
         return with_horizon(answer, self.covariates.responses) if of_means else answer
 
@@ -113,7 +194,11 @@ class EffectQuestion:
         """Survival, hazard or restricted mean at some times. Named contrasts compare rows at the same time."""
         times = read_times(times, self.model.response(self.options.get("resp")), kind)
         check_size(len(times) * (len(self.frame) if self.by is None else 1))
-        estimand = curves(self._prediction(self.frame), times, kind, self.by is not None)
+        population = self._population()
+        estimand = curves(
+            self._prediction(self.frame), times, kind, self.by is not None or bool(population.terms)
+        )
+        estimand = estimand.integrated(population)
         return self._answer([self._estimates(estimand, self.frame)], within=["time"])
 
     def predictions(self, variables: Any) -> Any:
@@ -138,7 +223,8 @@ class EffectQuestion:
 
     def _variables(self, variables: Any) -> dict[str, Any]:
         layout = (self.situations.unit, self.situations.alternative) if self.situations else ()
-        asked = named(variables, self.covariates, [n for n in self.covariates.predictors if n not in layout])
+        others = {*layout, *self.covariates.smoothed_groups}
+        asked = named(variables, self.covariates, [n for n in self.covariates.predictors if n not in others])
         if not asked:
             raise ArgumentError(
                 "There is no predictor to change. predictions() gives the model's predictions."
@@ -193,11 +279,13 @@ class EffectQuestion:
             attribute = situations and any(situations.is_attribute(one.term) for one in together)
             for target in situations.labels if situations and attribute else [None]:
                 own = self._for_situations(first, target) if attribute and first.derivative else first
-                after = self._quantity(self._changed(together, "high", target), kept)
-                before = self._quantity(self._changed(together, "low", target), kept)
+                sides = [self._changed(together, side, target) for side in ("high", "low")]
+                # The error of a rule must be the same at both ends of a small step.
+                population = self._population() if own.derivative else None
+                after, before = (self._quantity(side, kept, population) for side in sides)
                 elasticity = own.derivative and slope.startswith("ey")
                 estimand = self._estimand(own, after, before, comparison, slope)
-                estimates = self._estimates(estimand, self.frame, elasticity)
+                estimates = self._estimates(estimand, self.frame, elasticity, sides)
                 yield estimates.labelled(labels | ({"changed": target} if situations else {}))
 
     def _for_situations(self, change: Change, target: Any) -> Change:
@@ -219,8 +307,6 @@ class EffectQuestion:
         else:
             choose("comparison", comparison, [name + end for end in ("", "avg") for name in COMPARISONS])
             function, pattern = COMPARISONS[comparison.removesuffix("avg")]
-            if comparison.endswith("avg") and self.by is None:
-                self.by = [self.situations.alternative] if self.situations else []
         asked = self._variables(variables).items()
         each = [list(changes(name, how, self.covariates, self.frame)) for name, how in asked]
         check_size(math.prod(map(len, each)) if cross else 0)

@@ -10,27 +10,39 @@ from stanreg.core.errors import ArgumentError
 from stanreg.design.table import column, select
 from stanreg.families.support import NON_NEGATIVE
 from stanreg.model.checked import CheckedModel
+from stanreg.model.likelihood import Correlated
 from stanreg.model.response import Response
+
+
+def _addition(name: str, response: Response, frame: pd.DataFrame) -> np.ndarray:
+    """Each row's `weights()` or `trials()`; one where the model or the rows lack them."""
+    addition = response.additions.get(name)
+    if not addition or not all(read in frame for read in addition.columns()):
+        return np.ones(len(frame))
+    return addition.known(select(frame, list(addition.columns()), checks=False))[name]
 
 
 def case_counts(model: CheckedModel, response: Response, frame: pd.DataFrame) -> np.ndarray:
     """Each row's whole-number `weights()` times its `trials()`. New rows that lack either count once."""
     read = [name for addition in response.additions.values() for name in addition.columns()]
-    frame = select(frame, [name for name in read if name in frame], checks=False)
-    counts = model.counts(frame, response)
-    counts = np.ones(len(frame)) if counts is None else counts
-    trials = response.additions.get("trials")
-    if trials and all(name in frame for name in trials.columns()):
-        return counts * trials.known(frame)["trials"]
-    return counts
+    counts = model.counts(select(frame, [name for name in read if name in frame], checks=False), response)
+    trials = _addition("trials", response, frame)
+    return trials if counts is None else counts * trials
+
+
+def _model_weights(model: CheckedModel, response: Response, frame: pd.DataFrame) -> np.ndarray:
+    """Each row's `weights()`, whole or not, times its `trials()`."""
+    # Responses with correlated residuals are one observation, which has the first's weights.
+    weighted = model.responses[0] if isinstance(model.likelihood, Correlated) else response
+    return _addition("weights", weighted, frame) * _addition("trials", response, frame)
 
 
 def row_weights(
     wts: Any, model: CheckedModel, responses: Sequence[Response], frame: pd.DataFrame
 ) -> np.ndarray:
-    """Responses x rows of case counts, or one row of `wts`, which is a column's name or numbers."""
+    """Responses x rows of the model's weights and trials, or one row of `wts`, which is a column's name or numbers."""
     if wts is None:
-        return np.array([case_counts(model, response, frame) for response in responses])
+        return np.array([_model_weights(model, response, frame) for response in responses])
     if not isinstance(wts, str) and np.shape(wts) != (len(frame),):
         raise ArgumentError(f"wts is the name of a column, or a number for each of the {len(frame):,} rows.")
     if isinstance(wts, pd.Series) and not wts.index.equals(frame.index):

@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 
 from stanreg import ArgumentError, LimitError, Model, StanregWarning, bf, mvbf
-from tests.support import DATA, read_sim, scattered_fit
+from tests.support import DATA, read_sim, real_data, scattered_fit
 
 SUMMARIES = ["estimate__", "se__", "lower__", "upper__"]
 RECORDED = json.loads((DATA / "brms_answers.json").read_text())
@@ -156,3 +156,18 @@ def test_counts_of_categories_show_as_shares(sim):
     np.testing.assert_allclose(result["b"].groupby("b")["estimate__"].sum(), 1)
     circles = result.plot(points=True).axes[0].collections[0].get_offsets()
     np.testing.assert_allclose(circles[:, 1], sim.k1.groupby(sim.b).sum() / sim.n.groupby(sim.b).sum())
+
+
+@pytest.mark.parametrize("formula", ["Claims ~ Age + offset(log(Holders))", "Claims | rate(Holders) ~ Age"])
+def test_points_are_at_the_exposure_of_the_predictions(formula):
+    data = real_data("MASS", "Insurance")
+    fit = scattered_fit(Model(formula, data, "poisson"), 2)
+    for conditions, holders in [(None, data.Holders.mean()), ({"Holders": [100]}, 100)]:
+        (effect,) = fit.conditional_effects("Age", conditions).effects
+        np.testing.assert_allclose(effect.points()["observed__"], data.Claims / data.Holders * holders)
+
+
+def test_points_lose_an_offset_on_the_identity_link():
+    data = pd.DataFrame({"x": [0.0, 1, 2, 3], "before": [1.0, 5, 2, 4], "y": [2.0, 7, 4, 9]})
+    (effect,) = scattered_fit(Model("y ~ x + offset(before)", data), 2).conditional_effects("x").effects
+    np.testing.assert_allclose(effect.points()["observed__"], [4, 5, 5, 8])

@@ -26,7 +26,9 @@ def data(request):
 def test_effects(data):
     fit = scattered_fit(Model("z ~ x * f + (1 | g)", data), count=1)
     levels = list(data.f.cat.categories)
-    means = np.array([fit.posterior_epred(data.assign(f=data.f.array[[k] * 36])).mean() for k in range(3)])
+    means = np.array(
+        [fit.posterior_epred(data.assign(f=data.f.array[[k] * 36]), re_formula="~0").mean() for k in range(3)]
+    )
     table = fit.avg_predictions(variables="f")
     assert list(table["f"]) == levels
     np.testing.assert_allclose(table["estimate"], means)

@@ -69,9 +69,11 @@ def test_new_rows_need_no_trials_and_wts_replaces_them():
     np.testing.assert_allclose(fit.fitted()["Estimate"], chance * TABLE.n)
 
 
-def test_fractional_weights_are_no_counts():
+def test_fractional_weights_weigh_the_average():
     fit = scattered_fit(Model("hit | weights(n / 7) ~ x", TABLE, "poisson"), count=1)
-    np.testing.assert_allclose(fit.avg_predictions()["estimate"], fit.posterior_epred().mean())
+    np.testing.assert_allclose(
+        fit.avg_predictions()["estimate"], np.average(fit.posterior_epred()[0], weights=TABLE.n)
+    )
 
 
 def test_trials_that_are_also_a_predictor_keep_their_value():

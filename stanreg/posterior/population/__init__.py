@@ -1,0 +1,1 @@
+"""Means over the population of groups: group effects integrated over their fitted distribution, draw by draw."""
