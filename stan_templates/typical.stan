@@ -23,13 +23,13 @@ transformed data {
   matrix[N, N] Xc = X - rep_matrix(y', N);
   matrix[N, N] design = append_col(ones_vector(N), X - rep_matrix(y', N));
   matrix[N, N] totals = rep_matrix(0, N, N);
-  row_vector[N] reach;
-  vector[N] top = one_hot_vector(N, 1);
-  matrix[N, N] below = append_row(zeros_row_vector(N), identity_matrix(N));
-  matrix[N, N] after = append_col(zeros_vector(N), identity_matrix(N));
+  row_vector[N] bound_X;
+  vector[N] to_first_row = one_hot_vector(N, 1);
+  matrix[N, N] to_other_rows = append_row(zeros_row_vector(N), identity_matrix(N));
+  matrix[N, N] after_reference = append_col(zeros_vector(N), identity_matrix(N));
   matrix[N, K] columns = X[ : , 1:K];
   totals[ : , 1] += design[1]';
-  reach[1] = max(abs(design[ : , 1]));
+  bound_X[1] = max(abs(design[ : , 1]));
 }
 parameters {
   real<lower=0> sigma;
@@ -41,6 +41,7 @@ parameters {
   vector[N] scalars;
 }
 transformed parameters {
+  // Whitened coordinates and standardised effects.
   vector[N] r;
   vector[N] sds;
   matrix[N, N] rs;
@@ -75,37 +76,47 @@ transformed parameters {
   }
 }
 model {
+  // Priors whose numbers are data.
   array[N] real values;
   values[1] = sum(b[K:K]);
   values[2] = sum(sds[K:K]);
   values[3] = sum(block(slopes, K, K, 1, 1));
   target += kernel(values, arguments);
 
+  // A textbook regression.
   y ~ normal_id_glm(Xc, Intercept, b, sigma);
 
+  // Tallied rows.
   vector[N] log_mu = rep_vector(Intercept, N) + Xc * b + r[J];
   target += dot_product(y, log_mu) - dot_product(y, exp(log_mu));
 
+  // Rows side by side with one effect, and a textbook multilevel regression.
   vector[N] effects = r[J] + rep_vector(Intercept, N);
   vector[N] eta = Z[1, 1] .* effects + log_mu[K:N];
   target += dot_product(Z[1, 1], log(Z[1, 1] + exp(eta))) + dot_self(square(y .* square(effects)));
   target += dot_product(y, abs(eta)) + dot_product(Z[1, 1], eta + Z[1, 1] .* log1p_exp(eta - effects));
   y ~ normal_id_glm(Xc, rep_vector(Intercept, N) + (columns * b + columns * r)[J], b, sigma);
 
-  matrix[N, N] by_lane = rs[J] + diag_post_multiply(X, b[K:N]);
-  eta = rows_dot_product(XY[1], by_lane);
+  // Several effects for each level.
+  matrix[N, N] by_record = rs[J] + diag_post_multiply(X, b[K:N]);
+  eta = rows_dot_product(XY[1], by_record);
   eta = rep_vector(Intercept, N) + Xc * b + rows_dot_product(X, rs[J]);
-  target += sum(X .* by_lane) + dot_self(square(rows_dot_product(X, square(by_lane))));
+  target += sum(X .* by_record) + dot_self(square(rows_dot_product(X, square(by_record))));
 
-  matrix[N, N] B = top * b' + below * slopes;
-  if (log_sum_exp(reach * abs(B)) < 600) {
-    target += sum(totals .* B) - sum(log(y + exp(design * B) * y));
+  // The vectorised softmax.
+  matrix[N, N] B = to_first_row * b' + to_other_rows * slopes;
+  target += sum(totals .* B);
+  if (log_sum_exp(bound_X * abs(B)) < 1) {
+    target += -sum(log(y + exp(design * B) * y));
   } else {
+    real log_totals = 0;
     for (n in 1:N) {
-      target += -log_sum_exp(design[n] * B * after);
+      log_totals += log_sum_exp(design[n] * B * after_reference);
     }
+    target += -log_totals;
   }
 
+  // Sufficient statistics, and group effects integrated out.
   vector[N] contrast = -append_row(append_row(Intercept, sds), -1);
   target += dot_self(X * contrast) / square(sigma);
   target += normal_lupdf(XY[1] * contrast | 0, sqrt(sigma + square(sigma) * square(y)));
@@ -116,6 +127,7 @@ model {
   target += normal_lupdf(V[1] | 0, sqrt(V[2]));
 }
 generated quantities {
+  // Intercepts at zero, and integrated effects drawn back.
   real b_Intercept = Intercept - dot_product(y, b);
   vector[N] b_Intercepts = b - slopes' * y;
   vector[N] loading = y * sigma / sigma;

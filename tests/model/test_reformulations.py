@@ -10,14 +10,13 @@ from scipy.spatial.distance import cdist
 
 from stanreg import Model, bf, choice, family
 from stanreg.model.program import Program
-from stanreg.model.reformulations.cells import Cells
 from stanreg.model.reformulations.collapse import Collapse
+from stanreg.model.reformulations.least_squares import Cells, SufficientStatistics
 from stanreg.model.reformulations.marginal import MarginalGroups
 from stanreg.model.reformulations.marginal_process import MarginalProcess
 from stanreg.model.reformulations.panel import Panel
 from stanreg.model.reformulations.standardised import Standardised
 from stanreg.model.reformulations.steps import BernoulliSteps
-from stanreg.model.reformulations.sufficient import SufficientStatistics
 from stanreg.model.reformulations.tallies import Tallies
 from stanreg.model.reformulations.vectorised_logits import VectorisedLogits
 from tests.support import at_points, interpreted, quick_fit, random_points, read_sim

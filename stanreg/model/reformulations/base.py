@@ -1,10 +1,9 @@
-"""What a reformulation provides."""
+"""What a reformulation provides, and the questions about a model that several of them ask."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import ClassVar
 
 import numpy as np
-import pandas as pd
 
 from stanreg.core.fragment import Fragment
 from stanreg.families.base import Form
@@ -43,6 +42,8 @@ class Reformulation:
 
     def __init__(self, model: CheckedModel) -> None:
         self.model = model
+        #: Most reformulations serve only models that have no other response.
+        self.response = model.responses[0]
 
     def applies(self) -> bool:
         """Whether it is exact for this model."""
@@ -69,21 +70,20 @@ class Reformulation:
         return textbook
 
 
-def patterns(columns: Sequence[pd.Series]) -> np.ndarray:
-    """For each row, the number of its pattern of values, in their order of appearance."""
-    keys = [column.reset_index(drop=True) for column in columns]
-    return keys[0].groupby(keys, sort=False, observed=True, dropna=False).ngroup().to_numpy()
-
-
 def has_form(model: CheckedModel, form: Form, additions: Collection[str] = ("weights",)) -> bool:
     """Whether there is one response, whose family's likelihood has this form, with no other additions."""
-    first, *others = model.responses
-    return not others and first.family.has_form(form) and set(first.additions) <= set(additions)
+    if len(model.responses) > 1:
+        return False
+    response = model.responses[0]
+    return response.family.has_form(form) and set(response.additions) <= set(additions)
 
 
 def form_among(model: CheckedModel, additions: Mapping[Form, Collection[str]]) -> Form | None:
     """The one of these forms that the model has, with no other additions than that form's."""
-    return next((form for form, allowed in additions.items() if has_form(model, form, allowed)), None)
+    for form, allowed in additions.items():
+        if has_form(model, form, allowed):
+            return form
+    return None
 
 
 def independent_rows(model: CheckedModel) -> bool:
@@ -99,3 +99,9 @@ def differs_by_threshold(model: CheckedModel) -> bool:
 def only_terms(model: CheckedModel, *kinds: type[Term]) -> bool:
     """Whether all the model's terms are of these kinds."""
     return all(type(term) in kinds for term in model.terms)
+
+
+def row_weights(model: CheckedModel) -> np.ndarray:
+    """Each row's weight in the likelihood of the only response: 1 unless it has `weights()`."""
+    known = model.responses[0].known(model.rows.frame)
+    return known.get("weights", np.ones(len(model.rows)))

@@ -3,23 +3,12 @@
 from dataclasses import replace
 from functools import cached_property
 
-import numpy as np
-
-from stanreg.model.checked import CheckedModel
-from stanreg.model.reformulations.base import (
-    LARGE,
-    Reformulation,
-    independent_rows,
-    patterns,
-)
+from stanreg.model.reformulations.base import LARGE, Reformulation, independent_rows, row_weights
+from stanreg.model.reformulations.row_groups import RowGroups
 from stanreg.terms.scope import Build, Rows
 
-#: A weighted row costs several times as much as one inside a `_glm` call.
-LEAST_RATIO = 10
-
-
-def _patterns(model: CheckedModel) -> np.ndarray:
-    return patterns([column for _, column in model.rows.frame.items()])
+#: A weighted row costs several times as much as one inside a `_glm` call, so the rows must shrink by this factor.
+LEAST_REDUCTION = 10
 
 
 class Collapse(Reformulation):
@@ -28,29 +17,30 @@ class Collapse(Reformulation):
     takes = frozenset({"rows"})
 
     @cached_property
-    def patterns(self) -> np.ndarray:
-        return _patterns(self.model)
+    def copies(self) -> RowGroups:
+        """The rows that agree in every column, the response among them."""
+        return RowGroups.alike_in([column for _, column in self.model.rows.frame.items()])
 
     def applies(self) -> bool:
-        model = self.model
-        weighable = len(model.responses) == 1 and "weights" in model.responses[0].family.additions
-        return weighable and independent_rows(model)
-
-    def pays(self) -> bool:
-        model = self.model
-        most, frame = len(model.rows) / LEAST_RATIO, model.rows.frame
         return (
-            len(frame) >= LARGE
-            and all(frame[name].nunique() <= most for name in frame)
-            and self.patterns.max() < most
+            len(self.model.responses) == 1
+            and "weights" in self.response.family.additions
+            and independent_rows(self.model)
         )
 
+    def pays(self) -> bool:
+        frame = self.model.rows.frame
+        if len(frame) < LARGE:
+            return False
+        most_distinct = len(frame) / LEAST_REDUCTION
+        # One continuous column settles the matter, and is much quicker to find than the groups are.
+        if any(frame[name].nunique() > most_distinct for name in frame):
+            return False
+        return len(self.copies) <= most_distinct
+
     def work(self, textbook: float) -> float:
-        return textbook * (self.patterns.max() + 1) / len(self.model.rows)
+        return textbook * len(self.copies) / len(self.model.rows)
 
     def prepare(self, build: Build) -> Build:
-        model = self.model
-        frame, numbers = model.rows.frame, self.patterns
-        first = np.unique(numbers, return_index=True)[1]
-        weights = model.responses[0].known(frame).get("weights", np.ones(len(numbers)))
-        return replace(build, rows=Rows(frame.iloc[first]), weights=np.bincount(numbers, weights))
+        distinct = Rows(self.model.rows.frame.iloc[self.copies.first])
+        return replace(build, rows=distinct, weights=self.copies.sums(row_weights(self.model)))

@@ -1,83 +1,92 @@
 """Gaussian group effects integrated out, then drawn back exactly from their conditional normal."""
 
+from functools import cached_property
+
 import numpy as np
 
 from stanreg.core.fragment import Fragment
 from stanreg.model.reformulations.base import Reformulation, only_terms
-from stanreg.model.reformulations.linear import augmented_design, triangular_factor
-from stanreg.model.reformulations.sufficient import plain_gaussian
+from stanreg.model.reformulations.least_squares import (
+    augmented_design,
+    plain_gaussian,
+    rotate_groups,
+    triangular_factor,
+)
+from stanreg.model.reformulations.row_groups import RowGroups
 from stanreg.terms.group import Group
 from stanreg.terms.offset import Offset
 from stanreg.terms.population import Population
 from stanreg.terms.scope import Build
 
-#: The data hold a table of this many effects to the fourth power for each level.
+#: For each level, the program keeps a table whose size is the number of effects to the fourth power.
 MOST_EFFECTS = 6
-
-
-def rotate_levels(
-    Z: np.ndarray, data: np.ndarray, codes: np.ndarray, levels: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Rotate each level's rows so that only the first few see its effects.
-
-    Returns those rows of `[Z data]` as levels x effects x columns, and all the other rows of `data`.
-    """
-    count, order = Z.shape[1], np.argsort(codes, kind="stable")
-    joined, sizes = np.hstack([Z, data])[order], np.bincount(codes, minlength=levels)
-    starts = np.cumsum(sizes) - sizes
-    leading, others = np.zeros((levels, count, joined.shape[1])), [np.zeros((0, data.shape[1]))]
-    for size in np.unique(sizes[sizes > 0]):  # Levels of one size go through LAPACK together.
-        same = np.flatnonzero(sizes == size)
-        R = np.asarray(np.linalg.qr(joined[starts[same, None] + np.arange(size)], mode="r"))
-        leading[same, : min(size, count)] = R[:, :count]
-        others.append(R[:, count:, count:].reshape(-1, data.shape[1]))
-    return leading, np.vstack(others)
 
 
 class MarginalGroups(Reformulation):
     id = "marginal_groups"
     label = "group effects integrated out and drawn back"
 
+    @cached_property
+    def term(self) -> Group:
+        """The only group-level term."""
+        return self.model.terms_of(Group)[0]
+
     def applies(self) -> bool:
-        model = self.model
-        groups = model.terms_of(Group)
-        simple = len(groups) == 1 and groups[0].grouping.is_plain
-        return simple and plain_gaussian(model) and only_terms(model, Population, Offset, Group)
+        return (
+            len(self.model.terms_of(Group)) == 1
+            and self.term.grouping.is_plain
+            and plain_gaussian(self.model)
+            and only_terms(self.model, Population, Offset, Group)
+        )
 
     def pays(self) -> bool:
-        return len(self.model.terms_of(Group)[0].places) <= MOST_EFFECTS
+        return len(self.term.places) <= MOST_EFFECTS
 
     def gives_mode(self) -> bool:
         return True
 
     def work(self, textbook: float) -> float:
-        return textbook * len(self.model.terms_of(Group)[0].grouping) / len(self.model.rows)
+        return textbook * len(self.term.grouping) / len(self.model.rows)
+
+    def _rotated_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """What `rotate_groups` gives for the levels, with rows of zeros for a level that has no data."""
+        rows = self.model.rows
+        level = self.term.grouping.codes(rows.frame)[0]
+        observed = RowGroups(level)
+        leading, trailing = rotate_groups(
+            rows.matrix(self.term.design), augmented_design(self.model), observed
+        )
+        by_level = np.zeros((len(self.term.grouping), *leading.shape[1:]))
+        by_level[level[observed.first]] = leading
+        return by_level, trailing
 
     def rewrite(self, tree: Fragment, build: Build) -> Fragment:
-        model = self.model
-        response, (group,), rows = model.responses[0], model.terms_of(Group), model.rows
-        block, count = group.block, len(group.places)
-        codes = group.grouping.codes(rows.frame)[0]
-        leading, others = rotate_levels(
-            rows.matrix(group.design), augmented_design(model), codes, len(group.grouping)
-        )
-        textbook, Z = block.fragment(build), leading[:, :, :count]
-        sigma = response.operands()[1].stan
+        response = self.response
+        block = self.term.block
+        textbook = block.fragment(build)
+
+        # Stan works on all levels at once, so they come after the index of the rotated row.
+        leading, trailing = self._rotated_rows()
+        effect_count = len(self.term.places)
+        XY = leading[:, :, effect_count:].swapaxes(0, 1)
+        Z = np.moveaxis(leading[:, :, :effect_count], 0, 2)
+        if block.single:
+            Z = Z[0, 0]
+
+        # Whitening gives uncorrelated effects the identity, so that `|` and `||` share a program.
+        has_root = block.correlated or build.whitened
+        kept = [parameter for parameter in textbook.parameters if parameter is not block.standardised]
         fragment = Fragment(
             "reformulations/marginal.stan.j2",
-            # Whitening gives uncorrelated effects the identity, so that `|` and `||` share a program.
-            {**textbook.context, "sigma": sigma, "has_root": block.correlated or build.whitened},
-            {
+            context={**textbook.context, "sigma": response.operands()[1].stan, "has_root": has_root},
+            data={
                 **textbook.data,
-                "P": others.shape[1],
-                "R": triangular_factor(others),
-                "XY": leading[:, :, count:].swapaxes(0, 1),
-                "Z": Z[:, 0, 0] if block.single else np.moveaxis(Z, 0, 2),
+                "P": trailing.shape[1],
+                "R": triangular_factor(trailing),
+                "XY": XY,
+                "Z": Z,
             },
-            [
-                *response.scalars.values(),
-                *(one for one in textbook.parameters if one is not block.standardised),
-            ],
-            {"coefficients": response.predictors["mu"].population.coefficients(build)},
+            parameters=[*response.scalars.values(), *kept],
+            parts={"coefficients": response.predictors["mu"].population.coefficients(build)},
         )
         return tree.substitute(response.key, fragment)

@@ -1,4 +1,8 @@
-"""Normal true values integrated out of a Gaussian model, then drawn back exactly from their conditional normal."""
+"""Normal true values integrated out of a Gaussian model, then drawn back exactly from their conditional normal.
+
+A *source* is a variable whose true values are unknown: a response with `mi()`, or a predictor in `me()`. The *outcome*
+is the response whose mean is linear in them. Each becomes a fragment without text, which the template reads.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -14,56 +18,91 @@ from stanreg.terms.latent_effects import LatentEffects
 from stanreg.terms.measurement_error import NoisyBlock
 from stanreg.terms.scope import Build
 
-#: The program grows with the cube of their number.
+#: The most `me()` predictors that may be correlated. The program's length grows with the cube of their number.
 MOST_CORRELATED = 4
 #: A template without text, for a fragment whose parts and context another one prints.
-_SILENT = "root.stan.j2"
-_NO_GAPS = np.zeros(1, bool)
+_NO_TEXT = "root.stan.j2"
 
 
-def _is_plain(response: Response) -> bool:
+def _is_plain_gaussian(response: Response) -> bool:
     return response.family.has_form(Form.LINEAR_NORMAL) and set(response.additions) <= {"mi"}
 
 
-def _measurements(
-    s: str, gaps: np.ndarray, noise: np.ndarray | None
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The context and data that say which values are measured, and how well."""
-    data: dict[str, Any] = {} if noise is None else {f"error{s}": noise**2}
-    if gaps.any():
-        seen, missing = np.flatnonzero(~gaps) + 1, np.flatnonzero(gaps) + 1
-        data |= {f"Nmi{s}": len(missing), f"Jseen{s}": seen, f"gaps{s}": gaps * 1.0}
-        data |= {f"Jmi{s}": missing} if noise is None else {}
-    return {"s": s, "noisy": noise is not None, "partial": bool(gaps.any())}, data
-
-
-def _response_node(response: Response, textbook: Fragment) -> Fragment:
-    latent, s = response.latent, response.suffix
-    context, data = (
-        _measurements(s, latent.gaps, latent.noise) if latent else _measurements(s, _NO_GAPS, None)
+def _is_linear(term: LatentEffects) -> bool:
+    """Whether the term makes the mean of independent Gaussian rows linear in the true values."""
+    scope = term.scope
+    return (
+        _is_plain_gaussian(scope.response)
+        and scope.dpar.name == "mu"
+        and not (scope.nlpar or term.ordered)
+        and not any(other.serial for other in scope.response.predictors["mu"].terms)
+        and all(len(factors) == 1 for factors in term.calls)
     )
-    context |= {
+
+
+def _response_variable(response: Response, textbook: Fragment) -> Fragment:
+    """A response as a source or as the outcome, with the data that say which values are measured and how well."""
+    latent = response.latent
+    s = response.suffix
+    noisy = latent is not None and latent.noisy
+    has_gaps = latent is not None and bool(latent.gaps.any())
+
+    data: dict[str, Any] = {}
+    if latent and latent.noise is not None:
+        data[f"error_var{s}"] = latent.noise**2
+    if latent and has_gaps:
+        missing = np.flatnonzero(latent.gaps)
+        data[f"Nmi{s}"] = len(missing)
+        data[f"Jseen{s}"] = np.flatnonzero(~latent.gaps) + 1
+        data[f"gaps{s}"] = latent.gaps.astype(float)
+        if not noisy:
+            data[f"Jmi{s}"] = missing + 1
+
+    context = {
+        "s": s,
+        "is_response": True,
+        "noisy": noisy,
+        "has_gaps": has_gaps,
         "dpars": response.operands(),
         "measured": f"Y{s}",
         "true": f"Yl{s}",
-        "own_data": False,
-        "peers": [],
+        "correlated_set": [],
     }
     parts = {name: textbook.parts[name] for name in ("response", "predictors")}
-    return Fragment(_SILENT, context, data, latent.parameters if latent else (), parts)
+    return Fragment(_NO_TEXT, context, data, latent.parameters if latent else (), parts)
 
 
-def _noisy_node(block: NoisyBlock, k: int) -> Fragment:
-    suffixes = [f"_me{block.id}_{j + 1}" for j in range(len(block.true))]
-    s, true = suffixes[k], block.true[k]
-    context, data = _measurements(s, _NO_GAPS, block.noise[k])
-    dpars = [
-        Operand(name, f"{one.stan}[{k + 1}]") for name, one in (("mu", block.means), ("sigma", block.sds))
-    ]
-    context |= {"dpars": dpars, "measured": f"Xn{s}", "true": true.stan, "own_data": True}
-    context |= {"block": block.id, "peers": suffixes if block.correlation else []}
-    parameters = [block.means, block.sds, *block.correlation, true]
-    return Fragment(_SILENT, context, data | {f"Xn{s}": block.measured[k]}, parameters, {"predictors": []})
+def _noisy_variables(block: NoisyBlock) -> list[Fragment]:
+    """The `me()` predictors of a block, as sources."""
+    suffixes = [f"_me{block.id}_{place + 1}" for place in range(len(block.true))]
+    variables = []
+    for place, (s, true) in enumerate(zip(suffixes, block.true, strict=True)):
+        mean = Operand("mu", f"{block.means.stan}[{place + 1}]")
+        sd = Operand("sigma", f"{block.sds.stan}[{place + 1}]")
+        context = {
+            "s": s,
+            "is_response": False,
+            "noisy": True,
+            "has_gaps": False,
+            "dpars": [mean, sd],
+            "measured": f"Xn{s}",
+            "true": true.stan,
+            "block": block.id,
+            "correlated_set": suffixes if block.correlation else [],
+        }
+        data = {f"error_var{s}": block.noise[place] ** 2, f"Xn{s}": block.measured[place]}
+        parameters = [block.means, block.sds, *block.correlation, true]
+        variables.append(Fragment(_NO_TEXT, context, data, parameters, {"predictors": []}))
+    return variables
+
+
+def _slopes(term: LatentEffects) -> dict[str, list[dict[str, Any]]]:
+    """For the Stan name of each true value: the coefficients that multiply it, and whether a covariate does too."""
+    slopes: dict[str, list[dict[str, Any]]] = {}
+    for number, ((call,), multiplied) in enumerate(zip(term.calls, term.multiplied, strict=True), 1):
+        true = term.values[call].stan
+        slopes.setdefault(true, []).append({"number": number, "has_covariate": multiplied})
+    return slopes
 
 
 class MarginalLatent(Reformulation):
@@ -72,58 +111,55 @@ class MarginalLatent(Reformulation):
     id = "marginal_latent"
     label = "latent values integrated out and drawn back"
     latent = True
-    takes = Reformulation.takes | {"groups"}
 
     def applies(self) -> bool:
         latent = self.model.latent
         return (
             bool(latent.parameters)
-            and not (latent.subsets or isinstance(self.model.likelihood, Correlated))
-            and all(_is_plain(source.response) for source in latent.sources if source.parameters)
+            and not latent.subsets
+            and not isinstance(self.model.likelihood, Correlated)
+            and all(_is_plain_gaussian(source.response) for source in latent.sources if source.parameters)
+            # With `gr` or `idx`, several rows share a true value, and so are no longer independent without it.
             and not any(block.group for block in latent.blocks)
-            and not any(one.index for one in latent.missing)
+            and not any(predictor.index for predictor in latent.missing)
             and len(latent.terms) <= 1
-            and all(map(self._is_linear, latent.terms))
+            and all(_is_linear(term) for term in latent.terms)
         )
 
     def pays(self) -> bool:
-        return all(
-            len(block.true) <= MOST_CORRELATED for block in self.model.latent.blocks if block.correlation
-        )
-
-    def _is_linear(self, term: LatentEffects) -> bool:
-        scope = term.scope
-        return (
-            _is_plain(scope.response)
-            and scope.dpar.name == "mu"
-            and not (scope.nlpar or term.ordered)
-            and not any(other.serial for other in scope.response.predictors["mu"].terms)
-            and all(len(calls) == 1 for calls in term.calls)
-        )
+        correlated = [block for block in self.model.latent.blocks if block.correlation]
+        return all(len(block.true) <= MOST_CORRELATED for block in correlated)
 
     def gives_mode(self) -> bool:
-        return not any(term.hierarchical for term in self.model.terms if term not in self.model.latent.terms)
+        remaining = [term for term in self.model.terms if term not in self.model.latent.terms]
+        return not any(term.hierarchical for term in remaining)
 
     def rewrite(self, tree: Fragment, build: Build) -> Fragment:
         latent = self.model.latent
-        for key in [one.key for one in latent.sources] + [block.key for block in latent.blocks]:
-            tree = tree.substitute(key, Fragment(_SILENT))
-        users = [term.scope.response for term in latent.terms]
-        owners = [one.response for one in latent.sources if one.parameters and one.response not in users]
-        sources = [_response_node(one, tree.find(one.key)) for one in owners]
-        sources += [_noisy_node(block, k) for block in latent.blocks for k in range(len(block.true))]
-        # For each true value, the coefficients that multiply it, and whether data do too.
-        slopes: dict[str, list[tuple[int, bool]]] = {}
-        for term in latent.terms:
-            for k, ((call,), multiplied) in enumerate(zip(term.calls, term.multiplied, strict=True), 1):
-                slopes.setdefault(term.values[call].stan, []).append((k, multiplied))
-        fragment = Fragment(
-            "reformulations/marginal_latent.stan.j2",
-            {"slopes": slopes, "effects": latent.terms[0].suffix if latent.terms else ""},
-            parts={
-                "sources": sources,
-                "outcomes": [_response_node(one, tree.find(one.key)) for one in users],
-            },
-        )
-        others = [tree.find(one.key) for one in self.model.responses if one not in (*owners, *users)]
-        return replace(tree, parts={**tree.parts, "likelihoods": [fragment, *others]})
+        # The true values are no longer parameters.
+        for key in [source.key for source in latent.sources] + [block.key for block in latent.blocks]:
+            tree = tree.substitute(key, Fragment(_NO_TEXT))
+
+        outcomes = [term.scope.response for term in latent.terms]
+        incomplete = [source.response for source in latent.sources if source.parameters]
+        sources = [
+            _response_variable(response, tree.find(response.key))
+            for response in incomplete
+            if response not in outcomes
+        ]
+        for block in latent.blocks:
+            sources += _noisy_variables(block)
+
+        context: dict[str, Any] = {"slopes": {}, "term_suffix": ""}
+        if latent.terms:
+            (term,) = latent.terms
+            context = {"slopes": _slopes(term), "term_suffix": term.suffix}
+        parts = {
+            "sources": sources,
+            "outcomes": [_response_variable(response, tree.find(response.key)) for response in outcomes],
+        }
+        marginal = Fragment("reformulations/marginal_latent.stan.j2", context, parts=parts)
+
+        replaced = [*incomplete, *outcomes]
+        unchanged = [tree.find(response.key) for response in self.model.responses if response not in replaced]
+        return replace(tree, parts={**tree.parts, "likelihoods": [marginal, *unchanged]})

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable
 
 from stanreg.model.checked import CheckedModel
 from stanreg.model.reformulations.base import Reformulation
-from stanreg.model.reformulations.cells import Cells
 from stanreg.model.reformulations.collapse import Collapse
+from stanreg.model.reformulations.least_squares import Cells, SufficientStatistics
 from stanreg.model.reformulations.marginal import MarginalGroups
 from stanreg.model.reformulations.marginal_latent import MarginalLatent
 from stanreg.model.reformulations.marginal_process import MarginalProcess
@@ -13,7 +13,6 @@ from stanreg.model.reformulations.panel import Panel
 from stanreg.model.reformulations.softmax_glm import SoftmaxGlm
 from stanreg.model.reformulations.standardised import Standardised
 from stanreg.model.reformulations.steps import BernoulliSteps
-from stanreg.model.reformulations.sufficient import SufficientStatistics
 from stanreg.model.reformulations.tallies import Tallies
 from stanreg.model.reformulations.threads import ThreadedRows
 from stanreg.model.reformulations.vectorised_logits import VectorisedLogits

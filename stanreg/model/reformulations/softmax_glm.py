@@ -9,14 +9,16 @@ from stanreg.terms.population import Population
 from stanreg.terms.scope import Build
 
 
-def shared_design(model: CheckedModel) -> list[Population]:
-    """The categories' terms, if the model is a softmax with one design and nothing else."""
+def has_shared_design(model: CheckedModel) -> bool:
+    """Whether the model is a softmax with one design and no other terms, whose coefficients can form a matrix."""
     if not has_form(model, Form.SOFTMAX):
-        return []
+        return False
     populations = model.terms_of(Population)
-    plain = len(populations) == len(model.terms) and len({one.design for one in populations}) == 1
-    apart = model.has_joint_prior or any(prior.name in MULTIVARIATE for prior in model.assigned.values())
-    return populations if plain and not apart else []
+    if len(populations) < len(model.terms) or len({term.design for term in populations}) != 1:
+        return False
+    # These priors are written for one category's vector of coefficients.
+    has_vector_prior = any(prior.name in MULTIVARIATE for prior in model.assigned.values())
+    return not has_vector_prior and not model.has_joint_prior
 
 
 class SoftmaxGlm(Reformulation):
@@ -25,19 +27,24 @@ class SoftmaxGlm(Reformulation):
     textbook = True
 
     def applies(self) -> bool:
-        model = self.model
         # The user's Stan code may name each category's coefficients, as in brms.
-        response = model.responses[0]
-        plain = bool(response.family.categories) and not response.additions and not model.stanvars
-        return plain and bool(shared_design(model))
+        if self.model.stanvars:
+            return False
+        return (
+            bool(self.response.family.categories)
+            and not self.response.additions
+            and has_shared_design(self.model)
+        )
 
     def rewrite(self, tree: Fragment, build: Build) -> Fragment:
-        response, populations = self.model.responses[0], shared_design(self.model)
-        parts = {
-            "response": response.data_fragment(build),
-            "population": populations[0].fragment(build, populations),
-        }
-        context = {"reference": len(populations) < len(response.family.categories or ())}
-        return tree.substitute(
-            response.key, Fragment("reformulations/softmax_glm.stan.j2", context, parts=parts)
+        response = self.response
+        populations = self.model.terms_of(Population)
+        fragment = Fragment(
+            "reformulations/softmax_glm.stan.j2",
+            context={"has_reference": len(populations) < len(response.family.categories or ())},
+            parts={
+                "response": response.data_fragment(build),
+                "population": populations[0].fragment(build, stacked=populations),
+            },
         )
+        return tree.substitute(response.key, fragment)

@@ -17,17 +17,22 @@ class BernoulliSteps(Reformulation):
     takes = frozenset({"likelihood", "threads"})
 
     def applies(self) -> bool:
-        model = self.model
-        plain = model.responses[0].fixed == {"disc": 1.0} and independent_rows(model)
-        plain = plain and not any(term.channel for term in model.terms_of(Group))
-        return plain and has_form(model, Form.LOGISTIC_STEPS)
+        return (
+            has_form(self.model, Form.LOGISTIC_STEPS)
+            and self.response.fixed == {"disc": 1.0}
+            and independent_rows(self.model)
+            # Group-level effects must be the same at every step.
+            and not any(term.channel for term in self.model.terms_of(Group))
+        )
 
     def rewrite(self, tree: Fragment, build: Build) -> Fragment:
-        response, textbook = self.model.responses[0], tree.find(self.model.responses[0].key)
+        textbook = tree.find(self.response.key)
         # With the highest categories first, the rows that reach a step are the leading ones.
-        order = np.argsort(-response.encoded(build.rows.frame), kind="stable")
-        parts = {"response": textbook.parts["response"], "predictors": textbook.parts["predictors"]}
+        descending = np.argsort(-self.response.encoded(build.rows.frame), kind="stable")
         fragment = replace(
-            textbook, template="reformulations/steps.stan.j2", data={"descending": order + 1}, parts=parts
+            textbook,
+            template="reformulations/steps.stan.j2",
+            data={"descending": descending + 1},
+            parts={name: textbook.parts[name] for name in ("response", "predictors")},
         )
-        return tree.substitute(response.key, fragment)
+        return tree.substitute(textbook.key, fragment)

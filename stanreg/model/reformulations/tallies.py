@@ -1,39 +1,35 @@
-"""Rows with the same predictors tallied into one, under a likelihood of whole-vector operations.
+"""The rows of each covariate pattern tallied into one, under a likelihood of whole-vector operations.
 
 Stan's own densities call `log1p` or `lgamma` row by row. These forms use the processor's vector units instead.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from stanreg.core.fragment import Fragment
 from stanreg.families.base import Form
-from stanreg.model.checked import CheckedModel
 from stanreg.model.reformulations.base import (
     Reformulation,
     differs_by_threshold,
     form_among,
     independent_rows,
-    patterns,
+    row_weights,
 )
-from stanreg.model.reformulations.softmax_glm import shared_design
+from stanreg.model.reformulations.row_groups import RowGroups, covariate_patterns
+from stanreg.model.reformulations.softmax_glm import has_shared_design
 from stanreg.model.response import Response
+from stanreg.terms.base import Term
 from stanreg.terms.group import Group
-from stanreg.terms.predictor import columns_of
 from stanreg.terms.scope import Build, Rows
 from stanreg.terms.smooth import Smooth
 from stanreg.terms.spatial import Car
 from stanreg.terms.thresholds import Thresholds
 
-#: A matrix of rows x thresholds picks each row's.
-MOST_THRESHOLDS = 30
-#: Adds up a value of each row within the tallies.
-Tally = Callable[[Any], np.ndarray]
+#: The likelihoods that can be tallied, with the additions that each allows.
 ADDITIONS = {
     Form.SOFTMAX: ("weights", "trials"),
     Form.LOGISTIC_NODES: ("weights",),
@@ -41,29 +37,54 @@ ADDITIONS = {
     Form.POISSON: ("weights", "rate"),
     Form.NEGATIVE_BINOMIAL: ("weights",),
 }
+#: A dense matrix of rows x thresholds picks each row's threshold. Past this many, it costs more than it saves.
+MOST_THRESHOLDS = 30
+#: The tallied negative binomial takes a logarithm for each whole number up to the largest count. It may take as many
+#: as Stan's own density calls `lgamma`, which is twice a row, and then a number that is negligible in any model.
+LOGARITHMS_A_ROW = 2
+NEGLIGIBLE_LOGARITHMS = 1000
 
 
-def tally_numbers(model: CheckedModel) -> np.ndarray:
-    """For each row, the number of its tally. An ordinal model keeps its categories apart."""
-    response, frame = model.responses[0], model.rows.frame
-    names = dict.fromkeys(name for predictor in model.predictors for name in columns_of(predictor.formula))
-    apart = (
-        response.encoded(frame) if form_among(model, ADDITIONS) is Form.CUMULATIVE else np.zeros(len(frame))
-    )
-    return patterns([*(frame[name] for name in names if name in frame), pd.Series(apart)])
+def padded_to_even(values: np.ndarray) -> np.ndarray:
+    """The vector, with a zero after it if its length is odd.
+
+    An odd number of indexes can misalign Stan's memory, and Eigen then leaves the vector units idle.
+    """
+    return np.pad(values, (0, len(values) % 2))
 
 
-def _softmaxes(response: Response, y: np.ndarray, trials: Any) -> Iterator[tuple[dict[str, Any], Any, bool]]:
-    """For each softmax: each predictor's count in every row, the row's total, and whether one logit is zero."""
+def _follows_covariates(term: Term) -> bool:
+    """Whether the term is known to add the same to all rows of a covariate pattern."""
+    return term.linear or isinstance(term, Group | Smooth | Car)
+
+
+class Softmax(NamedTuple):
+    """One multinomial factor of a likelihood. A tree has one for each node."""
+
+    #: Each row's count of each category that has a predictor, by the predictor's name.
+    counts: dict[str, np.ndarray]
+    #: Each row's count of all categories.
+    totals: np.ndarray | int
+    #: One more category has a logit of zero.
+    has_reference: bool
+
+
+def _softmaxes(response: Response, y: np.ndarray, trials: np.ndarray | int) -> Iterator[Softmax]:
+    """The factors of a binary, binomial, categorical, multinomial or tree likelihood."""
     family: Any = response.family
     if family.has_form(Form.LOGISTIC_NODES):
-        yield from (({name: left}, left | right, True) for name, left, right in family.branches(y))
+        for name, goes_left, goes_right in family.branches(y):
+            yield Softmax({name: goes_left}, goes_left | goes_right, has_reference=True)
     elif family.categories is None:
-        yield {"mu": y}, trials, True
+        yield Softmax({"mu": y}, trials, has_reference=True)
     else:
-        counts = y if family.vector_valued else y == np.arange(len(family.categories))[:, None]
-        own = dict(zip(family.logit_names, counts, strict=True))
-        yield {name: own[name] for name in response.predictors}, counts.sum(axis=0), None in own
+        counts = y
+        if not family.vector_valued:
+            counts = y == np.arange(len(family.categories))[:, None]
+        # The reference category has no predictor, and so None for a name.
+        by_name = dict(zip(family.logit_names, counts, strict=True))
+        predicted = {name: by_name[name] for name in response.predictors}
+        yield Softmax(predicted, counts.sum(axis=0), has_reference=None in by_name)
 
 
 class Tallies(Reformulation):
@@ -72,88 +93,106 @@ class Tallies(Reformulation):
     unthreaded = True
 
     @cached_property
-    def numbers(self) -> np.ndarray:
-        return tally_numbers(self.model)
+    def form(self) -> Form | None:
+        return form_among(self.model, ADDITIONS)
+
+    @cached_property
+    def patterns(self) -> RowGroups:
+        return covariate_patterns(self.model)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return row_weights(self.model)
+
+    @property
+    def threshold_count(self) -> int:
+        return self.model.terms_of(Thresholds)[0].sets[0].count
 
     def applies(self) -> bool:
         model = self.model
-        response = model.responses[0]
         return (
-            form_among(model, ADDITIONS) is not None
+            self.form is not None
             and independent_rows(model)
             and all(predictor.scope.dpar.main for predictor in model.predictors)
-            and all(term.linear or isinstance(term, Group | Smooth | Car) for term in model.terms)
+            and all(_follows_covariates(term) for term in model.terms)
             and not differs_by_threshold(model)
             and not model.has_joint_prior
-            and response.fixed.get("disc", 1.0) == 1.0
+            and self.response.fixed.get("disc", 1.0) == 1.0
         )
 
     def pays(self) -> bool:
-        """A softmax with one design and nothing else has a faster form."""
-        form, count = form_among(self.model, ADDITIONS), len(self.model.rows)
-        if form is Form.NEGATIVE_BINOMIAL and self.model.responses[0].y.max() > 1000 + 2 * count:
-            return False
-        if form is Form.CUMULATIVE and self.model.terms_of(Thresholds)[0].sets[0].count > MOST_THRESHOLDS:
-            return False
-        return not shared_design(self.model)
+        if self.form is Form.NEGATIVE_BINOMIAL:
+            return self.response.y.max() <= LOGARITHMS_A_ROW * len(self.model.rows) + NEGLIGIBLE_LOGARITHMS
+        if self.form is Form.CUMULATIVE:
+            return self.threshold_count <= MOST_THRESHOLDS
+        # One matrix product for all categories is faster still.
+        return not has_shared_design(self.model)
 
     def work(self, textbook: float) -> float:
-        return textbook * (self.numbers.max() + 1) / len(self.model.rows)
+        return textbook * len(self.patterns) / len(self.model.rows)
 
     def prepare(self, build: Build) -> Build:
-        model = self.model
-        first = np.unique(self.numbers, return_index=True)[1]
-        # An odd number of indexes can misalign Stan's memory, and Eigen then leaves the vector units idle.
-        first = np.pad(first, (0, len(first) % 2))
-        same = np.array_equal(first, np.arange(len(model.rows)))
-        return build if same else replace(build, rows=Rows(model.rows.frame.iloc[first]))
+        kept = padded_to_even(self.patterns.first)
+        if np.array_equal(kept, np.arange(len(self.model.rows))):
+            return build
+        return replace(build, rows=Rows(self.model.rows.frame.iloc[kept]))
 
     def rewrite(self, tree: Fragment, build: Build) -> Fragment:
-        model = self.model
-        response, frame = model.responses[0], model.rows.frame
-        numbers, form = self.numbers, form_among(model, ADDITIONS)
-        y, known = response.encoded(frame), response.known(frame)
-        weights = known.get("weights", np.ones(len(frame)))
-
-        def tally(values: Any) -> np.ndarray:
-            return np.bincount(numbers, weights * values, len(build.rows))
-
-        context: dict[str, Any] = {"form": form and form.name, "softmaxes": []}
-        if form is Form.CUMULATIVE:
-            data = _ordinal(model, y, numbers, tally)
-        elif form is Form.POISSON:
-            data = {"counts": tally(y), "totals": tally(known.get("rate", 1))}
-        elif form is Form.NEGATIVE_BINOMIAL:
-            above = np.cumsum(np.bincount(y.astype(np.intp), weights, 2)[::-1])[::-1][1:]
-            data = {"counts": tally(y), "totals": tally(1), "largest": len(above), "above": above}
+        assert self.form is not None
+        response = self.response
+        y = response.encoded(self.model.rows.frame)
+        known = response.known(self.model.rows.frame)
+        context: dict[str, Any] = {"form": self.form.name, "softmaxes": []}
+        if self.form is Form.POISSON:
+            data = {"counts": self._tally(y), "totals": self._tally(known.get("rate", 1))}
+        elif self.form is Form.NEGATIVE_BINOMIAL:
+            data = self._negative_binomial_data(y)
             context["shape"] = response.operands()[1].stan
+        elif self.form is Form.CUMULATIVE:
+            data = self._cumulative_data(y)
         else:
             data = {}
-            for k, (counts, totals, zero) in enumerate(_softmaxes(response, y, known.get("trials", 1)), 1):
-                logits = [response.predictors[name].operand.stan for name in counts]
-                data |= {
-                    f"counts_{stan}": tally(own) for stan, own in zip(logits, counts.values(), strict=True)
-                }
-                data[f"totals_{k}"] = tally(totals)
-                context["softmaxes"].append((logits, zero))
-        parts = {"predictors": tree.find(response.key).parts["predictors"]}
-        scalars = list(response.scalars.values())
-        return tree.substitute(
-            response.key, Fragment("reformulations/tallies.stan.j2", context, data, scalars, parts)
+            for number, softmax in enumerate(_softmaxes(response, y, known.get("trials", 1)), 1):
+                logits = [response.predictors[name].operand.stan for name in softmax.counts]
+                for logit, counts in zip(logits, softmax.counts.values(), strict=True):
+                    data[f"counts_{logit}"] = self._tally(counts)
+                data[f"totals_{number}"] = self._tally(softmax.totals)
+                context["softmaxes"].append((logits, softmax.has_reference))
+        fragment = Fragment(
+            "reformulations/tallies.stan.j2",
+            context,
+            data,
+            parameters=list(response.scalars.values()),
+            parts={"predictors": tree.find(response.key).parts["predictors"]},
         )
+        return tree.substitute(response.key, fragment)
 
+    def _tally(self, values: np.ndarray | int) -> np.ndarray:
+        """For each row that Stan sees, the weighted sum of the values in its covariate pattern."""
+        return padded_to_even(self.patterns.sums(self.weights * values))
 
-def _ordinal(model: CheckedModel, y: np.ndarray, numbers: np.ndarray, tally: Tally) -> dict[str, Any]:
-    """Each tally's threshold above (the last, for the highest category), and its category between two."""
-    count = model.terms_of(Thresholds)[0].sets[0].count
-    totals = tally(1)
-    category = np.zeros(len(totals), np.intp)
-    category[numbers] = y
-    chosen = np.eye(count + 1)[category]
-    return {
-        "totals": totals,
-        "nearest": np.eye(count)[np.minimum(category, count - 1)],
-        "between": chosen[:, 1:],
-        "capped": 1 - chosen[:, -1],
-        "inner": (totals @ chosen)[1:-1],
-    }
+    def _negative_binomial_data(self, y: np.ndarray) -> dict[str, Any]:
+        """The tallies, and the total weight of the rows whose count exceeds 0, 1, 2 and so on."""
+        frequencies = np.bincount(y.astype(np.intp), self.weights, minlength=2)
+        at_least = np.cumsum(frequencies[::-1])[::-1]
+        exceeding = at_least[1:]
+        return {
+            "counts": self._tally(y),
+            "totals": self._tally(1),
+            "largest_count": len(exceeding),
+            "exceeding": exceeding,
+        }
+
+    def _cumulative_data(self, y: np.ndarray) -> dict[str, Any]:
+        """The tallies, and the indicator matrices that pick the thresholds on either side of each one's category."""
+        count = self.threshold_count
+        totals = self._tally(1)
+        category = padded_to_even(y[self.patterns.first].astype(np.intp))
+        in_category = np.eye(count + 1)[category]
+        return {
+            "totals": totals,
+            "upper_threshold": np.eye(count)[np.minimum(category, count - 1)],
+            "lower_threshold": in_category[:, 1:],
+            "has_upper": 1 - in_category[:, -1],
+            "inner_totals": (totals @ in_category)[1:-1],
+        }

@@ -1,5 +1,6 @@
 """The rows shared among threads with `reduce_sum`."""
 
+import math
 from dataclasses import replace
 
 from stanreg.core.fragment import Fragment
@@ -13,19 +14,28 @@ class ThreadedRows(Reformulation):
 
     id = "threaded_rows"
     label = "rows shared among threads"
-    textbook = threaded = True
+    textbook = True
+    threaded = True
     takes = frozenset({"threads"})
 
     def applies(self) -> bool:
         model = self.model
-        response, *others = model.responses
-        by_row = response.family.likelihood == Family.likelihood and independent_rows(model)
-        plain = not model.stanvars and not response.wholes.parameters and not differs_by_threshold(model)
-        return not others and by_row and plain and set(response.additions) <= {"weights", "trials"}
+        response = self.response
+        return (
+            len(model.responses) == 1
+            and response.family.likelihood == Family.likelihood
+            and independent_rows(model)
+            and set(response.additions) <= {"weights", "trials"}
+            # The threads' function is passed none of the variables that these three need.
+            and not model.stanvars
+            and not response.wholes.parameters
+            and not differs_by_threshold(model)
+        )
 
     def rewrite(self, tree: Fragment, build: Build) -> Fragment:
-        whole = tree.find(self.model.responses[0].key)
         # Fixed slices, so that sums, and with them the draws, do not depend on the threads' timing.
-        size = -(-len(build.rows) // build.threads)
-        grains = Fragment("reformulations/grains.stan.j2", data={"grainsize": size})
-        return tree.substitute(whole.key, replace(whole, parts={**whole.parts, "grains": grains}))
+        rows_a_thread = math.ceil(len(build.rows) / build.threads)
+        grains = Fragment("reformulations/grains.stan.j2", data={"grainsize": rows_a_thread})
+        likelihood = tree.find(self.response.key)
+        threaded = replace(likelihood, parts={**likelihood.parts, "grains": grains})
+        return tree.substitute(likelihood.key, threaded)

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from stanreg.core.fragment import Fragment
 from stanreg.model.reformulations.base import Reformulation
-from stanreg.model.reformulations.softmax_glm import shared_design
+from stanreg.model.reformulations.softmax_glm import has_shared_design
+from stanreg.terms.population import Population
 from stanreg.terms.scope import Build
 
 
@@ -15,24 +16,32 @@ class VectorisedLogits(Reformulation):
     compiled_only = True
 
     def applies(self) -> bool:
-        populations = shared_design(self.model)
-        return bool(populations and populations[0].width())
+        return has_shared_design(self.model) and self.model.terms_of(Population)[0].width() > 0
 
     def rewrite(self, tree: Fragment, build: Build) -> Fragment:
-        response, populations = self.model.responses[0], shared_design(self.model)
+        response = self.response
+        populations = self.model.terms_of(Population)
         if not populations[0].has_slopes(build):
             return tree
+
         observed = response.data_fragment(build)
-        # A Bernoulli response is a softmax over 0 and 1.
-        data = {**observed.context["added"], "Y": observed.data["Y"] + (response.family.categories is None)}
-        population = populations[0].fragment(build, populations)
-        parts = {"population": replace(population, context={**population.context, "centred": False})}
+        data = {**observed.context["added"], "Y": observed.data["Y"]}
+        labels = response.family.stan_labels()
+        if response.family.categories is None:
+            # A Bernoulli response is a softmax over two categories, which Stan numbers from 1.
+            data["Y"] = data["Y"] + 1
+            labels = ["failure", "success"]
+
+        # The template centres the design itself, as it adds the intercept's column.
+        population = populations[0].fragment(build, stacked=populations)
+        uncentred = replace(population, context={**population.context, "centred": False})
         context = {
-            "labels": response.family.stan_labels() or ["failure", "success"],
-            "referenced": len(populations) < len(response.family.categories or (0, 1)),
+            "labels": labels,
+            "has_reference": len(populations) < len(labels),
             "weighted": "weights" in data,
             "centred": population.context["centred"],
         }
-        return tree.substitute(
-            response.key, Fragment("reformulations/vectorised_logits.stan.j2", context, data, parts=parts)
+        fragment = Fragment(
+            "reformulations/vectorised_logits.stan.j2", context, data, parts={"population": uncentred}
         )
+        return tree.substitute(response.key, fragment)
