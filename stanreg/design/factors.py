@@ -94,14 +94,16 @@ class Cut:
 
     @classmethod
     def learn(cls, values: Values, options: Options) -> "Cut":
-        x, breaks = options.observed(values), np.sort(options.numbers("breaks"))
+        x = options.observed(values)
+        breaks = np.sort(options.numbers("breaks"))
         if len(breaks) == 1:
             count = options.count("breaks", 2, least=2, most=MAX_FACTOR_LEVELS)
             breaks = np.linspace(x.min(), x.max(), count + 1)
             breaks[[0, -1]] += np.array([-1, 1]) * np.ptp(x) / 1000
         if not (breaks[1:] > breaks[:-1]).all():
             raise options.refusal("breaks", "distinct")
-        right, closed = options.flag("right", True), options.flag("include.lowest", False)
+        right = options.flag("right", True)
+        closed = options.flag("include.lowest", False)
         if options.given.get("labels") is False:
             return cls(breaks, right, closed, None, np.arange(len(breaks) - 1))
         if "labels" in options:
@@ -144,13 +146,13 @@ def _crossed(parts: Sequence[Values], options: Options) -> tuple[np.ndarray, pd.
         raise FormulaError(f"{options.term} needs columns, as in interaction(a, b).")
     columns = [_series(part, options.term) for part in parts]
     levels = [Levels.learn(column) for column in columns]
-    codes = np.array([own.codes(column) for own, column in zip(levels, columns, strict=True)])
+    codes = np.array([factor.codes(column) for factor, column in zip(levels, columns, strict=True)])
     distinct, places = np.unique(codes, axis=1, return_inverse=True)
-    labels = [
-        None if MISSING in cell else separator.join(own.names[k] for own, k in zip(levels, cell, strict=True))
-        for cell in distinct.T.tolist()
-    ]
-    return codes, pd.Series(np.array(labels, object)[places.ravel()], dtype=object)
+    labels = np.full(distinct.shape[1], None, object)
+    for k, cell in enumerate(distinct.T.tolist()):
+        if MISSING not in cell:
+            labels[k] = separator.join(factor.names[code] for factor, code in zip(levels, cell, strict=True))
+    return codes, pd.Series(labels[places.ravel()], dtype=object)
 
 
 def joined_labels(parts: Sequence[Values], options: Options) -> pd.Series:

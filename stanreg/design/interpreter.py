@@ -88,7 +88,10 @@ class Interpreter:
     """Evaluates one term. What `state` lacks is learned from the frame and added to it."""
 
     def __init__(self, term: str, frame: pd.DataFrame, state: dict[Node, Any]) -> None:
-        self.term, self.frame, self.state = term, frame, state
+        self.term = term
+        self.frame = frame
+        self.state = state
+        #: The rows in which a column that was read is missing.
         self.incomplete = np.zeros(len(frame), dtype=bool)
 
     def value(self, node: Node, labels: bool = False) -> Values:
@@ -116,7 +119,9 @@ class Interpreter:
     def check_finite(self, values: Values) -> None:
         """Refuse infinity, and missing values on rows whose inputs are there."""
         bad = values.missing() if values.levels is not None else ~np.isfinite(values.data)
-        bad = (bad.any(axis=1) if bad.ndim == 2 else bad) & ~self.incomplete
+        if bad.ndim == 2:
+            bad = bad.any(axis=1)
+        bad = bad & ~self.incomplete
         if bad.any():
             raise DataError(
                 f"{self.term} is infinite or undefined in row {row_label(self.frame.index, bad)} "
@@ -125,10 +130,10 @@ class Interpreter:
 
     def _name(self, node: Name, labels: bool) -> Values:
         if node not in self.state:
-            built_in = node.name in BUILT_IN and node.name not in self.frame.columns
-            self.state[node] = (
-                BUILT_IN[node.name] if built_in else Column.learn(column(self.frame, node.name))
-            )
+            if node.name in BUILT_IN and node.name not in self.frame.columns:
+                self.state[node] = BUILT_IN[node.name]
+            else:
+                self.state[node] = Column.learn(column(self.frame, node.name))
         known = self.state[node]
         if not isinstance(known, Column):
             return Values.of_constant(known)
@@ -138,9 +143,10 @@ class Interpreter:
 
     def _call(self, call: Call) -> Values:
         name = function_name(call)
-        if name == "I" or name in CONVERSIONS:
-            values = self.value(arguments(call, ["x"], 1)["x"])
-            return values if name == "I" else CONVERSIONS[name](values, self.term)
+        if name == "I":
+            return self.value(arguments(call, ["x"], 1)["x"])
+        if name in CONVERSIONS:
+            return CONVERSIONS[name](self.value(arguments(call, ["x"], 1)["x"]), self.term)
         if name in STATISTICS or name == "quantile":
             statistic = self._statistic(call)
             if isinstance(statistic, list):
@@ -179,18 +185,23 @@ class Interpreter:
         return Values.of_labels(joined_labels(parts, options), self.state[call], declared=True)
 
     def _statistic(self, call: Call) -> Any:
-        if call not in self.state:
-            name = function_name(call)
-            if name in ("min", "max") and len(call.args) > 1:
-                raise FormulaError(f"{name}() takes one column. For each row's own, write p{deparse(call)}.")
-            args = arguments(call, ["x", "probs", "na.rm"] if name == "quantile" else ["x", "na.rm"], 1)
-            values = self.value(args.pop("x"))
-            self.check_finite(values)
-            options = self._options(call, args)
-            options.flag("na.rm", True)
-            x = options.observed(values if values.dates is None else Values(days(values.dates)))
-            result = _quantiles(x, options) if name == "quantile" else STATISTICS[name](x)
-            self.state[call] = np.squeeze(result).tolist()
+        """The number, or the list of them, that a call such as `mean(x)` gives on the model's data."""
+        if call in self.state:
+            return self.state[call]
+        name = function_name(call)
+        if name in ("min", "max") and len(call.args) > 1:
+            raise FormulaError(f"{name}() takes one column. For each row's own, write p{deparse(call)}.")
+        signature = ["x", "probs", "na.rm"] if name == "quantile" else ["x", "na.rm"]
+        args = arguments(call, signature, 1)
+        values = self.value(args.pop("x"))
+        self.check_finite(values)
+        options = self._options(call, args)
+        options.flag("na.rm", True)
+        if values.dates is not None:
+            values = Values(days(values.dates))
+        x = options.observed(values)
+        result = _quantiles(x, options) if name == "quantile" else STATISTICS[name](x)
+        self.state[call] = np.squeeze(result).tolist()
         return self.state[call]
 
     def _options(self, call: Call, args: dict[str, Node]) -> Options:
@@ -208,7 +219,9 @@ class Interpreter:
             case Call("quantile" | "range"):
                 return self._statistic(node)
         values = self.value(node)
-        return float(values.numbers(self.term)) if values.data.ndim == 0 else constant(node)
+        if values.data.ndim:
+            return constant(node)  # A whole column is no setting, and this says so.
+        return float(values.numbers(self.term))
 
 
 def _quantiles(x: np.ndarray, options: Options) -> np.ndarray:

@@ -30,12 +30,15 @@ class Kernel:
         """Between two sets of points, each as points x covariates."""
         from scipy.spatial.distance import cdist
 
-        parts = (np.hsplit(one, one.shape[1] if self.separable else 1) for one in (left, right))
-        return np.prod([self._at(cdist(*pair)) for pair in zip(*parts, strict=True)], axis=0)
+        if not self.separable:
+            return self._at(cdist(left, right))
+        by_covariate = [self._at(cdist(left[:, [k]], right[:, [k]])) for k in range(left.shape[1])]
+        return np.prod(by_covariate, axis=0)
 
     def log_spectrum(self, squares: np.ndarray, dimensions: int) -> np.ndarray:
         """The log spectral density at frequencies of these squared lengths. It integrates to (2 pi)^dimensions."""
-        nu, half = self.freedom, dimensions / 2
+        nu = self.freedom
+        half = dimensions / 2
         if math.isinf(nu):
             return half * np.log(2 * np.pi) - squares / 2
         height = half * np.log(4 * np.pi / nu) + gammaln(nu / 2 + half) - gammaln(nu / 2)

@@ -35,7 +35,10 @@ def _collation_key(text: str) -> tuple[Any, ...]:
 
 
 def _sort_key(label: Any) -> tuple[Any, ...]:
-    return (0, label) if isinstance(label, int | float) else (1, _collation_key(str(label)))
+    """Numbers by size, and then text in English order."""
+    if isinstance(label, int | float):
+        return 0, label
+    return 1, _collation_key(str(label))
 
 
 def _plain(label: Any) -> Any:
@@ -91,15 +94,18 @@ class Levels:
     def position(self, label: Any) -> int | None:
         """The 0-based place of a label, or None if it is no level."""
         label = _plain(label)
-        found = self._positions.get(label_name(label))
-        if found is not None or not self._numbers:
-            return found
+        place = self._positions.get(label_name(label))
+        if place is not None or not self._numbers:
+            return place
         # Other spellings of a numeric or logical level: "7.0", "True", 1 for True.
-        if isinstance(label, str):
-            with contextlib.suppress(ArithmeticError, TypeError):
-                return self._numbers.get(Decimal(label), self._positions.get(label.upper()))
-            return self._positions.get(label.upper())
-        return self._numbers.get(label) if isinstance(label, int | float) else None
+        if isinstance(label, int | float):
+            return self._numbers.get(label)
+        if not isinstance(label, str):
+            return None
+        logical = self._positions.get(label.upper())
+        with contextlib.suppress(ArithmeticError, TypeError):
+            return self._numbers.get(Decimal(label), logical)
+        return logical
 
     def codes(self, values: Any) -> np.ndarray:
         """The 0-based place of each value, or `MISSING` or `UNSEEN`."""

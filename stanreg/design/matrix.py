@@ -19,7 +19,16 @@ from stanreg.design.contrasts import Coding
 from stanreg.design.dates import ISO_DATE, date_refusal
 from stanreg.design.names import brms_name, unique_names
 from stanreg.design.reading import Reading, current_reading, reading
-from stanreg.design.table import INTERCEPT, NUMBER, as_frame, drop_missing, narrow_columns, row_label, select
+from stanreg.design.table import (
+    INTERCEPT,
+    MOST_NUMERIC_LABELS,
+    NUMBER,
+    as_frame,
+    drop_missing,
+    narrow_columns,
+    row_label,
+    select,
+)
 from stanreg.design.variable import Variable
 from stanreg.formula.algebra import Terms, expand, is_bar
 from stanreg.formula.nodes import Call, Name, Node, deparse, variables
@@ -54,14 +63,18 @@ class Design:
                 f"The formula makes more than the limit of {MAX_DESIGN_COLUMNS:,} columns. "
                 "Use fewer interactions, or a group-level term such as (1 | g) for a factor with many levels."
             )
-        names, assign = ([INTERCEPT], [-1]) if terms.intercept else ([], [])
+        names = []
+        assign = []
         for index, block in enumerate(blocks):
-            own = _names(block)
-            names += own
-            assign += [index] * len(own)
+            block_names = _names(block)
+            names += block_names
+            assign += [index] * len(block_names)
+        if terms.intercept:
+            names.insert(0, INTERCEPT)
+            assign.insert(0, -1)
+            blocks.insert(0, ())
         used = dict.fromkeys(name for variable in learned.values() for name in variable.variables)
-        intercept: list[tuple[Coding, ...]] = [()] if terms.intercept else []
-        return cls(tuple(unique_names(names)), tuple(assign), list(used), (*intercept, *blocks))
+        return cls(tuple(unique_names(names)), tuple(assign), list(used), tuple(blocks))
 
     def labels(self) -> list[tuple[str, frozenset[str]]]:
         """Each column's name for a table, and the data columns whose levels that name holds."""
@@ -129,7 +142,8 @@ def _predictor(node: Node, frame: pd.DataFrame) -> Variable:
             "The data have no column 'Intercept'. For the reserved name, write '0 + Intercept'."
         )
     variable = predictor_variable(node, frame)
-    label, levels = variable.label, variable.levels
+    label = variable.label
+    levels = variable.levels
     if not variable.variables:
         raise FormulaError(f"The term {label} uses no column of the data. Remove it, or correct its name.")
     if levels is None:
@@ -140,17 +154,18 @@ def _predictor(node: Node, frame: pd.DataFrame) -> Variable:
         only = f"only the level {levels.labels[0]!r}" if len(levels) else "no levels"
         raise DataError(f"{label} has {only}, so it has no effect to estimate. Remove it from the formula.")
     text = isinstance(node, Name) and frame[node.name].dtype == object
-    if text and len(levels) > 20 and all(map(NUMBER.fullmatch, levels.names)):
+    if text and len(levels) > MOST_NUMERIC_LABELS and all(map(NUMBER.fullmatch, levels.names)):
         raise DataError(
             f"{label} holds {len(levels)} different numbers as text. Convert it with pandas.to_numeric, "
             f"or write factor({label}) for a coefficient for each."
         )
-    if text and len(levels) > 20 and all(map(ISO_DATE.fullmatch, levels.names)):
+    if text and len(levels) > MOST_NUMERIC_LABELS and all(map(ISO_DATE.fullmatch, levels.names)):
         raise DataError(
             f"{label} holds {len(levels)} different dates as text. For a trend, convert it with "
             f"pandas.to_datetime and write as.numeric({label}). For a coefficient for each, write factor({label})."
         )
-    if len(levels) > (most := MAX_BASIS_SIZE if levels.ordered else MAX_FACTOR_LEVELS):
+    most = MAX_BASIS_SIZE if levels.ordered else MAX_FACTOR_LEVELS
+    if len(levels) > most:
         raise LimitError(
             f"{label} has {len(levels):,} levels; the limit for such a predictor is {most:,}. "
             f"If partial pooling of the levels suits, write (1 | {label})."
@@ -216,7 +231,8 @@ def model_matrix(
         >>> stanreg.model_matrix("~ x + f", {"x": [1, 2, 3], "f": ["a", "b", "b"]}).columns.tolist()
         ['Intercept', 'x', 'fb']
     """
-    frame, (left, right) = as_frame(data), sides(formula)
+    frame = as_frame(data)
+    left, right = sides(formula)
     responses = variables(left) if left else []
     terms = expand(right, [name for name in frame.columns if name not in responses])
     kept = tuple(term for term in terms.terms if len(term) > 1 or not _is_left_out(term[0]))

@@ -21,6 +21,14 @@ NUMBER = re.compile(r"\s*[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*")
 _MISWRITTEN_NUMBER = re.compile(r"\s*[-+−]?[$€£]?\d+([,. ]\d+)*\s*(%\s*)?")
 _MISSING_MARKS = {".", "-", "--", "?", "na", "n/a", "n.a.", "#n/a", "nan", "null", "missing"}
 _DATES = ("datetime64", "datetime", "date", "time", "period", "timedelta64", "timedelta")
+#: Text with more different numbers or dates than this is taken for a column that was read wrongly.
+MOST_NUMERIC_LABELS = 20
+#: Words among numbers are taken for mistakes if there are this many numbers to each, or they fill this share of rows.
+_NUMBERS_A_STRAY = 10
+_RARE_SHARE = 0.05
+#: The least size of a whole number that int64 cannot hold, and the largest up to which floats hold them all.
+_BEYOND_INT64 = 2**63
+_LARGEST_EXACT_FLOAT = 2**53
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -129,6 +137,7 @@ def _assemble(columns: dict[str, pd.Series], index: pd.Index) -> pd.DataFrame:
 
 
 def _normalised(values: pd.Series, like: pd.Series | None) -> pd.Series:
+    """A column in one of the types that `select` gives."""
     if isinstance(values.dtype, pd.ArrowDtype):
         import pyarrow as pa
 
@@ -140,7 +149,9 @@ def _normalised(values: pd.Series, like: pd.Series | None) -> pd.Series:
         levels = values.cat.categories.to_series()
         if like is not None and (blank := _blank(levels, like)).any():
             return values.cat.remove_categories(levels[blank])
-        return values.cat.rename_categories(_widened(levels, like)) if _is_narrow(levels) else values
+        if _is_narrow(levels):
+            return values.cat.rename_categories(_widened(levels, like))
+        return values
     if _is_narrow(values):
         return pd.Series(_widened(values, like), values.index, name=values.name)
     missing = values.isna().to_numpy() | _blank(values, like)
@@ -164,7 +175,9 @@ def _blank(values: pd.Series, like: pd.Series | None) -> np.ndarray:
         return np.zeros(len(values), bool)
     declared = like.cat.categories if like is not None and like.dtype == "category" else ()
     blanks = {item for item in values.tolist() if isinstance(item, str) and not item.strip()} - set(declared)
-    return values.isin(blanks).to_numpy() if blanks else np.zeros(len(values), bool)
+    if not blanks:
+        return np.zeros(len(values), bool)
+    return values.isin(blanks).to_numpy()
 
 
 def _is_narrow(values: pd.Series) -> bool:
@@ -195,26 +208,28 @@ def _widened(values: pd.Series, like: pd.Series | None) -> np.ndarray:
 def _integers(values: pd.Series, missing: np.ndarray) -> pd.Series:
     present = values[~missing]
     size = max(int(present.max()), -int(present.min())) if len(present) else 0
-    if size >= 2**63:  # only an identifier is this long, and text keeps it exact
+    if size >= _BEYOND_INT64:  # only an identifier is this long, and text keeps it exact
         return _mixed(values, missing, "integer")
     if not missing.any():
         return values.astype(np.int64)
-    # Floats would merge neighbouring identifiers beyond 2^53.
-    return values.astype("Int64") if size > 2**53 else values.astype("Float64").astype(float)
+    if size > _LARGEST_EXACT_FLOAT:  # floats would merge neighbouring identifiers
+        return values.astype("Int64")
+    return values.astype("Float64").astype(float)
 
 
 def _mixed(values: pd.Series, missing: np.ndarray, kind: str) -> pd.Series:
-    name, items = values.name, values.astype(object).tolist()
+    """A column of several types, as dates if it holds any, and otherwise as text."""
+    items = values.astype(object).tolist()
     present = [item for item, absent in zip(items, missing, strict=True) if not absent]
     if kind in _DATES or any(isinstance(item, datetime.date | datetime.timedelta) for item in present):
         return typed_dates(values)
     for item in present:
         if not isinstance(item, str | int | float | np.integer | np.floating | np.bool_):
             raise DataError(
-                f"Column {name!r} holds {type(item).__name__} values. Convert it to numbers or text."
+                f"Column {values.name!r} holds {type(item).__name__} values. Convert it to numbers or text."
             )
     text = [None if absent else label_name(item) for item, absent in zip(items, missing, strict=True)]
-    return pd.Series(text, values.index, dtype=object, name=name)
+    return pd.Series(text, values.index, dtype=object, name=values.name)
 
 
 def _check_stray_text(values: pd.Series) -> None:
@@ -223,19 +238,19 @@ def _check_stray_text(values: pd.Series) -> None:
     strays = [text for text in counts.index if not NUMBER.fullmatch(text)]
     words = [text for text in strays if not _MISWRITTEN_NUMBER.fullmatch(text)]
     numbers = len(counts) - len(words)
-    if not strays or numbers < 2 or (len(strays) == len(counts) and numbers <= 20):
+    if not strays or numbers < 2 or (len(strays) == len(counts) and numbers <= MOST_NUMERIC_LABELS):
         return
     labels = [text for text in words if text.strip().lower() not in _MISSING_MARKS]
     decimals = any("." in text and NUMBER.fullmatch(text) for text in counts.index)
-    rare = counts[labels].sum() <= 0.05 * counts.sum()
-    if numbers > 10 * len(labels) or (numbers > len(labels) and (decimals or rare)):
-        name, row = values.name, row_label(values.index, values.isin(strays).to_numpy())
+    rare = counts[labels].sum() <= _RARE_SHARE * counts.sum()
+    if numbers > _NUMBERS_A_STRAY * len(labels) or (numbers > len(labels) and (decimals or rare)):
+        name = values.name
+        row = row_label(values.index, values.isin(strays).to_numpy())
         # Coercion would also turn "1,5" or "<0.1" into a missing value.
-        mend = (
-            f"Make it missing with pandas.to_numeric(data[{name!r}], errors='coerce')."
-            if all(text.strip().lower() in _MISSING_MARKS for text in strays)
-            else "Write each as a plain number, or as missing if it is, and convert with pandas.to_numeric."
-        )
+        if all(text.strip().lower() in _MISSING_MARKS for text in strays):
+            mend = f"Make it missing with pandas.to_numeric(data[{name!r}], errors='coerce')."
+        else:
+            mend = "Write each as a plain number, or as missing if it is, and convert with pandas.to_numeric."
         raise DataError(
             f"Column {name!r} looks like numbers, but holds {listing(strays, 4)} (first in row {row}). "
             f"{mend} If these are labels, declare them with pandas.Categorical(data[{name!r}])."

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,46 +19,58 @@ _OFFERED = {"1": True, "true": True, "yes": True, "0": False, "false": False, "n
 _OPT_OUT = "opt_out"
 
 
+def _whole(label: Any) -> Any:
+    """A column of numbers with a gap holds floats, but its alternatives are still 1, 2 and 3."""
+    if isinstance(label, float) and label.is_integer():
+        return int(label)
+    return label
+
+
 class _Names:
     """Finds the columns of an attribute by their names: `cost_bus`, `cost.bus`, `bus_cost` or `cost1`."""
 
     def __init__(self, columns: Sequence[str], labels: Sequence[Any], sep: str | None) -> None:
-        # A column of numbers with a gap holds floats, but its alternatives are still 1, 2 and 3.
-        whole = (int(one) if isinstance(one, float) and one.is_integer() else one for one in labels)
-        self.columns, self.labels = columns, Levels(tuple(dict.fromkeys(whole)))
+        self.columns = columns
+        self.labels = Levels(tuple(dict.fromkeys(map(_whole, labels))))
         self.sep = "[_.]" if sep is None else re.escape(sep)
 
     def _label(self, text: str) -> Any:
-        """The chosen label that a part of a name spells, or else that part."""
-        folded = [label for label in self.labels.labels if label_name(label).casefold() == text.casefold()]
+        """The known alternative that a part of a name spells, in any letter case; or else that part."""
         place = self.labels.position(text)
-        if place is not None or len(folded) == 1:
-            return folded[0] if place is None else self.labels.labels[place]
-        return int(text) if re.fullmatch(r"0|[1-9][0-9]*", text) else text
+        if place is not None:
+            return self.labels.labels[place]
+        alike = [label for label in self.labels.labels if label_name(label).casefold() == text.casefold()]
+        if len(alike) == 1:
+            return alike[0]
+        if re.fullmatch(r"0|[1-9][0-9]*", text):
+            return int(text)
+        return text
 
     def of(self, stem: str, stems: Sequence[str]) -> Columns:
         """An attribute's columns. Those of a longer stem, as `cost_sq_bus` is beside `cost`, are not its own."""
         longer = [other for other in stems if len(other) > len(stem) and stem in other]
-        for pattern in ("{}" + self.sep + "(.+)", "(.+)" + self.sep + "{}", r"{}(\d+)"):
-            matches = (
-                re.fullmatch(pattern.replace("{}", re.escape(stem)), name)
-                for name in self.columns
-                if not any(re.fullmatch(pattern.replace("{}", re.escape(one)), name) for one in longer)
-            )
-            if found := {self._label(match[1]): match[0] for match in matches if match}:
-                return found
+        for form in ("{}" + self.sep + "(.+)", "(.+)" + self.sep + "{}", r"{}(\d+)"):
+            pattern, *rivals = (re.compile(form.replace("{}", re.escape(text))) for text in (stem, *longer))
+            columns = {}
+            for name in self.columns:
+                match = pattern.fullmatch(name)
+                if match and not any(rival.fullmatch(name) for rival in rivals):
+                    columns[self._label(match[1])] = name
+            if columns:
+                return columns
         return {}
 
     def split(self, name: str) -> tuple[str, Any]:
-        """The attribute and the alternative of one column."""
+        """The attribute and the alternative of one column, cut where that gives a known alternative."""
         cuts = [(name[: at.start()], name[at.end() :]) for at in re.finditer(self.sep, name)][::-1]
-        cuts += [match.groups() for match in [re.fullmatch(r"(.*\D)(\d+)", name)] if match]  # type: ignore[misc]
+        if numbered := re.fullmatch(r"(.*\D)(\d+)", name):
+            cuts.append((numbered[1], numbered[2]))
         cuts = [cut for cut in cuts if all(cut)]
-        either_way = [*cuts, *(cut[::-1] for cut in cuts)]
-        chosen = [(a, b) for a, b in either_way if self._label(b) in self.labels.labels]
         if not cuts:
             raise DataError(f"{name!r} does not name an attribute and an alternative, as 'cost_bus' does.")
-        stem, label = (chosen or cuts)[0]
+        either_way = [*cuts, *((right, left) for left, right in cuts)]
+        known = [(stem, label) for stem, label in either_way if self._label(label) in self.labels.labels]
+        stem, label = (known or cuts)[0]
         return stem, self._label(label)
 
     def stated(self, given: Any) -> Columns:
@@ -69,6 +82,7 @@ class _Names:
         return {self.split(name)[1]: name for name in given}
 
     def attributes(self, varying: Any) -> dict[str, Columns]:
+        """The columns of each attribute, from a dict by attribute, or a list of stems or of columns."""
         if isinstance(varying, Mapping):
             return {str(name): self.stated(given) for name, given in varying.items()}
         names = list(varying) if pd.api.types.is_list_like(varying) else [varying]
@@ -76,21 +90,24 @@ class _Names:
             raise ArgumentError(
                 "varying names the attributes, as ['cost', 'time'] does for cost_bus, time_bus, ..."
             )
-        found: dict[str, Columns] = {}
+        attributes: dict[str, Columns] = {}
         for name in names:
-            if len(own := self.of(name, names)) > (name in self.columns):
-                found[name] = own
-            elif name in self.columns:
+            columns = self.of(name, names)
+            # A name that is itself a column is a stem only if several others begin or end with it.
+            if name in self.columns and len(columns) < 2:
                 stem, label = self.split(name)
-                found.setdefault(stem, {})[label] = name
+                attributes.setdefault(stem, {})[label] = name
+            elif columns:
+                attributes[name] = columns
             else:
                 raise DataError(
                     f"No column is named like '{name}_<alternative>'. {suggestion(name, self.columns)}"
                 )
-        return found
+        return attributes
 
 
 def _offered(frame: pd.DataFrame, name: str) -> np.ndarray:
+    """Whether a column marks its alternative as available, in each situation."""
     values = column(frame, name)
     marks = values.astype(object).map(lambda value: _OFFERED.get(label_name(value).casefold()))
     if (bad := marks.isna().to_numpy()).any():
@@ -102,10 +119,10 @@ def _offered(frame: pd.DataFrame, name: str) -> np.ndarray:
 
 
 def _stacked(
-    frame: pd.DataFrame, name: str, own: Columns, labels: Sequence[Any], opt_out: Any, fill: Any
+    frame: pd.DataFrame, name: str, columns: Columns, labels: Sequence[Any], opt_out: Any, fill: Any
 ) -> pd.Series:
     """An attribute's values, alternative after alternative."""
-    parts = {label: column(frame, wide).reset_index(drop=True) for label, wide in own.items()}
+    parts = {label: column(frame, wide).reset_index(drop=True) for label, wide in columns.items()}
     present = pd.concat(parts.values())
     nothing = 0 if pd.api.types.is_numeric_dtype(present) else Levels.learn(present).labels[0]
     for label in (label for label in labels if label not in parts):
@@ -114,7 +131,9 @@ def _stacked(
                 f"{name!r} has no column for the alternative {label!r}. Add one, or pass fill=0 if it has none of "
                 f"that attribute. If {label!r} is no alternative, list those that are as alternatives=."
             )
-        value = nothing if fill is None or (label == opt_out and nothing != 0) else fill
+        value = fill
+        if fill is None or (label == opt_out and nothing != 0):
+            value = nothing
         parts[label] = pd.Series([value] * len(frame), dtype=present.dtype if value == nothing else None)
     return pd.concat([parts[label] for label in labels], ignore_index=True)
 
@@ -133,6 +152,44 @@ def _chosen(picks: pd.Series, labels: Sequence[Any], offered: np.ndarray) -> np.
             f"available. Correct or drop the {closed.sum()} such row(s)."
         )
     return codes
+
+
+def _availability(frame: pd.DataFrame, columns: Columns, labels: Sequence[Any]) -> np.ndarray:
+    """Situations x alternatives: whether each was on offer. One without a column always was."""
+    offered = np.ones((len(frame), len(labels)), bool)
+    for k, label in enumerate(labels):
+        if label in columns:
+            offered[:, k] = _offered(frame, columns[label])
+    return offered
+
+
+def _situations(frame: pd.DataFrame, name: str) -> pd.Series:
+    """The column that tells the situations apart, or else numbers from 1."""
+    if name not in frame:
+        return pd.Series(np.arange(1, len(frame) + 1))
+    ids = column(frame, name)
+    if (bad := (ids.duplicated() | ids.isna()).to_numpy()).any():
+        raise DataError(
+            f"{name!r} is missing or repeated in row {row_label(frame.index, bad)}, so it does not tell the "
+            "situations apart. Pass a new name as situation=, and they are numbered."
+        )
+    return ids
+
+
+def _alternatives(labels: Sequence[Any]) -> pd.Series:
+    alternatives = pd.Series(labels)
+    if pd.api.types.is_numeric_dtype(alternatives):  # Numbers name the alternatives, and are no amounts.
+        return alternatives.astype("category")
+    return alternatives
+
+
+def _marks(chosen: np.ndarray, places: np.ndarray) -> Any:
+    """Whether each row's alternative is its situation's chosen one; missing where the choice is."""
+    if not (chosen == MISSING).any():
+        return chosen == places
+    marks = pd.array(chosen == places, "boolean")
+    marks[chosen == MISSING] = pd.NA
+    return marks
 
 
 @entry_point
@@ -172,42 +229,36 @@ def choice_data(
     picks = None if choice is None else select(frame, [choice], checks=False)[choice]
     if isinstance(alternatives, str):
         raise ArgumentError("alternatives is a list of labels, such as ['bus', 'car'].")
-    stated = [*(() if alternatives is None else alternatives), *(() if opt_out is None else [opt_out])]
-    seen = () if picks is None else Levels.learn(picks).labels
-    names = _Names([name for name in frame if name not in (choice, situation)], [*stated, *seen], sep)
-    attributes, openings = names.attributes(varying), {} if available is None else names.stated(available)
-    found = [label for own in attributes.values() for label in own] if alternatives is None else []
-    labels = list(dict.fromkeys([*found, *stated]))
-    if strays := [label for label in openings if label not in labels and alternatives is None]:
-        raise DataError(f"available names {listing(strays)}, but the alternatives are {listing(labels)}.")
-    offered = np.ones((len(frame), len(labels)), bool)
-    for k, label in enumerate(labels):
-        offered[:, k] = _offered(frame, openings[label]) if label in openings else True
+    stated = [] if alternatives is None else list(alternatives)
+    if opt_out is not None:
+        stated.append(opt_out)
+    picked = () if picks is None else Levels.learn(picks).labels
+    names = _Names([name for name in frame if name not in (choice, situation)], [*stated, *picked], sep)
+    attributes = names.attributes(varying)
+    availability = {} if available is None else names.stated(available)
+    labels = list(dict.fromkeys(stated))
+    if alternatives is None:
+        labels = list(dict.fromkeys(chain(*attributes.values(), stated)))
+        if strays := [label for label in availability if label not in labels]:
+            raise DataError(f"available names {listing(strays)}, but the alternatives are {listing(labels)}.")
+    offered = _availability(frame, availability, labels)
 
-    ids = column(frame, situation) if situation in frame else pd.Series(np.arange(1, len(frame) + 1))
-    if (bad := (ids.duplicated() | ids.isna()).to_numpy()).any():
-        raise DataError(
-            f"{situation!r} is missing or repeated in row {row_label(frame.index, bad)}, so it does not tell the "
-            "situations apart. Pass a new name as situation=, and they are numbered."
-        )
+    # For each row of the result: its situation, and its alternative's place among the labels.
     rows, places = np.nonzero(offered)
-    kinds = pd.Series(labels)
-    if pd.api.types.is_numeric_dtype(kinds):  # Numbers name the alternatives, and are no amounts.
-        kinds = kinds.astype("category")
-    new = [(situation, ids.array[rows]), (alternative, kinds.array[places])]
+    new = [
+        (situation, _situations(frame, situation).array[rows]),
+        (alternative, _alternatives(labels).array[places]),
+    ]
     if picks is not None:
-        codes = _chosen(picks, labels, offered)[rows]
-        marks = pd.array(codes == places, "boolean")
-        marks[codes == MISSING] = pd.NA
-        new.append((str(choice), marks if marks.isna().any() else marks.to_numpy(bool)))
-    for name, own in attributes.items():
-        stacked = _stacked(frame, name, own, labels, opt_out, fill)
+        new.append((str(choice), _marks(_chosen(picks, labels, offered)[rows], places)))
+    for name, columns in attributes.items():
+        stacked = _stacked(frame, name, columns, labels, opt_out, fill)
         new.append((name, stacked.array[places * len(frame) + rows]))
     if opt_out is not None:
         new.append((_OPT_OUT, (places == labels.index(opt_out)).astype(int)))
     used = {choice, situation}
-    for own in (*attributes.values(), openings):
-        used |= {name for label, name in own.items() if label in labels}
+    for columns in (*attributes.values(), availability):
+        used |= {name for label, name in columns.items() if label in labels}
     new += [(name, column(frame, name).array[rows]) for name in frame if name not in used]
     if (taken := pd.Index([name for name, _ in new])).has_duplicates:
         raise DataError(

@@ -33,17 +33,20 @@ def _survival(call: Call) -> str:
     given = dict(zip(("time", "event"), call.args, strict=False)) | dict(call.kwargs)
     if len(call.args) > 2 or set(given) != {"time", "event"}:
         return "Write censoring with cens(), and late entry with trunc(lb = ), as in 'y | cens(c) + trunc(lb = t0)'."
-    time, event = deparse(given["time"]), given["event"]
-    censored = deparse(Call("I", (event,)))[1:] if " " in deparse(event) else deparse(event)
+    time = deparse(given["time"])
+    event = deparse(given["event"])
+    if " " in event:
+        event = f"({event})"
     return (
-        f"Write '{time} | cens(1 - {censored})' if {censored} is 1 for an event and 0 for a censored row, "
+        f"Write '{time} | cens(1 - {event})' if {event} is 1 for an event and 0 for a censored row, "
         "with a family such as weibull."
     )
 
 
 def instead_of(call: Call, name: str, known: Iterable[str]) -> str:
     """A sentence that says what to write for a call of the unknown function `name`."""
-    known, count = list(known), len(call.args) + len(call.kwargs)
+    known = list(known)
+    count = len(call.args) + len(call.kwargs)
     module, _, last = name.rpartition(".")
     plain = last if module in _PYTHON_MODULES else name.rpartition("::")[2]
     plain = _SYNONYMS.get(plain, plain)

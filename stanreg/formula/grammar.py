@@ -38,19 +38,27 @@ _HINTS = {
     "$": "Name the column alone, without its table.",
     "{": "Write arithmetic inside I(), as in I(x + z).",
 }
+#: How many characters an error shows before a token, of it, and after it.
+_SHOWN_BEFORE = 60
+_SHOWN_TOKEN = 40
+_SHOWN_AFTER = 30
 
 
 def _marked(text: str, start: int, end: int, problem: str) -> FormulaError:
     """An error that shows the text around a token, with the token underlined."""
-    before = ("..." if start > 60 else "") + text[max(start - 60, 0) : start]
-    token = text[start:end][:40]
-    line = re.sub(r"\s", " ", before + text[start : start + len(token) + 30])
+    before = text[:start]
+    if start > _SHOWN_BEFORE:
+        before = "..." + before[-_SHOWN_BEFORE:]
+    token = text[start:end][:_SHOWN_TOKEN]
+    line = re.sub(r"\s", " ", before + text[start : start + len(token) + _SHOWN_AFTER])
     return FormulaError(f"{problem}\n  {line}\n  {' ' * len(before)}{'^' * max(len(token), 1)}")
 
 
 def _unescape(match: re.Match[str]) -> str:
     escape = match[1]
-    return chr(int(escape[1:], 16)) if len(escape) > 1 else ESCAPES.get(escape, escape)
+    if len(escape) > 1:  # u and four hexadecimal digits
+        return chr(int(escape[1:], 16))
+    return ESCAPES.get(escape, escape)
 
 
 class RScanner(Scanner):
@@ -70,7 +78,8 @@ class RScanner(Scanner):
             char = self.peek()
             problem = f"Cannot read {char!r}. {_HINTS.get(char, _ODD_NAME)}"
             raise _marked(self.code, self.start, self.start + 1, problem)
-        self.current, text = match.end(), match[0]
+        self.current = match.end()
+        text = match[0]
         if match.lastgroup == "number":
             self.add_token("LITERAL", float(text.removesuffix("L")))
         elif text in KEYWORDS:
@@ -90,7 +99,8 @@ class RParser(Parser):
     def __init__(self, text: str) -> None:
         scanner = RScanner(text)
         super().__init__(scanner.scan(add_intercept=False))
-        self.text, self.spans = text, [*scanner.spans, (len(text), len(text))]
+        self.text = text
+        self.spans = [*scanner.spans, (len(text), len(text))]
         self.depth = 0
 
     def error(self, problem: str, token: int | None = None) -> FormulaError:
@@ -104,7 +114,7 @@ class RParser(Parser):
         hint = hints.get(token.kind, "Check the operators and commas around it.")
         if token.kind in ("NAME", "LITERAL"):
             hint = f"An operator such as '+' is missing before it. {_ODD_NAME}"
-        return self.error(f"Unexpected {token.lexeme[:40]!r}. {hint}")
+        return self.error(f"Unexpected {token.lexeme[:_SHOWN_TOKEN]!r}. {hint}")
 
     def parse(self) -> Node:
         tildes = [i for i, token in enumerate(self.tokens) if token.kind == "~"]
@@ -149,7 +159,9 @@ class RParser(Parser):
         return Paren(inner)
 
     def finishcall(self, name: str) -> Call:
-        opening, args, kwargs = self.current - 1, [], []
+        opening = self.current - 1
+        args = []
+        kwargs = []
         more = not self.check(")")
         while more and not self.at_end():
             value = self.expression()

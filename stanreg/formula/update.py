@@ -23,14 +23,17 @@ def update_formula(old: str, new: str, nonlinear: bool = False) -> str:
 
     A `nonlinear` right side is arithmetic: the dot stands for the whole curve, and nothing is simplified.
     """
-    (old_left, old_right), (left, right) = sides(old), sides(new)
+    old_left, old_right = sides(old)
+    left, right = sides(new)
     left = _response(old_left, left or _DOT)
     updated = _substitute(right, old_right)
     # Only a changed sum of terms is simplified, and not one that holds the data's own dot.
     simplify = not nonlinear and right != _DOT and "." in variables(right) and "." not in variables(old_right)
     if simplify:
         _check_removals(right, old_right)
-    text = expand(updated).text() if simplify else deparse(updated)
+        text = expand(updated).text()
+    else:
+        text = deparse(updated)
     return f"~{text}" if left is None else f"{deparse(left)} ~ {text}"
 
 

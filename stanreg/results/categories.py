@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 #: Enough draws to place the regions' borders more finely than a line is wide.
 _REGION_DRAWS = 400
+_LINE_DRAWS = 30
 _MAX_LINE_CELLS = 50_000_000
 
 
@@ -37,7 +38,8 @@ def plot_probabilities(
 
     ordered = fit.model.response(options.get("resp")).family.intercept == "thresholds"
     frame = rows_to_average(fit.model, newdata, by_columns(by), wts)
-    by = newdata is None or wts is not None if by is None else by
+    if by is None:
+        by = newdata is None or wts is not None
     if by is False and not fit.model.unit:
         check_groups(len(frame))
     prediction = fit.prediction(newdata, **options)
@@ -52,9 +54,11 @@ def plot_boundaries(
     from stanreg.plots.categories import draw_boundaries
 
     response = fit.model.response(options.get("resp"))
-    labels, covariates = outcome_labels(response.family), Covariates(fit.model, [response])
+    labels = outcome_labels(response.family)
+    covariates = Covariates(fit.model, [response])
     x, y = plane(covariates, x, y)
-    held, frame = read_conditions(conditions, covariates), covariates.frame
+    held = read_conditions(conditions, covariates)
+    frame = covariates.frame
     if len(held) > 1 or {x, y} & set(held):
         raise ArgumentError(f"conditions takes one value for each predictor other than {x!r} and {y!r}.")
     check_resolution(resolution)
@@ -65,7 +69,7 @@ def plot_boundaries(
     def chances(count: int) -> Quantity:
         return probabilities(on_grid(fit, options | {"ndraws": count}, grid, covariates.lacks_groups(grid)))
 
-    lines = chances(min(30, len(fit.draws)) if ndraws is None else ndraws)
+    lines = chances(min(_LINE_DRAWS, len(fit.draws)) if ndraws is None else ndraws)
     if len(grid) * len(lines.prediction.draws) * len(labels) > _MAX_LINE_CELLS:
         raise LimitError("The lines would take too much memory. Lower ndraws or resolution.")
     mean = chances(min(_REGION_DRAWS, len(fit.draws))).reduce(lambda v: v.mean(axis=-1, keepdims=True), 1)
@@ -74,7 +78,8 @@ def plot_boundaries(
     shown = matching_rows(covariates, held.iloc[0].to_dict()) & points
     data = pd.DataFrame(np.column_stack([frame[x], frame[y], seen])[shown], columns=[x, y, ""])
     regions = pd.DataFrame(mean[..., 0].T, columns=list(labels))
-    borders, ordered = boundaries(response.family, lines.array()), response.family.intercept == "thresholds"
+    borders = boundaries(response.family, lines.array())
+    ordered = response.family.intercept == "thresholds"
     return draw_boundaries(xs, ys, regions, borders, data, response.syntax.text, ordered, ax)
 
 

@@ -1,6 +1,7 @@
 """Tables of a fit's parameters."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -23,21 +24,27 @@ def coefficients(fit: FitState) -> dict[str, np.ndarray]:
     return {name if counts[label] > 1 else label: fit.draws[name] for label, name in pairs}
 
 
+def _listed(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
 def fixef(fit: FitState, summariser: Summariser | None, pars: Names = None) -> pd.DataFrame:
     """The population-level coefficients; without a summariser, their draws."""
-    found = coefficients(fit)
-    labels = list(found) if pars is None else [pars] if isinstance(pars, str) else list(pars)
+    draws = coefficients(fit)
+    labels = list(draws) if pars is None else _listed(pars)
     for label in labels:
-        choose("coefficient", label, found)
-    values = np.array([found[label] for label in labels]).reshape(len(labels), len(fit.draws))
-    return summariser.frame(values, labels) if summariser else pd.DataFrame(values.T, columns=labels)
+        choose("coefficient", label, draws)
+    values = np.array([draws[label] for label in labels]).reshape(len(labels), len(fit.draws))
+    if summariser is None:
+        return pd.DataFrame(values.T, columns=labels)
+    return summariser.frame(values, labels)
 
 
 def by_level(fit: FitState, scope: str, summariser: Summariser | None, names: Names = None) -> dict[str, Any]:
     """Each grouping factor's effects ("ranef"), or those plus the population-level ones ("coef")."""
-    found, added = groups.blocks_by_group(fit.model, names), coefficients(fit) if scope == "coef" else {}
+    added = coefficients(fit) if scope == "coef" else {}
     tables = {}
-    for name, blocks in found.items():
+    for name, blocks in groups.blocks_by_group(fit.model, names).items():
         restated = groups.restated_effects(fit.model, name) if scope == "coef" else {}
         tables[name] = groups.by_level(blocks, fit.draws, added, summariser, restated)
     return tables
@@ -46,7 +53,9 @@ def by_level(fit: FitState, scope: str, summariser: Summariser | None, names: Na
 def summarise_draws(fit: FitState, names: list[str]) -> pd.DataFrame:
     """Summaries and diagnostics. Those of a pooled fit are judged within each data set."""
     table = summaries.summarise_draws(fit.draws, names)
-    return table.assign(**fit.convergence_of(names)) if fit.imputations > 1 else table
+    if fit.imputations > 1:
+        return table.assign(**fit.convergence_of(names))
+    return table
 
 
 def describe_posterior(fit: FitState, names: list[str], summariser: Summariser, rope: Any) -> pd.DataFrame:
@@ -57,9 +66,11 @@ def describe_posterior(fit: FitState, names: list[str], summariser: Summariser, 
     table["pd"] = summaries.probability_of_direction(values)
     if rope is not None:
         table["p_rope"] = summaries.share_in_rope(values, summaries.read_rope(rope))
-    # An approximation's draws are independent, so their diagnostics would be perfect and mean nothing.
-    chains = fit.info is None or fit.info.algorithm == "sampling"
-    return table.join(fit.convergence_of(names) * (1 if chains else np.nan)).rename_axis("variable")
+    diagnostics = fit.convergence_of(names)
+    if fit.info and fit.info.algorithm != "sampling":
+        # An approximation's draws are independent, so their diagnostics would be perfect and mean nothing.
+        diagnostics = diagnostics * np.nan
+    return table.join(diagnostics).rename_axis("variable")
 
 
 def rhats(fit: FitState) -> pd.DataFrame:
@@ -69,16 +80,21 @@ def rhats(fit: FitState) -> pd.DataFrame:
 
 
 def draws_table(fit: FitState, variable: Names, regex: bool) -> pd.DataFrame:
-    """A row a draw, with its chain and number."""
-    asked = [variable] if isinstance(variable, str) else list(variable or ())
-    by_name = "lprior" in asked and "lprior" not in fit.draws
-    names = fit.select([name for name in asked if name != "lprior"] if by_name else variable, regex)
-    count, extra = len(fit.draws), {}
+    """A row a draw, with its chain and number. By default it has `lprior` and `lp__` too, where they are known."""
+    extra = {}
+    if variable is None:
+        names = fit.select(None)
+        if "lprior" not in fit.draws and (log_prior := lprior_if_known(fit.model, fit.draws)) is not None:
+            extra["lprior"] = log_prior
+        if "lp__" in fit.stats:
+            extra["lp__"] = fit.stats["lp__"].ravel()
+    elif "lprior" in _listed(variable) and "lprior" not in fit.draws:
+        names = fit.select([name for name in _listed(variable) if name != "lprior"], regex)
+        extra["lprior"] = lprior(fit.model, fit.draws)
+    else:
+        names = fit.select(variable, regex)
+    count = len(fit.draws)
     chain, iteration = np.divmod(np.arange(count), count // fit.draws.chains)
-    if by_name or (variable is None and "lprior" not in fit.draws):
-        density = (lprior if by_name else lprior_if_known)(fit.model, fit.draws)
-        extra = {} if density is None else {"lprior": density}
-    extra |= {"lp__": fit.stats["lp__"].ravel()} if variable is None and "lp__" in fit.stats else {}
     extra |= {".chain": chain + 1, ".iteration": iteration + 1, ".draw": np.arange(1, count + 1)}
     parameters = pd.DataFrame(fit.draws.take(names).T, columns=names, copy=False)
     return pd.concat([parameters, pd.DataFrame(extra)], axis=1)

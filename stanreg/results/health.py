@@ -10,6 +10,13 @@ from stanreg.results.modes import mode_problems
 RHAT_LIMIT = 1.01
 ESS_A_CHAIN = 100
 PARETO_K_LIMIT = 0.7
+#: The least E-BFMI that Stan accepts, and the fewest draws of a chain from which it is judged.
+_BFMI_LIMIT = 0.2
+_FEWEST_FOR_BFMI = 50
+#: The first `adapt_delta` to advise. From there on, each advice leaves this share of the distance to one.
+_CAREFUL_DELTA = 0.95
+_DELTA_SHRINKAGE = 0.2
+_STANS_TREE_DEPTH = 10
 
 
 def problems(fit: FitState) -> list[str]:
@@ -43,54 +50,72 @@ def with_warnings(fit: FitState) -> FitState:
 
 def _pooled_problems(fit: FitState) -> list[str]:
     """The problems of the first data set that has any, and which others do."""
-    found = {k: own for k, part in enumerate(fit.parts, 1) if (own := problems(part))}
-    if not found:
+    by_data_set = {k: problems(part) for k, part in enumerate(fit.parts, 1)}
+    troubled = [k for k, listed in by_data_set.items() if listed]
+    if not troubled:
         return []
-    first, *others = found
-    more = [f"These data sets have problems too: {', '.join(map(str, others))}."] if others else []
-    return [*(f"Data set {first}: {problem}" for problem in found[first]), *more]
+    first, *others = troubled
+    messages = [f"Data set {first}: {problem}" for problem in by_data_set[first]]
+    if others:
+        messages.append(f"These data sets have problems too: {', '.join(map(str, others))}.")
+    return messages
+
+
+def _higher_delta(adapt_delta: float | None) -> float:
+    if adapt_delta is None or adapt_delta < _CAREFUL_DELTA:
+        return _CAREFUL_DELTA
+    return 1 - (1 - adapt_delta) * _DELTA_SHRINKAGE
+
+
+def _has_low_bfmi(energy: np.ndarray) -> bool:
+    """Whether the energy of some chain changes little from draw to draw, compared with its spread."""
+    if energy.shape[1] <= _FEWEST_FOR_BFMI:
+        return False
+    return bool((np.square(np.diff(energy)).mean(axis=1) < _BFMI_LIMIT * energy.var(axis=1)).any())
 
 
 def _sampler_problems(fit: FitState, info: RunInfo) -> list[str]:
-    stats, total, found = fit.stats, len(fit.draws), []
+    stats = fit.stats
+    total = len(fit.draws)
+    messages = []
     if divergent := int(np.sum(stats.get("divergent__", 0))):
-        higher = 0.95 if (info.adapt_delta or 0) < 0.95 else 1 - (1 - (info.adapt_delta or 0)) / 5
-        found.append(
+        higher = _higher_delta(info.adapt_delta)
+        messages.append(
             f"{divergent} of {total} transitions diverged, so the estimates may be biased. "
             f"Refit with control={{'adapt_delta': {higher:.6g}}}, or with tighter priors."
         )
     # A lower limit that the user did not state is one that the warm-up chose, and has judged.
-    limit = (fit.settings.control or {}).get("max_treedepth", max(10, info.max_treedepth or 0))
+    limit = (fit.settings.control or {}).get("max_treedepth", max(_STANS_TREE_DEPTH, info.max_treedepth or 0))
     if deep := int(np.sum(stats.get("treedepth__", 0) >= limit)):
-        found.append(
+        messages.append(
             f"{deep} of {total} transitions reached the largest tree depth, which slows the chains. "
             f"Refit with control={{'max_treedepth': {limit + 2}}}, or with tighter priors."
         )
-    energy = stats.get("energy__", np.zeros((1, 1)))
-    if energy.shape[1] > 50 and (np.square(np.diff(energy)).mean(axis=1) < 0.2 * energy.var(axis=1)).any():
-        found.append(
-            "A chain moved poorly between energy levels (E-BFMI below 0.2). Use tighter priors on scales."
+    if "energy__" in stats and _has_low_bfmi(stats["energy__"]):
+        messages.append(
+            f"A chain moved poorly between energy levels (E-BFMI below {_BFMI_LIMIT}). Use tighter priors on scales."
         )
-    return found
+    return messages
 
 
 def _convergence_problems(fit: FitState) -> list[str]:
-    table, found = fit.convergence, []
+    table = fit.convergence
+    messages = []
     chains = fit.draws.by_chain(fit.headline)
     moving = np.ptp(chains, axis=(1, 2)) > 0
     diverged = np.any(fit.stats.get("divergent__", 0))
     if "accept_stat__" in fit.stats and len(table) and diverged and not moving.any():
         return ["The chains never moved. Check the priors, or give init=0."]
     if (table["rhat"] > RHAT_LIMIT).any():
-        found.append(
+        messages.append(
             f"The chains disagree: R-hat is {table['rhat'].max():.3f} for {table['rhat'].idxmax()}, "
             f"above {RHAT_LIMIT}. Refit with a larger iter, or with tighter priors."
         )
     least = table[["ess_bulk", "ess_tail"]].min(axis=1).fillna(0)[moving]
     enough = ESS_A_CHAIN * fit.draws.chains
     if (least < enough).any():
-        found.append(
+        messages.append(
             f"The effective sample size (ESS) is {least.min():.0f} for {least.idxmin()}, below {enough}, so its "
             "estimate and interval are imprecise. Refit with a larger iter."
         )
-    return found
+    return messages

@@ -19,13 +19,25 @@ from stanreg.results.estimates import by_level
 
 
 def _read(given: Any) -> list[Hypothesis]:
+    """The hypotheses in a text, a list of texts, or a dict of them by label."""
     if isinstance(given, Mapping):
-        found = [replace(Hypothesis.read(text), label=str(name)) for name, text in given.items()]
+        hypotheses = [replace(Hypothesis.read(text), label=str(name)) for name, text in given.items()]
+    elif pd.api.types.is_list_like(given):
+        hypotheses = [Hypothesis.read(text) for text in given]
     else:
-        found = [Hypothesis.read(text) for text in (given if pd.api.types.is_list_like(given) else [given])]
-    if not found:
+        hypotheses = [Hypothesis.read(given)]
+    if not hypotheses:
         raise ArgumentError("Give at least one hypothesis, such as 'x > 0'.")
-    return found
+    return hypotheses
+
+
+def _prefix(class_: str | None, group: str) -> str:
+    """What stands before a hypothesis's names to make them those of parameters."""
+    if group:
+        return f"{class_}_{group}__"
+    if class_:
+        return f"{class_}_"
+    return ""
 
 
 def hypothesis_table(
@@ -39,15 +51,16 @@ def hypothesis_table(
     if probs is not None and not (len(ends := Summariser(probs).probs) == 2 and ends[0] < ends[1]):
         raise ArgumentError(f"probs are the two ends of an interval, such as (0.05, 0.95), not {probs!r}.")
     summarise = partial(evidence, alpha=alpha, robust=robust, probs=probs)
-    hypotheses, rng, tables = _read(hypothesis), generator(seed or 0), []
+    hypotheses = _read(hypothesis)
+    rng = generator(seed or 0)
     if scope != "standard":
         return _for_each_level(fit, hypotheses, scope, group, summarise)
-    prefix = f"{class_}_{group}__" if group else f"{class_}_" if class_ else ""
-    for one in hypotheses:
-        names = resolve(one, prefix, fit.draws.names)
-        table = summarise(one, difference(one, names, fit.draws.__getitem__)[None])
-        if one.sign == "=" and fit.model.sample_prior == "yes":
-            table = table.assign(**savage_dickey(fit, one, names, rng))
+    tables = []
+    for claim in hypotheses:
+        names = resolve(claim, _prefix(class_, group), fit.draws.names)
+        table = summarise(claim, difference(claim, names, fit.draws.__getitem__)[None])
+        if claim.sign == "=" and fit.model.sample_prior == "yes":
+            table = table.assign(**savage_dickey(fit, claim, names, rng))
         tables.append(table)
     return pd.concat(tables, ignore_index=True).fillna({"Evid.Bound": ""})
 
@@ -55,11 +68,14 @@ def hypothesis_table(
 def _for_each_level(
     fit: FitState, hypotheses: list[Hypothesis], scope: str, group: str, summarise: Callable[..., pd.DataFrame],
 ) -> pd.DataFrame:  # fmt: skip
+    """A row for each hypothesis and each level of a grouping factor."""
     summaries = by_level(fit, scope, Summariser(PROBS))
     choose("group", group, summaries)
-    levels, labels = (summaries[group].index.unique(k) for k in (0, 1))
-    draws, tables = dict(zip(labels, by_level(fit, scope, None)[group].T, strict=True)), []
-    for one in hypotheses:
-        values = difference(one, resolve(one, "", draws), draws.__getitem__)
-        tables.append(summarise(one, values).set_axis(levels.rename("Group")))
+    levels = summaries[group].index.unique(0)
+    coefficients = summaries[group].index.unique(1)
+    draws = dict(zip(coefficients, by_level(fit, scope, None)[group].T, strict=True))
+    tables = []
+    for claim in hypotheses:
+        values = difference(claim, resolve(claim, "", draws), draws.__getitem__)
+        tables.append(summarise(claim, values).set_axis(levels.rename("Group")))
     return pd.concat(tables).reset_index()

@@ -1,7 +1,7 @@
 """A fit as the object that the installed ArviZ works on."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -17,6 +17,7 @@ from stanreg.posterior.density.parameters import lprior_if_known
 from stanreg.posterior.prediction import Prediction
 from stanreg.posterior.state import FitState
 from stanreg.terms.group import Group
+from stanreg.terms.group_block import GroupBlock
 
 SAMPLE = ("chain", "draw")
 #: ArviZ's name and type for each of Stan's statistics.
@@ -30,6 +31,8 @@ STATISTICS = {
     "energy__": ("energy", float),
 }
 _INDEXED = re.compile(r"([^\[]+)\[(.+)\]", re.DOTALL)
+#: By grouping factor and stem, such as `r_g__sigma`: each coefficient's public names, level by level.
+Effects = dict[tuple[str, str], dict[str, Sequence[str]]]
 
 
 class _Layout:
@@ -65,34 +68,47 @@ class _Layout:
         return xr.Dataset(variables, {dim: self.coords[dim] for dim in used}, attrs)
 
 
-def _posterior(fit: FitState, layout: _Layout) -> dict[str, Any]:
-    effects: dict[str, tuple[str, dict[str, Sequence[str]]]] = {}
-    by_group = groups.blocks_by_group(fit.model) if fit.model.terms_of(Group) else {}
-    for group, blocks in by_group.items():
+def _group_effects(fit: FitState, blocks_by_group: Mapping[str, Sequence[GroupBlock]]) -> Effects:
+    effects: Effects = {}
+    for group, blocks in blocks_by_group.items():
         for block in blocks:
             for k, coefficient in enumerate(block.coefficients):
                 if all(name in fit.draws for name in block.names_of(k)):
                     stem = "__".join(filter(None, [f"r_{group}", coefficient.scope.prefix]))
-                    effects.setdefault(stem, (group, {}))[1][coefficient.name] = block.names_of(k)
-    taken = {name for _, columns in effects.values() for names in columns.values() for name in names}
-    stems: dict[tuple[str, bool], dict[str, str]] = {}
-    for name in fit.draws.names:
-        if name not in taken:
-            indexed = _INDEXED.fullmatch(name)
-            stem, index = indexed.groups() if indexed else (name, "")
-            stems.setdefault((stem, bool(indexed)), {})[index] = name
+                    effects.setdefault((group, stem), {})[coefficient.name] = block.names_of(k)
+    return effects
 
+
+def _scalars_and_vectors(fit: FitState, names: Iterable[str], layout: _Layout) -> dict[str, Any]:
+    """A variable for each plain name, and one for all the elements `stem[...]` of each vector."""
+    stems: dict[tuple[str, bool], dict[str, str]] = {}
+    for name in names:
+        if indexed := _INDEXED.fullmatch(name):
+            stems.setdefault((indexed[1], True), {})[indexed[2]] = name
+        else:
+            stems[name, False] = {"": name}
     variables = {}
     for (stem, is_vector), elements in stems.items():
-        name, values = layout.name(stem), fit.draws.take(list(elements.values())).T
+        name = layout.name(stem)
+        values = fit.draws.take(list(elements.values())).T
         if is_vector:
             labels = map(int, elements) if all(map(str.isdecimal, elements)) else elements
             variables[name] = layout.sampled(values, layout.dimension(f"{name}_index", labels))
         else:
             variables[name] = layout.sampled(values[:, 0])
+    return variables
+
+
+def _posterior(fit: FitState, layout: _Layout) -> dict[str, Any]:
+    """The variables of the group `posterior`. Group effects have a dimension of levels and one of coefficients."""
+    by_group = groups.blocks_by_group(fit.model) if fit.model.terms_of(Group) else {}
+    effects = _group_effects(fit, by_group)
+    grouped = {name for columns in effects.values() for names in columns.values() for name in names}
+    variables = _scalars_and_vectors(fit, [name for name in fit.draws.names if name not in grouped], layout)
     levels = {group: layout.dimension(group, blocks[0].grouping.labels) for group, blocks in by_group.items()}
-    for stem, (group, columns) in effects.items():
-        name, values = layout.name(stem), np.array([fit.draws.take(names) for names in columns.values()]).T
+    for (group, stem), columns in effects.items():
+        name = layout.name(stem)
+        values = np.array([fit.draws.take(names) for names in columns.values()]).T
         variables[name] = layout.sampled(values, levels[group], layout.dimension(f"{name}_coef", columns))
     return variables
 
@@ -131,8 +147,10 @@ class _Outcomes:
         self.apart = bool(fit.model.latent.subsets) and len(self.responses) > 1
         self.alone = [self.whole]
         if len(self.responses) > 1:
-            each = enumerate(self.responses)
-            self.alone = [fit.prediction(seed=self.whole.seed + k, resp=one.name) for k, one in each]
+            self.alone = [
+                fit.prediction(seed=self.whole.seed + k, resp=response.name)
+                for k, response in enumerate(self.responses)
+            ]
         row = self.whole.frame.index.name or "row"
         if self.apart:
             pairs = zip(self.names, self.alone, strict=True)

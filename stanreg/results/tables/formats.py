@@ -69,7 +69,8 @@ class ModelTable:
         def safe(text: str) -> str:
             return escape(_one_line(text))
 
-        terms, rows = [], []
+        terms = []
+        rows = []
         for k, (term, *cells) in enumerate(self.data.itertuples(name=None)):
             lines = [cells]
             if k < len(self.data) - self._facts:

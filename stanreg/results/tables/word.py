@@ -9,10 +9,16 @@ import pandas as pd
 from stanreg.core.extras import require
 from stanreg.storage.atomic import replacing
 
-#: In points: the font's size and its least, and the room beside a cell's text.
-_FONT, _SMALLEST_FONT, _PADDING = 10, 6, 12
-#: A letter's width, as a share of the font's size; and the most letters in a line of a term.
-_LETTER, _LONGEST_TERM = 0.48, 30
+#: In points: the font's size and its least, the room beside a cell's text, and the page's margins.
+_FONT = 10
+_SMALLEST_FONT = 6
+_PADDING = 12
+_MARGIN = 72
+#: A letter's width, as a share of the font's size.
+_LETTER = 0.48
+#: The most letters in a line of a term, and the fewest that a column has room for.
+_LONGEST_TERM = 30
+_NARROWEST_COLUMN = 8
 
 
 def _rule(docx: Any, cells: Any, side: str) -> None:
@@ -25,26 +31,31 @@ def _rule(docx: Any, cells: Any, side: str) -> None:
 def _fit_page(docx: Any, document: Any, cells: pd.DataFrame) -> list[float]:
     """Turn the page and shrink the font as the table needs, and give each column's width in points."""
     letters = [min(_LONGEST_TERM, max(map(len, cells.index))) + 2]
-    letters += [max(8, *map(len, column)) for column in cells.to_numpy().T]
-    page, style, points = document.sections[0], document.styles["Normal"], docx.shared.Pt
-    page.left_margin = page.right_margin = points(72)
+    letters += [max(_NARROWEST_COLUMN, *map(len, column)) for column in cells.to_numpy().T]
+    page = document.sections[0]
+    style = document.styles["Normal"]
+    points = docx.shared.Pt
+    page.left_margin = page.right_margin = points(_MARGIN)
 
     def largest_font() -> float:
-        return (page.page_width.pt - 144 - _PADDING * len(letters)) / (_LETTER * sum(letters))
+        return (page.page_width.pt - 2 * _MARGIN - _PADDING * len(letters)) / (_LETTER * sum(letters))
 
     if largest_font() < _FONT - 1:
         page.orientation = docx.enum.section.WD_ORIENT.LANDSCAPE
         page.page_width, page.page_height = page.page_height, page.page_width
     size = max(_SMALLEST_FONT, min(_FONT, int(largest_font())))
-    style.font.name, style.font.size = "Times New Roman", points(size)
-    style.paragraph_format.space_after, style.paragraph_format.line_spacing = points(1), 1
+    style.font.name = "Times New Roman"
+    style.font.size = points(size)
+    style.paragraph_format.space_after = points(1)
+    style.paragraph_format.line_spacing = 1
     return [_PADDING + _LETTER * size * count for count in letters]
 
 
 def write_docx(cells: pd.DataFrame, facts: int, note: str, path: Path) -> None:
     """Write a table of text, whose last rows are `facts`, and its note."""
     docx = require("docx", "docx", "A Word table")
-    document, depth = docx.Document(), cells.columns.nlevels
+    document = docx.Document()
+    depth = cells.columns.nlevels
     document.core_properties.author = document.core_properties.comments = ""
     table = document.add_table(0, cells.shape[1] + 1)
     table.autofit = False
