@@ -17,7 +17,12 @@ from stanreg.families.zeros import ZeroInflated
 Operands = dict[str, Expr]
 #: Gives the operands and the response on the rows that an index picks; "n" is one row, and "" all.
 Selector = Callable[[str], tuple[Operands, Expr]]
+#: Writes a Stan function, from its name, its operands as its body sees them, and their declarations.
+Definition = Callable[[str, Operands, str], str]
+#: Stan's integers have 32 bits.
 _LARGEST_INT = "2147483647"
+#: What starts the name of an argument on a link's scale, where that is not the link's own name.
+_LINK_PREFIXES = {"identity": "", "1/mu^2": "inv_square_"}
 
 
 @dataclass(frozen=True)
@@ -45,50 +50,68 @@ class Declarations:
     subsets: dict[str, bool] = field(default_factory=dict)
 
     def include(self, name: str) -> None:
+        """Add a function of the library, after those that it uses."""
         path = f"functions/{name}.stan.j2"
         for other in getattr(macros(path), "uses", ()):
             self.include(other)
         self.library[path] = None
 
     def rows(self, subset: str) -> str:
+        """The Stan array with the numbers of a set's rows, which is then declared."""
         self.subsets[subset] = True
         return f"rows_{subset}{self.suffix}"
 
     def count(self, subset: str) -> str:
+        """The Stan integer with the size of a set of rows, which is then declared."""
         self.subsets.setdefault(subset, False)
         return f"N_{subset}{self.suffix}"
 
-    def call(self, name: str, p: Operands, define: Callable[[str, Operands, str], str]) -> str:
-        """`name(operands)`. At its first use, `define(name, its own operands, their declarations)` writes it."""
-        own, declared = {}, []
-        for key, one in p.items():
-            prefix = {"identity": "", "1/mu^2": "inv_square_"}.get(one.link, f"{one.link}_")
-            own[key] = expr(prefix + key, one.link, one.by_row)
-            kinds = ("int", "array[] int") if key in self.integers else ("real", "vector")
-            declared.append(f"{kinds[one.by_row]} {prefix}{key}")
-        if (signature := f"{name}({declared})") not in self.functions:
-            self.functions[signature] = define(name, own, ", ".join(declared))
-        return f"{name}({', '.join(one.linear for one in p.values())})"
+    def call(self, name: str, p: Operands, define: Definition, leading: str = "") -> str:
+        """The call `name(<leading><operands>)`, whose function `define` writes at its first use.
+
+        The operands are passed on the scale of their links, under names such as `log_mu`.
+        """
+        inside = {}
+        declared = []
+        for key, operand in p.items():
+            argument = _LINK_PREFIXES.get(operand.link, f"{operand.link}_") + key
+            inside[key] = expr(argument, operand.link, operand.by_row)
+            scalar, container = ("int", "array[] int") if key in self.integers else ("real", "vector")
+            declared.append(f"{container if operand.by_row else scalar} {argument}")
+        signature = f"{name}({declared})"
+        if signature not in self.functions:
+            self.functions[signature] = define(name, inside, ", ".join(declared))
+        values = ", ".join(operand.linear for operand in p.values())
+        return f"{name}({leading}{values})"
 
 
 class Density:
     """Expressions from a family's template: its own macros, or else the functions of its `distribution`."""
 
     def __init__(self, template: Any, declarations: Declarations) -> None:
-        self.template, self.family, self.declarations = template, template.family, declarations
+        self.template = template
+        self.family = template.family
+        self.declarations = declarations
         self.support = self.family.support
+        #: Starts the names of the Stan functions that are written for it.
         self.name = re.sub(r"\W", "_", self.family.name).lower() + declarations.suffix
-        self.type, self.kind = ("int", "lpmf") if self.support.integer else ("real", "lpdf")
         self.vectorised = getattr(template, "vectorised", True) is True
         self.vectorised_tails = getattr(template, "vectorised_tails", False)
         #: How one row is picked for a density that takes only arrays and vectors.
         self.one_row = "n:n" if getattr(template, "takes_slices", False) else "n"
+        #: The Stan type of one response, and the suffix of its density.
+        self.type = "real"
+        self.kind = "lpdf"
         #: What stands for no lower and no upper bound.
         self.open_ends = ("negative_infinity()", "positive_infinity()")
         if self.support.integer:
-            self.open_ends = ("-1" if self.support.lower >= 0 else f"-{_LARGEST_INT}", _LARGEST_INT)
+            self.type = "int"
+            self.kind = "lpmf"
+            below_all = "-1" if self.support.lower >= 0 else f"-{_LARGEST_INT}"
+            self.open_ends = (below_all, _LARGEST_INT)
 
-    def _use(self, role: str) -> None:
+    def _declare_functions(self, role: str) -> None:
+        """Declare what the template `uses` in this role: its own macro of that name, or else the library's."""
         for name in getattr(self.template, "uses", {}).get(role, ()):
             if text := self.template.text(name):
                 self.declarations.functions[name] = text
@@ -96,12 +119,20 @@ class Density:
                 self.declarations.include(name)
 
     def _expression(self, macro: str, suffix: str, p: Operands, *y: Expr) -> str:
-        self._use("vectorised" if macro == "log_density" and y[0].by_row else macro)
+        """One of the family's functions, such as the macro `log_cdf` with the suffix `lcdf`. A draw has no `y`.
+
+        The template gives it as the body of a Stan function, as an expression, or through its `distribution`.
+        """
+        if macro == "log_density" and y[0].by_row:
+            self._declare_functions("vectorised")
+        else:
+            self._declare_functions(macro)
         if body := getattr(self.template, f"{macro}_body", None):
             define = partial(macros("common.stan.j2").named_density, self.type, y[0].by_row, body)
-            call = self.declarations.call(f"{self.name}_stable_{suffix}", p, define)
-            return call.replace("(", f"({y[0]} | ", 1)
-        return self.template.text(macro, p, *y) or with_suffix(self.template.distribution(p), suffix, *y)
+            return self.declarations.call(f"{self.name}_stable_{suffix}", p, define, leading=f"{y[0]} | ")
+        if expression := self.template.text(macro, p, *y):
+            return expression
+        return with_suffix(self.template.distribution(p), suffix, *y)
 
     def log_density(self, p: Operands, y: Expr) -> str:
         return self._expression("log_density", self.kind, p, y)
@@ -118,24 +149,30 @@ class Density:
     def statements(self, at: Selector, rows: str = "") -> list[Statement]:
         """What adds the density of some rows to the target, at once if the family can."""
         p, y = at(rows)
-        if whole := self.template.text("whole", p):
-            return [Statement(whole, y)]
+        if joint_distribution := self.template.text("whole", p):
+            return [Statement(joint_distribution, left=y)]
         if not self.vectorised:
             return [Statement(self.log_density(*at("n")), loop=rows or "1:N")]
         if any(hasattr(self.template, macro) for macro in ("log_density", "log_density_body")):
             return [Statement(self.log_density(p, y))]
-        self._use("vectorised")
-        return [Statement(self.template.distribution(p), y)]
+        self._declare_functions("vectorised")
+        return [Statement(self.template.distribution(p), left=y)]
 
     def is_open(self, end: str, upper: bool) -> str:
         """The Stan condition that a bound leaves nothing out."""
-        return f"{end} == {self.open_ends[upper]}" if self.support.integer else f"is_inf({end})"
+        if self.support.integer:
+            return f"{end} == {self.open_ends[upper]}"
+        return f"is_inf({end})"
 
     def _between(self, macro: str, p: Operands, low: str, high: str) -> str:
         """A call of one of the functions of an interval, whose ends are open where they are ""."""
-        define = getattr(macros("families/between.stan.j2"), macro)
-        call = self.declarations.call(f"{self.name}_{macro}", p, lambda *own: define(self, *own).strip())
-        return call.replace("(", f"({low or self.open_ends[0]}, {high or self.open_ends[1]}, ", 1)
+        write = getattr(macros("families/between.stan.j2"), macro)
+
+        def define(name: str, inside: Operands, declared: str) -> str:
+            return write(self, name, inside, declared).strip()
+
+        ends = f"{low or self.open_ends[0]}, {high or self.open_ends[1]}, "
+        return self.declarations.call(f"{self.name}_{macro}", p, define, leading=ends)
 
     def log_mass(self, p: Operands, low: str, high: str, inline: bool = True) -> str:
         """The log probability above `low` and at most `high`."""
@@ -144,6 +181,7 @@ class Density:
         return self._between("log_mass", p, low, high)
 
     def draw_between(self, p: Operands, low: str, high: str) -> str:
+        """A draw from the distribution truncated to above `low` and at most `high`."""
         return self._between("between_rng", p, low, high)
 
 
@@ -155,36 +193,45 @@ class ZerosDensity(Density):
         self.base = density_of(template.base, declarations)
 
     def _expression(self, macro: str, suffix: str, p: Operands, *y: Expr) -> str:
-        define = getattr(self.template, macro)
-        call = self.declarations.call(f"{self.name}_{suffix}", p, lambda *own: define(self, *own))
-        return call.replace("(", f"({y[0]} | ", 1) if y else call
+        define = partial(getattr(self.template, macro), self)
+        leading = f"{y[0]} | " if y else ""
+        return self.declarations.call(f"{self.name}_{suffix}", p, define, leading)
 
     def inner(self, p: Operands) -> Operands:
-        """The operands of `base`."""
-        return {name: one for name, one in p.items() if name != self.family.gate}
+        """The operands of `base`: all but the gate, which is the probability `zi`, `hu` or `zoi`."""
+        return {name: operand for name, operand in p.items() if name != self.family.gate}
 
-    def _total(self, subset: str, at: Selector, value: Callable[[Operands], str]) -> str:
-        """The sum over some rows of a function of the gate."""
-        if at("")[0][self.family.gate].by_row:
-            return f"sum({value(at(self.declarations.rows(subset))[0])})"
-        return f"{self.declarations.count(subset)} * {value(at('')[0])}"
+    def _sum_over(self, subset: str, at: Selector, of_gate: Callable[[Operands], str]) -> str:
+        """The sum over a set of rows of a function of the gate."""
+        p, _ = at("")
+        if not p[self.family.gate].by_row:
+            return f"{self.declarations.count(subset)} * {of_gate(p)}"
+        p, _ = at(self.declarations.rows(subset))
+        return f"sum({of_gate(p)})"
 
     def statements(self, at: Selector, rows: str = "") -> list[Statement]:
+        """For all rows: statements for the "inner" ones, which only `base` can give, and then for the "outer" ones."""
         if rows:
             return super().statements(at, rows)
-        template, inner = self.template, self.declarations.rows("inner")
-        found = self.base.statements(at, inner)
-        passing = self._total("inner", at, template.log_passing)
-        if self.family.skips_zero:
-            passing += f" - sum(log1m_exp({template.log_zero(self, at(inner)[0])}))"
-        found.append(Statement(passing))
+        template = self.template
+        inner_rows = self.declarations.rows("inner")
+        of_base = self.base.statements(at, inner_rows)
+        past_gate = self._sum_over("inner", at, template.log_passing)
+        if self.family.skips_zero:  # Past a hurdle, the counts are truncated at zero.
+            p, _ = at(inner_rows)
+            past_gate += f" - sum(log1m_exp({template.log_zero(self, p)}))"
+
         comment = "Zeros and ones" if template.with_ones else "Zeros"
         if template.inflated or template.with_ones:
-            outer = template.log_outer(self, *at("n"))
-            return [*found, Statement(outer, loop=self.declarations.rows("outer"), comment=comment)]
-        return [*found, Statement(self._total("outer", at, template.log_gate), comment=comment)]
+            log_density = template.log_outer(self, *at("n"))
+            outer = Statement(log_density, loop=self.declarations.rows("outer"), comment=comment)
+        else:
+            outer = Statement(self._sum_over("outer", at, template.log_gate), comment=comment)
+        return [*of_base, Statement(past_gate), outer]
 
 
 def density_of(template: Any, declarations: Declarations) -> Density:
     """The density that a family's rendered template describes."""
-    return (ZerosDensity if isinstance(template.family, ZeroInflated) else Density)(template, declarations)
+    if isinstance(template.family, ZeroInflated):
+        return ZerosDensity(template, declarations)
+    return Density(template, declarations)

@@ -22,12 +22,13 @@ from stanreg.terms.scope import Build, Request
 
 
 class MissingPredictor:
-    """The `TrueValues` of `mi(x)` in the formulas of `user`."""
+    """The `TrueValues` of `mi(x)` in the formulas of the response `user`. The response `owner` is `x` itself."""
 
     def __init__(self, call: Node, user: Response, responses: Sequence[Response], namer: Namer) -> None:
-        given, self.text = latent_arguments(call), deparse(call)
-        self.node = given["x"]
-        owner = next((one for one in responses if one.syntax.response == self.node), None)
+        arguments = latent_arguments(call)
+        self.text = deparse(call)
+        self.node = arguments["x"]
+        owner = next((response for response in responses if response.syntax.response == self.node), None)
         if owner is None or owner.latent is None:
             raise FormulaError(
                 f"{self.text} needs a model of its own for {deparse(self.node)}. Add one with mvbf(), as in "
@@ -37,39 +38,50 @@ class MissingPredictor:
             raise FormulaError(f"{self.text} is on both sides of the formula. Remove it from the right.")
         if "cens" in owner.additions:
             raise FormulaError(f"{self.text} would take censored values for true ones. Mark them as missing.")
+        self.owner = owner
+        self.user = user
         self.source: LatentResponse = owner.latent
-        self.owner, self.user, self.source.predicts = owner, user, True
-        self.idx = Variable.learn(given["idx"], user.all_rows.frame) if "idx" in given else None
+        self.source.predicts = True
+
+        self.idx = Variable.learn(arguments["idx"], user.all_rows.frame) if "idx" in arguments else None
         #: For each row of `user`, the row of `owner` that it reads.
         self.positions = self._matched(user.rows.frame) if self.idx else self._aligned()
-        aligned = np.array_equal(user.positions, owner.positions) and not self.idx
-        self.index = "" if aligned else f"idxl_{namer.count('idxl')}"
-        self.stan = self.source.stan + (f"[{self.index}]" if self.index else "")
+        #: The Stan array of those rows; "" if each row reads its own.
+        self.index = ""
+        self.stan = self.source.stan
+        if self.idx or not np.array_equal(user.positions, owner.positions):
+            self.index = f"idxl_{namer.count('idxl')}"
+            self.stan += f"[{self.index}]"
 
     def _aligned(self) -> np.ndarray:
-        found = pd.Index(self.owner.positions).get_indexer(pd.Index(self.user.positions))
-        if (found < 0).any():
+        """For each row of `user`, the place of the same row of the data among those of `owner`."""
+        places = pd.Index(self.owner.positions).get_indexer(pd.Index(self.user.positions))
+        if (places < 0).any():
             raise FormulaError(
                 f"{self.text} is needed in rows that the subset() of {self.owner.syntax.text!r} leaves out. Give "
                 f"that response index(id), and name each row's match, as in mi({deparse(self.node)}, idx = id)."
             )
-        return found
+        return places
 
     def _matched(self, frame: pd.DataFrame) -> np.ndarray:
+        """For each row of the frame, the row of `owner` whose `index()` is its `idx`."""
         index: Any = self.owner.additions.get("index")
         if index is None or self.idx is None:
             raise FormulaError(f"{self.text} needs index() in the formula of {self.owner.syntax.text!r}.")
         wanted = self.idx.series(frame)
-        found = index.labels(self.owner.rows.frame).get_indexer(pd.Index(wanted.to_numpy(object)))
-        refuse_rows(found < 0, wanted, f"no fitted row of {self.owner.syntax.text!r} has that index()")
-        return found
+        places = index.labels(self.owner.rows.frame).get_indexer(pd.Index(wanted.to_numpy(object)))
+        refuse_rows(places < 0, wanted, f"no fitted row of {self.owner.syntax.text!r} has that index()")
+        return places
 
     def fragment(self, build: Build) -> Fragment:
         if not self.index:
             return self.source.fragment()
-        context, parts = {"name": self.index}, {"source": self.source.fragment()}
         return Fragment(
-            "matched_rows.stan.j2", context, {self.index: self.positions + 1}, (), parts, self.index
+            "matched_rows.stan.j2",
+            context={"name": self.index},
+            data={self.index: self.positions + 1},
+            parts={"source": self.source.fragment()},
+            key=self.index,
         )
 
     def bind(self, request: Request) -> Share:
@@ -81,6 +93,7 @@ class MissingPredictor:
 
 
 def _terms(response: Response) -> list[LatentEffects]:
+    """The terms with `mi()` or `me()` in any of a response's formulas."""
     return [term for predictor in response.all_predictors for term in predictor.terms_of(LatentEffects)]
 
 
@@ -89,59 +102,79 @@ class LatentValues:
 
     def __init__(self, responses: Sequence[Response], namer: Namer) -> None:
         self.responses = responses
-        self.sources = [one.latent for one in responses if one.latent]
-        self.subsets = any("subset" in one.additions for one in responses)
+        #: The responses that have `mi()`.
+        self.sources = [response.latent for response in responses if response.latent]
+        self.subsets = any("subset" in response.additions for response in responses)
         self.terms = [term for response in responses for term in _terms(response)]
+        #: The `me()` predictors, in one block for each `gr`.
         self.blocks: list[NoisyBlock] = []
+        #: The `mi()` predictors, one for each response that uses each.
         self.missing: list[MissingPredictor] = []
-        noisy = self._noisy(namer)
+        noisy = self._noisy_predictors(namer)
         for response in responses:
-            if response.latent and any(t.serial for one in response.all_predictors for t in one.terms):
-                raise FormulaError("ar() and its kin do not combine with mi() on the same response.")
-            calls = dict.fromkeys(call for term in _terms(response) for call in term.recorded)
-            missing = [call for call in calls if call not in noisy]
-            own = {call: MissingPredictor(call, response, responses, namer) for call in missing}
-            self.missing += own.values()
-            for term in _terms(response):
-                term.values = {call: own[call] if call in own else noisy[call] for call in term.recorded}
+            self._join(response, noisy, namer)
         self._find_circles()
+
+    def _join(self, response: Response, noisy: dict[Node, NoisyPredictor], namer: Namer) -> None:
+        """Give each of a response's terms the true values of the calls in it."""
+        serial = any(term.serial for predictor in response.all_predictors for term in predictor.terms)
+        if response.latent and serial:
+            raise FormulaError("ar() and its kin do not combine with mi() on the same response.")
+        true_values: dict[Node, NoisyPredictor | MissingPredictor] = dict(noisy)
+        for term in _terms(response):
+            for call in term.recorded:
+                if call not in true_values:
+                    predictor = MissingPredictor(call, response, self.responses, namer)
+                    true_values[call] = predictor
+                    self.missing.append(predictor)
+            term.values = {call: true_values[call] for call in term.recorded}
 
     def __bool__(self) -> bool:
         return bool(self.sources or self.terms or self.subsets)
 
     @property
     def parameters(self) -> list[Parameter]:
-        found = [one for block in self.blocks for one in block.parameters]
-        return found + [one for source in self.sources for one in source.parameters]
+        of_blocks = [parameter for block in self.blocks for parameter in block.parameters]
+        of_sources = [parameter for source in self.sources for parameter in source.parameters]
+        return of_blocks + of_sources
 
-    def _noisy(self, namer: Namer) -> dict[Node, NoisyPredictor]:
-        calls = [c for term in self.terms for c in term.recorded if isinstance(c, Call) and c.name == "me"]
+    def _noisy_predictors(self, namer: Namer) -> dict[Node, NoisyPredictor]:
+        """The true values of each `me()` call. Their blocks are added to `blocks`."""
+        all_calls = [call for term in self.terms for call in term.recorded]
+        calls = [call for call in all_calls if isinstance(call, Call) and call.name == "me"]
         if calls and self.subsets:
             raise FormulaError(
                 "me() does not combine with subset(). Model x by 'x | mi(sdx) ~ 1', and use mi(x)."
             )
-        first: dict[Node, Node] = {}
+        first_calls: dict[Node, Node] = {}
         for call in calls:
-            other = first.setdefault(latent_arguments(call)["x"], call)
-            if latent_arguments(other) != latent_arguments(call):
-                raise FormulaError(f"{deparse(other)} and {deparse(call)} differ. Write a variable one way.")
+            first = first_calls.setdefault(latent_arguments(call)["x"], call)
+            if latent_arguments(first) != latent_arguments(call):
+                raise FormulaError(f"{deparse(first)} and {deparse(call)} differ. Write a variable one way.")
         by_group: dict[Node | None, list[Node]] = {}
-        for one in first.values():
-            by_group.setdefault(latent_arguments(one).get("gr"), []).append(one)
-        correlated = all(one.syntax.formula.mecor is not False for one in self.responses)
-        found: dict[Node, NoisyPredictor] = {}
+        for first in first_calls.values():
+            by_group.setdefault(latent_arguments(first).get("gr"), []).append(first)
+
+        correlated = all(response.syntax.formula.mecor is not False for response in self.responses)
+        by_variable: dict[Node, NoisyPredictor] = {}
         for members in by_group.values():
-            self.blocks.append(block := NoisyBlock(members, self.responses[0].rows.frame, correlated, namer))
-            found |= {latent_arguments(one)["x"]: NoisyPredictor(block, k) for k, one in enumerate(members)}
-        return {call: found[latent_arguments(call)["x"]] for call in calls}
+            block = NoisyBlock(members, self.responses[0].rows.frame, correlated, namer)
+            self.blocks.append(block)
+            for place, member in enumerate(members):
+                by_variable[latent_arguments(member)["x"]] = NoisyPredictor(block, place)
+        return {call: by_variable[latent_arguments(call)["x"]] for call in calls}
 
     def _find_circles(self) -> None:
+        """Mark the responses that help to predict their own predictors, and warn of them."""
         for source in self.sources:
-            reached = {source.response}
+            # The response and all that it depends on. No chain of them is longer than the number of sources.
+            ancestors = {source.response}
             for _ in self.sources:
-                reached |= {one.owner for one in self.missing if one.user in reached}
-            source.circular = any(one.user in reached and one.source is source for one in self.missing)
-        if circle := [repr(one.response.syntax.text) for one in self.sources if one.circular]:
+                ancestors |= {predictor.owner for predictor in self.missing if predictor.user in ancestors}
+            users = {predictor.user for predictor in self.missing if predictor.source is source}
+            source.circular = bool(users & ancestors)
+        circle = [repr(source.response.syntax.text) for source in self.sources if source.circular]
+        if circle:
             warn(
                 f"{' and '.join(circle)} predict each other, so their formulas do not make a joint distribution, "
                 "and the intervals will be too narrow. Put them in an order, each predicted by earlier ones."
@@ -149,8 +182,9 @@ class LatentValues:
 
     def unscorable(self, responses: Sequence[Response], correlated: bool) -> str:
         """Why these responses have no log likelihood by row; "" if they have one."""
-        for source in (one.latent for one in responses if one.latent and one.latent.noisy):
-            if source.predicts or correlated or not source.normal:
+        for response in responses:
+            source = response.latent
+            if source and source.noisy and (source.predicts or correlated or not source.normal):
                 return (
                     f"Each row of {source.response.syntax.text!r} measures a true value of its own, which cannot be "
                     "integrated out here, so a log likelihood would not say how well the model predicts. "
@@ -160,23 +194,26 @@ class LatentValues:
 
     def require_generated(self, correlated: bool) -> None:
         """Refuse a `log_lik` in Stan that would differ from the fit's own."""
-        if any(
-            one.noisy or ((correlated or one.response.family.components) and one.gaps.any())
-            for one in self.sources
-        ):
-            raise ArgumentError(
-                "The program cannot generate log_lik for a response with mi(sdy), or with mi() and rescor or a "
-                "mixture. Leave it out, and read the output with from_csv()."
-            )
+        for source in self.sources:
+            is_joint = correlated or source.response.family.components
+            if source.noisy or (is_joint and source.gaps.any()):
+                raise ArgumentError(
+                    "The program cannot generate log_lik for a response with mi(sdy), or with mi() and rescor or a "
+                    "mixture. Leave it out, and read the output with from_csv()."
+                )
 
     def rows_of(self, responses: Sequence[Response], frame: pd.DataFrame, draws: Draws | None = None) -> Any:
         """The model's rows as one response sees them. With `draws`, missing predictors take posterior means."""
         if len(responses) == 1 and self.subsets:
             frame = frame.iloc[responses[0].positions]
-        for one in self.missing:
-            if one.user in responses and isinstance(one.node, Name) and len(one.positions) == len(frame):
-                values = one.source.y[one.positions]
-                if draws is not None and len(gaps := np.flatnonzero(np.isnan(values))):
-                    values[gaps] = one.bind(Request(one.user.rows, draws))(gaps).mean(axis=1)
-                frame = frame.assign(**{one.node.name: values})
+        for predictor in self.missing:
+            in_these_rows = predictor.user in responses and len(predictor.positions) == len(frame)
+            if not in_these_rows or not isinstance(predictor.node, Name):
+                continue
+            values = predictor.source.y[predictor.positions]
+            gaps = np.flatnonzero(np.isnan(values))
+            if draws is not None and len(gaps):
+                true_values = predictor.bind(Request(predictor.user.rows, draws))
+                values[gaps] = true_values(gaps).mean(axis=1)
+            frame = frame.assign(**{predictor.node.name: values})
         return frame
