@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import integrate, special
 
 from benchmarks.workloads import draw_category, lattice
 from stanreg import bf, categorical, choice, mixture, mvbf, prior
@@ -230,14 +230,21 @@ def process(rng):
 
 
 def frailties(rng):
-    """Without inner knots, the cumulative baseline hazard is a mixture of beta CDFs."""
-    g, x, sd, weights = np.arange(36) // 6, rng.normal(size=36), rng.lognormal(0, 0.5), rng.dirichlet([2] * 4)
+    """The baseline hazard runs straight between its knots, where its logs are a centred random walk with drift."""
+    g = np.arange(36) // 6
+    x = rng.normal(size=36)
+    sd = rng.lognormal(0, 0.5)
     r = rng.normal(0, sd, 6)
+    steps = rng.normal(0, 0.4, 3)
     truth = {"sd_g__Intercept": sd} | {f"r_g[{j},Intercept]": r[j] for j in range(6)}
-    truth |= {f"sbhaz[{k + 1}]": weight for k, weight in enumerate(weights)}
-    reached, grid = rng.exponential(size=36) / np.exp(line(rng, x, truth) + r[g]), np.linspace(0, 1, 100_001)
-    y = np.interp(reached, special.betainc([1, 2, 3, 4], [4, 3, 2, 1], grid[:, None]) @ weights, grid)
-    return pd.DataFrame({"x": x, "g": g, "y": y, "censored": reached > 1}), truth
+    truth |= {f"sbhazstep[{k + 1}]": step for k, step in enumerate(steps)}
+    walk = np.r_[0, np.cumsum(steps + 3 * steps.mean())]
+    grid = np.linspace(0, 1, 100_001)
+    hazard = np.interp(grid, [0, 0.2, 0.5, 1], np.exp(walk - walk.mean()))
+    cumulative = integrate.cumulative_trapezoid(hazard, grid, initial=0)
+    reached = rng.exponential(size=36) / np.exp(line(rng, x, truth) + r[g])
+    y = np.interp(reached, cumulative, grid)
+    return pd.DataFrame({"x": x, "g": g, "y": y, "censored": reached > cumulative[-1]}), truth
 
 
 def two_lines(rng, x):
@@ -339,9 +346,9 @@ GENERATORS = [
     Generator("Gaussian process, integrated", "y ~ x + gp(z)", "gaussian", NORMAL + SIGMA + KERNEL, process),
     Generator(
         "Cox with frailties",
-        "y | cens(censored) + bhaz(df = 4, Boundary.knots = c(0, 1)) ~ x + (1 | g)",
+        "y | cens(censored) + bhaz(knots = c(0.2, 0.5), Boundary.knots = c(0, 1)) ~ x + (1 | g)",
         "cox",
-        NORMAL + SCALES + prior("dirichlet(2)", "sbhaz"),
+        NORMAL + SCALES + prior("normal(0, 0.4)", "sbhazstep"),
         frailties,
     ),
     Generator(

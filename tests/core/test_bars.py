@@ -17,7 +17,9 @@ for module in pkgutil.walk_packages(stanreg.__path__, "stanreg."):
 
 
 def stderr_in_a_notebook(code):
-    return subprocess.run([sys.executable, "-c", NOTEBOOK + code], capture_output=True, text=True, check=True).stderr
+    return subprocess.run(
+        [sys.executable, "-c", NOTEBOOK + code], capture_output=True, text=True, check=True
+    ).stderr
 
 
 def test_no_module_warns_in_a_notebook_without_ipywidgets():

@@ -193,7 +193,9 @@ def test_the_users_code_is_not_optimised_even_if_make_local_asks(fake):
     assert ["--O1" in call for call in fake.calls("model.hpp")] == [False, True]
 
 
-@pytest.mark.parametrize("hook", ["echo 'x: error: no'; exit 1", "echo 'No space left'; exit 1", "echo Killed; exit 1"])
+@pytest.mark.parametrize(
+    "hook", ["echo 'x: error: no'; exit 1", "echo 'No space left'; exit 1", "echo Killed; exit 1"]
+)
 def test_every_failure_names_stanli_as_the_way_on(fake, hook):
     (fake.root / "hook").write_text(hook)
     with pytest.raises((CompileError, ToolchainError), match="STANREG_BACKEND=stanli"):

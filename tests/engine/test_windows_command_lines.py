@@ -89,7 +89,9 @@ def test_every_argument_is_a_plain_word_whatever_the_users_name(fake, make, monk
     assert len(calls) == 4  # The main program, the header and two programs.
     for arguments in calls:
         assert through_windows(arguments) == arguments
-        assert not set("".join(arguments)) & set("\"'$\\ *?[](){}~@")  # MSYS also expands patterns and @files.
+        assert not set("".join(arguments)) & set(
+            "\"'$\\ *?[](){}~@"
+        )  # MSYS also expands patterns and @files.
     assert not set("".join(started)) & set("\"'$")
     assert f"-include {fake.cache}/builds" in fake.calls("model.hpp")[-1]
 
@@ -105,6 +107,9 @@ def test_a_make_that_makes_nothing_is_no_full_disk(fake, make, goal):
 
 
 def test_a_file_that_vanishes_is_no_full_disk(fake):
-    with pytest.raises(ToolchainError, match=r"No such file.*stanli") as raised, cache.making(fake.cache / "x"):
+    with (
+        pytest.raises(ToolchainError, match=r"No such file.*stanli") as raised,
+        cache.making(fake.cache / "x"),
+    ):
         cache.publish(fake.cache / "absent", fake.cache / "x")
     assert "space" not in str(raised.value)

@@ -17,6 +17,7 @@ _CODES = {"left": LEFT, "none": NONE, "right": RIGHT, "interval": INTERVAL}
 _SPELLINGS = {
     **{label[:end]: code for label, code in _CODES.items() for end in range(1, len(label) + 1)},
     **{text: code for code in _CODES.values() for text in (str(code), str(float(code)))},
+    "-0.0": NONE,
     "false": NONE,
     "true": RIGHT,
 }

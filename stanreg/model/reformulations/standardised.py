@@ -61,11 +61,10 @@ class Standardised(Reformulation):
         ]
         # A baseline hazard's weights trade off against the intercept, which Stan's own simplex straightens less well.
         curved = any(one.type == SIMPLEX for own in model.responses for one in own.wholes.parameters)
-        # Many strata have more parameters than a dense metric takes.
-        stratified = has_smooth_hazard(model) and len(model.responses[0].wholes.sampled) > 1
+        # The steps of its random walk are strongly correlated, which a warm-up with a diagonal metric cannot undo.
         return (
             len(effects) == sum(not term.linear for term in model.terms)
-            and bool(effects or curved or stratified)
+            and bool(effects or curved or has_smooth_hazard(model))
             and all(one.ordinary for one in groups)
             and not any(one.sum_to_zero for one in model.terms_of(Thresholds))
             and not any(one.grouping.by_variables or one.grouping.root is not None for one in groups)
