@@ -38,26 +38,35 @@ def conditional_effects(
     int_conditions: Any = None, spaghetti: bool = False, **settings: Any,
 ) -> ConditionalEffects:  # fmt: skip
     """Predictions along each effect, for each response that has its predictors. `settings` go to `Conditional`."""
-    model, options, resp = fit.model, seeded(options), options.get("resp")
-    responses = model.responses if resp is None else [model.response(resp)]
+    model = fit.model
+    options = seeded(options)
+    responses = model.responses
+    if options.get("resp") is not None:
+        responses = [model.response(options["resp"])]
     everything = Covariates(model, responses)
-    table, given = read_conditions(conditions, everything), read_int_conditions(int_conditions, everything)
-    found = []
+    table = read_conditions(conditions, everything)
+    given = read_int_conditions(int_conditions, everything)
+    computed = []
     for response in responses:
-        own = Covariates(model, [response])
+        covariates = Covariates(model, [response])
         conditional = Conditional(
             partial(_with_groups, fit, options | {"resp": response.name or None}),
-            partial(GroupEffects, fit, own, options), own, table,
-            {name: values for name, values in given.items() if name in own.inputs}, summariser,
-            situations=Situations(model, own) if model.unit else None,
-            kept=spaghetti_draws(spaghetti, options, len(fit.draws)), **settings,
-        )  # fmt: skip
+            partial(GroupEffects, fit, covariates, options),
+            covariates,
+            table,
+            {name: values for name, values in given.items() if name in covariates.inputs},
+            summariser,
+            situations=Situations(model, covariates) if model.unit else None,
+            kept=spaghetti_draws(spaghetti, options, len(fit.draws)),
+            **settings,
+        )
         for names in conditional.read(effects):
             everything.check("effects", names)
-            if set(names) <= set(own.inputs):
-                found.append(conditional.effect(names))
+            if set(names) <= set(covariates.inputs):
+                effect = conditional.effect(names)
                 if response.name:
-                    found[-1].table.insert(0, "resp__", response.name)
-    if not found:
+                    effect.table.insert(0, "resp__", response.name)
+                computed.append(effect)
+    if not computed:
         raise ArgumentError("The model has no such predictors to vary. fitted() gives its predictions.")
-    return ConditionalEffects(found)
+    return ConditionalEffects(computed)

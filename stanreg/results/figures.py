@@ -20,17 +20,17 @@ def _selections(fits: Mapping[Any, FitState], variable: Names, regex: bool) -> d
     """Each fit's parameters. A name needs to match in only one of the fits."""
     if variable is None:
         return {label: fit.headline for label, fit in fits.items()}
-    found: dict[Any, dict[str, None]] = {label: {} for label in fits}
+    selected: dict[Any, dict[str, None]] = {label: {} for label in fits}
     for wanted in np.atleast_1d(variable).tolist():
         refusals = []
         for label, fit in fits.items():
             try:
-                found[label] |= dict.fromkeys(fit.select([wanted], regex))
+                selected[label] |= dict.fromkeys(fit.select([wanted], regex))
             except ArgumentError as refusal:
                 refusals.append(refusal)
         if len(refusals) == len(fits):
             raise refusals[0]
-    return {label: list(names) for label, names in found.items()}
+    return {label: list(names) for label, names in selected.items()}
 
 
 def mcmc_plot(
@@ -48,7 +48,10 @@ def mcmc_plot(
             "mcmc_plot takes a fit, or a dict or list of fits, as in {'first': a, 'second': b}."
         )
     names = _selections(fits, variable, regex)
-    names, labels, title = group_rows(fits, names) if type in ("intervals", "areas") else (names, {}, "")
+    labels: dict[str, str] = {}
+    title = ""
+    if type in ("intervals", "areas"):
+        names, labels, title = group_rows(fits, names)
     sources = {
         key: (fit.draws, fit.stats, {name: labels.get(name, name) for name in names[key]})
         for key, fit in fits.items()

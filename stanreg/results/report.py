@@ -20,6 +20,7 @@ from stanreg.plots.predictive import TYPES, default_type, has_order, pp_check
 from stanreg.plots.replicates import Replicates
 from stanreg.posterior.criteria.criterion import Criterion
 from stanreg.posterior.effects.grids import Covariates
+from stanreg.posterior.effects.group_effects import AUTO, INTEGRATE, described, grouping_factors
 from stanreg.posterior.labels import has_labels
 from stanreg.posterior.state import FitState
 from stanreg.posterior.summaries import interval_summariser
@@ -32,10 +33,14 @@ from stanreg.results.scores import Scored
 from stanreg.results.summary import Summary, summarise
 from stanreg.storage.atomic import as_path, check_writable, replacing
 
-MAX_EFFECTS, MAX_LABELS = 12, 10
+#: The most effects that are drawn for a response, and the most labels of a confusion matrix.
+MAX_EFFECTS = 12
+MAX_LABELS = 10
 #: The mass of every interval on the page.
 MASS = 0.95
-_DOTS_AN_INCH, _PIXELS_AN_INCH = 140, 96
+#: The resolution of the pictures, and that of a web page, by which their widths are stated.
+_DOTS_AN_INCH = 140
+_PIXELS_AN_INCH = 96
 _REPLICATES = "The observed {}, and data simulated from the model. They should look alike."
 _CAPTIONS = {
     "calibration": "How often each {} occurred, against its predicted probability. Bars should reach the diagonal.",
@@ -78,7 +83,10 @@ def _priors(fit: FitState, identities: Identities) -> pd.DataFrame:
 
 
 def _diagnostics(fit: FitState) -> Iterator[tuple[str, str]]:
-    info, table, total = fit.info, fit.convergence, len(fit.draws)
+    """Each diagnostic's name, and its value in words."""
+    info = fit.info
+    table = fit.convergence
+    total = len(fit.draws)
     if info and info.algorithm != "sampling":
         yield "Approximation", f"{info.algorithm}, so there are no chains to diagnose"
         return
@@ -98,6 +106,7 @@ def _diagnostics(fit: FitState) -> Iterator[tuple[str, str]]:
 
 
 def _effects(fit: FitState, identities: Identities, seed: int) -> Iterator[Plan]:
+    """Each response's conditional effects, for the population of any groups."""
     for response in fit.model.responses:
         every = Covariates(fit.model, [response]).default_effects()
         effects = [names for names in every if identities.columns.isdisjoint(names)]
@@ -105,19 +114,25 @@ def _effects(fit: FitState, identities: Identities, seed: int) -> Iterator[Plan]
         chosen = None
         if many or effects != every:
             chosen = [":".join(names) for names in effects[:MAX_EFFECTS]]
-        options = {"re_formula": "~0", "incl_autocor": False, "resp": response.name or None, "seed": seed}
+        options = {"re_formula": AUTO, "incl_autocor": False, "resp": response.name or None, "seed": seed}
         compute = partial(conditional_effects, fit, chosen, options, interval_summariser(MASS, robust=True))
         caption = (
             f"What the model expects of {response.syntax.text}: medians with {MASS:.0%} intervals. Other numbers "
-            "are at their means and other factors at their first levels; group effects are left out."
+            "are at their means and other factors at their first levels."
         )
-        more = f" These are the first {MAX_EFFECTS} of {len(effects)} effects." if many else ""
-        yield caption + more, partial(lambda compute: compute().plot(), compute)
+        if factors := grouping_factors([response]):
+            caption += " " + described({factor.name: INTEGRATE for factor in factors})
+        if many:
+            caption += f" These are the first {MAX_EFFECTS} of {len(effects)} effects."
+        yield caption, partial(lambda compute: compute().plot(), compute)
 
 
 def _checks(fit: FitState, seed: int) -> Iterator[Plan]:
-    for response in (one for one in fit.model.responses if not one.syntax.unobserved):
-        options, name = {"resp": response.name or None, "seed": seed}, response.syntax.text
+    """The predictive checks that suit each observed response."""
+    for response in fit.model.responses:
+        if response.syntax.unobserved:
+            continue
+        options = {"resp": response.name or None, "seed": seed}
         kinds = [default_type(Replicates(fit, None, options))]
         if fit.model.sample_prior != "only":
             if has_labels(response) and "cens" not in response.additions:
@@ -126,7 +141,7 @@ def _checks(fit: FitState, seed: int) -> Iterator[Plan]:
                 kinds.append("loo_pit")
         for kind in dict.fromkeys(kinds):
             mass = {"prob": MASS} if "prob" in keywords(TYPES[kind].draw) else {}
-            caption = _CAPTIONS.get(kind, _REPLICATES).format(name)
+            caption = _CAPTIONS.get(kind, _REPLICATES).format(response.syntax.text)
             yield caption, partial(pp_check, fit, kind, None, None, options | mass)
 
 
@@ -143,7 +158,7 @@ def _scores(fit: FitState, identities: Identities, seed: int) -> Iterator[tuple[
             continue
         facts = [(name, f"{value:.{1 if name == 'elpd' else 3}f}") for name, value in scored.scores().items()]
         tables = {}
-        if len(scored.found.labels) <= MAX_LABELS:
+        if len(scored.forecasts.labels) <= MAX_LABELS:
             tables["Observed (rows) by most probable (columns)"] = scored.confusion_matrix().round(1)
         yield response.syntax.text, {"facts": facts, "tables": tables, "doubts": scored.doubts}
 
@@ -162,11 +177,11 @@ def _page(fit: FitState, title: str | None, seed: int, program: str) -> str:
         "checks": list(_checks(fit, seed)),
     }
     pictures: dict[str, list[Picture]] = {section: [] for section in plans}
-    steps = [(section, plan) for section, own in plans.items() for plan in own]
+    steps = [(section, plan) for section in plans for plan in plans[section]]
     for section, (caption, draw) in progress_bar("Drawing the report", steps):
         pictures[section].append(_picture(caption, draw, identities))
     scores = dict(_scores(fit, identities, seed)) if fit.model.sample_prior != "only" else {}
-    stored = [one for one in fit.criteria.values() if isinstance(one, Criterion)]
+    stored = [criterion for criterion in fit.criteria.values() if isinstance(criterion, Criterion)]
     return render_html(
         "report",
         title=title or "; ".join(fit.model.formula.lines()),
@@ -174,9 +189,9 @@ def _page(fit: FitState, title: str | None, seed: int, program: str) -> str:
         left_out=identities.note(),
         priors=_priors(fit, identities),
         diagnostics=[(name, identities.masked(text)) for name, text in _diagnostics(fit)],
-        criteria={one.name: one.estimates.map("{:.1f}".format) for one in stored},
+        criteria={criterion.name: criterion.estimates.map("{:.1f}".format) for criterion in stored},
         scores=scores,
-        advice=[one.advice() for one in stored if one.advice()],
+        advice=[criterion.advice() for criterion in stored if criterion.advice()],
         program=identities.masked(program),
         version=version("stanreg"),
         **pictures,

@@ -20,7 +20,9 @@ from stanreg.terms.smooth import Smooth
 
 
 def _summarised(term: Smooth, prediction: Prediction, summariser: Summariser, kept: int) -> list[np.ndarray]:
-    share, count = term.bind(prediction.request, np.zeros_like), len(prediction.frame)
+    """The summaries of a smooth on each row, and `kept` of its draws."""
+    share = term.bind(prediction.request, np.zeros_like)
+    count = len(prediction.frame)
     chunks = np.array_split(np.arange(count), min(count, count * len(prediction.draws) // CHUNK_CELLS + 1))
     values = np.vstack([with_some_draws(summariser, kept, share(rows)) for rows in chunks])
     return np.hsplit(values, [len(SUMMARIES)])
@@ -35,7 +37,8 @@ def conditional_smooths(
     choose("surface", surface, (True, False))
     covariates = Covariates(fit.model, fit.model.responses)
     given = conditional.read_int_conditions(int_conditions, covariates)
-    found, kept = [], spaghetti_draws(spaghetti, options, len(fit.draws))
+    kept = spaghetti_draws(spaghetti, options, len(fit.draws))
+    effects = []
     for term in _smooths(fit, smooths):
         names = sorted(term.covariates.columns, key=covariates.discrete)
         plane = surface and term.covariates.factors.count(None) > 1 and len(names) > 1
@@ -43,10 +46,10 @@ def conditional_smooths(
         for k, name in enumerate(names):
             if name in given:
                 values[name] = as_values(given[name], covariates.frame[name])
+            elif k == 0 or (k == 1 and plane):
+                values[name] = covariates.span(name, resolution)
             else:
-                values[name] = (
-                    covariates.span(name, resolution) if k <= plane else covariates.reference_values(name)
-                )
+                values[name] = covariates.reference_values(name)
         grid = crossed(values)
         summaries, draws = _summarised(term, fit.prediction(grid, **options), summariser, kept)
         titles = [", ".join(f"{k} = {spelled(row[k])}" for k in names[2:]) for row in grid.to_dict("records")]
@@ -59,8 +62,8 @@ def conditional_smooths(
             title, tuple(names[:2]), table, title, discrete=covariates.discrete(names[0]), surface=plane,
             data=lambda _: covariates.frame, draws=draws if kept else None,
         )  # fmt: skip
-        found.append(effect)
-    return ConditionalEffects(found)
+        effects.append(effect)
+    return ConditionalEffects(effects)
 
 
 def _smooths(fit: FitState, wanted: Names) -> list[Smooth]:
