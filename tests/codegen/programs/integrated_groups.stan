@@ -67,6 +67,7 @@ model {
   target += log_weight;
   vector[P] contrast = -append_row(append_row(Intercept, b), -1);  // turns [X y] into residuals
   real noise = square(sigma);
+  // The rows that no effect reaches, and then those that do see the effects.
   target += -0.5 * ((N - G_1) * log(noise) + dot_self(R * contrast) / noise);
   target += normal_lupdf(XY[1] * contrast | 0, sqrt(noise + square(sd_1) * square(Z)));
 }
@@ -75,6 +76,7 @@ generated quantities {
   vector[G_1] r_1;  // group-level effects, from their conditional normal
   {
     vector[P] contrast = -append_row(append_row(Intercept, b), -1);  // turns [X y] into residuals
+    // In units of their standard deviation, the effects have a standard normal prior.
     vector[G_1] loading = Z * sd_1 / sigma;
     vector[G_1] precision = 1 + square(loading);
     vector[G_1] centre = loading .* (XY[1] * contrast) ./ precision / sigma;
