@@ -34,6 +34,8 @@ _COMMON = (
     "off_scale",
 )
 _CHANNELS = ("thresholds", "cs")
+#: Names components x rows x draws: the log likelihood of the other rows, already seen, of each row's cluster.
+HISTORY = "history of the cluster"
 
 
 def numbered(name: str, k: int) -> str:
@@ -238,13 +240,21 @@ class Mixture(Family, listed=False):
         for k, one in enumerate(self.components):
             yield one, p.renamed(self.keys_of(k), ("weights", *without))
 
+    def _share_logits(self, p: Values) -> np.ndarray:
+        return np.stack(np.broadcast_arrays(*(np.atleast_2d(p.linear(name)) for name in self.shares)))
+
     def log_shares(self, p: Values) -> np.ndarray:
-        """Components x rows x draws, or what broadcasts to that."""
-        logits = np.stack(np.broadcast_arrays(*(np.atleast_2d(p.linear(name)) for name in self.shares)))
+        """Components x rows x draws, or what broadcasts to that: the shares, given any history of a row's cluster."""
+        logits = self._share_logits(p)
+        if HISTORY in p:
+            logits = logits + p[HISTORY]
         return logits - log_sum_exp(logits)
 
     def natural(self, p: Values, name: str) -> np.ndarray:
-        return np.exp(self.log_shares(p)[self.shares.index(name)]) if name in self.shares else p[name]
+        if name not in self.shares:
+            return p[name]
+        logits = self._share_logits(p)
+        return np.exp(logits[self.shares.index(name)] - log_sum_exp(logits))
 
     def linear(self, p: Values) -> np.ndarray:
         return np.stack([np.broadcast_to(p.linear(one.name), p.shape) for one in self.dpars if one.main])
@@ -255,19 +265,25 @@ class Mixture(Family, listed=False):
     def out_of_range(self, p: Values) -> np.ndarray:
         return reduce(np.logical_or, (one.out_of_range(own) for one, own in self._each(p)))
 
-    def log_joint(self, y: np.ndarray, p: Values) -> np.ndarray:
+    def log_by_component(self, y: np.ndarray, p: Values) -> np.ndarray:
+        """Components x observations x draws: the log likelihood, were the observation from that component."""
         densities = [observation.log_likelihood(one, y, own) for one, own in self._each(p)]
         joint = np.stack([np.broadcast_to(one, (len(one), p.shape[1])) for one in densities])
-        shares, (leads, of_row) = self.log_shares(p), self.observations(p, p.shape[0])
-        if self.cluster:
-            owners = Pools(of_row[Pools(p["unit"]).first] if self.unit else of_row)
-            joint = np.stack([owners.reduce(np.add, one) for one in joint])
+        if not self.cluster:
+            return joint
+        of_row = self.observations(p, p.shape[0])[1]
+        owners = Pools(of_row[Pools(p["unit"]).first] if self.unit else of_row)
+        return np.stack([owners.reduce(np.add, one) for one in joint])
+
+    def log_joint(self, y: np.ndarray, p: Values) -> np.ndarray:
+        shares = self.log_shares(p)
+        leads, of_row = self.observations(p, p.shape[0])
         if shares.shape[1] > 1 and (self.cluster or self.unit):
             if not np.allclose(shares[..., 0], shares[:, leads[of_row], 0]):
                 whole = self.cluster or self.unit
                 raise DataError(f"The predictors of the shares differ between the rows of one {whole}.")
             shares = shares[:, leads]
-        return joint + shares
+        return self.log_by_component(y, p) + shares
 
     def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:
         """Of each row alone, whatever the other rows of its cluster say."""

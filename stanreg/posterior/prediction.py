@@ -1,9 +1,10 @@
 """The one predictor: the model's parameters on any rows, in chunks that hold all draws."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 from typing import Any
 
@@ -88,6 +89,13 @@ def model_columns(frame: pd.DataFrame, original: pd.DataFrame) -> pd.DataFrame:
     return select(frame.astype(dict.fromkeys(factors, "category")), names, checks=False, like=original)
 
 
+def _reduced(response: Response, dpars: Collection[str]) -> Response:
+    """A copy of a response that predicts only some of its parameters."""
+    reduced = copy.copy(response)
+    reduced.predictors = {name: predictor for name, predictor in response.predictors.items() if name in dpars}
+    return reduced
+
+
 class Prediction:
     """A model and its draws on some rows."""
 
@@ -132,14 +140,18 @@ class Prediction:
         )
         self._one_trial: Sequence[Response] = ()
         self._width = 1
-        known = self.responses[0].family.known(self.frame) if model.unit or model.cluster else {}
+        #: The distributional parameters that are asked for without the rest of their families; None for all.
+        self.only_dpars: Collection[str] | None = None
+        # A parameter alone needs no situations. What does need them asks for their column.
+        pooled = model.unit in self.frame if model.unit else bool(model.cluster)
+        known = self.responses[0].family.known(self.frame) if pooled else {}
         #: The case that each row belongs to, which is the row or its choice situation; and the cases' labels.
         self.cases, self.case_index = np.arange(len(rows)), self.frame.index
-        if model.unit:
+        if model.unit and pooled:
             self.cases, self.case_index = known["unit"], self._labels(known["unit"], model.unit)
         #: The same for observations, which are the cases unless those of a cluster share a latent class.
         self.units, self.unit_index = self.cases, self.case_index
-        if model.cluster:
+        if model.cluster and pooled:
             self.units, self.unit_index = known["cluster"], self._labels(known["cluster"], model.cluster)
 
     def _labels(self, codes: np.ndarray, name: str) -> pd.Index:
@@ -161,6 +173,19 @@ class Prediction:
     def with_one_trial(self, responses: Sequence[Response]) -> "Prediction":
         """A copy in which every row of these responses has one trial, whatever `trials()` would read."""
         return self._copy(_one_trial=[one for one in responses if "trials" in one.additions])
+
+    @cached_property
+    def uses_history(self) -> bool:
+        """Whether people's latent classes are given their fitted rows, as `KnownPeople` can do for new rows."""
+        return False
+
+    def with_history(self, used: bool) -> "Prediction":
+        """A copy in which it is settled whether people's fitted rows tell of their latent classes."""
+        return self._copy(uses_history=used)
+
+    def with_only(self, dpars: Collection[str]) -> "Prediction":
+        """A copy that gives only these distributional parameters, and so reads only their columns."""
+        return self._copy(only_dpars=dpars)
 
     def with_width(self, width: int) -> "Prediction":
         """A copy with smaller chunks, for a quantity that has this many values for each row and draw."""
@@ -229,6 +254,8 @@ class Prediction:
                 "With subset(), each response has rows of its own, so this needs one, given as resp=. "
                 + suggestion("", [one.name for one in self.responses])
             )
+        if self.only_dpars is not None:
+            return [_reduced(one, self.only_dpars).bind(self.request, {}) for one in self.responses]
         binders = [one.bind(self.request, self._known(one, observed)) for one in self.responses]
         for k, one in enumerate(self.responses):
             if one.family.runs_user_code:
@@ -238,7 +265,7 @@ class Prediction:
     def out_of_range(self, ps: Sequence[Values]) -> np.ndarray:
         """A mask, which broadcasts to rows x draws, of where new data give some response an impossible mean."""
         found = np.zeros((1, 1), bool)
-        if not self.request.original:
+        if not self.request.original and self.only_dpars is None:
             for response, p in zip(self.responses, ps, strict=True):
                 found = found | response.family.out_of_range(p)
         return found

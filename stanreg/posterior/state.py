@@ -14,6 +14,7 @@ from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, suggestion
 from stanreg.engine.job import RunInfo, Settings
 from stanreg.model.checked import CheckedModel
+from stanreg.posterior.history import KnownPeople
 from stanreg.posterior.prediction import Prediction
 from stanreg.posterior.summaries import convergence
 
@@ -86,4 +87,5 @@ class FitState:
 
     def prediction(self, newdata: Any = None, **options: Any) -> Prediction:
         """The predictor on some rows, from which every answer about them is computed."""
-        return Prediction(self.model, self.draws, newdata, **{"backend": self.settings.backend, **options})
+        kind = KnownPeople if self.model.cluster and newdata is not None else Prediction
+        return kind(self.model, self.draws, newdata, **{"backend": self.settings.backend, **options})

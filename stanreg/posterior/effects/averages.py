@@ -93,7 +93,8 @@ def _keys(estimand: Estimand, keys: pd.DataFrame, front: bool) -> pd.DataFrame:
     places = np.arange(len(keys)).repeat(count)
     own = pd.DataFrame(index=range(len(places))) if front else pd.DataFrame({"rowid": places})
     if axis is not None:
-        own[axis.name] = axis[np.tile(np.arange(count), len(keys))]
+        for name in axis.names:
+            own[name] = axis.get_level_values(name)[np.tile(np.arange(count), len(keys))]
     keys = renamed(keys.iloc[places].reset_index(drop=True), [*own, "term", "contrast", "changed"])
     return pd.concat([keys, own] if front else [own, keys], axis=1)
 
@@ -152,7 +153,11 @@ def averaged(
     prediction, (groups, keys) = estimand.quantity.prediction, _groups(frame, by)
     count, grouped = len(prediction.draws), (groups >= 0) & ~np.isnan(weights).any(axis=0)
     spoiled = np.isin(np.arange(len(keys)), [] if unknown is None else groups[unknown])
-    weights = weights if len(weights) > 1 else weights[0]
+    axis = estimand.quantity.axis
+    if len(weights) == 1:
+        weights = weights[0]
+    elif isinstance(axis, pd.MultiIndex):  # Each category has the weights of its response.
+        weights = weights[axis.codes[0]]
 
     def add_up(chunk: Chunk) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         rows, width = chunk.rows, math.prod(estimand.lead)

@@ -84,6 +84,11 @@ class EffectQuestion:
         series = as_observed and (self.groups.by_formula or not self.groups.integrated_terms)
         self.options: dict[str, Any] = {"incl_autocor": series or None} | self.groups.for_predictor(options)
         self._lay_out_rows(newdata, columns)
+        # Decided once, so that every version of the rows knows the same about people's latent classes.
+        named_people = model.cluster in columns - (self.groups.columns - self.groups.included_columns)
+        self.uses_history = (
+            named_people and not self.own_rows and fit.prediction(self.frame, **self.options).uses_history
+        )
 
     def _named_columns(self, newdata: Any, scenario: pd.DataFrame | None, variables: Any) -> set[str]:
         """The columns that the call names, or has in every frame that it passes."""
@@ -126,7 +131,8 @@ class EffectQuestion:
     def _prediction(self, frame: pd.DataFrame) -> Prediction:
         """The predictor with the group effects that are included. The others are zero."""
         newdata = None if self.own_rows and frame is self.frame else self.groups.with_outer_levels(frame)
-        return self.groups.applied(self.fit.prediction(newdata, **self.options).with_true_values())
+        prediction = self.fit.prediction(newdata, **self.options).with_history(self.uses_history)
+        return self.groups.applied(prediction.with_true_values())
 
     def _weights(self, frame: pd.DataFrame) -> np.ndarray:
         weights = row_weights(self.wts, self.model, self.covariates.responses, frame)

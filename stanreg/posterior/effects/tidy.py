@@ -28,7 +28,7 @@ def on_rows(fit: FitState, newdata: Any, options: dict[str, Any]) -> tuple[Predi
 def _layout(quantity: Quantity, frame: pd.DataFrame, name: str) -> dict[Any, Any]:
     """Every column but the values. Rows change slowest, then categories, then draws."""
     draws, axis = quantity.prediction.draws, quantity.axis
-    for taken in frame.columns.intersection([".row", ".draw", ".category", name]):
+    for taken in frame.columns.intersection([".row", ".draw", ".resp", ".category", name]):
         raise DataError(f"newdata has a column {taken!r}, which the result needs. Rename or drop it.")
     width = 1 if axis is None else len(axis)
     each = width * len(draws)
@@ -45,7 +45,9 @@ def _layout(quantity: Quantity, frame: pd.DataFrame, name: str) -> dict[Any, Any
     columns[".draw"] = np.tile(numbers, len(frame) * width)
     if axis is not None:
         codes = np.tile(np.arange(width, dtype=np.int16).repeat(len(draws)), len(frame))
-        columns[".category"] = pd.Categorical.from_codes(codes, axis.rename(None))
+        for level, label in enumerate([".resp", ".category"][-axis.nlevels :]):
+            places, labels = axis.get_level_values(level).factorize()
+            columns[label] = pd.Categorical.from_codes(places.astype(np.int16)[codes], labels.rename(None))
     return columns
 
 

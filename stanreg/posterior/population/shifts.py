@@ -19,7 +19,9 @@ Offsets = Mapping[Target, np.ndarray]
 def _added(p: Values, offsets: Offsets) -> Values:
     """The values with the offsets of the family's own predictors."""
     for target, offset in offsets.items():
-        if target.nlpar:
+        if (
+            target.nlpar or target.name not in p
+        ):  # A parameter that is asked for alone comes without the others.
             continue
         linear = p.linear(target.name)
         if target.step is not None:
@@ -58,9 +60,9 @@ class Shifts:
                 moved[name] = with_curves(predictor, nlpars[name], moved) + offset
                 values = values.with_value(name + NLPAR, moved[name])
             for name, predictor in self.response.predictors.items():
-                values = values.with_value(
-                    name, with_curves(predictor, values.linear(name), moved), p.link(name)
-                )
+                if name in p:
+                    linear = with_curves(predictor, values.linear(name), moved)
+                    values = values.with_value(name, linear, p.link(name))
             return values
 
         return shifted
