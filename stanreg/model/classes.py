@@ -1,6 +1,6 @@
 """What tells a mixture's components apart: their form, their priors, an order, or nothing at all."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
 
@@ -12,9 +12,11 @@ from stanreg.engine.labels import Labels
 from stanreg.model.mixture import MixtureResponse
 from stanreg.priors.matching import Assigned
 from stanreg.terms.group import Group
-from stanreg.terms.offset import Offset
 from stanreg.terms.population import Population
 from stanreg.terms.predictor import Predictor
+
+#: Where a prior is tried for symmetry about zero. Any few points without a pattern would do.
+_TRIAL_POINTS = np.array([0.3, 1.1, 2.9])
 
 
 def _parameters(predictor: Predictor) -> list[Parameter]:
@@ -23,10 +25,18 @@ def _parameters(predictor: Predictor) -> list[Parameter]:
 
 def _is_even(prior: Assigned) -> bool:
     """Whether a prior is the same for a value and for its negative."""
-    law, points = prior.distribution, np.array([0.3, 1.1, 2.9])
-    if prior.lower != -prior.upper or law is None:
-        return prior.lower == -prior.upper
-    return law.numeric and np.allclose(law.frozen().logpdf(points), law.frozen().logpdf(-points))
+    if prior.lower != -prior.upper:
+        return False
+    if prior.distribution is None:
+        return True
+    if not prior.distribution.numeric:
+        return False
+    log_density = prior.distribution.frozen().logpdf
+    return np.allclose(log_density(_TRIAL_POINTS), log_density(-_TRIAL_POINTS))
+
+
+def _shared_by_several(sets: Iterable[list[int]]) -> list[list[int]]:
+    return [members for members in sets if len(members) > 1]
 
 
 class Classes:
@@ -36,112 +46,143 @@ class Classes:
     """
 
     def __init__(self, response: MixtureResponse, assigned: Mapping[Slot, Assigned], own_code: bool) -> None:
-        self.response, self.family, self._assigned = response, response.family, assigned
-        self.count = count = len(self.family.components)
+        self.response = response
+        self.family = response.family
+        self._assigned = assigned
+        self.count = len(self.family.components)
         predicted = response.predictors
         #: The predictor of each share that has one.
         self.logits = {k: predicted[name] for k, name in enumerate(self.family.shares) if name in predicted}
         #: The component against which shares are predicted.
-        self.reference = next(k for k in range(count) if k not in self.logits) if self.logits else None
-        found: dict[Hashable, list[int]] = {}
-        for k in range(count):
-            found.setdefault(k if own_code else (self._form(k), self._share(k)), []).append(k)
+        self.reference = None
+        if self.logits:
+            self.reference = next(k for k in range(self.count) if k not in self.logits)
+
+        by_description: dict[Hashable, list[int]] = {}
+        if not own_code:
+            for k in range(self.count):
+                by_description.setdefault((self._form(k), self._share(k)), []).append(k)
         #: Sets of components that have the same form and priors.
-        self.alike = [members for members in found.values() if len(members) > 1]
+        self.alike = _shared_by_several(by_description.values())
         # Independent priors on several logits change with their reference, so that class keeps its place.
-        movable = ([k for k in members if count == 2 or k != self.reference] for members in self.alike)
+        pinned = self.reference if self.count > 2 else None
         #: Sets of components that can trade places without changing the posterior.
-        self.exchangeable = [members for members in movable if len(members) > 1]
+        self.exchangeable = _shared_by_several([k for k in members if k != pinned] for members in self.alike)
         #: The components are in the order of their intercepts, as in brms.
         self.ordered = self._ordered()
 
     def predictors(self, k: int) -> list[Predictor]:
         """Those of one component, without its share's."""
-        own = self.response.predictors
-        return [own[dpar.name] for dpar in self.family.dpars_of(k) if dpar.name in own]
+        predictors = self.response.predictors
+        return [predictors[dpar.name] for dpar in self.family.dpars_of(k) if dpar.name in predictors]
 
     def parameters(self, k: int) -> list[Parameter]:
-        """Those of one component, without its share. Components that are alike list theirs alike."""
+        """Those of one component, without its share. Components that are alike list theirs in the same order."""
         scalars = self.response.scalars
-        found = [parameter for predictor in self.predictors(k) for parameter in _parameters(predictor)]
-        return found + [scalars[dpar.name] for dpar in self.family.dpars_of(k) if dpar.name in scalars]
+        of_predictors = [
+            parameter for predictor in self.predictors(k) for parameter in _parameters(predictor)
+        ]
+        return of_predictors + [
+            scalars[dpar.name] for dpar in self.family.dpars_of(k) if dpar.name in scalars
+        ]
 
     def share_parameters(self, k: int) -> list[Parameter]:
         return _parameters(self.logits[k]) if k in self.logits else []
 
     def _described(self, predictors: Sequence[Predictor], parameters: Sequence[Parameter]) -> Hashable:
-        """Equal for the same formulas and priors, unless those refer to something outside."""
+        """A key that is equal for the same formulas and priors, unless those refer to something outside."""
         scopes = [predictor.scope for predictor in predictors]
         blocks = [term.block for predictor in predictors for term in predictor.terms_of(Group)]
-        priors = [self._assigned[slot] for parameter in parameters for slot in parameter.slots]
-        laws = [prior.distribution for prior in priors if prior.distribution]
-        if any(one.scope not in scopes for block in blocks for one in block.coefficients) or not all(
-            isinstance(argument, float) for law in laws for argument in law.args
-        ):
-            return object()
-        stated = (
-            (one.name, one.distribution and tuple(one.distribution.args), one.lower, one.upper)
-            for one in priors
-        )
-        return tuple(predictor.formula for predictor in predictors), tuple(stated)
+        if any(coefficient.scope not in scopes for block in blocks for coefficient in block.coefficients):
+            return object()  # Its effects are correlated with those of another predictor.
+
+        stated = []
+        for parameter in parameters:
+            for prior in (self._assigned[slot] for slot in parameter.slots):
+                arguments = tuple(prior.distribution.args) if prior.distribution else ()
+                if not all(isinstance(argument, float) for argument in arguments):
+                    return object()  # The prior names another variable.
+                stated.append((prior.name, arguments, prior.lower, prior.upper))
+        formulas = tuple(predictor.formula for predictor in predictors)
+        return formulas, tuple(stated)
 
     def _form(self, k: int) -> Hashable:
-        response, dpars = self.response, self.family.dpars_of(k)
-        roles = tuple(
-            (one.link, one.name in response.predictors, response.fixed.get(one.name)) for one in dpars
-        )
+        """A key that is equal for components with the same family, formulas and priors."""
+        response = self.response
         component = self.family.components[k]
         options = {key: value for key, value in component.options.items() if not key.startswith("link")}
-        kind = component.name, component.link, repr(options)
+        family = (component.name, component.link, repr(options))
+        dpars = tuple(
+            (dpar.link, dpar.name in response.predictors, response.fixed.get(dpar.name))
+            for dpar in self.family.dpars_of(k)
+        )
         # A parameter that is set equal to another component's moves with neither.
         scalars = list(response.scalars.values())
-        common = tuple(one for one in self.parameters(k) if scalars.count(one) > 1)
-        return kind, roles, common, self._described(self.predictors(k), self.parameters(k))
+        common = tuple(parameter for parameter in self.parameters(k) if scalars.count(parameter) > 1)
+        return family, dpars, common, self._described(self.predictors(k), self.parameters(k))
 
     def _share(self, k: int) -> Hashable:
+        """A key that is equal for components whose shares have the same prior, value or formula."""
         response = self.response
         if "theta" in response.scalars:
-            law = self._assigned[response.scalars["theta"].slots[0]].distribution
-            return law and law.args[k % len(law.args)]
+            dirichlet = self._assigned[response.scalars["theta"].slots[0]].distribution
+            if dirichlet is None:
+                return None
+            return dirichlet.args[k % len(dirichlet.args)]  # One number stands for all components.
         if not self.logits:
             return response.fixed[self.family.shares[k]]
-        described = {j: self._described([one], _parameters(one)) for j, one in self.logits.items()}
+
+        described = {j: self._described([logit], _parameters(logit)) for j, logit in self.logits.items()}
         if k in described:
             return described[k]
-        # The reference can give up its place only if the logits may as well be stated the other way round.
-        first = next(iter(self.logits.values()))
-        plain = all(type(term) in (Population, Group) for term in first.terms) and not first.terms_of(Offset)
-        slots = (slot for parameter in first.population.parameters for slot in parameter.slots)
-        even = plain and all(_is_even(self._assigned[slot]) for slot in slots)
-        return next(iter(described.values())) if even and len(set(described.values())) == 1 else None
+        # The reference is like the others only if the logits may as well be stated the other way round.
+        first = next(iter(self.logits))
+        if len(set(described.values())) == 1 and self._can_change_sign(self.logits[first]):
+            return described[first]
+        return None
+
+    def _can_change_sign(self, logit: Predictor) -> bool:
+        """Whether a predictor and its negative have the same prior."""
+        if not all(type(term) in (Population, Group) for term in logit.terms):
+            return False
+        slots = [slot for parameter in logit.population.parameters for slot in parameter.slots]
+        return all(_is_even(self._assigned[slot]) for slot in slots)
 
     @cached_property
     def populations(self) -> list[Population]:
         """The term that holds each component's intercept; none unless each has just one."""
-        mains = [[one for one in self.predictors(k) if one.scope.dpar.main] for k in range(self.count)]
-        found = [own[0].population for own in mains if len(own) == 1 and own[0].population.intercept]
-        return found if len(found) == self.count else []
+        populations = []
+        for k in range(self.count):
+            main = [predictor for predictor in self.predictors(k) if predictor.scope.dpar.main]
+            if len(main) != 1 or not main[0].population.intercept:
+                return []
+            populations.append(main[0].population)
+        return populations
 
     @property
     def intercepts(self) -> list[Parameter]:
-        return [one.intercept for one in self.populations if one.intercept]
+        return [population.intercept for population in self.populations if population.intercept]
 
     def _ordered(self) -> bool:
-        order = self.family.order
-        if order == "mu" and not self.populations:
-            raise FamilyError(
-                "order='mu' needs one intercept in each component, which these lack. Leave order out: components "
-                "that are alike still come back in a stable order."
-            )
-        one_family = len({one.name for one in self.family.components}) == 1
-        ordered = order == "mu" or (order is None and one_family and bool(self.populations))
-        priors = [self._assigned[one.slots[0]] for one in self.intercepts]
-        bounded = any(one.name == "constant" or np.isfinite([one.lower, one.upper]).any() for one in priors)
-        if order == "mu" and bounded:
-            raise PriorError(
-                "Ordered intercepts take no bounds and no constant(). Give mixture() order='none'."
-            )
-        return ordered and not bounded and self.count > 1
+        """Whether the intercepts are ordered: on request, or by default if the components have one family."""
+        priors = [self._assigned[intercept.slots[0]] for intercept in self.intercepts]
+        bounded = any(
+            prior.name == "constant" or np.isfinite([prior.lower, prior.upper]).any() for prior in priors
+        )
+        if self.family.order == "mu":
+            if not self.populations:
+                raise FamilyError(
+                    "order='mu' needs one intercept in each component, which these lack. Leave order out: components "
+                    "that are alike still come back in a stable order."
+                )
+            if bounded:
+                raise PriorError(
+                    "Ordered intercepts take no bounds and no constant(). Give mixture() order='none'."
+                )
+            return self.count > 1
+        one_family = len({component.name for component in self.family.components}) == 1
+        by_default = self.family.order is None and one_family and bool(self.populations)
+        return by_default and not bounded and self.count > 1
 
     def constrained(self, generic: bool) -> bool:
         """Whether Stan keeps the intercepts in order. Where sorting the draws is the same, the sampler runs free."""
@@ -149,17 +190,19 @@ class Classes:
 
     def floors(self, generic: bool) -> dict[str, str]:
         """The intercept that each must exceed, by their names in Stan."""
-        pairs = pairwise(self.intercepts if self.constrained(generic) else ())
-        return {upper.stan: lower.stan for lower, upper in pairs}
+        if not self.constrained(generic):
+            return {}
+        return {upper.stan: lower.stan for lower, upper in pairwise(self.intercepts)}
 
     def labels(self, generic: bool) -> list[Labels]:
         """For the search: the classes whose swaps give copies of a mode."""
-        simplex = self.response.scalars.get("theta")
-        return [
-            Labels(
-                [[one.stan for one in self.parameters(k) if not one.derived] for k in members],
-                simplex.stan if simplex else "",
-                members,
-            )
-            for members in (() if self.constrained(generic) else self.alike)
-        ]
+        if self.constrained(generic):
+            return []
+        shares = self.response.scalars.get("theta")
+        labels = []
+        for members in self.alike:
+            sampled = [
+                [parameter.stan for parameter in self.parameters(k) if not parameter.derived] for k in members
+            ]
+            labels.append(Labels(sampled, shares.stan if shares else "", members))
+        return labels

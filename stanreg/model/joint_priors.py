@@ -14,7 +14,19 @@ from stanreg.model.response import Response
 from stanreg.priors.matching import Assigned
 from stanreg.terms.centring import information
 from stanreg.terms.predictor import Predictor
-from stanreg.terms.scope import Build
+from stanreg.terms.scope import Build, Scope
+
+
+def _residual_sd(scope: Scope) -> str:
+    """The Stan code for `sigma`, if it is one number in the units of this predictor; otherwise ""."""
+    if not (scope.nlpar or scope.dpar.name == "mu"):
+        return ""
+    if scope.response.fixed.get("sigma") == 0:  # With se(), the known errors may be all that there is.
+        return ""
+    for operand in scope.response.operands():
+        if operand.name == "sigma" and not operand.by_row:
+            return operand.stan
+    return ""
 
 
 class JointPrior:
@@ -29,54 +41,71 @@ class JointPrior:
 
     def __init__(self, prior: Assigned, covered: Sequence[Parameter], predictor: Predictor) -> None:
         assert prior.distribution
-        self.covered, self.predictor, scope = covered, predictor, predictor.scope
+        self.covered = covered
+        self.predictor = predictor
+        scope = predictor.scope
         try:
             given = arguments(prior.distribution.call, [*self.defaults, "autoscale", "main"])
             values = {name: constant(node) for name, node in given.items()}
-            stated = {name: value for name, value in values.items() if value is not None}
-            options = Options(prior.text, stated)
+            options = Options(
+                prior.text, {name: value for name, value in values.items() if value is not None}
+            )
             self.numbers = self.read(options)
-            options.flag("main", False)
-            scaled = options.flag("autoscale", True) and bool(scope.nlpar or scope.dpar.name == "mu")
+            options.flag("main", False)  # brms's argument is checked, and has no effect here.
+            autoscale = options.flag("autoscale", True)
         except FormulaError as error:
             raise PriorError(str(error)) from None
-        sigma = [one for one in scope.response.operands() if one.name == "sigma" and not one.by_row]
-        #: The residual standard deviation in Stan, if it scales the prior. With `se()` it may be fixed at zero.
-        self.sigma = sigma[0].stan if scaled and sigma and scope.response.fixed.get("sigma") != 0 else ""
-        own = [f"{self.stem}_{name}" for name in self.public]
-        self.parameters = [
-            Parameter(name + scope.suffix, names=[scope.name(name)], derived=True) for name in own
-        ]
-        self.parameters += [
-            Parameter(f"sd{p.stan}", p.type, p.dims, p.shape, [f"sd{name}" for name in p.names], derived=True)
-            for p in covered
-        ]
+        #: The residual standard deviation in Stan, if it scales the prior; otherwise "".
+        self.sigma = _residual_sd(scope) if autoscale else ""
+
+        self.parameters = []
+        for name in (f"{self.stem}_{name}" for name in self.public):
+            self.parameters.append(Parameter(name + scope.suffix, names=[scope.name(name)], derived=True))
+        # Each coefficient's prior standard deviation is public too.
+        for parameter in covered:
+            names = [f"sd{name}" for name in parameter.names]
+            sds = Parameter(
+                f"sd{parameter.stan}", parameter.type, parameter.dims, parameter.shape, names, derived=True
+            )
+            self.parameters.append(sds)
 
     def read(self, options: Options) -> dict[str, Any]:
         """Its arguments as checked numbers."""
         raise NotImplementedError
 
     def _positive(self, options: Options, name: str, count: int = 1) -> Any:
+        """An argument that is one positive number, or else an array of `count` of them."""
         values = options.numbers(name, self.defaults[name])
         if len(values) not in (1, count) or not (np.isfinite(values) & (values > 0)).all():
-            raise options.refusal(name, "a positive number" + f", or {count} of them" * (count > 1))
+            expected = "a positive number"
+            if count > 1:
+                expected += f", or {count} of them"
+            raise options.refusal(name, expected)
         return values if len(values) > 1 else float(values[0])
 
     def fragment(self, build: Build) -> Fragment:
-        scope, data = self.predictor.scope, {}
-        shown: dict[str, Any] = {}
-        for key, value in self.numbers.items():
+        """What declares the covered coefficients and their scales, and gives them their priors."""
+        scope = self.predictor.scope
+        s = scope.suffix
+        data: dict[str, Any] = {}
+        # Each argument as the Stan code has it: the name of data, or a number where all its elements are the same.
+        written: dict[str, Any] = {}
+        for name, value in self.numbers.items():
             if build.generic or np.ptp(value):
-                shown[key] = f"{self.stem}_{key}{scope.suffix}"
-                data[shown[key]] = value
+                written[name] = f"{self.stem}_{name}{s}"
+                data[written[name]] = value
             else:
-                shown[key] = float(np.max(value))
-        found = (effects for term in self.predictor.terms for effects in term.effects(build.rows))
-        columns = {tuple(effects.names): effects.matrix for effects in found}
-        data |= {f"info_{p.stan}": information(columns[tuple(p.names)], scope, build) for p in self.covered}
+                written[name] = float(np.max(value))
+
+        designs: dict[tuple[str, ...], np.ndarray] = {}
+        for term in self.predictor.terms:
+            designs |= {tuple(effects.names): effects.matrix for effects in term.effects(build.rows)}
+        for parameter in self.covered:
+            data[f"info_{parameter.stan}"] = information(designs[tuple(parameter.names)], scope, build)
+
         size = " + ".join(parameter.dims[0] for parameter in self.covered)
-        law = Fragment(self.template, {"s": scope.suffix, "n": shown, "size": size, "sigma": self.sigma})
-        context = {"s": scope.suffix, "covered": self.covered}
+        law = Fragment(self.template, {"s": s, "n": written, "size": size, "sigma": self.sigma})
+        context = {"s": s, "covered": self.covered}
         return Fragment("priors/joint.stan.j2", context, data, self.parameters, {"law": law})
 
 
@@ -85,7 +114,8 @@ class Horseshoe(JointPrior):
     defaults: ClassVar = {
         "df": 1.0, "scale_global": 1.0, "df_global": 1.0, "scale_slab": 2.0, "df_slab": 4.0, "par_ratio": None
     }  # fmt: skip
-    stem, public = "hs", ("global", "slab")
+    stem = "hs"
+    public = ("global", "slab")
 
     def read(self, options: Options) -> dict[str, Any]:
         numbers = {name: self._positive(options, name) for name in self.defaults if name != "par_ratio"}
@@ -98,7 +128,8 @@ class Horseshoe(JointPrior):
 class R2D2(JointPrior):
     template = "priors/r2d2.stan.j2"
     defaults: ClassVar = {"mean_R2": 0.5, "prec_R2": 2.0, "cons_D2": 0.5}
-    stem, public = "R2D2", ("R2", "tau2")
+    stem = "R2D2"
+    public = ("R2", "tau2")
 
     def read(self, options: Options) -> dict[str, Any]:
         numbers = {name: self._positive(options, name) for name in ("mean_R2", "prec_R2")}
@@ -111,6 +142,29 @@ class R2D2(JointPrior):
 JOINT_PRIORS: dict[str, type[JointPrior]] = {"horseshoe": Horseshoe, "R2D2": R2D2}
 
 
+def _joint_prior(predictor: Predictor, assigned: Mapping[Slot, Assigned]) -> JointPrior | None:
+    """The prior that covers this predictor's class b, if it has one."""
+    parameters = [parameter for term in predictor.terms for parameter in term.parameters]
+    covered = [parameter for parameter in parameters if parameter.slots and parameter.slots[0].class_ == "b"]
+    priors = {slot: assigned[slot] for parameter in covered for slot in parameter.slots}
+    joint = next((prior for prior in priors.values() if prior.name in JOINT_PRIORS), None)
+    if joint is None:
+        return None
+    exceptions = [
+        slot.coef
+        for slot, prior in priors.items()
+        if prior.text != joint.text or (prior.lower, prior.upper) != (-np.inf, np.inf)
+    ]
+    if exceptions:
+        raise PriorError(
+            f"{joint.name}() covers all of a predictor's coefficients, so {listing(exceptions)} cannot have "
+            "bounds or another prior. To leave some unshrunk, split them with a non-linear formula."
+        )
+    if any(parameter.type != "vector" for parameter in covered):
+        raise PriorError(f"{joint.name}() does not combine with cs(). Use a prior such as normal(0, 1).")
+    return JOINT_PRIORS[joint.name](joint, covered, predictor)
+
+
 def joint_priors(responses: Sequence[Response], assigned: Mapping[Slot, Assigned]) -> list[JointPrior]:
     """One for each predictor whose class b has such a prior."""
     for slot, prior in assigned.items():
@@ -118,21 +172,6 @@ def joint_priors(responses: Sequence[Response], assigned: Mapping[Slot, Assigned
             raise PriorError(
                 f"{prior.name}() is a prior for the whole of class 'b'. Give it no other class or coef."
             )
-    found = []
-    for predictor in (predictor for response in responses for predictor in response.all_predictors):
-        of_terms = [p for term in predictor.terms for p in term.parameters]
-        covered = [p for p in of_terms if p.slots and p.slots[0].class_ == "b"]
-        priors = {slot: assigned[slot] for parameter in covered for slot in parameter.slots}
-        joint = next((prior for prior in priors.values() if prior.name in JOINT_PRIORS), None)
-        if joint is None:
-            continue
-        alike = (joint.text, -np.inf, np.inf)
-        if apart := [slot.coef for slot, one in priors.items() if (one.text, one.lower, one.upper) != alike]:
-            raise PriorError(
-                f"{joint.name}() covers all of a predictor's coefficients, so {listing(apart)} cannot have "
-                "bounds or another prior. To leave some unshrunk, split them with a non-linear formula."
-            )
-        if any(parameter.type != "vector" for parameter in covered):
-            raise PriorError(f"{joint.name}() does not combine with cs(). Use a prior such as normal(0, 1).")
-        found.append(JOINT_PRIORS[joint.name](joint, covered, predictor))
-    return found
+    predictors = [predictor for response in responses for predictor in response.all_predictors]
+    priors = [_joint_prior(predictor, assigned) for predictor in predictors]
+    return [prior for prior in priors if prior is not None]

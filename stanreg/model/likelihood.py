@@ -16,6 +16,8 @@ from stanreg.model.response import Response
 from stanreg.terms.group_block import correlation, correlation_matrices
 from stanreg.terms.scope import Build
 
+_RESIDUAL_CORRELATIONS = Section("Residual Correlations", rank=60)
+
 
 class Independent:
     """Responses that are independent given their predictors. Methods take one `y` and `p` for each."""
@@ -32,26 +34,33 @@ class Independent:
         self, ys: Sequence[np.ndarray], ps: Sequence[Values], draws: Draws, sequential: bool
     ) -> list[Values]:
         """`ps`, given the other rows of a series that has a covariance; with `sequential`, given the earlier ones."""
-        return [
-            one.covariance.conditional(y, p, draws, sequential) if one.covariance and "series" in p else p
-            for one, y, p in zip(self.responses, ys, ps, strict=True)
-        ]
+        conditioned = []
+        for response, y, p in zip(self.responses, ys, ps, strict=True):
+            if response.covariance and "series" in p:
+                conditioned.append(response.covariance.conditional(y, p, draws, sequential))
+            else:
+                conditioned.append(p)
+        return conditioned
 
     def log_lik(self, ys: Sequence[np.ndarray], ps: Sequence[Values], draws: Draws) -> np.ndarray:
-        def own(response: Response, y: np.ndarray, p: Values) -> np.ndarray:
+        """Rows x draws: the log likelihood of all responses. One that is missing under `mi()` adds nothing."""
+        densities = []
+        for response, y, p in zip(self.responses, ys, ps, strict=True):
             density = observation.log_likelihood(response.family, y, p)
-            return np.where(np.isnan(y), 0, density) if response.latent else density
-
-        first, *others = map(own, self.responses, ys, ps)
-        return sum(others, first)
+            if response.latent:
+                density = np.where(np.isnan(y), 0, density)
+            densities.append(density)
+        return sum(densities[1:], densities[0])
 
     def sample(self, ps: Sequence[Values], draws: Draws, rng: np.random.Generator) -> list[np.ndarray]:
-        return [
-            response.covariance.simulate(p, draws, rng)
-            if response.covariance and "series" in p
-            else observation.simulate(response.family, p, rng)
-            for response, p in zip(self.responses, ps, strict=True)
-        ]
+        """For each response, simulated values as rows x draws."""
+        simulated = []
+        for response, p in zip(self.responses, ps, strict=True):
+            if response.covariance and "series" in p:
+                simulated.append(response.covariance.simulate(p, draws, rng))
+            else:
+                simulated.append(observation.simulate(response.family, p, rng))
+        return simulated
 
     def correlations(self, draws: Draws) -> np.ndarray | None:
         """Responses x responses x draws, if the residuals are correlated."""
@@ -64,10 +73,11 @@ class Correlated(Independent):
     def __init__(self, responses: Sequence[Response], namer: Namer) -> None:
         super().__init__(responses)
         self._check()
-        labels, section = [response.name for response in responses], Section("Residual Correlations", 60)
+        labels = [response.name for response in responses]
         slot = Slot("rescor", default="lkj(1)")
-        root, self.public = correlation("rescor", "nresp", labels, slot, "rescor", section, namer)
-        self.public = replace(self.public, stan="Rescor")
+        root, matrix = correlation("rescor", "nresp", labels, slot, "rescor", _RESIDUAL_CORRELATIONS, namer)
+        #: The correlation matrix. Stan samples its Cholesky factor.
+        self.public = replace(matrix, stan="Rescor")
         self.parameters = [root, self.public]
         self.heavy_tailed = any(dpar.name == "nu" for dpar in responses[0].family.dpars)
         if self.heavy_tailed:
@@ -89,7 +99,8 @@ class Correlated(Independent):
                     f"Correlated responses share one nu, so it takes no formula or value. {mend}"
                 )
         first, *others = (
-            one.known(one.predictors["mu"].scope.rows.frame).get("weights") for one in self.responses
+            response.known(response.predictors["mu"].scope.rows.frame).get("weights")
+            for response in self.responses
         )
         if not all(other is None or np.array_equal(first, other) for other in others):  # type: ignore[arg-type]
             raise FamilyError(
@@ -97,8 +108,11 @@ class Correlated(Independent):
             )
 
     def _share_nu(self, namer: Namer) -> None:
-        own = self.responses[0].scalars["nu"]
-        shared = replace(own, stan="nu", names=[namer.claim("nu")], slots=[replace(own.slots[0], resp="")])
+        """Put one `nu` in the place of each response's own."""
+        first = self.responses[0].scalars["nu"]
+        shared = replace(
+            first, stan="nu", names=[namer.claim("nu")], slots=[replace(first.slots[0], resp="")]
+        )
         for response in self.responses:
             # brms's draws keep each response's unused nu, as the constant 1.
             response.constants[response.scalars["nu"].names[0]] = 1.0
@@ -111,8 +125,8 @@ class Correlated(Independent):
         ]
         first = self.responses[0]
         context = {
-            "nu": "nu" * self.heavy_tailed,
-            "weights": f"weights{first.suffix}" * ("weights" in first.additions),
+            "nu": "nu" if self.heavy_tailed else "",
+            "weights": f"weights{first.suffix}" if "weights" in first.additions else "",
         }
         data = {"nresp": len(responses)}
         return [Fragment("correlated.stan.j2", context, data, self.parameters, {"responses": responses})]
@@ -121,30 +135,39 @@ class Correlated(Independent):
         return np.moveaxis(correlation_matrices(self.public, draws), 0, -1)
 
     def _roots(self, draws: Draws) -> np.ndarray:
+        """Draws x responses x responses: the Cholesky factors of the correlations."""
         return np.linalg.cholesky(correlation_matrices(self.public, draws))
 
     def log_lik(self, ys: Sequence[np.ndarray], ps: Sequence[Values], draws: Draws) -> np.ndarray:
-        roots, count, first = self._roots(draws), len(ps), ps[0]
+        """Rows x draws: the multivariate normal or t log density of each row's responses."""
+        count = len(ps)
+        first = ps[0]
+        roots = self._roots(draws)
+        # Responses x rows x draws.
         standardised = np.stack(
             [np.broadcast_to((y - p["mu"]) / p["sigma"], p.shape) for y, p in zip(ys, ps, strict=True)]
         )
-        distance = np.square(np.einsum("dij,jnd->ind", np.linalg.inv(roots), standardised)).sum(axis=0)
-        density = -np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1) - sum(p.log("sigma") for p in ps)
+        uncorrelated = np.einsum("dij,jnd->ind", np.linalg.inv(roots), standardised)
+        squared_distance = np.square(uncorrelated).sum(axis=0)
+        log_root_determinant = np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1)
+        log_jacobian = -log_root_determinant - sum(p.log("sigma") for p in ps)
         if self.heavy_tailed:
             nu = first["nu"]
             log_gammas = special.gammaln((nu + count) / 2) - special.gammaln(nu / 2)
             constant = log_gammas - count / 2 * np.log(nu * np.pi)
-            density = density + constant - (nu + count) / 2 * np.log1p(distance / nu)
+            density = log_jacobian + constant - (nu + count) / 2 * np.log1p(squared_distance / nu)
         else:
-            density = density - 0.5 * (distance + count * np.log(2 * np.pi))
-        return density * first["weights"] if "weights" in first else density
+            density = log_jacobian - 0.5 * (squared_distance + count * np.log(2 * np.pi))
+        if "weights" in first:
+            return density * first["weights"]
+        return density
 
     def sample(self, ps: Sequence[Values], draws: Draws, rng: np.random.Generator) -> list[np.ndarray]:
         shape = ps[0].shape
         noise = np.einsum("dij,jnd->ind", self._roots(draws), rng.standard_normal((len(ps), *shape)))
         if self.heavy_tailed:
             noise *= np.sqrt(ps[0]["nu"] / rng.chisquare(ps[0]["nu"], shape))
-        return [p["mu"] + p["sigma"] * own for p, own in zip(ps, noise, strict=True)]
+        return [p["mu"] + p["sigma"] * residual for p, residual in zip(ps, noise, strict=True)]
 
 
 def can_correlate(responses: Sequence[Response]) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from stanreg.core.draws import Draws
 from stanreg.core.errors import FormulaError, listing
 from stanreg.core.fragment import Fragment, Operand
 from stanreg.core.parameter import FURTHER, Parameter, Slot
@@ -26,14 +27,16 @@ class MixtureResponse(Response):
 
     def _learn_dpars(self, shared: Scope) -> None:
         known = self.known(shared.rows.frame)
-        for k, rows in enumerate(self._slices(known)):
-            # Each component gets the default priors that its family would have alone.
+        for k, rows in enumerate(self._starting_rows(known)):
+            # Each component gets the default priors that its family would have alone. The copy is shallow, so what
+            # it learns goes into this response's own predictors and scalars.
+            component = self.family.components[k]
             alone: Any = copy.copy(self)
-            alone.family = component = self.family.components[k]
+            alone.family = component
             alone.scale = alone._scale()
-            alone.spread = component.typical(self.y, known)[1]
-            own = {name: values[rows] for name, values in known.items()}
-            alone.centre = component.typical(self.y[..., rows], own)[0]
+            _, alone.spread = component.typical(self.y, known)
+            known_in_rows = {name: values[rows] for name, values in known.items()}
+            alone.centre, _ = component.typical(self.y[..., rows], known_in_rows)
             scope = replace(shared, family=component, scale_prior=alone.scale.prior())
             for dpar in self.family.dpars_of(k):
                 if dpar.name not in self.syntax.formula.equal:
@@ -42,32 +45,40 @@ class MixtureResponse(Response):
         self._learn_shares(self.family.dpars[-len(self.family.shares) :], shared)
 
     def _equate(self) -> None:
-        count, estimated = len(self.family.components), dict(self.scalars)
-        roles = {key: name for k in range(count) for name, key in self.family.keys_of(k).items()}
+        """Let components share the parameters that the formula sets equal, as in `sigma2="sigma1"`."""
+        estimated = dict(self.scalars)
+        # Each parameter's name within its component: "sigma" for "sigma2".
+        roles: dict[str, str] = {}
+        for k in range(len(self.family.components)):
+            roles |= {name: role for role, name in self.family.keys_of(k).items()}
         ranges = {dpar.name: (dpar.lower, dpar.upper) for dpar in self.family.dpars}
         for name, other in self.syntax.formula.equal.items():
-            if other not in estimated or (roles.get(name), ranges[name]) != (roles[other], ranges[other]):
+            if other not in estimated or roles.get(name) != roles[other] or ranges[name] != ranges[other]:
                 raise FormulaError(
                     f"{name!r} cannot be set equal to {other!r}. That must be the same parameter of another "
                     "component, and be estimated as one number, as in sigma2='sigma1'."
                 )
             self.scalars[name] = estimated[other]
 
-    def _slices(self, known: Known) -> list[np.ndarray]:
+    def _starting_rows(self, known: Known) -> list[np.ndarray]:
         """For each component, rows to start it from: equal parts of the data, from the lowest responses up."""
-        count, everything = len(self.family.components), np.arange(self.y.shape[-1])
-        if self.family.categories or self.family.unit or len(everything) < count:
-            return [everything] * count
-        of_row = self.family.observations(known, len(everything))[1]
-        size = self.y / np.maximum(known.get("trials", 1), 1) / known.get("rate", 1)
-        means = np.bincount(of_row, size) / np.bincount(of_row)
-        return np.array_split(np.argsort(means[of_row], kind="stable"), count)
+        count = len(self.family.components)
+        all_rows = np.arange(self.y.shape[-1])
+        if self.family.categories or self.family.unit or len(all_rows) < count:
+            return [all_rows] * count
+        # Rows that come from one component together are ranked by their mean.
+        _, observation_of_row = self.family.observations(known, len(all_rows))
+        rates = self.y / np.maximum(known.get("trials", 1), 1) / known.get("rate", 1)
+        means = np.bincount(observation_of_row, rates) / np.bincount(observation_of_row)
+        ascending = np.argsort(means[observation_of_row], kind="stable")
+        return np.array_split(ascending, count)
 
     def _learn_shares(self, dpars: tuple[Dpar, ...], shared: Scope) -> None:
-        names, syntax = self.family.shares, self.syntax
-        fixed = {name: syntax.formula.fixed[name] for name in names if name in syntax.formula.fixed}
-        fixed = dict.fromkeys(names, 1.0) if len(names) == 1 else fixed
-        predicted = [dpar for dpar in dpars if dpar.name in syntax.further]
+        names = self.family.shares
+        fixed = {name: self.syntax.formula.fixed[name] for name in names if name in self.syntax.formula.fixed}
+        if len(names) == 1:
+            fixed = {names[0]: 1.0}
+        predicted = [dpar for dpar in dpars if dpar.name in self.syntax.further]
         if fixed:
             if len(fixed) < len(names) or not all(0 < value < np.inf for value in fixed.values()):
                 raise FormulaError(f"Fix all of the shares {listing(names)} at positive numbers, or none.")
@@ -87,80 +98,94 @@ class MixtureResponse(Response):
             self.scalars["theta"] = Parameter(
                 f"theta{self.suffix}",
                 "simplex",
-                (str(len(names)),),
-                (len(names),),
-                [shared.namer.claim(self._own(name)) for name in names],
-                [Slot("theta", resp=self.name, default="dirichlet(1)")],
-                FURTHER,
+                dims=(str(len(names)),),
+                shape=(len(names),),
+                names=[shared.namer.claim(self._own(name)) for name in names],
+                slots=[Slot("theta", resp=self.name, default="dirichlet(1)")],
+                section=FURTHER,
                 comment="shares of the components",
             )
 
     def _check_level(self, name: str, shared: Scope) -> None:
-        if not (whole := self.family.cluster or self.family.unit):
+        """Refuse a predictor of a share that varies among rows which come from one component together."""
+        cluster = self.family.cluster or self.family.unit
+        if not cluster:
             return
         frame = shared.rows.frame
         for column in columns_of(self.syntax.further[name]):
-            if column in frame and frame[column].groupby(frame[whole].to_numpy()).nunique().max() > 1:
+            if column in frame and frame[column].groupby(frame[cluster].to_numpy()).nunique().max() > 1:
                 raise FormulaError(
-                    f"{column!r} differs between the rows of one {whole}, which all come from one component, "
-                    f"so it cannot predict {name}. Use a column that describes the {whole}."
+                    f"{column!r} differs between the rows of one {cluster}, which all come from one component, "
+                    f"so it cannot predict {name}. Use a column that describes the {cluster}."
                 )
 
     # Stan
 
     def _operands(self) -> dict[str, Operand]:
-        found = {name: Operand(name, "0") for name in self.family.shares} | super()._operands()
-        for k, name in enumerate(self.family.shares if "theta" in self.scalars else (), 1):
-            found[name] = Operand(name, f"{self.scalars['theta'].stan}[{k}]")
-        return found
+        # A share that nothing else defines is the reference, whose logit is zero.
+        operands = {name: Operand(name, "0") for name in self.family.shares} | super()._operands()
+        if "theta" in self.scalars:
+            for k, name in enumerate(self.family.shares, 1):
+                operands[name] = Operand(name, f"{self.scalars['theta'].stan}[{k}]")
+        return operands
 
     def _likelihood(self, build: Build) -> Fragment:
-        family, frame, s = self.family, build.rows.frame, self.suffix
-        response, known = self.data_fragment(build), self.known(frame)
-        added = [Operand(name, name + s, by_row=True) for name in response.context["added"]]
-        y, components = self.encoded(frame), [one.fragment() for one in family.components]
-        # The components of a choice model share one layout of its situations.
+        family = self.family
+        frame = build.rows.frame
+        s = self.suffix
+        response = self.data_fragment(build)
+        known = self.known(frame)
+        y = self.encoded(frame)
+
+        # The components of a choice model share one layout of its situations, and one key has it written once.
         layout = family.components[0].stan_layout(y, known)
         key = "layout" if layout else None
+        components = []
+        for k, component in enumerate(family.components, 1):
+            alone = component.fragment()
+            components.append(
+                replace(alone, context={"s": f"_{k}{s}", **alone.context}, data=layout, key=key)
+            )
         parts: dict[str, Any] = {
             "response": response,
-            "components": [
-                replace(one, context={"s": f"_{k}{s}", **one.context}, data=layout, key=key)
-                for k, one in enumerate(components, 1)
-            ],
+            "components": components,
             "predictors": [predictor.fragment(build) for predictor in self.predictors.values()],
         }
-        subsets = observation.subsets(family, y, known)
         context = {
             "s": s,
             "y": f"Y{s}",
             "mixture": family,
             "dpars": self.operands(),
-            "added": added,
+            "added": [Operand(name, name + s, by_row=True) for name in response.context["added"]],
             "predicted": list(self.predictors),
-            "subsets": {name: len(rows) for name, rows in subsets.items()},
+            "subsets": {name: len(rows) for name, rows in observation.subsets(family, y, known).items()},
         }
         data: dict[str, Any] = {}
         if family.cluster or family.unit:
-            leads, of_row = family.observations(known, len(frame))
-            data = {"P": len(leads), "first_row": leads + 1, "observation": of_row + 1}
+            first_rows, observation_of_row = family.observations(known, len(frame))
+            data = {"P": len(first_rows), "first_row": first_rows + 1, "observation": observation_of_row + 1}
         return Fragment(family.likelihood, context, data, parts=parts, key=self.key)
 
     # NumPy
 
     def bind(self, request: Request, known: Known) -> Callable[[np.ndarray], Values]:
         """As for any response, with each share as a logit."""
-        bound, names, draws = super().bind(request, known), self.family.shares, request.draws
-        if "theta" in self.scalars:
-            steady = dict(zip(names, np.log(draws.take(self.scalars["theta"].names)), strict=True))
-        else:
-            unpredicted = (name for name in names if name not in self.predictors)
-            steady = {name: np.full(len(draws), np.log(self.fixed.get(name, 1))) for name in unpredicted}
+        parameters = super().bind(request, known)
+        logits = self._unpredicted_logits(request.draws)
 
         def values(rows: np.ndarray) -> Values:
-            p = bound(rows)
-            for name, logit in steady.items():
+            p = parameters(rows)
+            for name, logit in logits.items():
                 p = p.with_value(name, logit)
             return p
 
         return values
+
+    def _unpredicted_logits(self, draws: Draws) -> dict[str, np.ndarray]:
+        """The draws of the logit of each share that has no formula. The reference's is zero."""
+        names = self.family.shares
+        if "theta" in self.scalars:
+            shares = draws.take(self.scalars["theta"].names)
+            return dict(zip(names, np.log(shares), strict=True))
+        unpredicted = [name for name in names if name not in self.predictors]
+        return {name: np.full(len(draws), np.log(self.fixed.get(name, 1))) for name in unpredicted}

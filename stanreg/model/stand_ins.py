@@ -1,5 +1,7 @@
 """Prior simulation without a response: valid values that stand in for it, and that no answer depends on."""
 
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 
@@ -13,48 +15,62 @@ from stanreg.model.syntax import ResponseSyntax
 
 def without_response(syntaxes: list[ResponseSyntax], frame: pd.DataFrame) -> list[ResponseSyntax]:
     """Those whose response is plain columns, all absent or empty, that nothing else reads."""
-    if any(one.additions.keys() & {"subset", "mi"} for one in syntaxes):
+    if any(syntax.additions.keys() & {"subset", "mi"} for syntax in syntaxes):
         return []
-    read = [name for one in syntaxes for name in one.columns]
+    uses = Counter(name for syntax in syntaxes for name in syntax.columns)
+
+    def can_stand_in(name: str) -> bool:
+        is_empty = name not in frame or frame[name].isna().to_numpy().all()
+        return bool(is_empty) and uses[name] == 1
+
     return [
-        one
-        for one in syntaxes
-        if all(isinstance(node, Name) for _, node in one.outcomes)
-        and all(name not in frame or frame[name].isna().to_numpy().all() for name in one.response_columns)
-        and all(read.count(name) == 1 for name in one.response_columns)
+        syntax
+        for syntax in syntaxes
+        if all(isinstance(node, Name) for _, node in syntax.outcomes)
+        and all(can_stand_in(name) for name in syntax.response_columns)
     ]
 
 
 def _declared(name: str, given: pd.DataFrame) -> Levels | None:
-    labelled = name in given and isinstance(given[name].dtype, pd.CategoricalDtype)
-    return Levels.learn(given[name], keep_unused=True) if labelled else None
+    """The categories of the user's column, if it is categorical."""
+    if name in given and isinstance(given[name].dtype, pd.CategoricalDtype):
+        return Levels.learn(given[name], keep_unused=True)
+    return None
 
 
 def _labels(syntax: ResponseSyntax, levels: Levels | None, count: int) -> pd.Categorical:
+    """So many responses, which take the categories in turn."""
     if levels is None or not 1 < len(levels) <= count:
+        ordered = ", ordered=True" if syntax.family.intercept == "thresholds" else ""
         raise DataError(
             f"The {syntax.family.name} family must know the categories of {syntax.text!r}, and have at least a row "
             f"for each. Give an empty column: data[{syntax.text!r}] = pd.Categorical([None] * len(data), "
-            f"categories{', ordered=True' * (syntax.family.intercept == 'thresholds')})."
+            f"categories{ordered})."
         )
     return pd.Categorical.from_codes(np.arange(count) % len(levels), list(levels.labels), levels.ordered)
 
 
 def _numbers(syntax: ResponseSyntax, known: dict[str, np.ndarray], frame: pd.DataFrame) -> np.ndarray:
-    """Columns x rows."""
-    family, width = syntax.family, len(syntax.response_columns)
-    support, ones = family.support, np.ones((width, len(frame)))
-    if family.unit:
+    """Valid numeric responses, as columns x rows."""
+    family = syntax.family
+    width = len(syntax.response_columns)
+    ones = np.ones((width, len(frame)))
+    if family.unit:  # The first alternative of each situation is chosen.
         return ones * ~frame[family.unit].duplicated().to_numpy()
-    if family.vector_valued and "trials" in known:
-        return known["trials"] * (np.arange(width)[:, None] == np.arange(len(frame)) % width)
-    if family.vector_valued:
+    if family.vector_valued and "trials" in known:  # The categories take turns to have all of a row's trials.
+        has_turn = np.arange(width)[:, None] == np.arange(len(frame)) % width
+        return known["trials"] * has_turn
+    if family.vector_valued:  # Equal shares.
         return ones / width
-    lower = np.maximum(known.get("lb", -np.inf), support.lower)
-    upper = np.minimum(known.get("ub", np.inf), known.get("trials", support.upper))
+
+    # The number nearest to zero that keeps a distance of 1 from the bounds, or else their middle.
+    lower = np.maximum(known.get("lb", -np.inf), family.support.lower)
+    upper = np.minimum(known.get("ub", np.inf), known.get("trials", family.support.upper))
     margin = np.minimum(1, (upper - lower) / 2)
     inside = np.clip(0, lower + margin, upper - margin)
-    return ones * (np.ceil(inside) if support.integer else inside)
+    if family.support.integer:
+        inside = np.ceil(inside)
+    return ones * inside
 
 
 def stand_ins(syntax: ResponseSyntax, frame: pd.DataFrame, given: pd.DataFrame) -> dict[str, object]:

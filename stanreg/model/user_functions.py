@@ -11,9 +11,14 @@ from stanreg.model.checked import CheckedModel
 from stanreg.model.stanvar import Stanvar
 
 _TYPE = r"(?:array\s*\[[\s,]*\]\s*)?(?:int|real|vector|row_vector|matrix)"
+#: The return type, name and arguments of a function, in code whose bodies have been replaced by `@`.
 _DEFINITION = re.compile(rf"(?:^|[;@])\s*({_TYPE})\s+(\w+)\s*\(([^()]*)\)\s*(?=@)")
 _ARGUMENT = re.compile(rf"\s*(?:data\s+)?({_TYPE})\s+(\w+)\s*(?:,|$)")
+_COMMENT_OR_STRING = re.compile(r'"[^"\n]*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_INNERMOST_BRACES = re.compile(r"\{[^{}]*\}")
+#: The number of dimensions of each type, and the Stan functions that measure so many.
 _RANKS = {"int": 0, "real": 0, "vector": 1, "row_vector": 1, "matrix": 2}
+_SIZE_FUNCTIONS = {0: (), 1: ("num_elements",), 2: ("rows", "cols")}
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,9 @@ class StanType:
 
     @classmethod
     def read(cls, text: str) -> "StanType":
-        return cls(text.rpartition("]")[2].strip(), text.count("[") + text.count(","))
+        """The type that an argument's declaration, such as `array[,] vector`, names."""
+        _, _, element = text.rpartition("]")
+        return cls(element.strip(), arrays=text.count("[") + text.count(","))
 
     @property
     def rank(self) -> int:
@@ -33,15 +40,23 @@ class StanType:
 
     def sizes_of(self, value: str) -> list[str]:
         """Stan expressions for the sizes of a value of this type."""
-        own = ((), ("num_elements",), ("rows", "cols"))[_RANKS[self.element]]
-        measures = ["size"] * self.arrays + list(own)
-        return [f"{name}({value}{'[1]' * min(k, self.arrays)})" for k, name in enumerate(measures)]
+        sizes = []
+        for _ in range(self.arrays):
+            sizes.append(f"size({value})")
+            value += "[1]"
+        return sizes + [f"{function}({value})" for function in _SIZE_FUNCTIONS[_RANKS[self.element]]]
 
     def declare(self, name: str, sizes: Sequence[object]) -> str:
         """A declaration. Sizes beyond its rank become further arrays, in front."""
-        outer = len(sizes) - _RANKS[self.element]
-        arrays, own = (", ".join(map(str, part)) for part in (sizes[:outer], sizes[outer:]))
-        return f"{f'array[{arrays}] ' if arrays else ''}{self.element}{f'[{own}]' if own else ''} {name}"
+        array_count = len(sizes) - _RANKS[self.element]
+        array_sizes = ", ".join(map(str, sizes[:array_count]))
+        element_sizes = ", ".join(map(str, sizes[array_count:]))
+        declared = self.element
+        if element_sizes:
+            declared += f"[{element_sizes}]"
+        if array_sizes:
+            declared = f"array[{array_sizes}] {declared}"
+        return f"{declared} {name}"
 
 
 @dataclass(frozen=True)
@@ -51,30 +66,38 @@ class Signature:
     arguments: dict[str, StanType]
 
 
+def _outline(code: str) -> str:
+    """Stan functions without their comments and strings, and with `@` in the place of each one's body."""
+    code = _COMMENT_OR_STRING.sub(" ", code)
+    while _INNERMOST_BRACES.search(code):
+        code = _INNERMOST_BRACES.sub("@", code)
+    return code
+
+
 def signatures(stanvars: Sequence[Stanvar]) -> list[Signature]:
     """The functions that take and return real or whole numbers, or containers of them."""
-    code = "\n".join(one.scode for one in stanvars if one.block == "functions")
-    code, count = re.sub(r'"[^"\n]*"|//[^\n]*|/\*.*?\*/', " ", code, flags=re.S), 1
-    while count:
-        code, count = re.subn(r"\{[^{}]*\}", "@", code)
-    return [
-        Signature(
-            name, StanType.read(returns), {key: StanType.read(kind) for kind, key in _ARGUMENT.findall(given)}
-        )
-        for returns, name, given in _DEFINITION.findall(code)
-        if not _ARGUMENT.sub("", given).strip()
-    ]
+    code = "\n".join(stanvar.scode for stanvar in stanvars if stanvar.block == "functions")
+    functions = []
+    for returns, name, declared in _DEFINITION.findall(_outline(code)):
+        has_other_types = bool(_ARGUMENT.sub("", declared).strip())
+        if not has_other_types:
+            arguments = {argument: StanType.read(text) for text, argument in _ARGUMENT.findall(declared)}
+            functions.append(Signature(name, StanType.read(returns), arguments))
+    return functions
 
 
 def require_function(family: Custom, suffix: str, stanvars: Sequence[Stanvar], purpose: str) -> None:
     """Refuse a custom family that lacks one of its Stan functions."""
     wanted = f"{family.name}_{suffix}"
-    if not any(one.block == "functions" and re.search(rf"\b{wanted}\b", one.scode) for one in stanvars):
-        found = listing(dict.fromkeys(one.name for one in signatures(stanvars)))
-        raise FamilyError(
-            f"{purpose} needs the Stan function {wanted}. Give it as stanvars=stanvar(scode=..., "
-            f"block='functions').{f' The stanvars define {found}.' if found else ''}"
-        )
+    if any(
+        stanvar.block == "functions" and re.search(rf"\b{wanted}\b", stanvar.scode) for stanvar in stanvars
+    ):
+        return
+    message = f"{purpose} needs the Stan function {wanted}. Give it as stanvars=stanvar(scode=..., block='functions')."
+    defined = listing(dict.fromkeys(signature.name for signature in signatures(stanvars)))
+    if defined:
+        message += f" The stanvars define {defined}."
+    raise FamilyError(message)
 
 
 def check_custom_families(model: CheckedModel, runs: bool, generated: Collection[str]) -> None:
@@ -87,10 +110,10 @@ def check_custom_families(model: CheckedModel, runs: bool, generated: Collection
         if "y_rep" in generated and not family.categories:
             require_function(family, "rng", model.stanvars, "y_rep")
         by_row = {var.name for var in family.vars if var.index.replace(" ", "").startswith(("[n]", "[n,"))}
-        for one in model.stanvars:
-            if one.name in by_row and one.x is not None and one.x.shape[:1] != (len(model.rows),):
+        for stanvar in model.stanvars:
+            if stanvar.name in by_row and stanvar.x is not None and stanvar.x.shape[:1] != (len(model.rows),):
                 raise FamilyError(
-                    f"The stanvar {one.name!r} does not have one value for each of the {len(model.rows)} rows "
+                    f"The stanvar {stanvar.name!r} does not have one value for each of the {len(model.rows)} rows "
                     "in use. Give it through vint() or vreal(), which follow dropped and held-out rows."
                 )
 
@@ -101,35 +124,49 @@ def errors_in_snippets(stanvars: Sequence[Stanvar], code: str) -> Iterator[None]
     try:
         yield
     except CompileError as error:
-        place = re.search(r"(\w+) error in .*?, line (\d+)", str(error))
-        blamed = place and _blame(stanvars, code, int(place[2]) - 1, place[1] != "Semantic")
+        complaint = re.search(r"(?P<kind>\w+) error in .*?, line (?P<line>\d+)", str(error))
+        if not complaint:
+            raise
+        blamed = _blame(stanvars, code, int(complaint["line"]) - 1, in_syntax=complaint["kind"] != "Semantic")
         if not blamed:
             raise
+        # stanc quotes the program between rules of dashes, and then gives its reason.
         reason = re.split(r"\n\s*-{10,}\n", str(error))[-1].strip()
         raise CompileError(f"{blamed}\n{reason}") from None
 
 
-def _blame(stanvars: Sequence[Stanvar], code: str, line: int, syntax: bool) -> str | None:
-    # The program indents the snippets and may drop their empty lines.
-    places, texts = _filled(code)
-    before: dict[int, str] = {}
-    for number, one in enumerate(stanvars, 1):
-        own_places, own = _filled(one.scode)
-        starts = [at for at in range(len(texts)) if own and texts[at : at + len(own)] == own]
-        for start in starts:
-            for at, own_at, text in zip(places[start:], own_places, own, strict=False):
-                if at <= line:
-                    before[at] = f"line {own_at + 1} of stanvar {number} (block={one.block!r}):\n    {text}"
-    if line in before:
-        return f"Stan cannot compile {before[line]}"
-    if before and syntax:
-        return f"A brace, bracket or semicolon is missing or extra at or before {before[max(before)]}"
-    if stanvars and line in places:
-        return f"The stanvars do not suit this line of the model's program:\n    {texts[places.index(line)]}"
+def _blame(stanvars: Sequence[Stanvar], code: str, line: int, in_syntax: bool) -> str | None:
+    """The sentence that traces an error in a line of the program, from 0, to the user's code; None if none can."""
+    origins = _origins(stanvars, code)
+    if line in origins:
+        return f"Stan cannot compile {origins[line]}"
+    earlier = [place for place in origins if place < line]
+    if earlier and in_syntax:
+        return f"A brace, bracket or semicolon is missing or extra at or before {origins[max(earlier)]}"
+    program = _filled_lines(code)
+    if stanvars and line in program:
+        return f"The stanvars do not suit this line of the model's program:\n    {program[line]}"
     return None
 
 
-def _filled(code: str) -> tuple[list[int], list[str]]:
-    """The positions and the texts of the lines that are not empty."""
-    lines = {at: line.strip() for at, line in enumerate(code.splitlines()) if line.strip()}
-    return list(lines), list(lines.values())
+def _origins(stanvars: Sequence[Stanvar], code: str) -> dict[int, str]:
+    """For each line of the program that is the user's: which of their lines it is, in words."""
+    # The program indents the snippets and may drop their empty lines.
+    program = _filled_lines(code)
+    places = list(program)
+    texts = list(program.values())
+    origins = {}
+    for number, stanvar in enumerate(stanvars, 1):
+        snippet = _filled_lines(stanvar.scode)
+        snippet_texts = list(snippet.values())
+        for start in range(len(texts)):
+            if texts[start : start + len(snippet)] != snippet_texts:
+                continue
+            for place, (line, text) in zip(places[start:], snippet.items(), strict=False):
+                origins[place] = f"line {line + 1} of stanvar {number} (block={stanvar.block!r}):\n    {text}"
+    return origins
+
+
+def _filled_lines(code: str) -> dict[int, str]:
+    """The lines that are not empty, without their indentation, by their positions from 0."""
+    return {place: line.strip() for place, line in enumerate(code.splitlines()) if line.strip()}

@@ -300,8 +300,12 @@ def test_threads_leave_the_density_alone(formula, data, kind):
         (Panel, "y ~ x + (0 + x + z | who)", CHOICES, CHOICE),
     ],
 )
-def test_the_density_stays_exact_where_an_exponential_would_overflow(piece, formula, data, kind):
-    model = Model(f"{formula} + offset(far)", data.assign(far=1000 * np.sin(np.arange(len(data)))), kind)
+@pytest.mark.parametrize("size", [None, 290, 590, 720])
+def test_the_density_stays_exact_where_an_exponential_would_overflow(piece, formula, data, kind, size):
+    """Every row is far out, or else one alone, on either side of where the direct forms give way."""
+    rows = np.arange(len(data))
+    far = 1000 * np.sin(rows) if size is None else size * (rows == 0)
+    model = Model(f"{formula} + offset(far)", data.assign(far=far), kind)
     made = program(model, piece, without=[Standardised.id])
     stan, priors = interpreted(made), interpreted(made, prior_only=1)
     points = random_points(stan)
