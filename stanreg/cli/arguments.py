@@ -110,6 +110,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     fit = command("models.fit", "fit a model and print its summary", "quiet", "strict")
     code = command("models.code", "print a model's Stan program")
     export = command("models.export", "write model.stan and data.json for a bare CmdStan", "force")
+    compile_ = command("models.compile", "compile an exported program, for running by hand", "quiet")
     summary = command("fits.summary", "print the summary of a saved fit", "strict")
     predict = command("fits.predict", "predict from a saved fit, as CSV", "force")
     report = command("fits.report", "write a saved fit's report, as one HTML page", "force")
@@ -121,6 +122,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     for parser in (fit, code, export):
         parser.add_argument("formula", help="such as 'y ~ x + (1 | g)'")
         parser.add_argument("data", help="a CSV, TSV, Parquet or Excel file; - reads standard input")
+    compile_.add_argument("folder", help="from 'stanreg export' or Model.export")
     batch.add_argument("file", help="a TOML file with a table [models.NAME] for each model")
     for parser in (summary, predict, report):
         parser.add_argument("fit", help="a file from 'stanreg fit --out'")

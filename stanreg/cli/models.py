@@ -11,7 +11,7 @@ from stanreg.cli.tables import read_table
 from stanreg.core.errors import FileError
 from stanreg.fit.model import Model
 from stanreg.storage.atomic import as_path
-from stanreg.storage.export import FILES
+from stanreg.storage.export import FILES, compile_export
 from stanreg.storage.fits import read_manifest
 
 
@@ -46,3 +46,8 @@ def export(args: Namespace) -> None:
         raise FileError(str(error).replace("overwrite=True", "--force")) from None
     paths = [path for path in paths if path.exists()]
     show(args.json, {"files": paths}, "\n".join(map(str, paths)))
+
+
+def compile(args: Namespace) -> None:
+    executable = compile_export(args.folder, args.quiet or args.json)
+    show(args.json, {"executable": executable}, str(executable))

@@ -61,6 +61,17 @@ def build_header(*, silent: bool = False) -> Path:
     return Builder(require(silent), silent=silent).header()
 
 
+def compile_to(folder: Path, code: str, *, optimise: bool, silent: bool) -> Path:
+    """A copy of the compiled program in this folder, which runs without stanreg."""
+    installation = require(silent)
+    executable = Builder(installation, silent=silent).executable(code, optimise=optimise)
+    for library in installation.libraries():
+        shutil.copy(library, folder)
+    copy = folder / executable.name
+    copy.unlink(missing_ok=True)  # A program that is running can be replaced, but not written to.
+    return Path(shutil.copy(executable, copy))
+
+
 def status() -> dict[str, Any]:
     """What a fit would use, in plain values. Installs and compiles nothing."""
     installation, passed_over = find()

@@ -80,3 +80,17 @@ def _content(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise FileError(f"Cannot replace {path}: {error.strerror}. Choose another folder.") from error
+
+
+def compile_export(directory: Any, silent: bool) -> Path:
+    """Compile an export's program with the toolchain that fits use, and return the executable, which is beside it."""
+    from stanreg.engine.toolchain import compile_to
+
+    source = as_path(directory, "directory") / "model.stan"
+    try:
+        code = source.read_text(encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise FileError(f"Cannot read {source}: {error.strerror}. Name the folder of an export.") from error
+    # An edited program holds the user's own code.
+    unedited = stated_checksum(code) == text_checksum(code)
+    return compile_to(source.parent, code, optimise=unedited, silent=silent)

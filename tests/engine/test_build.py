@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import stanreg
+from stanreg.cli.main import main
 from stanreg.core.errors import CompileError, SamplingError, ToolchainError
 from stanreg.engine import toolchain
 from stanreg.engine.job import Job, Settings
@@ -206,3 +208,20 @@ def test_a_program_that_cannot_be_started_names_stanli(fake):
     build().chmod(0o644)
     with pytest.raises(ToolchainError, match=r"Cannot run.*STANREG_BACKEND=stanli"):
         run(Job(CODE, {}, (), (), one_mode=True), Settings(warmup=10))
+
+
+def test_an_export_is_optimised_only_if_all_its_code_is_stanregs(fake, capsys):
+    folder = fake.root / "export"
+    data = {"x": [1, 2, 3], "y": [2, 3, 7]}
+    assert main(["compile", str(folder)]) != 0
+    assert "folder of an export" in capsys.readouterr().err
+    for stanvars in (stanreg.stanvar(scode="target += 1;", block="model"), None):
+        stanreg.Model("y ~ x", data, stanvars=stanvars).export(folder)
+        assert main(["compile", str(folder)]) == 0
+    source = folder / "model.stan"
+    source.write_text(source.read_text().replace("model {", "model { target += 2;"))
+    (fake.home / "tbb.dll").touch()  # As on Windows, where it must be beside the program.
+    assert main(["compile", str(folder)]) == 0
+    assert ["--O1" in call for call in fake.calls("model.hpp")] == [False, True, False]
+    assert os.access(folder / "model", os.X_OK)
+    assert (folder / "tbb.dll").exists()

@@ -57,7 +57,7 @@ def leftovers(fake):
     return os.listdir(fake.root / "tmp")
 
 
-BATCH = "stanreg.fit_many({k: stanreg.Model('y ~ x', data) for k in 'abc'}, cores=2, **options)"
+BATCH = "stanreg.brm_batch({k: stanreg.Model('y ~ x', data) for k in 'abc'}, cores=2, **options)"
 
 
 @pytest.mark.parametrize(

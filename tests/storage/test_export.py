@@ -1,6 +1,9 @@
 import json
+import os
 import re
 import subprocess
+import sysconfig
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -166,23 +169,52 @@ def test_comments_name_every_column(sim, tmp_path, formula, family):
         np.testing.assert_allclose(raw[column], fit.draws[name])
 
 
+def in_a_clean_shell(script, folder, **variables):
+    """Run shell commands with nothing of Stan's in the environment but what says where it is installed."""
+    kept = {
+        name: os.environ[name]
+        for name in ("HOME", "PYTHONPATH", "STANREG_CACHE", "CMDSTAN")
+        if name in os.environ
+    }
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.defpath])
+    subprocess.run(["sh", "-ec", script], cwd=folder, env=kept | {"PATH": path} | variables, check=True)
+
+
+def manuals_commands():
+    """The page's shell blocks: compiling with stanreg and running, then compiling with make."""
+    page = (Path(__file__).parents[2] / "docs" / "export.md").read_text()
+    return re.findall(r"(?ms)^```sh\n(.*?)^```", page)
+
+
+def assert_read_back(model, folder, draws):
+    paths = sorted(folder.glob("output*.csv"))
+    fit = model.from_csv(paths)
+    assert fit.ndraws() == draws
+    np.testing.assert_allclose(fit.log_lik(), stan_log_lik(paths), rtol=1e-5, atol=1e-6)
+
+
 @pytest.mark.cmdstan
-@pytest.mark.parametrize("kind", ["softmax", "tree", "distributional"])
-def test_round_trip_with_cmdstans_own_make(sim, tmp_path, kind):
+@pytest.mark.parametrize("kind", ["softmax", "tree"])
+def test_round_trip_by_the_manuals_commands(sim, tmp_path, kind):
     formula, family = {
         "softmax": ("mode ~ x + z", "categorical"),
         "tree": ("mode ~ x + (1 | g)", stanreg.cond_log(("bus", ("car", "walk")))),
-        "distributional": (bf("y ~ x + a", "sigma ~ z"), "gaussian"),
     }[kind]
-    model, installation = Model(formula, sim, family, prior=WEAK), toolchain.require()
-    model.export(tmp_path, BOTH)
-    env = installation.environment()
-    make = [installation.make, f"CXX={installation.compiler}", "O=0", tmp_path / "model"]
-    subprocess.run(make, cwd=installation.home, env=env, check=True)
-    command = [tmp_path / "model", "sample", "num_chains=2", "num_warmup=30", "num_samples=20"]
-    command += ["algorithm=hmc", "engine=nuts", "max_depth=4", "random", "seed=1", "data", "file=data.json"]
-    subprocess.run(command, cwd=tmp_path, env=env, check=True)
-    paths = sorted(tmp_path.glob("output*.csv"))
-    fit = model.from_csv(paths)
-    assert fit.ndraws() == 40
-    np.testing.assert_allclose(fit.log_lik(), stan_log_lik(paths), rtol=1e-5, atol=1e-6)
+    model = Model(formula, sim.iloc[:40], family, prior=WEAK)
+    folder = model.export(tmp_path / "my work" / "travel", BOTH)
+    in_a_clean_shell(manuals_commands()[0], folder.parent)
+    assert_read_back(model, folder, 4000)
+
+
+@pytest.mark.cmdstan
+def test_round_trip_with_cmdstans_own_make(sim, tmp_path):
+    model = Model(bf("y ~ x + a", "sigma ~ z"), sim, prior=WEAK)
+    folder = model.export(tmp_path / "travel", BOTH)
+    # With its compiler named, stanreg's CmdStan stands in for one of the user's own. O=0 shortens the compile.
+    installation = toolchain.require()
+    variables = {"CMDSTAN": str(installation.home), "CXX": str(installation.compiler), "O": "0"}
+    run = "cd travel; ./model sample num_warmup=30 num_samples=20 random seed=1 data file=data.json"
+    in_a_clean_shell(
+        manuals_commands()[1] + run, tmp_path, PATH=installation.environment()["PATH"], **variables
+    )
+    assert_read_back(model, folder, 20)
