@@ -164,3 +164,29 @@ def test_a_pooled_fit_is_not_judged_by_its_first_data_set():
     options = {"backend": "stanli", "chains": 1, "cores": 1, "seed": 1, "silent": True}
     fit = stanreg.brm_multiple("y ~ x", sets, prior=prior("normal(0, 1)"), sample_prior="yes", **options)
     assert fit.hypothesis("x = -0.05")["Evid.Bound"][0] == "<"
+
+
+@pytest.mark.parametrize(("effect", "bound"), [(0.0, "lb"), (0.25, "lb"), (0.45, "lb"), (-0.45, "ub")])
+def test_savage_dickey_at_a_bound(effect, bound):
+    x = np.tile([-1.0, 1.0], 32)
+    data = {"x": x, "y": effect * x + np.tile([1, 1, -1, -1], 16)}
+    priors = prior("normal(0, 1)", **{bound: 0}) + prior("constant(1)", "sigma")
+    fit = quick_fit("y ~ x", data, prior=priors, sample_prior="yes", iter=2000)
+    # The posterior is a normal of precision 65, and the prior a standard one, both cut at zero.
+    posterior = stats.norm(abs(effect) * 64 / 65, 65**-0.5)
+    expected = posterior.pdf(0) / posterior.sf(0) / (2 * stats.norm.pdf(0))
+    assert fit.hypothesis("x = 0")["Evid.Ratio"][0] == pytest.approx(expected, rel=0.06)
+
+
+def test_savage_dickey_for_a_standard_deviation_of_zero():
+    def ratio(text, stated):
+        data = {"y": [1.0, 2, 4, 3], "g": list("aabb")}
+        model = Model("y ~ (1 | g)", data, prior=prior(stated, "sd"), sample_prior="yes")
+        draws = {name: 1.0 for parameter in model.parameters for name in parameter.names}
+        draws["sd_g__Intercept"] = stats.expon(scale=0.2).ppf(np.linspace(0, 1, 4002)[1:-1])
+        return model.from_draws(pd.DataFrame(draws)).hypothesis(text, "sd", "g")["Evid.Ratio"][0]
+
+    assert ratio("Intercept = 0", "exponential(1)") == pytest.approx(5, rel=0.05)
+    assert ratio("Intercept = 0.02", "exponential(1)") == pytest.approx(5 * np.exp(-0.08), rel=0.05)
+    assert np.isnan(ratio("Intercept = -0.02", "exponential(1)"))
+    assert np.isnan(ratio("Intercept = 0", "gamma(2, 1)"))

@@ -1,14 +1,17 @@
 """The Bayes factor for an equality: the posterior's density where it holds, over the prior's."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from stanreg.core.draws import Draws
 from stanreg.core.errors import warn
+from stanreg.core.parameter import Parameter, Slot
 from stanreg.model.checked import CheckedModel
-from stanreg.posterior.hypotheses.conditional_density import density_at_zero
+from stanreg.posterior.hypotheses.conditional_density import Density, density_at_zero
 from stanreg.posterior.hypotheses.evidence import difference
+from stanreg.posterior.hypotheses.kernel_density import KernelDensity, Support
 from stanreg.posterior.hypotheses.text import Hypothesis
 from stanreg.posterior.relabelling import sorted_by_values
 from stanreg.posterior.state import FitState
@@ -21,7 +24,20 @@ _LEAST_NEAR_ZERO = 30
 #: Of the posterior's, this many still give it within a factor of two.
 _FEW_NEAR_ZERO = 12
 #: The mass beyond the tenth draw from the end is below that of 20 draws, 199 times in 200.
-_RANK, _MASS = 10, 20
+_RANK = 10
+_MASS = 20
+#: A prior whose log density changes by more than this within one bandwidth of a bound is zero or infinite there.
+_STEEPEST_PRIOR = 0.6
+
+
+def _own_slots(source: Parameter, places: Sequence[int]) -> list[Slot]:
+    """The slots that give the elements at these places their priors; none if those depend on other parameters."""
+    if source.type == "cholesky_factor_corr":
+        # The correlations of one matrix depend on one another.
+        return list(source.slots) if len(places) == 1 else []
+    if source.derived or source.type not in ("real", "vector", "matrix") or not source.slots:
+        return []
+    return [source.slots[place] for place in places]
 
 
 def joint_prior(
@@ -34,63 +50,76 @@ def joint_prior(
     if model.original:  # Its priors are on another model's parameters.
         return {}
     by_stan = {parameter.stan: parameter for parameter in model.parameters}
-    found: dict[str, np.ndarray] = {}
+    sampled: dict[str, np.ndarray] = {}
     for public in model.parameters:
-        places = [k for k, name in enumerate(public.names) if name in names]
-        source = by_stan.get("L" + public.stan.removeprefix("Cor"), public) if public.derived else public
-        if source.type == "cholesky_factor_corr":
-            # The correlations of one matrix depend on one another.
-            slots = list(source.slots) if len(places) == 1 else []
-        else:
-            independent = not source.derived and source.type in ("real", "vector", "matrix") and source.slots
-            slots = [source.slots[k] for k in places] if independent else []
-        if slots and (together := sample_vector([model.assigned[s] for s in source.slots], PRIOR_DRAWS, rng)):
-            found |= {public.names[k]: together[k] for k in places}
-        for k, slot in zip(places, slots, strict=False):
-            if (draws := sample(model.assigned[slot], source, PRIOR_DRAWS, rng)) is not None:
-                found[public.names[k]] = draws
-    return found if len(found) == len(names) else {}
-
-
-def _kernel(values: np.ndarray) -> tuple[np.ndarray, float]:
-    """Each draw's Gaussian weight at zero, and the bandwidth: Silverman's, as in R's `density`."""
-    spread = min(values.std(ddof=1), np.ptp(np.quantile(values, [0.25, 0.75])) / 1.34)
-    width = 0.9 * spread * len(values) ** -0.2
-    return np.exp(-0.5 * (values / width) ** 2), width
+        places = [place for place, name in enumerate(public.names) if name in names]
+        source = public
+        if public.derived:  # A correlation matrix has its prior on its Cholesky factor.
+            source = by_stan.get("L" + public.stan.removeprefix("Cor"), public)
+        slots = _own_slots(source, places)
+        if not slots:
+            continue
+        if together := sample_vector([model.assigned[slot] for slot in source.slots], PRIOR_DRAWS, rng):
+            sampled |= {public.names[place]: together[place] for place in places}
+        for place, slot in zip(places, slots, strict=False):
+            draws = sample(model.assigned[slot], source, PRIOR_DRAWS, rng)
+            if draws is not None:
+                sampled[public.names[place]] = draws
+    return sampled if len(sampled) == len(names) else {}
 
 
 def _upper_bound(values: np.ndarray) -> float:
     """The most that the density at zero can be, if it rises from there towards the bulk of the draws."""
     towards_bulk = values * np.sign(np.median(values))
     distances = np.sort(towards_bulk[towards_bulk > 0])[:_RANK]
-    return _MASS / len(values) / distances[-1] if len(distances) else np.nan
+    if not len(distances):
+        return np.nan
+    return _MASS / len(values) / distances[-1]
+
+
+def _is_measurable(prior: KernelDensity) -> bool:
+    """Whether the prior has a density at zero that a ratio can rest on."""
+    if not prior.near_zero >= _LEAST_NEAR_ZERO:
+        return False
+    return not prior.is_cut_off or abs(prior.slope()) < _STEEPEST_PRIOR
 
 
 def savage_dickey(
     fit: FitState, hypothesis: Hypothesis, names: Mapping[str, str], rng: np.random.Generator
 ) -> dict[str, Any]:
     """The columns `Evid.Ratio` and `Post.Prob`, and `Evid.Bound` if they are upper bounds; none without a prior."""
+
+    def contrast(draws: Draws | Mapping[str, np.ndarray]) -> np.ndarray:
+        return difference(hypothesis, names, draws.__getitem__)
+
     sampled = joint_prior(fit.model, set(names.values()), rng)
-    posterior = difference(hypothesis, names, fit.draws.__getitem__)
-    if not sampled or len(posterior) < 2 or sampled.keys() & sorted_by_values(fit.model, fit.draws):
+    if not sampled or len(fit.draws) < 2 or sampled.keys() & sorted_by_values(fit.model, fit.draws):
         return {}
+    prior_values = contrast(sampled)
+    posterior_values = contrast(fit.draws)
+    support = Support.of(prior_values, posterior_values)
     with np.errstate(all="ignore"):
-        before, before_width = _kernel(difference(hypothesis, names, sampled.__getitem__))
-        after, after_width = _kernel(posterior)
-    if not (before.sum() >= _LEAST_NEAR_ZERO and after_width > 0):
+        prior = KernelDensity(prior_values, support)
+        posterior = KernelDensity(posterior_values, support)
+    if not (support.holds_zero and _is_measurable(prior) and posterior.bandwidth > 0):
         return {}
-    found = None
+
+    density = None
+    kernel_is_rough = posterior.near_zero < _LEAST_NEAR_ZERO or posterior.is_cut_off
     # A pooled fit lacks the data behind most of its draws.
-    if after.sum() < _LEAST_NEAR_ZERO and fit.imputations == 1:
-        prediction = fit.prediction(seed=0)
-        found = density_at_zero(prediction, lambda draws: difference(hypothesis, names, draws.__getitem__))
-    if found is None and after.sum() >= _FEW_NEAR_ZERO:
-        found = after.mean() / after_width / np.sqrt(2 * np.pi), False
-    density, is_bound = found or (_upper_bound(posterior), True)
-    if is_bound:
+    if kernel_is_rough and fit.imputations == 1:
+        density = density_at_zero(fit.prediction(seed=0), contrast, support)
+    if density is None and posterior.near_zero >= _FEW_NEAR_ZERO:
+        density = Density(posterior.density())
+    if density is None:
+        density = Density(_upper_bound(posterior_values), is_bound=True)
+
+    ratio = density.value / prior.density()
+    columns: dict[str, Any] = {"Evid.Ratio": ratio, "Post.Prob": ratio / (1 + ratio)}
+    if density.is_bound:
         warn(
             f"Too few draws come near {hypothesis.label[:200]!r} to measure its evidence ratio. "
             "Evid.Ratio and Post.Prob are upper bounds: report them with '<'."
         )
-    ratio = density / (before.mean() / before_width / np.sqrt(2 * np.pi))
-    return {"Evid.Ratio": ratio, "Post.Prob": ratio / (1 + ratio)} | ({"Evid.Bound": "<"} if is_bound else {})
+        columns["Evid.Bound"] = "<"
+    return columns
