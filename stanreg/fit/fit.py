@@ -1201,7 +1201,8 @@ class Fit:
         return criteria.reloo(self._state, k_threshold, given(locals(), OF_SAMPLER))
 
     def kfold(
-        self, K: int | None = None, folds: Any = None, group: Any = None, *, chains: int = UNCHANGED,
+        self, K: int | None = None, folds: Any = None, group: Any = None, *, joint: bool | str | None = None,
+        chains: int = UNCHANGED,
         iter: int = UNCHANGED, warmup: int | None = UNCHANGED, thin: int = UNCHANGED, cores: int | None = UNCHANGED,
         threads: int | None = UNCHANGED, init: Any = UNCHANGED, control: Mapping[str, Any] | None = UNCHANGED,
         seed: int | None = UNCHANGED, algorithm: str = UNCHANGED, backend: str = UNCHANGED, silent: bool = UNCHANGED,
@@ -1215,6 +1216,9 @@ class Fit:
             folds: "random"; "stratified", which spreads each level of `group` evenly; "grouped", which keeps each
                 level together; "loo", one observation a fold; or a label for each observation.
             group: A column's name, or its values. Alone, it leaves out one level at a time.
+            joint: What gets one score, and so what the standard errors count: "obs" or False for an observation,
+                "group" for a level of `group`, and "fold" or True for a fold. By default a group where the folds
+                are by group, and otherwise an observation.
             seed: Random folds depend on this alone, so without it all models get the same.
 
         Returns:
@@ -1225,7 +1229,7 @@ class Fit:
             >>> fit.kfold(2, iter=200).estimates.index.tolist()
             ['elpd_kfold', 'p_kfold', 'kfoldic']
         """
-        return criteria.kfold(self._state, K, folds, group, given(locals(), OF_SAMPLER))
+        return criteria.kfold(self._state, K, folds, group, joint, given(locals(), OF_SAMPLER))
 
     def score(
         self, newdata: Any = None, *, re_formula: Any = None, allow_new_levels: bool = False,

@@ -46,6 +46,14 @@ def named(fits: Any, more: Sequence[Any], model_names: Any, result: type = Crite
     return dict(zip(names, models, strict=True))
 
 
+def _same_sets(first: Criterion, second: Criterion) -> bool:
+    """Whether both score the same groups of observations jointly, or neither scores any so."""
+    if not (first.is_joint and second.is_joint):
+        return first.is_joint == second.is_joint
+    columns = ["observations", "first"]
+    return np.array_equal(first.diagnostics[columns], second.diagnostics[columns])
+
+
 def _criteria(models: Mapping[Any, FitState | Criterion], name: str | None) -> dict[Any, Criterion]:
     """Each model's criterion, once they are known to be about the same observations."""
     given = {model.name for model in models.values() if isinstance(model, Criterion)}
@@ -61,6 +69,11 @@ def _criteria(models: Mapping[Any, FitState | Criterion], name: str | None) -> d
         for key, one in models.items()
     }
     first, *others = found.values()
+    if any(not _same_sets(one, first) for one in others):
+        raise DataError(
+            "These criteria do not score the same things: some score whole groups or folds, and others single "
+            "observations or other groups. Give each kfold() the same group= and joint=."
+        )
     if any(len(one.pointwise) != len(first.pointwise) for one in others):
         raise DataError(
             "Some of these criteria leave out all rows of a person, and others single observations. "

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from stanreg.core.errors import ArgumentError, choose, warn
+from stanreg.core.errors import ArgumentError, StanregError, choose, warn
 from stanreg.inference import refits
 from stanreg.posterior.counts import observation_counts
 from stanreg.posterior.criteria import scores
 from stanreg.posterior.criteria.criterion import DEVIANCES, Criterion
 from stanreg.posterior.criteria.r_squared import r_squared
+from stanreg.posterior.density.joint import Joint, require_exact_posterior
 from stanreg.posterior.evidence.moment_matching import moment_matched
 from stanreg.posterior.state import FitState
 from stanreg.posterior.summaries import Summariser
@@ -34,24 +35,43 @@ def advised(criterion: Criterion) -> Criterion:
     return criterion
 
 
+def _with_mends(fit: FitState, criterion: Criterion, whole_fit: bool) -> Criterion:
+    """The criterion, with the ways in which its high Pareto k can be mended. Both mends take no other options."""
+    if criterion.name != "loo" or not criterion.unreliable().any():
+        return criterion
+    can_refit = whole_fit and not refits.why_not_refittable(fit)
+    can_match = whole_fit and _can_match_moments(fit, criterion)
+    return replace(criterion, can_refit=can_refit, can_match_moments=can_match)
+
+
+def _can_match_moments(fit: FitState, loo: Criterion) -> bool:
+    try:
+        require_exact_posterior(fit, "Moment matching")
+        Joint(fit)
+    except StanregError:
+        return False
+    return len(loo.pointwise) == len(fit.prediction().unit_index)
+
+
 def criterion(fit: FitState, name: str, newdata: Any, options: dict[str, Any]) -> Criterion:
     """The criterion of that name, without a warning about its diagnostics."""
     choose("criterion", name, DEVIANCES)
     if name in fit.criteria and _is_whole_fit(newdata, options):
-        return fit.criteria[name]
+        return _with_mends(fit, fit.criteria[name], whole_fit=True)
     if name == "kfold":
-        return kfold(fit, None, None, None, {})
+        return kfold(fit, None, None, None, None, {})
     if fit.imputations > 1 and newdata is None:
         warn(
             f"{name} scores the pooled draws on the first imputed data set alone, so it is only a rough guide."
         )
-    return (scores.loo if name == "loo" else scores.waic)(fit.prediction(newdata, **options))
+    estimate = scores.loo if name == "loo" else scores.waic
+    return _with_mends(fit, estimate(fit.prediction(newdata, **options)), _is_whole_fit(newdata, options))
 
 
 def current_criterion(fit: FitState, name: str) -> Criterion:
     """The whole fit's criterion, computed afresh if the stored one left out whole rows of a table of counts."""
     found = criterion(fit, name, None, {})
-    if "count" in found.diagnostics or observation_counts(fit.prediction()) is None:
+    if "count" in found.diagnostics or found.is_joint or observation_counts(fit.prediction()) is None:
         return found
     return criterion(replace(fit, criteria={}), name, None, {})
 
@@ -86,11 +106,13 @@ def reloo(fit: FitState, k_threshold: float | None, settings: dict[str, Any]) ->
     return advised(refits.reloo(fit, current_criterion(fit, "loo"), k_threshold, settings))
 
 
-def kfold(fit: FitState, K: int | None, folds: Any, group: Any, settings: dict[str, Any]) -> Criterion:
+def kfold(
+    fit: FitState, K: int | None, folds: Any, group: Any, joint: Any, settings: dict[str, Any]
+) -> Criterion:
     """K-fold cross-validation."""
-    if "kfold" in fit.criteria and not settings and all(given is None for given in (K, folds, group)):
+    if "kfold" in fit.criteria and not settings and all(given is None for given in (K, folds, group, joint)):
         return fit.criteria["kfold"]
-    return refits.kfold(fit, K, folds, group, settings)
+    return refits.kfold(fit, K, folds, group, joint, settings)
 
 
 def bayes_R2(fit: FitState, newdata: Any, summariser: Summariser | None, options: dict[str, Any]) -> Any:

@@ -1,15 +1,16 @@
 """Exact cross-validation: refitting a model without some observations, for `kfold` and `reloo`."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from stanreg.core.cores import available_cores
+from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, warn
 from stanreg.engine.job import LARGEST_INT
 from stanreg.engine.progress import Progress
@@ -18,7 +19,9 @@ from stanreg.model.checked import CheckedModel
 from stanreg.posterior.counts import observation_counts
 from stanreg.posterior.criteria import scores
 from stanreg.posterior.criteria.criterion import Criterion
-from stanreg.posterior.criteria.folds import Fold, leave_one_out, make_folds
+from stanreg.posterior.criteria.folds import Fold, JointSets, joint_sets, leave_one_out, make_folds
+from stanreg.posterior.criteria.new_groups import joint_log_lik
+from stanreg.posterior.criteria.psis import log_mean_exp
 from stanreg.posterior.criteria.scored_data import ScoredData
 from stanreg.posterior.prediction import Prediction, generator
 from stanreg.posterior.quantities import log_likelihood
@@ -26,48 +29,64 @@ from stanreg.posterior.state import FitState
 from stanreg.results.health import problems
 
 
-def _check_separable(fit: FitState) -> None:
+@dataclass(frozen=True)
+class Refit:
+    """The draws of a model without one fold, and the rows that it lacks."""
+
+    fold: Fold
+    model: CheckedModel
+    draws: Draws
+    fitted: pd.DataFrame
+    held_out: pd.DataFrame
+    seed: int
+    backend: str
+
+    def prediction(self, draws: Draws) -> Prediction:
+        """The held-out rows under these draws."""
+        return Prediction(self.model, draws, self.held_out, seed=self.seed, backend=self.backend)
+
+
+def why_not_refittable(fit: FitState) -> str:
+    """Why this fit's observations cannot be held out of a refit; "" if they can."""
     model = fit.model
-    scores.require_posterior(model)
     if fit.imputations > 1:
-        raise ArgumentError("A pooled fit holds only its first data set. Cross-validate a fit to each one.")
+        return "A pooled fit holds only its first data set. Cross-validate a fit to each one."
     if any(term.serial for term in model.terms):
-        raise ArgumentError(
+        return (
             "In this model each row depends on the responses of others, so rows cannot be held out freely. "
-            "Use loo(), or fit the earlier rows and score the later ones with log_lik(newdata)."
+            "Use loo(), or fit the earlier rows and score the later ones with loo(newdata)."
         )
     if cause := model.unscorable(model.responses):
-        raise ArgumentError(cause)
-    if model.latent.subsets or any(one.idx for one in model.latent.missing):
-        raise ArgumentError(
-            "With subset() or idx, a row is not one observation of all responses. Use loo(resp=)."
-        )
+        return cause
+    if model.latent.subsets or any(missing.idx for missing in model.latent.missing):
+        return "With subset() or idx, a row is not one observation of all responses. Use loo(resp=)."
     if model.latent.sources and np.isnan(log_likelihood(fit.prediction(draw_ids=[1])).array()).any():
-        raise ArgumentError(
-            "Some rows have no observed response to score. Drop them and refit, or use loo()."
-        )
+        return "Some rows have no observed response to score. Drop them and refit, or use loo()."
     for stanvar in model.stanvars:
         if stanvar.x is not None and len(model.rows) in stanvar.x.shape:
-            raise ArgumentError(
+            return (
                 f"The stanvar {stanvar.name!r} seems to hold a value for each row, and would not follow the "
                 "rows of a refit. Make it a column of the data, or use loo()."
             )
+    return ""
 
 
-def held_out_density(fit: FitState, held_out: Sequence[Fold], overrides: dict[str, Any]) -> np.ndarray:
-    """Each observation's log predictive density under the refit that lacks it; 0 if none does.
-
-    A row of a table of counts gets the total over its observations.
-    """
+def _scores_of_refits(
+    fit: FitState, folds: Sequence[Fold], overrides: dict[str, Any], score: Callable[[Refit], np.ndarray]
+) -> list[np.ndarray]:
+    """What `score` makes of the refit without each fold."""
     from stanreg.engine.run import prepare, run
 
-    _check_separable(fit)
-    model, whole, settings = fit.model, fit.prediction(), changed_settings(fit.settings, overrides)
+    model = fit.model
+    scores.require_posterior(model)
+    if cause := why_not_refittable(fit):
+        raise ArgumentError(cause)
+    whole = fit.prediction()
+    counts = observation_counts(whole)
+    settings = changed_settings(fit.settings, overrides)
     parent = program_to_run(model, settings)
     # The parent's reformulations decide the executable, so every refit runs the parent's.
     labels = tuple(piece.id for piece in parent.reformulations)
-
-    counts = observation_counts(whole)
 
     def without(fold: Fold, check: bool = False) -> CheckedModel:
         left = np.ones(len(whole.unit_index), int) if counts is None else counts.copy()
@@ -79,53 +98,94 @@ def held_out_density(fit: FitState, held_out: Sequence[Fold], overrides: dict[st
     # An improper posterior is refused before any sampling.
     with warnings.catch_warnings(record=True) as doubts:
         warnings.simplefilter("always")
-        for fold in held_out:
+        for fold in folds:
             without(fold, check=True)
     if doubts:
         warn(f"With some rows held out: {doubts[0].message}")
     prepare(job_of(parent), settings)
     cores = settings.cores or max(1, available_cores() // (settings.threads or 1))
     # stanli samples on the main thread alone, and spreads its chains over the cores itself.
-    workers = 1 if settings.backend == "stanli" else min(cores, len(held_out))
-    seeds = generator(settings.seed).integers(LARGEST_INT, size=len(held_out))
-    progress = Progress(f"Refitting {len(held_out)} times", len(held_out), silent=settings.silent)
+    workers = 1 if settings.backend == "stanli" else min(cores, len(folds))
+    seeds = generator(settings.seed).integers(LARGEST_INT, size=len(folds))
+    progress = Progress(f"Refitting {len(folds)} times", len(folds), silent=settings.silent)
 
-    def score(fold: Fold, seed: int) -> tuple[np.ndarray, list[str]]:
-        part, own = without(fold), replace(settings, seed=seed, cores=cores // workers, silent=True)
+    def refit_and_score(fold: Fold, seed: int) -> tuple[np.ndarray, list[str]]:
+        part = without(fold)
+        fold_settings = replace(settings, seed=seed, cores=cores // workers, silent=True)
         program = program_to_run(part, settings)
-        refit = state_of(part, program, run(job_of(program), own), own)
-        rows = whole.frame[np.isin(whole.units, fold.observations)]
-        density = scores.log_predictive_density(
-            Prediction(part if model.latent else model, refit.draws, rows, seed=seed, backend=own.backend)
+        state = state_of(part, program, run(job_of(program), fold_settings), fold_settings)
+        held_out = whole.frame[np.isin(whole.units, fold.observations)]
+        predicting = part if model.latent else model
+        values = score(
+            Refit(fold, predicting, state.draws, part.rows.frame, held_out, seed, settings.backend)
         )
         progress.done += 1
-        return density * fold.scored, problems(refit)
+        return values, problems(state)
 
     with progress, ThreadPoolExecutor(workers) as pool:
-        results = list((pool.map if workers > 1 else map)(score, held_out, seeds))
-    total = np.zeros(len(whole.unit_index))
-    for fold, (density, _) in zip(held_out, results, strict=True):
-        total[fold.observations] += density
-    if found := [troubles for _, troubles in results if troubles]:
+        results = list((pool.map if workers > 1 else map)(refit_and_score, folds, seeds))
+    if troubled := [troubles for _, troubles in results if troubles]:
         warn(
-            f"{len(found)} of {len(held_out)} refits had sampler problems. In the first: {' '.join(found[0])}"
+            f"{len(troubled)} of {len(folds)} refits had sampler problems. In the first: {' '.join(troubled[0])}"
         )
+    return [values for values, _ in results]
+
+
+def held_out_density(fit: FitState, folds: Sequence[Fold], overrides: dict[str, Any]) -> np.ndarray:
+    """Each observation's log predictive density under the refit that lacks it; 0 if none does.
+
+    A row of a table of counts gets the total over its observations.
+    """
+
+    def score(refit: Refit) -> np.ndarray:
+        return scores.log_predictive_density(refit.prediction(refit.draws)) * refit.fold.scored
+
+    total = np.zeros(len(fit.prediction().unit_index))
+    for fold, density in zip(folds, _scores_of_refits(fit, folds, overrides, score), strict=True):
+        total[fold.observations] += density
     return total
 
 
-def kfold(fit: FitState, K: Any, folds: Any, group: Any, overrides: dict[str, Any]) -> Criterion:
-    """K-fold cross-validation."""
+def _joint_densities(
+    fit: FitState, folds: Sequence[Fold], sets: JointSets, overrides: dict[str, Any]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each set's joint log predictive density: under the refit that lacks it, and under the whole fit."""
+
+    def score(refit: Refit) -> np.ndarray:
+        within_fold = np.unique(sets.codes[refit.fold.observations], return_inverse=True)[1]
+        return log_mean_exp(
+            joint_log_lik(refit.prediction, refit.draws, refit.fitted, within_fold, refit.seed)
+        )
+
+    held_out = np.zeros(len(sets.table))
+    for fold, density in zip(folds, _scores_of_refits(fit, folds, overrides, score), strict=True):
+        held_out[np.unique(sets.codes[fold.observations])] = density
+
+    whole = fit.prediction()
+    log_lik = np.zeros((len(sets.table), len(fit.draws)))
+    for rows, values in whole.map(log_likelihood(whole).compute, observed=True):
+        np.add.at(log_lik, sets.codes[np.unique(whole.units[rows]).astype(int)], values)
+    return held_out, log_mean_exp(log_lik)
+
+
+def kfold(fit: FitState, K: Any, folds: Any, group: Any, joint: Any, overrides: dict[str, Any]) -> Criterion:
+    """K-fold cross-validation, of single observations or of whole groups or folds."""
     whole = fit.prediction()
     # A fixed seed, not the fit's, gives rival models the same folds.
-    held_out, places = make_folds(whole, K, folds, group, generator(overrides.get("seed") or 0))
-    elpd = held_out_density(fit, held_out, overrides)
-    columns = {
-        "elpd_kfold": elpd,
-        "p_kfold": scores.log_predictive_density(whole) * np.asarray(places.get("count", 1)) - elpd,
-        "kfoldic": -2 * elpd,
-    }
-    pointwise, scored = pd.DataFrame(columns, whole.unit_index), ScoredData.of(whole.responses, whole.frame)
-    return Criterion("kfold", pointwise, places, len(fit.draws), scored)
+    rng = generator(overrides.get("seed") or 0)
+    # Listed folds need no group, but may be scored by one.
+    listed = joint == "group" and not isinstance(folds, str | None)
+    held_out, places = make_folds(whole, K, folds, None if listed else group, rng)
+    sets = joint_sets(whole, places, folds, group, joint)
+    if sets is None:
+        elpd = held_out_density(fit, held_out, overrides)
+        in_sample = scores.log_predictive_density(whole) * np.asarray(places.get("count", 1))
+    else:
+        elpd, in_sample = _joint_densities(fit, held_out, sets, overrides)
+        places = sets.table
+    columns = {"elpd_kfold": elpd, "p_kfold": in_sample - elpd, "kfoldic": -2 * elpd}
+    pointwise = pd.DataFrame(columns, places.index)
+    return Criterion("kfold", pointwise, places, len(fit.draws), ScoredData.of(whole.responses, whole.frame))
 
 
 def reloo(fit: FitState, loo: Criterion, k_threshold: float | None, overrides: dict[str, Any]) -> Criterion:
@@ -136,7 +196,8 @@ def reloo(fit: FitState, loo: Criterion, k_threshold: float | None, overrides: d
         return loo
     elpd = held_out_density(fit, leave_one_out(np.flatnonzero(bad), loo.counts), overrides)[bad]
     penalty = scores.log_predictive_density(fit.prediction())[bad] * loo.counts[bad] - elpd
-    pointwise, diagnostics = loo.pointwise.copy(), loo.diagnostics.copy()
+    pointwise = loo.pointwise.copy()
+    diagnostics = loo.diagnostics.copy()
     pointwise.loc[bad, ["elpd_loo", "p_loo", "looic"]] = np.column_stack([elpd, penalty, -2 * elpd])
     # The importance sampler's errors say nothing about a refit.
     pointwise.loc[bad, ["mcse_elpd_loo", "pareto_k"]] = np.nan, 0.0

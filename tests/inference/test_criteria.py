@@ -132,7 +132,7 @@ def test_reloo_mends_an_outlier():
     np.testing.assert_allclose(mended.elpd, exact(Y, np.arange(30)), atol=0.06)
 
 
-@pytest.mark.parametrize("options", [{"K": 3}, {"group": "g"}])
+@pytest.mark.parametrize("options", [{"K": 3}, {"group": "g", "joint": False}])
 def test_kfold_equals_the_closed_form(options):
     kfold = mean_fit().kfold(seed=1, **options, **QUICK)
     fold = kfold.diagnostics["fold"].to_numpy()
@@ -146,7 +146,11 @@ def test_a_held_out_group_gets_its_effect_from_the_hierarchy():
     fixed = stanreg.prior("constant(0)", class_="Intercept") + stanreg.prior("constant(2)", class_="sd")
     fit = quick_fit(bf("y ~ (1 | g)", sigma=1), data, prior=fixed, iter=3000)
     expected = stats.norm.logpdf(data["y"], 0, np.sqrt(5))
-    np.testing.assert_allclose(fit.kfold(group="g").elpd, expected, atol=0.25)
+    np.testing.assert_allclose(fit.kfold(group="g", joint="obs").elpd, expected, atol=0.25)
+    together = stats.multivariate_normal(np.zeros(6), 4 + np.eye(6)).logpdf(
+        data["y"].to_numpy().reshape(5, 6)
+    )
+    np.testing.assert_allclose(fit.kfold(group="g").elpd, together, atol=0.02)
 
 
 def test_refit_problems_are_reported_once():

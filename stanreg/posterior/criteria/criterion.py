@@ -34,9 +34,18 @@ class Criterion:
     pointwise: pd.DataFrame
     #: On the same index: `pareto_k`, `n_eff` and `r_eff` for loo, `fold` for kfold, and `count` for a
     #: table of counts. `held_out` marks the scores of new data, and `moment_matched` those after matching.
+    #: Where groups are scored whole, each has its number of `observations`, and the position of its `first`.
     diagnostics: pd.DataFrame
     ndraws: int
     scored_data: ScoredData
+    #: The mends for a high Pareto k that the fit allows, and that `advice` may therefore name.
+    can_refit: bool = True
+    can_match_moments: bool = True
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether each row of `pointwise` is the joint score of a whole group or fold."""
+        return "observations" in self.diagnostics
 
     @property
     def elpd(self) -> np.ndarray:
@@ -79,15 +88,23 @@ class Criterion:
         if "p_waic" in self.pointwise:
             return f"p_waic is above {P_WAIC_LIMIT} for {share}, so waic may be too optimistic. Use loo()."
         limit = pareto_k_limit(self.ndraws)
+        return f"Pareto k is above {limit:.2g} for {share}, so loo may be too optimistic. {self._mend(count)}"
+
+    def _mend(self, count: int) -> str:
+        """What to do about this many high Pareto k."""
         if not self.unreliable(0.7).any():
-            mend = "Refit with a larger iter: from 2,200 draws on, k up to 0.7 is fine."
+            return "Refit with a larger iter: from 2,200 draws on, k up to 0.7 is fine."
+        if not self.can_refit:
+            mend = (
+                "Check whether the model suits these observations, or score held-out rows with loo(newdata)."
+            )
         elif count <= _FEW_REFITS:
             mend = "Use loo(reloo=True), which refits the model without each of them."
         else:
             mend = "Use kfold(K=10), and check whether the model suits these observations."
-        if self.unreliable(0.7).any() and "moment_matched" not in self.diagnostics:
+        if self.can_match_moments and "moment_matched" not in self.diagnostics:
             mend += " loo(moment_match=True) may mend them without a refit."
-        return f"Pareto k is above {limit:.2g} for {share}, so loo may be too optimistic. {mend}"
+        return mend
 
     def pareto_k_table(self) -> pd.DataFrame:
         """How many observations have a good, bad and very bad Pareto k."""
@@ -108,6 +125,11 @@ class Criterion:
             head = f"Computed from {self.ndraws} by {len(self.pointwise)} log-likelihood matrix."
         if "count" in self.diagnostics:
             head += f"\nThe {len(self.pointwise)} rows stand for {self.counts.sum():.0f} observations."
+        if self.is_joint:
+            head += (
+                f"\nEach of the {len(self.pointwise)} levels of {self.pointwise.index.name!r} is scored whole, "
+                "so the standard errors count those."
+            )
         if held_out := "held_out" in self.diagnostics:
             head += "\nThe rows are new to the fit, so this is their log score, with nothing left out."
         table = self.estimates.to_string(float_format="{:.1f}".format)

@@ -1,4 +1,4 @@
-"""Dividing a model's observations into folds."""
+"""Dividing a model's observations into folds, and into the sets that are scored together."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +8,7 @@ import pandas as pd
 
 from stanreg.core.arguments import whole_number
 from stanreg.core.errors import ArgumentError, choose
+from stanreg.core.indexes import label_index
 from stanreg.design.table import column
 from stanreg.posterior.counts import observation_counts
 from stanreg.posterior.prediction import Prediction
@@ -31,76 +32,141 @@ class Fold:
     scored: np.ndarray
 
 
+@dataclass(frozen=True)
+class JointSets:
+    """Groups, or folds, whose observations are scored by their joint density."""
+
+    #: The number of each observation's set, from 0.
+    codes: np.ndarray
+    #: By the sets' labels: the `fold` of each, its number of `observations`, and the position of its `first`.
+    table: pd.DataFrame
+
+
 def leave_one_out(observations: np.ndarray, counts: np.ndarray) -> list[Fold]:
     """A fold for each of these. The observations of one row of a table are alike, so one refit scores them all."""
-    return [Fold(one, np.ones(1, int), counts[one]) for one in observations[counts[observations] > 0, None]]
+    counted = observations[counts[observations] > 0]
+    return [Fold(single, np.ones(1, int), counts[single]) for single in counted[:, None]]
 
 
 def make_folds(
     whole: Prediction, K: Any, folds: Any, group: Any, rng: np.random.Generator
 ) -> tuple[list[Fold], pd.DataFrame]:
     """The folds by the rules of `Fit.kfold`, and a table of where each observation went."""
-    table, index = observation_counts(whole), whole.unit_index
-    counts, kind = np.ones(len(index), int) if table is None else table, _kind(K, folds, group)
-    if table is not None and kind in ("random", "stratified"):
-        shares = _random_count_folds(counts, _strata(whole, group), K, rng)
-        made = [Fold(np.flatnonzero(one), one[one > 0], one[one > 0]) for one in shares.T]
+    index = whole.unit_index
+    kind = _kind(K, folds, group)
+    table_counts = observation_counts(whole)
+    if table_counts is not None and kind in ("random", "stratified"):
+        shares = _random_count_folds(table_counts, _strata(whole, group), K, rng)
+        made = [Fold(np.flatnonzero(share), share[share > 0], share[share > 0]) for share in shares.T]
         places = pd.DataFrame(shares, index, [f"in_fold{k + 1}" for k in range(len(made))])
+        return made, places.assign(count=table_counts)
+
+    counts = np.ones(len(index), int) if table_counts is None else table_counts
+    fold_numbers = assign_folds(whole, K, folds, group, rng)
+    if kind == "loo":
+        made = leave_one_out(np.arange(len(index)), counts)
     else:
-        fold = assign_folds(whole, K, folds, group, rng)
-        members = np.split(np.argsort(fold, kind="stable"), np.cumsum(np.bincount(fold))[:-1])
-        made = [Fold(one, counts[one], counts[one]) for one in members if counts[one].any()]
-        made = leave_one_out(np.arange(len(index)), counts) if kind == "loo" else made
-        places = pd.DataFrame({"fold": fold + 1}, index)
-    return made, places if table is None else places.assign(count=counts)
+        made = [
+            Fold(rows, counts[rows], counts[rows]) for rows in _members(fold_numbers) if counts[rows].any()
+        ]
+    places = pd.DataFrame({"fold": fold_numbers + 1}, index)
+    if table_counts is not None:
+        places["count"] = counts
+    return made, places
+
+
+def joint_sets(
+    whole: Prediction, places: pd.DataFrame, folds: Any, group: Any, joint: Any
+) -> JointSets | None:
+    """The sets that `joint` asks for, given where each observation went; None to score single observations."""
+    choose("joint", joint, (None, False, True, "obs", "group", "fold"))
+    if joint is None:
+        by_group = group is not None and (folds is None or (isinstance(folds, str) and folds == "grouped"))
+        joint = "group" if by_group else "obs"
+    if joint in (False, "obs"):
+        return None
+    if joint == "group" and group is None:
+        raise ArgumentError("joint='group' needs group=, the column whose levels are scored whole.")
+    if "fold" not in places or ("count" in places and isinstance(folds, str) and folds == "loo"):
+        raise ArgumentError(
+            "These folds divide the rows of a table of counts. Use joint=False, or folds by group."
+        )
+
+    fold_numbers = places["fold"].to_numpy()
+    if joint == "group":
+        labels = _labels(whole, group, "group")
+        name = group if isinstance(group, str) else "group"
+    else:
+        labels = pd.Categorical(fold_numbers)
+        name = "fold"
+    codes = labels.codes.astype(int)
+    first = np.unique(codes, return_index=True)[1]
+    if (fold_numbers[first][codes] != fold_numbers).any():
+        raise ArgumentError("joint='group' needs each group whole in one fold. Use folds='grouped'.")
+    sizes = np.bincount(codes, places.get("count")).astype(int)
+    columns = {"fold": fold_numbers[first], "observations": sizes, "first": first}
+    return JointSets(codes, pd.DataFrame(columns, label_index(labels.categories.tolist(), name)))
+
+
+def _members(codes: np.ndarray) -> list[np.ndarray]:
+    """For each code in rising order, the positions that have it."""
+    return list(pd.Series(codes).groupby(codes).indices.values())
 
 
 def _kind(K: Any, folds: Any, group: Any) -> str:
     """One of the named kinds of folds, "levels" for one a level, or "given"."""
-    if folds is None and group is not None and K is None:
-        return "levels"
-    if folds is not None and not isinstance(folds, str):
+    if folds is None:
+        if group is None:
+            return "random"
+        return "levels" if K is None else "grouped"
+    if not isinstance(folds, str):
         return "given"
-    kind = folds if folds is not None else "random" if group is None else "grouped"
-    choose("kind of folds", kind, ("random", "stratified", "grouped", "loo"))
-    if (group is None) == (kind in ("stratified", "grouped")):
+    choose("kind of folds", folds, ("random", "stratified", "grouped", "loo"))
+    if (group is None) == (folds in ("stratified", "grouped")):
         raise ArgumentError("folds='stratified' and 'grouped' need group=, and other folds take none.")
-    if kind == "loo" and K is not None:
+    if folds == "loo" and K is not None:
         raise ArgumentError("folds='loo' makes a fold of each observation. Leave K out.")
-    return kind
+    return folds
 
 
 def _strata(whole: Prediction, group: Any) -> np.ndarray:
-    return np.zeros(len(whole.unit_index), int) if group is None else _codes(whole, group, "group")
+    """Each observation's level of `group`, from 0. Without a group, all are in one."""
+    if group is None:
+        return np.zeros(len(whole.unit_index), int)
+    return _labels(whole, group, "group").codes.astype(int)
 
 
 def assign_folds(whole: Prediction, K: Any, folds: Any, group: Any, rng: np.random.Generator) -> np.ndarray:
     """Each observation's fold, from 0, where rows stay whole."""
     kind = _kind(K, folds, group)
     if kind == "levels":
-        fold = _strata(whole, group)
+        fold_numbers = _strata(whole, group)
     elif kind == "grouped":
-        codes = _strata(whole, group)
-        fold = _random_folds(np.zeros(codes.max() + 1), K, rng)[codes]
+        levels = _strata(whole, group)
+        fold_numbers = _random_folds(np.zeros(levels.max() + 1), K, rng)[levels]
     elif kind == "loo":
-        fold = np.arange(len(whole.unit_index))
-    elif kind != "given":
-        fold = _random_folds(_strata(whole, group), K, rng)
+        fold_numbers = np.arange(len(whole.unit_index))
+    elif kind == "given":
+        fold_numbers = _labels(whole, folds, "folds").codes.astype(int)
+        if group is not None or K not in (None, fold_numbers.max() + 1):
+            raise ArgumentError(
+                "folds lists each observation's fold already. Leave K and group out, or to score whole groups, "
+                "add joint='group'."
+            )
     else:
-        fold = _codes(whole, folds, "folds")
-        if group is not None or K not in (None, fold.max() + 1):
-            raise ArgumentError("folds lists each observation's fold already. Leave K and group out.")
-    if not fold.any():
+        fold_numbers = _random_folds(_strata(whole, group), K, rng)
+    if not fold_numbers.any():
         raise ArgumentError("All observations fall in one fold, which leaves none to fit. Give two or more.")
-    return fold
+    return fold_numbers
 
 
 def _random_folds(strata: np.ndarray, K: Any, rng: np.random.Generator) -> np.ndarray:
-    """Shuffle within each stratum, and deal to the folds in turn."""
+    """Fold numbers from shuffling within each stratum, and dealing to the folds in turn."""
     K = whole_number("K", DEFAULT_K if K is None else K, 2, len(strata))
-    fold = np.empty(len(strata), int)
-    fold[np.lexsort([rng.random(len(strata)), strata])] = np.arange(len(strata)) % K
-    return fold
+    shuffled = np.lexsort([rng.random(len(strata)), strata])
+    fold_numbers = np.empty(len(strata), int)
+    fold_numbers[shuffled] = np.arange(len(strata)) % K
+    return fold_numbers
 
 
 def _random_count_folds(
@@ -109,21 +175,25 @@ def _random_count_folds(
     """Rows x folds: what `_random_folds` would make of the rows that the counts stand for, without making them."""
     most = min(int(counts.sum()), max(len(counts), _MOST_FOLDS))
     K = whole_number("K", DEFAULT_K if K is None else K, 2, most)
-    shares, dealt = np.zeros((len(counts), K), np.int64), 0
-    for rows in pd.Series(strata).groupby(strata).indices.values():
-        left, total = counts[rows], int(counts[rows].sum())
+    shares = np.zeros((len(counts), K), np.int64)
+    dealt = 0
+    for rows in _members(strata):
+        left = counts[rows]
+        total = int(left.sum())
         if total >= _MOST_HYPERGEOMETRIC:
             shares[rows] = rng.multinomial(left, np.full(K, 1 / K))
             continue
         for k in range(min(K, total)):
-            drawn = rng.multivariate_hypergeometric(left, total // K + (k < total % K))
-            shares[rows, (dealt + k) % K], left = drawn, left - drawn
+            fold_size = total // K + (k < total % K)
+            drawn = rng.multivariate_hypergeometric(left, fold_size)
+            shares[rows, (dealt + k) % K] = drawn
+            left = left - drawn
         dealt += total
     return shares
 
 
-def _codes(whole: Prediction, given: Any, argument: str) -> np.ndarray:
-    """One code an observation, from a column's name, or a label for each row or observation."""
+def _labels(whole: Prediction, given: Any, argument: str) -> pd.Categorical:
+    """One label an observation, from a column's name, or from a label for each row or observation."""
     values = column(whole.model.all_columns(), given) if isinstance(given, str) else given
     count = len(whole.unit_index)
     if not pd.api.types.is_list_like(values) or np.shape(values) not in ((count,), (len(whole.units),)):
@@ -132,14 +202,15 @@ def _codes(whole: Prediction, given: Any, argument: str) -> np.ndarray:
         )
     if isinstance(values, pd.Series) and values.index.is_unique:
         index = whole.unit_index if len(values) == count else whole.frame.index
-        values = values.loc[index] if index.is_unique and index.isin(values.index).all() else values
-    codes = pd.Categorical(values).remove_unused_categories().codes.astype(int)
-    if (codes < 0).any():
+        if index.is_unique and index.isin(values.index).all():
+            values = values.loc[index]
+    labels = pd.Categorical(values).remove_unused_categories()
+    if labels.isna().any():
         raise ArgumentError(f"{argument} has missing values. Give every observation one.")
-    if len(codes) == count:
-        return codes
+    if len(labels) == count:
+        return labels
     units = whole.units.astype(int)
-    own = codes[np.unique(units, return_index=True)[1]]
-    if (own[units] != codes).any():
+    first_rows = np.unique(units, return_index=True)[1]
+    if (labels.codes[first_rows][units] != labels.codes).any():
         raise ArgumentError(f"{argument} must be the same in all rows of one {whole.unit_index.name!r}.")
-    return own
+    return labels[first_rows]
