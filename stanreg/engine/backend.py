@@ -1,5 +1,6 @@
 """What a warm-up strategy needs from whatever runs Stan, and what the backends do alike."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,10 @@ from stanreg.engine.progress import Progress
 STAN_RADIUS = 2.0
 #: Chains start this far out, so that R-hat can expose those that disagree.
 SCATTER = 2.0
+#: How Stan's lines about its progress and timing begin. They never say why it failed.
+_CHATTER = (
+    "Iteration:", "Gradient evaluation took", "1000 transitions using", "Adjust your expectations", "Elapsed Time:",
+)  # fmt: skip
 
 
 class StartError(SamplingError):
@@ -125,7 +130,8 @@ class Backend(ABC):
 
 def failure(what: str, output: str) -> SamplingError:
     """An error that gives Stan's own reason from among its output."""
-    lines = [line.strip() for line in output.splitlines() if line.strip()]
+    lines = [re.sub(r"^Chain \[\d+\]\s*", "", line.strip()) for line in output.splitlines()]
+    lines = [line for line in lines if line]
     if "nitialization" in output and "failed" in output:
         marks = ("Exception", "evaluates to", "not finite", "Error transforming")
         reasons = [line for line in lines if any(mark in line for mark in marks)] or lines
@@ -135,5 +141,5 @@ def failure(what: str, output: str) -> SamplingError:
         )
     # CmdStan first echoes its settings, and ends them with the thread count.
     echoed = max((at for at, line in enumerate(lines) if line.startswith("num_threads =")), default=-1)
-    said = [line for line in lines[echoed + 1 :] if not line.startswith("Iteration:")]
+    said = [line for line in lines[echoed + 1 :] if not line.startswith(_CHATTER)]
     return SamplingError(f"{what} failed. Stan says: " + ("\n".join(said[-6:]) or "nothing"))

@@ -41,6 +41,7 @@ class Model(CheckedModel):
     ) -> None:  # fmt: skip
         """Read the formula and the data, and refuse a model whose posterior is improper."""
         super().__init__(formula, data, family, **given(locals(), OF_MODEL))
+        self._check_weights()
         self._check_posterior()
 
     def __repr__(self) -> str:

@@ -14,7 +14,7 @@ from stanreg.core.learned import learned_so_far, learning
 from stanreg.core.parameter import Namer, Parameter, Slot
 from stanreg.design.reading import Reading, reading
 from stanreg.design.table import as_frame, drop_missing, missing_cells, narrow_columns, select
-from stanreg.families.additions.base import REMAINING_COUNTS
+from stanreg.families.additions.base import REMAINING_COUNTS, Weights
 from stanreg.families.base import Family
 from stanreg.formula.bf import Formula, Formulas
 from stanreg.model.classes import Classes
@@ -139,6 +139,11 @@ class CheckedModel:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_source": None}
+
+    def _check_weights(self) -> None:
+        for response in self.responses:
+            if isinstance(weights := response.additions.get("weights"), Weights):
+                weights.refuse_raw(response.rows.frame)
 
     def _check_posterior(self) -> None:
         responses = (self.original or self).responses

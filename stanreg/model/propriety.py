@@ -1,6 +1,7 @@
 """Refusing a model whose flat priors leave the posterior improper."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import NoReturn
 
 import numpy as np
@@ -9,7 +10,10 @@ from stanreg.core.errors import ImproperPosteriorError, listing, warn
 from stanreg.core.parameter import Slot
 from stanreg.families.additions import observation
 from stanreg.families.base import Pull
+from stanreg.families.builtin.von_mises import VonMises
+from stanreg.model.angles import drifting_coefficients
 from stanreg.model.cancellation import refuse_cancelling_terms
+from stanreg.model.exact_fit import refuse_exact_fit
 from stanreg.model.response import Response
 from stanreg.model.separation import null_space, rules_out_separation, separable_rows, separating_direction
 from stanreg.model.symmetry import anchors
@@ -24,9 +28,9 @@ from stanreg.terms.thresholds import Thresholds
 _HEAVY_TAILED = ("student_t", "cauchy")
 
 
-def _prior_advice(slots: Sequence[Slot]) -> str:
+def _prior_advice(slots: Sequence[Slot], text: str = "normal(0, 5)") -> str:
     priors = (
-        Prior("normal(0, 5)", one.class_, resp=one.resp, dpar="" if one.main else one.dpar, nlpar=one.nlpar)
+        Prior(text, one.class_, resp=one.resp, dpar="" if one.main else one.dpar, nlpar=one.nlpar)
         for one in slots
     )
     return f"prior={' + '.join(dict.fromkeys(map(repr, priors)))}, with a scale that suits your units"
@@ -161,6 +165,29 @@ def _refuse_drifting_thresholds(response: Response, assigned: Mapping[Slot, Assi
             )
 
 
+def _refuse_drifting_angles(response: Response, rows: Rows, assigned: Mapping[Slot, Assigned]) -> None:
+    if not isinstance(response.family, VonMises):
+        return
+    effects = [each for term in response.predictors["mu"].terms for each in term.effects(rows)]
+    slots = [slot for each in effects for slot in each.slots]
+    flat = np.array([assigned[slot].flat for slot in slots], bool)
+    if not flat.any():
+        return
+    y = response.encoded(rows.frame)
+    weights = np.where(np.isnan(y), 0.0, response.known(rows.frame).get("weights", 1.0))
+    columns = np.hstack([each.matrix for each in effects])
+    columns = columns / spread_of(columns, centred=False)
+    drifting = drifting_coefficients(np.nan_to_num(y), columns, weights, flat, response.family.link)
+    if drifting.any():
+        names = [name for each in effects for name in each.names]
+        raise ImproperPosteriorError(
+            f"Under von_mises, the angles fit nearly as well however large {listing(compress(names, drifting))} "
+            "may grow, so under flat priors the posterior is improper. "
+            f"Add {_prior_advice(list(compress(slots, drifting)), 'normal(0, 1)')}. "
+            "If the angles gather near pi, also turn them so that they gather near 0."
+        )
+
+
 def check_propriety(
     responses: Sequence[Response], rows: Rows, assigned: Mapping[Slot, Assigned], prior_only: bool
 ) -> None:
@@ -170,6 +197,8 @@ def check_propriety(
             _refuse_drifting_thresholds(response, assigned)
             refuse_cancelling_terms(response, rows.frame)
             _Constraints(response, response.rows_in(rows), assigned).check()
+            _refuse_drifting_angles(response, response.rows_in(rows), assigned)
+            refuse_exact_fit(response, response.rows_in(rows), assigned)
     elif flat := [
         slot
         for slot, prior in assigned.items()

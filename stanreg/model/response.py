@@ -121,11 +121,10 @@ class Response:
         return counts if remembered("priors follow counts", self.name, lambda: True) else None
 
     def _scale(self, link: str = "") -> ResponseScale:
-        """As in brms, a response with missing values has no median or MAD to give the default priors."""
+        """The centre and spread of the observed values, which the default priors follow."""
         if self.syntax.unobserved:
             return ResponseScale()
-        y = self.latent.y if self.latent else self.y
-        return ResponseScale.of(self.family, y, self.prior_counts, link)
+        return ResponseScale.of(self.name, self.family, self.y, self.prior_counts, link)
 
     def _own(self, name: str) -> str:
         return "_".join(filter(None, [name, self.name]))
@@ -355,8 +354,6 @@ class Response:
         """The family's parameters on the rows at any positions."""
         draws = request.draws
         shares: dict[str, Share] = {}
-        if self.covariance and request.autocorrelation:
-            known = {**known, **self.covariance.layout(request.rows.frame)}
         for name, predictor in self.predictors.items():
             for channel, share in predictor.bind(request).items():
                 shares[self.family.channel_key(name, channel) if channel else name] = share
@@ -370,4 +367,6 @@ class Response:
             arrays |= {name: column[rows, None] for name, column in known.items()}
             return Values(steady | arrays, links, (len(rows), len(draws)))
 
+        if self.covariance and request.autocorrelation:
+            return self.covariance.bind_series(request, values)
         return values

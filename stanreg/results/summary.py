@@ -103,6 +103,18 @@ def _draws_text(fit: FitState) -> str:
     )
 
 
+def _weight_sums(fit: FitState) -> list[tuple[str, str]]:
+    """A line for each weighted response. The posterior is as sure as that many observations would make it."""
+    lines = []
+    for response in fit.model.responses:
+        if "weights" in response.additions:
+            known = response.known(response.rows_in(fit.model.rows).frame)
+            total = response.family.observation_weights(known["weights"], known).sum()
+            owner = f" for {response.name}" if response.name else ""
+            lines.append(("Weights", f"sum to {round(total, 2):.15g}{owner}"))
+    return lines
+
+
 def _header(fit: FitState) -> list[tuple[str, str]]:
     model, info = fit.model, fit.info
     families = [response.family for response in model.responses]
@@ -122,6 +134,7 @@ def _header(fit: FitState) -> list[tuple[str, str]]:
         ("Formula", str(model.formula)),
         *(note for family in families for note in family.notes().items()),
         ("Data", f"Number of observations: {len(model.rows)}{counted}"),
+        *_weight_sums(fit),
         ("Draws", _draws_text(fit) + ("\nfrom the priors alone" if model.sample_prior == "only" else "")),
     ]
     if info and info.algorithm == "sampling":

@@ -1,6 +1,6 @@
 """`ar()`, `ma()` and `arma()`: residuals that depend on those before them in a series."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -12,10 +12,12 @@ from stanreg.core.limits import MAX_BASIS_SIZE
 from stanreg.core.links import LINKS
 from stanreg.core.parameter import Parameter, Section
 from stanreg.design.options import Options
+from stanreg.families.values import Values
 from stanreg.formula.algebra import Terms
 from stanreg.formula.nodes import Call, Node, arguments, constant, deparse, variables
 from stanreg.terms.base import Share, Term
 from stanreg.terms.centring import information
+from stanreg.terms.continuation import Continuation, observed_responses
 from stanreg.terms.latent import Latent, independent
 from stanreg.terms.offset import lone_call
 from stanreg.terms.scope import Build, Request, Scope
@@ -133,6 +135,19 @@ class Autocorrelation(Term):
     def dependence(self, request: Request, so_far: Share) -> Share:
         raise NotImplementedError
 
+    def _plain(self, request: Request) -> Callable[[np.ndarray], Values]:
+        """The family's parameters on the request's rows, without any dependence."""
+        return self.scope.response.bind(replace(request, autocorrelation=False), {})
+
+    def _on_fitted_rows(self, request: Request) -> Request:
+        """The same request, about the rows that the model was fitted to."""
+        return replace(request, rows=self.scope.rows, original=True, grouping_frame=None, true_values=False)
+
+    def _future_noise(self, request: Request, labels: tuple[Any, ...], steps: int) -> np.ndarray:
+        """Steps x draws of standard normals for one series, whatever other series are asked for."""
+        rng = request.generator(f"series{self.scope.suffix}\0{labels}")
+        return rng.standard_normal((steps, len(request.draws)))
+
 
 class Lagged(Autocorrelation):
     """The regression forms, in which each row adds multiples of the residuals before it."""
@@ -172,39 +187,114 @@ class Arma(Lagged):
         def mean(rows: np.ndarray) -> np.ndarray:
             return LINKS[self.scope.dpar.link].inverse(so_far(rows))
 
-        frame, response = request.rows.frame, self.scope.response
-        steps, before = self.series.arrange(frame, self.lags)
-        ar, ma = request.draws.take(self.ar.names), request.draws.take(self.ma.names)
-        observed = all(name in frame for name in response.syntax.response_columns)
-        y = response.encoded(frame) if observed else np.full(len(frame), np.nan)
+        steps, before = self.series.arrange(request.rows.frame, self.lags)
+        y = observed_responses(self.scope, request.rows.frame)
         unplaced = np.where(steps < 0, np.nan, 0)[:, None]
+        future = Continuation(self.series, self.scope, request)
+        if self.ma.size or future or np.isnan(y).any():
+            carried, _ = self._recursion(request, future)
+            return lambda rows: unplaced[rows] + carried[rows]
 
         def residuals(rows: np.ndarray) -> np.ndarray:
             return np.nan_to_num(y[rows, None] - mean(rows)) * (rows >= 0)[:, None]
 
-        if not self.ma.size and not np.isnan(y).any():
-            # Without a recursion, no more than a chunk is ever held.
-            return lambda rows: unplaced[rows] + sum(map(np.multiply, ar, map(residuals, before[:, rows])))
-        errors = self._errors(request, y, mean, steps, before)
-        return lambda rows: unplaced[rows] + sum(_lagged(errors, own, before[:, rows]) for own in (ar, ma))
+        # Without a recursion, no more than a chunk is ever held.
+        ar = request.draws.take(self.ar.names)
+        return lambda rows: unplaced[rows] + sum(map(np.multiply, ar, map(residuals, before[:, rows])))
 
-    def _errors(
-        self, request: Request, y: np.ndarray, mean: Share, steps: np.ndarray, before: np.ndarray
-    ) -> np.ndarray:
-        """Rows x draws, one step of all series at a time. As in brms, a missing response is simulated."""
-        response = self.scope.response
-        rng = np.random.default_rng([request.seed, *self.scope.suffix.encode()])
-        ar, ma = request.draws.take(self.ar.names), request.draws.take(self.ma.names)
-        plain = response.bind(replace(request, autocorrelation=False), {})
-        errors, order = np.zeros((len(y) + 1, len(request.draws))), np.argsort(steps, kind="stable")
-        for rows in np.split(order, np.searchsorted(steps[order], np.arange(steps.max(initial=0) + 1)))[1:]:
-            own = y[rows, None] - mean(rows) - _lagged(errors, ma, before[:, rows])
-            errors[rows] = np.nan_to_num(own)
-            if (unknown := rows[np.isnan(y[rows])]).size:
-                p = plain(unknown)
-                noise = np.nan_to_num(response.family.sample(p, rng) - p["mu"])
-                errors[unknown] = noise + _lagged(errors, ar, before[:, unknown])
-        return errors
+    def simulated_noise(self, request: Request) -> np.ndarray | None:
+        """Rows x draws: the noise of each missing response, which later rows build on. NaN for the other rows."""
+        if not np.isnan(observed_responses(self.scope, request.rows.frame)).any():
+            return None
+        return self._recursion(request, Continuation(self.series, self.scope, request))[1]
+
+    def _recursion(self, request: Request, future: Continuation) -> tuple[np.ndarray, np.ndarray]:
+        """Rows x draws, twice: what each row carries over from earlier errors, and any simulated noise."""
+        count = len(request.rows)
+        carried = np.zeros((count, len(request.draws)))
+        noise = np.full(carried.shape, np.nan)
+        recursion = _Recursion(self, request, self._plain(request), carried, noise)
+
+        steps = self.series.arrange(request.rows.frame, 0)[0]
+        standing_alone = np.flatnonzero((steps >= 0) & (future.ahead == 0))
+        series = self.series.codes(request.rows.frame)
+        distinct, series = np.unique(series[standing_alone], return_inverse=True)
+        recursion.run(standing_alone, series, steps[standing_alone], self._no_errors(len(distinct), request))
+        if future:
+            rows, series, steps = _side_by_side(future.futures)
+            recursion.run(rows, series, future.ahead[rows] - 1, self._last_errors(request, future))
+        return carried, noise
+
+    def _no_errors(self, series: int, request: Request) -> np.ndarray:
+        return np.zeros((self.lags, series, len(request.draws)))
+
+    def _last_errors(self, request: Request, future: Continuation) -> np.ndarray:
+        """Lags x series x draws: the errors at the end of each fitted history, the latest first."""
+        # Only a moving average remembers more than its order.
+        histories = [rows if self.ma.size else rows[-self.lags :] for rows in future.histories]
+        fitted = self._on_fitted_rows(request)
+        recent = self._no_errors(len(histories), request)
+        _Recursion(self, fitted, self._plain(fitted)).run(*_side_by_side(histories), recent)
+        return recent
+
+
+def _side_by_side(series: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows of several series in one array, with the number of each one's series and its step there."""
+    lengths = [len(rows) for rows in series]
+    steps = np.concatenate([np.arange(length) for length in lengths])
+    return np.concatenate(series), np.repeat(np.arange(len(series)), lengths), steps
+
+
+class _Recursion:
+    """The errors of `Arma`, one step of all series at a time. As in brms, a missing response is simulated."""
+
+    def __init__(
+        self, term: Arma, request: Request, plain: Callable[[np.ndarray], Values],
+        carried: np.ndarray | None = None, noise: np.ndarray | None = None,
+    ) -> None:  # fmt: skip
+        """`carried` and `noise` are arrays of rows x draws to fill in."""
+        self.plain = plain
+        self.carried = carried
+        self.noise = noise
+        self.family = term.scope.response.family
+        self.y = observed_responses(term.scope, request.rows.frame)
+        self.ar = request.draws.take(term.ar.names)
+        self.ma = request.draws.take(term.ma.names)
+        self.rng = np.random.default_rng([request.seed, *term.scope.suffix.encode()])
+
+    def run(self, rows: np.ndarray, series: np.ndarray, steps: np.ndarray, recent: np.ndarray) -> None:
+        """Pass through the rows. `recent`, of lags x series x draws, holds the latest errors before and after."""
+        order = np.argsort(steps, kind="stable")
+        reached = np.zeros(recent.shape[1], int)
+        for at in np.split(order, np.flatnonzero(np.diff(steps[order])) + 1) if len(rows) else ():
+            step = steps[at[0]]
+            p = self.plain(rows[at])
+            # A step that no row stands for has an unknown response, with the noise of the row after it.
+            while len(waiting := np.flatnonzero(reached[series[at]] < step)):
+                self._advance(p.take(waiting), np.full(len(waiting), np.nan), series[at[waiting]], recent)
+                reached[series[at[waiting]]] += 1
+            carried, noise = self._advance(p, self.y[rows[at]], series[at], recent)
+            reached[series[at]] += 1
+            if self.carried is not None and self.noise is not None:
+                self.carried[rows[at]] = carried
+                self.noise[rows[at]] = noise
+
+    def _advance(
+        self, p: Values, y: np.ndarray, series: np.ndarray, recent: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Add one error to each of these series. Returns what their rows carry over, and any simulated noise."""
+        earlier = recent[:, series]
+        autoregression = np.einsum("kd,knd->nd", self.ar, earlier[: len(self.ar)])
+        moving_average = np.einsum("kd,knd->nd", self.ma, earlier[: len(self.ma)])
+        errors = np.nan_to_num(y[:, None] - p["mu"] - moving_average)
+        noise = np.full(errors.shape, np.nan)
+        if len(unknown := np.flatnonzero(np.isnan(y))):
+            simulated = p.take(unknown)
+            noise[unknown] = np.nan_to_num(self.family.sample(simulated, self.rng) - simulated["mu"])
+            errors[unknown] = noise[unknown] + autoregression[unknown]
+        recent[1:, series] = earlier[:-1]
+        recent[0, series] = errors
+        return autoregression + moving_average, noise
 
 
 class LatentAr(Lagged):
@@ -240,6 +330,22 @@ class LatentAr(Lagged):
         return Fragment("terms/ar_latent.stan.j2", {"s": s}, data, self.parameters)
 
     def dependence(self, request: Request, so_far: Share) -> Share:
-        places, ar = self.series.places(self.scope.rows, request.rows), request.draws.take(self.ar.names)
+        future = Continuation(self.series, self.scope, request, latent=True)
+        places = self.series.places(self.scope.rows, request.rows, future.ahead > 0)
+        ar = request.draws.take(self.ar.names)
         errors = np.pad(request.draws.take(self.errors.names), ((0, 1), (0, 0)))
-        return lambda rows: errors[places[rows]] + _lagged(errors, ar, self.before[:, places[rows]])
+
+        def fitted(rows: np.ndarray) -> np.ndarray:
+            return errors[places[rows]] + _lagged(errors, ar, self.before[:, places[rows]])
+
+        if not future:
+            return fitted
+        shares = fitted(np.arange(len(places)))
+        for labels, history, rows in zip(future.labels, future.histories, future.futures, strict=True):
+            ahead = future.ahead[rows]
+            new_errors = request.draws[self.sd.names[0]] * self._future_noise(request, labels, ahead[-1])
+            last_rows = np.concatenate([np.full(self.lags, -1), history])[-self.lags :]
+            path = np.vstack([errors[last_rows], new_errors])
+            at = self.lags + ahead - 1
+            shares[rows] = path[at] + _lagged(path, ar, at - np.arange(1, self.lags + 1)[:, None])
+        return lambda rows: shares[rows]

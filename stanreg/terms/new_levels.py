@@ -48,14 +48,14 @@ class NewLevels:
         """Draws of one coefficient. `known` locates the old levels' effects in the draws."""
         request, grouping, count = self.request, self.block.grouping, len(self.request.draws)
         method, covariance = request.sample_new_levels, grouping.covariance
-        if covariance and method != "old_levels":
-            if (place := covariance.unfitted.position(label)) is not None:
-                if self.block.tails:
-                    raise DataError(
-                        f"The new level {label!r} of {grouping.name!r} cannot be drawn given its relatives under "
-                        'dist = "student". Fit it as an unused level, with drop_unused_levels=False.'
-                    )
-                return self._related(covariance, stratum, column, known)[place]
+        place = covariance.unfitted.position(label) if covariance else None
+        if covariance and place is not None and method != "old_levels":
+            if self.block.tails:
+                raise DataError(
+                    f"The new level {label!r} of {grouping.name!r} cannot be drawn given its relatives under "
+                    'dist = "student". Fit it as an unused level, with drop_unused_levels=False.'
+                )
+            return self._related(covariance, stratum, column, known)[place]
         if method == "gaussian":
             tails, identity = self.block.tails, f"scale\0{grouping.name}\0{label}"
             scale = tails.sample(request.draws, request.generator(identity)) if tails else 1.0

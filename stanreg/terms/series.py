@@ -38,31 +38,33 @@ class Series:
         columns = [
             group.series(frame).astype(object).map(label_name, na_action="ignore") for group in self.groups
         ]
+        return pd.DataFrame(dict(enumerate([*(column.to_numpy() for column in columns), self.times(frame)])))
+
+    def times(self, frame: pd.DataFrame) -> np.ndarray:
+        """Each row's time as a number: days for dates, and ranks for labels."""
         if self.time is None:
-            times = np.arange(len(frame), dtype=float)
-        elif (dates := self.time.dates(frame)) is not None:
-            times = days(dates)
-        elif self.time.levels:
-            times = self.time.values(frame, labels=True).ranks(self.text)
-        else:
-            times = self.time.numbers(frame)
-        return pd.DataFrame(dict(enumerate([*(column.to_numpy() for column in columns), times])))
+            return np.arange(len(frame), dtype=float)
+        if (dates := self.time.dates(frame)) is not None:
+            return days(dates)
+        if self.time.levels:
+            return self.time.values(frame, labels=True).ranks(self.text)
+        return self.time.numbers(frame)
 
     def codes(self, frame: pd.DataFrame) -> np.ndarray:
         """A number for each row's series."""
         keys = self.keys(frame).assign(whole=0).drop(columns=len(self.groups))
         return keys.groupby(list(keys), dropna=False).ngroup().to_numpy()
 
-    def places(self, fitted: Rows, rows: Rows) -> np.ndarray:
-        """Each row's place among the model's own."""
+    def places(self, fitted: Rows, rows: Rows, continuing: np.ndarray | bool = False) -> np.ndarray:
+        """Each row's place among the model's own. Only rows that are `continuing` a series may have none, or -1."""
         if rows is fitted:
             return np.arange(len(rows))
         own, asked = (pd.MultiIndex.from_frame(self.keys(one.frame)) for one in (fitted, rows))
         places = own.get_indexer(asked) if self.time else np.full(len(rows), -1)
-        if (places < 0).any():
+        if (unplaced := (places < 0) & ~np.asarray(continuing)).any():
             raise DataError(
-                f"{self.text} has latent residuals only at the times and groups that it was fitted to, "
-                f"which row {row_label(rows.frame.index, places < 0)} is not among. Pass incl_autocor=False."
+                f"{self.text} has latent residuals only at the times that it was fitted to and after them, "
+                f"which row {row_label(rows.frame.index, unplaced)} is not among. Pass incl_autocor=False."
             )
         return places
 

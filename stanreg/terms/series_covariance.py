@@ -1,8 +1,8 @@
 """`cosy()`, `unstr()` and `arma(cov = TRUE)`: the residuals of a series have a covariance matrix."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from stanreg.core.learned import remembered
 from stanreg.core.limits import MAX_BASIS_SIZE, MAX_SERIES_COVARIANCE, MAX_UNSTRUCTURED_TIMES
 from stanreg.core.parameter import Parameter
 from stanreg.design.levels import MISSING, Levels
-from stanreg.families.values import Values
+from stanreg.families.values import AFTER_LINK, Values
 from stanreg.formula.nodes import Call, Node
 from stanreg.terms.autocorrelation import (
     STRUCTURES,
@@ -25,6 +25,7 @@ from stanreg.terms.autocorrelation import (
     structure_parameter,
 )
 from stanreg.terms.base import Share
+from stanreg.terms.continuation import Continuation, observed_responses
 from stanreg.terms.group_block import correlation, correlation_matrices, correlation_roots
 from stanreg.terms.latent import Latent
 from stanreg.terms.scope import Build, Request, Scope
@@ -39,6 +40,18 @@ def _patterns(series: np.ndarray, times: np.ndarray) -> dict[tuple[int, ...], np
     for rows in np.split(order, np.flatnonzero(np.diff(series[order])) + 1):
         found.setdefault(tuple(times[rows].astype(int).tolist()), []).append(rows)
     return {pattern: np.array(rows) for pattern, rows in found.items()}
+
+
+def _given_history(p: Values) -> Values:
+    """The parameters of the normal or t distribution of rows that continue a fitted series."""
+    if "past" not in p:
+        return p
+    given = p.with_value("mu", p["mu"]).renamed({}, without=["mu" + AFTER_LINK])
+    if "nu" not in p:
+        return given
+    nu = p["nu"] + p["past size"]
+    sigma = p["sigma"] * np.sqrt((p["nu"] + p["past distance"]) / nu)
+    return given.with_value("nu", nu).with_value("sigma", sigma)
 
 
 class SeriesCovariance(Autocorrelation):
@@ -108,12 +121,20 @@ class SeriesCovariance(Autocorrelation):
     def width(self) -> int:
         return self.size + self.size**3 // len(self.scope.rows)
 
-    def layout(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
-        """Each row's `series`, and its `time` as a row of the matrix; NaN where it has none."""
-        steps, series = self.series.arrange(frame, 0)[0], self.series.codes(frame)
-        if self.levels is not None and (time := self.series.time):
-            codes = time.values(frame, labels=True).codes(self.levels, time.label)
+    def _level_codes(self, frame: pd.DataFrame) -> np.ndarray | None:
+        """Each row's time among those of `unstr()`; None for the other kinds, whose times count rows."""
+        time = self.series.time
+        if self.levels is None or time is None:
+            return None
+        return time.values(frame, labels=True).codes(self.levels, time.label)
+
+    def layout(self, frame: pd.DataFrame, continuing: np.ndarray | bool = False) -> dict[str, np.ndarray]:
+        """Each row's `series`, and its `time` as a row of the matrix: NaN if it has none, and 0 if `continuing`."""
+        steps = self.series.arrange(frame, 0)[0]
+        series = self.series.codes(frame)
+        if (codes := self._level_codes(frame)) is not None:
             steps = np.where(steps < 0, MISSING, codes)
+        steps = np.where(continuing, 0, steps)
         if steps.max(initial=0) >= MAX_SERIES_COVARIANCE:
             raise LimitError(
                 f"A series of {self.series.text} is past the limit of {MAX_SERIES_COVARIANCE:,} rows."
@@ -134,12 +155,109 @@ class SeriesCovariance(Autocorrelation):
             by_lag = np.where(lags, later, 1 + 2 * ar * ma + ma**2) / (1 - ar**2)
         return np.linalg.cholesky(by_lag[:, np.abs(np.subtract.outer(times, times))])
 
+    def _roots(self, times: Sequence[int], draws: Draws) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The positions of a few draws at a time, with `_root` there."""
+        step = max(1, _CELLS // max(len(times), self.size) ** 2)
+        for some in np.split(np.arange(len(draws)), range(step, len(draws), step)):
+            yield some, self._root(times, draws.subset(some))
+
     def _blocks(self, p: Values, draws: Draws) -> Iterator[tuple[tuple, np.ndarray]]:
-        """Indexes that take draws x times x series out of rows x draws, with the Cholesky factors there."""
-        for times, rows in _patterns(p["series"][:, 0], p["time"][:, 0]).items():
-            step = max(1, _CELLS // max(len(times), self.size) ** 2)
-            for some in np.split(np.arange(len(draws)), range(step, len(draws), step)):
-                yield (rows.T, some[:, None, None]), self._root(times, draws.subset(some))
+        """Indexes that take draws x times x series out of rows x draws, with the Cholesky factors there.
+
+        For rows that continue a fitted series, the factor is that of their covariance given its history.
+        """
+        pasts = p["past"][:, 0].astype(int) if "past" in p else np.zeros(p.shape[0], int)
+        for past in np.unique(pasts):
+            history = self._pasts[past]
+            members = np.flatnonzero(pasts == past)
+            for times, rows in _patterns(p["series"][members, 0], p["time"][members, 0]).items():
+                for some, root in self._roots([*history, *times], draws):
+                    yield (members[rows.T], some[:, None, None]), root[:, len(history) :, len(history) :]
+
+    @cached_property
+    def _fitted_times(self) -> np.ndarray:
+        return self.layout(self.scope.rows.frame)["time"].astype(int)
+
+    def _remembered(self, history: np.ndarray) -> np.ndarray:
+        """The rows of a history that bear on its future: under a normal autoregression, the last alone."""
+        is_normal = self.latent or not any(dpar.name == "nu" for dpar in self.scope.family.dpars)
+        if is_normal and self.kind not in self.functions and self.lagged == ["ar"]:
+            return history[-1:]
+        return history[np.argsort(self._fitted_times[history])]
+
+    @cached_property
+    def _pasts(self) -> list[tuple[int, ...]]:
+        """Each set of times that a fitted series remembers, after the empty one. `p["past"]` is a place here."""
+        patterns = _patterns(self.series.codes(self.scope.rows.frame), self._fitted_times)
+        remembered_times = (self._fitted_times[self._remembered(rows[0])] for rows in patterns.values())
+        return list(dict.fromkeys([(), *(tuple(times.tolist()) for times in remembered_times)]))
+
+    def _futures(
+        self, request: Request, future: Continuation
+    ) -> Iterator[tuple[tuple[int, ...], tuple[int, ...], np.ndarray, np.ndarray, list[tuple[Any, ...]]]]:
+        """Continued series that share their past and future times: those, their rows as times x series, and labels."""
+        levels = self._level_codes(request.rows.frame)
+        alike: dict[tuple[tuple[int, ...], tuple[int, ...]], list[tuple]] = {}
+        for labels, whole_history, rows in zip(future.labels, future.histories, future.futures, strict=True):
+            history = self._remembered(whole_history)
+            times = len(whole_history) - 1 + future.ahead[rows] if levels is None else levels[rows]
+            if len(history) + len(rows) > 2 * MAX_SERIES_COVARIANCE:
+                raise LimitError(
+                    f"{self.series.text} forecasts at most {MAX_SERIES_COVARIANCE:,} rows of a series at once."
+                )
+            order = np.argsort(times)
+            key = tuple(self._fitted_times[history].tolist()), tuple(times[order].tolist())
+            alike.setdefault(key, []).append((history, rows[order], labels))
+        for (past, later), members in alike.items():
+            histories, futures, all_labels = zip(*members, strict=True)
+            yield past, later, np.array(histories).T, np.array(futures).T, list(all_labels)
+
+    def bind_series(
+        self, request: Request, values: Callable[[np.ndarray], Values]
+    ) -> Callable[[np.ndarray], Values]:
+        """The family's `values` with each row's place in its series, and given any fitted history."""
+        future = Continuation(self.series, self.scope, request)
+        extras = {
+            key: column[:, None] for key, column in self.layout(request.rows.frame, future.ahead > 0).items()
+        }
+        shift = self._condition_on_history(request, future, extras) if future else None
+
+        def in_series(rows: np.ndarray) -> Values:
+            p = values(rows)
+            for key, column in extras.items():
+                p = p.with_value(key, column[rows])
+            if shift is None:
+                return p
+            if p.link("mu") == "identity":
+                return p.with_value("mu", p["mu"] + p["sigma"] * shift[rows])
+            return p.with_value("mu" + AFTER_LINK, p["sigma"] * shift[rows])
+
+        return in_series
+
+    def _condition_on_history(
+        self, request: Request, future: Continuation, extras: dict[str, np.ndarray]
+    ) -> np.ndarray:
+        """Rows x draws of the expected residuals in units of sigma. What else the history says joins `extras`."""
+        fitted = self._plain(self._on_fitted_rows(request))
+        y = observed_responses(self.scope, self.scope.rows.frame)
+        shift = np.zeros((len(request.rows), len(request.draws)))
+        extras["past"] = np.zeros((len(request.rows), 1))
+        extras["past size"] = np.zeros((len(request.rows), 1))
+        extras["past distance"] = np.zeros(shift.shape)
+        # The rows after a series' end are apart from any at its fitted times.
+        extras["series"][future.ahead > 0] += len(request.rows)
+        for past, times, history, rows, _ in self._futures(request, future):
+            p = fitted(history.ravel())
+            residuals = np.broadcast_to((y[history.ravel(), None] - p["mu"]) / p["sigma"], p.shape)
+            residuals = residuals.T.reshape(-1, *history.shape)
+            for some, root in self._roots([*past, *times], request.draws):
+                z = np.linalg.solve(root[:, : len(past), : len(past)], residuals[some])
+                shift[rows, some[:, None, None]] = root[:, len(past) :, : len(past)] @ z
+                extras["past distance"][rows, some[:, None, None]] = np.square(z).sum(axis=1, keepdims=True)
+            extras["time"][rows, 0] = np.array(times)[:, None]
+            extras["past"][rows] = self._pasts.index(past)
+            extras["past size"][rows] = len(past)
+        return shift
 
     def conditional(self, y: np.ndarray, p: Values, draws: Draws, sequential: bool) -> Values:
         """Each row's distribution given the rest of its series, or with `sequential` given the earlier rows.
@@ -147,6 +265,7 @@ class SeriesCovariance(Autocorrelation):
         The first is what leaving a row out needs (Bürkner, Gabry and Vehtari, 2021); the second multiplies
         to the joint density.
         """
+        p = _given_history(p)
         residuals = np.broadcast_to((y - p["mu"]) / p["sigma"], p.shape)
         surprise, precision, distance, others = np.empty((4, *p.shape))
         for at, root in self._blocks(p, draws):
@@ -168,6 +287,7 @@ class SeriesCovariance(Autocorrelation):
 
     def simulate(self, p: Values, draws: Draws, rng: np.random.Generator) -> np.ndarray:
         """New responses, correlated within each series."""
+        p = _given_history(p)
         noise = rng.standard_normal(p.shape)
         for at, root in self._blocks(p, draws):
             noise[at] = root @ noise[at]
@@ -217,6 +337,18 @@ class SeriesCovariance(Autocorrelation):
     def dependence(self, request: Request, so_far: Share) -> Share:
         if not self.latent:
             return lambda rows: np.zeros((1, 1))
-        places = self.series.places(self.scope.rows, request.rows)
-        errors = request.draws.take(self.errors.names)
-        return lambda rows: errors[places[rows]]
+        draws = request.draws
+        future = Continuation(self.series, self.scope, request, latent=True)
+        places = self.series.places(self.scope.rows, request.rows, future.ahead > 0)
+        errors = draws.take(self.errors.names)
+        if not future:
+            return lambda rows: errors[places[rows]]
+        shares = errors[places]
+        for past, times, history, rows, all_labels in self._futures(request, future):
+            noise = np.array([self._future_noise(request, labels, len(times)) for labels in all_labels])
+            noise = (noise * draws[self.sd.names[0]]).T
+            for some, root in self._roots([*past, *times], draws):
+                z = np.linalg.solve(root[:, : len(past), : len(past)], errors[history, some[:, None, None]])
+                path = np.concatenate([z, noise[some]], axis=1)
+                shares[rows, some[:, None, None]] = root[:, len(past) :] @ path
+        return lambda rows: shares[rows]

@@ -48,9 +48,9 @@ def test_under_a_link_the_residuals_are_on_the_responses_scale():
     np.testing.assert_allclose(fit.posterior_linpred()[0], np.log(mean))
 
 
-def test_latent_residuals_exist_only_where_fitted(sim):
+def test_latent_residuals_do_not_exist_between_the_fitted_times(sim):
     fit = scattered_fit(Model("count ~ ar(time, g)", sim, "poisson"), count=2)
     with pytest.raises(StanregError, match="incl_autocor=False"):
-        fit.posterior_epred({"time": [99], "g": ["g01"]})
+        fit.posterior_epred({"time": [1.5], "g": ["g01"]})
     with pytest.raises(StanregError, match="only with cov = TRUE"):
         Model("count ~ ma(time, g)", sim, "poisson")

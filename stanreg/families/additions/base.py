@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from stanreg.core.errors import FamilyError, FormulaError, correction, listing
+from stanreg.core.errors import DataError, FamilyError, FormulaError, correction, listing
 from stanreg.design.variable import Variable
 from stanreg.families.base import Family, Known
 from stanreg.families.support import COUNTS, NON_NEGATIVE, POSITIVE, Support, refuse_rows
@@ -15,6 +15,8 @@ from stanreg.formula.nodes import Call, Node, arguments, constant, deparse, summ
 ADDITIONS: dict[str, type["Addition"]] = {}
 #: The column in which a refit to part of a table of counts has what is left of each count.
 REMAINING_COUNTS = "remaining counts of weights()"
+#: Fractional weights with a higher mean are taken for a survey's, which sum to the size of the population.
+_MOST_MEAN_WEIGHT = 10
 
 
 class Addition:
@@ -90,6 +92,8 @@ class Weights(Addition):
 
     def learn(self, frame: pd.DataFrame) -> None:
         super().learn(frame)
+        if self.options.get("scale", False) not in (True, False):
+            raise FormulaError(f"The scale of weights() is TRUE or FALSE, not {self.options['scale']!r}.")
         if self.options.get("scale"):
             self.divisor = float(self.known(frame)["weights"].mean()) or 1.0
 
@@ -97,6 +101,19 @@ class Weights(Addition):
         if REMAINING_COUNTS in frame:
             return {"weights": frame[REMAINING_COUNTS].to_numpy(float)}
         return {"weights": super().known(frame)["weights"] / self.divisor}
+
+    def refuse_raw(self, frame: pd.DataFrame) -> None:
+        """Refuse what look like sampling weights, unless the formula says whether to scale them."""
+        mean = self.known(frame)["weights"].mean()
+        if "scale" in self.options or mean <= _MOST_MEAN_WEIGHT or self.counts(frame) is not None:
+            return
+        name = deparse(self.nodes["x"])
+        raise DataError(
+            f"The weights {name!r} are fractional, with a mean of {mean:,.1f}. Each row would count as that many "
+            f"observations, and intervals would be about {mean**0.5:,.0f} times too narrow. For sampling weights, "
+            f"write weights({name}, scale=TRUE), which gives them a mean of 1. If the rows do stand for so many "
+            f"observations, write weights({name}, scale=FALSE)."
+        )
 
     def counts(self, frame: pd.DataFrame) -> np.ndarray | None:
         """The weights, NaN where missing, if the frame has them and all are whole numbers."""

@@ -10,6 +10,7 @@ from stanreg.storage.records import TAG
 #: A release that changes how a kind is learned moves the old function here, so that these files keep it.
 LEARNERS: Learners = {
     "priors follow counts": lambda: False,
+    "prior scale": lambda mad, _: mad,
     "basis": mixed_basis,
     "cancelled columns": lambda *_: [],
 }
