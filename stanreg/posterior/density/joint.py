@@ -1,6 +1,6 @@
 """The log joint density over free coordinates of the public parameters."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,8 +8,9 @@ import pandas as pd
 
 from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, listing
+from stanreg.model.checked import CheckedModel
 from stanreg.posterior.criteria.scores import require_posterior
-from stanreg.posterior.density.effects import Effects
+from stanreg.posterior.density.effects import Decomposition, Effects
 from stanreg.posterior.density.numbering import Numbering
 from stanreg.posterior.density.parameters import Parameters, as_sampled
 from stanreg.posterior.density.priors import refuse
@@ -18,6 +19,10 @@ from stanreg.posterior.prediction import Chunk, Prediction
 from stanreg.posterior.quantities import log_likelihood
 from stanreg.posterior.state import FitState
 from stanreg.terms.latent import independent
+
+_LEAST_DRAWS = 100
+#: A block with many effects is summarised by the means of at most this many of its columns.
+_MOST_SUMMARIES = 10
 
 
 def require_exact_posterior(fit: FitState, method: str) -> None:
@@ -30,98 +35,146 @@ def require_exact_posterior(fit: FitState, method: str) -> None:
             f"{method} needs draws from the posterior itself, which algorithm={fit.settings.algorithm!r} only "
             "approximates. Refit with update(algorithm='sampling')."
         )
-    if len(fit.draws) < 100:
-        raise ArgumentError(f"{method} needs at least 100 draws, and thousands to be precise. Raise iter.")
+    if len(fit.draws) < _LEAST_DRAWS:
+        raise ArgumentError(
+            f"{method} needs at least {_LEAST_DRAWS} draws, and thousands to be precise. Raise iter."
+        )
 
 
 def total_log_likelihood(prediction: Prediction, units: Sequence[int] = ()) -> tuple[np.ndarray, np.ndarray]:
     """Each draw's total log likelihood, and that of each of `units`; -inf where Stan would reject the draw."""
-    compute, given_others = (log_likelihood(prediction, sequential).compute for sequential in (True, False))
-    serial = any(response.covariance for response in prediction.responses)
+    given_earlier = log_likelihood(prediction, sequential=True).compute
+    given_others = log_likelihood(prediction).compute
+    has_covariance = any(response.covariance for response in prediction.responses)
 
-    def sums(chunk: Chunk) -> tuple[np.ndarray, ...]:
-        values = compute(chunk)
-        own = np.unique(prediction.units[chunk.rows])
-        asked, places = np.nonzero(np.equal.outer(units, own))
-        return values.sum(axis=0), asked, (given_others(chunk) if serial and len(asked) else values)[places]
+    def sums(chunk: Chunk) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The chunk's total, which of `units` it holds, and their log likelihoods."""
+        log_lik = given_earlier(chunk)
+        chunk_total = log_lik.sum(axis=0)
+        asked, places = np.nonzero(np.equal.outer(units, np.unique(prediction.units[chunk.rows])))
+        if has_covariance and len(asked):
+            log_lik = given_others(chunk)
+        return chunk_total, asked, log_lik[places]
 
-    count, rows = len(prediction.draws), 0
-    total, singles = np.zeros(count), np.zeros((len(units), count))
-    for own, (part, asked, values) in prediction.map(sums, observed=True):
-        total, rows, singles[asked] = total + part, rows + len(own), values
+    total = np.zeros(len(prediction.draws))
+    pointwise = np.zeros((len(units), len(prediction.draws)))
+    rows_seen = 0
+    for rows, (chunk_total, asked, log_lik) in prediction.map(sums, observed=True):
+        total += chunk_total
+        pointwise[asked] = log_lik
+        rows_seen += len(rows)
     # The predictor skips a row that is undefined under every draw.
-    total[np.isnan(total) | (rows < len(prediction.frame))] = -np.inf
-    return total, np.where(np.isnan(singles), -np.inf, singles)
+    total[np.isnan(total) | (rows_seen < len(prediction.frame))] = -np.inf
+    return total, np.where(np.isnan(pointwise), -np.inf, pointwise)
+
+
+def _effect_blocks(model: CheckedModel) -> list[Effects]:
+    """The model's latent effects and unknown true values."""
+    latents = [latent for term in model.terms for latent in term.latents()]
+    for prior in model.joint_priors:
+        for coefficients, sds in zip(prior.covered, prior.parameters[2:], strict=True):
+            latents.append(independent(coefficients.names, sds.names))
+    return [*(Effects(latent) for latent in latents if latent.names), *unknowns(model)]
+
+
+def _summary(effects: Decomposition, block_count: int) -> np.ndarray:
+    """Variables x draws that stand for a block: its effects if they are few, and otherwise its columns' means."""
+    values = effects.values
+    count = values.shape[-1]
+    if values[..., 0].size * block_count < count / 4:
+        return values.reshape(-1, count)
+    return values.mean(axis=1)[:_MOST_SUMMARIES]
+
+
+def _publish(draws: Draws, names: Sequence[str], values: np.ndarray) -> None:
+    """Write the elements that have a public name into the draws."""
+    named = [place for place, name in enumerate(names) if name]
+    draws.values[draws.locate([names[place] for place in named])] = values[named]
 
 
 class Joint:
-    """Its coordinates are those of `parameters`, and then those of each of `effects`, the smallest first."""
+    """The joint density. Its coordinates are those of `parameters`, and then of each of `effects`, smallest first."""
 
     def __init__(self, fit: FitState, normalised: bool = False) -> None:
-        self.model, self.draws = model, _ = as_sampled(fit.model, fit.draws)
-        self.parameters, self.normalised, self.backend = Parameters(model), normalised, fit.settings.backend
-        self.numberings = [Numbering(one, model.assigned, self.draws) for one in model.classes]
-        latents = [latent for term in model.terms for latent in term.latents()]
-        for prior in model.joint_priors:
-            pairs = zip(prior.covered, prior.parameters[2:], strict=True)
-            latents += [independent(one.names, sds.names) for one, sds in pairs]
-        blocks = [*(Effects(one) for one in latents if one.names), *unknowns(model)]
-        self.effects = sorted(blocks, key=lambda one: one.size)
-        self.names = pd.Index([name for one in model.parameters for name in one.names if name], dtype=object)
-        public = [*self.parameters.named, *(p for one in self.parameters.restatements for p in one.public)]
-        known = {name for one in public for name in one.names}.union(*(one.latent.names for one in blocks))
+        model, draws = as_sampled(fit.model, fit.draws)
+        self.model = model
+        self.draws = draws
+        self.normalised = normalised
+        self.backend = fit.settings.backend
+        self.parameters = Parameters(model)
+        self.numberings = [Numbering(classes, model.assigned, draws) for classes in model.classes]
+        self.effects = sorted(_effect_blocks(model), key=lambda block: block.size)
+        names = [name for parameter in model.parameters for name in parameter.names if name]
+        self.names = pd.Index(names, dtype=object)
+        self._refuse_unknown_priors()
+
+    def _refuse_unknown_priors(self) -> None:
+        public = list(self.parameters.named)
+        for restatement in self.parameters.restatements:
+            public.extend(restatement.public)
+        known = {name for parameter in public for name in parameter.names}
+        known.update(name for block in self.effects for name in block.latent.names)
         if unknown := [name for name in self.names if name not in known]:
             refuse(f"that of {listing(unknown)} is not known. Use loo() or kfold()")
 
     def coordinates(self, tuning: np.ndarray) -> np.ndarray:
         """Coordinates x draws, once they are tuned to the draws at these positions."""
-        free = self.parameters.free(self.draws)
-        parts = [one.decomposed(self.draws) for one in self.effects]
-        summaries = []
-        for z, means, spreads in (part[..., tuning] for part in parts):
-            values = means + spreads * z
-            few = values[..., 0].size * len(parts) < len(tuning) / 4
-            summaries.append(values.reshape(-1, len(tuning)) if few else values.mean(axis=1)[:10])
-        for k, (one, part) in enumerate(zip(self.effects, parts, strict=True)):
-            one.tune(part[..., tuning], np.vstack([free[:, tuning], *summaries[:k], *summaries[k + 1 :]]))
-        return np.vstack([free, *(one.free(part) for one, part in zip(self.effects, parts, strict=True))])
+        parameters = self.parameters.free(self.draws)
+        decompositions = [block.decomposed(self.draws) for block in self.effects]
+        summaries = [_summary(effects.at(tuning), len(self.effects)) for effects in decompositions]
+        coordinates = [parameters]
+        for k, (block, effects) in enumerate(zip(self.effects, decompositions, strict=True)):
+            others = np.vstack([parameters[:, tuning], *summaries[:k], *summaries[k + 1 :]])
+            block.tune(effects.at(tuning), others)
+            coordinates.append(block.free(effects))
+        return np.vstack(coordinates)
 
     def constrained(self, free: np.ndarray) -> tuple[Draws, np.ndarray]:
         """The public draws at some coordinates, and the log prior density of those."""
-        draws, start = Draws(self.names, np.empty((len(self.names), free.shape[1]))), self.parameters.size
-
-        def publish(found: Iterable[tuple[Sequence[str], np.ndarray]]) -> None:
-            for names, values in found:
-                shown = [k for k, name in enumerate(names) if name]
-                draws.values[draws.locate([names[k] for k in shown])] = values[shown]
-
+        draws = Draws(self.names, np.empty((len(self.names), free.shape[1])))
+        start = self.parameters.size
         stated, density = self.parameters.constrained(free[:start], self.normalised)
-        publish((one.names, values) for one, values in self.parameters.published(stated, shifted=False))
-        for one in self.effects:
-            values, own = one.constrained(free[start : start + one.size], draws)
-            publish([(one.latent.names, values)])
-            density, start = density + own, start + one.size
-        stated |= {one.stan: draws.take(one.names) for one in self.parameters.covered}
-        publish((one.names, values) for one, values in self.parameters.published(stated, shifted=True))
+        for parameter, values in self.parameters.public_values(stated):
+            _publish(draws, parameter.names, values)
+
+        for block in self.effects:
+            values, block_density = block.constrained(free[start : start + block.size], draws)
+            _publish(draws, block.latent.names, values)
+            density = density + block_density
+            start += block.size
+
+        # Intercepts come last, since they may depend on slopes that are latent effects.
+        stated |= {parameter.stan: draws.take(parameter.names) for parameter in self.parameters.covered}
+        for parameter, values in self.parameters.public_intercepts(stated):
+            _publish(draws, parameter.names, values)
+
         for numbering in self.numberings:
             density = density + numbering.log_density(draws)
-            density += numbering.log_constant(self.parameters.lookup(stated)) if self.normalised else 0
+            if self.normalised:
+                density += numbering.log_constant(self.parameters.lookup(stated))
         return draws, density
+
+    def _log_likelihood(self, draws: Draws, units: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """The log density of the data and of any true values, and the log likelihood of each of `units`."""
+        prediction = Prediction(self.model, draws, seed=0, backend=self.backend)
+        if not self.model.latent:
+            return total_log_likelihood(prediction, units)
+        pointwise = np.empty((0, len(draws)))
+        if units:
+            _, pointwise = total_log_likelihood(prediction, units)
+        return complete_log_density(self.model, draws, self.backend), pointwise
 
     def log_density(self, free: np.ndarray, units: Sequence[int] = ()) -> tuple[np.ndarray, np.ndarray]:
         """The log joint density at some coordinates, and the log likelihood of each of `units` there."""
+        total = np.full(free.shape[1], -np.inf)
+        pointwise = np.full((len(units), free.shape[1]), -np.inf)
         with np.errstate(all="ignore"):
-            draws, prior = self.constrained(free)
-            possible = np.flatnonzero(np.isfinite(prior))
-            total, singles = np.full(len(prior), -np.inf), np.full((len(units), len(prior)), -np.inf)
-            if possible.size:
-                kept = (
-                    draws if len(possible) == len(prior) else replace(draws, values=draws.values[:, possible])
-                )
-                prediction = Prediction(self.model, kept, seed=0, backend=self.backend)
-                if units or not self.model.latent:
-                    total[possible], singles[:, possible] = total_log_likelihood(prediction, units)
-                if self.model.latent:
-                    total[possible] = complete_log_density(self.model, kept, self.backend)
-                total[possible] += prior[possible]
-        return total, singles
+            draws, log_prior = self.constrained(free)
+            possible = np.isfinite(log_prior)
+            if not possible.any():
+                return total, pointwise
+            if not possible.all():
+                draws = replace(draws, values=draws.values[:, possible])
+            log_lik, pointwise[:, possible] = self._log_likelihood(draws, units)
+            total[possible] = log_prior[possible] + log_lik
+        return total, pointwise

@@ -1,7 +1,7 @@
 """The parameters that have priors of their own: all but the latent effects."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -17,83 +17,109 @@ from stanreg.posterior.relevelling import relevelled_draws
 
 def as_sampled(model: CheckedModel, draws: Draws) -> tuple[CheckedModel, Draws]:
     """The model that has the priors, and the draws under its names."""
-    if model.original and all(model.original.responses[0].family.logit_names):
+    if not model.original:
+        return model, draws
+    if all(model.original.responses[0].family.logit_names):
         refuse("its priors are on each category's own effects, and the draws hold only their differences")
-    if model.original:
-        return model.original, relevelled_draws(draws, model, model.original)
-    return model, draws
+    return model.original, relevelled_draws(draws, model, model.original)
 
 
 class Parameters:
     """The parameters' priors, and the maps between their public draws and unconstrained coordinates."""
 
     def __init__(self, model: CheckedModel) -> None:
-        if any(one.block in ("parameters", "tparameters", "model") for one in model.stanvars):
+        if any(stanvar.block in ("parameters", "tparameters", "model") for stanvar in model.stanvars):
             refuse("its stanvars add parameters or statements to the model. Use loo() or kfold()")
-        joint = [shrinkage(prior) for prior in model.joint_priors]
-        covered = {one for prior in model.joint_priors for one in prior.covered}
-        own = [one for one in model.parameters if one.slots and not one.derived and one not in covered]
-        self.model, self.covered = model, covered
-        self.restatements = [*restatements(model), *joint]
-        self.factors = [factor(one, [model.assigned[slot] for slot in one.slots]) for one in own]
-        self.factors += [one for prior in joint for one in prior.factors]
-        self.named = [one for one in own if one.names]
-        hidden = {one for restated in self.restatements for one in restated.hidden}
-        if unknown := [one.stan for one in own if not one.names and one not in hidden]:
+        self.model = model
+        shrinkages = [shrinkage(prior) for prior in model.joint_priors]
+        self.restatements = [*restatements(model), *shrinkages]
+        #: The coefficients that a shrinkage prior makes latent effects.
+        self.covered = {parameter for prior in model.joint_priors for parameter in prior.covered}
+        with_priors = [
+            parameter
+            for parameter in model.parameters
+            if parameter.slots and not parameter.derived and parameter not in self.covered
+        ]
+        self.factors = [
+            factor(parameter, [model.assigned[slot] for slot in parameter.slots]) for parameter in with_priors
+        ]
+        for scales in shrinkages:
+            self.factors += scales.factors
+        #: The parameters that the draws hold as they are.
+        self.named = [parameter for parameter in with_priors if parameter.names]
+        self.size = sum(prior.constraint.size for prior in self.factors)
+
+        determined = {parameter for restatement in self.restatements for parameter in restatement.hidden}
+        determined.update(self.named)
+        if unknown := [parameter.stan for parameter in with_priors if parameter not in determined]:
             refuse(f"the draws do not determine {listing(unknown)}")
-        self.size = sum(one.constraint.size for one in self.factors)
 
     def stated(self, draws: Draws) -> Stated:
         """The values on which the priors are stated."""
-        stated = {one.stan: draws.take(one.names) for one in self.named}
-        for restated in self.restatements:
-            stated.update(zip((one.stan for one in restated.hidden), restated.recovered(draws), strict=True))
+        stated = {parameter.stan: draws.take(parameter.names) for parameter in self.named}
+        for restatement in self.restatements:
+            for parameter, values in zip(restatement.hidden, restatement.recovered(draws), strict=True):
+                stated[parameter.stan] = values
         return stated
 
     def lookup(self, stated: Stated) -> Lookup:
-        data = {one.name: one.x for one in self.model.stanvars if one.x is not None}
-        numbers: dict[str, Any] = {
-            name: x[:, None] if x.ndim else x for name, x in data.items() if x.ndim < 2
-        }
-        known = {name: x for response in self.model.responses for name, x in response.prior_numbers.items()}
-        return ({"pi": math.pi} | known | numbers | stated).__getitem__
+        """The function that gives the value of each name that a prior's arguments may use."""
+        variables: dict[str, Any] = {"pi": math.pi}
+        for response in self.model.responses:
+            variables |= response.prior_numbers
+        for stanvar in self.model.stanvars:
+            if stanvar.x is not None and stanvar.x.ndim < 2:
+                # A vector runs along the elements, and is the same in every draw.
+                variables[stanvar.name] = stanvar.x[:, None] if stanvar.x.ndim else stanvar.x
+        return (variables | stated).__getitem__
 
     def lprior(self, draws: Draws) -> np.ndarray:
+        """Each draw's log density under the priors that `lprior` counts."""
         stated = self.stated(draws)
-        lookup, counted = self.lookup(stated), (one for one in self.factors if one.in_lprior)
+        lookup = self.lookup(stated)
+        total = np.zeros(len(draws))
         with np.errstate(all="ignore"):
-            densities = (one.log_density(stated[one.parameter.stan], lookup) for one in counted)
-            return sum(densities, np.zeros(len(draws)))
+            for prior in self.factors:
+                if prior.in_lprior:
+                    total += prior.log_density(stated[prior.parameter.stan], lookup)
+        return total
 
     def free(self, draws: Draws) -> np.ndarray:
         """Coordinates x draws."""
         stated = self.stated(draws)
-        parts = (one.constraint.free(stated[one.parameter.stan]) for one in self.factors)
-        return np.vstack([np.empty((0, len(draws))), *parts])
+        coordinates = [prior.constraint.free(stated[prior.parameter.stan]) for prior in self.factors]
+        return np.vstack([np.empty((0, len(draws))), *coordinates])
 
     def constrained(self, free: np.ndarray, normalised: bool) -> tuple[Stated, np.ndarray]:
         """The stated values, and the log prior density of their coordinates."""
-        stated, density, start = {}, np.zeros(free.shape[1]), 0
-        for one in self.factors:
-            unconstrained = free[start:][: one.constraint.size]
-            stated[one.parameter.stan], jacobian = one.constraint.constrained(unconstrained)
-            density, start = density + jacobian, start + one.constraint.size
+        stated = {}
+        density = np.zeros(free.shape[1])
+        start = 0
+        for prior in self.factors:
+            end = start + prior.constraint.size
+            stated[prior.parameter.stan], log_jacobian = prior.constraint.constrained(free[start:end])
+            density += log_jacobian
+            start = end
         lookup = self.lookup(stated)
-        for one in self.factors:
-            density += one.log_density(stated[one.parameter.stan], lookup)
-            density += one.log_constant(lookup) if normalised else 0
+        for prior in self.factors:
+            density += prior.log_density(stated[prior.parameter.stan], lookup)
+            if normalised:
+                density += prior.log_constant(lookup)
         return stated, density
 
-    def published(self, stated: Stated, shifted: bool) -> Iterable[tuple[Parameter, np.ndarray]]:
-        """The public values of the intercepts if `shifted`, and otherwise of all other parameters.
+    def public_values(self, stated: Stated) -> Iterator[tuple[Parameter, np.ndarray]]:
+        """Each public parameter with its values, except the intercepts and thresholds."""
+        for parameter in self.named:
+            yield parameter, stated[parameter.stan]
+        for restatement in self.restatements:
+            if not isinstance(restatement, Intercepts):
+                yield from zip(restatement.public, restatement.published(stated), strict=True)
 
-        Intercepts come separately because they may depend on slopes that are latent effects.
-        """
-        if not shifted:
-            yield from ((one, stated[one.stan]) for one in self.named)
-        for restated in self.restatements:
-            if isinstance(restated, Intercepts) == shifted:
-                yield from zip(restated.public, restated.published(stated), strict=True)
+    def public_intercepts(self, stated: Stated) -> Iterator[tuple[Parameter, np.ndarray]]:
+        """The public intercepts and thresholds with their values. `stated` must hold all slopes."""
+        for restatement in self.restatements:
+            if isinstance(restatement, Intercepts):
+                yield from zip(restatement.public, restatement.published(stated), strict=True)
 
 
 def lprior(model: CheckedModel, draws: Draws) -> np.ndarray:

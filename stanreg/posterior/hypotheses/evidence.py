@@ -14,20 +14,27 @@ from stanreg.posterior.summaries import Summariser
 
 def resolve(hypothesis: Hypothesis, prefix: str, available: Collection[str]) -> dict[str, str]:
     """The parameter that each name in a hypothesis stands for."""
-    found = {}
+    parameters = {}
     for name in variables(hypothesis.difference):
         spellings = [prefix + name, prefix + name.replace(", ", ","), prefix + "".join(name.split())]
-        if match := next((spelling for spelling in spellings if spelling in available), None):
-            found[name] = match
+        matches = [spelling for spelling in spellings if spelling in available]
+        if matches:
+            parameters[name] = matches[0]
         elif name not in BUILT_IN:
-            own = [other.removeprefix(prefix) for other in available if other.startswith(prefix)]
-            mend = (
-                "Pass class_='' to use full names." if name in available or not own else suggestion(name, own)
+            raise FormulaError(
+                f"The fit has no parameter {prefix + name[:200]!r}. {_mend(name, prefix, available)}"
             )
-            raise FormulaError(f"The fit has no parameter {prefix + name[:200]!r}. {mend}")
-    if not found:
+    if not parameters:
         raise FormulaError(f"The hypothesis {hypothesis.label[:200]!r} names no parameter.")
-    return found
+    return parameters
+
+
+def _mend(name: str, prefix: str, available: Collection[str]) -> str:
+    """Advice about a name that matches no parameter with this prefix."""
+    in_class = [other.removeprefix(prefix) for other in available if other.startswith(prefix)]
+    if name in available or not in_class:
+        return "Pass class_='' to use full names."
+    return suggestion(name, in_class)
 
 
 def difference(
@@ -47,16 +54,19 @@ def evidence(
             f"{hypothesis.label[:200]!r} is infinite or undefined in {(~np.isfinite(values)).mean():.1%} of the "
             "draws. Check its logs, roots and divisions."
         )
-    tail = alpha / 2 if hypothesis.sign == "=" else alpha
-    summariser = Summariser((tail, 1 - tail) if probs is None else probs, robust)
+    if probs is None:
+        tail = alpha / 2 if hypothesis.sign == "=" else alpha
+        probs = (tail, 1 - tail)
     with np.errstate(all="ignore"):
-        estimate, error, low, high = summariser(values).T
+        estimate, error, low, high = Summariser(probs, robust)(values).T
         if hypothesis.sign == "=":
-            probability = ratio = np.full(len(values), np.nan)
+            probability = np.full(len(values), np.nan)
             star = (low > 0) | (high < 0)
         else:
-            probability = (values > 0 if hypothesis.sign == ">" else values < 0).mean(axis=1)
-            ratio, star = probability / (1 - probability), probability > 1 - alpha
+            holds = values > 0 if hypothesis.sign == ">" else values < 0
+            probability = holds.mean(axis=1)
+            star = probability > 1 - alpha
+        ratio = probability / (1 - probability)
     return pd.DataFrame(
         {
             "Hypothesis": hypothesis.label,

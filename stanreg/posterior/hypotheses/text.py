@@ -29,6 +29,7 @@ class Hypothesis:
 
     @classmethod
     def read(cls, text: object) -> "Hypothesis":
+        """The hypothesis in a user's text, with brms's label."""
         if not isinstance(text, str):
             raise FormulaError(f"A hypothesis is text such as 'x > 0', not a {type(text).__name__}.")
         if len(text) > MAX_FORMULA_LENGTH:
@@ -36,16 +37,33 @@ class Hypothesis:
                 f"The hypothesis has {len(text):,} characters; the limit is {MAX_FORMULA_LENGTH:,}."
             )
         tokens = list(_TOKEN.finditer(text.strip()))
-        signs = [k for k, token in enumerate(tokens) if token[0] in ("=", "<", ">")]
-        if len(signs) != 1 or signs[0] in (0, len(tokens) - 1) or tokens[signs[0] - 1][0] == "!":
+        words = [token[0] for token in tokens]
+        sign_places = [place for place, word in enumerate(words) if word in ("=", "<", ">")]
+        if len(sign_places) != 1 or not _has_two_sides(words, sign_places[0]):
             raise FormulaError(
                 f"{text[:200]!r} is not a hypothesis. Write two sides with one of =, < or > between them."
             )
-        sides, sign = (tokens[: signs[0]], tokens[signs[0] + 1 :]), tokens[signs[0]][0]
-        left, right = ("".join(token[0].strip() for token in side) for side in sides)
-        label = f"({left}) {sign} 0" if right == "0" else f"({left})-({right}) {sign} 0"
-        return cls(label, Binary("-", *(parse("".join(map(_quoted, side))) for side in sides)), sign)
+        place = sign_places[0]
+        sign = words[place]
+        left = tokens[:place]
+        right = tokens[place + 1 :]
+        label = f"({_compact(left)})"
+        if _compact(right) != "0":
+            label += f"-({_compact(right)})"
+        return cls(f"{label} {sign} 0", Binary("-", _expression(left), _expression(right)), sign)
 
 
-def _quoted(token: re.Match[str]) -> str:
-    return deparse(Name(token[0])) if token["name"] else token[0]
+def _has_two_sides(words: list[str], sign_place: int) -> bool:
+    """Whether something stands on each side of the sign, and the sign is not the end of `!=`."""
+    return 0 < sign_place < len(words) - 1 and words[sign_place - 1] != "!"
+
+
+def _compact(tokens: list[re.Match[str]]) -> str:
+    """One side's text without the spaces between its tokens."""
+    return "".join(token[0].strip() for token in tokens)
+
+
+def _expression(tokens: list[re.Match[str]]) -> Node:
+    """One side, parsed with each parameter's name in backquotes."""
+    quoted = [deparse(Name(token[0])) if token["name"] else token[0] for token in tokens]
+    return parse("".join(quoted))
