@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from stanreg.posterior.criteria.psis import pareto_k_limit
+from stanreg.posterior.criteria.psis import HIGHEST_GOOD_K, pareto_k_limit
 from stanreg.posterior.criteria.scored_data import ScoredData
 
 #: The name of each criterion on the deviance scale.
@@ -82,9 +82,11 @@ class Criterion:
 
     def advice(self) -> str:
         """Why the estimate may be off and what to do about it; "" if all is well."""
-        if not (count := int(self.unreliable().sum())):
+        unreliable = self.unreliable()
+        count = int(unreliable.sum())
+        if not count:
             return ""
-        share = f"{self.counts[self.unreliable()].sum():.0f} of {self.counts.sum():.0f} observations"
+        share = f"{self.counts[unreliable].sum():.0f} of {self.counts.sum():.0f} observations"
         if "p_waic" in self.pointwise:
             return f"p_waic is above {P_WAIC_LIMIT} for {share}, so waic may be too optimistic. Use loo()."
         limit = pareto_k_limit(self.ndraws)
@@ -92,7 +94,7 @@ class Criterion:
 
     def _mend(self, count: int) -> str:
         """What to do about this many high Pareto k."""
-        if not self.unreliable(0.7).any():
+        if not self.unreliable(HIGHEST_GOOD_K).any():
             return "Refit with a larger iter: from 2,200 draws on, k up to 0.7 is fine."
         if not self.can_refit:
             mend = (
@@ -108,15 +110,18 @@ class Criterion:
 
     def pareto_k_table(self) -> pd.DataFrame:
         """How many observations have a good, bad and very bad Pareto k."""
-        limit, k = pareto_k_limit(self.ndraws), self.diagnostics["pareto_k"].to_numpy()
-        counts = np.bincount(np.searchsorted([limit, 1], k), self.counts, minlength=3).astype(int)
+        limit = pareto_k_limit(self.ndraws)
+        k = self.diagnostics["pareto_k"].to_numpy()
+        grades = np.searchsorted([limit, 1], k)
+        counts = np.bincount(grades, self.counts, minlength=3).astype(int)
         least = self.diagnostics["n_eff"][k <= limit].min()
         return pd.DataFrame(
             {"Count": counts, "Pct.": 100 * counts / counts.sum(), "Min. ESS": [least, np.nan, np.nan]},
             [f"(-Inf, {limit:.2g}] (good)", f"({limit:.2g}, 1] (bad)", "(1, Inf) (very bad)"],
         )
 
-    def __repr__(self) -> str:
+    def _heading(self) -> str:
+        """The lines that say what was scored, and how."""
         if "fold" in self.diagnostics:
             head = f"Based on {self.diagnostics['fold'].nunique()}-fold cross-validation."
         elif self.folds.size:
@@ -130,21 +135,26 @@ class Criterion:
                 f"\nEach of the {len(self.pointwise)} levels of {self.pointwise.index.name!r} is scored whole, "
                 "so the standard errors count those."
             )
-        if held_out := "held_out" in self.diagnostics:
+        if "held_out" in self.diagnostics:
             head += "\nThe rows are new to the fit, so this is their log score, with nothing left out."
+        return head
+
+    def __repr__(self) -> str:
         table = self.estimates.to_string(float_format="{:.1f}".format)
-        if "pareto_k" in self.pointwise and not held_out:
+        if "pareto_k" in self.pointwise and "held_out" not in self.diagnostics:
             table += f"\n------\n{self._importance_sampling()}"
-        return "\n\n".join(filter(None, [head, table, self.advice()]))
+        return "\n\n".join(filter(None, [self._heading(), table, self.advice()]))
 
     def _importance_sampling(self) -> str:
+        """The lines on the Monte Carlo error and on Pareto k."""
         r_eff = self.diagnostics["r_eff"]
         error = f"{math.sqrt((self.pointwise['mcse_elpd_loo'] ** 2).sum()):.1f}"
         verdict = f"All Pareto k estimates are good (k < {pareto_k_limit(self.ndraws):.2g})."
         if self.unreliable().any():
             formats = {"Pct.": "{:.1f}%".format, "Min. ESS": "{:.0f}".format}
             table = self.pareto_k_table().to_string(formatters=formats, na_rep="NA")
-            error, verdict = "NA", f"Pareto k diagnostic values:\n{table}"
+            error = "NA"
+            verdict = f"Pareto k diagnostic values:\n{table}"
         return (
             f"MCSE of elpd_loo is {error}.\n"
             f"MCSE and ESS estimates assume MCMC draws (r_eff in [{r_eff.min():.1f}, {r_eff.max():.1f}]).\n\n"

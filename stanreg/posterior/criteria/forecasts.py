@@ -1,5 +1,6 @@
 """Each observation's prediction and its observed value, from which scores and calibration are computed."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 
 from stanreg.core.errors import ArgumentError, DataError
 from stanreg.families.additions import observation
+from stanreg.families.values import Values
 from stanreg.model.likelihood import Independent
 from stanreg.model.response import Response
 from stanreg.posterior.counts import observation_counts, single_log_likelihood
@@ -41,11 +43,95 @@ class Forecasts:
 
 
 def _average(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weighted mean over the draws."""
     return np.einsum("...ns,ns->...n", values, weights)
 
 
-def _spread(values: np.ndarray, centre: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _variance(values: np.ndarray, centre: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weighted mean square around `centre`, over the draws."""
     return _average(np.square(values - centre[..., None]), weights)
+
+
+def _known(p: Values, name: str, default: float) -> np.ndarray:
+    """Each row's value of an addition, or the default if the response has none."""
+    return p[name][:, 0] if name in p else np.full(p.shape[0], default)
+
+
+class _Forecaster:
+    """Computes one response's forecasts for a chunk of rows."""
+
+    def __init__(self, prediction: Prediction, response: Response, leave_out: bool, spreads: bool) -> None:
+        self.prediction = prediction
+        self.response = response
+        self.leave_out = leave_out
+        self.spreads = spreads
+        self.place = list(prediction.responses).index(response)
+        self.layout = Layout(prediction, response)
+        self.joint_log_lik = single_log_likelihood(prediction).compute
+        counts = observation_counts(prediction)
+        self.copies = np.ones(len(prediction.unit_index)) if counts is None else np.maximum(counts, 1)
+
+    def _scores(self, chunk: Chunk, units: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each observation: the log weights of the draws, its Pareto k, and the response's elpd."""
+        draws = self.prediction.draws
+        log_lik = self.joint_log_lik(chunk)
+        if self.leave_out:
+            log_weights, k = psis.leave_one_out_weights(log_lik, draws.chains)
+        else:
+            log_weights = np.full((len(units), 1), -np.log(len(draws)))
+            k = np.zeros(len(units))
+        if len(self.prediction.responses) > 1:
+            # All responses of a row are left out, but only this one is scored.
+            alone = Independent([self.response])
+            ys = [chunk.ys[self.place]]
+            ps = alone.given_series(ys, [chunk.ps[self.place]], draws, sequential=False)
+            log_lik = alone.log_lik(ys, ps, draws) / self.copies[units, None]
+        log_lik = np.where(np.isnan(log_lik), -np.inf, log_lik)
+        return log_weights, k, psis.log_mean_exp(log_lik + log_weights) + np.log(len(draws))
+
+    def _by_row(self, chunk: Chunk, weights: np.ndarray, trials: np.ndarray) -> dict[str, np.ndarray]:
+        """The fields of `Forecasts` that have a value for each label, as [categories x] rows."""
+        family = self.response.family
+        p = chunk.ps[self.place]
+        means = observation.expectation(family, p)
+        means = np.broadcast_to(means, np.broadcast_shapes(means.shape, p.shape))
+        expected = _average(means, weights)
+        variance = np.full(expected.shape, np.nan)
+        uncertainty = np.full(expected.shape, np.nan)
+        if self.spreads:
+            uncertainty = np.sqrt(_variance(means, expected, weights))
+            if self.layout.labelled and "trials" not in p:
+                variance = expected * (1 - expected)
+            else:
+                replicates = family.numeric(observation.simulate(family, p, chunk.rng))
+                variance = _variance(replicates, expected, weights)
+        divisor = np.maximum(trials, 1)
+        return {
+            "expected": expected / divisor,
+            "observed": family.numeric(chunk.ys[self.place])[..., 0] / divisor,
+            "variance": variance / divisor**2,
+            "uncertainty": uncertainty / divisor,
+        }
+
+    def __call__(self, chunk: Chunk) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+        """The values that differ by label, and those that are the same in all rows of a case."""
+        p = chunk.ps[self.place]
+        unit_codes = self.prediction.units[chunk.rows].astype(int)
+        units, first_rows, unit_of_row = np.unique(unit_codes, return_index=True, return_inverse=True)
+        log_weights, k, elpd = self._scores(chunk, units)
+        weights = np.broadcast_to(np.exp(log_weights)[unit_of_row], p.shape)
+        trials = _known(p, "trials", 1) if self.layout.labelled else np.ones(len(chunk.rows))
+        # The cases of a cluster are left out together, and the first holds their joint density.
+        elpd_by_row = np.zeros(len(chunk.rows))
+        elpd_by_row[first_rows] = elpd
+        by_case = {
+            "elpd": elpd_by_row,
+            "k": k[unit_of_row],
+            "copies": self.copies[unit_codes],
+            "weights": _known(p, "weights", 1) * trials,
+            "censored": _known(p, "cens", 0) != 0,
+        }
+        return self._by_row(chunk, weights, trials), by_case
 
 
 def forecasts(
@@ -57,56 +143,35 @@ def forecasts(
             "Leaving one out needs the whole model and many draws. Drop re_formula, ndraws and draw_ids, "
             "or give newdata."
         )
-    family, place, draws = response.family, list(prediction.responses).index(response), prediction.draws
-    layout, whole = Layout(prediction, response), single_log_likelihood(prediction).compute
-    counts = observation_counts(prediction)
-    copies = np.ones(len(prediction.unit_index)) if counts is None else np.maximum(counts, 1)
-
-    def compute(chunk: Chunk) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        y, p = chunk.ys[place], chunk.ps[place]
-        units, first, of_row = np.unique(prediction.units[chunk.rows].astype(int), True, True)
-        cases, leads = np.unique(prediction.cases[chunk.rows].astype(int), return_index=True)
-        own = joint = whole(chunk)
-        if len(prediction.responses) > 1:
-            alone = Independent([response])
-            own = alone.log_lik([y], alone.given_series([y], [p], draws, False), draws) / copies[units, None]
-        logs, k = np.full((len(units), 1), -np.log(len(draws))), np.zeros(len(units))
-        if leave_out:
-            logs, k = psis.smoothed_log_weights(joint, psis.relative_efficiency(joint, draws.chains))
-        elpd = psis.log_mean_exp(np.where(np.isnan(own), -np.inf, own) + logs) + np.log(len(draws))
-
-        def given(name: str, default: float) -> np.ndarray:
-            return p[name][:, 0] if name in p else np.full(len(chunk.rows), default)
-
-        trials = given("trials", 1) if layout.labelled else np.ones(len(chunk.rows))
-        weights, divisor = np.broadcast_to(np.exp(logs)[of_row], p.shape), np.maximum(trials, 1)
-        means = observation.expectation(family, p)
-        means = np.broadcast_to(means, np.broadcast_shapes(means.shape, p.shape))
-        expected = _average(means, weights)
-        variance = uncertainty = np.full(expected.shape, np.nan)
-        if spreads:
-            uncertainty, variance = np.sqrt(_spread(means, expected, weights)), expected * (1 - expected)
-            if "trials" in p or not layout.labelled:
-                sampled = family.numeric(observation.simulate(family, p, chunk.rng))
-                variance = _spread(sampled, expected, weights)
-        observed = family.numeric(y)[..., 0]
-        by_row = np.array([expected, observed, variance / divisor, uncertainty]) / divisor
-        # The cases of a cluster are left out together, and the first holds their joint density.
-        scored = np.zeros(len(chunk.rows))
-        scored[first] = elpd
-        facts = [k[of_row], copies[units][of_row], given("weights", 1) * trials, given("cens", 0) != 0]
-        return by_row, cases, np.array([scored, *facts])[:, leads]
-
-    categories = [len(family.categories)] if family.categories else []
-    by_row = np.full((4, *(categories), len(prediction.frame)), np.nan)
-    by_case, complete = np.zeros((5, layout.size)), np.zeros(layout.size, bool)
-    for rows, (values, cases, facts) in prediction.map(compute, observed=True):
-        by_row[..., rows], by_case[:, cases], complete[cases] = values, facts, True
-    elpd, k, repeats, weights, censored = by_case
-    if not weights.any():
+    forecaster = _Forecaster(prediction, response, leave_out, spreads)
+    layout = forecaster.layout
+    shape: tuple[int, ...] = (len(prediction.frame),)
+    if response.family.categories:
+        shape = (len(response.family.categories), *shape)
+    by_row: dict[str, np.ndarray] = defaultdict(lambda: np.full(shape, np.nan))
+    by_case: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(layout.size))
+    complete = np.zeros(layout.size, bool)
+    for rows, (row_values, case_values) in prediction.map(forecaster, observed=True):
+        for name, values in row_values.items():
+            by_row[name][..., rows] = values
+        cases, first_rows = np.unique(prediction.cases[rows].astype(int), return_index=True)
+        for name, values in case_values.items():
+            by_case[name][cases] = values[first_rows]
+        complete[cases] = True
+    if not by_case["weights"].any():
         raise DataError(f"No row has an observed {response.syntax.text!r} and all its predictors.")
+
+    censored = by_case["censored"] != 0
     return Forecasts(
-        layout.labels, layout.table(by_row[0], 1), layout.table(by_row[1], 1), layout.table(by_row[2]),
-        layout.table(by_row[3]), weights * (censored == 0), np.maximum(repeats, 1), elpd * repeats,
-        complete, censored != 0, k > psis.pareto_k_limit(len(draws)),
-    )  # fmt: skip
+        labels=layout.labels,
+        expected=layout.table(by_row["expected"], 1),
+        observed=layout.table(by_row["observed"], 1),
+        variance=layout.table(by_row["variance"]),
+        uncertainty=layout.table(by_row["uncertainty"]),
+        weights=by_case["weights"] * ~censored,
+        copies=np.maximum(by_case["copies"], 1),
+        elpd=by_case["elpd"] * by_case["copies"],
+        complete=complete,
+        censored=censored,
+        unreliable=by_case["k"] > psis.pareto_k_limit(len(prediction.draws)),
+    )

@@ -16,25 +16,35 @@ def pit(prediction: Prediction, response: Response, leave_out: bool) -> tuple[np
     A response takes a random place among the replicates that equal it, so that a calibrated model gives
     uniform values for discrete outcomes too. A censored one takes it among those in its interval.
     """
-    place, draws = list(prediction.responses).index(response), prediction.draws
+    place = list(prediction.responses).index(response)
+    draws = prediction.draws
+    likelihood = likelihood_of(prediction)
     log_lik = single_log_likelihood(prediction).compute
 
+    def draw_weights(chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
+        """The weights of the draws for each row, and its Pareto k."""
+        if not leave_out:
+            return np.full(len(draws), 1 / len(draws)), np.zeros(len(chunk.rows))
+        log_weights, k = psis.leave_one_out_weights(log_lik(chunk), draws.chains)
+        return prediction.spread(chunk.rows, np.exp(log_weights)), prediction.spread(chunk.rows, k)
+
     def compute(chunk: Chunk) -> np.ndarray:
-        y, sampled = chunk.ys[place], likelihood_of(prediction).sample(chunk.ps, draws, chunk.rng)[place]
-        weights, k = np.full(len(draws), 1 / len(draws)), np.zeros(len(y))
-        if leave_out:
-            values = log_lik(chunk)
-            logs, k = psis.smoothed_log_weights(values, psis.relative_efficiency(values, draws.chains))
-            weights, k = prediction.spread(chunk.rows, np.exp(logs)), prediction.spread(chunk.rows, k)
-        smaller, tied = sampled < y, sampled == y
-        if "cens" in (p := chunk.ps[place]):
+        y = chunk.ys[place]
+        p = chunk.ps[place]
+        replicates = likelihood.sample(chunk.ps, draws, chunk.rng)[place]
+        weights, k = draw_weights(chunk)
+        smaller = replicates < y
+        tied = replicates == y
+        if "cens" in p:
             start, end = censoring_interval(response.family, y, p)
-            smaller = np.where(p["cens"], sampled <= start, smaller)
-            tied = np.where(p["cens"], (sampled > start) & (sampled <= end), tied)
-        below, equal = (weights * smaller).sum(axis=1), (weights * tied).sum(axis=1)
+            smaller = np.where(p["cens"], replicates <= start, smaller)
+            tied = np.where(p["cens"], (replicates > start) & (replicates <= end), tied)
+        mass_below = (weights * smaller).sum(axis=1)
+        mass_tied = (weights * tied).sum(axis=1)
         # The response counts as one more draw, or some values would be exactly 0 or 1.
-        own = np.square(weights).sum(axis=-1)
-        return np.column_stack([(below + chunk.rng.random(len(y)) * (equal + own)) / (1 + own), k])
+        one_draw = np.square(weights).sum(axis=-1)
+        rank = mass_below + chunk.rng.random(len(y)) * (mass_tied + one_draw)
+        return np.column_stack([rank / (1 + one_draw), k])
 
     values, k = prediction.collect(compute, (2,), observed=True).T
     return values, k > psis.pareto_k_limit(len(draws))

@@ -12,11 +12,17 @@ import numpy as np
 _SHORTEST_TAIL = 5
 #: Log ratios that vary less than this are equal weights, which have no tail.
 _FLAT = 1e-8
+#: Above this Pareto k, no practical number of draws gives a reliable estimate.
+HIGHEST_GOOD_K = 0.7
+#: Half a chain needs this many draws for its autocorrelations.
+_SHORTEST_HALF_CHAIN = 6
+#: A weak prior, worth this many draws, pulls the estimate of k towards one half.
+_PRIOR_DRAWS = 10
 
 
 def pareto_k_limit(draws: int) -> float:
     """The largest Pareto k at which so many draws give a reliable estimate."""
-    return min(1 - 1 / math.log10(max(draws, 11)), 0.7)
+    return min(1 - 1 / math.log10(max(draws, 11)), HIGHEST_GOOD_K)
 
 
 def log_mean_exp(values: np.ndarray) -> np.ndarray:
@@ -28,26 +34,37 @@ def log_mean_exp(values: np.ndarray) -> np.ndarray:
 
 
 def relative_efficiency(log_lik: np.ndarray, chains: int) -> np.ndarray:
-    """Each likelihood's effective sample size for the mean, a draw; 1 where it is undefined."""
-    from scipy import fft
-
-    count, half = len(log_lik), log_lik.shape[1] // chains // 2
-    if half < 6:
+    """Each likelihood's effective sample size for the mean, as a share of the draws; 1 where it is undefined."""
+    count, draws = log_lik.shape
+    half = draws // chains // 2
+    if half < _SHORTEST_HALF_CHAIN:
         return np.ones(count)
     with np.errstate(all="ignore"):
-        series = np.exp(log_lik - log_lik.max(axis=1, keepdims=True)).reshape(count, chains, -1)
-        halves = np.concatenate([series[..., :half], series[..., -half:]], axis=1)
-        means = halves.mean(axis=2, keepdims=True)
-        size = fft.next_fast_len(2 * half, real=True)
-        spectrum = fft.rfft(halves - means, size).view(float)
-        power = np.einsum("ncf,ncf->nf", spectrum, spectrum)
-        covariance = fft.irfft(power[:, ::2] + power[:, 1::2], size)[:, :half] / (2 * chains * half)
-        variance = covariance[:, :1]
-        rho = 1 - (variance * half / (half - 1) - covariance) / (variance + means.var(axis=1, ddof=1))
-        rho[:, 0] = 1
-        total = 2 * chains * half
-        efficiency = total / np.maximum(_autocorrelation_time(rho), 1 / math.log10(total)) / log_lik.shape[1]
+        likelihood = np.exp(log_lik - log_lik.max(axis=1, keepdims=True)).reshape(count, chains, -1)
+        split_chains = np.concatenate([likelihood[..., :half], likelihood[..., -half:]], axis=1)
+        used = 2 * chains * half
+        # As in Stan, the effective sample size is at most `used * log10(used)`.
+        time = np.maximum(_autocorrelation_time(_autocorrelations(split_chains)), 1 / math.log10(used))
+        efficiency = used / time / draws
     return np.where(np.isfinite(efficiency), efficiency, 1.0)
+
+
+def _autocorrelations(series: np.ndarray) -> np.ndarray:
+    """Observations x lags, from observations x chains x draws. Differences between the chains count as correlation."""
+    from scipy import fft
+
+    _, chains, length = series.shape
+    means = series.mean(axis=2, keepdims=True)
+    padded = fft.next_fast_len(2 * length, real=True)
+    # Real and imaginary parts alternate, and their squares are summed over the chains.
+    spectrum = fft.rfft(series - means, padded).view(float)
+    squares = np.einsum("ncf,ncf->nf", spectrum, spectrum)
+    autocovariance = fft.irfft(squares[:, ::2] + squares[:, 1::2], padded)[:, :length] / (chains * length)
+    within = autocovariance[:, :1] * length / (length - 1)
+    pooled = autocovariance[:, :1] + means.var(axis=1, ddof=1)
+    rho = 1 - (within - autocovariance) / pooled
+    rho[:, 0] = 1
+    return rho
 
 
 def _autocorrelation_time(rho: np.ndarray) -> np.ndarray:
@@ -55,11 +72,18 @@ def _autocorrelation_time(rho: np.ndarray) -> np.ndarray:
     end = 2 * ((rho.shape[1] - 2) // 2)
     even = rho[:, :end:2]
     pairs = even + rho[:, 1:end:2]
-    summed = np.logical_and.accumulate(pairs > 0, axis=1)
-    summed[:, -1] = False
-    stop = np.arange(len(rho)), summed.sum(axis=1)
-    last = np.where((pairs[stop] >= 0) | (even[stop] > 0), even[stop], 0)
-    return 2 * (np.minimum.accumulate(pairs, axis=1) * summed).sum(axis=1) - 1 + last
+    counted = np.logical_and.accumulate(pairs > 0, axis=1)
+    counted[:, -1] = False
+    total = (np.minimum.accumulate(pairs, axis=1) * counted).sum(axis=1)
+    # The even lag of the first pair that is left out steadies the estimate for antithetic chains.
+    first_left_out = (np.arange(len(rho)), counted.sum(axis=1))
+    usable = (pairs[first_left_out] >= 0) | (even[first_left_out] > 0)
+    return 2 * total - 1 + np.where(usable, even[first_left_out], 0)
+
+
+def leave_one_out_weights(log_lik: np.ndarray, chains: int) -> tuple[np.ndarray, np.ndarray]:
+    """`smoothed_log_weights`, for draws that come in this many chains."""
+    return smoothed_log_weights(log_lik, relative_efficiency(log_lik, chains))
 
 
 def smoothed_log_weights(log_lik: np.ndarray, r_eff: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -70,45 +94,59 @@ def smoothed_log_weights(log_lik: np.ndarray, r_eff: np.ndarray) -> tuple[np.nda
     count, draws = log_lik.shape
     with np.errstate(all="ignore"):
         least = log_lik.min(axis=1, keepdims=True)
-        weights = least - log_lik
+        log_weights = least - log_lik
         # Draws under which the observation is impossible take all the weight.
         impossible = np.isneginf(least[:, 0])
-        weights[impossible] = np.where(np.isneginf(log_lik[impossible]), 0, -np.inf)
-        flat = weights.min(axis=1) > -_FLAT
-        lengths = np.ceil(np.minimum(0.2 * draws, 3 * np.sqrt(draws / r_eff))).astype(int)
+        log_weights[impossible] = np.where(np.isneginf(log_lik[impossible]), 0, -np.inf)
+        flat = log_weights.min(axis=1) > -_FLAT
+
+        tail_lengths = np.ceil(np.minimum(0.2 * draws, 3 * np.sqrt(draws / r_eff))).astype(int)
+        longest = tail_lengths.max()
         k = np.full(count, np.inf)
-        if (longest := lengths.max()) >= _SHORTEST_TAIL:
+        if longest >= _SHORTEST_TAIL:
+            # Each row's largest weights in falling order, and one more as the cutoff.
             rows = np.arange(count)[:, None]
-            places = np.argpartition(weights, draws - longest - 1, axis=1)[:, -longest - 1 :]
-            places = places[rows, np.argsort(-weights[rows, places], axis=1)]
-            weights[rows, places], k = _smoothed_tails(weights[rows, places], lengths[:, None])
-        weights -= (log_mean_exp(weights) + math.log(draws))[:, None]
-    return weights, np.where(impossible, np.inf, np.where(flat, 0, k))
+            places = np.argpartition(log_weights, draws - longest - 1, axis=1)[:, -longest - 1 :]
+            places = places[rows, np.argsort(-log_weights[rows, places], axis=1)]
+            smoothed, k = _smoothed_tails(log_weights[rows, places], tail_lengths[:, None])
+            log_weights[rows, places] = smoothed
+        log_weights -= (log_mean_exp(log_weights) + math.log(draws))[:, None]
+    k[flat] = 0
+    k[impossible] = np.inf
+    return log_weights, k
 
 
 def _smoothed_tails(largest: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Replace the first `lengths` of each row's falling log weights by a fitted distribution's quantiles."""
+    """Each row's falling log weights with a fitted distribution's quantiles as the first `lengths`, and its k."""
     ranks = np.arange(largest.shape[1])
+    in_tail = ranks < lengths
     cutoff = np.take_along_axis(largest, lengths, axis=1)
-    excess = np.where(ranks < lengths, -np.exp(largest) * np.expm1(cutoff - largest), 0)
+    excess = np.where(in_tail, -np.exp(largest) * np.expm1(cutoff - largest), 0)
     k, sigma = _generalised_pareto(excess, lengths)
-    fitted = np.isfinite(k) & (lengths >= _SHORTEST_TAIL) & (np.take_along_axis(largest, lengths - 1, 1) < 0)
+    tail_varies = np.take_along_axis(largest, lengths - 1, axis=1) < 0
+    fitted = np.isfinite(k) & (lengths >= _SHORTEST_TAIL) & tail_varies
     quantiles = sigma * np.expm1(-k * np.log((ranks + 0.5) / lengths)) / k
-    smooth = np.minimum(np.log(quantiles + np.exp(cutoff)), 0)
-    return np.where(fitted & (ranks < lengths), smooth, largest), np.where(fitted, k, np.inf)[:, 0]
+    # No smoothed weight may pass the largest raw one, which is 1.
+    smoothed = np.minimum(np.log(quantiles + np.exp(cutoff)), 0)
+    return np.where(fitted & in_tail, smoothed, largest), np.where(fitted, k, np.inf)[:, 0]
 
 
 def _generalised_pareto(excess: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Zhang and Stephens's (2009) shape and scale, from falling rows that are padded with zeros."""
-    sizes = 30 + np.sqrt(lengths).astype(int)
-    points = np.arange(sizes.max())
-    quartile = np.take_along_axis(excess, lengths - (lengths + 2) // 4 - (lengths < 2), axis=1)
-    grid = 1 / excess[:, :1] + (1 - np.sqrt(sizes / (points + 0.5))) / (3 * quartile)
+    """Zhang and Stephens's (2009) shape and scale, from falling rows that are padded with zeros.
+
+    `theta`, minus the shape over the scale, is averaged over their grid with the profile likelihood as weights.
+    """
+    grid_sizes = 30 + np.sqrt(lengths).astype(int)
+    points = np.arange(grid_sizes.max())
+    first_quartile = np.take_along_axis(excess, lengths - (lengths + 2) // 4 - (lengths < 2), axis=1)
+    grid = 1 / excess[:, :1] + (1 - np.sqrt(grid_sizes / (points + 0.5))) / (3 * first_quartile)
+
     terms = -grid[:, :, None] * excess[:, None]
     shapes = np.log1p(terms, out=terms).sum(axis=2) / lengths
-    profile = np.where(points < sizes, lengths * (np.log(-grid / shapes) - shapes - 1), -np.inf)
-    mass = np.exp(profile - profile.max(axis=1, keepdims=True))
-    theta = (grid * mass).sum(axis=1, keepdims=True) / mass.sum(axis=1, keepdims=True)
+    profile = np.where(points < grid_sizes, lengths * (np.log(-grid / shapes) - shapes - 1), -np.inf)
+    weights = np.exp(profile - profile.max(axis=1, keepdims=True))
+    theta = (grid * weights).sum(axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)
+
     k = np.log1p(-theta * excess).sum(axis=1, keepdims=True) / lengths
-    # A weak prior, worth ten draws, pulls the shape towards one half.
-    return (k * lengths + 5) / (lengths + 10), -k / theta
+    regularised = (k * lengths + 0.5 * _PRIOR_DRAWS) / (lengths + _PRIOR_DRAWS)
+    return regularised, -k / theta

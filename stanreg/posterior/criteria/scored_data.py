@@ -31,28 +31,29 @@ class ScoredData:
 
     @classmethod
     def of(cls, responses: Sequence[Response], frame: pd.DataFrame) -> "ScoredData":
-        values, patterns, worded = [], [], False
-        added: dict[str, list[str]] = {}
+        """The hashes of these responses on these rows."""
+        values = []
+        patterns = []
+        worded = False
         for response in responses:
             for _, column in response.observed(frame).items():
                 plain = _plain(column)
                 worded |= plain.dtype == object
                 values.append(_digest(plain))
-                patterns.append(_digest(pd.factorize(plain)[0]) if _is_discrete(response) else values[-1])
-            for name, neutral in _OBSERVED_ADDITIONS.items():
-                known = response.additions[name].known(frame) if name in response.additions else {}
-                if name in known and (known[name] != neutral).any():
-                    added.setdefault(name, []).extend(map(_digest, known.values()))
-        columns = {name for one in responses for name in one.syntax.predictor_columns if name in frame}
+                pattern = pd.factorize(plain)[0] if _is_discrete(response) else plain
+                patterns.append(_digest(pattern))
+        predictors = {
+            name for response in responses for name in response.syntax.predictor_columns if name in frame
+        }
         return cls(
-            _digest(frame.index.to_flat_index().astype(str).to_numpy(object)),
-            _joined(values),
-            _joined(patterns),
-            worded,
-            all(map(_is_discrete, responses)),
-            {name: _joined(digests) for name, digests in added.items()},
-            {name: _digest(_plain(frame[name])) for name in sorted(columns)},
-            _densities(responses, frame),
+            index=_digest(frame.index.to_flat_index().astype(str).to_numpy(object)),
+            values=_joined(values),
+            pattern=_joined(patterns),
+            worded=worded,
+            discrete=all(map(_is_discrete, responses)),
+            additions=_additions(responses, frame),
+            predictors={name: _digest(_plain(frame[name])) for name in sorted(predictors)},
+            densities=_densities(responses, frame),
         )
 
     def difference(self, other: "ScoredData") -> str | None:
@@ -62,10 +63,10 @@ class ScoredData:
             return "response values" if self.index == other.index else "rows, or orders of rows"
         if self.index != other.index and not self._renumbered(other):
             return "rows (by the data's index)"
-        differing = (
-            name for name in _OBSERVED_ADDITIONS if self.additions.get(name) != other.additions.get(name)
-        )
-        return next((f"values of {name}()" for name in differing), None)
+        for name in _OBSERVED_ADDITIONS:
+            if self.additions.get(name) != other.additions.get(name):
+                return f"values of {name}()"
+        return None
 
     def same_measure(self, other: "ScoredData") -> bool:
         """Whether both give probabilities to the same responses, and densities to the rest."""
@@ -84,10 +85,25 @@ def _is_discrete(response: Response) -> bool:
     return response.family.support.integer
 
 
+def _additions(responses: Sequence[Response], frame: pd.DataFrame) -> dict[str, str]:
+    """A digest of each observed addition that says something in some row."""
+    digests: dict[str, list[str]] = {}
+    for response in responses:
+        for name, neutral in _OBSERVED_ADDITIONS.items():
+            if name not in response.additions:
+                continue
+            known = response.additions[name].known(frame)
+            if name in known and (known[name] != neutral).any():
+                digests.setdefault(name, []).extend(map(_digest, known.values()))
+    return {name: _joined(parts) for name, parts in digests.items()}
+
+
 def _densities(responses: Sequence[Response], frame: pd.DataFrame) -> str | None:
     """A digest of how many of each row's responses have a density."""
     total = np.zeros(len(frame))
-    for response in (one for one in responses if not _is_discrete(one)):
+    for response in responses:
+        if _is_discrete(response):
+            continue
         family = response.family
         if family.runs_user_code:
             return None
@@ -108,8 +124,10 @@ def _plain(column: pd.Series) -> np.ndarray:
 
 
 def _digest(values: np.ndarray) -> str:
+    """A hash of the values in their order."""
     return hashlib.sha256(pd.util.hash_array(np.ravel(values)).tobytes()).hexdigest()[:32]
 
 
 def _joined(digests: Iterable[str]) -> str:
+    """One hash of several, whatever their order."""
     return _digest(np.array(sorted(digests), object))

@@ -52,17 +52,21 @@ def _criterion(
     if len(prediction.draws) < 2:
         raise ArgumentError("A criterion needs at least two draws, and a good one needs a thousand.")
 
-    columns, held_out = [*summed, *others], is_held_out(prediction)
+    columns = [*summed, *others]
+    held_out = is_held_out(prediction)
     if prediction.model.latent.terms and not (held_out or prediction.request.original):
         raise ArgumentError(
             "newdata repeats the model's own rows, but would lose their latent values. Leave newdata out."
         )
 
     def statistics(log_lik: np.ndarray) -> np.ndarray:
-        return np.column_stack([log_lik.max(axis=1) < np.inf, *function(log_lik, held_out)])
+        is_defined = log_lik.max(axis=1) < np.inf
+        return np.column_stack([is_defined, *function(log_lik, held_out)])
 
     values = single_log_likelihood(prediction).reduce(statistics, 1 + len(columns))
-    defined, index = values[:, 0], prediction.unit_index
+    index = prediction.unit_index
+    # 1 where the likelihood is defined, 0 where it is not, and NaN for an incomplete observation.
+    defined = values[:, 0]
     if (defined == 0).any():
         raise DataError(
             f"The likelihood of {listing(index[defined == 0])} is infinite or undefined under some draws. "
@@ -76,11 +80,13 @@ def _criterion(
     frame = prediction.frame[np.isin(prediction.units, np.flatnonzero(complete))]
     table = pd.DataFrame(values[complete, 1:], index[complete], columns)
     diagnostics = table.filter(["pareto_k", "n_eff", "r_eff"])
-    if (counts := observation_counts(prediction)) is not None:
+    counts = observation_counts(prediction)
+    if counts is not None:
+        counts = counts[complete]
         for column in summed:
             # Monte Carlo errors add up as squares.
-            table[column] *= counts[complete] ** (0.5 if column.startswith("mcse") else 1)
-        diagnostics = diagnostics.assign(count=counts[complete])
+            table[column] *= np.sqrt(counts) if column.startswith("mcse") else counts
+        diagnostics = diagnostics.assign(count=counts)
     if held_out:
         diagnostics = diagnostics.assign(held_out=True)
     pointwise = table.drop(columns=["n_eff", "r_eff"], errors="ignore")
@@ -92,9 +98,11 @@ def waic(prediction: Prediction) -> Criterion:
     """The widely applicable information criterion; for new rows, their log score."""
 
     def statistics(log_lik: np.ndarray, held_out: bool) -> list[np.ndarray]:
-        penalty = np.where(np.isneginf(log_lik.min(axis=1)), np.inf, standard_deviation(log_lik) ** 2)
         if held_out:
             penalty = np.zeros(len(log_lik))
+        else:
+            impossible = np.isneginf(log_lik.min(axis=1))
+            penalty = np.where(impossible, np.inf, standard_deviation(log_lik) ** 2)
         elpd = log_mean_exp(log_lik) - penalty
         return [elpd, penalty, -2 * elpd]
 
@@ -110,7 +118,8 @@ def weighted_score(
     weights = np.exp(log_weights)
     deviations = np.exp(weighted - elpd[:, None]) - weights
     error = np.sqrt(np.log1p(np.einsum("ns,ns->n", deviations, deviations) / r_eff))
-    return [elpd, error, r_eff / np.einsum("ns,ns->n", weights, weights)]
+    n_eff = r_eff / np.einsum("ns,ns->n", weights, weights)
+    return [elpd, error, n_eff]
 
 
 def loo(prediction: Prediction) -> Criterion:
@@ -119,7 +128,8 @@ def loo(prediction: Prediction) -> Criterion:
     def statistics(log_lik: np.ndarray, held_out: bool) -> list[np.ndarray]:
         r_eff = relative_efficiency(log_lik, prediction.draws.chains)
         if held_out:
-            log_weights, k = np.full(log_lik.shape, -np.log(log_lik.shape[1])), np.zeros(len(log_lik))
+            log_weights = np.full(log_lik.shape, -np.log(log_lik.shape[1]))
+            k = np.zeros(len(log_lik))
         else:
             log_weights, k = smoothed_log_weights(log_lik, r_eff)
         elpd, error, n_eff = weighted_score(log_lik, log_weights, r_eff)
@@ -127,6 +137,5 @@ def loo(prediction: Prediction) -> Criterion:
         return [elpd, error, np.where(held_out, 0, penalty), -2 * elpd, k, k, n_eff, r_eff]
 
     summed = ["elpd_loo", "mcse_elpd_loo", "p_loo", "looic"]
-    return _criterion(
-        "loo", prediction, statistics, summed, ["influence_pareto_k", "pareto_k", "n_eff", "r_eff"]
-    )
+    diagnostics = ["influence_pareto_k", "pareto_k", "n_eff", "r_eff"]
+    return _criterion("loo", prediction, statistics, summed, diagnostics)

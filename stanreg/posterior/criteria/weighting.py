@@ -7,27 +7,44 @@ import numpy as np
 from scipy.special import softmax
 
 _BOOTSTRAP_DRAWS = 1000
+#: The least stacking weight, which keeps the log of the mixture finite.
+_LEAST_WEIGHT = 1e-12
+
+
+def _per_observation(elpd: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The elpd of just one of the observations that each row stands for."""
+    return elpd / np.maximum(counts, 1)[:, None]
 
 
 def pseudo_bma(elpd: np.ndarray, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Akaike weights, averaged over a Bayesian bootstrap of the observations."""
-    single = elpd / np.maximum(counts, 1)[:, None]
-    shares = (rng.standard_gamma(counts) for _ in range(_BOOTSTRAP_DRAWS))
-    return softmax([counts.sum() * share / share.sum() @ single for share in shares], axis=1).mean(axis=0)
+    single = _per_observation(elpd, counts)
+    totals = []
+    for _ in range(_BOOTSTRAP_DRAWS):
+        gammas = rng.standard_gamma(counts)
+        dirichlet = gammas / gammas.sum()
+        totals.append(counts.sum() * dirichlet @ single)
+    return softmax(totals, axis=1).mean(axis=0)
 
 
 def stacking(elpd: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The weights of the mixture with the highest elpd."""
     from scipy.optimize import minimize
 
-    single, size = elpd / np.maximum(counts, 1)[:, None], counts.sum()
-    density, count = np.exp(single - single.max(axis=1, keepdims=True)), elpd.shape[1]
+    single = _per_observation(elpd, counts)
+    densities = np.exp(single - single.max(axis=1, keepdims=True))
+    observations = counts.sum()
+    models = elpd.shape[1]
 
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+    def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
         # With their sum as a penalty, the best weights add up to one without a constraint.
-        mixture = density @ weights
-        return size * weights.sum() - counts @ np.log(mixture), size - (counts / mixture) @ density
+        mixture = densities @ weights
+        loss = observations * weights.sum() - counts @ np.log(mixture)
+        gradient = observations - (counts / mixture) @ densities
+        return loss, gradient
 
+    equal_weights = np.full(models, 1 / models)
+    bounds = [(_LEAST_WEIGHT, 1)] * models
     options = {"ftol": 1e-15, "gtol": 1e-9}
-    best = minimize(loss, np.full(count, 1 / count), jac=True, bounds=[(1e-12, 1)] * count, options=options).x
+    best = minimize(loss_and_gradient, equal_weights, jac=True, bounds=bounds, options=options).x
     return best / best.sum()
