@@ -150,9 +150,12 @@ def _group_designs(response: Response, rows: Rows) -> dict[str, Any]:
     from scipy import sparse
 
     designs: dict[str, list[Any]] = {}
-    for term in response.predictors["mu"].terms_of(Group):
-        if term.ordinary:
-            designs.setdefault(term.grouping.name, []).append(term.sparse_design(rows))
+    # The terms hold their designs on the whole fit's rows, which a refit does not have.
+    terms = response.predictors["mu"].terms_of(Group) if rows is response.rows else []
+    for term in terms:
+        for latent in term.latents():
+            if latent.design is not None:
+                designs.setdefault(term.grouping.name, []).append(latent.design)
     joined = {name: sparse.hstack(parts, format="csr") for name, parts in designs.items()}
     for design in joined.values():
         design.eliminate_zeros()

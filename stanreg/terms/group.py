@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from stanreg.terms.group_tails import Tails
 from stanreg.terms.grouping import Grouping, GroupSyntax, read_groups
 from stanreg.terms.latent import Latent
 from stanreg.terms.new_levels import NewLevels
-from stanreg.terms.scope import Build, Request, Rows, Scope
+from stanreg.terms.scope import Build, Request, Scope
 
 
 @dataclass(frozen=True)
@@ -169,28 +169,21 @@ class Group(Term):
                 block.tails = tails
 
     def latents(self) -> Sequence[Latent]:
+        from scipy import sparse
+
         if self.places.start:
             return []
         if tails := self.block.tails:
             # Under a known covariance the scales do not integrate out, and the draws do not hold them.
             known = self.kin and all(block.grouping.root is None for block in self.kin)
             return [tails.latent([block.latent() for block in self.kin])] if known else []
-        latent = self.block.latent()
+        latent, rows, levels = self.block.latent(), self.scope.rows, len(self.grouping)
         if latent.basis is not None or not self.ordinary:
             return [latent]
-        design = self.sparse_design(self.scope.rows)
-        design.resize(len(self.scope.rows), len(latent.names))
-        return [replace(latent, design=design)]
-
-    def sparse_design(self, rows: Rows) -> Any:
-        """Rows x effects of an `ordinary` term, with the levels of one coefficient after those of another."""
-        from scipy import sparse
-
-        levels = len(self.grouping)
         values = self.grouping.weights(rows.frame)[..., None] * rows.matrix(self.design)
         places = self.grouping.codes(rows.frame)[..., None] + levels * np.arange(len(self.places))
         entries = values.ravel(), (np.indices(values.shape)[1].ravel(), places.ravel())
-        return sparse.csr_array(entries, (len(rows), levels * len(self.places)))
+        return [replace(latent, design=sparse.csr_array(entries, (len(rows), len(latent.names))))]
 
     def width(self) -> int:
         return 10 * len(self.places)
