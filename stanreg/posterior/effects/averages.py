@@ -13,6 +13,7 @@ from stanreg.design.levels import Levels
 from stanreg.design.table import as_frame, column
 from stanreg.model.checked import CheckedModel
 from stanreg.posterior.effects.estimates import Estimates, Reducer, renamed
+from stanreg.posterior.effects.group_effects import GroupEffects
 from stanreg.posterior.effects.situations import Situations
 from stanreg.posterior.population.integral import Population, integrated
 from stanreg.posterior.prediction import Chunk
@@ -126,13 +127,20 @@ def _groups(frame: pd.DataFrame, by: Sequence[str]) -> tuple[np.ndarray, pd.Data
     return groups, frame.iloc[known[first]][list(by)]
 
 
-def smallest_average(frame: pd.DataFrame, by: Sequence[str], weights: np.ndarray) -> float:
-    """The effective number of rows in the average that has the fewest."""
-    groups = _groups(frame, by)[0]
-    weights = np.nan_to_num(weights[0][groups >= 0])
-    totals = np.bincount(groups[groups >= 0], weights)
-    squares = np.bincount(groups[groups >= 0], np.square(weights))
-    return float(np.min(np.square(totals[totals > 0]) / squares[totals > 0], initial=len(frame)))
+def population_of(
+    groups: GroupEffects, frame: pd.DataFrame, by: Sequence[str] | None, weights: np.ndarray
+) -> Population:
+    """The effects to integrate for these averages, with no rule chosen yet."""
+    terms = groups.integrated_terms
+    if by is None or not terms:
+        return Population(terms, groups.outcome)
+    averages = _groups(frame, [name for name in by if name in frame])[0]
+    counted = (averages >= 0) & (weights[0] > 0)
+    totals = np.bincount(averages[counted], weights[0, counted])
+    squares = np.bincount(averages[counted], np.square(weights[0, counted]))
+    # Unequal weights leave fewer rows in effect.
+    sizes = np.square(totals[totals > 0]) / squares[totals > 0]
+    return Population(terms, groups.outcome, float(sizes.min(initial=len(frame))), averages)
 
 
 def averaged(

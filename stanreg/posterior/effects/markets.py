@@ -100,7 +100,7 @@ class Market(EffectQuestion):
         prediction.frame = prediction.frame.assign(**{RESEMBLES: stand_ins})
         prediction.request = replace(prediction.request, rows=Rows(seen))
         weights = row_weights(self.wts, self.model, self.covariates.responses, frame)
-        estimand = Estimand.of(integrated(quantities.expectation(prediction), self._population()))
+        estimand = Estimand.of(integrated(quantities.expectation(prediction), self._population(frame)))
         return averaged(estimand, frame, self.by or [], weights, self.situations)
 
     def shares(self, scenario: Any, like: Any) -> Any:

@@ -138,14 +138,9 @@ class EffectQuestion:
         weights = row_weights(self.wts, self.model, self.covariates.responses, frame)
         return weights * self.cells.weights(frame) if self.cells and self.wts is None else weights
 
-    def _population(self) -> Population:
-        """The effects to integrate, with no rule chosen yet."""
-        terms = self.groups.integrated_terms
-        if self.by is None or not terms:
-            return Population(terms, self.groups.outcome)
-        by = [name for name in self.by if name in self.frame]
-        rows = averages.smallest_average(self.frame, by, self._weights(self.frame))
-        return Population(terms, self.groups.outcome, rows)
+    def _population(self, frame: pd.DataFrame) -> Population:
+        weights = np.ones((1, len(frame))) if self.by is None else self._weights(frame)
+        return averages.population_of(self.groups, frame, self.by, weights)
 
     def _quantity(
         self, frame: pd.DataFrame, keeping_groups: Sequence[str] = (), population: Population | None = None
@@ -155,7 +150,7 @@ class EffectQuestion:
         if keeping_groups:
             first = {name: column(self.frame, name).array for name in keeping_groups}
             prediction = prediction.with_groups_of(self.groups.with_outer_levels(frame).assign(**first))
-        return integrated(self._given_groups(prediction), population or self._population())
+        return integrated(self._given_groups(prediction), population or self._population(self.frame))
 
     def _given_groups(self, prediction: Prediction) -> Quantity:
         """What was asked for, with the group effects that the predictor has."""
@@ -200,7 +195,7 @@ class EffectQuestion:
         """Survival, hazard or restricted mean at some times. Named contrasts compare rows at the same time."""
         times = read_times(times, self.model.response(self.options.get("resp")), kind)
         check_size(len(times) * (len(self.frame) if self.by is None else 1))
-        population = self._population()
+        population = self._population(self.frame)
         estimand = curves(
             self._prediction(self.frame), times, kind, self.by is not None or bool(population.terms)
         )
@@ -287,7 +282,7 @@ class EffectQuestion:
                 own = self._for_situations(first, target) if attribute and first.derivative else first
                 sides = [self._changed(together, side, target) for side in ("high", "low")]
                 # The error of a rule must be the same at both ends of a small step.
-                population = self._population() if own.derivative else None
+                population = self._population(self.frame) if own.derivative else None
                 after, before = (self._quantity(side, kept, population) for side in sides)
                 elasticity = own.derivative and slope.startswith("ey")
                 estimand = self._estimand(own, after, before, comparison, slope)

@@ -53,6 +53,8 @@ class Population:
     outcome: Outcome
     #: The rows in the smallest average that will be taken; 1 if rows are reported alone.
     averaged: float = 1
+    #: The number of the average that each row belongs to.
+    averages: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     quadrature: Quadrature | None = field(default=None, init=False)
 
 
@@ -153,6 +155,21 @@ def _allowed_nodes(values: float, averaged: float) -> int:
     return int(np.clip(WORK / values, least, MOST_NODES))
 
 
+def _ranks(quantity: Quantity, population: Population) -> np.ndarray:
+    """Each case's place when they are ordered by their average, and within that by their value in one draw."""
+    prediction = quantity.prediction.with_draws(np.arange(1))
+    rows = np.flatnonzero(np.isfinite(prediction.cases))
+    cases, first = np.unique(prediction.cases[rows].astype(int), return_index=True)
+    chunk = Chunk(rows, [bind(rows) for bind in prediction.binders()], [], np.random.default_rng(0))
+    integrand = Integrand(replace(quantity, prediction=prediction), population)
+    values = integrand.on_chunk(chunk, integrand.loadings_on(rows))([{} for _ in chunk.ps])
+    values = np.broadcast_to(values, (*values.shape[:-2], len(rows), 1)).reshape(-1, len(rows))
+    order = np.lexsort((values[len(values) // 2, first], population.averages[rows[first]]))
+    ranks = np.zeros(cases[-1] + 1, int)
+    ranks[cases[order]] = np.arange(len(cases))
+    return ranks
+
+
 def _choose_quadrature(whole: Integrand, population: Population) -> Quadrature:
     """The predictors that matter, and a rule for them, found by trial on a few rows and draws."""
     if all(whole.forms):
@@ -186,15 +203,15 @@ def _choose_quadrature(whole: Integrand, population: Population) -> Quadrature:
     variables = max((len(root) for every in roots for root in every.values()), default=0)
     width = usual.size / (len(rows) * len(prediction.draws))
     values = max(width, 1) * len(prediction.frame) * len(whole.prediction.draws)
-    most = _allowed_nodes(values, population.averaged / whole.offered)
+    most = _allowed_nodes(values, population.averaged)
     rule = rules.adapted_rule(
         lambda point: value([_offsets(every, point) for every in roots]), variables, most
     )
     if rule:
         return Quadrature(rule, targets)
-    if population.averaged > whole.offered:
-        cases = int(np.nanmax(prediction.cases)) + 1
-        return Quadrature(rules.shared_rule(most, variables, cases), targets)
+    if population.averaged > 1:
+        ranks = _ranks(whole.quantity, population)
+        return Quadrature(rules.shared_rule(most, variables, ranks), targets)
     return Quadrature(rules.sobol_rule(most, variables), targets)
 
 

@@ -41,7 +41,7 @@ class SharedRule:
 
     def on_cases(self, cases: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
         """Each node's weight, and its variables x rows x 1."""
-        nodes = self.nodes[cases % len(self.nodes)].transpose(1, 2, 0)[..., None]
+        nodes = self.nodes[cases].transpose(1, 2, 0)[..., None]
         return ((0.5 / len(nodes), sign * node) for node in nodes for sign in (1, -1))
 
 
@@ -93,14 +93,12 @@ def sobol_rule(most: int, variables: int) -> Rule:
     return Rule(np.vstack([points, -points]), np.full(2 * len(points), 0.5 / len(points)))
 
 
-def shared_rule(most: int, variables: int, cases: int) -> SharedRule:
-    """At most so many nodes for each of `cases`."""
+def shared_rule(most: int, variables: int, ranks: np.ndarray) -> SharedRule:
+    """At most so many nodes for each case. Cases with neighbouring `ranks` get nodes that complement each other."""
     pairs = 2 ** int(np.log2(most / 2))
-    blocks = 2 ** int(np.ceil(np.log2(cases)))
+    blocks = 2 ** int(np.ceil(np.log2(len(ranks))))
     points = sobol_points(pairs * blocks, variables).reshape(blocks, pairs, variables)
-    # Sobol's sequence repeats its pattern at powers of two, and so may the rows of a designed study.
-    golden_order = np.argsort(np.arange(blocks) * (np.sqrt(5) - 1) / 2 % 1)
-    return SharedRule(points[golden_order])
+    return SharedRule(points[ranks])
 
 
 def _errors(integrand: Callable[[np.ndarray], np.ndarray], variable: int, variables: int) -> dict[int, float]:
