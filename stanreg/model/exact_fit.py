@@ -29,6 +29,7 @@ from stanreg.terms.scope import Rows
 _ROUNDING = 1e-13
 #: A fit that is exact on all rows is exact on any, and this many beyond the coefficients rule it out cheaply.
 _SCREENING_ROWS = 100
+_MOST_ITERATIONS = 500
 #: These additions give rows an error of their own, or a likelihood that cannot exceed one.
 _BOUNDING_VALUES = ("se", "noise", "cens")
 #: Priors whose density falls to zero at zero faster than any power.
@@ -50,33 +51,44 @@ class _Regression:
     def _is_rounding(self, residuals: np.ndarray, rows: np.ndarray) -> bool:
         return bool(np.sqrt(np.mean(residuals**2)) <= _ROUNDING * np.abs(self.y[rows]).max())
 
+    def _passes_screening(self, rows: np.ndarray, group_design: Any) -> bool:
+        """Whether the first few of these rows are fitted exactly."""
+        first = rows[: _SCREENING_ROWS + self.columns.shape[1]]
+        design = self.columns[first]
+        if group_design is not None:
+            design = np.hstack([design, _used_columns(group_design[first]).toarray()])
+        return self._is_rounding(self.y[first] - design @ np.linalg.lstsq(design, self.y[first])[0], first)
+
     def spare_observations(self, rows: np.ndarray, group_design: Any = None) -> float:
         """The degrees of freedom left by an exact fit to these rows; 0 if the fit is not exact."""
-        from scipy import sparse
-        from scipy.sparse.linalg import lsmr
-
-        if group_design is None:
-            group_design = sparse.csr_array((len(self.y), 0))
-        first = rows[: _SCREENING_ROWS + self.columns.shape[1]]
-        effects = group_design[first]
-        design = np.hstack([self.columns[first], effects[:, np.unique(effects.indices)].toarray()])
-        if not self._is_rounding(self.y[first] - design @ np.linalg.lstsq(design, self.y[first])[0], first):
+        if not self._passes_screening(rows, group_design):
             return 0.0
-
         columns = self.columns[rows]
         coefficients, _, rank, _ = np.linalg.lstsq(columns, self.y[rows])
         residuals = self.y[rows] - columns @ coefficients
-        effects = group_design[rows]
-        if effects.nnz:
-            effects = effects[:, np.unique(effects.indices)]
-            design = sparse.hstack(
-                [np.linalg.qr(columns)[0], effects / np.sqrt(effects.power(2).sum(axis=0))]
-            )
-            residuals = residuals - design @ lsmr(design, residuals, atol=0, btol=0, maxiter=500)[0]
+        spare = float(self.weights[rows].sum() - rank)
+        if group_design is not None:
+            effects = _used_columns(group_design[rows])
+            spare -= effects.shape[1]
+            if spare > 0:
+                residuals = _residuals_within_groups(residuals, columns, effects)
         allowed = ((self.bounds[0] <= coefficients) & (coefficients <= self.bounds[1])).all()
-        if not (allowed and self._is_rounding(residuals, rows)):
-            return 0.0
-        return max(0.0, float(self.weights[rows].sum() - rank - effects.shape[1]))
+        return spare if spare > 0 and allowed and self._is_rounding(residuals, rows) else 0.0
+
+
+def _used_columns(design: Any) -> Any:
+    """A sparse matrix without its empty columns."""
+    return design[:, np.unique(design.indices)]
+
+
+def _residuals_within_groups(y: np.ndarray, columns: np.ndarray, effects: Any) -> np.ndarray:
+    """The residuals of least squares on dense columns and sparse effects together."""
+    from scipy import sparse
+    from scipy.sparse.linalg import lsmr
+
+    # Columns of unit length let the iterations converge quickly.
+    design = sparse.hstack([np.linalg.qr(columns)[0], effects / np.sqrt(effects.power(2).sum(axis=0))])
+    return y - design @ lsmr(design, y, atol=0, btol=0, maxiter=_MOST_ITERATIONS)[0]
 
 
 def _linear_effects(predictor: Predictor, rows: Rows) -> tuple[np.ndarray, list[Slot]]:
@@ -147,8 +159,6 @@ def _shared_scales(
 
 def _group_designs(response: Response, rows: Rows) -> dict[str, Any]:
     """For each grouping factor of the mean, its sparse design of rows x effects."""
-    from scipy import sparse
-
     designs: dict[str, list[Any]] = {}
     # The terms hold their designs on the whole fit's rows, which a refit does not have.
     terms = response.predictors["mu"].terms_of(Group) if rows is response.rows else []
@@ -156,6 +166,10 @@ def _group_designs(response: Response, rows: Rows) -> dict[str, Any]:
         for latent in term.latents():
             if latent.design is not None:
                 designs.setdefault(term.grouping.name, []).append(latent.design)
+    if not designs:
+        return {}
+    from scipy import sparse
+
     joined = {name: sparse.hstack(parts, format="csr") for name, parts in designs.items()}
     for design in joined.values():
         design.eliminate_zeros()
@@ -165,7 +179,8 @@ def _group_designs(response: Response, rows: Rows) -> dict[str, Any]:
 def _fits_exactly(regression: _Regression, rows: np.ndarray, power: float, design: Any) -> bool:
     if design is not None:
         # With the rows of each level together, the first few have more rows than effects.
-        rows = rows[np.argsort((design[rows] != 0).argmax(axis=1), kind="stable")]
+        last_effects = (design[rows] != 0).multiply(np.arange(design.shape[1])).max(axis=1)
+        rows = rows[np.argsort(last_effects.toarray().ravel(), kind="stable")]
     spare = regression.spare_observations(rows, design)
     return spare > 0 and spare >= power
 

@@ -260,7 +260,7 @@ class _Recursion:
         self.y = observed_responses(term.scope, request.rows.frame)
         self.ar = request.draws.take(term.ar.names)
         self.ma = request.draws.take(term.ma.names)
-        self.rng = np.random.default_rng([request.seed, *term.scope.suffix.encode()])
+        self.rng = request.generator(f"errors{term.scope.suffix}")
 
     def run(self, rows: np.ndarray, series: np.ndarray, steps: np.ndarray, recent: np.ndarray) -> None:
         """Pass through the rows. `recent`, of lags x series x draws, holds the latest errors before and after."""
