@@ -20,6 +20,8 @@ class Component:
     #: Where there is no such vector: one row's log likelihood.
     row: Pointwise | None = None
     draw: str = ""
+    #: If the mixture is truncated as a whole: the log of row `n`'s chance of lying within its bounds.
+    log_mass: str = ""
 
 
 def _component(context: Mapping[str, Any], k: int) -> Component:
@@ -54,7 +56,10 @@ def _component(context: Mapping[str, Any], k: int) -> Component:
     numbers = expr(f"to_vector({y})", by_row=True) if support.integer else y
     if not planner.row.keys() & {"cens", "lb", "ub"} and (each := template.text("each", p, numbers)):
         return replace(planned, each=each, constant=template.text("each_constant", p, numbers))
-    return replace(planned, row=planner.pointwise())
+    row = planner.pointwise()
+    if mixture.truncated_whole:
+        return replace(planned, row=replace(row, log_mass=""), log_mass=row.log_mass)
+    return replace(planned, row=row)
 
 
 def plan_components(context: Mapping[str, Any]) -> list[Component]:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from stanreg.core.arguments import entry_point
 from stanreg.core.errors import DataError, FamilyError, LimitError, choose, listing
+from stanreg.core.learned import remembered
 from stanreg.core.limits import MAX_COMPONENTS
 from stanreg.core.links import log_sum_exp
 from stanreg.design.table import column
@@ -70,11 +71,13 @@ def _can_mix(one: Family) -> bool:
 class Mixture(Family, listed=False):
     """Each observation comes from one of the `components`, with the probabilities `theta1`, `theta2`, ...
 
-    As in brms, censoring and truncation act on each component, and weights on the whole. Make it with `mixture`.
+    Censoring, truncation and weights act on the whole. Make it with `mixture`.
     """
 
     name = "mixture"
     template = likelihood = "families/mixture.stan.j2"
+    #: Its shares are those before truncation. Not so with clusters, since bounds drop rows and leave the cluster.
+    truncated_whole = False
 
     def __init__(self, components: Sequence[Any], order: str | None = None, gr: str | None = None) -> None:
         # A saved fit describes each component by its name and options.
@@ -156,7 +159,12 @@ class Mixture(Family, listed=False):
             )
         if "weights" in known:
             self.observation_weights(known["weights"], known)
-        return copy.copy(self)._adopt(learned)
+        adopted = copy.copy(self)._adopt(learned)
+        if known.keys() & {"lb", "ub"} and not self.cluster:
+            adopted.truncated_whole = remembered(
+                "truncated as a whole", str(response.columns[0]), lambda: True
+            )
+        return adopted
 
     def known(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
         known = self.components[0].known(frame)
@@ -244,8 +252,20 @@ class Mixture(Family, listed=False):
         return np.stack(np.broadcast_arrays(*(np.atleast_2d(p.linear(name)) for name in self.shares)))
 
     def log_shares(self, p: Values) -> np.ndarray:
-        """Components x rows x draws, or what broadcasts to that: the shares, given any history of a row's cluster."""
+        """Components x rows x draws, or what broadcasts to that: the shares among the rows that could be seen.
+
+        They are given any history of a row's cluster. Truncating the whole is truncating each component, and
+        weighting its share by its mass within the bounds.
+        """
         logits = self._share_logits(p)
+        if self.truncated_whole:
+            masses = [
+                truncation.log_mass(
+                    component, *observation.bounds(component, values), observation.adjusted(values)
+                )
+                for component, values in self._each(p)
+            ]
+            logits = logits + np.stack(masses)
         if HISTORY in p:
             logits = logits + p[HISTORY]
         return logits - log_sum_exp(logits)

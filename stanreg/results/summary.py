@@ -15,6 +15,7 @@ from stanreg.model.reformulations.selection import describe
 from stanreg.posterior.counts import observation_counts
 from stanreg.posterior.state import FitState
 from stanreg.posterior.summaries import Summariser
+from stanreg.results.censoring import censoring_notes
 from stanreg.results.digits import MOST_DIGITS, precise
 from stanreg.results.health import problems
 from stanreg.results.modes import search_text
@@ -134,6 +135,7 @@ def _header(fit: FitState) -> list[tuple[str, str]]:
         ("Formula", str(model.formula)),
         *(note for family in families for note in family.notes().items()),
         ("Data", f"Number of observations: {len(model.rows)}{counted}"),
+        *censoring_notes(model),
         *_weight_sums(fit),
         ("Draws", _draws_text(fit) + ("\nfrom the priors alone" if model.sample_prior == "only" else "")),
     ]

@@ -47,6 +47,8 @@ MODELS = {
     "predicted shares": (["y ~ 1", "theta1 ~ x", "theta3 ~ z"], mixture("gaussian", nmix=3)),
     "groups": (["y ~ x + (1 | who)", "theta2 ~ (1 | who)"], mixture("gaussian", nmix=2)),
     "bounded": (["y | cens(c) + trunc(lb = 0, ub = 9) + weights(w) ~ x"], mixture("gaussian", "lognormal")),
+    "late entry": (["y | trunc(lb = y / 2) ~ x", "theta2 ~ x"], mixture("lognormal", nmix=2)),
+    "bounded classes": (["y | trunc(ub = 9) ~ x"], mixture("lognormal", nmix=2, gr="who")),
     "known errors": (["y | se(w, sigma = TRUE) ~ x"], mixture("gaussian", "student")),
     "counts": (["k | rate(w) ~ x"], mixture("poisson", "negbinomial")),
     "zeros": (["k | trunc(ub = 6) ~ x"], mixture("hurdle_poisson", "zero_inflated_poisson", "poisson")),
@@ -137,14 +139,15 @@ def test_predicted_shares_are_a_softmax_against_the_one_without_a_formula():
     np.testing.assert_allclose(fit.posterior_linpred(dpar="theta3"), logits[2])
 
 
-def test_each_component_is_censored_and_truncated_and_the_whole_is_weighted():
+def test_the_whole_is_censored_truncated_and_weighted():
     fit, y, total, survival = scattered_fit(model("bounded")), D.y.to_numpy(), 0, 0
     laws = {
         "theta1": stats.norm(line(fit, "mu1"), steady(fit, "sigma1")),
         "theta2": stats.lognorm(steady(fit, "sigma2"), scale=np.exp(line(fit, "mu2"))),
     }
+    mass = sum(steady(fit, share) * (law.cdf(9) - law.cdf(0)) for share, law in laws.items())
     for share, law in laws.items():
-        scale = steady(fit, share) / (law.cdf(9) - law.cdf(0))
+        scale = steady(fit, share) / mass
         total += scale * np.choose(D.c + 1, [law.cdf(y) - law.cdf(0), law.pdf(y), law.cdf(9) - law.cdf(y)])
         survival += scale * (law.cdf(9) - law.cdf(np.linspace(0, 2, 401)[:, None, None]))
     np.testing.assert_allclose(fit.log_lik(), D.w.to_numpy() * np.log(total))
@@ -152,6 +155,48 @@ def test_each_component_is_censored_and_truncated_and_the_whole_is_weighted():
         found = fit.survival_curves(D.head(3), times=[2], type=kind)["estimate"]
         np.testing.assert_allclose(found, np.median(expected, axis=0)[:3], rtol=1e-4)
     assert 0 < fit.posterior_predict(seed=1).min() < fit.posterior_predict(seed=1).max() < 9
+
+
+def test_means_and_draws_are_those_of_the_truncated_whole():
+    data = pd.DataFrame({"t": [2.0, 5.0], "entry": [0.5, 3.0]})
+    given = Model("t | trunc(lb = entry) ~ 1", data, mixture("lognormal", nmix=2))
+    values = {
+        "b_mu1_Intercept": 0,
+        "b_mu2_Intercept": 2,
+        "sigma1": 0.6,
+        "sigma2": 0.4,
+        "theta1": 0.7,
+        "theta2": 0.3,
+    }
+    fit = given.from_draws(pd.DataFrame(values, range(4000)))
+    rng = np.random.default_rng(0)
+    early = rng.random(1_000_000) < 0.7
+    population = rng.lognormal(np.where(early, 0, 2), np.where(early, 0.6, 0.4))
+    seen = [population[population > entry] for entry in data.entry]
+    np.testing.assert_allclose(fit.posterior_epred(ndraws=1)[0], [times.mean() for times in seen], rtol=0.005)
+    beyond = [np.mean(times > 4) for times in seen]
+    np.testing.assert_allclose((fit.posterior_predict(seed=1) > 4).mean(axis=0), beyond, atol=0.025)
+    np.testing.assert_allclose(fit.survival_curves(data, times=4)["estimate"], beyond, atol=0.003)
+    np.testing.assert_allclose(fit.posterior_epred(dpar="theta1", ndraws=1), 0.7)
+
+
+def test_delayed_entry_recovers_the_survival_of_the_population():
+    rng = np.random.default_rng(2)
+    times = rng.lognormal(rng.choice([0, 2.2], 700), 0.4)
+    data = pd.DataFrame({"t": times, "entry": rng.uniform(0, 3, 700)}).query("t > entry")
+    fit = quick_fit("t | trunc(lb = entry) ~ 1", data, mixture("lognormal", nmix=2))
+    curve = fit.survival_curves(pd.DataFrame({"entry": [0]}), times=3).iloc[0]
+    assert curve["conf_low"] < 0.5 < curve["conf_high"] < 0.62  # Of the rows that were seen, 0.73 outlive 3.
+
+
+def test_the_rows_of_a_latent_class_are_truncated_given_their_class():
+    fit = scattered_fit(model("bounded classes"))
+    total = 0
+    for k in (1, 2):
+        law = stats.lognorm(steady(fit, f"sigma{k}"), scale=np.exp(line(fit, f"mu{k}")))
+        by_person = pd.DataFrame((law.pdf(D.y) / law.cdf(9)).T).groupby(D.who.to_numpy(), sort=False).prod()
+        total += steady(fit, f"theta{k}") * by_person.to_numpy().T
+    np.testing.assert_allclose(fit.log_lik(), np.log(total))
 
 
 def test_fixed_shares_are_scaled_to_one():

@@ -14,6 +14,7 @@ LEARNERS: Learners = {
     "groups share the scale": lambda _: False,
     "smooth hazard": lambda: False,
     "end of follow-up": lambda y, known: math.inf,
+    "truncated as a whole": lambda: False,
 }
 
 
