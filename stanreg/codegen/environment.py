@@ -25,22 +25,29 @@ class Expr(str):
 
 
 def expr(linear: str, link: str = "identity", by_row: bool = False) -> Expr:
+    """The quantity that has the code `linear` on the scale of a link."""
     result = Expr(macros("links.stan.j2").inverse(link, linear).strip())
-    result.linear, result.link, result.by_row = linear, link, by_row
+    result.linear = linear
+    result.link = link
+    result.by_row = by_row
     return result
 
 
 def operands(dpars: Iterable[Operand], channels: Iterable[Any] = (), row: str = "") -> dict[str, Expr]:
     """A family's `p`: for all rows, or for those that `row` indexes (`n` is one row)."""
-    found = {}
-    for one in dpars:
-        code = f"{one.stan}[{row}]" if one.by_row and row else one.stan
-        found[one.name] = expr(code, one.link, one.by_row and row != "n")
+    p = {}
+    for dpar in dpars:
+        code = dpar.stan
+        if dpar.by_row and row:
+            code += f"[{row}]"
+        p[dpar.name] = expr(code, dpar.link, by_row=dpar.by_row and row != "n")
+    # Terms that reach the family through the same channel add up.
     for part in channels:
-        own = part.operand(row)
-        total = f"({found[part.channel]} + {own})" if part.channel in found else own
-        found[part.channel] = expr(total, by_row=part.by_row)
-    return found
+        code = part.operand(row)
+        if part.channel in p:
+            code = f"({p[part.channel]} + {code})"
+        p[part.channel] = expr(code, by_row=part.by_row)
+    return p
 
 
 def number(value: Any) -> str:
@@ -49,14 +56,17 @@ def number(value: Any) -> str:
         return value
     if math.isinf(value):
         return "positive_infinity()" if value > 0 else "negative_infinity()"
-    return str(int(value)) if value == int(value) and abs(value) < 2**31 else repr(float(value))
+    if value == int(value) and abs(value) < 2**31:  # Stan's integers have 32 bits.
+        return str(int(value))
+    return repr(float(value))
 
 
 def with_suffix(distribution: str, suffix: str, y: str = "") -> str:
     """`normal(a, b)` as `normal_lpdf(y | a, b)`, or without `y` as `normal_rng(a, b)`."""
     name, _, rest = distribution.partition("(")
-    lead = "" if not y else y if rest == ")" else f"{y} | "
-    return f"{name}_{suffix}({lead}{rest}"
+    has_arguments = rest != ")"
+    bar = " | " if y and has_arguments else ""
+    return f"{name}_{suffix}({y}{bar}{rest}"
 
 
 def _plain(text: Any) -> str:

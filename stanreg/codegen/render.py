@@ -25,6 +25,7 @@ BLOCKS = (
     "model",
     "generated_quantities",
 )
+#: The number in the line where a program gives its own checksum.
 _STATED = re.compile(r"(?<=^  int program_id = )\d{1,6}(?=;)", re.MULTILINE)
 
 
@@ -32,12 +33,15 @@ class Part:
     """A fragment as templates see it: its macros, with their output trimmed, and its context."""
 
     def __init__(self, module: Any, context: Mapping[str, Any]) -> None:
-        self._module, self._context = module, context
+        self._module = module
+        self._context = context
 
     def __getattr__(self, name: str) -> Any:
         if hasattr(self._module, name):
-            found = getattr(self._module, name)
-            return (lambda *args, **kwargs: _tidy(found(*args, **kwargs))) if callable(found) else found
+            exported = getattr(self._module, name)
+            if callable(exported):
+                return lambda *args, **kwargs: _tidy(exported(*args, **kwargs))
+            return exported
         try:
             return self._context[name]
         except KeyError:
@@ -49,6 +53,7 @@ class Part:
 
 
 def _tidy(text: str) -> str:
+    """The text without empty lines, and without spaces at the ends of lines."""
     return "\n".join(line.rstrip() for line in text.strip().splitlines() if line.strip())
 
 
@@ -63,32 +68,41 @@ class Renderer:
 
     def part(self, fragment: Fragment) -> Part:
         if fragment not in self._parts:
-            parts = {
-                name: self.part(part) if isinstance(part, Fragment) else [self.part(one) for one in part]
-                for name, part in fragment.parts.items()
-            }
-            context = {**self.shared, **fragment.context, **parts}
-            if fragment.template == Family.likelihood:
-                context["plan"] = Planner(context).plan()
-            elif fragment.template == Mixture.likelihood:
-                context["plan"] = plan_components(context)
-            self._parts[fragment] = Part(template(fragment.template).make_module(context), context)
+            self._parts[fragment] = self._made(fragment)
         return self._parts[fragment]
+
+    def _made(self, fragment: Fragment) -> Part:
+        context: dict[str, Any] = {**self.shared, **fragment.context}
+        for name, inner in fragment.parts.items():
+            if isinstance(inner, Fragment):
+                context[name] = self.part(inner)
+            else:
+                context[name] = [self.part(member) for member in inner]
+        if fragment.template == Family.likelihood:
+            context["plan"] = Planner(context).plan()
+        elif fragment.template == Mixture.likelihood:
+            context["plan"] = plan_components(context)
+        return Part(template(fragment.template).make_module(context), context)
 
 
 def _resized(code: str, size: str | None) -> str:
     """Code for some of the rows, with their count in place of `N`. Comments stay as they are."""
-    return re.sub(r"(//.*)|\bN\b", lambda found: found[1] or size, code) if size else code
+    if not size:
+        return code
+    return re.sub(r"(?P<comment>//.*)|\bN\b", lambda match: match["comment"] or size, code)
 
 
 def text_checksum(text: str) -> int:
     """The checksum of a program's code. Comments hold the labels, which count among the data."""
-    return checksum(" ".join(re.sub(r"//.*", "", _STATED.sub("", text)).split()).encode())
+    code = re.sub(r"//.*", "", _STATED.sub("", text))
+    single_spaced = " ".join(code.split())
+    return checksum(single_spaced.encode())
 
 
 def stated_checksum(text: str) -> int | None:
     """The checksum that a program gives for itself."""
-    return int(found[0]) if (found := _STATED.search(text)) else None
+    match = _STATED.search(text)
+    return int(match[0]) if match else None
 
 
 def _renamed_columns(program: Program) -> Iterator[tuple[str, str]]:
@@ -110,28 +124,41 @@ def _holds_user_code(program: Program) -> bool:
     return bool(program.model.stanvars) or any(isinstance(part.template, Path) for part in fragments)
 
 
+def _blocks(program: Program, renderer: Renderer) -> dict[str, list[str]]:
+    """For each of Stan's blocks, the texts that the fragments give it."""
+    opening = renderer.part(program.opening)
+    closing = renderer.part(program.closing)
+    fragments = [renderer.part(fragment) for fragment in program.fragments]
+    declarations = [renderer.part(fragment) for fragment in program.declarations]
+    # What stands for N in the parts of a response that has rows of its own.
+    sizes = {}
+    for fragment in program.fragments:
+        if fragment.size != "N":
+            for inner in fragment.walk():
+                sizes[renderer.part(inner)] = fragment.size
+
+    blocks = {}
+    for name in BLOCKS:
+        # Sizes come before the declarations that use them; priors and fixed values before the rest of their block.
+        if name == "data":
+            parts = [*fragments, opening, *declarations, closing]
+        else:
+            parts = [opening, *declarations, *fragments, closing]
+        texts = [_resized(part.text(name), sizes.get(part)) for part in parts]
+        if name == "functions":
+            needed = dict.fromkeys(path for part in fragments for path in getattr(part, "needs", ()))
+            library = [_tidy(template(path).render()) for path in needed]
+            texts = list(dict.fromkeys([*library, *texts]))
+        blocks[name] = [text for text in texts if text]
+    return blocks
+
+
 def render(program: Program) -> str:
     """The Stan program."""
     build = program.build
     renderer = Renderer(build.generic, build.generated, build.prior_only)
-    opening, closing = renderer.part(program.opening), renderer.part(program.closing)
-    fragments = [renderer.part(fragment) for fragment in program.fragments]
-    declarations = [renderer.part(fragment) for fragment in program.declarations]
-
-    # Sizes come before the declarations that use them; priors and fixed values before the rest of their block.
-    ordinary = [opening, *declarations, *fragments, closing]
-    order = {"data": [*fragments, opening, *declarations, closing]}
-    resized = [whole for whole in program.fragments if whole.size != "N"]
-    sizes = {renderer.part(one): whole.size for whole in resized for one in whole.walk()}
-    blocks = {
-        name: [_resized(part.text(name), sizes.get(part)) for part in order.get(name, ordinary)]
-        for name in BLOCKS
-    }
-    needed = dict.fromkeys(name for part in fragments for name in getattr(part, "needs", ()))
-    library = (_tidy(template(name).render()) for name in needed)
-    blocks["functions"] = list(dict.fromkeys([*library, *blocks["functions"]]))
     text = template("program.stan.j2").render(
-        blocks={name: list(filter(None, texts)) for name, texts in blocks.items()},
+        blocks=_blocks(program, renderer),
         holds_user_code=_holds_user_code(program),
         formulas=program.model.formula.lines(),
         families=[repr(response.family) for response in program.model.responses],
@@ -139,4 +166,6 @@ def render(program: Program) -> str:
         columns=[] if build.generic else list(_renamed_columns(program)),
         **renderer.shared,
     )
-    return text if build.generic else _STATED.sub(str(text_checksum(text)), text)
+    if build.generic:
+        return text
+    return _STATED.sub(str(text_checksum(text)), text)

@@ -88,9 +88,12 @@ class Whole:
 
 @dataclass(frozen=True)
 class Pull:
-    """What some rows demand of a direction in which their likelihood never falls.
+    """A linear constraint that some rows put on the coefficients, for the test of separation.
 
-    The weighted sum of linear predictors must not fall along it or, if `pinned`, must not move.
+    The data are separated if the coefficients can run to infinity in some direction without lowering any row's
+    likelihood. For these rows, that needs a weighted sum of their linear predictors not to fall in that direction or,
+    if `pinned`, not to change. The successes of a logistic regression have the weights `{"mu": 1}`, and its failures
+    `{"mu": -1}`.
     """
 
     rows: np.ndarray
@@ -288,7 +291,7 @@ class Family:
         return sampled.astype(np.int64) if fits else sampled
 
     def wholes(self) -> Sequence[Whole]:
-        """Its parameters that are not one number for each row."""
+        """Its parameters that are a simplex, a vector or a correlation matrix, shared by all rows."""
         return ()
 
     def prior_numbers(self) -> dict[str, float]:
@@ -321,7 +324,10 @@ class Family:
         return centre, (0.1 * abs(centre) or 1.0) if one_sided else 1.0
 
     def pulls(self, y: np.ndarray, known: Known) -> Iterator[Pull]:
-        """How the rows bound the linear predictors. A parameter that no pull names is pinned by every row."""
+        """The constraints that the rows put on the linear predictors, by which separation is found.
+
+        A parameter that none of them names is taken to be bounded on both sides by every row.
+        """
         return iter(())
 
     # Stan
