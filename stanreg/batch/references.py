@@ -79,7 +79,8 @@ def _of_predictor(predictor: Predictor) -> Iterator[tuple[str, list[Reference]]]
         yield name, [*response, *against(population.design.assign[place])]
     for term in predictor.terms_of(Thresholds):
         # Thresholds are numbered from the lowest category.
-        lowest = Reference(predictor.scope.response.syntax.text, str(predictor.scope.family.categories[0]))
+        categories: Any = predictor.scope.family.categories
+        lowest = Reference(predictor.scope.response.syntax.text, str(categories[0]))
         yield from (
             (name, [lowest, *against(-1)]) for thresholds in term.sets for name in thresholds.public.names
         )

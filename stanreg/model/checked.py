@@ -28,7 +28,7 @@ from stanreg.model.response import Response
 from stanreg.model.stand_ins import stand_ins, without_response
 from stanreg.model.stanvar import Stanvar, as_stanvars, scalar_names, words
 from stanreg.model.symmetry import anchored
-from stanreg.model.syntax import ResponseSyntax, excused_cells, one_for_each_response
+from stanreg.model.syntax import ResponseSyntax, excused_cells, numbered_alternatives, one_for_each_response
 from stanreg.priors.distributions import Vocabulary
 from stanreg.priors.matching import Assigned, assign
 from stanreg.priors.prior import Prior, as_priors
@@ -96,7 +96,8 @@ class CheckedModel:
         self.rows.frame = observed.assign(**self.stand_ins) if unobserved else observed
         for one in unobserved:
             one.unobserved = True
-        with reading(Reading(self.data2, not drop_unused_levels, self._narrow)):
+        labels = numbered_alternatives(syntaxes, observed)
+        with reading(Reading(self.data2, not drop_unused_levels, self._narrow, labels)):
             names, settings = self._response_names(syntaxes), (prior_only, self.knots)
             for syntax, name in zip(syntaxes, names, strict=True):
                 classes = {prior.class_ for prior in self.priors if prior.resp in ("", name)}

@@ -8,7 +8,7 @@ import numpy as np
 
 from stanreg.core.errors import DataError, FormulaError, LimitError, listing
 from stanreg.core.fragment import Fragment
-from stanreg.core.learned import learning_apart
+from stanreg.core.learned import learning_apart, remembered
 from stanreg.core.limits import MAX_CORRELATED_EFFECTS, MAX_GROUP_EFFECTS
 from stanreg.design.levels import MISSING, UNSEEN
 from stanreg.formula.algebra import Terms, is_bar
@@ -20,7 +20,9 @@ from stanreg.terms.group_tails import Tails
 from stanreg.terms.grouping import Grouping, GroupSyntax, read_groups
 from stanreg.terms.latent import Latent
 from stanreg.terms.new_levels import NewLevels
+from stanreg.terms.population import Population
 from stanreg.terms.scope import Build, Request, Scope
+from stanreg.terms.traits import attributes, unidentified_effects
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,26 @@ def _grouping(syntax: GroupSyntax, scope: Scope) -> Grouping:
         return Grouping(syntax, frame, scope.data2)
 
 
+def _is_independent(bar: Bar, varying: Columns) -> bool:
+    return type(varying) is Columns and (not bar.correlated or (len(varying.names) == 1 and not bar.id))
+
+
+def _cancelling(bar: Bar, varying: Columns, scope: Scope, earlier: Sequence[Term]) -> list[str]:
+    """In the utility of a choice model, the columns whose effects add nothing to those of the others."""
+    unit = scope.family.unit
+    if not (unit and scope.intercept == "none" and type(varying) is Columns):
+        return []
+    if attributes(scope.rows.frame, unit).intersection(bar.group.columns()):
+        return []
+    population = next(term.coefs for term in earlier if isinstance(term, Population))
+    independent = _is_independent(bar, varying)
+    alike = [term for term in earlier if isinstance(term, Group) and term.bar.group == bar.group]
+    beside = [term.design for term in alike if independent and _is_independent(term.bar, term.varying)]
+    name = scope.label(f"{deparse(bar.effects)} | {bar.group.name}")
+    arguments = varying.design, scope.rows, unit, not independent, population, beside
+    return remembered("cancelled effects", name, unidentified_effects, *arguments)
+
+
 class Group(Term):
     order = 60
     hierarchical = True
@@ -81,7 +103,13 @@ class Group(Term):
     #: The blocks that share its levels' scales, if its effects follow Student's t.
     kin: Sequence[GroupBlock] = ()
 
-    def __init__(self, bar: Bar, varying: Columns, grouping: Grouping, scope: Scope) -> None:
+    def __init__(
+        self, bar: Bar, varying: Columns, grouping: Grouping, scope: Scope, cancelled: Sequence[str]
+    ) -> None:
+        #: Columns that a choice model leaves out, since only differences between alternatives count.
+        self.cancelled = list(cancelled)
+        if cancelled:
+            varying.drop(cancelled, scope)
         self.bar, self.varying, self.grouping, self.scope = bar, varying, grouping, scope
         #: Against a new reference, all categories' effects hold that category's, so they are correlated.
         self.relevelled = bool(scope.family.original) and scope.dpar.main
@@ -121,12 +149,17 @@ class Group(Term):
     @classmethod
     def learn(cls, claimed: Terms, scope: Scope, earlier: Sequence[Term]) -> Sequence[Self]:
         cmc = claimed.cmc or not scope.dpar.main  # Group effects centre on zero, so they need no reference.
-        terms = []
+        terms: list[Self] = []
         for bar in (bar for factors in claimed.terms for bar in read_bars(factors)):
             parts = split_effects(bar.effects).items()
             varying = [kind(replace(own, cmc=cmc), scope, earlier) for kind, own in parts]
             grouping = _grouping(bar.group, scope)
-            terms += [cls(bar, one, grouping, scope) for one in varying]
+            for columns in varying:
+                cancelled = _cancelling(bar, columns, scope, [*earlier, *terms])
+                if cancelled and cancelled == columns.names:  # An earlier term stands for all of this one.
+                    next(term for term in terms if term.bar.group == bar.group).cancelled += cancelled
+                else:
+                    terms.append(cls(bar, columns, grouping, scope, cancelled))
         seen = set()
         for pair in ((term.grouping.name, coef) for term in terms for coef in term.varying.names):
             if pair in seen:

@@ -8,6 +8,7 @@ import numpy as np
 
 from stanreg.core.errors import FormulaError
 from stanreg.core.fragment import Fragment
+from stanreg.design.matrix import Design
 from stanreg.formula.algebra import Terms, expand
 from stanreg.formula.nodes import Node, deparse
 from stanreg.terms.base import Term, spread_of
@@ -27,10 +28,18 @@ class Columns:
     steps = 1
 
     def __init__(self, formula: Terms, scope: Scope, earlier: Sequence[Term]) -> None:
-        self.formula, self.design = formula, scope.rows.design(formula)
+        self.formula = formula
+        self._adopt(scope.rows.design(formula), scope)
+
+    def _adopt(self, design: Design, scope: Scope) -> None:
+        self.design = design
         #: Each effect's name, its term's place in the formula (-1 for the intercept), and its rough size.
-        self.names, self.assign = list(self.design.columns), list(self.design.assign)
-        self.scales = scope.spread / spread_of(scope.rows.matrix(self.design), centred=False)
+        self.names, self.assign = list(design.columns), list(design.assign)
+        self.scales = scope.spread / spread_of(scope.rows.matrix(design), centred=False)
+
+    def drop(self, names: Sequence[str], scope: Scope) -> None:
+        """Leave some columns out."""
+        self._adopt(self.design.without(names), scope)
 
     def stan(self, build: Build, s: str) -> tuple[dict[str, Any], dict[str, Any], dict[str, Fragment]]:
         """Its part of the term's context, data and parts."""

@@ -1,6 +1,6 @@
 """Traits of the chooser: in a choice model, the columns that cancel within every situation."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
@@ -74,18 +74,25 @@ def _dependent_variances(matrix: np.ndarray) -> set[int]:
 
 
 def unidentified_effects(
-    design: Design, rows: Rows, unit: str, correlated: bool, population: Collection[str]
+    design: Design,
+    rows: Rows,
+    unit: str,
+    correlated: bool,
+    population: Collection[str],
+    beside: Sequence[Design],
 ) -> list[str]:
     """The columns of a group-level term whose variances the differences within situations do not identify.
 
     Correlated tastes for all alternatives lose one, and the rest are against it. Independent ones lose one only if
-    there are two alternatives. A column that is not among the `population` coefficients goes first.
+    there are two alternatives. A column that is not among the `population` coefficients goes first. `beside`
+    are other independent effects of the same levels, which stay.
     """
     order = np.argsort([name in population for name in design.columns], kind="stable")
-    Z = rows.matrix(design)[:, order]
+    Z = np.hstack([rows.matrix(design)[:, order], *map(rows.matrix, beside)])
     Z = Z / column_lengths(Z)
     dependent = dependent_columns if correlated else _dependent_variances
-    lost = dependent(Z - Z[first_rows(rows.frame, unit)]) - dependent(Z)
-    if len(lost) == len(design.columns):  # The whole term cancels, and is refused by name.
+    differences = Z - Z[first_rows(rows.frame, unit)]
+    if not differences[:, : len(order)].any():  # The whole term cancels, and is refused by name.
         return []
+    lost = (dependent(differences) - dependent(Z)).intersection(range(len(order)))
     return [design.columns[k] for k in sorted(order[list(lost)])]
