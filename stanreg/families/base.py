@@ -366,6 +366,10 @@ class Family:
         """The name in `p` of a channel of one parameter's predictor."""
         return channel
 
+    def needed_for(self, name: str) -> Sequence[str]:
+        """The parameters that `natural` reads to give this one."""
+        return [name]
+
     def natural(self, p: Values, name: str) -> np.ndarray:
         """One parameter on its natural scale."""
         return p[name]

@@ -270,6 +270,9 @@ class Mixture(Family, listed=False):
             logits = logits + p[HISTORY]
         return logits - log_sum_exp(logits)
 
+    def needed_for(self, name: str) -> Sequence[str]:
+        return self.shares if name in self.shares else [name]
+
     def natural(self, p: Values, name: str) -> np.ndarray:
         if name not in self.shares:
             return p[name]

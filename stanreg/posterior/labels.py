@@ -8,10 +8,11 @@ import pandas as pd
 from stanreg.core.errors import ArgumentError, LimitError
 from stanreg.core.indexes import label_index
 from stanreg.design.levels import Levels
+from stanreg.design.table import column
 from stanreg.families.base import Family
 from stanreg.model.response import Response
 from stanreg.posterior.prediction import Prediction
-from stanreg.posterior.quantities import expectation_per_trial
+from stanreg.posterior.quantities import by_response, expectation_per_trial
 
 _MAX_CELLS = 20_000_000
 
@@ -34,9 +35,11 @@ def require_labels(response: Response, method: str, instead: str) -> None:
 
 def alternatives(family: Family, frame: pd.DataFrame) -> pd.Series:
     """What each row of a choice model offers: the family's column for it, or else the row's place, from 1."""
-    if named := [column for column in family.columns() if column != family.unit and column in frame]:
+    if named := [name for name in family.columns() if name != family.unit and name in frame]:
         return frame[named[0]]
-    return (frame.groupby(family.unit, observed=True).cumcount() + 1).rename(f"place within {family.unit}")
+    return (frame.groupby(column(frame, str(family.unit)), observed=True).cumcount() + 1).rename(
+        f"place within {family.unit}"
+    )
 
 
 class Layout:
@@ -83,16 +86,27 @@ class Layout:
 
 
 def label_probabilities(prediction: Prediction, method: str) -> pd.DataFrame:
-    """Cases x labels: the posterior mean of each probability."""
-    response = prediction.responses[0] if len(prediction.responses) == 1 else prediction.model.response()
-    require_labels(response, method, "fitted() or predict()")
-    layout = Layout(prediction, response)
-    means = expectation_per_trial(prediction).reduce(lambda values: values.mean(axis=-1, keepdims=True), 1)
-    return pd.DataFrame(layout.table(means[..., 0], 1), prediction.case_index, layout.labels)
+    """Cases x labels: the posterior mean of each probability. Several responses' labels stand under their names."""
+    responses = prediction.responses
+    for response in responses:
+        require_labels(response, method, "fitted() or predict()")
+    layouts = [Layout(prediction, response) for response in responses]
+    quantity = expectation_per_trial(prediction)
+    means = quantity.reduce(lambda values: values.mean(axis=-1, keepdims=True), 1)[..., 0]
+    if len(responses) == 1:
+        return pd.DataFrame(layouts[0].table(means, 1), prediction.case_index, layouts[0].labels)
+    tables = {}
+    for response, layout, own in zip(responses, layouts, by_response(quantity, means, axis=0), strict=True):
+        values = layout.table(own[0] if layout.binary else own, 1)
+        tables[response.name] = pd.DataFrame(values, prediction.case_index, layout.labels.astype(object))
+    return pd.concat(tables, axis=1, names=["resp", "category"])
 
 
-def most_probable(probabilities: pd.DataFrame) -> pd.Series:
-    """Each row's label, the first of any that tie; missing where the probabilities are."""
+def most_probable(probabilities: pd.DataFrame) -> Any:
+    """Each row's label, the first of any that tie; missing where the probabilities are. Each response has its own."""
+    if probabilities.columns.nlevels > 1:
+        names = probabilities.columns.unique("resp")
+        return pd.DataFrame({name: most_probable(probabilities[name]) for name in names}).infer_objects()
     values, labels = probabilities.to_numpy(), probabilities.columns
     found = pd.Series(labels[np.nan_to_num(values).argmax(axis=1)], probabilities.index, name=labels.name)
     return found.mask(np.isnan(values).any(axis=1))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanreg.core.errors import ArgumentError, choose, suggestion
+from stanreg.core.errors import ArgumentError, choose
 from stanreg.core.indexes import label_index, nested_index
 from stanreg.families.additions import observation
 from stanreg.families.builtin.wiener import Wiener
@@ -49,13 +49,14 @@ class Quantity:
         return self.reduce(np.asarray, len(self.prediction.draws)).T
 
     def table(self, summariser: Summariser) -> pd.DataFrame:
-        """Summaries on the data's own index, with the labels as one more level."""
+        """Summaries on the data's own index, with the labels as further levels."""
         values = self.reduce(summariser, len(summariser.columns))
         index = self.prediction.unit_index if self.by_unit else self.prediction.frame.index
         if self.axis is not None:
             levels = [index.get_level_values(k).repeat(len(self.axis)) for k in range(index.nlevels)]
             labels = self.axis[np.tile(np.arange(len(self.axis)), len(index))]
-            index = nested_index([*levels, labels], [*index.names, self.axis.name])
+            levels += [labels.get_level_values(k) for k in range(labels.nlevels)]
+            index = nested_index(levels, [*index.names, *labels.names])
             values = values.swapaxes(0, 1).reshape(-1, values.shape[-1])
         return pd.DataFrame(values, index, summariser.columns)
 
@@ -67,19 +68,30 @@ def _axis(labels: Sequence[Any] | None, name: str = "category") -> pd.Index | No
 def _joined(
     prediction: Prediction, compute: Callable[[Chunk], Sequence[np.ndarray]], axes: Sequence[pd.Index | None]
 ) -> Quantity:
-    """One response's quantity, or several responses' along an axis of their own."""
+    """One response's quantity, or several responses' along one axis, each with all of its categories."""
     if len(axes) == 1:
         return Quantity(prediction, lambda chunk: compute(chunk)[0], axes[0])
     names = [response.name for response in prediction.responses]
-    if any(axis is not None for axis in axes):
-        raise ArgumentError(
-            f"A response with categories must be asked for alone, with resp=. {suggestion('', names)}"
-        )
+    labels = [[""] if axis is None else list(axis) for axis in axes]
 
     def stacked(chunk: Chunk) -> np.ndarray:
-        return np.stack([np.broadcast_to(values, chunk.ps[0].shape) for values in compute(chunk)])
+        pairs = zip(compute(chunk), labels, strict=True)
+        return np.concatenate(
+            [np.broadcast_to(values, (len(own), *chunk.ps[0].shape)) for values, own in pairs]
+        )
 
-    return Quantity(prediction, stacked, _axis(names, "resp"))
+    if all(axis is None for axis in axes):
+        return Quantity(prediction, stacked, _axis(names, "resp"))
+    owners = [name for name, own in zip(names, labels, strict=True) for _ in own]
+    categories = label_index(label for own in labels for label in own)
+    return Quantity(prediction, stacked, nested_index([owners, categories], ["resp", "category"]))
+
+
+def by_response(quantity: Quantity, values: np.ndarray, axis: int) -> list[np.ndarray]:
+    """The values of a quantity of several responses, cut along the axis of its labels into those of each."""
+    assert quantity.axis is not None
+    firsts = np.flatnonzero(~quantity.axis.get_level_values("resp").duplicated())
+    return np.split(values, firsts[1:], axis=axis)
 
 
 def _each(
@@ -103,9 +115,12 @@ def parameter(prediction: Prediction, dpar: str | None, nlpar: str | None, natur
     flat = [None] * len(responses)
     if nlpar:
         shares: list[Share] = [response.nlpars[nlpar].bind(prediction.request)[""] for response in responses]
-        return _joined(prediction, lambda chunk: [share(chunk.rows) for share in shares], flat)
+        return _joined(prediction.with_only(()), lambda chunk: [share(chunk.rows) for share in shares], flat)
+    needed = [name for response in responses for name in response.family.needed_for(str(dpar))]
     return _each(
-        prediction, lambda one, p: one.family.natural(p, str(dpar)) if natural else p.linear(str(dpar)), flat
+        prediction.with_only(needed),
+        lambda one, p: one.family.natural(p, str(dpar)) if natural else p.linear(str(dpar)),
+        flat,
     )
 
 
@@ -143,7 +158,8 @@ def linear_predictor(
     for one in prediction.responses:
         channels = [term.channel for predictor in one.predictors.values() for term in predictor.terms]
         axes.append(_axis(one.family.linear_labels(channels)))
-    return _each(prediction, lambda one, p: one.family.linear(p), axes)
+    main = [dpar.name for one in prediction.responses for dpar in one.family.dpars if dpar.main]
+    return _each(prediction.with_only(main), lambda one, p: one.family.linear(p), axes)
 
 
 def likelihood_of(prediction: Prediction) -> Independent:
@@ -166,12 +182,16 @@ def simulation(prediction: Prediction, numeric: bool) -> Quantity:
 
 def predicted_responses(prediction: Prediction) -> np.ndarray:
     """Draws x rows of new responses, as the outcome's own labels."""
-    sampled = simulation(prediction, numeric=False).array()
+    quantity = simulation(prediction, numeric=False)
+    sampled = quantity.array()
     families = [one.family for one in prediction.responses]
     if len(families) == 1:
         return families[0].decode(sampled)
-    decoded = [family.decode(sampled[..., k]) for k, family in enumerate(families)]
-    return np.stack(decoded, axis=-1, dtype=object if any(one.dtype == object for one in decoded) else None)
+    parts = by_response(quantity, sampled, axis=-1)
+    decoded = [family.decode(codes) for family, codes in zip(families, parts, strict=True)]
+    return np.concatenate(
+        decoded, axis=-1, dtype=object if any(one.dtype == object for one in decoded) else None
+    )
 
 
 def signed_response_times(prediction: Prediction) -> np.ndarray:

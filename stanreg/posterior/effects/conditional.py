@@ -70,14 +70,23 @@ def check_resolution(resolution: Any) -> None:
 
 
 def mean_score(chances: Quantity) -> Quantity:
-    """The mean of ordered categories that count as 1, 2, 3, ..., and a hurdle as 0."""
-    first = 1.0 - chances.prediction.responses[0].family.off_scale
+    """The mean of ordered categories that count as 1, 2, 3, ..., and a hurdle as 0; of each response, if several."""
+    responses = chances.prediction.responses
 
-    def compute(chunk: Chunk) -> np.ndarray:
-        values = chances.compute(chunk)
-        return np.tensordot(first + np.arange(len(values)), values, 1)
+    def score(response: Response, values: np.ndarray) -> np.ndarray:
+        return np.tensordot(1.0 - response.family.off_scale + np.arange(len(values)), values, 1)
 
-    return Quantity(chances.prediction, compute)
+    if len(responses) == 1:
+        return Quantity(chances.prediction, lambda chunk: score(responses[0], chances.compute(chunk)))
+
+    def scores(chunk: Chunk) -> np.ndarray:
+        return np.stack(
+            list(map(score, responses, quantities.by_response(chances, chances.compute(chunk), axis=0)))
+        )
+
+    return Quantity(
+        chances.prediction, scores, pd.Index([response.name for response in responses], name="resp")
+    )
 
 
 def spaghetti_draws(spaghetti: Any, options: Mapping[str, Any], count: int) -> int:

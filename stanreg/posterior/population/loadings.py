@@ -168,7 +168,10 @@ def bind_loadings(
 ) -> Callable[[np.ndarray], Loadings]:
     """What gives one response's loadings on the rows at any positions. Their keys are the same for all rows."""
     sources: list[tuple[_Entries, np.ndarray, int, object, Tails | None]] = []
+    asked = prediction.only_dpars
     for term in terms_in(response, terms):
+        if not (asked is None or term.scope.nlpar or term.scope.dpar.name in asked):
+            continue
         levels = _levels_within_cases(term, prediction)
         count = levels.max(initial=0) + 1
         if isinstance(term, Group):

@@ -19,9 +19,7 @@ Offsets = Mapping[Target, np.ndarray]
 def _added(p: Values, offsets: Offsets) -> Values:
     """The values with the offsets of the family's own predictors."""
     for target, offset in offsets.items():
-        if (
-            target.nlpar or target.name not in p
-        ):  # A parameter that is asked for alone comes without the others.
+        if target.nlpar:
             continue
         linear = p.linear(target.name)
         if target.step is not None:
@@ -60,7 +58,7 @@ class Shifts:
                 moved[name] = with_curves(predictor, nlpars[name], moved) + offset
                 values = values.with_value(name + NLPAR, moved[name])
             for name, predictor in self.response.predictors.items():
-                if name in p:
+                if name in p:  # A parameter that is asked for alone comes without the others.
                     linear = with_curves(predictor, values.linear(name), moved)
                     values = values.with_value(name, linear, p.link(name))
             return values
