@@ -11,6 +11,8 @@ from stanreg.families.base import Family
 
 _SCALING_LINKS = ("identity", "log", "inverse", "sqrt", "1/mu^2")
 _LEAST_SCALE = 2.5
+#: One over the upper quartile of the standard normal, rounded as in R.
+_MAD_TO_SD = 1.4826
 #: The MAD has lost a response's scale where the mean distance from the median is this many times as large.
 _COLLAPSED = 10
 
@@ -22,6 +24,12 @@ def _median(values: np.ndarray, counts: np.ndarray | None) -> float:
     order = np.argsort(values)
     ranks = np.cumsum(counts[order])
     return float(values[order[np.searchsorted(ranks, [ranks[-1] / 2, (ranks[-1] + 1) / 2])]].mean())
+
+
+def median_and_mad(values: np.ndarray, counts: np.ndarray | None) -> tuple[float, float]:
+    """The median, and the median distance from it, scaled to estimate a normal's standard deviation."""
+    median = _median(values, counts)
+    return median, _MAD_TO_SD * _median(np.abs(values - median), counts)
 
 
 def _restored(scale: float, mean_distance: float) -> float:
@@ -48,8 +56,7 @@ class ResponseScale:
             return cls()
         with np.errstate(all="ignore"):
             linked = LINKS[link].forward(y if link in ("identity", "sqrt") else np.where(y == 0, 0.1, y))
-            median = _median(linked, counts)
-            mad = 1.4826 * _median(np.abs(linked - median), counts)
+            median, mad = remembered("median and MAD", f"{name}: {link}", median_and_mad, linked, counts)
         location = round(median, 1) if math.isfinite(median) else 0.0
         scale = max(_LEAST_SCALE, round(mad, 1)) if math.isfinite(mad) else _LEAST_SCALE
         if link == "identity":

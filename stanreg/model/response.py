@@ -24,7 +24,7 @@ from stanreg.model.missing import LatentResponse
 from stanreg.model.stand_ins import refuse_learned_numbers
 from stanreg.model.syntax import ResponseSyntax
 from stanreg.model.wholes import Wholes
-from stanreg.terms.base import Share, sort_terms
+from stanreg.terms.base import Share, column_means, sort_terms
 from stanreg.terms.nonlinear import curve_names
 from stanreg.terms.offset import Offset
 from stanreg.terms.predictor import Predictor
@@ -117,8 +117,7 @@ class Response:
         counts = self.counts(frame)
         if counts is None or not counts.any() or self.latent:
             return None
-        # A saved fit keeps the rule under which its priors were set.
-        return counts if remembered("priors follow counts", self.name, lambda: True) else None
+        return counts
 
     def _scale(self, link: str = "") -> ResponseScale:
         """The centre and spread of the observed values, which the default priors follow."""
@@ -197,6 +196,14 @@ class Response:
         """The size of a parameter that is in the response's units."""
         return self.spread if self.family.prior_link else float(np.std(self.y)) or 1.0
 
+    def _mean_offset(self, terms: Terms, frame: pd.DataFrame) -> float:
+        """The mean of a predictor's offsets, by which its intercept's default prior is shifted."""
+        if not terms.terms:
+            return 0.0
+        offsets = Offset(terms, frame).values(frame)
+        name = f"{self.name}: {terms.text()}"
+        return float(remembered("mean offset", name, column_means, offsets, self.prior_counts))
+
     def _scope(self, dpar: Dpar, terms: Terms, shared: Scope) -> Scope:
         thres, formula = self.additions.get("thres"), self.syntax.formula
         # Such thresholds cannot absorb a shift of the predictors.
@@ -210,8 +217,7 @@ class Response:
             nlpars=self._named_in(terms),
         )
         if dpar.intercept_prior == SCALED:
-            offsets = Offset(sort_terms(terms)[Offset], shared.rows.frame).values(shared.rows.frame)
-            offset = float(np.average(offsets, weights=self.prior_counts))
+            offset = self._mean_offset(sort_terms(terms)[Offset], shared.rows.frame)
             scope.intercept_prior = self.scale.prior(self.scale.location - offset * self.scale.informed)
             scope.centre, scope.spread = self.centre - offset, self.spread
         elif start := (self._units() if dpar.prior == SCALED else dpar.start):

@@ -12,6 +12,7 @@ from stanreg.core.arguments import whole_number
 from stanreg.core.errors import ArgumentError
 from stanreg.core.parameter import COEFFICIENTS, FURTHER
 from stanreg.model.reformulations.selection import describe
+from stanreg.model.response import Response
 from stanreg.posterior.counts import observation_counts
 from stanreg.posterior.state import FitState
 from stanreg.posterior.summaries import Summariser
@@ -48,8 +49,11 @@ class Summary:
     @property
     def random(self) -> dict[str, pd.DataFrame]:
         """The standard deviations and correlations of each grouping factor."""
-        found = [(group, table) for (title, group), table in self.tables.items() if title == HYPERPARAMETERS]
-        return {group[1:].rpartition(" (Number")[0]: table for group, table in found}
+        return {
+            subtitle.removeprefix("~").rpartition(" (Number")[0]: table
+            for (title, subtitle), table in self.tables.items()
+            if title == HYPERPARAMETERS
+        }
 
     def captioned(self) -> dict[str, pd.DataFrame]:
         """The tables as text, each under one caption."""
@@ -67,7 +71,11 @@ class Summary:
         ]
         previous = None
         for (title, subtitle), table in self.tables.items():
-            lines += ["", *([f"{title}:"] if title != previous else []), *filter(None, [subtitle])]
+            lines.append("")
+            if title != previous:
+                lines.append(f"{title}:")
+            if subtitle:
+                lines.append(subtitle)
             lines.append(formatted(table, self.digits).to_string())
             previous = title
         for problem in self.problems:
@@ -89,7 +97,8 @@ def formatted(table: pd.DataFrame, digits: int | None = None) -> pd.DataFrame:
 
 
 def _draws_text(fit: FitState) -> str:
-    info, total = fit.info, len(fit.draws)
+    info = fit.info
+    total = len(fit.draws)
     if info is None:
         return f"{total} supplied, in {fit.draws.chains} chain(s)"
     if info.algorithm != "sampling":
@@ -116,22 +125,26 @@ def _weight_sums(fit: FitState) -> list[tuple[str, str]]:
     return lines
 
 
+def _links_text(response: Response) -> str:
+    """The link of each parameter that has a formula, as in `mu = identity; sigma = log`."""
+    links = []
+    for name, predictor in response.predictors.items():
+        scope = predictor.scope
+        link = scope.family.link if scope.dpar.main else scope.dpar.link
+        links.append(f"{name} = {link}")
+    return "; ".join(links)
+
+
 def _header(fit: FitState) -> list[tuple[str, str]]:
-    model, info = fit.model, fit.info
+    model = fit.model
+    info = fit.info
     families = [response.family for response in model.responses]
-    links = [
-        "; ".join(
-            f"{name} = {predictor.scope.family.link if predictor.scope.dpar.main else predictor.scope.dpar.link}"
-            for name, predictor in response.predictors.items()
-        )
-        for response in model.responses
-    ]
     names = ", ".join(family.name for family in families)
     counts = observation_counts(fit.prediction())
     counted = "" if counts is None else f" rows, which stand for {counts.sum()}"
     header = [
         ("Family", names if len(families) == 1 else f"MV({names})"),
-        ("Links", "\n".join(links)),
+        ("Links", "\n".join(map(_links_text, model.responses))),
         ("Formula", str(model.formula)),
         *(note for family in families for note in family.notes().items()),
         ("Data", f"Number of observations: {len(model.rows)}{counted}"),
@@ -149,8 +162,10 @@ def _header(fit: FitState) -> list[tuple[str, str]]:
         header.append(("Dropped", textwrap.fill(text, 90)))
     if fit.reformulations:
         header.append(("Speed", describe(fit.reformulations)))
-    note = f"{fit.imputations} imputed data sets; Rhat is the largest within one, ESS the sum over them"
-    return header + ([("Pooled", note)] if fit.imputations > 1 else [])
+    if fit.imputations > 1:
+        note = f"{fit.imputations} imputed data sets; Rhat is the largest within one, ESS the sum over them"
+        header.append(("Pooled", note))
+    return header
 
 
 def summarise(
@@ -178,7 +193,7 @@ def summarise(
     sections: dict[tuple[str, str], dict[str, str]] = {}
     # brms shows hyperparameters first, then coefficients, then the rest.
     for parameter in sorted(
-        fit.model.parameters, key=lambda one: not one.section.title.endswith("Hyperparameters")
+        fit.model.parameters, key=lambda parameter: not parameter.section.title.endswith("Hyperparameters")
     ):
         for name, label in zip(parameter.names, parameter.row_labels, strict=True):
             if parameter.section.title and name in fit.draws and name not in omitted:

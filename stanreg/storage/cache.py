@@ -18,6 +18,7 @@ from stanreg.storage.archive import open_archive
 from stanreg.storage.arguments import arguments_of, families_of
 from stanreg.storage.atomic import as_path, check_writable
 from stanreg.storage.codec import digest
+from stanreg.storage.migrations import spellings
 from stanreg.storage.records import to_plain
 
 REFITS = ("on_change", "never", "always")
@@ -50,7 +51,8 @@ class FitFile:
         others: Sequence[CheckedModel] = (),
     ) -> None:
         self.path = fits.with_suffix(as_path(file, "file")).absolute()
-        self._refit, self._model = refit, model
+        self._refit = refit
+        self._model = model
         self._others = [digest(other.rows.frame, "data") for other in others]
         self._request = _request(arguments_of(model), settings, self._others)
 
@@ -69,11 +71,12 @@ class FitFile:
         with open_archive(self.path) as archive, suppress(DataError):
             contents = fits.read_contents(archive)
             # A migration may have respelled the model. The answers decide whether the old spelling still means it.
-            spellings = (contents[key] for key in ("model", "model_as_given") if key in contents)
-            requests = (_request(one, contents["settings"], contents["sampled_with"]) for one in spellings)
+            models = spellings(contents)
+            requests = (_request(model, contents["settings"], contents["sampled_with"]) for model in models)
             if self._request in requests:
                 state = fits.state_from(contents, self._model)
-                return None if changed_answers(state, contents["answers"]) else state
+                if not changed_answers(state, contents["answers"]):
+                    return state
         return None
 
     def _stale(self) -> FitState:

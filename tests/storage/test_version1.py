@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 
 from stanreg import Model, bf, load
+from stanreg.core.learned import learning
 from stanreg.engine.job import Settings
 from stanreg.storage.archive import VERSION
 from stanreg.storage.cache import FitFile
 from stanreg.storage.migrations import STEPS
+from stanreg.storage.migrations.version1 import LEARNERS
 from tests.data.version1.questions import questions, rows
 from tests.storage.test_fits import manifest_of, repacked
 from tests.support import DATA, quick_fit
@@ -77,3 +79,12 @@ def test_file_refits_an_old_fit_only_if_its_model_now_means_another(
     repacked(FOLDER / f"{name}.stanreg", path, {"fit.json": json.dumps(manifest)})
     model = Model(formula, rows(), family, prior=load(path).model.priors)
     assert (FitFile(path, "on_change", model, Settings()).existing() is not None) == unchanged
+
+
+def test_each_row_of_a_table_of_counts_counted_once_in_the_default_priors():
+    table = {"y": [10.0, 20, 60], "x": [5.0, 1, 0], "shift": [1.0, 2, 6], "n": [1, 1, 9]}
+    with learning(learners=LEARNERS):
+        model = Model("y | weights(n) ~ x + offset(shift)", table)
+    # The median is 20, the mean offset 3, and the MAD 1.4826 * 10.
+    assert "student_t(3, 17, 14.8)" in {prior.text for prior in model.assigned.values()}
+    assert model.predictors[0].population.means.tolist() == [2]

@@ -14,3 +14,8 @@ def migrated(contents: dict[str, Any]) -> dict[str, Any]:
     for version in range(contents["version"], VERSION):
         STEPS[version](contents)
     return contents
+
+
+def spellings(contents: dict[str, Any]) -> list[dict[str, Any]]:
+    """A migrated file's model as it is written today and, if a step respelled it, as its user wrote it."""
+    return [contents[key] for key in ("model", version1.AS_GIVEN) if key in contents]

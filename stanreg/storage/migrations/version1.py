@@ -3,13 +3,19 @@
 from typing import Any
 
 from stanreg.core.learned import Learners
+from stanreg.model.defaults import median_and_mad
 from stanreg.storage.migrations.bases1 import mixed_basis
 from stanreg.storage.migrations.readings1 import ordinal_categories, respelled
 from stanreg.storage.records import TAG
 
+#: The key under which the migrated contents keep the model's arguments as the user wrote them.
+AS_GIVEN = "model_as_given"
 #: A release that changes how a kind is learned moves the old function here, so that these files keep it.
 LEARNERS: Learners = {
-    "priors follow counts": lambda: False,
+    # Each row of a table of counts counted once in the default priors and in centring.
+    "median and MAD": lambda values, _: median_and_mad(values, None),
+    "mean offset": lambda offsets, _: offsets.mean(),
+    "means": lambda columns, _: columns.mean(axis=0),
     "prior scale": lambda mad, _: mad,
     "basis": mixed_basis,
     "cancelled columns": lambda *_: [],
@@ -30,14 +36,14 @@ _REFORMULATIONS = {
 
 
 def _ids(labels: list[str]) -> tuple[str, ...]:
-    return tuple(one for label in labels for one in _REFORMULATIONS[label].split())
+    return tuple(name for label in labels for name in _REFORMULATIONS[label].split())
 
 
 def migrate(contents: dict[str, Any]) -> None:
     model = contents["model"]
     model["family_in_formula"] = [formula.pop("own_family") for formula in model["formulas"]]
     model |= {"drop_unused_levels": True, "knots": {}}
-    criteria = [one for one in contents["criteria"].values() if isinstance(one, dict)]
+    criteria = [stored for stored in contents["criteria"].values() if isinstance(stored, dict)]
     for criterion in criteria:
         criterion["scored_data"] = criterion.pop("fingerprint")
     for name, records in {
@@ -47,7 +53,7 @@ def migrate(contents: dict[str, Any]) -> None:
         "settings": [contents["settings"]],
         "run": [contents["info"]] if contents["info"] else [],
         "criterion": criteria,
-        "scored_data": [one["scored_data"] for one in criteria],
+        "scored_data": [criterion["scored_data"] for criterion in criteria],
     }.items():
         for record in records:
             record[TAG] = name
@@ -56,5 +62,5 @@ def migrate(contents: dict[str, Any]) -> None:
     contents |= {"sampled_with": [] if sampled else None, "answers": contents.pop("witness")}
     contents["reformulations"] = _ids(contents["reformulations"])
     model["inherited"] = model["inherited"] and _ids(model["inherited"])
-    contents |= {"model": respelled(model), "model_as_given": model}
+    contents |= {"model": respelled(model), AS_GIVEN: model}
     contents |= {"learned": {"categories": ordinal_categories(model)}, "learners": LEARNERS}

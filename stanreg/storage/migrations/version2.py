@@ -19,4 +19,6 @@ LEARNERS: Learners = {
 
 
 def migrate(contents: dict[str, Any]) -> None:
+    # This only marked a version-1 fit that was saved again. Its default priors and its centres are stored themselves.
+    contents["learned"].pop("priors follow counts", None)
     contents["learners"] = {**LEARNERS, **contents.get("learners", {})}
