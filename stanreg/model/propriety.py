@@ -26,14 +26,24 @@ from stanreg.terms.thresholds import Thresholds
 
 #: An intercept with one of these priors barely restrains separated slopes.
 _HEAVY_TAILED = ("student_t", "cauchy")
+#: The default of those priors has three degrees of freedom, so it holds at most this many slopes.
+_MOST_SLOPES_HELD = 2
+#: What some rows bound, all rows bound, and a few hundred are nearly always enough. So the test starts with a sample.
+_FIRST_ROWS = 400
+_FIRST_ROWS_A_COEFFICIENT = 20
+#: Where the sample leaves a doubt, the next is this many times as large, so that few rounds reach all rows.
+_GROWTH = 16
+#: Next to 1, a part of a direction or a cost that counts for nothing, though it is well above rounding error.
+_NEGLIGIBLE = 1e-6
 
 
 def _prior_advice(slots: Sequence[Slot], text: str = "normal(0, 5)") -> str:
-    priors = (
-        Prior(text, one.class_, resp=one.resp, dpar="" if one.main else one.dpar, nlpar=one.nlpar)
-        for one in slots
-    )
-    return f"prior={' + '.join(dict.fromkeys(map(repr, priors)))}, with a scale that suits your units"
+    """The argument that would give these coefficients proper priors, in words for a message."""
+    priors = []
+    for slot in slots:
+        dpar = "" if slot.main else slot.dpar
+        priors.append(repr(Prior(text, slot.class_, resp=slot.resp, dpar=dpar, nlpar=slot.nlpar)))
+    return f"prior={' + '.join(dict.fromkeys(priors))}, with a scale that suits your units"
 
 
 class _Constraints:
@@ -41,11 +51,12 @@ class _Constraints:
 
     def __init__(self, response: Response, rows: Rows, assigned: Mapping[Slot, Assigned]) -> None:
         self.family = response.family
+        #: For each predictor: its sets of effects, with their places among `names` and their columns' spreads.
         self.blocks: dict[str, list[tuple]] = {}
         self.names: list[str] = []
         self.slots: list[Slot] = []
         for name, predictor in (response.nlpars | response.predictors).items():
-            for effects in (one for term in predictor.terms for one in term.effects(rows)):
+            for effects in (effects for term in predictor.terms for effects in term.effects(rows)):
                 places = slice(len(self.names), len(self.names) + len(effects.names))
                 spread = spread_of(effects.matrix, centred=False)
                 self.blocks.setdefault(name, []).append((effects, places, spread))
@@ -62,33 +73,45 @@ class _Constraints:
         self.pulls = list(observation.pulls(response.family, response.encoded(rows.frame), known))
         self.pulls += [Pull(np.arange(len(rows)), {name: 1}, pinned=True) for name in response.nlpars]
 
-    def _constraints(self, pull: Pull, some: slice) -> np.ndarray:
-        A = np.zeros((len(pull.rows[some]), len(self.names)))
+    def _matrix(self, pull: Pull, selection: slice) -> np.ndarray:
+        """Selected rows x coefficients: the constraint of a pull, with each column in units of its spread."""
+        rows = pull.rows[selection]
+        A = np.zeros((len(rows), len(self.names)))
         for key, weight in pull.weights.items():
-            for effects, places, spread in self.blocks.get(pull.cut if isinstance(key, int) else key, ()):
-                share = (
-                    1 if effects.by_threshold is None or isinstance(key, str) else effects.by_threshold[key]
-                )
-                against = 0 if pull.against is None else effects.matrix[pull.against[some]]
-                A[:, places] += share * (effects.matrix[pull.rows[some]] - against) * (weight / spread)
+            # A key is the name of a parameter, or the position of one of the thresholds of `pull.cut`.
+            name = pull.cut if isinstance(key, int) else key
+            for effects, places, spread in self.blocks.get(name, ()):
+                design = effects.matrix[rows]
+                if pull.against is not None:
+                    design = design - effects.matrix[pull.against[selection]]
+                if effects.by_threshold is not None and not isinstance(key, str):
+                    design = effects.by_threshold[key] * design
+                A[:, places] += design * (weight / spread)
         return A
 
     def constraints(self, most: int) -> tuple[np.ndarray, np.ndarray, bool]:
         """The inequalities and the equalities from about `most` rows, and whether that is all of them."""
         no_rows = np.zeros((0, len(self.names)))
-        parts: dict[bool, list[np.ndarray]] = {False: [no_rows], True: [no_rows]}
-        each = max(2, most // len(self.pulls))
+        inequalities = [no_rows]
+        equalities = [no_rows]
+        # Each pull gives at least two rows, so if there are very many, only some are taken.
+        rows_a_pull = max(2, most // len(self.pulls))
         chosen = np.random.default_rng(0).permutation(len(self.pulls))[: most // 2]
-        for at, pull in enumerate(self.pulls[k] for k in chosen):
+        for place, pull in enumerate(self.pulls[k] for k in chosen):
             # A softmax has a pull for each pair of categories. Staggered, a few rows of each reach many in all.
-            step = len(pull.rows) // each + 1
-            parts[pull.pinned].append(self._constraints(pull, slice(at % step, None, step)))
-        complete = len(chosen) == len(self.pulls) and all(len(pull.rows) < each for pull in self.pulls)
-        return np.vstack(parts[False]), np.vstack(parts[True]), complete
+            step = len(pull.rows) // rows_a_pull + 1
+            matrix = self._matrix(pull, slice(place % step, None, step))
+            if pull.pinned:
+                equalities.append(matrix)
+            else:
+                inequalities.append(matrix)
+        complete = len(chosen) == len(self.pulls) and all(len(pull.rows) < rows_a_pull for pull in self.pulls)
+        return np.vstack(inequalities), np.vstack(equalities), complete
 
     def involved(self, columns: np.ndarray, directions: np.ndarray) -> list[int]:
+        """Those of these coefficients that move in a direction, or in any column of a matrix of directions."""
         size = np.abs(directions).reshape(len(columns), -1).max(axis=1)
-        return columns[size > 1e-6 * size.max()].tolist()
+        return columns[size > _NEGLIGIBLE * size.max()].tolist()
 
     def refuse(self, places: list[int], cause: str, otherwise: str) -> NoReturn:
         raise ImproperPosteriorError(
@@ -97,26 +120,34 @@ class _Constraints:
         )
 
     def check(self) -> None:
+        """Refuse directions that neither the rows nor the priors bound, and warn of those that only priors do."""
         free = np.flatnonzero(self.free)
         flat = np.flatnonzero([prior.flat for prior in self.priors])
-        pairs = zip(self.slots, self.priors, strict=True)
-        heavy = [slot.class_ == "Intercept" and prior.name in _HEAVY_TAILED for slot, prior in pairs]
-        heavy_tailed = np.flatnonzero(np.array(heavy, bool) & self.free)
-        unbounded = np.r_[flat, heavy_tailed].astype(int)
-        signs = np.array([np.isfinite(p.lower) * 1.0 - np.isfinite(p.upper) for p in self.priors])
+        is_heavy_tailed = [
+            slot.class_ == "Intercept" and prior.name in _HEAVY_TAILED
+            for slot, prior in zip(self.slots, self.priors, strict=True)
+        ]
+        heavy_tailed = np.flatnonzero(np.array(is_heavy_tailed, bool) & self.free)
+        unbounded = np.r_[flat, heavy_tailed]
+        # A bound on one side of a coefficient is one more inequality.
+        signs = np.array(
+            [float(np.isfinite(prior.lower)) - np.isfinite(prior.upper) for prior in self.priors]
+        )
         bounds = np.diag(signs)[signs != 0]
-        # What some rows bound, all rows bound, and a few hundred are nearly always enough.
-        most, complete = 400 + 20 * len(self.names), False
+
+        row_count = _FIRST_ROWS + _FIRST_ROWS_A_COEFFICIENT * len(self.names)
+        complete = False
         while not complete:
-            A, E, complete = self.constraints(most)
+            # A direction d lowers no row's likelihood if A d >= 0 and E d = 0.
+            A, E, complete = self.constraints(row_count)
             aliases = null_space(np.vstack([A, E])[:, free])
             A = np.vstack([A, bounds])
             bounded = not len(flat) or _is_bounded(A[:, unbounded], E[:, unbounded])
             if bounded and not aliases.size:
                 return
-            most *= 16
+            row_count *= _GROWTH
         if not bounded:
-            self._refuse_if_unbounded(A, E, flat, heavy_tailed.astype(int))
+            self._refuse_if_unbounded(A, E, flat, heavy_tailed)
         if aliases.size:
             warn(
                 f"The data cannot tell {listing(self.names[k] for k in self.involved(free, aliases))} apart "
@@ -138,27 +169,29 @@ class _Constraints:
         # Rows that the intercepts separate alone, as when all outcomes are equal, are held by the intercepts' prior.
         rows = np.vstack([A, E, -E])
         rows = rows[~separable_rows(rows[:, heavy_tailed])]
-        direction = separating_direction(
-            rows[:, np.r_[flat, heavy_tailed]], np.r_[np.ones(len(flat)), np.full(len(heavy_tailed), 1e-6)]
-        )
-        # That prior has three degrees of freedom, so it holds at most two slopes.
+        # The intercepts move at no cost, so that the message names as few slopes as it can.
+        cost = np.r_[np.ones(len(flat)), np.full(len(heavy_tailed), _NEGLIGIBLE)]
+        direction = separating_direction(rows[:, np.r_[flat, heavy_tailed]], cost)
         unconstrained = null_space(rows[:, flat])
-        if direction is not None or unconstrained.shape[1] > 2:
+        if direction is not None or unconstrained.shape[1] > _MOST_SLOPES_HELD:
             places = self.involved(flat, unconstrained if direction is None else direction[: len(flat)])
             problem = "The outcomes are separated: nothing in the data bounds {}"
             self.refuse(places, problem, "merge rare levels")
 
 
 def _is_bounded(A: np.ndarray, E: np.ndarray) -> bool:
-    within = A @ null_space(E)
-    return not within.shape[1] or (not null_space(within).size and rules_out_separation(within))
+    """Whether it is proved that only `d = 0` has `A d >= 0` and `E d = 0`."""
+    restricted = A @ null_space(E)
+    if not restricted.shape[1]:
+        return True
+    return not null_space(restricted).size and rules_out_separation(restricted)
 
 
 def _refuse_drifting_thresholds(response: Response, assigned: Mapping[Slot, Assigned]) -> None:
-    for term in (term for one in response.predictors.values() for term in one.terms_of(Thresholds)):
-        if term.sum_to_zero and any(
-            all(assigned[slot].flat for slot in one.free[0].slots) for one in term.sets
-        ):
+    terms = [term for predictor in response.predictors.values() for term in predictor.terms_of(Thresholds)]
+    centred_sets = [thresholds for term in terms if term.sum_to_zero for thresholds in term.sets]
+    for thresholds in centred_sets:
+        if all(assigned[slot].flat for slot in thresholds.free[0].slots):
             raise ImproperPosteriorError(
                 "Only their priors hold the mean that is subtracted from sum-to-zero thresholds, and those are "
                 "flat. Keep the default of class 'Intercept', or give it another proper prior."

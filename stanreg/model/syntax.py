@@ -34,20 +34,24 @@ from stanreg.terms.predictor import columns_of
 
 def split_response(left: Node) -> tuple[Node, Node | None]:
     """The response and its additions."""
-    return (left.left, left.right) if isinstance(left, Binary) and left.op == "|" else (left, None)
+    if isinstance(left, Binary) and left.op == "|":
+        return left.left, left.right
+    return left, None
 
 
 def one_for_each_response(formula: str | Formula | Formulas) -> Formulas:
     """One formula for each response, with each `mvbind()` split into its arguments."""
-    given, responses = mvbf(formula), []
-    for one in given.responses:
-        left, right = both_sides(one.main)
+    given = mvbf(formula)
+    responses = []
+    for stated in given.responses:
+        left, right = both_sides(stated.main)
         response, additions = split_response(left)
-        if isinstance(response, Call) and response.name == "mvbind":
-            lefts = [Binary("|", arg, additions) if additions else arg for arg in response.args]
-            responses += [replace(one, main=deparse(Binary("~", own, right))) for own in lefts]
-        else:
-            responses.append(one)
+        if not (isinstance(response, Call) and response.name == "mvbind"):
+            responses.append(stated)
+            continue
+        for argument in response.args:
+            left = Binary("|", argument, additions) if additions else argument
+            responses.append(replace(stated, main=deparse(Binary("~", left, right))))
     if not responses:
         raise FormulaError("mvbind() needs responses, as in mvbind(y1, y2) ~ x.")
     return Formulas(tuple(responses), given.rescor)
@@ -55,15 +59,18 @@ def one_for_each_response(formula: str | Formula | Formulas) -> Formulas:
 
 def excused_cells(syntaxes: Sequence["ResponseSyntax"], frame: pd.DataFrame) -> dict[str, np.ndarray]:
     """For each column, the rows in which no response needs it, since their `subset()` leaves the row out."""
-    found: dict[str, np.ndarray] = {}
+    excused: dict[str, np.ndarray] = {}
     for syntax in syntaxes:
-        outside, own = np.zeros(len(frame), bool), []
-        if isinstance(subset := syntax.additions.get("subset"), Subset):
+        left_out = np.zeros(len(frame), bool)
+        always_needed = []
+        subset = syntax.additions.get("subset")
+        if isinstance(subset, Subset):
             subset.learn(frame)
-            outside, own = ~subset.mask(frame), subset.columns()
+            left_out = ~subset.mask(frame)
+            always_needed = subset.columns()
         for name in syntax.needed_columns:
-            found[name] = found.get(name, True) & outside & (name not in own)
-    return found
+            excused[name] = excused.get(name, True) & left_out & (name not in always_needed)
+    return excused
 
 
 def numbered_alternatives(syntaxes: Sequence["ResponseSyntax"], frame: pd.DataFrame) -> list[str]:
@@ -71,6 +78,11 @@ def numbered_alternatives(syntaxes: Sequence["ResponseSyntax"], frame: pd.DataFr
     names = [name for syntax in syntaxes if syntax.family.unit for name in syntax.family.columns()[1:]]
     numbered = [name for name in names if frame[name].dtype.kind in "iuf"]
     return [name for name in numbered if remembered("numbers are labels", name, lambda: True)]
+
+
+def _label(node: Node) -> str:
+    """A column's own name, without the quotes that a formula may need, or else the expression's text."""
+    return node.name if isinstance(node, Name) else deparse(node)
 
 
 def _alternative(family: Family) -> Name:
@@ -145,38 +157,47 @@ class ResponseSyntax:
         self.formula = formula
         self.family = as_family(family if formula.family is None else formula.family)
         left, right = both_sides(formula.main)
+        self._read_left(left)
+        self._read_right(left, right, frame)
+        self._list_columns()
+        if not formula.nl and isinstance(self.response, Name) and (self.response,) in self.main.terms:
+            raise FormulaError(f"{self.text!r} is on both sides of the formula. Remove it from the right.")
+
+    def _read_left(self, left: Node) -> None:
+        """Read the response and its additions, which may change the family."""
         self.response, additions = split_response(left)
         self.additions = read_additions(additions, self.family, self.response)
         for addition in self.additions.values():
-            self.family = addition.adapt(self.family, [*formula.by_parameter(), *formula.fixed])
-        self.text = self.response.name if isinstance(self.response, Name) else deparse(self.response)
+            self.family = addition.adapt(self.family, [*self.formula.by_parameter(), *self.formula.fixed])
+        self.text = _label(self.response)
+        #: The label and the expression of each column of the response.
         self.outcomes: list[tuple[str, Node]] = [(self.text, self.response)]
         if isinstance(self.response, Call) and self.response.name == "cbind":
-            unnamed = [
-                (arg.name if isinstance(arg, Name) else deparse(arg), arg) for arg in self.response.args
-            ]
+            unnamed = [(_label(argument), argument) for argument in self.response.args]
             self.outcomes = [*unnamed, *self.response.kwargs]
         self.response_columns = variables(self.response)
         if not self.response_columns:
             raise FormulaError(f"The response {self.text} names no column of the data.")
 
+    def _read_right(self, left: Node, right: Node, frame: pd.DataFrame) -> None:
+        """Read the terms of the main formula, and those of the `further` ones, by parameter."""
+        formula = self.formula
         for side in (right, *formula.by_parameter().values()):
             refuse_unsupported(side)
-        own = [*self.family.columns(), *filter(None, [self.family.cluster])]
-        used = {*variables(left), *own}
-        dot = [name for name in frame.columns if isinstance(name, str) and name not in used]
         if self.family.unit and is_bar(right) and not formula.nl:
             _refuse_parts(left, right, self.family)
+        # The columns that a `.` stands for.
+        used = {*variables(left), *self._family_columns()}
+        dot = [name for name in frame.columns if isinstance(name, str) and name not in used]
+
         self.main = _curve(right) if formula.nl else _terms(right, dot, formula.cmc is not False)
-        # The thresholds set an ordinal model's scale, so one level's disc must stay at its link's origin.
-        ordinal = self.family.dpars if self.family.intercept == "thresholds" else ()
-        relative = [dpar.name for dpar in ordinal if dpar.name.startswith("disc") and dpar.link != "identity"]
-        self.further = {
-            name: _curve(node)
-            if name in formula.curves
-            else _terms(node, dot, formula.cmcs.get(name, bool(formula.cmc) or name not in relative))
-            for name, node in formula.by_parameter().items()
-        }
+        self.further: dict[str, Terms] = {}
+        for name, side in formula.by_parameter().items():
+            if name in formula.curves:
+                self.further[name] = _curve(side)
+            else:
+                self.further[name] = _terms(side, dot, self._has_cell_means(name))
+
         #: Parameters that a non-linear formula names, each after those that its own formula names.
         self.nlpars = formula.nonlinear_parameters()
         if formula.nl and not self.nlpars:
@@ -185,22 +206,39 @@ class ResponseSyntax:
             )
         for curve in formula.curve_sides().values():
             nonlinear.refuse_group_terms(curve, self.nlpars or ["a"])
+
+    def _has_cell_means(self, name: str) -> bool:
+        """Whether a factor keeps all its levels in this parameter's formula, if that has no intercept."""
+        if name in self.formula.cmcs:
+            return self.formula.cmcs[name]
+        if self.formula.cmc or self.family.intercept != "thresholds":
+            return True
+        # The thresholds set an ordinal model's scale, so one level's disc must stay at its link's origin.
+        relative = [dpar.name for dpar in self.family.dpars if dpar.link != "identity"]
+        return not (name.startswith("disc") and name in relative)
+
+    def _family_columns(self) -> list[str]:
+        return [*self.family.columns(), *filter(None, [self.family.cluster])]
+
+    def _list_columns(self) -> None:
+        """List the columns, each as often as it is read."""
+        all_terms = (self.main, *self.further.values())
         #: Columns on the right of any formula.
         self.predictor_columns = [
             name
-            for terms in (self.main, *self.further.values())
+            for terms in all_terms
             for name in columns_of(terms)
             if name not in self.nlpars or name not in nonlinear.curve_names(terms)
         ]
         added = [name for addition in self.additions.values() for name in addition.columns()]
-        self.columns = [*self.response_columns, *added, *own, *self.predictor_columns]
+        self.columns = [*self.response_columns, *added, *self._family_columns(), *self.predictor_columns]
+
         optional = [name for addition in self.additions.values() for name in addition.optional_columns()]
-        optional += self.response_columns if self.family.gaps_are_data else []
-        for terms in (self.main, *self.further.values()):
+        if self.family.gaps_are_data:
+            optional += self.response_columns
+        for terms in all_terms:
             optional += columns_of(terms, optional=True)
-        #: Columns in which a missing value drops the row.
+        #: Columns in which a missing value drops the row: those with a use that is not optional.
         self.needed_columns = [
             name for name in self.columns if self.columns.count(name) > optional.count(name)
         ]
-        if not formula.nl and isinstance(self.response, Name) and (self.response,) in self.main.terms:
-            raise FormulaError(f"{self.text!r} is on both sides of the formula. Remove it from the right.")
