@@ -66,70 +66,93 @@ class CheckedModel:
         self.learned = learned_so_far()
         self.knots = as_knots(knots)
         self.formula = one_for_each_response(formula)
-        self.priors, self.stanvars, self.data2 = as_priors(prior), as_stanvars(stanvars), dict(data2 or {})
-        self.sample_prior = ("no", "yes")[sample_prior] if isinstance(sample_prior, bool) else sample_prior
-        choose("sample_prior", self.sample_prior, ("no", "yes", "only"))
+        self.priors = as_priors(prior)
+        self.stanvars = as_stanvars(stanvars)
+        self.data2 = dict(data2 or {})
+        if isinstance(sample_prior, bool):
+            sample_prior = "yes" if sample_prior else "no"
+        choose("sample_prior", sample_prior, ("no", "yes", "only"))
         choose("reformulate", reformulate, (True, False))
         choose("drop_unused_levels", drop_unused_levels, (True, False))
-        self.reformulate, self.drop_unused_levels = reformulate, drop_unused_levels
+        self.sample_prior = sample_prior
+        self.reformulate = reformulate
+        self.drop_unused_levels = drop_unused_levels
 
-        frame = as_frame(data)
+        self._read_data(as_frame(data), family)
+        # Learning needs a response, so those that stand in for one are among the rows for that long.
+        observed = self.rows.frame
+        if self.stand_ins:
+            self.rows.frame = observed.assign(**self.stand_ins)
+        self._learn_responses()
+        self.rows.frame = observed
+        self._assign_priors()
+
+        own_code = bool(self.stanvars or self.joint_priors)
+        mixtures = [response for response in self.responses if isinstance(response, MixtureResponse)]
+        #: The symmetry of each mixture.
+        self.classes = [Classes(mixture, self.assigned, own_code) for mixture in mixtures]
+        #: The reformulations that a refit keeps from its parent; None to choose them from the data.
+        self.inherited: tuple[str, ...] | None = None
+
+    def _read_data(self, frame: pd.DataFrame, family: Any) -> None:
+        """Parse the formulas, and keep the columns that they name in the rows that are complete."""
         pairs = zip(self.formula.responses, self._families(family), strict=True)
-        syntaxes = [ResponseSyntax(one, own, frame) for one, own in pairs]
+        syntaxes = [ResponseSyntax(formula, its_family, frame) for formula, its_family in pairs]
+        self._syntaxes = syntaxes
         #: The column whose rows form one observation, if not each row alone.
         self.unit = next(filter(None, (syntax.family.unit for syntax in syntaxes)), None)
         #: The column whose rows share a latent class. They then form one observation, in place of a unit's.
         self.cluster = next(filter(None, (syntax.family.cluster for syntax in syntaxes)), None)
-        self._syntaxes = syntaxes
+
         unobserved = without_response(syntaxes, frame) if self.sample_prior == "only" else []
-        absent = {name for one in unobserved for name in one.response_columns}
-        columns = [name for one in syntaxes for name in one.columns if name not in absent]
-        self.rows = Rows(observed := self._complete(select(frame, columns)))
+        absent = {name for syntax in unobserved for name in syntax.response_columns}
+        columns = [name for syntax in syntaxes for name in syntax.columns if name not in absent]
+        self.rows = Rows(self._complete(select(frame, columns)))
         #: Valid values for the responses that a simulation from the priors lacks. Only Stan's data hold them.
-        self.stand_ins = {k: v for one in unobserved for k, v in stand_ins(one, observed, frame).items()}
+        self.stand_ins: dict[str, Any] = {}
+        for syntax in unobserved:
+            self.stand_ins |= stand_ins(syntax, self.rows.frame, frame)
+            syntax.unobserved = True
         self._narrow = narrow_columns(frame)
         #: The caller's table, not copied, for columns that `update` or `kfold` name later. It is never saved.
         self._source: pd.DataFrame | None = frame
         #: The used columns in the data's own order, which is that of a `.` in a formula.
         self.column_order = [name for name in frame.columns if name in self.rows.frame.columns]
-        namer, several, prior_only = Namer(), len(syntaxes) > 1, self.sample_prior == "only"
-        self.rows.frame = observed.assign(**self.stand_ins) if unobserved else observed
-        for one in unobserved:
-            one.unobserved = True
-        labels = numbered_alternatives(syntaxes, observed)
-        with reading(Reading(self.data2, not drop_unused_levels, self._narrow, labels)):
-            names, settings = self._response_names(syntaxes), (prior_only, self.knots)
-            for syntax, name in zip(syntaxes, names, strict=True):
+
+    def _learn_responses(self) -> None:
+        """Learn each response with its terms, and then what joins them."""
+        namer = Namer()
+        prior_only = self.sample_prior == "only"
+        names = self._response_names(self._syntaxes)
+        self.responses: list[Response] = []
+        labels = numbered_alternatives(self._syntaxes, self.rows.frame)
+        with reading(Reading(self.data2, not self.drop_unused_levels, self._narrow, labels)):
+            for number, (syntax, name) in enumerate(zip(self._syntaxes, names, strict=True), 1):
                 classes = {prior.class_ for prior in self.priors if prior.resp in ("", name)}
                 syntax.family = syntax.family.given_priors(classes)
-            self.responses = [
-                (MixtureResponse if syntax.family.components else Response)(
-                    syntax, self.rows, namer, self.data2, name, f"_y{k}" if several else "", *settings
+                response_class = MixtureResponse if syntax.family.components else Response
+                suffix = f"_y{number}" if len(names) > 1 else ""
+                response = response_class(
+                    syntax, self.rows, namer, self.data2, name, suffix, prior_only, self.knots
                 )
-                for k, (syntax, name) in enumerate(zip(syntaxes, names, strict=True), 1)
-            ]
+                self.responses.append(response)
         for kind in kinds():
             kind.connect([term for term in self.terms if type(term) is kind])
         check_knots_used(self.knots, self.terms_of(Smooth))
         self.latent = LatentValues(self.responses, namer)
         self.likelihood = joint_likelihood(self.responses, self.formula.rescor, namer)
-        self.rows.frame = observed
+
+    def _assign_priors(self) -> None:
         self.joint_priors: list[JointPrior] = []
         #: The model that has the priors and that Stan samples, if this one only restates its draws.
         self.original: Any = self._original()
         if self.original:
             self.assigned: dict[Slot, Assigned] = self.original.assigned
-        else:
-            vocabulary = self._vocabulary()
-            stated = assign(self.parameters, self.priors, vocabulary)
-            self.assigned = anchored(self.responses, stated, vocabulary)
-            self.joint_priors = joint_priors(self.responses, self.assigned)
-        own_code = bool(self.stanvars or self.joint_priors)
-        mixtures = [one for one in self.responses if isinstance(one, MixtureResponse)]
-        #: The symmetry of each mixture.
-        self.classes = [Classes(one, self.assigned, own_code) for one in mixtures]
-        #: The reformulations that a refit keeps from its parent; None to choose them from the data.
-        self.inherited: tuple[str, ...] | None = None
+            return
+        vocabulary = self._vocabulary()
+        stated = assign(self.parameters, self.priors, vocabulary)
+        self.assigned = anchored(self.responses, stated, vocabulary)
+        self.joint_priors = joint_priors(self.responses, self.assigned)
 
     @classmethod
     def unchecked(cls, *arguments: Any, **options: Any) -> Self:
@@ -160,16 +183,18 @@ class CheckedModel:
     def check_relevellable(self) -> None:
         """Refuse a model in which the difference of two categories' predictors is not of the same form."""
         response = self.responses[0]
-        own = {name: one for name, one in response.predictors.items() if one.scope.dpar.main}
+        main = {
+            name: predictor for name, predictor in response.predictors.items() if predictor.scope.dpar.main
+        }
         if len(self.responses) > 1:
             cause = "it has several responses"
-        elif response.syntax.nlpars or set(own) & set(response.syntax.further):
+        elif response.syntax.nlpars or set(main) & set(response.syntax.further):
             cause = "a category has a formula of its own or a non-linear one"
-        elif any(len(one.terms) > 1 + len(one.terms_of(Group)) for one in own.values()):
+        elif any(len(predictor.terms) > 1 + len(predictor.terms_of(Group)) for predictor in main.values()):
             cause = "it has an offset or a special term"
         else:
             return
-        if any(one.family.symmetric for one in self.responses):
+        if any(response.family.symmetric for response in self.responses):
             raise FamilyError(
                 f"refcat='sum' does not suit this model, since {cause}. Name a reference category, or treat "
                 "all alike with refcat=pandas.NA and proper priors."
@@ -184,7 +209,7 @@ class CheckedModel:
 
     def rebuilt_on(self, frame: pd.DataFrame) -> Self:
         """The model, with what it has learned, built again on other rows."""
-        return self._rebuilt(self.formula, frame, [one.syntax.family for one in self.responses])
+        return self._rebuilt(self.formula, frame, [response.syntax.family for response in self.responses])
 
     @property
     def options(self) -> dict[str, Any]:
@@ -206,17 +231,24 @@ class CheckedModel:
         return list(family)
 
     def _complete(self, frame: pd.DataFrame) -> pd.DataFrame:
-        complete = drop_missing(frame, needed := excused_cells(self._syntaxes, frame))
+        """The rows without a missing value that matters. A gap in one row spoils its whole observation."""
+        excused = excused_cells(self._syntaxes, frame)
+        complete = drop_missing(frame, excused)
         if not self.unit or len(complete) == len(frame):
             return complete
-        # A gap in one row spoils its whole observation.
-        gaps = missing_cells(frame, needed).any(axis=1).to_numpy()
-        spoiled = frame[self.unit].isin(frame.loc[gaps, self.unit]).to_numpy()
+        spoiled = self._incomplete_rows(frame, excused)
         if spoiled.all():
             raise DataError(f"Every {self.unit} has a missing value. Fill them in, or leave a column out.")
         if others := len(complete) - (~spoiled).sum():
             warn(f"Dropped {others} more rows, since a missing value spoils its whole {self.unit}.")
         return select(frame.loc[~spoiled], frame.columns, checks=False)
+
+    def _incomplete_rows(self, frame: pd.DataFrame, excused: dict[str, np.ndarray]) -> np.ndarray:
+        """A mask of the rows of those observations that lack a value which is not excused."""
+        gaps = missing_cells(frame, excused).any(axis=1).to_numpy()
+        if not self.unit:
+            return gaps
+        return frame[self.unit].isin(frame.loc[gaps, self.unit]).to_numpy()
 
     def _response_names(self, syntaxes: list[ResponseSyntax]) -> list[str]:
         if len(syntaxes) == 1:
@@ -230,13 +262,17 @@ class CheckedModel:
         return [namer.claim("".join(filter(str.isalnum, syntax.text)) or "y") for syntax in syntaxes]
 
     def _vocabulary(self) -> Vocabulary:
-        numbers = {k: v for response in self.responses for k, v in response.prior_numbers.items()}
-        own = words(self.stanvars)
-        densities = [word.removesuffix("_lpdf") for word in own if word.endswith("_lpdf")]
+        """The names that priors may use."""
+        numbers = {
+            name: value for response in self.responses for name, value in response.prior_numbers.items()
+        }
+        users_words = words(self.stanvars)
+        densities = [word.removesuffix("_lpdf") for word in users_words if word.endswith("_lpdf")]
         sampled = {parameter.stan for parameter in self.parameters if not parameter.derived}
-        data = {one.name: one.x for one in self.stanvars if one.x is not None}
-        scalars = scalar_names(self.stanvars) | {one.stan for one in self.parameters if not one.dims}
-        return Vocabulary(numbers, own | sampled, densities, JOINT_PRIORS, data, scalars)
+        data = {stanvar.name: stanvar.x for stanvar in self.stanvars if stanvar.x is not None}
+        scalars = {parameter.stan for parameter in self.parameters if not parameter.dims}
+        scalars |= scalar_names(self.stanvars)
+        return Vocabulary(numbers, users_words | sampled, densities, JOINT_PRIORS, data, scalars)
 
     @property
     def data(self) -> pd.DataFrame:
@@ -250,7 +286,8 @@ class CheckedModel:
 
     def all_columns(self) -> pd.DataFrame:
         """The rows that the model uses, with the caller's other columns too if they are still at hand."""
-        used, source = self.rows.frame[self.column_order], self._source
+        used = self.rows.frame[self.column_order]
+        source = self._source
         if source is not None and len(source) > len(used):
             read = select(source, self.column_order, checks=False)
             gaps = missing_cells(read, excused_cells(self._syntaxes, read)).any(axis=1).to_numpy()
@@ -277,12 +314,12 @@ class CheckedModel:
     @property
     def parameters(self) -> list[Parameter]:
         """Every parameter, in the order of the draws."""
-        found = [parameter for term in self.terms for parameter in term.parameters]
-        found += [parameter for response in self.responses for parameter in response.scalars.values()]
-        found += [parameter for response in self.responses for parameter in response.wholes.parameters]
-        found += [*self.likelihood.parameters, *self.latent.parameters]
-        found += [parameter for prior in self.joint_priors for parameter in prior.parameters]
-        return sorted(dict.fromkeys(found), key=lambda parameter: parameter.section.rank)
+        parameters = [parameter for term in self.terms for parameter in term.parameters]
+        parameters += [parameter for response in self.responses for parameter in response.scalars.values()]
+        parameters += [parameter for response in self.responses for parameter in response.wholes.parameters]
+        parameters += [*self.likelihood.parameters, *self.latent.parameters]
+        parameters += [parameter for prior in self.joint_priors for parameter in prior.parameters]
+        return sorted(dict.fromkeys(parameters), key=lambda parameter: parameter.section.rank)
 
     @property
     def has_joint_prior(self) -> bool:
@@ -296,23 +333,31 @@ class CheckedModel:
 
     def response(self, resp: str | None = None) -> Response:
         """The response of that name, or the only one."""
-        names = {name: one for one in self.responses for name in (one.syntax.text, one.name) if name}
         if resp is None and len(self.responses) == 1:
             return self.responses[0]
-        if resp not in names:
-            cause = (
-                "This needs one response, given as resp=." if resp is None else f"{resp!r} is not a response."
-            )
-            raise ArgumentError(f"{cause} {suggestion(resp or '', names)}")
-        return names[resp]
+        by_name = {
+            name: response
+            for response in self.responses
+            for name in (response.syntax.text, response.name)
+            if name
+        }
+        if resp is None:
+            raise ArgumentError(f"This needs one response, given as resp=. {suggestion('', by_name)}")
+        if resp not in by_name:
+            raise ArgumentError(f"{resp!r} is not a response. {suggestion(resp, by_name)}")
+        return by_name[resp]
 
     def separately(self) -> list[str | None]:
         """The values of `resp` that cover the model: each response if they have rows of their own, else None."""
-        return [one.name or None for one in self.responses] if self.latent.subsets else [None]
+        if self.latent.subsets:
+            return [response.name or None for response in self.responses]
+        return [None]
 
     def left_out(self, response: Response) -> str | None:
         """The `resp` that is left out to check a response: None, for its whole row, wherever that can be scored."""
-        return response.name or None if self.latent.subsets or self.unscorable(self.responses) else None
+        if self.latent.subsets or self.unscorable(self.responses):
+            return response.name or None
+        return None
 
     def unscorable(self, responses: Sequence[Response]) -> str:
         """Why these responses have no log likelihood by row; "" if they have one."""
@@ -325,11 +370,11 @@ class CheckedModel:
         """
         shared = isinstance(self.likelihood, Correlated)
         responses = self.responses if resp is None or shared else [resp]
-        own = row_counts(responses, self.rows.frame, shared)
+        fitted = row_counts(responses, self.rows.frame, shared)
         # A row with one place in a time series, or with latent values of its own, cannot be repeated.
-        if own is None or self.latent or any(term.serial for term in self.terms):
+        if fitted is None or self.latent or any(term.serial for term in self.terms):
             return None
-        return own if frame is None else row_counts(responses, frame, shared)
+        return fitted if frame is None else row_counts(responses, frame, shared)
 
     def on_rows(
         self,

@@ -31,6 +31,10 @@ from stanreg.terms.predictor import Predictor
 from stanreg.terms.scope import Build, Request, Rows, Scope
 from stanreg.terms.series_covariance import SeriesCovariance
 
+#: Chains must start within a parameter's range. Where its link does not see to that, its predictor's spread is this
+#: share of the usual one.
+_NARROW_SPREAD = 0.1
+
 
 class Response:
     """Each distributional parameter is predicted, estimated as one number, or fixed."""
@@ -46,12 +50,20 @@ class Response:
         prior_only: bool = False,
         knots: Mapping[str, np.ndarray] | None = None,
     ) -> None:
+        self.syntax = syntax
         #: `name` and `suffix` are empty unless the model has several responses.
-        self.syntax, self.name, self.suffix = syntax, name, suffix
-        self.additions, self.family, self.knots = syntax.additions, syntax.family, knots or {}
-        #: The model's rows; those that its `subset()` keeps; and their positions among the model's.
-        self.all_rows, self.rows, self.positions = rows, rows, np.arange(len(rows))
-        if isinstance(subset := self.additions.get("subset"), Subset):
+        self.name = name
+        self.suffix = suffix
+        self.additions = syntax.additions
+        self.family = syntax.family
+        self.knots = knots or {}
+        #: The model's rows.
+        self.all_rows = rows
+        #: Those that its `subset()` keeps, and their positions among the model's.
+        self.rows = rows
+        self.positions = np.arange(len(rows))
+        subset = self.additions.get("subset")
+        if isinstance(subset, Subset):
             self.positions = np.flatnonzero(subset.mask(rows.frame))
             if not len(self.positions):
                 raise DataError(f"subset() leaves no complete row for {syntax.text!r}. Check its condition.")
@@ -60,29 +72,13 @@ class Response:
             self._learn(self.rows, namer, data2, prior_only)
 
     def _learn(self, rows: Rows, namer: Namer, data2: Mapping[str, Any], prior_only: bool) -> None:
-        syntax, name, suffix, frame = self.syntax, self.name, self.suffix, rows.frame
-        self.outcomes = [(label, Variable.learn(node, frame)) for label, node in syntax.outcomes]
-        for addition in self.additions.values():
-            addition.learn(frame)
-        self.family = syntax.family.learn(self.observed(frame), self.known(frame))
-        known = self.known(frame)
-        self.y = self.family.encode(self.observed(frame), known)
-        self.family.check(self.y, frame)
-        self._check_additions(self.y, frame, known)
-        self.latent: LatentResponse | None = None
-        if "mi" in self.additions:
-            if (gaps := np.isnan(self.y)).all():
-                raise DataError(
-                    f"{syntax.text!r} is missing in every row, so nothing can be learned about it."
-                )
-            self.latent = LatentResponse(self, self.y, prior_only)
-            self.y, known = self.y[~gaps], {key: values[~gaps] for key, values in known.items()}
+        known = self._learn_outcome(rows.frame, prior_only)
         #: Numbers that priors may name; each of several responses has its own.
         self.prior_numbers = {self._own(key): value for key, value in self.family.prior_numbers().items()}
         #: How often each row counts in the default priors and in centring; None for once.
-        self.prior_counts = self._prior_counts(frame)
-        if syntax.unobserved:
-            refuse_learned_numbers(syntax, list(self.prior_numbers))
+        self.prior_counts = self._prior_counts(rows.frame)
+        if self.syntax.unobserved:
+            refuse_learned_numbers(self.syntax, list(self.prior_numbers))
         self.scale = self._scale()
         self.centre, self.spread = self.family.typical(self.y, known)
         self._check_names()
@@ -93,17 +89,62 @@ class Response:
         self.fixed: dict[str, float] = {}
         #: Fixed parameters appear in the draws, as in brms.
         self.constants: dict[str, float] = {}
+        # Each predictor's scope is this one with a few fields replaced.
         shared = Scope(
-            rows, namer, self.family, self.additions, self.y, data2, self.family.dpars[0], name, "", suffix,
-            self.scale.prior(), "", self, knots=self.knots,
-        )  # fmt: skip
-        for k, nlpar in enumerate(syntax.nlpars, 1):
-            terms, centred = syntax.further[nlpar], syntax.formula.centers.get(nlpar, False)
-            scope = replace(shared, nlpar=nlpar, suffix=f"_nl{k}{suffix}", centred=centred)
-            self.nlpars[nlpar] = Predictor(terms, replace(scope, nlpars=self._named_in(terms)))
+            rows=rows,
+            namer=namer,
+            family=self.family,
+            additions=self.additions,
+            y=self.y,
+            data2=data2,
+            dpar=self.family.dpars[0],
+            resp=self.name,
+            nlpar="",
+            suffix=self.suffix,
+            scale_prior=self.scale.prior(),
+            intercept_prior="",
+            response=self,
+            knots=self.knots,
+        )
+        self._learn_nlpars(shared)
         self._learn_dpars(shared)
         self.family.learn_design(lambda: self.predictors["mu"].population.matrix(rows), known)
-        self.wholes = Wholes(self.family.wholes(), name, suffix, namer)
+        self.wholes = Wholes(self.family.wholes(), self.name, self.suffix, namer)
+
+    def _learn_outcome(self, frame: pd.DataFrame, prior_only: bool) -> Known:
+        """Learn the additions and the family, and set `y` to the encoded responses that are not missing.
+
+        Returns the additions' values in the same rows.
+        """
+        self.outcomes = [(label, Variable.learn(node, frame)) for label, node in self.syntax.outcomes]
+        for addition in self.additions.values():
+            addition.learn(frame)
+        self.family = self.syntax.family.learn(self.observed(frame), self.known(frame))
+        known = self.known(frame)
+        self.y = self._encode(frame, known)
+        self.latent: LatentResponse | None = None
+        if "mi" not in self.additions:
+            return known
+        seen = ~np.isnan(self.y)
+        if not seen.any():
+            raise DataError(
+                f"{self.syntax.text!r} is missing in every row, so nothing can be learned about it."
+            )
+        self.latent = LatentResponse(self, self.y, prior_only)
+        self.y = self.y[seen]
+        return {name: values[seen] for name, values in known.items()}
+
+    def _learn_nlpars(self, shared: Scope) -> None:
+        for number, nlpar in enumerate(self.syntax.nlpars, 1):
+            terms = self.syntax.further[nlpar]
+            scope = replace(
+                shared,
+                nlpar=nlpar,
+                suffix=f"_nl{number}{self.suffix}",
+                centred=self.syntax.formula.centers.get(nlpar, False),
+                nlpars=self._named_in(terms),
+            )
+            self.nlpars[nlpar] = Predictor(terms, scope)
 
     def _learn_dpars(self, shared: Scope) -> None:
         for dpar in self.family.dpars:
@@ -111,7 +152,7 @@ class Response:
 
     def _named_in(self, terms: Terms) -> dict[str, Predictor]:
         """The parameters that a curve names."""
-        return {name: one for name, one in self.nlpars.items() if name in curve_names(terms)}
+        return {name: predictor for name, predictor in self.nlpars.items() if name in curve_names(terms)}
 
     def _prior_counts(self, frame: pd.DataFrame) -> np.ndarray | None:
         counts = self.counts(frame)
@@ -126,12 +167,18 @@ class Response:
         return ResponseScale.of(self.name, self.family, self.y, self.prior_counts, link)
 
     def _own(self, name: str) -> str:
+        """A name as it is for this response among several, such as `sigma_y1`."""
         return "_".join(filter(None, [name, self.name]))
 
-    def _check_additions(self, y: np.ndarray, frame: pd.DataFrame, known: Known) -> None:
+    def _encode(self, frame: pd.DataFrame, known: Known) -> np.ndarray:
+        """The encoded response, checked by the family and by each addition that is at hand."""
+        observed = self.observed(frame)
+        y = self.family.encode(observed, known)
+        self.family.check(y, frame)
         for name, addition in self.additions.items():
             if name in known or not addition.likelihood_only:
-                addition.check(self.observed(frame).iloc[:, 0], y, known)
+                addition.check(observed.iloc[:, 0], y, known)
+        return y
 
     def _default(self, dpar: Dpar, link: str) -> str:
         """brms's default prior for a parameter other than `mu`, or for its intercept."""
@@ -143,7 +190,9 @@ class Response:
         return text
 
     def _check_names(self) -> None:
-        formula, dpars = self.syntax.formula, [dpar.name for dpar in self.family.dpars]
+        """Refuse formulas and values for parameters that the family lacks, or that cannot take them."""
+        formula = self.syntax.formula
+        dpars = [dpar.name for dpar in self.family.dpars]
         for name in (*self.syntax.further, *formula.fixed, *formula.equal):
             if name in self.syntax.nlpars and name in dpars:
                 raise FormulaError(
@@ -168,33 +217,42 @@ class Response:
             )
 
     def _learn_dpar(self, dpar: Dpar, shared: Scope) -> None:
-        syntax, name = self.syntax, dpar.name
-        value = syntax.formula.fixed.get(name, None if name in syntax.further else dpar.fixed)
-        if value is None and (dpar.main or name in syntax.further):
+        """Enter a parameter among `fixed`, `predictors` or `scalars`."""
+        syntax = self.syntax
+        name = dpar.name
+        if name in syntax.formula.fixed:
+            self._fix(dpar, syntax.formula.fixed[name], shared.namer)
+        elif dpar.fixed is not None and name not in syntax.further:
+            self._fix(dpar, dpar.fixed, shared.namer)
+        elif dpar.main or name in syntax.further:
             terms = syntax.further.get(name, syntax.main)
             self.predictors[name] = Predictor(terms, self._scope(dpar, terms, shared))
-            return
-        public = shared.namer.claim(self._own(name))
-        if value is not None:
-            if dpar.main or not dpar.lower <= value <= dpar.upper:
-                bounds = f"It lies from {dpar.lower:g} to {dpar.upper:g}."
-                mend = f"Write '{name} ~ 0' for a zero predictor." if dpar.main else bounds
-                raise FormulaError(f"{name!r} cannot be fixed at {value:g}. {mend}")
-            self.fixed[name] = self.constants[public] = value
-            return
-        scaled = dpar.prior == SCALED
-        default = dpar.prior and self._default(dpar, "identity")
-        self.scalars[name] = Parameter(
-            dpar.stan + self.suffix,
-            names=[public],
-            slots=[Slot(name, resp=self.name, default=default, lower=dpar.lower, upper=dpar.upper)],
-            section=FURTHER,
-            scale=self._units() if scaled else dpar.start or 1.0,
-        )
+        else:
+            default = self._default(dpar, "identity") if dpar.prior else ""
+            self.scalars[name] = Parameter(
+                dpar.stan + self.suffix,
+                names=[shared.namer.claim(self._own(name))],
+                slots=[Slot(name, resp=self.name, default=default, lower=dpar.lower, upper=dpar.upper)],
+                section=FURTHER,
+                scale=self._typical_value(dpar) or 1.0,
+            )
 
-    def _units(self) -> float:
-        """The size of a parameter that is in the response's units."""
-        return self.spread if self.family.prior_link else float(np.std(self.y)) or 1.0
+    def _fix(self, dpar: Dpar, value: float, namer: Namer) -> None:
+        refusal = f"{dpar.name!r} cannot be fixed at {value:g}."
+        if dpar.main:
+            raise FormulaError(f"{refusal} Write '{dpar.name} ~ 0' for a zero predictor.")
+        if not dpar.lower <= value <= dpar.upper:
+            raise FormulaError(f"{refusal} It lies from {dpar.lower:g} to {dpar.upper:g}.")
+        self.fixed[dpar.name] = value
+        self.constants[namer.claim(self._own(dpar.name))] = value
+
+    def _typical_value(self, dpar: Dpar) -> float | None:
+        """A value to start a parameter near: the response's spread if it has those units, or else the family's hint."""
+        if dpar.prior != SCALED:
+            return dpar.start
+        if self.family.prior_link:
+            return self.spread
+        return float(np.std(self.y)) or 1.0
 
     def _mean_offset(self, terms: Terms, frame: pd.DataFrame) -> float:
         """The mean of a predictor's offsets, by which its intercept's default prior is shifted."""
@@ -205,29 +263,41 @@ class Response:
         return float(remembered("mean offset", name, column_means, offsets, self.prior_counts))
 
     def _scope(self, dpar: Dpar, terms: Terms, shared: Scope) -> Scope:
-        thres, formula = self.additions.get("thres"), self.syntax.formula
-        # Such thresholds cannot absorb a shift of the predictors.
-        anchored = (thres and "gr" in thres.nodes) or getattr(self.family, "sum_to_zero", False)
+        """The scope of a parameter's predictor, with its intercept's default prior and its rough centre and spread."""
+        formula = self.syntax.formula
+        centred = formula.centers.get(dpar.name, formula.center)
+        if dpar.main and self._has_anchored_thresholds():
+            centred = False
         scope = replace(
             shared,
             dpar=dpar,
-            suffix=("" if dpar.stan == "mu" else f"_{dpar.stan}") + self.suffix,
+            suffix=self.suffix if dpar.stan == "mu" else f"_{dpar.stan}{self.suffix}",
             intercept_prior=self._default(dpar, dpar.link),
-            centred=formula.centers.get(dpar.name, formula.center) and not (dpar.main and anchored),
+            centred=centred,
             nlpars=self._named_in(terms),
         )
         if dpar.intercept_prior == SCALED:
             offset = self._mean_offset(sort_terms(terms)[Offset], shared.rows.frame)
             scope.intercept_prior = self.scale.prior(self.scale.location - offset * self.scale.informed)
-            scope.centre, scope.spread = self.centre - offset, self.spread
-        elif start := (self._units() if dpar.prior == SCALED else dpar.start):
+            scope.centre = self.centre - offset
+            scope.spread = self.spread
+        elif start := self._typical_value(dpar):
             scope.centre = float(LINKS[dpar.link].forward(np.array(start)))
-            # Chains must start above zero, and below any upper limit.
-            narrow = 0.1 if dpar.link == "identity" or np.isfinite(dpar.upper) else 1.0
-            scope.spread = narrow * (start if dpar.link == "identity" else 1.0)
+            if dpar.link == "identity":
+                scope.spread = _NARROW_SPREAD * start
+            elif np.isfinite(dpar.upper):
+                scope.spread = _NARROW_SPREAD
         elif dpar.link == "identity" and np.isfinite(dpar.lower):
-            scope.centre, scope.spread = dpar.lower + min(1.0, (dpar.upper - dpar.lower) / 2), 0.1
+            # One above the lower limit, or else midway between the two.
+            scope.centre = dpar.lower + min(1.0, (dpar.upper - dpar.lower) / 2)
+            scope.spread = _NARROW_SPREAD
         return scope
+
+    def _has_anchored_thresholds(self) -> bool:
+        """Whether its thresholds differ by group or sum to zero, and so cannot absorb a shift of the predictors."""
+        thres = self.additions.get("thres")
+        by_group = thres is not None and "gr" in thres.nodes
+        return by_group or getattr(self.family, "sum_to_zero", False)
 
     @property
     def all_predictors(self) -> list[Predictor]:
@@ -236,7 +306,9 @@ class Response:
     @property
     def covariance(self) -> SeriesCovariance | None:
         """The term that correlates the family's own residuals within series, if any."""
-        terms = (term for one in self.predictors.values() for term in one.terms_of(SeriesCovariance))
+        terms = (
+            term for predictor in self.predictors.values() for term in predictor.terms_of(SeriesCovariance)
+        )
         return next((term for term in terms if not term.latent), None)
 
     # Data
@@ -254,8 +326,9 @@ class Response:
             )
         columns = [variable.series(frame).array for _, variable in self.outcomes]
         observed = pd.DataFrame(dict(enumerate(columns)), index=frame.index)
-        for addition in self.additions.values() if restated else ():
-            observed = addition.restate(observed, frame)
+        if restated:
+            for addition in self.additions.values():
+                observed = addition.restate(observed, frame)
         return observed.set_axis([label for label, _ in self.outcomes], axis=1)
 
     def known(self, frame: pd.DataFrame, likelihood: bool = True) -> dict[str, np.ndarray]:
@@ -272,12 +345,9 @@ class Response:
         return weights.counts(frame) if isinstance(weights, Weights) else None
 
     def encoded(self, frame: pd.DataFrame) -> np.ndarray:
+        """The checked response as the numbers that the family's density takes."""
         at_hand = all(name in frame for addition in self.additions.values() for name in addition.columns())
-        known = self.known(frame, likelihood=at_hand)
-        y = self.family.encode(self.observed(frame), known)
-        self.family.check(y, frame)
-        self._check_additions(y, frame, known)
-        return y
+        return self._encode(frame, self.known(frame, likelihood=at_hand))
 
     # Stan
 
@@ -291,68 +361,88 @@ class Response:
         return f"N{self.suffix}" if "subset" in self.additions else "N"
 
     def _operands(self) -> dict[str, Operand]:
-        found = {name: predictor.operand for name, predictor in self.predictors.items()}
-        found |= {name: Operand(name, parameter.stan) for name, parameter in self.scalars.items()}
-        return found | {name: Operand(name, repr(value)) for name, value in self.fixed.items()}
+        predicted = {name: predictor.operand for name, predictor in self.predictors.items()}
+        estimated = {name: Operand(name, parameter.stan) for name, parameter in self.scalars.items()}
+        fixed = {name: Operand(name, repr(value)) for name, value in self.fixed.items()}
+        return predicted | estimated | fixed
 
     def operands(self) -> list[Operand]:
         """Its distributional parameters as Stan sees them, in the family's order."""
-        found = self._operands()
-        return [found[dpar.name] for dpar in self.family.dpars]
+        by_name = self._operands()
+        return [by_name[dpar.name] for dpar in self.family.dpars]
 
     def data_fragment(self, build: Build) -> Fragment:
         """The response and its additions as Stan data, and the parameters that are one number."""
-        frame, s, family = build.rows.frame, self.suffix, self.family
+        frame = build.rows.frame
+        family = self.family
+        s = self.suffix
         known = self.known(frame)
-        added = {k: v for addition in self.additions.values() for k, v in addition.stan_data(known).items()}
-        added |= family.stan_data(known) | ({} if build.weights is None else {"weights": build.weights})
+        # What else Stan reads for each row.
+        added: dict[str, np.ndarray] = {}
+        for addition in self.additions.values():
+            added |= addition.stan_data(known)
+        added |= family.stan_data(known)
+        if build.weights is not None:
+            added["weights"] = build.weights
         Y = family.stan_response(self.encoded(frame))
         if self.latent:
             Y = np.nan_to_num(Y)
             if "log_lik" in build.generated and self.latent.gaps.any():
                 added["seen"] = 1.0 - self.latent.gaps
-        context = {"s": s, "family": family, "text": self.syntax.text, "Y": Y, "added": added}
+
         data: dict[str, Any] = {f"Y{s}": Y} | {name + s: values for name, values in added.items()}
-        data |= {f"ncat{s}": len(family.categories)} if family.categories else {}
-        parts = {"wholes": self.wholes.fragments()}
+        if family.categories:
+            data[f"ncat{s}"] = len(family.categories)
         return Fragment(
-            "response.stan.j2", context, data, list(self.scalars.values()), parts, ("response", s)
+            "response.stan.j2",
+            context={"s": s, "family": family, "text": self.syntax.text, "Y": Y, "added": added},
+            data=data,
+            parameters=list(self.scalars.values()),
+            parts={"wholes": self.wholes.fragments()},
+            key=("response", s),
         )
 
     def fragment(self, build: Build) -> Fragment:
         """The textbook likelihood."""
-        own = replace(self._likelihood(replace(build, rows=self.rows_in(build.rows))), size=self.stan_size)
+        on_its_rows = replace(build, rows=self.rows_in(build.rows))
+        likelihood = replace(self._likelihood(on_its_rows), size=self.stan_size)
         if not self.latent:
-            return own
-        context = {**own.context, "y": self.latent.stan}
-        parts = {**own.parts, "latent": self.latent.fragment()}
-        return replace(own, context=context, parts=parts)
+            return likelihood
+        context = {**likelihood.context, "y": self.latent.stan}
+        parts = {**likelihood.parts, "latent": self.latent.fragment()}
+        return replace(likelihood, context=context, parts=parts)
 
     def _likelihood(self, build: Build) -> Fragment:
+        s = self.suffix
         response = self.data_fragment(build)
-        added = [Operand(name, name + self.suffix, by_row=True) for name in response.context["added"]]
-        family, frame = self.family.fragment(), build.rows.frame
-        y, known = self.encoded(frame), self.known(frame)
-        family = replace(family, data={**family.data, **self.family.stan_layout(y, known)})
+        y = self.encoded(build.rows.frame)
+        known = self.known(build.rows.frame)
+        family = self.family.fragment()
+        family_data = {**family.data, **self.family.stan_layout(y, known)}
         parts: dict[str, Any] = {
             "response": response,
-            "family": replace(family, context={"s": self.suffix, **family.context}),
+            "family": replace(family, context={"s": s, **family.context}, data=family_data),
             "predictors": [predictor.fragment(build) for predictor in self.predictors.values()],
         }
+
+        # Sets of rows that have statements of their own, such as the censored ones.
+        subsets = observation.subsets(self.family, y, known)
+        data: dict[str, Any] = {}
+        for name, rows in subsets.items():
+            data[f"N_{name}{s}"] = np.asarray(len(rows))
+            data[f"rows_{name}{s}"] = rows
+        added = [Operand(name, name + s, by_row=True) for name in response.context["added"]]
         context = {
-            "s": self.suffix,
-            "y": f"Y{self.suffix}",
+            "s": s,
+            "y": f"Y{s}",
             "dpars": [*self.operands(), *added],
             "integer": self.family.support.integer,
+            "subsets": {name: len(rows) for name, rows in subsets.items()},
         }
-        data: dict[str, Any] = {}
-        subsets = observation.subsets(self.family, y, known)
-        for name, rows in subsets.items():
-            data |= {f"N_{name}{self.suffix}": np.asarray(len(rows)), f"rows_{name}{self.suffix}": rows}
-        sizes = {"subsets": {name: len(rows) for name, rows in subsets.items()}}
-        usual = Fragment(self.family.likelihood, context | sizes, data, parts=parts, key=self.key)
-        usual = self.covariance.likelihood(usual, build) if self.covariance else usual
-        return self.family.likelihood_fragment(usual, y, known)
+        likelihood = Fragment(self.family.likelihood, context, data, parts=parts, key=self.key)
+        if self.covariance:
+            likelihood = self.covariance.likelihood(likelihood, build)
+        return self.family.likelihood_fragment(likelihood, y, known)
 
     # NumPy
 
@@ -363,15 +453,15 @@ class Response:
         for name, predictor in self.predictors.items():
             for channel, share in predictor.bind(request).items():
                 shares[self.family.channel_key(name, channel) if channel else name] = share
-        steady = {name: draws[parameter.names[0]] for name, parameter in self.scalars.items()}
-        steady |= {name: np.full(len(draws), value) for name, value in self.fixed.items()}
-        steady |= self.wholes.read(draws)
+        same_in_all_rows = {name: draws[parameter.names[0]] for name, parameter in self.scalars.items()}
+        same_in_all_rows |= {name: np.full(len(draws), value) for name, value in self.fixed.items()}
+        same_in_all_rows |= self.wholes.read(draws)
         links = {name: predictor.scope.dpar.link for name, predictor in self.predictors.items()}
 
         def values(rows: np.ndarray) -> Values:
             arrays = {name: share(rows) for name, share in shares.items()}
             arrays |= {name: column[rows, None] for name, column in known.items()}
-            return Values(steady | arrays, links, (len(rows), len(draws)))
+            return Values(same_in_all_rows | arrays, links, (len(rows), len(draws)))
 
         if self.covariance and request.autocorrelation:
             return self.covariance.bind_series(request, values)
