@@ -13,10 +13,11 @@ from stanreg.families.additions import observation
 from stanreg.families.builtin.wiener import Wiener
 from stanreg.families.pools import Pools
 from stanreg.families.values import Values
-from stanreg.model.likelihood import Independent
+from stanreg.model.likelihood import Correlated, Independent
 from stanreg.model.response import Response
 from stanreg.posterior.prediction import Chunk, Prediction
 from stanreg.posterior.summaries import Summariser
+from stanreg.terms.autocorrelation import Arma
 from stanreg.terms.base import Share
 
 
@@ -168,12 +169,28 @@ def likelihood_of(prediction: Prediction) -> Independent:
     return whole if len(prediction.responses) == len(whole.responses) else Independent(prediction.responses)
 
 
+def _path_noises(prediction: Prediction) -> dict[int, np.ndarray]:
+    """By the place of each response that is forecast, the noise that makes each draw one path of its series."""
+    noises = {}
+    for k, response in enumerate(prediction.responses):
+        terms = [term for predictor in response.predictors.values() for term in predictor.terms_of(Arma)]
+        if terms and prediction.request.autocorrelation and "trunc" not in response.additions:
+            noise = terms[0].simulated_noise(prediction.request)
+            if noise is not None:
+                noises[k] = noise
+    return noises
+
+
 def simulation(prediction: Prediction, numeric: bool) -> Quantity:
     """New responses: as codes, or with `numeric` on the scale of the expectation."""
     likelihood, families = likelihood_of(prediction), [response.family for response in prediction.responses]
+    noises = {} if isinstance(likelihood, Correlated) else _path_noises(prediction)
 
     def compute(chunk: Chunk) -> list[np.ndarray]:
         sampled = likelihood.sample(chunk.ps, prediction.draws, chunk.rng)
+        for k, noise in noises.items():
+            on_path = chunk.ps[k]["mu"] + noise[chunk.rows]
+            sampled[k] = np.where(np.isnan(on_path), sampled[k], on_path)
         return [family.numeric(y) if numeric else y for family, y in zip(families, sampled, strict=True)]
 
     axes = [_axis(family.categories) if numeric or family.vector_valued else None for family in families]

@@ -54,6 +54,13 @@ def test_later_rows_score_as_in_a_fit_to_the_whole_series(term, family):
     np.testing.assert_allclose(fit.log_lik(pd.concat([PAST, later])), whole.log_lik())
 
 
+def test_each_draw_of_a_forecast_is_one_path():
+    draws = at("y ~ ar(time, g)", count=20_000).posterior_predict(FUTURE, seed=1)
+    mean, covariance = conditional(4 * COVARIANCES["ar(time, g, cov = TRUE)"], PAST.y[:4] - 1)
+    np.testing.assert_allclose(draws.mean(axis=0), 1 + mean, atol=0.06)
+    np.testing.assert_allclose(np.cov(draws.T), covariance, atol=0.2)
+
+
 @pytest.mark.parametrize("term", ["ar(time, g)", "ar(time, g, cov = TRUE)"])
 @pytest.mark.parametrize("dates", [False, True])
 def test_a_row_several_steps_ahead_needs_none_before_it(term, dates):
