@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from tqdm.auto import tqdm
 
 from stanreg.core.arguments import keywords, whole_number
+from stanreg.core.bars import progress_bar
 from stanreg.core.cores import available_cores
 from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, choose, suggestion, warn
@@ -304,7 +304,7 @@ class Prediction:
         batches, cores = list(enumerate(self._batches())), available_cores()
         with (
             ThreadPoolExecutor(cores) as pool,
-            tqdm(total=len(batches), desc="Predicting", delay=3, leave=False, disable=None) as bar,
+            progress_bar("Predicting", total=len(batches)) as bar,
         ):
             # A few chunks at a time, so that finished ones do not pile up and Ctrl-C acts at once.
             for start in range(0, len(batches), 8 * cores):
