@@ -8,6 +8,7 @@ from scipy import special, stats
 
 import stanreg
 from benchmarks.coverage.study import Interval, Study
+from stanreg.posterior.criteria.criterion import Criterion
 
 Brm = Callable[..., stanreg.Fit]
 #: The true elpd is the mean score of this many new observations or groups.
@@ -18,7 +19,7 @@ def from_draws(draws: np.ndarray, truth: float) -> Interval:
     return Interval(*np.quantile(draws, [0.025, 0.975]), truth)
 
 
-def from_comparison(criteria: dict[str, stanreg.Criterion], truth: float) -> Interval:
+def from_comparison(criteria: dict[str, Criterion], truth: float) -> Interval:
     """The interval for the elpd of "large" less that of "small"."""
     table = stanreg.loo_compare(criteria)
     difference = table.loc["large", "elpd_diff"] - table.loc["small", "elpd_diff"]
