@@ -88,8 +88,9 @@ class Layout:
 def label_probabilities(prediction: Prediction, method: str) -> pd.DataFrame:
     """Cases x labels: the posterior mean of each probability. Several responses' labels stand under their names."""
     responses = prediction.responses
-    for response in responses:
-        require_labels(response, method, "fitted() or predict()")
+    if len(responses) > 1 and not all(map(has_labels, responses)):
+        prediction.model.response(None)  # Asks for resp=.
+    require_labels(responses[0], method, "fitted() or predict()")
     layouts = [Layout(prediction, response) for response in responses]
     quantity = expectation_per_trial(prediction)
     means = quantity.reduce(lambda values: values.mean(axis=-1, keepdims=True), 1)[..., 0]

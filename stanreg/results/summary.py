@@ -20,6 +20,7 @@ from stanreg.results.censoring import censoring_notes
 from stanreg.results.digits import MOST_DIGITS, precise
 from stanreg.results.health import problems
 from stanreg.results.modes import search_text
+from stanreg.terms.group import Group
 from stanreg.terms.group_block import HYPERPARAMETERS
 from stanreg.terms.population import Population
 
@@ -157,8 +158,12 @@ def _header(fit: FitState) -> list[tuple[str, str]]:
         header.append(("Sampler", "; ".join(filter(None, parts))))
     if searched := search_text(fit):
         header.append(("Modes", searched))
-    if cancelled := dict.fromkeys(name for term in model.terms_of(Population) for name in term.cancelled):
-        text = f"{', '.join(cancelled)}, since only differences within a {model.unit} count"
+    cancelled = [name for term in model.terms_of(Population) for name in term.cancelled]
+    cancelled += [
+        f"{name} by {term.grouping.name}" for term in model.terms_of(Group) for name in term.cancelled
+    ]
+    if cancelled:
+        text = f"{', '.join(dict.fromkeys(cancelled))}, since only differences within a {model.unit} count"
         header.append(("Dropped", textwrap.fill(text, 90)))
     if fit.reformulations:
         header.append(("Speed", describe(fit.reformulations)))

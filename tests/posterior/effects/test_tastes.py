@@ -118,6 +118,7 @@ def test_the_households_of_the_yogurt_data():
     data = choice_data(wide, "choice", ["price", "feat"], alternative="brand")
     model = Model("choice ~ brand + price + (0 + brand | id)", data, choice("situation", "brand"))
     fit = scattered_fit(model, 3)
+    assert dict(fit.summary().header)["Dropped"].startswith("branddannon by id")
     households = data.drop_duplicates("id").assign(price=0.0)
     yoplait, dannon = (fit.posterior_linpred(households.assign(brand=name)) for name in ("yoplait", "dannon"))
     table = fit.wtp("price", by="id").query("term == 'brandyoplait'")
