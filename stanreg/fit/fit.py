@@ -12,7 +12,7 @@ import pandas as pd
 from stanreg.core.arguments import UNCHANGED, PathLike, entry_points, given
 from stanreg.core.errors import choose
 from stanreg.engine.job import Settings
-from stanreg.inference import criteria
+from stanreg.inference import criteria, evidence
 from stanreg.inference.fitting import OF_MODEL, OF_SAMPLER, fit_model
 from stanreg.inference.revision import relevelled, revised
 from stanreg.model.checked import FamilyLike, FormulaLike, PriorLike, StanvarLike
@@ -1317,6 +1317,9 @@ class Fit:
     def bridge_sampler(self, *, seed: int | None = 1) -> bridge.Bridge:
         """The marginal likelihood, by bridge sampling. Every prior must be proper.
 
+        It is summed over the posterior's modes, and refused if one that matters has no chain. A fit from `init`
+        made no search for modes, so unless the model can have only one, it is sampled again to find them.
+
         Returns:
             A record with `logml`, the log of the marginal likelihood, and `error`, its Monte Carlo standard
             error. `bayes_factor` and `post_prob` take it in place of the fit.
@@ -1326,7 +1329,7 @@ class Fit:
             >>> proper.bridge_sampler().error < 0.1
             True
         """
-        return bridge.bridge_sampler(self._state, seed)
+        return evidence.marginal_likelihood(self._state, seed)
 
     def prior_sensitivity(
         self, variable: Names = None, *, regex: bool = False, threshold: float = 0.05,

@@ -1,16 +1,20 @@
-"""`bayes_factor` and `post_prob`: models of the same observations, weighed by their marginal likelihoods."""
+"""Marginal likelihoods, and `bayes_factor` and `post_prob`, which weigh models of the same observations by them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from stanreg.core.errors import ArgumentError, choose
+from stanreg.core.errors import ArgumentError, choose, warn
 from stanreg.core.indexes import label_index
+from stanreg.engine.backend import StartError
 from stanreg.inference.comparison import check_same_data, named, scored_data
-from stanreg.posterior.evidence.bridge import Bridge, bridge_sampler, require_proper_priors
+from stanreg.inference.sampling import pooled, sample
+from stanreg.model.starts import has_one_mode
+from stanreg.posterior.evidence.bridge import Bridge, bridge_sampler, require_bridgeable
 from stanreg.posterior.state import FitState
 
 
@@ -25,13 +29,36 @@ class BayesFactor(float):
         return self
 
 
+def marginal_likelihood(fit: FitState, seed: int | None) -> Bridge:
+    """The result of `bridge_sampler`."""
+    require_bridgeable(fit)
+    return bridge_sampler(_with_searched_modes(fit), seed)
+
+
+def _with_searched_modes(fit: FitState) -> FitState:
+    """The fit, joined by the chains of a refit if `init` took the place of the search for modes."""
+    if fit.info is None or fit.settings.init is None or has_one_mode(fit.model.original or fit.model):
+        return fit
+    try:
+        searched = sample(fit.model, replace(fit.settings, init=None, seed=fit.info.seed))
+    except StartError:
+        warn(
+            "This model starts only from init, so its modes could not be searched for. The marginal likelihood "
+            "counts only those in which the chains ran: start a chain in every mode that you suspect."
+        )
+        return fit
+    return replace(pooled([fit, searched]), imputations=1, info=searched.info)
+
+
 def _bridges(models: Mapping[Any, FitState | Bridge], seed: int | None) -> Mapping[Any, Bridge]:
     # Before anything slow is computed.
     check_same_data({key: scored_data(one) for key, one in models.items()})
     for one in models.values():
         if isinstance(one, FitState):
-            require_proper_priors(one)
-    return {key: one if isinstance(one, Bridge) else bridge_sampler(one, seed) for key, one in models.items()}
+            require_bridgeable(one)
+    return {
+        key: one if isinstance(one, Bridge) else marginal_likelihood(one, seed) for key, one in models.items()
+    }
 
 
 def ratio(first: Any, second: Any, log: bool, seed: int | None) -> BayesFactor:
