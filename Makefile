@@ -29,6 +29,7 @@ conformance: $(VENV)/installed
 calibrate: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks.calibration
 	$(BIN)/python -m benchmarks.coverage
+	$(BIN)/python -m benchmarks.modes
 
 bench: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks.run $(SUITES)
