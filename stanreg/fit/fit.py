@@ -624,7 +624,7 @@ class Fit:
 
         Returns:
             A row for each row of the data, or each choice situation, and a column a label. With `trials()`, the
-            probabilities are those of one trial.
+            probabilities are those of one trial. Several responses' labels stand under their names.
 
         Examples:
             >>> nominal.predict_proba({"x": [0], "z": [1]}).columns.tolist()
@@ -636,11 +636,11 @@ class Fit:
         self, newdata: Any = None, *, re_formula: Any = None, allow_new_levels: bool = False,
         sample_new_levels: str = "gaussian", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
         seed: int | None = None, resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
-    ) -> pd.Series:  # fmt: skip
+    ) -> pd.Series | Any:  # fmt: skip
         """The label to which `predict_proba` gives the highest probability; of equal ones, the first.
 
         Returns:
-            A label for each row of the data, or each choice situation.
+            A label for each row of the data, or each choice situation; for several responses, a column each.
 
         Examples:
             >>> nominal.predict_label().shape
@@ -1071,7 +1071,7 @@ class Fit:
 
         Args:
             price: The price's column, or the name of its coefficient.
-            by: A grouping factor, such as "person", for each of its levels' own tastes.
+            by: A grouping factor, such as "person", for each of its levels' own tastes, given their traits.
 
         Returns:
             A table with `term`, the posterior median `estimate`, `conf_low` and `conf_high`, in the price's units;
