@@ -17,6 +17,12 @@ import yaml
 
 # Clang links GCC's runtime on Linux, and nothing here is sanitised: a fifth of the download.
 _UNUSED = re.compile(r"(lib)?compiler-rt.*|libsanitizer" if sys.platform == "linux" else "")
+#: conda's own default for `remote_read_timeout_secs`.
+_PATIENCE_SECONDS = 60
+#: Progress is reported so often, which is as often as a bar is drawn.
+_REPORT_SECONDS = 0.2
+#: A user name and password in an address, or the token of a private channel.
+_CREDENTIALS = re.compile(r"(?<=//)[^/\s]*@|(?<=/t/)[^/\s]+")
 
 
 def conda_settings() -> dict[str, Any]:
@@ -30,23 +36,32 @@ def conda_settings() -> dict[str, Any]:
     for file in [*files, Path(os.environ.get("CONDARC", ""))]:
         if os.path.isfile(file.expanduser()):
             settings |= yaml.safe_load(file.expanduser().read_bytes()) or {}
-    return settings | {name[6:].lower(): value for name, value in os.environ.items() if name[:6] == "CONDA_"}
+    for name, value in os.environ.items():
+        if name.startswith("CONDA_"):
+            settings[name.removeprefix("CONDA_").lower()] = value
+    return settings
 
 
 def channel_in(settings: dict[str, Any]) -> str:
     """conda-forge, or the address of the mirror that the settings give for it."""
     listed = settings.get("channels") or []
-    urls = [url for url in (listed.split(",") if isinstance(listed, str) else listed) if "://" in url]
-    urls = [url for url in urls if url.rstrip("/").endswith("/conda-forge")]
+    if isinstance(listed, str):  # From an environment variable.
+        listed = listed.split(",")
+    urls = [url for url in listed if "://" in url and url.rstrip("/").endswith("/conda-forge")]
     for name in ("mirrored_channels", "custom_multichannels"):
         urls += (settings.get(name) or {}).get("conda-forge", [])
     base = (settings.get("custom_channels") or {}).get("conda-forge") or settings.get("channel_alias")
-    return os.path.expandvars([*urls, f"{base.rstrip('/')}/conda-forge" if base else "conda-forge"][0])
+    if base:
+        urls.append(f"{base.rstrip('/')}/conda-forge")
+    return os.path.expandvars(urls[0]) if urls else "conda-forge"
 
 
 class _Reporter(rattler.InstallerReporter):
+    """Counts the bytes to fetch in all, and those of each download so far."""
+
     def __init__(self) -> None:
-        self.total, self.fetched = 0, dict[int, int]()
+        self.total = 0
+        self.fetched: dict[int, int] = {}
 
     def on_download_start(self, cache_entry: int) -> int:
         return cache_entry
@@ -70,23 +85,28 @@ async def _install(
     await rattler.install(records, prefix, Path(downloads, "packages"), show_progress=False, **options)
 
 
-async def _fetch(*arguments: str) -> None:
-    settings, reporter = conda_settings(), _Reporter()  # type: ignore[abstract]
+async def _fetch(prefix: str, downloads: str, recorded: str, *specs: str) -> None:
+    settings = conda_settings()
+    reporter = _Reporter()  # type: ignore[abstract]
     for scheme, proxy in (settings.get("proxy_servers") or {}).items():
         os.environ[f"{scheme.upper()}_PROXY"] = proxy or ""
     if os.path.isfile(str(settings.get("ssl_verify"))):
         os.environ["SSL_CERT_FILE"] = settings["ssl_verify"]
-    channel, patience = channel_in(settings), float(settings.get("remote_read_timeout_secs", 60))
-    task = asyncio.create_task(_install(channel, reporter, *arguments))
+    channel = channel_in(settings)
+    patience = float(settings.get("remote_read_timeout_secs", _PATIENCE_SECONDS))
+    task = asyncio.create_task(_install(channel, reporter, prefix, downloads, recorded, *specs))
     # rattler's own timeout bounds a whole download, so it would also end a slow one. This one ends a silence.
-    seen, since = None, 0.0
-    while not (await asyncio.wait([task], timeout=0.2))[0]:
+    last_sizes = None
+    last_change = 0.0
+    while not (await asyncio.wait([task], timeout=_REPORT_SECONDS))[0]:
         done = sum(reporter.fetched.values())
         print("progress", done, reporter.total, flush=True)
-        # Once all is fetched, only the disk is at work.
-        if seen != (now := (done, _bytes_in(Path(arguments[1], "index")))) or 0 < reporter.total <= done:
-            seen, since = now, time.monotonic()
-        elif time.monotonic() - since > patience and not channel.startswith("file:"):
+        sizes = (done, _bytes_in(Path(downloads, "index")))
+        unpacking = 0 < reporter.total <= done  # Once all is fetched, only the disk is at work.
+        if sizes != last_sizes or unpacking:
+            last_sizes = sizes
+            last_change = time.monotonic()
+        elif time.monotonic() - last_change > patience and not channel.startswith("file:"):
             _end(1, f"{channel} sent nothing for {patience:g} s")
     task.result()
     _end(0, "")
@@ -101,7 +121,7 @@ def _bytes_in(folder: Path) -> int:
 
 def _end(code: int, reason: str) -> None:
     """Exit without shutting Python down, in which rattler's threads can crash."""
-    print(re.sub(r"(?<=//)[^/\s]*@|(?<=/t/)[^/\s]+", "***", " ".join(reason.split())), flush=True)
+    print(_CREDENTIALS.sub("***", " ".join(reason.split())), flush=True)
     os._exit(code)
 
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -18,14 +18,35 @@ from stanreg.core.errors import FileError
 from stanreg.engine.data import gather
 from stanreg.engine.job import Run, RunInfo
 
-# The setting that states each method's number of rows, and its columns of target and proposal log density.
+
+class _Approximation(NamedTuple):
+    """The setting that states a method's number of draws, and its columns of log density."""
+
+    draws_setting: str
+    target_column: str
+    proposal_column: str
+
+
 _APPROXIMATIONS = {
-    "laplace": ("draws", "log_p__", "log_q__"),
-    "variational": ("output_samples", "log_p__", "log_g__"),
-    "pathfinder": ("num_psis_draws", "lp__", "lp_approx__"),
+    "laplace": _Approximation("draws", "log_p__", "log_q__"),
+    "variational": _Approximation("output_samples", "log_p__", "log_g__"),
+    "pathfinder": _Approximation("num_psis_draws", "lp__", "lp_approx__"),
 }
+#: Text is parsed 4 MB at a time, so that the columns that are not wanted never fill the memory.
 _BLOCK = 1 << 22
+#: The chains of one run agree in these.
 _SHARED_SETTINGS = ("model", "method", "algorithm", "thin")
+#: CmdStan's defaults, for output that does not state them.
+_DEFAULT_ADAPT_DELTA = 0.8
+_DEFAULT_MAX_TREEDEPTH = 10
+#: CmdStan writes 0.8 as 0.80000000000000004.
+_SETTING_DECIMALS = 12
+#: A fifth of the draws are the tail, and a Pareto distribution is fitted to no fewer than five.
+_FEWEST_DRAWS_TO_SMOOTH = 25
+#: Log ratios that span less are all alike: the approximation is exact, and there is no tail to fit.
+_LEAST_SPREAD = 1e-3
+#: It stands for an infinite Pareto k. JSON has no infinity, and any k past 1 means the same.
+_HOPELESS_K = 99.0
 _SETTING = re.compile(r"#\s*(\w+) = (.*?)(?: \(Default\))?\s*$")
 
 
@@ -61,6 +82,7 @@ def read_table(path: Path, wanted: Collection[str] | None = None) -> Table:
 
 
 def _rows(file: BinaryIO, kept: list[bool]) -> np.ndarray:
+    """The rest of the file, as rows x the columns that are kept."""
     import pyarrow as pa
     from pyarrow import compute
 
@@ -104,17 +126,17 @@ def read_csv(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -
 
 def whole_draws(table: Table, path: Path) -> Table:
     """The table with its posterior draws alone, provided that all of them are there."""
-    config, method = table.config, table.config["method"]
+    method = table.config["method"]
     if method != "sample" and method not in _APPROXIMATIONS:
         raise FileError(f"{path} is from CmdStan's {method!r} method, which gives no posterior draws.")
     try:
-        skipped, expected = _row_counts(config)
+        skipped, expected = _row_counts(table.config)
     except (KeyError, ValueError, ZeroDivisionError):
         raise FileError(f"{path} has lost some of the settings that CmdStan writes at its top.") from None
-    found = max(0, len(table.rows) - skipped)
-    if found != expected or not expected:
+    present = max(0, len(table.rows) - skipped)
+    if present != expected or not expected:
         raise FileError(
-            f"{path} holds {found} draws where its settings call for {expected or 'none'}. "
+            f"{path} holds {present} draws where its settings call for {expected or 'none'}. "
             "Wait for the run to finish, or run it again."
         )
     return replace(table, rows=table.rows[skipped:])
@@ -136,15 +158,11 @@ def to_run(tables: Sequence[Table]) -> Run:
         seed=int(config["seed"]) if "seed" in config else None,
     )
     if method in _APPROXIMATIONS:
-        _, target, proposal = _APPROXIMATIONS[method]
-        shape = None
-        # Draws that Pathfinder has resampled no longer show how good its proposal was.
-        if target in stats and proposal in stats and not _resampled(config):
-            shape = smoothed_weights((stats[target] - stats[proposal]).ravel())[1]
+        pareto_k = _pareto_k(config, stats)
         if "log_p__" in stats:
             stats["lp__"] = stats["log_p__"]
         algorithm = config.get("algorithm", method) if method == "variational" else method
-        info = replace(info, algorithm=algorithm, pareto_k=shape)
+        info = replace(info, algorithm=algorithm, pareto_k=pareto_k)
     elif config.get("algorithm") == "fixed_param":
         info = replace(info, algorithm="fixed_param")
     else:
@@ -153,25 +171,32 @@ def to_run(tables: Sequence[Table]) -> Run:
             info,
             warmup=warmup,
             adaptation="full warm-up" if warmup else "no warm-up",
-            adapt_delta=round(float(config.get("delta", 0.8)), 12),
-            max_treedepth=int(config.get("max_depth", 10)),
+            adapt_delta=round(float(config.get("delta", _DEFAULT_ADAPT_DELTA)), _SETTING_DECIMALS),
+            max_treedepth=int(config.get("max_depth", _DEFAULT_MAX_TREEDEPTH)),
         )
     return Run(variables, stats, info)
+
+
+def _pareto_k(config: dict[str, str], stats: dict[str, np.ndarray]) -> float | None:
+    """The Pareto k of an approximation's importance ratios, if its output shows them."""
+    _, target, proposal = _APPROXIMATIONS[config["method"]]
+    # Draws that Pathfinder has resampled no longer show how good its proposal was.
+    if target not in stats or proposal not in stats or _resampled(config):
+        return None
+    return smoothed_weights((stats[target] - stats[proposal]).ravel())[1]
 
 
 def smoothed_weights(log_ratios: np.ndarray) -> tuple[np.ndarray, float | None]:
     """Pareto-smoothed importance weights that sum to one, and the shape k if there are draws enough."""
     finite = np.isfinite(log_ratios)
-    if finite.sum() < 25:
+    if finite.sum() < _FEWEST_DRAWS_TO_SMOOTH:
         return np.full(len(log_ratios), 1 / len(log_ratios)), None
     weights = finite.astype(float)
     shape = 0.0
-    # Where the ratios are all alike, the approximation is exact and there is no tail to fit.
-    if np.ptp(log_ratios[finite]) > 1e-3:
+    if np.ptp(log_ratios[finite]) > _LEAST_SPREAD:
         log_weights, shape = diagnostics.array_stats().psislw(-log_ratios[finite])
         weights[finite] = np.exp(log_weights)
-    # JSON has no infinity, and any k past 1 means the same.
-    return weights / weights.sum(), float(np.nan_to_num(shape, nan=99.0, posinf=99.0))
+    return weights / weights.sum(), float(np.nan_to_num(shape, nan=_HOPELESS_K, posinf=_HOPELESS_K))
 
 
 def _is_on(config: dict[str, str], name: str) -> bool:
@@ -187,15 +212,18 @@ def _row_counts(config: dict[str, str]) -> tuple[int, int]:
     method = config["method"]
     if method == "sample":
         saved = _is_on(config, "save_warmup") and config.get("algorithm") != "fixed_param"
-        thin, warmup, samples = (int(config[name]) for name in ("thin", "num_warmup", "num_samples"))
-        return math.ceil(warmup / thin) if saved else 0, math.ceil(samples / thin)
+        thin = int(config["thin"])
+        warmup_rows = math.ceil(int(config["num_warmup"]) / thin)
+        draws = math.ceil(int(config["num_samples"]) / thin)
+        return (warmup_rows if saved else 0), draws
     if method == "pathfinder" and not _resampled(config):
         return 0, int(config["num_draws"]) * int(config["num_paths"])
     # ADVI's first row is the mean.
-    return int(method == "variational"), int(config[_APPROXIMATIONS[method][0]])
+    return int(method == "variational"), int(config[_APPROXIMATIONS[method].draws_setting])
 
 
 def _difference(first: Table, other: Table) -> str:
+    """In words, why two tables are not chains of one run; or nothing."""
     for name in _SHARED_SETTINGS:
         if first.config.get(name) != other.config.get(name):
             return f"their {name} is {first.config.get(name)!r} and {other.config.get(name)!r}"
