@@ -16,7 +16,7 @@ def test_it_compiles_every_time_and_names_a_broken_compiler(capsys, monkeypatch,
     toolchain.build_header(silent=True)
     code, status = doctor(capsys)
     assert (code, status["trial"], status["next"]) == (0, "passed", "Ready to fit.")
-    (tmp_path / "local.mk").write_text("override CXX = no-such-compiler\n")
+    (tmp_path / "local.mk").write_text("override COMPILE.cpp = no-such-compiler\n")
     monkeypatch.setenv("MAKEFILES", str(tmp_path / "local.mk"))
     code, status = doctor(capsys)
     assert (code, status["trial"]) == (4, "failed")

@@ -162,6 +162,7 @@ def further_models():
     yield Model("count ~ ar(gr = g, cov = TRUE) + mo(ord)", sim, "poisson")
     yield Model("count ~ ar(gr = g)", sim, "poisson")
     yield Model("pos ~ x + (1 | g)", sim, "cox")
+    yield Model("pos ~ x + (1 | g)", sim, "cox", prior=prior("dirichlet(1)", "sbhaz"))
     matched = sim.assign(id=np.arange(60), first=np.arange(60) < 30, ref=np.arange(60) % 30)
     formulas = ("y | subset(!first) ~ mi(z, idx = ref)", "z | mi() + subset(first) + index(id) ~ 1")
     yield Model(mvbf(*formulas, rescor=False), matched)
