@@ -12,8 +12,8 @@ Brm = Callable[..., stanreg.Fit]
 #: The coefficients of the intercept, `treated` and `x`, and their standard deviations between subjects.
 COEFFICIENTS = np.array([0.3, 0.0, 0.5])
 SDS = np.array([0.8, 0.6, 0.4])
-SUBJECTS = 24
-ROWS_A_SUBJECT = 12
+SUBJECTS = 40
+ROWS_A_SUBJECT = 10
 #: For each family, the inverse link and a function that draws responses with given means.
 FAMILIES: dict[str, tuple[Callable, Callable]] = {
     "gaussian": (lambda eta: eta, lambda rng, mean: rng.normal(mean, 0.5)),

@@ -1421,10 +1421,10 @@ class Fit:
 
     def plot_probabilities(
         self, newdata: Any = None, *, by: Any = None, prob: float = 0.95, robust: bool = True, wts: Any = None,
-        re_formula: Any = None, allow_new_levels: bool = False, sample_new_levels: str = "gaussian",
+        re_formula: Any = "auto", allow_new_levels: bool = False, sample_new_levels: str = "gaussian",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
         resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
-        ax: Axes | None = None,
+        ax: Axes | None = None, group_effects: str | None = None,
     ) -> Figure:  # fmt: skip
         """Plot each category's probability with its interval: averaged over the data, or for each row of `newdata`.
 
@@ -1434,7 +1434,7 @@ class Fit:
         Examples:
             >>> figure = nominal.plot_probabilities({"x": [-1, 1], "z": [0, 0]})
         """
-        summariser, options = interval_summariser(prob, robust), _predicting(locals())
+        summariser, options = interval_summariser(prob, robust), _predicting(locals(), "group_effects")
         return categories.plot_probabilities(self._state, newdata, by, summariser, wts, options, ax)
 
     def plot_boundaries(

@@ -9,13 +9,12 @@ from stanreg.core.errors import ArgumentError, LimitError
 from stanreg.posterior.effects.averages import by_columns, rows_to_average, seeded
 from stanreg.posterior.effects.boundaries import boundaries, outcome_labels, plane, probabilities
 from stanreg.posterior.effects.categories import probability_table
-from stanreg.posterior.effects.conditional import (
-    check_resolution,
-    matching_rows,
-    observed_shares,
-    read_conditions,
-)
+from stanreg.posterior.effects.conditional import check_resolution, matching_rows, read_conditions
+from stanreg.posterior.effects.datagrid import unnamed_groups
 from stanreg.posterior.effects.grids import Covariates, crossed
+from stanreg.posterior.effects.group_effects import GroupEffects
+from stanreg.posterior.effects.points import observed_shares
+from stanreg.posterior.population.closed_forms import Outcome
 from stanreg.posterior.quantities import Quantity
 from stanreg.posterior.state import FitState
 from stanreg.posterior.summaries import Summariser
@@ -42,8 +41,15 @@ def plot_probabilities(
         by = newdata is None or wts is not None
     if by is False and not fit.model.unit:
         check_groups(len(frame))
-    prediction = fit.prediction(newdata, **options)
-    return draw_probabilities(*probability_table(prediction, frame, by, wts, summariser), ordered, ax)
+    named = set(by_columns(by) or ())
+    if newdata is not None or by is False:
+        named |= set(frame) - unnamed_groups(frame)
+    covariates = Covariates(fit.model, [fit.model.response(options.get("resp"))])
+    groups = GroupEffects(fit, covariates, options, named, Outcome(bounded=True))
+    rows = None if newdata is None else groups.with_outer_levels(frame)
+    prediction = groups.applied(fit.prediction(rows, **groups.for_predictor(options)))
+    table = probability_table(prediction, frame, by, wts, summariser, groups)
+    return draw_probabilities(*table, ordered, ax)
 
 
 def plot_boundaries(

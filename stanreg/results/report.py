@@ -20,8 +20,9 @@ from stanreg.plots.predictive import TYPES, default_type, has_order, pp_check
 from stanreg.plots.replicates import Replicates
 from stanreg.posterior.criteria.criterion import Criterion
 from stanreg.posterior.effects.grids import Covariates
-from stanreg.posterior.effects.group_effects import AUTO, INTEGRATE, described, grouping_factors
+from stanreg.posterior.effects.group_effects import AUTO, GroupEffects, described
 from stanreg.posterior.labels import has_labels
+from stanreg.posterior.population.closed_forms import Outcome
 from stanreg.posterior.state import FitState
 from stanreg.posterior.summaries import interval_summariser
 from stanreg.priors.table import used_table
@@ -108,7 +109,8 @@ def _diagnostics(fit: FitState) -> Iterator[tuple[str, str]]:
 def _effects(fit: FitState, identities: Identities, seed: int) -> Iterator[Plan]:
     """Each response's conditional effects, for the population of any groups."""
     for response in fit.model.responses:
-        every = Covariates(fit.model, [response]).default_effects()
+        covariates = Covariates(fit.model, [response])
+        every = covariates.default_effects()
         effects = [names for names in every if identities.columns.isdisjoint(names)]
         many = len(effects) > MAX_EFFECTS
         chosen = None
@@ -120,8 +122,8 @@ def _effects(fit: FitState, identities: Identities, seed: int) -> Iterator[Plan]
             f"What the model expects of {response.syntax.text}: medians with {MASS:.0%} intervals. Other numbers "
             "are at their means and other factors at their first levels."
         )
-        if factors := grouping_factors([response]):
-            caption += " " + described({factor.name: INTEGRATE for factor in factors})
+        if treatments := GroupEffects(fit, covariates, options, (), Outcome()).treatments:
+            caption += " " + described(treatments)
         if many:
             caption += f" These are the first {MAX_EFFECTS} of {len(effects)} effects."
         yield caption, partial(lambda compute: compute().plot(), compute)

@@ -11,7 +11,6 @@ import pandas as pd
 
 from stanreg.core.arguments import whole_number
 from stanreg.core.errors import ArgumentError, choose, warn
-from stanreg.core.links import LINKS
 from stanreg.design.levels import Levels
 from stanreg.design.table import as_frame
 from stanreg.model.response import Response
@@ -20,13 +19,13 @@ from stanreg.posterior.effects.averages import alongside
 from stanreg.posterior.effects.cells import Cells
 from stanreg.posterior.effects.grids import Covariates, as_values, check_size, crossed, spelled
 from stanreg.posterior.effects.group_effects import INCLUDE, GroupEffects
+from stanreg.posterior.effects.points import at_exposure, observed_shares
 from stanreg.posterior.effects.situations import Situations
 from stanreg.posterior.population.closed_forms import Outcome
 from stanreg.posterior.population.integral import Population, in_new_groups, integrated
 from stanreg.posterior.prediction import Chunk, Prediction
 from stanreg.posterior.quantities import Quantity
 from stanreg.posterior.summaries import Summariser
-from stanreg.terms.offset import Offset
 
 SUMMARIES = ["estimate__", "se__", "lower__", "upper__"]
 _METHODS = {
@@ -136,33 +135,6 @@ def matching_rows(covariates: Covariates, condition: Mapping[Any, Any]) -> np.nd
             levels = Levels.learn(covariates.frame[name])
             mask &= levels.codes(covariates.frame[name]) == levels.position(value)
     return mask
-
-
-def observed_shares(response: Response, frame: pd.DataFrame) -> pd.DataFrame:
-    """Rows x categories (or one column) of the response, as shares where it counts trials."""
-    values = response.family.numeric(response.encoded(frame)[..., None])[..., 0]
-    trials = response.known(frame, likelihood=False).get("trials", 1)
-    with np.errstate(invalid="ignore"):
-        return pd.DataFrame(np.atleast_2d(values / trials).T)
-
-
-def at_exposure(
-    response: Response, observed: pd.DataFrame, own: pd.DataFrame, held: pd.DataFrame
-) -> pd.DataFrame:
-    """The observed responses, moved from the `offset()` and `rate()` of their `own` rows to those of `held`."""
-    family = response.family
-    if rate := response.additions.get("rate"):
-        observed = observed.mul(rate.known(held)["rate"] / rate.known(own)["rate"], axis=0)
-    offsets = response.predictors["mu"].terms_of(Offset) if "mu" in response.predictors else []
-    # An offset to a hazard or to a latent scale moves no single response by a known amount.
-    if not offsets or family.categories or "bhaz" in family.additions:
-        return observed
-    link = LINKS[family.prior_link or family.link]
-    shift = sum(offset.values(held) - offset.values(own) for offset in offsets)
-    with np.errstate(all="ignore"):
-        if link is LINKS["log"]:
-            return observed.mul(np.exp(shift), axis=0)
-        return pd.DataFrame(link.inverse(link.forward(observed[0].to_numpy()) + shift))
 
 
 @dataclass(frozen=True)
@@ -277,8 +249,6 @@ class Conditional:
     def _groups(self, names: Sequence[str]) -> GroupEffects:
         """What is done with the group effects along one effect."""
         named = {*self.conditions, *names} - self._unset_numbers()
-        if self.situations:
-            named.add(self.situations.alternative)
         simulated = self.kind == "posterior_predict"
         outcome = Outcome(self.dpar, self.nlpar, link=self.kind == "posterior_linpred", bounded=simulated)
         groups = self.group_effects(named, outcome)

@@ -26,7 +26,7 @@ EXCLUDE = "exclude"
 AUTO = "auto"
 _WORDS = {
     INTEGRATE: "integrated over the population of {}",
-    INCLUDE: "included for the sampled levels of {}",
+    INCLUDE: "included for each row's own level of {}",
     EXCLUDE: "zero for {}, as in a median group",
     "varies": "included in the effects that name {}, and integrated in the others",
 }
@@ -75,10 +75,13 @@ class GroupEffects:
         self.covariates = covariates
         self.outcome = outcome
         self.factors = grouping_factors(covariates.responses)
+        # The columns that lay out a choice model's rows: the situation and the alternative.
+        layout = fit.model.responses[0].family.columns() if fit.model.unit else []
         #: The columns that do nothing but name groups. A predictor has a value in every row, named or not.
-        self.columns = (covariates.groups | covariates.smoothed_groups) - set(
-            fit.model.responses[0].family.columns()
-        )
+        self.columns = (covariates.groups | covariates.smoothed_groups).difference(layout)
+        # Every result of a choice model is about particular alternatives.
+        alternative = layout[1:]
+        named = {*named, *alternative}
         self.setting = options.get("group_effects")
         choose("group_effects", self.setting, (None, INTEGRATE, INCLUDE, EXCLUDE))
         re_formula = options.get("re_formula")
@@ -92,7 +95,7 @@ class GroupEffects:
         elif self.setting in (INTEGRATE, EXCLUDE):
             self.treatments = {factor.name: self.setting for factor in self.factors}
         else:
-            self.implied = self._outer_columns(named)
+            self.implied = self._outer_columns(named, alternative)
             self.treatments = {
                 factor.name: self._default(factor, {*named, *self.implied}) for factor in self.factors
             }
@@ -120,15 +123,18 @@ class GroupEffects:
         needed = (factor.columns & self.columns) or factor.columns
         return INCLUDE if self.setting == INCLUDE or needed <= named else INTEGRATE
 
-    def _outer_columns(self, named: Collection[str]) -> dict[str, str]:
-        """To name a class is to name its school, if no two schools have a class of that name."""
+    def _outer_columns(self, named: Collection[str], alternative: Sequence[str]) -> dict[str, str]:
+        """To name a class is to name its school, if no two schools have a class of that name.
+
+        Likewise an alternative names its maker.
+        """
         frame = self.covariates.frame
         members = [member_columns(factor.terms[0]) for factor in self.factors]
         single = self.columns.intersection(
             name for columns in members if len(columns) == 1 for name in columns[0]
         )
         implied = {}
-        for inner in sorted(single.intersection(named)):
+        for inner in [*alternative, *sorted(single.intersection(named))]:
             for outer in sorted(single.difference(named)):
                 if frame[outer].groupby(frame[inner], observed=True).nunique().max() == 1:
                     implied[outer] = inner

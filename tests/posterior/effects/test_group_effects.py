@@ -139,9 +139,8 @@ def test_new_responses_vary_between_groups_too(pupils):
 
 def test_every_result_says_what_it_did(fit):
     table = fit.avg_slopes(by="item")
-    note = "Group effects are integrated over the population of room, school; included for the sampled levels of item."
-    assert sorted(str(table.round(2)).splitlines()[-1]) == sorted(note)
-    assert "sampled levels of item" in table._repr_html_()
+    assert "population of school, room; included for each row's own level of item." in str(table.round(2))
+    assert "own level of item" in table._repr_html_()
     assert "zero for" in str(fit.conditional_effects("x", group_effects="exclude"))
     with pytest.raises(stanreg.StanregError, match="'integrate'"):
         fit.avg_slopes(group_effects="marginal")
@@ -167,3 +166,26 @@ def test_one_scenarios_shares_are_the_populations():
     changed = fit.market_shares(dearer, scenario, summary=False)
     elasticities = fit.elasticities("cost", scenario, summary=False)[:, 3:6]
     np.testing.assert_allclose(elasticities, changed[:, 6:] / changed[:, :3] / 1e-4, atol=1e-3)
+
+
+def test_an_alternative_keeps_its_own_effect_and_its_makers():
+    data = pd.DataFrame({"trip": np.arange(60) // 3, "car": list("abc") * 20, "maker": list("ppq") * 20})
+    data = data.assign(cost=np.sin(data.index), chosen=data.index % 3 == data.trip % 3)
+    fit = scattered_fit(Model("chosen ~ cost + (1 | car) + (1 | maker)", data, stanreg.choice("trip", "car")))
+    shares = fit.posterior_epred().reshape(-1, 20, 3).mean(axis=1)
+    np.testing.assert_allclose(fit.market_shares(summary=False), shares)
+    assert included(fit.predictions("mean")) == included(fit.conditional_effects("cost")) == {"car", "maker"}
+
+
+def test_plotted_probabilities_are_the_populations(pupils):
+    fit = scattered_fit(Model("arm ~ 1 + (1 | room)", pupils, stanreg.bernoulli("probit")), count=1)
+    chance = special.ndtr(fit.draws["b_Intercept"] / np.hypot(1, fit.draws["sd_room__Intercept"]))[0]
+    drawn = [bar.get_height() for bar in fit.plot_probabilities().axes[0].patches]
+    np.testing.assert_allclose(drawn, [1 - chance, chance])
+
+
+def test_the_population_does_not_depend_on_the_reference_category(pupils):
+    first = scattered_fit(Model("item ~ x + (1 | room)", pupils, "categorical"))
+    centred = first.relevel("sum")
+    means = [fit.predictions("mean", summary=False) for fit in (first, centred)]
+    np.testing.assert_allclose(*means, atol=1e-4)
