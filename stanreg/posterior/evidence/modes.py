@@ -25,6 +25,8 @@ _INTERVAL = (0.01, 0.99)
 #: (2013), they are refused.
 _DOUBTFUL_RHAT = 1.05
 _LARGEST_RHAT = 1.1
+#: Even n independent draws have an R-hat of about 1 + chi-square / n. The limit allows for a chi-square this large.
+_CHANCE_CHI_SQUARE = 10
 
 
 @dataclass(frozen=True)
@@ -180,7 +182,7 @@ def _require_convergence(fit: FitState, groups: Sequence[np.ndarray]) -> None:
     else:
         values = fit.draws.by_chain(fit.headline)
         rhats = np.fmax.reduce([diagnostics.rhat(values[:, chains]) for chains in groups])
-    if (rhats > _LARGEST_RHAT).any():
+    if (rhats > _LARGEST_RHAT + _CHANCE_CHI_SQUARE / len(fit.draws)).any():
         worst = int(np.nanargmax(rhats))
         raise ArgumentError(
             f"The chains disagree: {fit.headline[worst]} has an R-hat of {rhats[worst]:.2f}, so the draws give no "
