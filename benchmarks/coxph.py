@@ -42,7 +42,7 @@ class Case:
         return f"{self.response}{strata} ~ {self.predictors}"
 
 
-#: The baseline's constants were chosen on the first ten, and the others were fitted afterwards.
+#: The baseline's constants were chosen on the first ten and on simulations, not on the others.
 CASES = {
     "heart": Case(
         "heart",

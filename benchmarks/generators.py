@@ -238,7 +238,10 @@ def frailties(rng):
     steps = rng.normal(0, 0.4, 3)
     truth = {"sd_g__Intercept": sd} | {f"r_g[{j},Intercept]": r[j] for j in range(6)}
     truth |= {f"sbhazstep[{k + 1}]": step for k, step in enumerate(steps)}
-    walk = np.r_[0, np.cumsum(steps + 3 * steps.mean())]
+    centres = np.array([0.2, 0.7, 1.7, 2.5]) / 3  # Of the four triangles that the knots make.
+    lengths = np.diff(np.log(centres + np.quantile(centres, 0.25)))
+    stretches = np.maximum(lengths / np.median(lengths), 1)
+    walk = np.r_[0, np.cumsum(stretches * (steps + 3 * steps.mean()))]
     grid = np.linspace(0, 1, 100_001)
     hazard = np.interp(grid, [0, 0.2, 0.5, 1], np.exp(walk - walk.mean()))
     cumulative = integrate.cumulative_trapezoid(hazard, grid, initial=0)

@@ -113,6 +113,8 @@ class HazardBasis:
         widths = (padded[degree + 1 :] - padded[: -degree - 1]) / (degree + 1)
         #: The weights of a constant hazard whose area between the ends is 1.
         self.flat_weights = widths[-self.size :] / (self.end - self.start)
+        #: Each spline's mean time.
+        self.centres = np.convolve(padded, np.full(degree + 2, 1 / (degree + 2)), "valid")[-self.size :]
         heights = np.diag(1 / widths)[:, -self.size :]
         areas = BSpline(padded, heights, degree).antiderivative()
         #: Where each polynomial piece starts.

@@ -4,9 +4,8 @@ import heapq
 
 import numpy as np
 
-#: An interval needs a knot as its events times its width to this power. At zero the knots would stand at the events'
-#: quantiles, and a long quiet stretch would share its spline with the burst of events before it.
-_WIDTH_POWER = 0.25
+#: The time by which this share of the events has passed is added before taking logs, so the first interval is finite.
+_EARLY_SHARE = 0.3
 #: The default number of splines is this multiple of the cube root of the events, within the bounds that follow.
 _SPLINES_PER_ROOT = 3.5
 _FEWEST_SPLINES = 5
@@ -22,14 +21,21 @@ def default_intervals(times: np.ndarray, counts: np.ndarray) -> int:
 def event_knots(
     times: np.ndarray, counts: np.ndarray, start: float, end: float, intervals: int
 ) -> np.ndarray:
-    """Both ends and the knots between them. The interval in most need is split at an event, again and again."""
+    """Both ends and the knots between them. The interval in most need is split at an event, again and again.
+
+    An interval's need is its number of events times its width in log time.
+    """
     points, places = np.unique(np.r_[start, end, times.clip(start, end)], return_inverse=True)
     at_point = np.bincount(places, np.r_[0, 0, counts])
     # The events at a knot count half on each side of it.
     passed = np.cumsum(at_point) - at_point / 2
 
+    early = max(1, np.searchsorted(passed, _EARLY_SHARE * passed[-1]))
+    log_times = np.log(points - start + points[early] - start)
+
     def need(first: int | np.ndarray, last: int | np.ndarray) -> np.ndarray:
-        return (passed[last] - passed[first]) * (points[last] - points[first]) ** _WIDTH_POWER
+        # By events alone, a long quiet stretch would share its spline with the fading burst before it.
+        return (passed[last] - passed[first]) * (log_times[last] - log_times[first])
 
     knots = [start, end]
     waiting = [(0.0, 0, len(points) - 1)]

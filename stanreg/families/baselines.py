@@ -12,7 +12,7 @@ from stanreg.families.values import Values
 
 #: The scale of the log hazard's change over the whole follow-up. Each of n steps has 1 / sqrt(n) of it, so more splines
 #: do not make the hazard rougher. The steps' heavy tails let it jump where the data demand that.
-_WALK_SCALE = 2.5
+_WALK_SCALE = 3.5
 #: The same for a stratum's departure from the common walk.
 _DEPARTURE_SCALE = 1.5
 #: Each step gains this multiple of the mean step, so that the prior holds back wiggles far more than a steady trend.
@@ -26,6 +26,16 @@ LEVELS = "sbhazlevel"
 
 def _step_prior(scale: float, steps: int) -> str:
     return f"student_t(7, 0, {scale / math.sqrt(steps):.2g})"
+
+
+def _stretches(basis: HazardBasis) -> np.ndarray:
+    """A factor for each step: its length in log time over the median length, or 1 if that is more.
+
+    Events are sparse across a long step, so an unstretched prior would outweigh them and let a burst fade too slowly.
+    """
+    elapsed = basis.centres - basis.start
+    lengths = np.diff(np.log(elapsed + np.quantile(elapsed, 0.25)))
+    return np.maximum(lengths / np.median(lengths), 1)
 
 
 class SimplexBaseline:
@@ -71,7 +81,7 @@ class SmoothBaseline:
         self.stratified = len(strata) > 1
         self.has_levels = levels and self.stratified
         steps = basis.size - 1
-        sums = np.tri(basis.size, steps, -1) @ (np.eye(steps) + _DRIFT / steps)
+        sums = np.tri(basis.size, steps, -1) * _stretches(basis) @ (np.eye(steps) + _DRIFT / steps)
         #: Splines x steps: the centred walk that the steps make.
         self.walk = sums - sums.mean(axis=0)
 

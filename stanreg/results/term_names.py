@@ -8,6 +8,7 @@ from stanreg.design.contrasts import written_name
 from stanreg.design.matrix import Design
 from stanreg.design.table import INTERCEPT
 from stanreg.families.base import Family
+from stanreg.families.baselines import DEPARTURES, LEVELS
 from stanreg.families.mixture import numbered
 from stanreg.model.checked import CheckedModel
 from stanreg.model.response import Response
@@ -225,8 +226,11 @@ def _further(response: Response) -> Named:
     if not (baseline and baseline.strata):
         return
     factors = frozenset(baseline.columns())
+    for name, parameter in response.wholes.sampled:
+        if name in (DEPARTURES, LEVELS):
+            yield from ((variable, TermName(variable, factors=factors)) for variable in parameter.names)
     stratified = [parameter for name, parameter in response.wholes.sampled if name == "sbhaz"]
-    for level, parameter in zip(baseline.strata.names, stratified, strict=True):
+    for level, parameter in zip(baseline.strata.names, stratified, strict=False):
         for k, variable in enumerate(parameter.names, 1):
             stem = variable.partition("[")[0]
             yield variable, TermName(f"{stem}[{level},{k}]", factors=factors)

@@ -128,6 +128,14 @@ def test_censored_times_are_checked_against_kaplan_meier(formula, family, times)
 
 
 @pytest.mark.parametrize("strata", ["", " + bhaz(gr = flag, degree = 2, df = 5)"])
+def test_a_report_names_the_baseline(strata, tmp_path):
+    fit = scattered_fit(stanreg.Model(f"pos{strata.replace('+', '|')} ~ x", ROWS, "cox"))
+    assert "sbhazstep[1]" in fit.variables()
+    fit.report(tmp_path / "cox.html")
+    assert "random walk" in (tmp_path / "cox.html").read_text()
+
+
+@pytest.mark.parametrize("strata", ["", " + bhaz(gr = flag, degree = 2, df = 5)"])
 def test_stan_has_the_same_likelihood(strata):
     formula = f"pos | cens(c, 2 * pos) + trunc(lb = entry, ub = 3 * pos) + weights(w){strata} ~ x"
     assert_stan_matches_numpy(stanreg.Model(formula, ROWS, "cox"), generated=("log_lik", "y_rep"))
