@@ -45,7 +45,7 @@ def plot_probabilities(
     if newdata is not None or by is False:
         named |= set(frame) - unnamed_groups(frame)
     covariates = Covariates(fit.model, [fit.model.response(options.get("resp"))])
-    groups = GroupEffects(fit, covariates, options, named, Outcome(bounded=True))
+    groups = GroupEffects(fit, covariates, options, named, Outcome())
     rows = None if newdata is None else groups.with_outer_levels(frame)
     prediction = groups.applied(fit.prediction(rows, **groups.for_predictor(options)))
     table = probability_table(prediction, frame, by, wts, summariser, groups)

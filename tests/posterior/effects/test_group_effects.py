@@ -39,7 +39,7 @@ def test_machines_differ_as_much_as_lmer_says():
     data = real_data("nlme", "Machines")
     fit = quick_fit("score ~ Machine + (1 | Worker) + (1 | Worker:Machine)", data, iter=1500)
     contrast = fit.predictions("balanced", by="Machine", hypothesis="b2 - b1").iloc[0]
-    # pairs(emmeans(lmer(...), "Machine")) gives 7.97, with a standard error of 2.18 on 10 degrees of freedom.
+    # lmer() of this formula gives 7.97 with a standard error of 2.18. The contrast has 10 degrees of freedom.
     assert contrast["estimate"] == pytest.approx(7.97, abs=0.4)
     assert (contrast["conf_low"], contrast["conf_high"]) == pytest.approx((3.12, 12.82), abs=1.1)
     sampled = fit.predictions("balanced", by="Machine", hypothesis="b2 - b1", group_effects="include").iloc[0]
