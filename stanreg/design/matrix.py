@@ -17,6 +17,7 @@ from stanreg.core.learned import remembered
 from stanreg.core.limits import MAX_BASIS_SIZE, MAX_DESIGN_COLUMNS, MAX_FACTOR_LEVELS
 from stanreg.design.contrasts import Coding
 from stanreg.design.dates import ISO_DATE, date_refusal
+from stanreg.design.matrix_predictors import spelled_by_column, with_matrices
 from stanreg.design.names import brms_name, unique_names
 from stanreg.design.reading import Reading, current_reading, reading
 from stanreg.design.table import (
@@ -231,8 +232,9 @@ def model_matrix(
         >>> stanreg.model_matrix("~ x + f", {"x": [1, 2, 3], "f": ["a", "b", "b"]}).columns.tolist()
         ['Intercept', 'x', 'fb']
     """
-    frame = as_frame(data)
     left, right = sides(formula)
+    frame = with_matrices(as_frame(data), [right], data2 or {})
+    right = spelled_by_column(right, frame)
     responses = variables(left) if left else []
     terms = expand(right, [name for name in frame.columns if name not in responses])
     kept = tuple(term for term in terms.terms if len(term) > 1 or not _is_left_out(term[0]))

@@ -13,6 +13,7 @@ from pandas.api import types
 from stanreg.core.errors import DataError, listing, suggestion, warn
 from stanreg.design.dates import typed_dates
 from stanreg.design.levels import label_name
+from stanreg.design.matrix_predictors import as_columns
 from stanreg.formula.nodes import BUILT_IN
 
 INTERCEPT = "Intercept"
@@ -48,12 +49,18 @@ def as_frame(data: Any) -> pd.DataFrame:
     return frame
 
 
-def _from_dict(data: Mapping) -> pd.DataFrame:
+def _from_dict(given: Mapping) -> pd.DataFrame:
+    data = {}
+    for name, values in given.items():
+        if isinstance(values, np.ndarray | pd.DataFrame) and values.ndim == 2:
+            data.update(as_columns(values, str(name)))
+        else:
+            data[name] = values
     series = [column for column in data.values() if isinstance(column, pd.Series)]
     if any(not column.index.equals(series[0].index) for column in series):
         raise DataError("The columns of the data have different indexes. Join them into one frame first.")
     try:
-        return pd.DataFrame([dict(data)] if all(map(types.is_scalar, data.values())) else dict(data))
+        return pd.DataFrame([data] if all(map(types.is_scalar, data.values())) else data)
     except (ValueError, TypeError) as error:
         raise DataError(f"The data must be flat columns of one length: {error}.") from error
 

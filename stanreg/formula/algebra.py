@@ -9,7 +9,7 @@ from stanreg.core.errors import FormulaError, LimitError
 from stanreg.core.limits import MAX_EXPANSION_STEPS, MAX_TERMS
 from stanreg.formula.nodes import Binary, Literal, Name, Node, Paren, Unary, chain, deparse, unchain
 
-_OPERATORS = ("+", "-", "*", ":", "/", "^", "%in%")
+OPERATORS = ("+", "-", "*", ":", "/", "^", "%in%")
 
 # An ordered set of terms. A term is an integer with one bit for each of its factors.
 _TermSet = dict[int, None]
@@ -86,10 +86,10 @@ class _Expansion:
                 return {}
             case Unary("~") | Binary("~" | "="):
                 raise FormulaError(f"{deparse(node)} is not a term. Write a formula as 'y ~ x + z'.")
-            case Binary(op) if op in _OPERATORS:
+            case Binary(op) if op in OPERATORS:
                 first, links = chain(node)
                 # Whatever lies under another operator, as in `x %% 2 + z`, is one factor.
-                start = max((i + 1 for i, (op, _) in enumerate(links) if op not in _OPERATORS), default=0)
+                start = max((i + 1 for i, (op, _) in enumerate(links) if op not in OPERATORS), default=0)
                 terms = self.terms(unchain(first, links[:start]), adding)
                 for op, right in links[start:]:
                     terms = self.checked(self.apply(op, terms, right, adding))

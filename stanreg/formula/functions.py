@@ -135,7 +135,7 @@ _LONG_FORMS = {
 }
 
 # brms's special terms that stanreg lacks.
-UNSUPPORTED = ("sar", "fcor", "te", "ti", "mmc")
+UNSUPPORTED = ("sar", "fcor", "te", "ti")
 # Special terms that stand alone in a sum, and so are no functions.
 _SPECIAL = (
     "offset",
@@ -188,6 +188,11 @@ def _unknown(call: Call, known: list[str]) -> FormulaError:
     if name in UNSUPPORTED:
         near = " brms's tensor product is t2(), with another penalty." if name in ("te", "ti") else ""
         return FormulaError(f"{name}() terms are not supported, so {deparse(call)} cannot be fitted.{near}")
+    if name == "mmc":
+        return FormulaError(
+            f"{deparse(call)} must be a term of its own before the '|' of mm(), as in (1 + mmc(x1, x2) | mm(g1, g2)). "
+            "For the population-level effect, use the members' mean, as in I((x1 + x2) / 2)."
+        )
     if name == "offset":
         return FormulaError(
             f"{deparse(call)} is not supported here: offset() is a special term, not a function. Add it to the whole "

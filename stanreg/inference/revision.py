@@ -9,6 +9,7 @@ import pandas as pd
 
 from stanreg.core.arguments import given
 from stanreg.core.errors import ArgumentError, DataError, FamilyError, FormulaError, StanregWarning
+from stanreg.design.matrix_predictors import columns_of_matrix, with_matrices
 from stanreg.design.table import select
 from stanreg.engine.job import Settings
 from stanreg.families.builtin.categorical import Softmax
@@ -18,7 +19,7 @@ from stanreg.formula.update import sides, update_formula
 from stanreg.inference.fitting import OF_MODEL, OF_SAMPLER
 from stanreg.inference.sampling import changed_settings, restated
 from stanreg.model.checked import CheckedModel
-from stanreg.model.syntax import ResponseSyntax, one_for_each_response
+from stanreg.model.syntax import ResponseSyntax, one_for_each_response, right_sides
 from stanreg.posterior.state import FitState
 from stanreg.priors.matching import covers
 from stanreg.priors.prior import as_priors
@@ -61,6 +62,7 @@ def _revised_model(
     if family is None:
         family = old.responses[0].syntax.family
     if newdata is None:
+        data = _with_revised_matrices(data, formulas, old.data2, options.get("data2") or old.data2)
         _check_columns(formulas, family, data.assign(**old.stand_ins))
     priors = as_priors(options.pop("prior", None))
     first = old.responses[0]
@@ -77,6 +79,15 @@ def _revised_model(
             slots = list(CheckedModel(formulas, data, family, **options).assigned)
         priors += [prior for prior in inherited if any(covers(prior, slot) for slot in slots)]
     return type(old)(formulas, data, family, prior=priors, **options)
+
+
+def _with_revised_matrices(
+    data: pd.DataFrame, formulas: Formulas, before: Mapping[str, Any], data2: Mapping[str, Any]
+) -> pd.DataFrame:
+    """The fit's data, with the columns of each matrix predictor that is new or has been replaced."""
+    replaced = [name for name in before if name in data2 and data2[name] is not before[name]]
+    stale = [column for name in replaced for column in columns_of_matrix(name, data)]
+    return with_matrices(data.drop(columns=stale), right_sides(formulas), data2)
 
 
 def _check_columns(formulas: Formulas, family: Any, data: pd.DataFrame) -> None:

@@ -12,6 +12,7 @@ from stanreg.core.arguments import keywords
 from stanreg.core.errors import ArgumentError, DataError, FamilyError, PriorError, choose, suggestion, warn
 from stanreg.core.learned import learned_so_far, learning
 from stanreg.core.parameter import Namer, Parameter, Slot
+from stanreg.design.matrix_predictors import with_matrices
 from stanreg.design.reading import Reading, reading
 from stanreg.design.table import as_frame, drop_missing, missing_cells, narrow_columns, select
 from stanreg.families.additions.base import REMAINING_COUNTS, Weights
@@ -28,7 +29,13 @@ from stanreg.model.response import Response
 from stanreg.model.stand_ins import stand_ins, without_response
 from stanreg.model.stanvar import Stanvar, as_stanvars, scalar_names, words
 from stanreg.model.symmetry import anchored
-from stanreg.model.syntax import ResponseSyntax, excused_cells, numbered_alternatives, one_for_each_response
+from stanreg.model.syntax import (
+    ResponseSyntax,
+    excused_cells,
+    numbered_alternatives,
+    one_for_each_response,
+    right_sides,
+)
 from stanreg.priors.distributions import Vocabulary
 from stanreg.priors.matching import Assigned, assign
 from stanreg.priors.prior import Prior, as_priors
@@ -78,7 +85,7 @@ class CheckedModel:
         self.reformulate = reformulate
         self.drop_unused_levels = drop_unused_levels
 
-        self._read_data(as_frame(data), family)
+        self._read_data(with_matrices(as_frame(data), right_sides(self.formula), self.data2), family)
         # Learning needs a response, so those that stand in for one are among the rows for that long.
         observed = self.rows.frame
         if self.stand_ins:
@@ -107,6 +114,12 @@ class CheckedModel:
         unobserved = without_response(syntaxes, frame) if self.sample_prior == "only" else []
         absent = {name for syntax in unobserved for name in syntax.response_columns}
         columns = [name for syntax in syntaxes for name in syntax.columns if name not in absent]
+        for name in columns:
+            if name in self.data2 and name not in frame.columns:
+                raise DataError(
+                    f"data2[{name!r}] can be a term, or a factor of an interaction, but not part of an expression. "
+                    "Transform it beforehand, or put its columns in the data."
+                )
         self.rows = Rows(self._complete(select(frame, columns)))
         #: Valid values for the responses that a simulation from the priors lacks. Only Stan's data hold them.
         self.stand_ins: dict[str, Any] = {}

@@ -9,6 +9,7 @@ import pandas as pd
 
 from stanreg.core.errors import FormulaError, warn
 from stanreg.core.learned import remembered
+from stanreg.design.matrix_predictors import spelled_by_column
 from stanreg.families.additions.base import read_additions
 from stanreg.families.additions.latent import Subset
 from stanreg.families.base import Family
@@ -55,6 +56,16 @@ def one_for_each_response(formula: str | Formula | Formulas) -> Formulas:
     if not responses:
         raise FormulaError("mvbind() needs responses, as in mvbind(y1, y2) ~ x.")
     return Formulas(tuple(responses), given.rescor)
+
+
+def right_sides(formulas: Formulas) -> list[Node]:
+    """The right-hand side of every formula that is a sum of terms, and not a curve."""
+    sides = []
+    for formula in formulas.responses:
+        if not formula.nl:
+            sides.append(both_sides(formula.main)[1])
+        sides += [side for name, side in formula.by_parameter().items() if name not in formula.curves]
+    return sides
 
 
 def excused_cells(syntaxes: Sequence["ResponseSyntax"], frame: pd.DataFrame) -> dict[str, np.ndarray]:
@@ -190,13 +201,16 @@ class ResponseSyntax:
         used = {*variables(left), *self._family_columns()}
         dot = [name for name in frame.columns if isinstance(name, str) and name not in used]
 
-        self.main = _curve(right) if formula.nl else _terms(right, dot, formula.cmc is not False)
+        if formula.nl:
+            self.main = _curve(right)
+        else:
+            self.main = _terms(spelled_by_column(right, frame), dot, formula.cmc is not False)
         self.further: dict[str, Terms] = {}
         for name, side in formula.by_parameter().items():
             if name in formula.curves:
                 self.further[name] = _curve(side)
             else:
-                self.further[name] = _terms(side, dot, self._has_cell_means(name))
+                self.further[name] = _terms(spelled_by_column(side, frame), dot, self._has_cell_means(name))
 
         #: Parameters that a non-linear formula names, each after those that its own formula names.
         self.nlpars = formula.nonlinear_parameters()

@@ -15,7 +15,7 @@ from stanreg.formula.algebra import Terms, is_bar
 from stanreg.formula.nodes import Binary, Node, deparse, variables
 from stanreg.terms.base import Share, Term
 from stanreg.terms.group_block import Coefficient, GroupBlock
-from stanreg.terms.group_columns import Columns, split_effects
+from stanreg.terms.group_columns import Columns, MemberColumns, split_effects
 from stanreg.terms.group_tails import Tails
 from stanreg.terms.grouping import Grouping, GroupSyntax, read_groups
 from stanreg.terms.latent import Latent
@@ -125,7 +125,7 @@ class Group(Term):
     @property
     def ordinary(self) -> bool:
         """Its effects are normal, and add to the predictor through the columns of `design`."""
-        return type(self.varying) is Columns and not self.bar.group.heavy_tailed
+        return type(self.varying) in (Columns, MemberColumns) and not self.bar.group.heavy_tailed
 
     def _check_size(self) -> None:
         count, name = len(self.varying.names), self.grouping.name
@@ -152,14 +152,16 @@ class Group(Term):
         terms: list[Self] = []
         for bar in (bar for factors in claimed.terms for bar in read_bars(factors)):
             parts = split_effects(bar.effects).items()
-            varying = [kind(replace(own, cmc=cmc), scope, earlier) for kind, own in parts]
+            varying: list[Columns] = []
+            for kind, formula in parts:
+                varying += kind.learn(replace(formula, cmc=cmc), scope, earlier)
             grouping = _grouping(bar.group, scope)
             for columns in varying:
                 cancelled = _cancelling(bar, columns, scope, [*earlier, *terms])
                 if cancelled and cancelled == columns.names:  # An earlier term stands for all of this one.
                     next(term for term in terms if term.bar.group == bar.group).cancelled += cancelled
                 else:
-                    terms.append(cls(bar, columns, grouping, scope, cancelled))
+                    terms.append(cls(bar, columns, columns.weighted(grouping), scope, cancelled))
         seen = set()
         for pair in ((term.grouping.name, coef) for term in terms for coef in term.varying.names):
             if pair in seen:

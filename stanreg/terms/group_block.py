@@ -99,7 +99,9 @@ class GroupBlock:
         for k, s in enumerate(self.suffixes if grouping.by_variables else ()):
             levels = np.flatnonzero(grouping.stratum == k) + 1
             data |= {f"G{s}": len(levels), f"levels{s}": levels}
-        if grouping.root is not None:
+        if grouping.level_scales is not None:
+            data[f"level_scales_{i}"] = grouping.level_scales
+        if grouping.covariance:
             data[f"Lcov_{i}"] = grouping.root
         parameters = self.parameters
         if switched := build.padded and not build.whitened and not self.single:
@@ -117,7 +119,8 @@ class GroupBlock:
             "correlated": self.correlated,
             "strata": self.suffixes,
             "by": bool(grouping.by_variables),
-            "cov": grouping.root is not None,
+            "cov": grouping.covariance is not None,
+            "pw": grouping.level_scales is not None,
         }
         parts = {"tails": [self.tails.fragment()] if self.tails else []}
         return Fragment("terms/group_block.stan.j2", context, data, parameters, parts, self.key)
@@ -138,9 +141,13 @@ class GroupBlock:
 
         def root(draws: Draws) -> np.ndarray:
             stacked = np.transpose(self.covariance_roots(draws), (2, 3, 0, 1))
-            return stacked[:, :, grouping.stratum] if len(self.sds) > 1 else stacked
+            if len(self.sds) > 1:
+                stacked = stacked[:, :, grouping.stratum]
+            if grouping.level_scales is not None:
+                stacked = stacked * grouping.level_scales[:, None]
+            return stacked
 
-        basis = grouping.root
+        basis = grouping.root if grouping.covariance else None
         if basis is not None and len(self.sds) == 1:
             # Along the known covariance's own axes, the posterior is nearly uncorrelated too.
             axes, lengths, _ = np.linalg.svd(basis)

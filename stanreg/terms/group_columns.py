@@ -1,4 +1,4 @@
-"""What stands before a `|`: ordinary columns, monotonic slopes, or effects that differ between thresholds."""
+"""What stands before a `|`: ordinary columns, `mmc()`, monotonic slopes, or effects that differ between thresholds."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from stanreg.core.errors import FormulaError
+from stanreg.core.errors import DataError, FormulaError
 from stanreg.core.fragment import Fragment
 from stanreg.design.matrix import Design
+from stanreg.design.names import brms_name
+from stanreg.design.variable import Variable
 from stanreg.formula.algebra import Terms, expand
-from stanreg.formula.nodes import Node, deparse
+from stanreg.formula.nodes import Call, Node, deparse
 from stanreg.terms.base import Term, spread_of
 from stanreg.terms.category_specific import CategorySpecific, inner_terms, threshold_count
+from stanreg.terms.grouping import Grouping
 from stanreg.terms.monotonic import Monotonic
 from stanreg.terms.scope import Build, Request, Scope
 
@@ -30,6 +33,15 @@ class Columns:
     def __init__(self, formula: Terms, scope: Scope, earlier: Sequence[Term]) -> None:
         self.formula = formula
         self._adopt(scope.rows.design(formula), scope)
+
+    @classmethod
+    def learn(cls, formula: Terms, scope: Scope, earlier: Sequence[Term]) -> Sequence["Columns"]:
+        """The columns of these terms, in as many parts as need a group-level term of their own."""
+        return [cls(formula, scope, earlier)]
+
+    def weighted(self, grouping: Grouping) -> Grouping:
+        """The grouping factor, with the members' weights that these columns need."""
+        return grouping
 
     def _adopt(self, design: Design, scope: Scope) -> None:
         self.design = design
@@ -50,6 +62,40 @@ class Columns:
     def bind(self, request: Request) -> Multiplier:
         Z = request.rows.matrix(self.design)
         return lambda effect, rows: Z[rows, effect // self.steps, None]
+
+
+class MemberColumns(Columns):
+    """`mmc(x1, x2)`: a slope on a covariate that each member has its own value of.
+
+    That is an intercept whose members' weights are multiplied by their covariates, and it is computed as one.
+    """
+
+    def __init__(self, formula: Terms, scope: Scope, earlier: Sequence[Term]) -> None:
+        super().__init__(Terms(True, ()), scope, earlier)
+        [[call]] = formula.terms
+        assert isinstance(call, Call)
+        if call.kwargs or not call.args:
+            raise FormulaError(f"{deparse(call)} takes one covariate for each member, as in mmc(x1, x2).")
+        frame = scope.rows.frame
+        self.formula = formula
+        self.names = [brms_name(deparse(call))]
+        self.assign = [0]
+        self.covariates = [Variable.learn(argument, frame) for argument in call.args]
+        values = np.concatenate([covariate.numbers(frame) for covariate in self.covariates])
+        if not np.isfinite(values).all():
+            raise DataError(f"{deparse(call)} has an infinite value. Correct that row.")
+        self.scales = scope.spread / spread_of(values[:, None], centred=False)
+
+    @staticmethod
+    def claims(factors: tuple[Node, ...]) -> bool:
+        return len(factors) == 1 and isinstance(factors[0], Call) and factors[0].name == "mmc"
+
+    @classmethod
+    def learn(cls, formula: Terms, scope: Scope, earlier: Sequence[Term]) -> Sequence[Columns]:
+        return [cls(replace(formula, terms=(term,)), scope, earlier) for term in formula.terms]
+
+    def weighted(self, grouping: Grouping) -> Grouping:
+        return grouping.with_covariates(self.covariates)
 
 
 class ThresholdColumns(Columns):
@@ -106,6 +152,11 @@ def split_effects(effects: Node) -> dict[type[Columns], Terms]:
             )
         return {ThresholdColumns: inner_terms(whole)}
     monotonic = tuple(filter(Monotonic.claims, whole.terms))
-    ordinary = replace(whole, terms=tuple(term for term in whole.terms if term not in monotonic))
-    found: dict[type[Columns], Terms] = {Columns: ordinary, MonotonicColumns: Terms(False, monotonic)}
+    by_member = tuple(filter(MemberColumns.claims, whole.terms))
+    ordinary = replace(whole, terms=tuple(term for term in whole.terms if term not in monotonic + by_member))
+    found: dict[type[Columns], Terms] = {
+        Columns: ordinary,
+        MonotonicColumns: Terms(False, monotonic),
+        MemberColumns: Terms(False, by_member),
+    }
     return {kind: own for kind, own in found.items() if own.intercept or own.terms} or {Columns: ordinary}

@@ -1,5 +1,6 @@
 """What stands after a `|`: the levels of a grouping factor, and which rows belong to them."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,15 +14,15 @@ from stanreg.design.levels import MISSING, UNSEEN, Levels, label_name
 from stanreg.design.names import unique_names
 from stanreg.design.reading import current_reading
 from stanreg.design.variable import Variable
-from stanreg.families.support import NON_NEGATIVE, refuse_rows
+from stanreg.families.support import NON_NEGATIVE, POSITIVE, refuse_rows
 from stanreg.formula.algebra import expand
 from stanreg.formula.nodes import Call, Name, Node, arguments, constant, deparse, variables
 from stanreg.terms.covariates import check_by_levels
 from stanreg.terms.known_covariance import KnownCovariance
 
 _OPTIONS = {
-    "gr": ("by", "cor", "id", "cov", "dist"),
-    "mm": ("by", "cor", "id", "cov", "dist", "weights", "scale"),
+    "gr": ("by", "cor", "id", "pw", "cov", "dist"),
+    "mm": ("by", "cor", "id", "pw", "cov", "dist", "weights", "scale"),
 }
 
 
@@ -45,7 +46,7 @@ class GroupSyntax:
         return [name for member in self.members for part in member for name in variables(part)]
 
     def columns(self) -> list[str]:
-        nodes = [self.options[key] for key in ("by", "weights") if key in self.options]
+        nodes = [self.options[key] for key in ("by", "weights", "pw") if key in self.options]
         return [*self.level_columns(), *(name for node in nodes for name in variables(node))]
 
     @property
@@ -75,8 +76,12 @@ def read_groups(node: Node) -> list[GroupSyntax]:
         members = [expand(arg).terms for arg in call.args]
         if call.name == "gr" and len(members) == 1:
             found += [GroupSyntax((member,), options) for member in members[0]]
-        elif call.name == "mm" and len(members) > 1 and all(len(m) == len(m[0]) == 1 for m in members if m):
-            found.append(GroupSyntax(tuple(member[0] for member in members if member), options))
+        elif call.name == "mm" and len(members) > 1 and all(len(member) == 1 for member in members):
+            if len({len(member[0]) for member in members}) > 1:
+                raise FormulaError(
+                    f"The members of {deparse(call)} must cross equally many factors, as in mm(g1:year, g2:year)."
+                )
+            found.append(GroupSyntax(tuple(member[0] for member in members), options))
         else:
             raise FormulaError(f"{deparse(call)} must have the form gr(g, by = b) or mm(g1, g2).")
     if not found:
@@ -113,7 +118,14 @@ class Grouping:
             self._learn_strata(frame)
         known = syntax.options.get("cov")
         self.covariance = None if known is None else KnownCovariance(known, data2, self.name, self.labels)
-        self.root = self.covariance.root if self.covariance else None
+        #: A square root of the levels' covariance, in units of `sd`; None if they are independent and alike.
+        self.root: Any = self.covariance.root if self.covariance else None
+        #: Under `pw`, what multiplies each level's standard deviations. `root` is then their sparse diagonal.
+        self.level_scales: np.ndarray | None = None
+        if "pw" in syntax.options:
+            self._learn_prior_weights(frame)
+        #: For a term with `mmc()`, each member's covariate.
+        self.covariates: Sequence[Variable] = ()
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -137,12 +149,12 @@ class Grouping:
         return np.array([levels.codes(v.series(frame)) for levels, v in zip(self.parts, member, strict=True)])
 
     def _learn_combinations(self, frame: pd.DataFrame) -> None:
-        seen = np.unique(self._part_codes(self.members[0], frame), axis=1)
+        seen = np.unique(np.hstack([self._part_codes(member, frame) for member in self.members]), axis=1)
         joined = unique_names(
             "_".join(levels.names[code] for levels, code in zip(self.parts, codes, strict=True))
             for codes in seen.T
         )
-        name = ":".join(map(deparse, self.syntax.members[0]))
+        name = ", ".join(":".join(map(deparse, member)) for member in self.syntax.members)
         order = remembered("groups", name, Levels.learn, pd.Series(joined, dtype=object))
         self.labels = order.labels
         self.combinations = pd.MultiIndex.from_arrays(seen[:, np.argsort(order.codes(joined))])
@@ -163,6 +175,34 @@ class Grouping:
         self.stratum[codes] = strata
         reason = f"by= needs one value for each level of {self.name!r}"
         refuse_rows(self.stratum[codes] != strata, values, reason)
+
+    def _learn_prior_weights(self, frame: pd.DataFrame) -> None:
+        """A standard normal density raised to the power w is, but for a constant, one with the variance 1 / w."""
+        from scipy import sparse
+
+        if self.covariance:
+            raise FormulaError(
+                f"{self.name!r} has both pw= and cov=. Divide the matrix's variances by the weights, and drop pw=."
+            )
+        values = pd.concat([Variable.learn(node, frame).series(frame) for node in self._columns_of("pw")])
+        by_row = POSITIVE.check(values, "pw=")
+        codes = self.codes(frame).ravel()
+        by_level = np.ones(len(self))
+        by_level[codes] = by_row
+        refuse_rows(by_level[codes] != by_row, values, f"pw= needs one value for each level of {self.name!r}")
+        self.level_scales = 1 / np.sqrt(by_level)
+        self.root = sparse.diags_array(self.level_scales)
+
+    def with_covariates(self, covariates: Sequence[Variable]) -> "Grouping":
+        """A copy in which each member's weight is multiplied by a covariate of its own, as `mmc()` asks."""
+        if len(covariates) != len(self.members) or len(self.members) == 1:
+            raise FormulaError(
+                f"mmc() needs mm() and one covariate for each member, as in (mmc(x1, x2) | mm(g1, g2)). "
+                f"It has {len(covariates)}, and {self.name!r} has {len(self.members)} member(s)."
+            )
+        weighted = copy.copy(self)
+        weighted.covariates = covariates
+        return weighted
 
     def codes(self, frame: pd.DataFrame) -> np.ndarray:
         """Members x rows: the level of each, or `MISSING` or `UNSEEN`."""
@@ -191,6 +231,13 @@ class Grouping:
         return strata
 
     def weights(self, frame: pd.DataFrame) -> np.ndarray:
+        """Members x rows: what multiplies each member's effects, besides the columns that all members share."""
+        shares = self._shares(frame)
+        if not self.covariates:
+            return shares
+        return shares * np.array([covariate.numbers(frame) for covariate in self.covariates])
+
+    def _shares(self, frame: pd.DataFrame) -> np.ndarray:
         """Members x rows: each member's share of the row."""
         if not self.weight_variables:
             return np.full((len(self.members), len(frame)), 1 / len(self.members))

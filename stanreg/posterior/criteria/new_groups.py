@@ -67,7 +67,7 @@ def _new_levels(held_out: Prediction, fitted: pd.DataFrame, sets: np.ndarray) ->
     result = []
     for block in dict.fromkeys(term.block for term in held_out.model.terms_of(Group)):
         grouping = block.grouping
-        if len(grouping.members) > 1 or grouping.covariance:
+        if len(grouping.members) > 1 or grouping.root is not None:
             continue
         by_row = grouping.codes(held_out.frame)[0]
         codes = by_row[first_rows]

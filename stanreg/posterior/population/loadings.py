@@ -83,7 +83,7 @@ def _known_variances(term: Group, frame: pd.DataFrame) -> np.ndarray:
     """Members x rows: the diagonal of `gr(cov =)` at each row's level, or its mean where the row names none."""
     grouping = term.grouping
     variances = np.ones((len(grouping.members), len(frame)))
-    if grouping.root is None:
+    if grouping.covariance is None:
         return variances
     diagonal = np.square(grouping.root).sum(axis=1)
     if not all(name in frame for name in grouping.syntax.level_columns()):
