@@ -22,7 +22,7 @@ from stanreg.model.reformulations.selection import REFORMULATIONS
 #: The chance that a correct package fails anywhere.
 LEVEL = 0.01
 THINNING = 8
-WARMUPS = ("rough", "Laplace", "pilot", "full")
+WARMUPS = ("Laplace", "pilot", "full")
 
 
 def replicate(generator: Generator, rng: np.random.Generator) -> tuple[stanreg.Model, dict[str, float]]:

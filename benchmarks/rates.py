@@ -11,7 +11,7 @@ from benchmarks.record import Record, cell
 from benchmarks.workloads import SUITES, Workload
 from stanreg.engine.job import Settings
 from stanreg.engine.run import prepare
-from stanreg.inference.sampling import job_of, program_to_run
+from stanreg.inference.sampling import prepared
 
 SEEDS = (1, 2, 3)
 #: On real data stanreg runs all of these, however long they take.
@@ -31,7 +31,7 @@ TRIAL = {"chains": 2, "iter": 20, "control": {"max_treedepth": 3}}
 
 def compile_program(workload: Workload) -> None:
     settings = Settings(silent=True)
-    prepare(job_of(program_to_run(stanreg.Model(**workload.arguments(workload.data())), settings)), settings)
+    prepare(prepared(stanreg.Model(**workload.arguments(workload.data())), settings).job, settings)
 
 
 def fit_once(arguments: dict, seed: int) -> dict:

@@ -21,7 +21,7 @@ from benchmarks.workloads import HEADLINE, ONE, UNTUNED, Workload, grouped
 from stanreg.engine import toolchain
 from stanreg.engine.job import Settings
 from stanreg.engine.run import run
-from stanreg.inference.sampling import job_of, program_to_run
+from stanreg.inference.sampling import prepared
 
 SMALL, LARGE, GROUPS, SLOPES = (
     next(one for one in HEADLINE + UNTUNED if one.name == name)
@@ -57,7 +57,7 @@ SITTING = (
 def first_fit(workload, data, backend: str = "cmdstanpy") -> float:
     """A tiny run of the workload's program, made new to every cache."""
     settings = Settings(chains=1, iter=10, silent=True, backend=backend)
-    job = job_of(program_to_run(stanreg.Model(**workload.arguments(data)), settings))
+    job = prepared(stanreg.Model(**workload.arguments(data)), settings).job
     return timed(run, replace(job, code=f"{job.code}// {secrets.token_hex()}\n"), settings)
 
 

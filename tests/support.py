@@ -14,6 +14,7 @@ from stanreg.codegen.render import render
 from stanreg.engine.job import Run
 from stanreg.engine.stanli.loading import translate
 from stanreg.inference.sampling import state_of
+from stanreg.model.laplace.approximation import approximate
 from stanreg.model.program import Program
 from stanreg.posterior.density.joint import total_log_likelihood
 
@@ -39,6 +40,11 @@ def quick_fit(formula, data, family="gaussian", **options):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", stanreg.StanregWarning)
         return stanreg.brm(formula, data, family, **defaults | options)
+
+
+def tuned_program(model, **options):
+    """The program that a fit on stanli runs, standardised where it can be."""
+    return Program(model, generic=True, approximation=approximate(model.original or model), **options)
 
 
 def interpreted(program, **changed):
@@ -69,7 +75,7 @@ def scattered_fit(model, count=20, radius=0.5, seed=0):
 
 def assert_stan_matches_numpy(model, radius=0.5, generated=("log_lik",)):
     """Both the program that runs and the exported one have NumPy's log likelihood."""
-    program = Program(model, generic=True)
+    program = tuned_program(model)
     stan, priors = interpreted(program), interpreted(program, prior_only=1)
     points = random_points(stan, radius=radius)
     target = np.array([stan.log_prob_grad(q)[0] - priors.log_prob_grad(q)[0] for q in points])

@@ -20,7 +20,7 @@ from stanreg.engine.run import prepare
 from stanreg.fit.fit import Fit
 from stanreg.fit.model import Model
 from stanreg.inference.fitting import OF_SAMPLER
-from stanreg.inference.sampling import job_of, program_to_run, sample
+from stanreg.inference.sampling import prepared, sample
 from stanreg.posterior.state import FitState
 from stanreg.storage.atomic import as_path, check_writable
 from stanreg.storage.cache import REFITS, FitFile
@@ -90,7 +90,7 @@ class _Runner:
             return
         if self.workers.own and asked.backend != "stanli":
             # Here, so that an install or a compile shows its progress and holds up no worker.
-            job = job_of(program_to_run(model, settings))
+            job = prepared(model, settings).job
             if job.code not in self._compiled:
                 prepare(job, asked)
                 self._compiled.add(job.code)

@@ -41,7 +41,7 @@ from stanreg.formula.bf import Formula, both_sides
 from stanreg.formula.nodes import Binary, Name, deparse, variables
 from stanreg.inference.criteria import criterion
 from stanreg.inference.fitting import OF_SAMPLER
-from stanreg.inference.sampling import job_of, program_to_run, sample
+from stanreg.inference.sampling import prepared, sample
 from stanreg.model.checked import PriorLike
 from stanreg.model.reformulations.selection import choose_reformulations
 from stanreg.model.syntax import one_for_each_response, split_response
@@ -238,6 +238,6 @@ def compare_trees(
     # The chain has given the data's warnings.
     with pool as workers, warnings.catch_warnings(action="ignore", category=StanregWarning):
         nodes = _Nodes(chain, settings, workers)
-        prepare(job_of(program_to_run(nodes.model(((0,), (1,))), settings)), settings)
+        prepare(prepared(nodes.model(((0,), (1,))), settings).job, settings)
         totals = search(count, nodes.score, nodes.baseline)
     return _table(nodes, totals)

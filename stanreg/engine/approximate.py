@@ -7,34 +7,47 @@ from dataclasses import replace
 import numpy as np
 
 from stanreg.core.errors import SamplingError
-from stanreg.engine.backend import Start
 from stanreg.engine.cmdstan.backend import CmdStan
 from stanreg.engine.cmdstan.output import smoothed_weights, to_run
 from stanreg.engine.job import Run
-from stanreg.engine.search import Search, rough_search
-from stanreg.engine.warmup import optimiser_for, starts
+from stanreg.engine.modes import Start
+from stanreg.engine.optimiser import Optimiser
+from stanreg.engine.sampler import with_findings
+from stanreg.engine.search import Findings, by_optimiser, search_for_modes, usual_starts
 
+#: The default of Stan's Pathfinder.
 _PATHS = 4
 
 
 def approximate(backend: CmdStan) -> Run:
     """As many draws as the chains of a sampling run would keep in all, around the main mode."""
-    job, settings = backend.job, backend.settings
-    draws, laplace = settings.chains * settings.draws, settings.algorithm == "laplace"
-    searching = job.has_mode and not job.one_mode and settings.init is None
-    found: Search | str | None = rough_search(job) if settings.init is None and not laplace else None
-    if not found and (searching or laplace):
-        found = optimiser_for(backend, job, settings).modes()
-    if not isinstance(found, Search):
-        if laplace:
-            raise SamplingError(f"There is no Laplace approximation: {found}. Use algorithm='sampling'.")
-        return _variational(backend, starts(job, settings)[0], draws)
-    if laplace:
-        method = ["laplace", f"mode={found.ranked[0].source}", "jacobian=1", f"draws={draws}"]
-        run = to_run([backend.call("The Laplace approximation", method)])
-    else:
-        run = _variational(backend, found.starts(1)[0], draws)
-    return replace(run, info=found.recorded(run.info, 1))
+    job = backend.job
+    settings = backend.settings
+    draws = settings.chains * settings.draws
+    if settings.algorithm == "laplace":
+        return _laplace(backend, draws)
+    findings = Findings()
+    if job.has_mode or job.search:
+        findings = search_for_modes(backend, wants_metric=False)
+    start = usual_starts(job, settings)[0]
+    if findings.search and settings.init is None:
+        start = findings.search.modes[0].starts[0]
+    run = _variational(backend, start, draws)
+    return replace(run, info=with_findings(run.info, findings, 1))
+
+
+def _laplace(backend: CmdStan, draws: int) -> Run:
+    findings = by_optimiser(backend, Optimiser(backend))
+    if findings.search is None:
+        raise SamplingError(
+            f"There is no Laplace approximation: {findings.failure}. Use algorithm='sampling'."
+        )
+    mode_file = findings.search.modes[0].peak.detail
+    method = ["laplace", f"mode={mode_file}", "jacobian=1", f"draws={draws}"]
+    run = to_run([backend.call("The Laplace approximation", method)])
+    if backend.job.search:  # The program is tuned to the main mode of a search that has been made already.
+        findings = Findings(backend.job.search)
+    return replace(run, info=with_findings(run.info, findings, 1))
 
 
 def _variational(backend: CmdStan, start: Start, draws: int) -> Run:

@@ -2,20 +2,20 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from stanreg.core.cores import available_cores
 from stanreg.core.errors import SamplingError
+from stanreg.engine.acceptance import Rule
 from stanreg.engine.job import Job, Run, Settings
+from stanreg.engine.modes import Peak, Start
 from stanreg.engine.pilot import Pilot
 from stanreg.engine.program import parameters
 from stanreg.engine.progress import Progress
 
-STAN_RADIUS = 2.0
 #: Chains start this far out, so that R-hat can expose those that disagree.
 SCATTER = 2.0
 #: How Stan's lines about its progress and timing begin. They never say why it failed.
@@ -29,33 +29,14 @@ class StartError(SamplingError):
 
 
 @dataclass(frozen=True)
-class Start:
-    """Constrained values for some parameters. The rest are uniform within `radius` of unconstrained zero."""
-
-    values: Mapping[str, Any] = field(default_factory=dict)
-    radius: float = STAN_RADIUS
-
-
-@dataclass(frozen=True)
-class Optimum:
-    """Where the optimiser stopped: constrained `values`, and a `place` in the backend's own coordinates."""
-
-    log_density: float
-    values: Mapping[str, np.ndarray]
-    place: np.ndarray
-    #: What else the backend needs to come back to it.
-    source: str = ""
-
-
-@dataclass(frozen=True)
 class Laplace:
-    """The normal approximation at an optimum, on the unconstrained scale."""
+    """The normal approximation at a peak, on the unconstrained scale."""
 
     covariance: np.ndarray
-    #: The standard deviations of the optimum's `place`.
+    #: The standard deviations of the peak's `location`.
     spread: np.ndarray
     #: One for each chain, drawn at `SCATTER` times the standard deviations.
-    starts: Sequence[Any]
+    starts: Sequence[Start]
 
 
 def covariance_at(gradient: np.ndarray, hessian: np.ndarray) -> np.ndarray | None:
@@ -76,19 +57,24 @@ def covariance_at(gradient: np.ndarray, hessian: np.ndarray) -> np.ndarray | Non
 
 @dataclass(frozen=True)
 class Plan:
-    """One run of NUTS, with a chain for each start.
+    """One run of NUTS, with a chain for each start. The starts all have the same `data`."""
 
-    With `covariances` as the chains' metrics, the warm-up adapts the step size alone. A `fixed` plan is for
-    a program without parameters, and only runs its generated quantities.
-    """
-
-    starts: Sequence[Any]
+    starts: Sequence[Start]
     warmup: int
+    #: These four have Stan's defaults.
     adapt_delta: float = 0.8
     max_treedepth: int = 10
     step_size: float = 1.0
     metric: str = "diag_e"
-    covariances: Sequence[np.ndarray] = ()
+    #: With this as the metric, the warm-up adapts the step size alone.
+    covariance: np.ndarray | None = None
+    #: The backend raises `AbandonedError` soon after a chain breaks this.
+    rule: Rule | None = None
+    #: The number of its first chain among the fit's, which decides the chains' random numbers.
+    first_chain: int = 1
+    #: What the progress line says.
+    label: str = "Sampling"
+    #: The program has no parameters, so only its generated quantities are run.
     fixed: bool = False
 
 
@@ -96,25 +82,31 @@ class Backend(ABC):
     """A program loaded with its data, settings and seed."""
 
     def __init__(self, job: Job, settings: Settings, seed: int) -> None:
-        self.job, self.settings, self.seed = job, settings, seed
-        self._parameters, self._wanted = parameters(job.code), {*job.keep, *job.watch}
+        self.job = job
+        self.settings = settings
+        self.seed = seed
+        self._parameters = parameters(job.code)
+        self._wanted = {*job.keep, *job.watch}
         self._threads = settings.threads or 1
 
     @abstractmethod
-    def optimise(self, starts: Sequence[Start], iterations: int) -> list[Optimum | None]:
-        """Where the density on the unconstrained scale peaks from each start; None where that fails."""
+    def optimise(self, starts: Sequence[Start], iterations: int) -> list[Peak | None]:
+        """Where the density on the unconstrained scale peaks from each start, under that start's own data."""
 
     @abstractmethod
-    def laplace(self, optimum: Optimum) -> Laplace | None:
-        """None if the point is no proper maximum."""
+    def laplace(self, peak: Peak) -> Laplace | None:
+        """None if the peak is no proper maximum."""
 
     @abstractmethod
     def explore(self, plan: Plan, draws: int) -> Pilot:
-        """Run the chains for a few draws after the plan's warm-up."""
+        """A few draws of each chain after the plan's warm-up."""
 
     @abstractmethod
     def sample(self, plan: Plan) -> Run:
-        """Run the chains, each from a `Start` or from a point that this backend gave."""
+        """As many draws as the settings ask for.
+
+        If chains break the plan's rule, the fault that is raised must not depend on their timing.
+        """
 
     def _progress(self, label: str, total: int | None = None) -> Progress:
         return Progress(label, total, silent=self.settings.silent)

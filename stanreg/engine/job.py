@@ -6,19 +6,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from stanreg.core.arguments import whole_number
 from stanreg.core.errors import ArgumentError, choose
 from stanreg.engine.labels import Labels
+from stanreg.engine.modes import Search, Start
 
 ALGORITHMS = ("sampling", "laplace", "pathfinder", "meanfield", "fullrank")
 BACKENDS = ("cmdstanpy", "stanli")
 LARGEST_INT = 2**31 - 1
-#: A mode matters if it holds this share of the posterior's mass.
-LEAST_SHARE = 0.01
 
 
 def default_backend() -> str:
@@ -28,34 +27,43 @@ def default_backend() -> str:
     return name
 
 
+class Conflict(Protocol):
+    """How far the priors disagree with a likelihood that has one peak."""
+
+    @property
+    def start(self) -> Start:
+        """A climb from here, under its own data, ends at that peak."""
+
+    def deepest_valley(self, values: Mapping[str, np.ndarray]) -> float:
+        """From the parameters at the peak, the most by which the log posterior can dip between two points."""
+
+
 @dataclass(frozen=True)
 class Job:
-    """A Stan program with its data.
-
-    `keep` names the variables to return, and `watch` those by which a short warm-up is judged. `inits` holds
-    constrained starting values for some parameters. `has_mode` is false where the joint mode says nothing
-    about the posterior. `work` is about the number of multiply-adds in one gradient.
-    """
+    """A Stan program with its data, and what is known of its posterior."""
 
     code: str
     data: Mapping[str, Any]
+    #: The variables to return, and those by which a short warm-up is judged.
     keep: tuple[str, ...]
     watch: tuple[str, ...]
+    #: Constrained starting values for some parameters.
     inits: Mapping[str, Any] = field(default_factory=dict)
+    #: False where the joint mode says nothing about the posterior, as in most hierarchical models.
     has_mode: bool = True
+    #: About the number of multiply-adds in one gradient.
     work: float = 0.0
-    #: The posterior is known to have one mode, so none is searched for.
-    one_mode: bool = False
-    #: Starts for that search: some parameters' values, one start after another along the first axis.
-    dispersed: Mapping[str, np.ndarray] = field(default_factory=dict)
-    #: Those of them that are scales or shapes.
+    #: The modes, if the Laplace approximation has found them. The fields below then go unused.
+    search: Search | None = None
+    #: Why the posterior has one mode, if its form proves that; and what may prove it once the data are fitted.
+    one_mode: str = ""
+    conflict: Conflict | None = None
+    #: The starts of the search, round by round. Without any, Stan's random ones serve.
+    rounds: Sequence[Sequence[Start]] = ()
+    #: Further starts for pilot chains, with the variance components small and large.
+    extremes: Sequence[Start] = ()
+    #: The parameters among the starts that are scales or shapes.
     scales: tuple[str, ...] = ()
-    #: If a rough fit has done the search and made every parameter nearly standard normal: its modes' shares.
-    rough_shares: Sequence[float] = ()
-    #: The number of effects that are sampled in those coordinates.
-    effects: int = 0
-    #: If it has found several that matter instead: each one's log mass, and values of parameters there.
-    rough_modes: Sequence[tuple[float, Mapping[str, np.ndarray]]] = ()
     #: The classes of mixtures whose swaps give copies of a mode, not other modes.
     labels: Sequence[Labels] = ()
 
@@ -144,6 +152,8 @@ class RunInfo:
     #: The estimated share of each mode found, the largest first, and the one in which each chain started.
     mode_shares: list[float] = field(default_factory=list)
     chain_modes: list[int] = field(default_factory=list)
+    #: Why there was no need to search, if the posterior is proven to have one mode.
+    one_mode: str = ""
 
 
 @dataclass(frozen=True)

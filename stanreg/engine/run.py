@@ -10,14 +10,14 @@ from pathlib import Path
 from stanreg.core import diagnostics
 from stanreg.core.errors import ArgumentError, suggestion
 from stanreg.core.termination import private_folder
-from stanreg.engine import toolchain, warmup
+from stanreg.engine import sampler, toolchain
 from stanreg.engine.approximate import approximate
 from stanreg.engine.cmdstan.backend import CmdStan
 from stanreg.engine.cmdstan.build import Builder
 from stanreg.engine.cmdstan.installation import Installation
 from stanreg.engine.job import LARGEST_INT, Job, Run, Settings
 from stanreg.engine.program import parameters
-from stanreg.engine.search import FIRST_ROUND
+from stanreg.engine.search import usual_starts
 from stanreg.engine.stanli.backend import Stanli
 from stanreg.engine.stanli.loading import translate
 from stanreg.engine.stanli.main_thread import on_main_thread
@@ -60,15 +60,16 @@ def run(job: Job, settings: Settings) -> Run:
 
 
 def _run(job: Job, settings: Settings) -> Run:
-    seed, sampling = seed_for(settings), settings.algorithm == "sampling"
+    seed = seed_for(settings)
+    sampling = settings.algorithm == "sampling"
     with diagnostics.importing():
         if settings.backend == "stanli":
             began = time.perf_counter()
-            result = warmup.sample(Stanli(job, settings, seed), job, settings)
+            result = sampler.sample(Stanli(job, settings, seed))
         else:
             with open_cmdstan(job, settings, seed) as backend:
                 began = time.perf_counter()
-                result = warmup.sample(backend, job, settings) if sampling else approximate(backend)
+                result = sampler.sample(backend) if sampling else approximate(backend)
     chains, draws = result.stats["lp__"].shape
     info = replace(
         result.info,
@@ -79,16 +80,13 @@ def _run(job: Job, settings: Settings) -> Run:
         seed=seed,
         seconds=time.perf_counter() - began,
     )
-    if job.rough_shares:
-        shares = list(job.rough_shares)
-        info = replace(info, starts_tried=FIRST_ROUND, mode_shares=shares, chain_modes=[0] * chains)
     kept = {name: result.variables[name] for name in job.keep if name in result.variables}
     return Run(kept, result.stats, info)
 
 
 def _check_init_names(job: Job, settings: Settings) -> None:
     declared = parameters(job.code)
-    for start in warmup.starts(replace(job, inits={}), settings):
+    for start in usual_starts(replace(job, inits={}), settings):
         for name in start.values:
             if name not in declared:
                 raise ArgumentError(

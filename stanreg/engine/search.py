@@ -1,189 +1,185 @@
-"""The search for the posterior's modes from dispersed starts, and the chains' share of each."""
+"""Which climber searches a job's posterior for modes, from which starts, and when none need."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from stanreg.engine.backend import Backend, Optimum, Start
-from stanreg.engine.job import LEAST_SHARE, Job, RunInfo
-from stanreg.engine.labels import aligned
+from stanreg.engine.backend import Backend
+from stanreg.engine.job import Job, Settings
+from stanreg.engine.modes import Mode, NoModeError, Peak, Search, Start, find_modes
+from stanreg.engine.optimiser import ITERATIONS, Optimiser
+from stanreg.engine.pilot_chains import PILOT_WARMUP, PilotChains
 
-#: Starts in the first round. If they do not all end alike, the job's other starts follow.
-FIRST_ROUND = 20
-MOST_MODES = 8
-_SAME_HEIGHT = 1e-4
+#: A valley of this depth in the log density is one that chains cross freely.
+SHALLOW_VALLEY = 2.0
+#: Stan factorises a dense metric at every iteration. It gets this many parameters whatever the model, and up to
+#: the second number where their cube is within the third times the work of a gradient.
+_DENSE_ALWAYS = 300
+_DENSE_AT_MOST = 1000
+_DENSE_COST = 150
+#: For a job that brings no starts of its own.
+_RANDOM_STARTS = 20
+#: The optimiser's peaks, and further starts, that each begin a pilot chain.
+_PILOT_CHAINS = 4
+_DISPERSED_CHAINS = 2
+#: In a hierarchical model the optimiser runs off to absurd scales, so it is stopped after this many iterations.
+_HIERARCHICAL_ITERATIONS = 200
+#: Peaks this far below the highest get no pilot chain. It is generous because a height there says little of a mass.
+_HOPELESS = 50
+#: Peaks get a pilot chain each if a coefficient differs by this share of its range among the starts.
+_DIFFERENT = 0.05
 
 
 @dataclass(frozen=True)
-class Mode:
-    """A mode's log mass up to a constant, starts within it, and a metric: a matrix, its diagonal, or None."""
+class Findings:
+    """What is known of the modes before sampling."""
 
-    log_mass: float
-    starts: Sequence[Any]
-    covariance: np.ndarray | None = None
-    #: That of its `Optimum`, if it has one.
-    source: str = ""
-
-
-@dataclass(frozen=True)
-class Search:
-    """The modes that some starts led to. A log mass may be wrong by `doubt`."""
-
-    tried: int
-    modes: Sequence[Mode]
-    doubt: float = 0.0
-
-    @property
-    def ranked(self) -> list[Mode]:
-        return sorted(self.modes, key=lambda mode: -mode.log_mass)
-
-    @property
-    def shares(self) -> np.ndarray:
-        """Each mode's share of the mass, the largest first."""
-        masses = np.exp([mode.log_mass - self.ranked[0].log_mass for mode in self.ranked])
-        return masses / masses.sum()
-
-    @property
-    def that_matter(self) -> int:
-        return int((self.shares >= LEAST_SHARE * np.exp(-self.doubt)).sum())
-
-    def allot(self, chains: int) -> list[int]:
-        """The rank of each chain's mode: one chain for each that matters, and the rest by share."""
-        shares = self.shares[: min(self.that_matter, chains)]
-        counts = np.ones(len(shares), int)
-        while counts.sum() < chains:
-            counts[np.argmax(shares * chains - counts)] += 1
-        return np.repeat(np.arange(len(shares)), counts).tolist()
-
-    def starts(self, chains: int) -> list[Any]:
-        modes = [self.ranked[rank] for rank in self.allot(chains)]
-        return [mode.starts[at % len(mode.starts)] for at, mode in enumerate(modes)]
-
-    def covariances(self, chains: int) -> list[Any]:
-        return [self.ranked[rank].covariance for rank in self.allot(chains)]
-
-    def recorded(self, info: RunInfo, chains: int) -> RunInfo:
-        """A run's record with what was searched and found."""
-        return replace(
-            info,
-            starts_tried=self.tried,
-            mode_shares=self.shares.tolist(),
-            chain_modes=self.allot(chains),
-        )
+    #: None if nothing is.
+    search: Search | None = None
+    #: Why the posterior has one mode, if that is proven.
+    proof: str = ""
+    #: Why there is no Laplace approximation, if one was wanted.
+    failure: str = ""
 
 
-def rough_search(job: Job) -> Search | None:
-    """The modes that a rough fit has found and weighed, if the job has any."""
-    modes = [Mode(log_mass, [Start({**job.inits, **values})]) for log_mass, values in job.rough_modes]
-    return Search(FIRST_ROUND, modes, doubt=1) if modes else None
+def usual_starts(job: Job, settings: Settings) -> list[Start]:
+    """Each chain's start, from the user's `init` and the job's suggestions."""
+    init = settings.init
+    if isinstance(init, float):
+        return [Start(radius=init)] * settings.chains
+    if isinstance(init, list):
+        return [Start({**job.inits, **values}) for values in init]
+    stated = init if isinstance(init, Mapping) else {}
+    return [Start({**job.inits, **stated})] * settings.chains
 
 
-def _highest_first(optima: Sequence[Optimum | None]) -> list[Optimum]:
-    return sorted(filter(None, optima), key=lambda one: -one.log_density)
+def search_for_modes(backend: Backend, wants_metric: bool) -> Findings:
+    """The modes of the backend's job. Where no search is needed, the one mode is still measured if `wants_metric`."""
+    job = backend.job
+    settings = backend.settings
+    if job.search:
+        return Findings(_in_stans_coordinates(backend, job.search))
+    searching = settings.init is None and not job.one_mode
+    affordable = np.clip(np.cbrt(_DENSE_COST * job.work), _DENSE_ALWAYS, _DENSE_AT_MOST)
+    optimiser = Optimiser(backend, affordable)
+    findings = Findings(proof=job.one_mode)
+    if job.has_mode and (searching or wants_metric):
+        findings = by_optimiser(backend, optimiser)
+    may_pilot = settings.algorithm == "sampling" and settings.full_warmup >= PILOT_WARMUP
+    if searching and may_pilot and not (findings.search or findings.proof):
+        return _by_pilot(backend, optimiser, findings)
+    return findings
 
 
-class Optimiser:
-    """Climbs from the job's dispersed starts, or from `only` where the user or the model rules out a search."""
+def by_optimiser(backend: Backend, optimiser: Optimiser) -> Findings:
+    """The modes that Stan's optimiser finds: by a search, unless there is one mode or the user has given a start."""
+    job = backend.job
+    settings = backend.settings
+    proof = job.one_mode
+    standardised = bool(job.search and job.search.modes[0].metric)
+    starts = [usual_starts(job, settings)[0], Start(radius=0.0)]
+    if settings.init is None and not job.inits:
+        starts.reverse()
+    if settings.init is None and (agreed := _where_priors_and_data_agree(backend)):
+        proof = "the likelihood has one, and the priors agree with the data"
+        starts.insert(0, agreed)
+    try:
+        if proof or standardised or settings.init is not None:
+            return Findings(_first_mode(optimiser, starts), proof)
+        return Findings(find_modes(optimiser, _rounds(job)))
+    except NoModeError as error:
+        return Findings(proof=proof, failure=str(error))
 
-    def __init__(self, backend: Backend, job: Job, only: Sequence[Start] = ()) -> None:
-        self._backend, self._job, self._only = backend, job, only
-        self.optima: list[Optimum] = []
-        self.tried = 0
 
-    def climb(self, starts: Sequence[Start], iterations: int = 2000) -> None:
-        found = self._backend.optimise(starts, iterations)
-        self.tried += len(starts)
-        self.optima = _highest_first([*self.optima, *found])
-        if self._job.labels and self.optima and not self._only:
-            self._number_alike(iterations)
+def _where_priors_and_data_agree(backend: Backend) -> Start | None:
+    """The likelihood's peak, if the priors there are too near their own peak to hold a mode apart."""
+    conflict = backend.job.conflict
+    if conflict is None:
+        return None
+    (peak,) = backend.optimise([conflict.start], ITERATIONS)
+    if peak is None or not conflict.deepest_valley(peak.values) <= SHALLOW_VALLEY:
+        return None
+    return Start(peak.values)
 
-    def _number_alike(self, iterations: int) -> None:
-        """Move each optimum to its copy in which a mixture's classes are numbered as in the highest one."""
-        pivot, labels, left, kept = self.optima[0].values, self._job.labels, self.optima, list[Optimum]()
-        # A climb from a poor optimum's copy may end anywhere, so its result is looked at again.
-        for _ in range(3):
-            pairs = [(one, aligned(one.values, pivot, labels)) for one in left]
-            kept, left = kept + [one for one, values in pairs if values is one.values], []
-            for one, values in ((one, values) for one, values in pairs if values is not one.values):
-                # Copies are equally high, so most need no climb.
-                twins = (
-                    other for other in kept + left if abs(other.log_density - one.log_density) < _SAME_HEIGHT
-                )
-                left += filter(
-                    None, [next(twins, None) or self._backend.optimise([Start(values)], iterations)[0]]
-                )
-        self.optima = _highest_first(kept)
 
-    def dispersed(self, first: int, last: int | None = None) -> list[Start]:
-        """Some of the job's starts. Without any, Stan's random ones."""
-        table = self._job.dispersed
-        count = len(next(iter(table.values()))) if table else FIRST_ROUND
-        rows = ({name: values[at] for name, values in table.items()} for at in range(count)[first:last])
-        return [Start({**self._job.inits, **row}) for row in rows]
+def _first_mode(optimiser: Optimiser, starts: Sequence[Start]) -> Search:
+    """The mode that the first start to reach one leads to."""
+    *earlier, last = starts
+    for start in earlier:
+        with suppress(NoModeError):
+            return replace(find_modes(optimiser, [[start]]), tried=0)
+    return replace(find_modes(optimiser, [[last]]), tried=0)
 
-    def modes(self, largest: float = np.inf) -> Search | str:
-        """The modes, weighed by the Laplace approximation, or why there is no such approximation."""
-        if self._only:
-            found: Search | str = "no mode was found"
-            for start in self._only:
-                self.optima.clear()
-                self.climb([start])
-                if isinstance(found := self._weigh(largest), Search):
-                    return replace(found, tried=0)
-            return found
-        self.climb(self.dispersed(0, FIRST_ROUND))
-        found, heights = self._weigh(largest), [one.log_density for one in self.optima]
-        agreed = 2 * len(heights) > FIRST_ROUND and np.ptp(heights) < 1
-        if not agreed or (isinstance(found, Search) and len(found.modes) > 1):
-            self.climb(self.dispersed(FIRST_ROUND))
-            found = self._weigh(largest)
-        return found
 
-    def _weigh(self, largest: float) -> Search | str:
-        if not self.optima:
-            return "no mode was found"
-        if self.optima[0].place.size > largest:
-            return "too many parameters for a dense metric"
-        left, modes, highest = self.optima, list[Mode](), self.optima[0].log_density
-        for _ in range(MOST_MODES):
-            # A higher point without a proper curvature may hold the mass, and only chains can tell.
-            if not left or (not modes and left[0].log_density < highest - 1):
-                break
-            top, *left = left
-            if laplace := self._backend.laplace(top):
-                volume = 0.5 * np.linalg.slogdet(laplace.covariance)[1]
-                modes.append(Mode(top.log_density + volume, laplace.starts, laplace.covariance, top.source))
-                left = [one for one in left if (np.abs(one.place - top.place) > laplace.spread).any()]
-            else:
-                left = [one for one in left if one.log_density < top.log_density - 0.1]
-        return Search(self.tried, modes) if modes else "the Hessian at the mode was unusable"
+def _rounds(job: Job) -> Sequence[Sequence[Start]]:
+    return job.rounds or [[Start(job.inits)] * _RANDOM_STARTS]
 
-    def candidates(self, most: int) -> list[Start]:
-        """The highest optima that lie apart, for a pilot run to compare.
 
-        In a hierarchical model the joint optimum has absurd scales, so those are brought back within the
-        range of the starts.
-        """
-        table = self._job.dispersed
-        if not self.tried:
-            self.climb(self.dispersed(0, FIRST_ROUND), 200)
-        ends = {name: (values.min(axis=0), values.max(axis=0)) for name, values in table.items()}
-        scales = [name for name in ends if name in self._job.scales]
-        chosen: list[Optimum] = []
-        for optimum in self.optima:
-            apart = all(
-                any(
-                    (np.abs(optimum.values[name] - other.values[name]) > 0.05 * (high - low)).any()
-                    for name, (low, high) in ends.items()
-                    if name not in scales and name in optimum.values
-                )
-                for other in chosen
-            )
-            if apart and len(chosen) < most and optimum.log_density > self.optima[0].log_density - 50:
-                chosen.append(optimum)
-        return [
-            Start({**one.values, **{name: np.clip(one.values[name], *ends[name]) for name in scales}})
-            for one in chosen
-        ]
+def _in_stans_coordinates(backend: Backend, search: Search) -> Search:
+    """A search that was made outside Stan, with starts from which chains can run."""
+    if search.modes[0].metric:
+        return search
+    # Its starts hold the parameters at a mode, and the optimiser finds the effects that go with them.
+    starts = Optimiser(backend).placed([mode.starts[0] for mode in search.that_matter])
+    placed = [replace(mode, starts=[start]) for mode, start in zip(search.that_matter, starts, strict=True)]
+    return replace(search, modes=[*placed, *search.modes[len(placed) :]])
+
+
+def _by_pilot(backend: Backend, optimiser: Optimiser, findings: Findings) -> Findings:
+    """The modes that short chains end in, from the optimiser's peaks and from starts for what it cannot see."""
+    job = backend.job
+    first_round = _rounds(job)[0]
+    if not optimiser.peaks:
+        optimiser.climb(first_round, _HIERARCHICAL_ITERATIONS)
+    starts = _distinct_peaks(optimiser.peaks, job)
+    starts += optimiser.placed(job.extremes)
+    dispersed = [start for start in reversed(first_round) if not start.data]
+    starts += dispersed[: max(_DISPERSED_CHAINS - len(job.extremes), _PILOT_CHAINS - len(starts))]
+    failure = findings.failure
+    # If one of those starts is impossible, Stan's own may do.
+    for attempt in (starts, usual_starts(job, backend.settings)):
+        try:
+            search = find_modes(PilotChains(backend), [attempt])
+        except NoModeError as error:
+            failure = failure or str(error)
+        else:
+            return replace(findings, search=replace(search, tried=len(first_round)))
+    return replace(findings, failure=failure)
+
+
+def _distinct_peaks(peaks: Sequence[Peak], job: Job) -> list[Start]:
+    """The highest peaks whose coefficients differ, with their scales brought back among those of the starts."""
+    dispersed = [start.values for start in _rounds(job)[0] if not start.data]
+    names = [name for name in dispersed[0] if peaks and name in peaks[0].values]
+    lowest = {name: np.min([values[name] for values in dispersed], axis=0) for name in names}
+    highest = {name: np.max([values[name] for values in dispersed], axis=0) for name in names}
+    coefficients = [name for name in names if name not in job.scales]
+
+    def differ(first: Peak, second: Peak) -> bool:
+        gaps = {name: np.abs(first.values[name] - second.values[name]) for name in coefficients}
+        return any((gaps[name] > _DIFFERENT * (highest[name] - lowest[name])).any() for name in coefficients)
+
+    chosen: list[Peak] = []
+    for peak in peaks:
+        hopeful = peak.log_density > peaks[0].log_density - _HOPELESS
+        if hopeful and len(chosen) < _PILOT_CHAINS and all(differ(peak, other) for other in chosen):
+            chosen.append(peak)
+    starts = []
+    for peak in chosen:
+        scales = {name: np.clip(peak.values[name], lowest[name], highest[name]) for name in job.scales}
+        starts.append(Start({**peak.values, **scales}))
+    return starts
+
+
+def piloted(backend: Backend, starts: Sequence[Start]) -> Mode:
+    """A mode with the metric of a pilot run from these starts. A chain that is stuck, or far below, is dropped."""
+    chains = PilotChains(backend)
+    if backend.settings.init is not None:
+        chains.climb(starts)
+        return chains.as_one_mode()
+    search = find_modes(chains, [starts])
+    # Chains that have parted stay apart, so that R-hat shows it.
+    ends = [start for mode in search.that_matter for start in mode.starts]
+    return replace(search.modes[0], starts=ends)

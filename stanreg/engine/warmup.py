@@ -1,263 +1,202 @@
-"""How chains are started and warmed up, on any backend.
+"""The chains of one mode, after the cheapest warm-up that serves.
 
-The search for modes comes first. Then a short warm-up from a rough fit or the Laplace approximation is tried, then
-one from a pilot run, and last Stan's full warm-up. Each starts where the step before it found the mass.
+There are three, in this order: a short one with the Laplace approximation's metric, a short one with a pilot
+run's, and Stan's full warm-up. After a divergence the same one is tried with smaller steps.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-import numpy as np
+from stanreg.engine.acceptance import MOST_STEPS, AbandonedError, Fault, Rule, judge_mixing
+from stanreg.engine.backend import Backend, Plan, StartError
+from stanreg.engine.job import Run, Settings
+from stanreg.engine.modes import Metric, Mode, NoModeError, Start
+from stanreg.engine.pilot_chains import PILOT_DRAWS, PILOT_WARMUP
+from stanreg.engine.search import piloted, usual_starts
 
-from stanreg.core import diagnostics
-from stanreg.engine.backend import Backend, Plan, Start, StartError
-from stanreg.engine.job import Job, Run, Settings
-from stanreg.engine.pilot import Pilot
-from stanreg.engine.program import parameters
-from stanreg.engine.search import Mode, Optimiser, Search, rough_search
-
-# Stan leaves the metric alone in a warm-up of under 150 iterations, which stanli relies on.
+#: These iterations adapt the step size alone. Stan leaves the metric as it is under 150, which stanli relies on.
 SHORT_WARMUP = 100
-SHORT_STEP_SIZE = 0.7
-SHORT_TREEDEPTH = 8
-#: With these numbers of parameters a draw takes seven steps at adapt_delta 0.8 or 0.9, and 0.9 mixes better.
-SEVEN_STEPS = range(6, 13)
-LEAST_RELATIVE_ESS = 0.2
-PILOT_WARMUP, PILOT_DRAWS, PILOT_CHAINS = 150, 75, 4
-#: Smaller steps cost little under a good metric, and posteriors without a mode are the ones that diverge.
-PILOT_ADAPT_DELTAS = (0.9, 0.99)
-ROUGH_ADAPT_DELTAS = (0.8, 0.95, 0.99)
-#: From here NUTS would double its 15 steps, for few more effective draws in the tails.
-MANY_EFFECTS = 3000
+#: A first guess, which Stan doubles or halves before it adapts. About right for a standard normal.
+_STEP_SIZE = 0.5
+#: A short warm-up caps its trees at 255 steps, which only makes a bad attempt fail sooner.
+_SHORT_TREEDEPTH = 8
+#: Stan's default, and the values that a divergence leads to.
+_ADAPT_DELTAS = (0.8, 0.95, 0.99)
+#: Smaller steps cost little under a good metric, and the posteriors that need a pilot are those that diverge.
+_PILOT_ADAPT_DELTAS = (0.9, 0.99)
+#: Stan's full warm-up would cost about as many steps a draw as the pilot run did. This many times that is too costly.
+_COST_OVER_PILOT = 4
 
 
-def sample(backend: Backend, job: Job, settings: Settings) -> Run:
-    """Run NUTS in the modes that matter, after the cheapest warm-up that serves."""
-    if not parameters(job.code):
-        return _without_parameters(backend, settings)
-    short = settings.warmup is None and settings.full_warmup > 0 and "metric" not in (settings.control or {})
-    searching = settings.init is None and not job.one_mode
-    optimiser, reasons = optimiser_for(backend, job, settings), [""]
-    search = rough = rough_search(job) if searching else None
-    outcome: Run | Search | str
+@dataclass(frozen=True)
+class Strategy:
+    """A short warm-up."""
 
-    if job.rough_shares and short:
-        outcome = _from_rough_fit(backend, job, settings)
-        if isinstance(outcome, Run):
-            return outcome
-        reasons.append(outcome)
-    if job.has_mode and (short or searching):
-        # Stan factorises a dense metric at every iteration, which only costly gradients can outweigh.
-        found = optimiser.modes(largest=np.clip(np.cbrt(150 * job.work), 300, 1000))
-        if optimiser.optima and not optimiser.optima[0].place.size:
-            return _without_parameters(backend, settings)
-        search = found if isinstance(found, Search) else None
-        outcome = _from_laplace(backend, job, settings, search) if search and short else found
-        if isinstance(outcome, Run):
-            return outcome
-        reasons.append(outcome if short and isinstance(outcome, str) else "")
-
-    short &= settings.full_warmup >= PILOT_WARMUP + PILOT_DRAWS + SHORT_WARMUP
-    if short or (searching and not search and settings.full_warmup >= PILOT_WARMUP):
-        found = _pilot(backend, job, settings, _pilot_starts(optimiser, job, settings, search), rough)
-        if isinstance(found, Search):
-            found = search = found if rough else replace(found, tried=optimiser.tried * searching)
-        outcome = _from_pilot(backend, job, settings, found) if isinstance(found, Search) and short else found
-        if isinstance(outcome, Run):
-            return outcome
-        reasons.append(outcome if short and isinstance(outcome, str) else "")
-
-    return _full(backend, job, settings, search, next(filter(None, reasons), ""))
+    #: How the summary describes it.
+    name: str
+    starts: Sequence[Start]
+    metric: Metric
+    #: Tried in turn, while transitions diverge.
+    adapt_deltas: Sequence[float]
 
 
-def _full(backend: Backend, job: Job, settings: Settings, search: Search | None, reason: str) -> Run:
-    plan = Plan(_starts(job, settings, search), settings.full_warmup, **(settings.control or {}))
-    try:
-        run = backend.sample(plan)
-    except StartError:
-        if search is None:
-            raise
-        return _full(backend, job, settings, None, reason)  # A nearly flat mode scatters its starts too far.
-    label = "full warm-up" if plan.warmup else "no warm-up"
-    return _labelled(run, plan, f"{label} ({reason})" if reason else label, search)
+def allows_short_warmup(settings: Settings) -> bool:
+    """Whether the user has left the warm-up to us."""
+    return settings.warmup is None and settings.full_warmup > 0 and "metric" not in (settings.control or {})
 
 
-def starts(job: Job, settings: Settings) -> list[Start]:
-    """Each chain's start, from the user's `init` and the job's suggestions."""
-    init = settings.init
-    if isinstance(init, float):
-        return [Start(radius=init)] * settings.chains
-    given = init if isinstance(init, list) else [init if isinstance(init, Mapping) else {}] * settings.chains
-    return [Start({**job.inits, **values}) for values in given]
+class Chains:
+    """Some of a fit's chains, which start in one mode, or anywhere if `mode` is None."""
+
+    def __init__(self, backend: Backend, mode: Mode | None, numbers: range, failure: str = "") -> None:
+        self._backend = backend
+        self._settings = backend.settings
+        self._control = dict(self._settings.control or {})
+        self._mode = mode
+        self._numbers = numbers
+        #: Why each attempt so far came to nothing, in the summary's words.
+        self._failures = [failure] if failure else []
+        self._faults: list[Fault] = []
+        #: The largest `adapt_delta` at which a transition has diverged.
+        self._diverged_at = 0.0
+        #: The runs that finished but mixed poorly, each after its smallest ESS.
+        self._poor_runs: list[tuple[float, Run]] = []
+
+    def sample(self) -> Run:
+        if not allows_short_warmup(self._settings):
+            return self._after_full_warmup()
+        for make in (self._laplace_strategy, self._pilot_strategy):
+            strategy = make()
+            if strategy and (run := self._after_short_warmup(strategy)):
+                return run
+        run = self._after_full_warmup()
+        if not self._poor_runs:
+            return run
+        self._poor_runs.append((judge_mixing(run, self._backend.job.watch).effective_draws, run))
+        return max(self._poor_runs, key=lambda pair: pair[0])[1]
+
+    def _usual_starts(self) -> list[Start]:
+        starts = usual_starts(self._backend.job, self._settings)
+        return [starts[number - 1] for number in self._numbers]
+
+    def _starts(self, offered: Sequence[Start]) -> list[Start]:
+        return [offered[k % len(offered)] for k in range(len(self._numbers))]
+
+    def _first_starts(self) -> list[Start]:
+        """The mode's starts, unless the user has stated some."""
+        if self._mode is None:
+            return self._usual_starts()
+        starts = self._starts(self._mode.starts)
+        if self._settings.init is None:
+            return starts
+        return [replace(start, data=starts[0].data) for start in self._usual_starts()]
+
+    def _laplace_strategy(self) -> Strategy | None:
+        metric = self._mode and self._mode.metric
+        if not metric or metric.pilot_steps is not None:
+            return None
+        name = "short warm-up from the Laplace approximation"
+        return Strategy(name, self._first_starts(), metric, _ADAPT_DELTAS)
+
+    def _pilot_strategy(self) -> Strategy | None:
+        if self._settings.full_warmup < PILOT_WARMUP + PILOT_DRAWS + SHORT_WARMUP:
+            return None
+        mode = self._mode
+        if not (mode and mode.metric and mode.metric.pilot_steps is not None):
+            try:
+                mode = piloted(self._backend, self._first_starts())
+            except NoModeError as error:
+                self._failures.append(str(error))
+                return None
+        if mode.metric is None:
+            return None
+        *milder, strictest = _PILOT_ADAPT_DELTAS
+        untried = [adapt_delta for adapt_delta in milder if adapt_delta > self._diverged_at]
+        name = "short warm-up from a pilot run"
+        return Strategy(name, self._starts(mode.starts), mode.metric, [*untried, strictest])
+
+    def _after_short_warmup(self, strategy: Strategy) -> Run | None:
+        """The first run that the rule keeps."""
+        adapt_deltas = strategy.adapt_deltas
+        if "adapt_delta" in self._control:
+            adapt_deltas = [self._control["adapt_delta"]]
+        for adapt_delta in adapt_deltas:
+            plan = self._short_plan(strategy, adapt_delta, adapt_delta == adapt_deltas[-1])
+            outcome = self._attempt(plan, strategy)
+            if isinstance(outcome, Run):
+                return outcome
+            self._faults.append(outcome)
+            self._failures.append(f"the short one {outcome.value}")
+            if outcome is not Fault.DIVERGED:
+                break
+            self._diverged_at = adapt_delta
+        return None
+
+    def _short_plan(self, strategy: Strategy, adapt_delta: float, smallest_steps: bool) -> Plan:
+        covariance = strategy.metric.covariance
+        pilot_steps = strategy.metric.pilot_steps
+        rule = Rule()
+        depth = _SHORT_TREEDEPTH
+        if pilot_steps is not None:
+            # Only the full warm-up is left, which would neither diverge less nor be much cheaper than the pilot was.
+            rule = Rule(max(MOST_STEPS, _COST_OVER_PILOT * pilot_steps), allows_divergences=smallest_steps)
+            depth = Plan.max_treedepth
+        plan = Plan(
+            strategy.starts,
+            min(SHORT_WARMUP, self._settings.full_warmup),
+            adapt_delta,
+            depth,
+            _STEP_SIZE,
+            metric="unit_e" if covariance is None else ("diag_e", "dense_e")[covariance.ndim - 1],
+            covariance=covariance,
+            rule=rule,
+        )
+        return self._as_stated(plan)
+
+    def _as_stated(self, plan: Plan) -> Plan:
+        """The plan under the user's `control`, with these chains' numbers, and a label that says why it is run."""
+        label = "Sampling"
+        if self._faults:
+            label = f"Sampling again, since the last run {self._faults[-1].value}"
+        return replace(plan, **self._control, first_chain=self._numbers.start, label=label)
+
+    def _attempt(self, plan: Plan, strategy: Strategy) -> Run | Fault:
+        try:
+            run = self._backend.sample(plan)
+        except AbandonedError as error:
+            return error.fault
+        except StartError:
+            return Fault.NO_START
+        if run.stats["treedepth__"].max() < plan.max_treedepth:
+            # A cap that no tree reached has changed nothing.
+            plan = replace(plan, max_treedepth=self._control.get("max_treedepth", Plan.max_treedepth))
+        if strategy.metric.pilot_steps is not None:
+            plan = replace(plan, warmup=plan.warmup + PILOT_WARMUP + PILOT_DRAWS)
+        run = _described(run, plan, strategy.name)
+        verdict = judge_mixing(run, self._backend.job.watch)
+        if verdict.fault is None:
+            return run
+        self._poor_runs.append((verdict.effective_draws, run))
+        return verdict.fault
+
+    def _after_full_warmup(self) -> Run:
+        starts = self._first_starts()
+        adapt_delta = _ADAPT_DELTAS[1] if self._diverged_at else _ADAPT_DELTAS[0]
+        plan = self._as_stated(Plan(starts, self._settings.full_warmup, adapt_delta))
+        try:
+            run = self._backend.sample(plan)
+        except StartError:
+            if self._mode is None or self._settings.init is not None:
+                raise
+            # A nearly flat mode scatters its starts too far.
+            run = self._backend.sample(replace(plan, starts=self._usual_starts()))
+        name = "full warm-up" if plan.warmup else "no warm-up"
+        if self._failures and allows_short_warmup(self._settings):
+            name += f" ({self._failures[0]})"
+        return _described(run, plan, name)
 
 
-def _starts(job: Job, settings: Settings, search: Search | None) -> list[Start]:
-    return search.starts(settings.chains) if search and settings.init is None else starts(job, settings)
-
-
-def optimiser_for(backend: Backend, job: Job, settings: Settings) -> Optimiser:
-    """It searches from dispersed starts, unless there is one mode or the user has said where to start."""
-    if settings.init is None and not job.one_mode:
-        return Optimiser(backend, job)
-    attempts = [starts(job, settings)[0], Start(radius=0.0)]
-    return Optimiser(backend, job, attempts[::-1] if settings.init is None and not job.inits else attempts)
-
-
-def _from_laplace(backend: Backend, job: Job, settings: Settings, search: Search) -> Run | str:
-    covariances = search.covariances(settings.chains)
-    options = {"step_size": SHORT_STEP_SIZE} | (
-        {"adapt_delta": 0.9} if len(covariances[0]) in SEVEN_STEPS else {}
-    )
-    plan = Plan(
-        _starts(job, settings, search),
-        min(SHORT_WARMUP, settings.full_warmup),
-        **{**options, **(settings.control or {})},
-        metric="dense_e",
-        covariances=covariances,
-    )
-    try:
-        # A run that reaches the lower limit of depth is dropped, so the limit only makes failure cheap.
-        run = backend.sample(replace(plan, max_treedepth=min(plan.max_treedepth, SHORT_TREEDEPTH)))
-    except StartError:
-        return "the short one could not start"
-    return _fault(run, job, search) or _labelled(
-        run, plan, "short warm-up from the Laplace approximation", search
-    )
-
-
-def _pilot_starts(optimiser: Optimiser, job: Job, settings: Settings, search: Search | None) -> list[Start]:
-    """The modes found so far; or else the optimiser's best points, and dispersed ones for what it cannot see."""
-    if search or settings.init is not None or job.one_mode:
-        return _starts(job, settings, search)
-    chosen = optimiser.candidates(PILOT_CHAINS)
-    return chosen + optimiser.dispersed(0, max(2, PILOT_CHAINS - len(chosen)))
-
-
-def _pilot(
-    backend: Backend, job: Job, settings: Settings, where: list[Start], rough: Search | None
-) -> Search | str:
-    """The modes that a few short chains end in. One that is stuck, or far below the others, gets no chain."""
-    try:
-        pilot = backend.explore(Plan(where, PILOT_WARMUP, max_treedepth=SHORT_TREEDEPTH), PILOT_DRAWS)
-    except StartError:
-        usual = starts(job, settings)
-        same = settings.init is not None or job.one_mode or where[0].values.keys() == job.inits.keys()
-        return "the pilot run could not start" if same else _pilot(backend, job, settings, usual, rough)
-    parts, size = pilot.by_mode(job.labels), pilot.points.shape[2]
-    if settings.init is not None and parts:
-        parts = [pilot]  # The user's starts stand, so that chains which disagree show it.
-    # A dense metric must be estimable from the pilot, and cheap beside a gradient.
-    dense = size <= min(PILOT_DRAWS * len(where), max(120, 2 * np.sqrt(job.work)))
-    with np.errstate(all="ignore"):
-        found = [(part, Mode(part.log_mass(), part.ends, part.covariance(dense))) for part in parts]
-    found = [
-        (part, one) for part, one in found if np.isfinite(one.log_mass + np.sum(np.asarray(one.covariance)))
-    ]
-    if not found:
-        return "the pilot run did not move"
-    if rough:
-        return _with_rough_masses(found, rough)
-    return Search(0, [mode for _, mode in found], doubt=2 + 0.5 * np.sqrt(size))
-
-
-def _with_rough_masses(found: list[tuple[Pilot, Mode]], rough: Search) -> Search:
-    """The rough fit's modes, each with the ends and metric of the best pilot chains that lie nearest to it.
-
-    The rough fit integrates the effects out, and so weighs a mode far better than a few short chains can.
-    """
-    nearest: dict[int, Mode] = {}
-    for part, mode in sorted(found, key=lambda pair: pair[1].log_mass):
-        nearest[int(np.argmin([part.distance(one.starts[0].values) for one in rough.modes]))] = best = mode
-    modes = [
-        replace(nearest[k], log_mass=one.log_mass)
-        if k in nearest
-        else replace(one, covariance=best.covariance)
-        for k, one in enumerate(rough.modes)
-    ]
-    return replace(rough, modes=modes)
-
-
-def _from_pilot(backend: Backend, job: Job, settings: Settings, search: Search) -> Run | str:
-    covariances = search.covariances(settings.chains)
-    plan = Plan(
-        search.starts(settings.chains),
-        SHORT_WARMUP,
-        step_size=0.3,
-        metric="dense_e" if covariances[0].ndim > 1 else "diag_e",
-        covariances=covariances,
-    )
-    run, plan = _without_divergences(backend, plan, settings, PILOT_ADAPT_DELTAS)
-    # Where the chains mix at all, a full warm-up would do no better.
-    return _poor_mixing(run, job, search, most_rhat=1.05, least_share=0.025) or _labelled(
-        run,
-        replace(plan, warmup=PILOT_WARMUP + PILOT_DRAWS + SHORT_WARMUP),
-        "short warm-up from a pilot run",
-        search,
-    )
-
-
-def _from_rough_fit(backend: Backend, job: Job, settings: Settings) -> Run | str:
-    """Every parameter is nearly standard normal, so Stan's random starts and no metric at all are right."""
-    label, warmup = "short warm-up from a rough fit", min(SHORT_WARMUP, settings.full_warmup)
-    plan = Plan(starts(job, settings), warmup, step_size=0.4, metric="unit_e")
-    try:
-        if job.effects > MANY_EFFECTS and not settings.control:
-            # Steps shrink with the fourth root of the dimension. So many take a path at least 2.5 sds long.
-            depth = int(np.ceil(np.log2(1.26 * job.effects**0.25 + 1)))
-            bold = replace(plan, adapt_delta=0.65, max_treedepth=depth)
-            if not _fault(run := backend.sample(bold), job, None):
-                return _labelled(run, bold, f"{label}, and paths of at most {2**depth - 1} steps", None)
-        run, plan = _without_divergences(backend, plan, settings, ROUGH_ADAPT_DELTAS)
-    except StartError:
-        return "the short one could not start"
-    return _poor_mixing(run, job, None, most_rhat=1.02, least_share=0.05) or _labelled(run, plan, label, None)
-
-
-def _without_divergences(
-    backend: Backend, plan: Plan, settings: Settings, adapt_deltas: Sequence[float]
-) -> tuple[Run, Plan]:
-    """A run at the first `adapt_delta` that gives no divergence, or at the last, or at the user's."""
-    control = settings.control or {}
-    for adapt_delta in adapt_deltas:
-        plan = replace(plan, **{"adapt_delta": adapt_delta, **control})
-        run = backend.sample(plan)
-        if "adapt_delta" in control or not run.stats["divergent__"].any():
-            break
-    return run, plan
-
-
-def _without_parameters(backend: Backend, settings: Settings) -> Run:
-    run = backend.sample(Plan([Start()] * settings.chains, 0, fixed=True))
-    info = replace(run.info, algorithm="fixed_param", adaptation="no warm-up (there are no parameters)")
-    return Run(run.variables, {"lp__": run.stats["lp__"]}, info)
-
-
-def _fault(run: Run, job: Job, search: Search | None) -> str:
-    if run.stats["divergent__"].any():
-        return "the short one diverged"
-    if run.stats["treedepth__"].max() >= SHORT_TREEDEPTH:
-        return "the short one needed long trajectories"
-    return _poor_mixing(run, job, search, most_rhat=1.01, least_share=LEAST_RELATIVE_ESS)
-
-
-def _poor_mixing(run: Run, job: Job, search: Search | None, most_rhat: float, least_share: float) -> str:
-    chains, draws = run.stats["lp__"].shape
-    watched = [run.variables[name].reshape(chains, draws, -1) for name in job.watch if name in run.variables]
-    if not watched or draws < 50:  # Too few draws to tell a bad run from bad luck.
-        return ""
-    everything = np.moveaxis(np.concatenate(watched, axis=2), 2, 0)
-    modes = np.array(search.allot(chains) if search else [0] * chains)
-    # Chains in different modes rightly disagree.
-    for series in (everything[:, modes == mode] for mode in np.unique(modes)):
-        total = series[0].size
-        if (diagnostics.rhat(series) > max(most_rhat, 1 + 40 / total)).any():
-            return "the short one left a high R-hat"
-        if (diagnostics.ess_bulk(series) < least_share * total).any():
-            return "the short one gave a low ESS"
-    return ""
-
-
-def _labelled(run: Run, plan: Plan, adaptation: str, search: Search | None) -> Run:
+def _described(run: Run, plan: Plan, adaptation: str) -> Run:
     info = replace(
         run.info,
         warmup=plan.warmup,
@@ -265,4 +204,4 @@ def _labelled(run: Run, plan: Plan, adaptation: str, search: Search | None) -> R
         adapt_delta=plan.adapt_delta,
         max_treedepth=plan.max_treedepth,
     )
-    return replace(run, info=search.recorded(info, len(plan.starts)) if search and search.tried else info)
+    return replace(run, info=info)

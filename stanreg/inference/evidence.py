@@ -13,7 +13,7 @@ from stanreg.core.indexes import label_index
 from stanreg.engine.backend import StartError
 from stanreg.inference.comparison import check_same_data, named, scored_data
 from stanreg.inference.sampling import pooled, sample
-from stanreg.model.starts import has_one_mode
+from stanreg.model.starts.one_mode import is_log_concave
 from stanreg.posterior.evidence.bridge import Bridge, bridge_sampler, require_bridgeable
 from stanreg.posterior.state import FitState
 
@@ -37,7 +37,7 @@ def marginal_likelihood(fit: FitState, seed: int | None) -> Bridge:
 
 def _with_searched_modes(fit: FitState) -> FitState:
     """The fit, joined by the chains of a refit if `init` took the place of the search for modes."""
-    if fit.info is None or fit.settings.init is None or has_one_mode(fit.model.original or fit.model):
+    if fit.info is None or fit.settings.init is None or is_log_concave(fit.model.original or fit.model):
         return fit
     try:
         searched = sample(fit.model, replace(fit.settings, init=None, seed=fit.info.seed))

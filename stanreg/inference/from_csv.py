@@ -14,7 +14,7 @@ from stanreg.engine.job import Run, RunInfo, Settings
 from stanreg.inference.rounding import check_precision
 from stanreg.inference.sampling import state_of
 from stanreg.model.checked import CheckedModel
-from stanreg.model.program import GENERATED, Program
+from stanreg.model.program import GENERATED, Program, exported_program
 from stanreg.posterior.state import FitState
 from stanreg.storage.atomic import as_path
 
@@ -47,7 +47,7 @@ def _program_of(model: CheckedModel, run: Run) -> Program:
     found = [np.unique(run.variables.get(name, [])).tolist() for name in ("program_id", "data_id")]
     for generated, tuned in _VARIANTS:
         with suppress(StanregError):  # Not every model can generate every quantity.
-            program = Program(model, generated=generated, tuned=tuned)
+            program = exported_program(model, generated, tuned)
             if found[0] == [text_checksum(render(program))]:
                 break
     else:

@@ -14,7 +14,7 @@ from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, warn
 from stanreg.engine.job import LARGEST_INT
 from stanreg.engine.progress import Progress
-from stanreg.inference.sampling import changed_settings, job_of, program_to_run, state_of
+from stanreg.inference.sampling import changed_settings, prepared, state_of
 from stanreg.model.checked import CheckedModel
 from stanreg.posterior.counts import observation_counts
 from stanreg.posterior.criteria import scores
@@ -84,9 +84,9 @@ def _scores_of_refits(
     whole = fit.prediction()
     counts = observation_counts(whole)
     settings = changed_settings(fit.settings, overrides)
-    parent = program_to_run(model, settings)
+    parent = prepared(model, settings)
     # The parent's reformulations decide the executable, so every refit runs the parent's.
-    labels = tuple(piece.id for piece in parent.reformulations)
+    labels = tuple(piece.id for piece in parent.program.reformulations)
 
     def without(fold: Fold, check: bool = False) -> CheckedModel:
         left = np.ones(len(whole.unit_index), int) if counts is None else counts.copy()
@@ -102,7 +102,7 @@ def _scores_of_refits(
             without(fold, check=True)
     if doubts:
         warn(f"With some rows held out: {doubts[0].message}")
-    prepare(job_of(parent), settings)
+    prepare(parent.job, settings)
     cores = settings.cores or max(1, available_cores() // (settings.threads or 1))
     # stanli samples on the main thread alone, and spreads its chains over the cores itself.
     workers = 1 if settings.backend == "stanli" else min(cores, len(folds))
@@ -112,8 +112,8 @@ def _scores_of_refits(
     def refit_and_score(fold: Fold, seed: int) -> tuple[np.ndarray, list[str]]:
         part = without(fold)
         fold_settings = replace(settings, seed=seed, cores=cores // workers, silent=True)
-        program = program_to_run(part, settings)
-        state = state_of(part, program, run(job_of(program), fold_settings), fold_settings)
+        ready = prepared(part, settings)
+        state = state_of(part, ready.program, run(ready.job, fold_settings), fold_settings)
         held_out = whole.frame[np.isin(whole.units, fold.observations)]
         predicting = part if model.latent else model
         values = score(

@@ -1,7 +1,7 @@
 """From a model to a job for the engine, and from its run to the state of a fit."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,61 +13,45 @@ from stanreg.core.errors import CompileError, DataError, listing, warn
 from stanreg.engine.backend import StartError
 from stanreg.engine.job import Job, Run, Settings
 from stanreg.engine.progress import Progress
+from stanreg.inference.starts import with_starts
 from stanreg.model.checked import CheckedModel
+from stanreg.model.laplace.approximation import approximate
 from stanreg.model.program import Program
 from stanreg.model.reformulations.selection import REFORMULATIONS
-from stanreg.model.reformulations.standardised import Standardised, rough_modes
-from stanreg.model.rough_fit.search import RoughModes
 from stanreg.model.stanvar import output_names
-from stanreg.model.starts import class_starts, dispersed_starts, has_one_mode, is_scale
 from stanreg.model.user_functions import errors_in_snippets
 from stanreg.posterior.relabelling import relabelled
 from stanreg.posterior.relevelling import relevelled_draws
 from stanreg.posterior.state import FitState
 from stanreg.priors.sampling import prior_draws
-from stanreg.terms.group import Group
 
 
-def program_to_run(model: CheckedModel, settings: Settings) -> Program:
-    # Starts by name are for the textbook's parameters, which whitened coordinates replace.
-    without = [Standardised.id] if isinstance(settings.init, dict | list) else []
-    padded = settings.backend == "cmdstanpy"
-    without += [piece.id for piece in REFORMULATIONS if piece.compiled_only and not padded]
-    with Progress("Rough fit", silent=settings.silent):
-        return Program(model, generic=True, padded=padded, threads=settings.threads or 1, without=without)
+@dataclass(frozen=True)
+class Prepared:
+    """A model's program, and the job that samples it."""
+
+    program: Program
+    job: Job
 
 
-def job_of(program: Program) -> Job:
+def prepared(model: CheckedModel, settings: Settings) -> Prepared:
+    """The first stages of a fit: approximate the posterior, and write the program that is tuned to it."""
+    approximation = None
+    # Starts by name are for the textbook's parameters, and take the place of the search.
+    if not isinstance(settings.init, dict | list):
+        with Progress("Laplace approximation", silent=settings.silent):
+            approximation = approximate(model.original or model)
+    compiled = settings.backend == "cmdstanpy"
+    without = [kind.id for kind in REFORMULATIONS if kind.compiled_only and not compiled]
+    threads = settings.threads or 1
+    program = Program(
+        model, generic=True, padded=compiled, threads=threads, without=without, approximation=approximation
+    )
     public = program.public
     keep = (*(parameter.stan for parameter in public), *output_names(program.model.stanvars))
     watch = tuple(parameter.stan for parameter in public if parameter.section.title)
     job = Job(render(program), program.data, keep, watch, program.inits, program.has_mode, program.work)
-    found = rough_modes(program.model, only_if_made=True)
-    if found and program.build.whitened:
-        effects = 0 if program.has_mode else found.estimates[0].effects.size
-        return replace(job, one_mode=True, rough_shares=found.shares, effects=effects)
-    if has_one_mode(program.model):
-        return replace(job, one_mode=True)
-    if found and not program.has_mode:
-        job = replace(job, rough_modes=list(_rough_starts(program, found)))
-    scales = tuple(one.parameter.stan for one in program.declared if one.extent and is_scale(one.parameter))
-    dispersed = dispersed_starts(program.model, program.declared)
-    for at, values in enumerate(found.values if found else ()):
-        for name in dispersed.keys() & values.keys():
-            dispersed[name][at] = values[name]
-    for classes in program.model.classes:
-        dispersed, inits = class_starts(classes, program.declared, dispersed)
-        job = replace(job, inits={**job.inits, **inits}, labels=(*job.labels, *classes.labels(generic=True)))
-    return replace(job, dispersed=dispersed, scales=scales)
-
-
-def _rough_starts(program: Program, found: RoughModes) -> Iterator[tuple[float, dict[str, np.ndarray]]]:
-    """Each mode's log mass, and the sampled parameters there."""
-    sampled = {one.parameter.stan for one in program.declared if one.context["fixed"] is None}
-    blocks = {term.block for term in program.model.terms_of(Group)}
-    for rank, (estimate, values) in enumerate(zip(found.estimates, found.values, strict=True)):
-        values |= {block.standardised.stan: found.non_centred(rank, block) for block in blocks}
-        yield estimate.log_mass, {name: one for name, one in values.items() if name in sampled and one.size}
+    return Prepared(program, with_starts(job, program, approximation, searching=settings.init is None))
 
 
 def state_of(model: CheckedModel, program: Program, run: Run, settings: Settings | None = None) -> FitState:
@@ -142,7 +126,8 @@ def sample(model: CheckedModel, settings: Settings) -> FitState:
     """Fit a model, without warnings about the result."""
     from stanreg.engine.run import run
 
-    program = program_to_run(model, settings)
+    ready = prepared(model, settings)
+    program = ready.program
     if program.build.threads > 1 and not any(piece.threaded for piece in program.reformulations):
         warn(
             "threads= has no effect on this model: its likelihood is not a plain sum over rows. Leave it out."
@@ -152,7 +137,7 @@ def sample(model: CheckedModel, settings: Settings) -> FitState:
         raise CompileError(
             "stanli misreads an empty matrix in stanvars. Use backend='cmdstanpy', or leave it out."
         )
-    job = job_of(program)
+    job = ready.job
     with errors_in_snippets(model.stanvars, job.code):
         try:
             return replace(state_of(model, program, run(job, settings), settings), sampled=True)

@@ -33,6 +33,27 @@ class Statement:
     looped: bool = False
 
 
+def plausible_values(parameter: Parameter, priors: Sequence[Assigned]) -> tuple[np.ndarray, np.ndarray]:
+    """Each element's centre and spread as the data suggest them, or as the user's prior does if that is narrower."""
+    centre = parameter.elements(parameter.centre).copy()
+    scale = parameter.elements(parameter.scale).copy()
+    for k, prior in enumerate(priors):
+        if not (prior.distribution and prior.source) or parameter.type == "ordered":
+            continue
+        width = prior.distribution.argument("sigma", math.inf)
+        # Only the prior knows where a non-linear parameter lies.
+        if width < scale[k] or parameter.slots[k].nlpar:
+            centre[k] = prior.distribution.argument("mu", centre[k])
+            scale[k] = width if math.isfinite(width) else scale[k]
+    return centre, scale
+
+
+def inside_bounds(centre: np.ndarray, scale: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """The centres, each kept a spread away from its bounds, or midway between them."""
+    margin = np.minimum(scale, (upper - lower) / 2)
+    return np.clip(centre, lower + margin, upper - margin)
+
+
 class Declaration:
     """Works out the template's context, the data that replace its numbers, and a starting value."""
 
@@ -41,8 +62,6 @@ class Declaration:
         self.priors = [build.priors[slot] for slot in parameter.slots]
         self.data: dict[str, Any] = {}
         self.start: Any = None
-        #: Its elements' rough centres and spreads, if each can be given any start within its bounds.
-        self.extent: tuple[np.ndarray, np.ndarray] | None = None
         #: Its priors that go in the program's table of common ones, by position; None if it has no place there.
         self.common: dict[int, Distribution] | None = None
         self.context: dict[str, Any] = {"p": parameter, "constraints": {}, "fixed": None, "statements": []}
@@ -104,9 +123,7 @@ class Declaration:
         free = np.flatnonzero(~constant)
         shape = (len(free),) if constant.any() else p.shape
         lower, upper = (np.array([getattr(priors[k], side) for k in free]) for side in ("lower", "upper"))
-        centre, scale = self._hints(free)
-        if p.type != "ordered" and not constant.any():
-            self.extent = centre, scale
+        centre, scale = (values[free] for values in plausible_values(p, priors))
         bounded = np.isfinite(lower).any() or np.isfinite(upper).any()
         if p.type == "ordered" and not constant.all():
             self.start = centre
@@ -120,8 +137,7 @@ class Declaration:
                     shaped = values.reshape(shape, order="F")
                     self.context["constraints"][side] = self._number(side, shaped, natural)
             if (scale != 1).any() or centre.any():
-                margin = np.minimum(scale, (upper - lower) / 2)
-                self.start = np.clip(centre, lower + margin, upper - margin).reshape(shape, order="F")
+                self.start = inside_bounds(centre, scale, lower, upper).reshape(shape, order="F")
         elif self.context["fixed"] is None or len(free):
             # The program that users read shows these only where Stan would struggle without them.
             awkward = (np.abs(np.log10(scale)) > 2).any() or (np.abs(centre) > 100 * scale).any()
@@ -131,20 +147,6 @@ class Declaration:
         if p.fragile and self.start is None:
             self.start = centre.reshape(shape, order="F")
         self._state(free)
-
-    def _hints(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rough centre and spread, or the prior's where that is the narrower."""
-        hints = (self.parameter.centre, self.parameter.scale)
-        centre, scale = (self.parameter.elements(hint)[free] for hint in hints)
-        for j, k in enumerate(free):
-            distribution = self.priors[k].distribution
-            if distribution and self.priors[k].source and self.parameter.type != "ordered":
-                if (narrow := distribution.argument("sigma", math.inf)) < scale[j]:
-                    centre[j], scale[j] = distribution.argument("mu", centre[j]), narrow
-                elif self.parameter.slots[k].nlpar:  # Only the prior knows where a non-linear parameter lies.
-                    centre[j] = distribution.argument("mu", centre[j])
-                    scale[j] = narrow if math.isfinite(narrow) else scale[j]
-        return centre, scale
 
     def _fix(self, constant: np.ndarray) -> None:
         stated = [prior.distribution for prior in self.priors if prior.distribution]

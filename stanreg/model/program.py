@@ -14,6 +14,7 @@ from stanreg.core.parameter import Parameter
 from stanreg.model.checked import CheckedModel
 from stanreg.model.common_priors import common_priors
 from stanreg.model.declaration import Declaration
+from stanreg.model.laplace.approximation import Approximation, approximate
 from stanreg.model.likelihood import Correlated
 from stanreg.model.reformulations.selection import choose_reformulations
 from stanreg.model.stanvar import stanvar_fragment
@@ -26,7 +27,8 @@ GENERATED = ("log_lik", "y_rep")
 class Program:
     """The textbook program or, if `tuned`, the one with its reformulations.
 
-    `generic=True` gives the tuned program for the compile cache, in which every number is data.
+    `generic=True` gives the tuned program for the compile cache, in which every number is data. It is
+    standardised if it is given the model's `approximation`.
     """
 
     def __init__(
@@ -38,6 +40,7 @@ class Program:
         threads: int = 1,
         tuned: bool = False,
         without: Collection[str] = (),
+        approximation: Approximation | None = None,
     ) -> None:
         asked = [generated] if isinstance(generated, str) else list(generated)
         for name in asked:
@@ -58,7 +61,7 @@ class Program:
         prior_only = model.sample_prior == "only"
         build = Build(rows, model.assigned, generic, quantities, prior_only, padded, threads, floors=floors)
         textbook = bool(quantities) or not (tuned or generic)
-        self.reformulations = choose_reformulations(model, textbook, threads, without=without)
+        self.reformulations = choose_reformulations(model, approximation, textbook, threads, without)
         for piece in self.reformulations:
             build = piece.prepare(build)
         self.build = build
@@ -105,7 +108,7 @@ class Program:
         if self.build.generic:
             return data
         if any(not piece.textbook for piece in self.reformulations):
-            # Rough fits and factorisations differ in their last digits between machines.
+            # Laplace approximations and factorisations differ in their last digits between machines.
             data["data_checksum"] = Program(self.model).data["data_checksum"]
         else:
             names = (name for parameter in self.model.parameters for name in parameter.names)
@@ -148,6 +151,12 @@ class Program:
             elements = array.reshape(chains * count, *array.shape[2:]).T.reshape(-1, chains * count)
             values[places[places >= 0]] = elements if (places >= 0).all() else elements[places >= 0]
         return Draws(names, values, chains)
+
+
+def exported_program(model: CheckedModel, generated: Iterable[str], tuned: bool) -> Program:
+    """The program for users to read and run. The tuned one is standardised for the main mode."""
+    approximation = approximate(model.original or model) if tuned is True and not generated else None
+    return Program(model, generated=generated, tuned=tuned, approximation=approximation)
 
 
 def _element_names(stan: str, shape: tuple[int, ...]) -> list[str]:

@@ -102,6 +102,14 @@ class Distribution:
         names = [word.lstrip("+") for word in LAWS[self.name].arguments] if self.numeric else []
         return self.args[names.index(name)] if name in names else otherwise
 
+    @property
+    def centre(self) -> float:
+        """The location of a numeric distribution that has one, zero for the exponential, and else its median."""
+        if self.name in ("std_normal", "exponential"):
+            return 0.0
+        location = self.argument("mu", math.nan)
+        return float(self.frozen().median()) if math.isnan(location) else location
+
     def frozen(self) -> Any:
         """The SciPy distribution of a numeric prior."""
         from scipy import stats

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from stanreg.engine.job import LEAST_SHARE
-from stanreg.model.starts import has_one_mode
+from stanreg.engine.modes import LEAST_SHARE
 from stanreg.posterior.state import FitState
 
 #: Chains that started in different modes move between them if no R-hat is above this.
@@ -18,15 +17,19 @@ def _percent(share: float) -> str:
 def search_text(fit: FitState) -> str:
     """The summary's line on the search. There is none for draws that were not sampled here."""
     info = fit.info
-    if info is None or not info.starts_tried:
-        if not fit.sampled or not has_one_mode(fit.model.original or fit.model):
-            return "not searched for; the chains started at init" if fit.settings.init is not None else ""
-        return "one, as the model's form implies, so there was no search"
+    if info is None or info.algorithm == "fixed_param":
+        return ""
+    if info.one_mode:
+        return f"one, since {info.one_mode}, so there was no search"
+    if not info.starts_tried:
+        if fit.settings.init is not None:
+            return "not searched for; the chains started at init"
+        return "not searched for" if fit.sampled else ""
     shares = info.mode_shares
-    found = f"{len(shares)} found from {info.starts_tried} dispersed starts"
+    text = f"{len(shares)} found from {info.starts_tried} chosen and dispersed starts"
     if len(shares) > 1:
-        found += f"; the main one holds {_percent(shares[0])} of the mass"
-    return f"{found};\na search can miss a mode that few starts lead to"
+        text += f"; the main one holds {_percent(shares[0])} of the mass"
+    return f"{text};\na search can miss a mode that few starts lead to"
 
 
 def mode_problems(fit: FitState) -> list[str]:

@@ -13,7 +13,7 @@ from stanreg.codegen.render import render, stated_checksum, text_checksum
 from stanreg.core.errors import FileError
 from stanreg.engine.data import encode_data
 from stanreg.model.checked import CheckedModel
-from stanreg.model.program import Program
+from stanreg.model.program import exported_program
 from stanreg.storage.atomic import as_path, replacing
 from stanreg.terms.group import Group
 
@@ -23,12 +23,12 @@ FILES = ("model.stan", "data.json", "levels.json")
 
 def stancode(model: CheckedModel, generated: Iterable[str] = (), tuned: bool = False) -> str:
     """The program that users read."""
-    return render(Program(model, generated=generated, tuned=tuned))
+    return render(exported_program(model, generated, tuned))
 
 
 def standata(model: CheckedModel, generated: Iterable[str] = (), tuned: bool = False) -> dict[str, Any]:
     """That program's data, as copies and plain numbers."""
-    data = Program(model, generated=generated, tuned=tuned).data
+    data = exported_program(model, generated, tuned).data
     return {
         name: np.array(value) if np.ndim(value) else np.asarray(value).item() for name, value in data.items()
     }
@@ -56,7 +56,7 @@ def export(
     model: CheckedModel, directory: Any, generated: Iterable[str], tuned: bool, overwrite: bool
 ) -> Path:
     """Write `FILES`, and return their folder."""
-    folder, program = as_path(directory, "directory"), Program(model, generated=generated, tuned=tuned)
+    folder, program = as_path(directory, "directory"), exported_program(model, generated, tuned)
     contents = render(program).encode(), encode_data(program.data), _levels(program.model)
     files = {folder / name: content for name, content in zip(FILES, contents, strict=True)}
     present = {path: _content(path) for path in files if os.path.exists(path)}

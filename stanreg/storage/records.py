@@ -32,7 +32,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "run": (
         RunInfo,
         "algorithm backend stan_version chains warmup draws thin seed adaptation adapt_delta max_treedepth "
-        "seconds pareto_k starts_tried mode_shares chain_modes",
+        "seconds pareto_k starts_tried mode_shares chain_modes one_mode",
     ),
     "criterion": (Criterion, "name pointwise diagnostics ndraws scored_data can_refit can_match_moments"),
     "scored_data": (ScoredData, "index values pattern worded discrete additions predictors densities"),

@@ -14,6 +14,7 @@ from stanreg.core.fragment import Fragment
 from stanreg.core.parameter import Parameter, Section, Slot
 from stanreg.formula.algebra import Terms
 from stanreg.formula.nodes import Call, Node, variables
+from stanreg.terms.gaussian_block import Curve, GaussianBlock
 from stanreg.terms.latent import Latent
 from stanreg.terms.scope import Build, Request, Rows, Scope
 
@@ -24,7 +25,7 @@ _KINDS: list[type["Term"]] = []
 
 @dataclass(frozen=True)
 class Effects:
-    """Coefficients that enter a predictor linearly, for the check that the posterior is proper."""
+    """Coefficients that enter a predictor linearly."""
 
     names: Sequence[str]
     slots: Sequence[Slot]
@@ -50,8 +51,6 @@ class Term:
     after_link: bool = False
     #: Its scale parameters make the joint mode useless as a summary of the posterior.
     hierarchical: bool = False
-    #: Its share is linear in its parameters, which have no prior in common.
-    linear: ClassVar[bool] = False
     #: A row's share depends on other rows' responses, so rows cannot be merged or left out freely.
     serial: ClassVar[bool] = False
     #: Its columns are predictors whose effects are shown by default, unlike offsets and groups.
@@ -103,7 +102,23 @@ class Term:
         raise NotImplementedError
 
     def effects(self, rows: Rows) -> Iterator[Effects]:
+        """Its coefficients, with the columns that they multiply."""
         return iter(())
+
+    def gaussian_blocks(self, rows: Rows) -> Sequence[GaussianBlock]:
+        """Its effects that are normal given their scales.
+
+        A model gets the Laplace approximation if each parameter of its terms is in `effects` or in such a block.
+        """
+        return ()
+
+    def known_share(self, rows: Rows) -> np.ndarray | float:
+        """The part of its share that is known."""
+        return 0.0
+
+    def curved_share(self, rows: Rows) -> Curve | None:
+        """Its share, if that is a function of other predictors."""
+        return None
 
     def latents(self) -> Sequence[Latent]:
         """The prior of those of its public parameters that have no slot, such as group-level effects."""

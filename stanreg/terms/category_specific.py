@@ -36,7 +36,6 @@ def inner_terms(claimed: Terms) -> Terms:
 class CategorySpecific(Term):
     functions = ("cs",)
     order = 20
-    linear = True
     channel = "cs"
 
     def __init__(self, claimed: Terms, scope: Scope) -> None:

@@ -22,15 +22,18 @@ from stanreg.formula.nodes import Literal, Node
 from stanreg.terms.base import Share, Term
 from stanreg.terms.centring import information
 from stanreg.terms.covariates import Covariates, covariate_columns
+from stanreg.terms.gaussian_block import Effect, GaussianBlock, Profile
 from stanreg.terms.latent import Latent
 from stanreg.terms.offset import lone_call
 from stanreg.terms.process_paths import posterior_path
-from stanreg.terms.scope import Build, Request, Scope
+from stanreg.terms.scope import Build, Request, Rows, Scope
 
 _SETTINGS = ("k", "c", "iso", "gr", "scale", "cov", "cmc")
 HYPERPARAMETERS = "Gaussian Process Hyperparameters"
 #: Added to the correlations' diagonal, so that they factorise at any length scale.
 JITTER = 1e-9
+#: A step of the Laplace approximation costs the cube of the number of waves. Past this, pilot chains search instead.
+_MOST_SEARCHED_WAVES = 400
 
 
 class Process(Term):
@@ -259,11 +262,30 @@ class ApproximateProcess(Process):
         }
         return self._fragment("approximate", data, len(distinct), places, by)
 
+    def _relative_spreads(self, lscale: np.ndarray) -> np.ndarray:
+        """Waves x points: the standard deviations of their weights over `sdgp`, from length scales x points."""
+        lscale = np.broadcast_to(lscale, (self.points.shape[1], lscale.shape[1]))
+        density = self.kernel.log_spectrum(self.frequencies**2 @ lscale**2, len(lscale))
+        return np.sqrt(lscale.prod(axis=0)) * np.exp(density / 2)
+
     def _spectrum(self, draws: Draws) -> np.ndarray:
         """The standard deviations of the waves' weights, as waves x draws."""
-        lscale = np.broadcast_to(draws.take(self.lscale.names), (self.points.shape[1], len(draws)))
-        density = self.kernel.log_spectrum(self.frequencies**2 @ lscale**2, len(lscale))
-        return draws[self.sd.names[0]] * np.sqrt(lscale.prod(axis=0)) * np.exp(density / 2)
+        return draws[self.sd.names[0]] * self._relative_spreads(draws.take(self.lscale.names))
+
+    def gaussian_blocks(self, rows: Rows) -> Sequence[GaussianBlock]:
+        """The waves overlap too much to be standardised one by one, so this serves the search for modes alone."""
+        if len(self.frequencies) > _MOST_SEARCHED_WAVES:
+            return []
+        distinct, places, by = self.locate(rows.frame)
+        design = by[:, None] * np.pad(self.waves(distinct), ((0, 1), (0, 0)))[places]
+        profile = Profile(
+            [self.lscale], lambda values: self._relative_spreads(values[self.lscale.stan]) ** -2.0
+        )
+        return [
+            GaussianBlock(
+                [Effect(self.scope, design)], self.standardised, self.sd, None, None, profile=profile
+            )
+        ]
 
     def latents(self) -> Sequence[Latent]:
         names = self.standardised.names

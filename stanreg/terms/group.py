@@ -14,6 +14,7 @@ from stanreg.design.levels import MISSING, UNSEEN
 from stanreg.formula.algebra import Terms, is_bar
 from stanreg.formula.nodes import Binary, Node, deparse, variables
 from stanreg.terms.base import Share, Term
+from stanreg.terms.gaussian_block import Effect, GaussianBlock
 from stanreg.terms.group_block import Coefficient, GroupBlock
 from stanreg.terms.group_columns import Columns, MemberColumns, split_effects
 from stanreg.terms.group_tails import Tails
@@ -21,7 +22,7 @@ from stanreg.terms.grouping import Grouping, GroupSyntax, read_groups
 from stanreg.terms.latent import Latent
 from stanreg.terms.new_levels import NewLevels
 from stanreg.terms.population import Population
-from stanreg.terms.scope import Build, Request, Scope
+from stanreg.terms.scope import Build, Request, Rows, Scope
 from stanreg.terms.traits import attributes, unidentified_effects
 
 
@@ -100,6 +101,8 @@ class Group(Term):
     block: GroupBlock
     #: Its coefficients' places in the block.
     places: range
+    #: The terms that share its block, itself among them.
+    joined: Sequence["Group"]
     #: The blocks that share its levels' scales, if its effects follow Student's t.
     kin: Sequence[GroupBlock] = ()
 
@@ -191,6 +194,7 @@ class Group(Term):
             first.parameters = block.parameters
             for member in members:
                 member.block, member.places = block, range(start, start + len(member.coefficients))
+                member.joined = members
                 start = member.places.stop
         heavy_tailed: dict[str, list[Self]] = {}
         for first, *_ in joined.values():
@@ -202,6 +206,26 @@ class Group(Term):
             first.kin = [term.block for term in (first, *others)]
             for block in first.kin:
                 block.tails = tails
+
+    def gaussian_blocks(self, rows: Rows) -> Sequence[GaussianBlock]:
+        grouping = self.grouping
+        exchangeable = not grouping.by_variables and grouping.root is None
+        if self.places.start or not exchangeable or not all(term.ordinary for term in self.joined):
+            return []
+        return [self.block.gaussian_block([effect for term in self.joined for effect in term._effects(rows)])]
+
+    def _effects(self, rows: Rows) -> list[Effect]:
+        """One for each of its columns. A row with several memberships has an entry for each."""
+        from scipy import sparse
+
+        codes = self.grouping.codes(rows.frame)
+        weights = self.grouping.weights(rows.frame)
+        where = np.tile(np.arange(len(rows)), len(codes)), codes.ravel()
+        effects = []
+        for place, column in zip(self.places, rows.matrix(self.design).T, strict=True):
+            design = sparse.csr_array(((weights * column).ravel(), where), (len(rows), len(self.grouping)))
+            effects.append(Effect(self.scope, design, element=place, position=place))
+        return effects
 
     def latents(self) -> Sequence[Latent]:
         from scipy import sparse

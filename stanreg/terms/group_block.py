@@ -9,6 +9,7 @@ import numpy as np
 from stanreg.core.draws import Draws
 from stanreg.core.fragment import Fragment
 from stanreg.core.parameter import Namer, Parameter, Section, Slot
+from stanreg.terms.gaussian_block import Effect, GaussianBlock
 from stanreg.terms.group_tails import Tails
 from stanreg.terms.grouping import Grouping
 from stanreg.terms.latent import Latent
@@ -91,8 +92,32 @@ class GroupBlock:
     def key(self) -> tuple[str, int]:
         return "group", self.id
 
-    def fragment(self, build: Build) -> Fragment:
-        """The parameters without the rows."""
+    def gaussian_block(self, effects: Sequence[Effect]) -> GaussianBlock:
+        """Its declaration, given its terms' columns. It must have one stratum, and normal, independent levels."""
+        correlations = None
+        if self.correlated:
+            correlations = self.roots[0]
+        elif not self.single:
+            shape = (len(effects), len(effects))
+            correlations = Parameter(f"L_{self.id}", "cholesky_factor_corr", (f"M_{self.id}",), shape)
+        return GaussianBlock(
+            effects,
+            self.effects,
+            self.sds[0],
+            self.key,
+            self._without_prior,
+            correlations,
+            levels=self.grouping.name,
+            replaces=[self.standardised],
+        )
+
+    def _without_prior(self, build: Build) -> Fragment:
+        parameters = [parameter for parameter in self.parameters if parameter is not self.standardised]
+        textbook = self.fragment(build, switchable=False)
+        return replace(textbook, template="terms/group_without_prior.stan.j2", parameters=parameters)
+
+    def fragment(self, build: Build, switchable: bool = True) -> Fragment:
+        """The parameters without the rows. If it is `switchable`, data say whether the effects are correlated."""
         i, grouping = self.id, self.grouping
         data: dict[str, Any] = {f"G_{i}": len(grouping)}
         data |= {} if self.single else {f"M_{i}": len(self.coefficients)}
@@ -104,7 +129,7 @@ class GroupBlock:
         if grouping.covariance:
             data[f"Lcov_{i}"] = grouping.root
         parameters = self.parameters
-        if switched := build.padded and not build.whitened and not self.single:
+        if switched := build.padded and switchable and not self.single:
             # Uncorrelated effects get a correlation matrix of size one, so that `|` and `||` share a program.
             data[size := f"Mcor_{i}"] = len(self.coefficients) if self.correlated else 1
             units = (Parameter(f"L{s}", "cholesky_factor_corr", shape=(1, 1)) for s in self.suffixes)

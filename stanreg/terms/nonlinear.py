@@ -27,7 +27,8 @@ from stanreg.formula.nodes import (
 )
 from stanreg.formula.stan import to_stan, to_stan_vector
 from stanreg.terms.base import Share, Term
-from stanreg.terms.scope import Build, Request, Scope
+from stanreg.terms.gaussian_block import Curve
+from stanreg.terms.scope import Build, Request, Rows, Scope
 
 #: No formula can spell this call, so only `as_terms` makes it.
 _MARK = "non-linear`"
@@ -148,10 +149,8 @@ class NonLinear(Term):
             refuse_rows(np.isinf(own), pd.Series(own, frame.index, name=name), "it must be finite")
         return values
 
-    def ranges(self) -> list[tuple[float, float]]:
-        """The ends of each covariate and of the response."""
-        columns = [*self._values(self.scope.rows.frame).values(), self.scope.y]
-        return [(float(np.nanmin(own)), float(np.nanmax(own))) for own in columns]
+    def curved_share(self, rows: Rows) -> Curve:
+        return Curve(self.expression, self._values(rows.frame))
 
     def fragment(self, build: Build) -> Fragment:
         s, values = self.scope.suffix, self._values(build.rows.frame)

@@ -13,7 +13,7 @@ from stanreg.families.support import refuse_rows
 from stanreg.formula.algebra import Terms
 from stanreg.formula.nodes import Call, Node, arguments, deparse
 from stanreg.terms.base import Share, Term
-from stanreg.terms.scope import Build, Request, Scope
+from stanreg.terms.scope import Build, Request, Rows, Scope
 
 
 def lone_call(factors: tuple[Node, ...]) -> Call:
@@ -29,7 +29,6 @@ def lone_call(factors: tuple[Node, ...]) -> Call:
 class Offset(Term):
     functions = ("offset",)
     order = 10
-    linear = True
     explanatory = False
 
     def __init__(self, claimed: Terms, frame: pd.DataFrame, suffix: str = "") -> None:
@@ -45,6 +44,9 @@ class Offset(Term):
         total = sum((variable.numbers(frame) for variable in self.variables), np.zeros(len(frame)))
         refuse_rows(np.isinf(total), pd.Series(total, frame.index, name="offset"), "it must be finite")
         return total
+
+    def known_share(self, rows: Rows) -> np.ndarray:
+        return self.values(rows.frame)
 
     def fragment(self, build: Build) -> Fragment:
         s = self.suffix

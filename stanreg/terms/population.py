@@ -31,7 +31,6 @@ class Population(Term):
     """As in brms, the intercept's prior stands at the means of the columns, and `b_Intercept` is derived."""
 
     order = 0
-    linear = True
 
     def __init__(self, claimed: Terms, scope: Scope) -> None:
         self.scope = scope

@@ -21,6 +21,7 @@ from stanreg.formula.nodes import Call, Node, variables
 from stanreg.terms.base import Effects, Share, Term, slopes_parameter, spread_of
 from stanreg.terms.centring import information
 from stanreg.terms.covariates import Covariates, covariate_columns
+from stanreg.terms.gaussian_block import Effect, GaussianBlock
 from stanreg.terms.latent import Latent, independent
 from stanreg.terms.offset import lone_call
 from stanreg.terms.scope import Build, Request, Rows, Scope
@@ -175,20 +176,38 @@ class Smooth(Term):
         """The number of columns under each penalty."""
         return [block.shape[1] for blocks in self.blocks for block in blocks]
 
+    def gaussian_blocks(self, rows: Rows) -> Sequence[GaussianBlock]:
+        penalised = self.matrix(rows)[:, self.slopes.size :]
+        key = "smooth", self.suffix
+        blocks = []
+        first = 0
+        for penalty, size in enumerate(self.penalty_sizes):
+            effect = Effect(self.scope, penalised[:, first : first + size], element=penalty, position=first)
+            blocks.append(GaussianBlock([effect], self.weights, self.sds, key, self._without_prior))
+            first += size
+        return blocks
+
+    def _without_prior(self, build: Build) -> Fragment:
+        textbook = self.fragment(build, may_shear=False)
+        data = {
+            name: value for name, value in textbook.data.items() if not name.startswith(("info", "blocks"))
+        }
+        return replace(textbook, template="terms/smooth_without_prior.stan.j2", data=data)
+
     def latents(self) -> Sequence[Latent]:
         return [independent(self.weights.names, np.repeat(self.sds.names, self.penalty_sizes).tolist())]
 
     def width(self) -> int:
         return self._matrix.shape[1]
 
-    def fragment(self, build: Build) -> Fragment:
+    def fragment(self, build: Build, may_shear: bool = True) -> Fragment:
         s, frame, given = self.suffix, build.rows.frame, self.covariates
         free, penalised = np.hsplit(self.matrix(build.rows), [self.slopes.size])
         overlap = np.linalg.lstsq(free, penalised, rcond=None)[0]
         outside = penalised - free @ overlap
         # Under a flat prior the free coefficients can absorb the overlap, which ties them to the others.
         priors = [build.priors[slot] for slot in self.slopes.slots]
-        sheared = bool(priors) and not build.whitened and all(p.flat and -p.lower == p.upper for p in priors)
+        sheared = bool(priors) and may_shear and all(p.flat and -p.lower == p.upper for p in priors)
         inputs = np.column_stack([given.points(frame), *(given.multiplier(frame, k) for k in self.curves)])
         _, first, places = np.unique(inputs, axis=0, return_index=True, return_inverse=True)
         sizes = self.penalty_sizes

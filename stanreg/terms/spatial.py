@@ -1,7 +1,6 @@
 """`car(W, gr = area)`: effects of areas that resemble those of their neighbours on a map."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -22,14 +21,19 @@ from stanreg.formula.algebra import Terms
 from stanreg.formula.nodes import Call, Node, arguments, constant, deparse, variables
 from stanreg.terms.autocorrelation import structure_parameter
 from stanreg.terms.base import Share, Term
+from stanreg.terms.gaussian_block import Effect, GaussianBlock, Profile
 from stanreg.terms.known_covariance import LabelledMatrix
 from stanreg.terms.latent import Latent
 from stanreg.terms.offset import lone_call
-from stanreg.terms.scope import Build, Request, Scope
+from stanreg.terms.scope import Build, Request, Rows, Scope
 
 _TYPES = ("escar", "esicar", "icar", "bym2")
 #: The parameter that says how spatial a field is: its class, its default prior and a typical value.
 _STRENGTHS = {"escar": ("car", "", 0.9), "bym2": ("rhocar", "beta(1, 1)", 0.6)}
+#: In its eigenbasis a field costs a gradient the square of the areas, and the Laplace approximation their number times
+#: the rows. Past these it keeps its sparse form.
+_MOST_DENSE_AREAS = 1000
+_MOST_DENSE_CELLS = 10_000_000
 
 
 def _arguments(call: Call) -> dict[str, Node]:
@@ -143,14 +147,21 @@ class Car(Term):
         small = len(self.map) <= MAX_SPECTRAL_AREAS
         return [Latent(self.field.names, root, basis=self.spectrum[1])] if small else []
 
-    def fragment(self, build: Build) -> Fragment:
-        graph, s = self.map, self.scope.suffix
-        data: dict[str, Any] = {"Nloc": len(graph), "Jloc": self.places(build.rows.frame) + 1}
-        if not build.whitened:
-            first, second = graph.edges + 1
+    def gaussian_blocks(self, rows: Rows) -> Sequence[GaussianBlock]:
+        areas = len(self.map)
+        if areas > _MOST_DENSE_AREAS or areas * len(rows) > _MOST_DENSE_CELLS:
+            return []
+        return [SpectralField(self).block(rows)]
+
+    def fragment(self, build: Build, spectral: Mapping[str, Any] | None = None) -> Fragment:
+        """With the data of a `SpectralField`, the field is made from its coefficients and has no prior here."""
+        s = self.scope.suffix
+        data: dict[str, Any] = {"Nloc": len(self.map), "Jloc": self.places(build.rows.frame) + 1}
+        if spectral is None:
+            first, second = self.map.edges + 1
             data |= {"Nedges": len(first), "edges1": first, "edges2": second} | self._sparse_prior()
-        context = {"s": s, "text": self.text, "type": self.type, "spectral": False}
-        data = {name + s: value for name, value in data.items()}
+        data = {name + s: value for name, value in data.items()} | dict(spectral or {})
+        context = {"s": s, "text": self.text, "type": self.type, "spectral": spectral is not None}
         return Fragment("terms/car.stan.j2", context, data, self.parameters, key=("car", s))
 
     def _sparse_prior(self) -> dict[str, Any]:
@@ -177,20 +188,42 @@ class SpectralField:
     """The field as `axes @ coefficients`, whose prior at a typical strength is normal(0, sdcar)."""
 
     def __init__(self, term: Car) -> None:
-        self.term, s, spreads = term, term.scope.suffix, term.spreads()[:, 0]
-        self.axes = (term.spectrum[1] * spreads)[:, spreads > 0]
-        self.coefficients = Parameter(f"wcar{s}", "vector", (f"Mcar{s}",), self.axes.shape[1:], derived=True)
-        #: In Stan, what multiplies the coefficients' precisions at any strength; "" if it is one.
-        self.precisions = ""
-        self._data: dict[str, Any] = {f"Mcar{s}": self.coefficients.size, f"Bcar{s}": self.axes}
-        if term.strength:
-            values, line = term.spectrum[0], f"(level_car{s} + {term.strength.stan} * slope_car{s})"
-            proper = term.type == "escar"
-            level = spreads ** (2 if proper else -2)
-            self.precisions = line if proper else f"inv{line}"
-            slope = level * (-values if proper else values - 1)
-            self._data |= {f"level_car{s}": level, f"slope_car{s}": slope}
+        self._term = term
+        s = term.scope.suffix
+        self._typical_spreads = term.spreads()[:, 0]
+        self._axes = (term.spectrum[1] * self._typical_spreads)[:, self._typical_spreads > 0]
+        self._coefficients = Parameter(
+            f"wcar{s}", "vector", (f"Mcar{s}",), self._axes.shape[1:], derived=True
+        )
+        self._data: dict[str, Any] = {f"Mcar{s}": self._coefficients.size, f"Bcar{s}": self._axes}
+        self._profile = self._profile_in(term.strength) if term.strength else None
 
-    def fragment(self, build: Build) -> Fragment:
-        own = self.term.fragment(build)
-        return replace(own, context={**own.context, "spectral": True}, data={**own.data, **self._data})
+    def _profile_in(self, strength: Parameter) -> Profile:
+        """The precisions of a proper field are linear in its strength, as are the variances of a `bym2` one."""
+        s = self._term.scope.suffix
+        eigenvalues = self._term.spectrum[0]
+        line = f"(level_car{s} + {strength.stan} * slope_car{s})"
+        if self._term.type == "escar":
+            level = self._typical_spreads**2
+            slope = -level * eigenvalues
+        else:
+            level = self._typical_spreads**-2
+            slope = level * (eigenvalues - 1)
+            line = f"inv{line}"
+        self._data |= {f"level_car{s}": level, f"slope_car{s}": slope}
+
+        def precisions(values: Mapping[str, np.ndarray]) -> np.ndarray:
+            return (self._typical_spreads[:, None] / self._term.spreads(values[strength.stan])) ** 2
+
+        return Profile([strength], precisions, line)
+
+    def block(self, rows: Rows) -> GaussianBlock:
+        term = self._term
+        effect = Effect(term.scope, self._axes[term.places(rows.frame)])
+        key = "car", term.scope.suffix
+        return GaussianBlock(
+            [effect], self._coefficients, term.sd, key, self._fragment, profile=self._profile
+        )
+
+    def _fragment(self, build: Build) -> Fragment:
+        return self._term.fragment(build, self._data)

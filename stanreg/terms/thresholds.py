@@ -64,7 +64,6 @@ def _is_declared(scope: Scope) -> bool:
 
 class Thresholds(Term):
     order = 5
-    linear = True
     channel = "thresholds"
 
     def __init__(self, scope: Scope, population: Population) -> None:

@@ -5,9 +5,8 @@ from pathlib import Path
 import pytest
 
 from stanreg import Model, bf, categorical, prior
-from stanreg.codegen.render import render
 from stanreg.engine.job import Settings
-from stanreg.inference.sampling import program_to_run
+from stanreg.inference.sampling import prepared
 
 SNAPSHOTS = {
     "softmax": ("mode ~ x + z", "categorical", {"prior": prior("normal(0, 20)")}),
@@ -56,4 +55,4 @@ def test_models_of_one_structure_share_a_program(sim, first, second):
     one, other = (
         Model(f, data, kind, prior=p) for (f, kind, p), data in ((first, sim), (second, sim.head(150)))
     )
-    assert render(program_to_run(one, Settings())) == render(program_to_run(other, Settings()))
+    assert prepared(one, Settings()).job.code == prepared(other, Settings()).job.code

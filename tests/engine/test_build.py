@@ -20,7 +20,7 @@ import signal
 from stanreg.engine.job import Job, Settings
 from stanreg.engine.run import prepare, run
 signal.signal(signal.SIGINT, signal.default_int_handler)
-job = Job({CODE!r}, {{}}, (), (), one_mode=True)
+job = Job({CODE!r}, {{}}, (), (), one_mode="it is normal")
 """
 
 
@@ -142,7 +142,7 @@ def test_ctrl_c_stops_running_and_queued_chains(fake, watch):
 def test_one_failed_chain_fails_the_run(fake, script, words):
     (fake.root / "executable").write_text(f"#!/bin/sh\n{script}\n")
     with pytest.raises(SamplingError, match=words):
-        run(Job(CODE, {}, (), (), one_mode=True), Settings(warmup=10, cores=4))
+        run(Job(CODE, {}, (), (), one_mode="it is normal"), Settings(warmup=10, cores=4))
 
 
 @pytest.mark.parametrize(
@@ -207,7 +207,7 @@ def test_every_failure_names_stanli_as_the_way_on(fake, hook):
 def test_a_program_that_cannot_be_started_names_stanli(fake):
     build().chmod(0o644)
     with pytest.raises(ToolchainError, match=r"Cannot run.*STANREG_BACKEND=stanli"):
-        run(Job(CODE, {}, (), (), one_mode=True), Settings(warmup=10))
+        run(Job(CODE, {}, (), (), one_mode="it is normal"), Settings(warmup=10))
 
 
 def test_an_export_is_optimised_only_if_all_its_code_is_stanregs(fake, capsys):

@@ -57,7 +57,9 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def draws(number):
     settings = Settings(chains=2, iter=2, warmup=1, seed=number, silent=True)
-    return run(Job(CODE, {"n": 100 + number}, ("x",), (), one_mode=True), settings).variables["x"][:, 0]
+    return run(Job(CODE, {"n": 100 + number}, ("x",), (), one_mode="it is normal"), settings).variables["x"][
+        :, 0
+    ]
 
 
 def expected(number):
@@ -104,7 +106,7 @@ def test_a_read_only_cmdstan_serves_and_is_not_touched(fake):
 def test_chains_die_with_a_killed_python_and_the_next_fit_works(fake, watch):
     (fake.root / "executable").write_text('#!/bin/sh\nexec sh "$FAKE/sampler" "$@"\n')
     (fake.root / "sampler").write_text(ENDLESS_SAMPLER)
-    line = f"run(Job({CODE!r}, {{}}, (), (), one_mode=True), Settings(warmup=10, cores=2))"
+    line = f"run(Job({CODE!r}, {{}}, (), (), one_mode='it is normal'), Settings(warmup=10, cores=2))"
     chains = stopped(fake, watch, line, "SIGKILL", children=2)
     watch.until(lambda: all(map(watch.is_gone, chains)))
     (fake.root / "sampler").write_text(SAMPLER)

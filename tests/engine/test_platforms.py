@@ -111,7 +111,7 @@ def test_windows_finds_rtools(fake, monkeypatch):
 
 
 def test_a_crash_on_windows_is_told_from_a_failure(fake, monkeypatch):
-    job, settings = Job(CODE, {}, (), (), one_mode=True), Settings(warmup=10, chains=1)
+    job, settings = Job(CODE, {}, (), (), one_mode="it is normal"), Settings(warmup=10, chains=1)
     Builder(toolchain.require()).executable(CODE)
 
     class Crashing(subprocess.Popen):

@@ -11,8 +11,8 @@ from stanreg.core.errors import ArgumentError, CompileError, SamplingError
 from stanreg.engine.generate import generate
 from stanreg.engine.job import Settings
 from stanreg.engine.run import open_cmdstan, prepare, run
+from stanreg.engine.search import search_for_modes
 from stanreg.engine.stanli.backend import Stanli
-from stanreg.engine.warmup import optimiser_for
 
 NOTHING = {"K": 0, "S": 0, "R": 0, "X": np.empty((30, 0)), "centre": np.empty((0, 3))}
 STILL = {"iter": 1, "warmup": 0, "control": {"step_size": 1e-12, "max_treedepth": 1}}
@@ -47,12 +47,12 @@ def test_chains_start_at_twice_the_approximations_spread(make_job, backend):
     job, settings = make_job(), Settings(chains=400, backend=backend)
 
     def scattered(loaded):
-        (mode,) = optimiser_for(loaded, job, settings).modes().modes
-        np.testing.assert_allclose(mode.covariance[:2, :2], exact(job)[1], rtol=1e-4)
+        (mode,) = search_for_modes(loaded, wants_metric=True).search.modes
+        np.testing.assert_allclose(mode.metric.covariance[:2, :2], exact(job)[1], rtol=1e-4)
         return mode.starts
 
     if backend == "stanli":
-        points = np.array(scattered(Stanli(job, settings, 1)))[:, :3]
+        points = np.array([start.point for start in scattered(Stanli(job, settings, 1))])[:, :3]
     else:
         with open_cmdstan(job, settings, 1) as loaded:
             points = np.array([[*s.values["b"], *np.log(s.values["rate"])] for s in scattered(loaded)])

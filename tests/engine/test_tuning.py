@@ -14,7 +14,7 @@ from stanreg.engine.cmdstan import tuning
 from stanreg.engine.cmdstan.build import Builder
 from stanreg.engine.data import write_data
 from stanreg.engine.job import Settings
-from stanreg.inference.sampling import job_of, program_to_run
+from stanreg.inference.sampling import prepared
 
 pytestmark = pytest.mark.cmdstan
 
@@ -76,7 +76,7 @@ def test_wide_products_agree_with_numpy(tmp_path):
 
 
 def check_optimiser(model, folder):
-    job = job_of(program_to_run(model, Settings()))
+    job = prepared(model, Settings()).job
     write_data(folder / "data.json", job.data)
     builder = Builder(toolchain.require(), silent=True)
     plain, optimised = (builder.executable(job.code, optimise=optimise) for optimise in (False, True))

@@ -4,56 +4,66 @@ import numpy as np
 import pytest
 
 from stanreg.core.errors import SamplingError
-from stanreg.engine import warmup
-from stanreg.engine.backend import Laplace, Optimum, Start, StartError, covariance_at
+from stanreg.engine import sampler
+from stanreg.engine.acceptance import AbandonedError, Fault, Rule
+from stanreg.engine.backend import Laplace, StartError, covariance_at
+from stanreg.engine.cmdstan import watch
 from stanreg.engine.job import Job, Run, Settings
+from stanreg.engine.modes import Mode, Peak, Search, Start
 from stanreg.engine.pilot import Pilot
-from stanreg.engine.search import Mode, Search
 
 CODE = "parameters { real b; }"
-JOB = Job(CODE, {}, ("b",), ("b",), one_mode=True)
+JOB = Job(CODE, {}, ("b",), ("b",), one_mode="it is normal")
+SCATTERED = Start({"b": "scattered"})
+STUCK = Pilot(np.ones((4, 9, 2)), np.ones((4, 9, 2)), np.ones((4, 9)), np.ones((4, 9)), [Start()] * 4)
 
 
 class Scripted:
-    """A backend whose short run goes wrong in a chosen way."""
+    """A backend whose short runs go wrong in a chosen way."""
 
-    def __init__(self, flaw="", pilot=None):
-        self.flaw, self.plans = flaw, []
-        self.pilot = pilot or Pilot(np.ones((4, 9, 2)), np.ones((4, 9, 2)), np.ones((4, 9)), [])
+    def __init__(self, flaw="", pilot=STUCK, job=JOB, **settings):
+        self.flaw = flaw
+        self.pilot = pilot
+        self.job = job
+        self.settings = Settings(**settings)
+        self.plans = []
 
     def explore(self, plan, draws):
         return self.pilot
 
     def optimise(self, starts, iterations):
-        optimum = Optimum(0.0, {}, np.zeros(5000 if self.flaw == "too many" else 2))
-        return [None if self.flaw == "no mode" else optimum for _ in starts]
+        peak = Peak(0.0, np.zeros(5000 if self.flaw == "too many" else 2), {})
+        return [None if self.flaw == "no mode" else peak for _ in starts]
 
-    def laplace(self, optimum):
+    def laplace(self, peak):
         hessians = {"saddle": [[-1, 2], [2, -1]], "ridge": [[-1, 1], [1, -1]], "nan": [[np.nan, 0], [0, -1]]}
         hessian = np.array(hessians.get(self.flaw, [[-1e12, 0], [0, -1e-6]]), dtype=float)
         covariance = covariance_at(np.full(2, float(self.flaw == "slope")), hessian)
-        return None if covariance is None else Laplace(covariance, np.ones(2), ["scattered"] * 4)
+        return None if covariance is None else Laplace(covariance, np.ones(2), [SCATTERED] * 4)
 
     def sample(self, plan):
         self.plans.append(plan)
-        flaw = self.flaw if plan.covariances else ""
+        flaw = self.flaw if plan.rule else ""
         if flaw in ("start", "killed"):
             raise StartError if flaw == "start" else SamplingError("killed")
         b = np.random.default_rng(1).normal(size=(4, 1000))
-        stats = {"lp__": b, "divergent__": np.zeros_like(b), "treedepth__": np.full_like(b, 3)}
-        stats["divergent__"][2, 7] = flaw == "divergence"
-        stats["treedepth__"][1, 1] = plan.max_treedepth if flaw == "depth" else 3
+        divergent = np.zeros(1000)
+        divergent[7] = flaw == "divergence" or (flaw == "mild divergence" and plan.adapt_delta < 0.95)
+        steps = np.full(1000, 255 if flaw == "costly" else 7)
+        if plan.rule and (fault := plan.rule.chain_fault(divergent, steps)):
+            raise AbandonedError(fault)
+        stats = {"lp__": b, "treedepth__": np.full_like(b, 3)}
         b[0] += flaw == "apart"
-        return Run({"b": np.tile(np.repeat(b[1, :50], 10), (4, 2)) if flaw == "sticky" else b}, stats)
+        return Run({"b": np.tile(np.repeat(b[1, :25], 40), (4, 1)) if flaw == "sticky" else b}, stats)
 
 
 def test_a_good_short_run_is_kept():
-    backend = Scripted()
-    info = warmup.sample(backend, JOB, Settings(control={"adapt_delta": 0.9})).info
+    backend = Scripted(control={"adapt_delta": 0.9})
+    info = sampler.sample(backend).info
     (plan,) = backend.plans
-    np.testing.assert_allclose(plan.covariances[0], np.diag([1e-12, 1e6]))
-    assert (plan.starts[0], plan.warmup, plan.adapt_delta, plan.step_size) == ("scattered", 100, 0.9, 0.7)
-    assert (info.warmup, info.max_treedepth) == (100, 10)
+    np.testing.assert_allclose(plan.covariance, np.diag([1e-12, 1e6]))
+    assert (plan.starts[0], plan.warmup, plan.adapt_delta) == (SCATTERED, 100, 0.9)
+    assert (info.warmup, info.max_treedepth, info.one_mode) == (100, 10, "it is normal")
 
 
 @pytest.mark.parametrize(
@@ -64,48 +74,57 @@ def test_a_good_short_run_is_kept():
         *((flaw, "Hessian") for flaw in ("saddle", "ridge", "nan", "slope")),
         ("start", "could not start"),
         ("divergence", "diverged"),
-        ("depth", "long trajectories"),
+        ("costly", "long trajectories"),
         ("apart", "R-hat"),
         ("sticky", "ESS"),
     ],
 )
 def test_each_flaw_falls_back_and_is_named(flaw, reason):
     backend = Scripted(flaw)
-    assert reason in warmup.sample(backend, JOB, Settings()).info.adaptation
+    assert reason in sampler.sample(backend).info.adaptation
     plan = backend.plans[-1]
     assert (plan.warmup, plan.metric, plan.max_treedepth) == (1000, "diag_e", 10)
-    assert plan.starts[0] in (Start(), "scattered")
+    assert plan.starts[0] in (Start(), SCATTERED)
+
+
+def test_a_divergence_brings_smaller_steps_and_the_progress_line_says_why():
+    backend = Scripted("mild divergence")
+    assert sampler.sample(backend).info.adapt_delta == 0.95
+    assert [plan.label for plan in backend.plans] == [
+        "Sampling",
+        "Sampling again, since the last run diverged",
+    ]
 
 
 def test_a_killed_chain_is_not_run_again():
     with pytest.raises(SamplingError, match="killed"):
-        warmup.sample(Scripted("killed"), JOB, Settings())
+        sampler.sample(Scripted("killed"))
 
 
 @pytest.mark.parametrize(
     ("job", "settings"),
     [
-        (Job(CODE, {}, (), (), has_mode=False), Settings(iter=600)),
-        (JOB, Settings(warmup=1000)),
-        (JOB, Settings(control={"metric": "diag_e"})),
+        (replace(JOB, has_mode=False), {"iter": 600}),
+        (JOB, {"warmup": 1000}),
+        (JOB, {"control": {"metric": "diag_e"}}),
     ],
 )
 def test_straight_to_the_full_warmup(job, settings):
-    backend = Scripted()
-    assert warmup.sample(backend, job, settings).info.adaptation == "full warm-up"
-    assert [plan.warmup for plan in backend.plans] == [settings.iter // 2]
+    backend = Scripted(job=job, **settings)
+    assert sampler.sample(backend).info.adaptation == "full warm-up"
+    assert [plan.warmup for plan in backend.plans] == [backend.settings.iter // 2]
 
 
 COVARIANCE = np.array([[4e6, 1.8], [1.8, 1e-6]])
 WITHOUT_MODE = Job(CODE, {}, ("b",), ("b",), has_mode=False)
 
 
-def normal_pilot(draws=40):
-    noise = np.random.default_rng(0).normal(size=(4, draws, 2))
+def normal_pilot(steps=7):
+    noise = np.random.default_rng(0).normal(size=(4, 40, 2))
     points = noise @ np.linalg.cholesky(COVARIANCE).T
-    return Pilot(
-        points, -points @ np.linalg.inv(COVARIANCE), -0.5 * np.square(noise).sum(axis=2), list("abcd")
-    )
+    gradients = -points @ np.linalg.inv(COVARIANCE)
+    ends = [Start({"b": name}) for name in "abcd"]
+    return Pilot(points, gradients, -0.5 * np.square(noise).sum(axis=2), np.full((4, 40), steps), ends)
 
 
 def test_a_pilot_finds_a_normal_covariance_from_few_draws():
@@ -113,19 +132,21 @@ def test_a_pilot_finds_a_normal_covariance_from_few_draws():
 
 
 @pytest.mark.parametrize(
-    ("flaw", "control", "deltas", "label"),
+    ("flaw", "pilot_steps", "control", "deltas", "label"),
     [
-        ("", None, [0.9], "short warm-up from a pilot run"),
-        ("divergence", None, [0.9, 0.99], "short warm-up from a pilot run"),
-        ("divergence", {"adapt_delta": 0.85}, [0.85], "short warm-up from a pilot run"),
-        ("apart", None, [0.9, 0.8], "full warm-up (the short one left a high R-hat)"),
+        ("", 7, None, [0.9], "short warm-up from a pilot run"),
+        ("divergence", 7, None, [0.9, 0.99], "short warm-up from a pilot run"),
+        ("divergence", 7, {"adapt_delta": 0.85}, [0.85], "short warm-up from a pilot run"),
+        ("apart", 7, None, [0.9, 0.8], "full warm-up (the short one left a high R-hat)"),
+        ("costly", 7, None, [0.9, 0.8], "full warm-up (the short one needed long trajectories)"),
+        ("costly", 200, None, [0.9], "short warm-up from a pilot run"),
     ],
 )
-def test_after_a_pilot(flaw, control, deltas, label):
-    backend = Scripted(flaw, normal_pilot())
-    assert warmup.sample(backend, WITHOUT_MODE, Settings(control=control)).info.adaptation == label
+def test_after_a_pilot(flaw, pilot_steps, control, deltas, label):
+    backend = Scripted(flaw, normal_pilot(pilot_steps), WITHOUT_MODE, control=control)
+    assert sampler.sample(backend).info.adaptation == label
     assert [plan.adapt_delta for plan in backend.plans] == deltas
-    assert sorted(backend.plans[0].starts) == list("abcd")
+    assert sorted(start.values["b"] for start in backend.plans[0].starts) == list("abcd")
 
 
 @pytest.mark.parametrize("mishap", ["far below", "stuck far above"])
@@ -133,47 +154,47 @@ def test_a_stranded_pilot_chain_is_restarted_beside_the_others(mishap):
     pilot = normal_pilot()
     pilot.points[1] = 1e5 + pilot.points[1] * (1 if mishap == "far below" else 1e-6)
     pilot.log_density[1] += -60 if mishap == "far below" else 1e4
-    backend = Scripted(pilot=pilot)
-    warmup.sample(backend, WITHOUT_MODE, Settings())
+    backend = Scripted(pilot=pilot, job=WITHOUT_MODE)
+    sampler.sample(backend)
     assert len(backend.plans[0].starts) == 4
-    assert set(backend.plans[0].starts) == set("acd")
+    assert {start.values["b"] for start in backend.plans[0].starts} == set("acd")
 
 
 @pytest.mark.parametrize(
     ("shares", "chains", "allotted"),
     [
-        ([0.5, 0.5], 4, [0, 0, 1, 1]),
-        ([0.95, 0.05], 4, [0, 0, 0, 1]),
-        ([0.999, 0.001], 4, [0] * 4),
-        ([0.2, 0.5, 0.3], 2, [0, 1]),
+        ([0.5, 0.5], 4, [2, 2]),
+        ([0.95, 0.05], 4, [3, 1]),
+        ([0.999, 0.001], 4, [4]),
+        ([0.5, 0.3, 0.2], 2, [1, 1]),
     ],
 )
 def test_chains_go_to_the_modes_that_matter(shares, chains, allotted):
-    assert Search(20, [Mode(np.log(share), []) for share in shares]).allot(chains) == allotted
+    assert Search([Mode(None, np.log(share), None) for share in shares]).allot(chains) == allotted
 
 
-class Poor(Scripted):
-    """A backend whose runs with a limit on their paths have the flaw."""
+def test_the_first_fault_of_a_chain_is_the_same_however_many_draws_follow():
+    steps = np.r_[np.full(30, 255), np.full(970, 3)]
+    divergent = np.arange(1000) == 40
+    # 26 draws of 255 steps pass 128 steps for each of 50 draws.
+    assert Rule().chain_fault(divergent[:25], steps[:25]) is None
+    assert {Rule().chain_fault(divergent[:end], steps[:end]) for end in (26, 41, 1000)} == {Fault.COSTLY}
+    assert Rule(most_steps=255).chain_fault(divergent, steps) is Fault.DIVERGED
+    assert Rule(most_steps=255, allows_divergences=True).chain_fault(divergent, steps) is None
 
-    def sample(self, plan):
-        run = super().sample(replace(plan, covariances=[1] * (plan.max_treedepth < 10)))
-        self.plans[-1] = plan
-        return run
 
-
-@pytest.mark.parametrize(
-    ("effects", "flaw", "control", "tried"),
-    [
-        (3000, "", None, [(0.8, 10)]),
-        (10_000, "", None, [(0.65, 4)]),
-        (50_000, "", None, [(0.65, 5)]),
-        (10_000, "", {"adapt_delta": 0.9}, [(0.9, 10)]),
-        *((10_000, flaw, None, [(0.65, 4), (0.8, 10)]) for flaw in ("divergence", "apart", "sticky")),
-    ],
-)
-def test_many_effects_get_short_paths_unless_those_fail(effects, flaw, control, tried):
-    backend, job = Poor(flaw), replace(JOB, rough_shares=[1.0], effects=effects)
-    info = warmup.sample(backend, job, Settings(control=control)).info
-    assert [(plan.adapt_delta, plan.max_treedepth) for plan in backend.plans] == tried
-    assert (info.adapt_delta, info.max_treedepth) == tried[-1]
-    assert ("at most" in info.adaptation) == (tried[-1][1] < 10)
+def test_a_running_chain_is_stopped_at_its_fault_and_so_are_later_ones(tmp_path, monkeypatch):
+    monkeypatch.setattr(watch, "_INTERVAL", -1)
+    watching = watch.Watch(Rule())
+    path = tmp_path / "chain.csv"
+    path.write_text(
+        "# settings\nlp__,accept_stat__,stepsize__,treedepth__,n_leapfrog__,divergent__,energy__,b\n"
+    )
+    with path.open("a") as file:
+        print("-1,0.9,0.5,3,7,0,2,0.1\n-1,0.9,0.5,3,7,1", end="", file=file, flush=True)
+        assert not watching.look_at(2, path)  # The row with the divergence is not whole yet.
+        print(",2,0.1", file=file, flush=True)
+        assert watching.look_at(2, path)
+    assert (watching.gave_up_before(1), watching.gave_up_before(3)) == (False, True)
+    with pytest.raises(AbandonedError, match="diverged"):
+        watching.raise_first_fault()

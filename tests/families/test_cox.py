@@ -9,8 +9,7 @@ from scipy import integrate, stats
 
 import stanreg
 from stanreg.design.hazard_basis import HazardBasis, quantile_knots
-from stanreg.model.program import Program
-from tests.support import assert_stan_matches_numpy, quick_fit, read_sim
+from tests.support import assert_stan_matches_numpy, quick_fit, read_sim, tuned_program
 
 #: Without inner knots, cubic M-splines on (0, 4) are beta densities.
 PLAIN = "bhaz(df = 4, Boundary.knots = c(0, 4))"
@@ -136,9 +135,9 @@ def test_an_arm_without_events_is_refused():
         stanreg.Model("t | cens(c) ~ g", data, "cox")
 
 
-def test_many_simplexes_decline_the_rough_fit():
+def test_many_simplexes_decline_the_approximation():
     model = stanreg.Model("pos | bhaz(a) ~ x", read_sim(), "cox", prior=DIRICHLET)
-    assert not Program(model, tuned=True).reformulations
+    assert not tuned_program(model).reformulations
 
 
 @pytest.mark.parametrize("frailty", ["", " + (1 | site)"])
@@ -148,7 +147,7 @@ def test_standardised_coordinates_keep_the_posterior(frailty):
     if frailty:
         prior += stanreg.prior("normal(0, 1)", "sd")
     tuned, plain = (quick_fit(*arguments, prior=prior, iter=2000, reformulate=flag) for flag in (True, False))
-    assert [one.id for one in Program(tuned.model, tuned=True).reformulations] == ["standardised_effects"]
+    assert [one.id for one in tuned_program(tuned.model).reformulations] == ["standardised_effects"]
     names = tuned.select("^(b_|sd_|sbhaz)", regex=True)
     ours, theirs = tuned.as_draws_df()[names], plain.as_draws_df()[names]
     np.testing.assert_allclose((ours.mean() - theirs.mean()) / theirs.std(), 0, atol=0.15)

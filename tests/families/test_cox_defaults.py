@@ -7,11 +7,19 @@ from scipy import integrate
 
 import stanreg
 from stanreg.design.hazard_knots import event_knots
-from stanreg.model.program import Program
-from stanreg.model.rough_fit.hazard import HazardLikelihood
-from stanreg.model.rough_fit.likelihood import Likelihood
-from stanreg.model.rough_fit.newton import Newton
-from tests.support import assert_stan_matches_numpy, quick_fit, read_sim, real_data, scattered_fit
+from stanreg.model.laplace.elimination import dense
+from stanreg.model.laplace.hazard import HazardLikelihood
+from stanreg.model.laplace.likelihood import Likelihood
+from stanreg.model.laplace.problem import Problem
+from stanreg.model.structure import structure_of
+from tests.support import (
+    assert_stan_matches_numpy,
+    quick_fit,
+    read_sim,
+    real_data,
+    scattered_fit,
+    tuned_program,
+)
 
 HEART = "stop | cens(1 - event) + trunc(lb = start){} ~ age + year + surgery + transplant"
 #: coxph(Surv(start, stop, event) ~ age + year + surgery + transplant, heart)
@@ -144,16 +152,16 @@ def test_stan_has_the_same_likelihood(strata):
 def test_exact_derivatives_are_those_that_differences_give():
     formula = "pos | cens(c > 0) + trunc(lb = entry) + weights(w) + bhaz(gr = flag, df = 3) ~ x + (1 | g)"
     model = stanreg.Model(formula, ROWS, "cox")
-    newton = Newton(model)
-    points = np.random.default_rng(0).normal(0, 0.2, (newton.size + len(newton.coordinates), 1))
+    problem = Problem(model, structure_of(model))
+    points = np.random.default_rng(0).normal(0, 0.2, (problem.size + len(problem.coordinates), 1))
     exact, numerical = (
-        kind(model, newton.coordinates, newton.factors).linearise(points, newton.coordinates.start)
+        kind(model, problem.coordinates, problem.factors).linearised(points, problem.coordinates.start)
         for kind in (HazardLikelihood, Likelihood)
     )
     assert exact[0] == pytest.approx(numerical[0])
     np.testing.assert_allclose(exact[1], numerical[1], atol=1e-4)
-    np.testing.assert_allclose(exact[2].toarray(), numerical[2].toarray(), atol=0.1, rtol=0.01)
-    assert [one.id for one in Program(model, tuned=True).reformulations] == ["standardised_effects"]
+    np.testing.assert_allclose(dense(exact[2]), dense(numerical[2]), atol=0.1, rtol=0.01)
+    assert [one.id for one in tuned_program(model).reformulations] == ["standardised_effects"]
 
 
 def test_knots_follow_events_and_their_counts():

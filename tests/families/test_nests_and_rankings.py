@@ -9,7 +9,7 @@ import stanreg
 from stanreg import DataError, FamilyError, FormulaError, Model, bf, choice, prior
 from stanreg.cli.description import Description
 from stanreg.engine.cmdstan.output import read_csv
-from stanreg.model.reformulations.standardised import rough_modes
+from stanreg.model.laplace.approximation import approximate
 from tests.storage.test_export import run_export
 from tests.support import assert_stan_matches_numpy, outside_data, quick_fit
 
@@ -86,14 +86,14 @@ def test_stan_agrees_also_in_the_tails(response, family):
 
 
 @pytest.mark.parametrize(("response", "family"), [("chosen", choice("trip")), ("rank", RANKED)])
-def test_exact_derivatives_give_the_rough_fit_that_differences_give(response, family, monkeypatch):
-    def rough():
+def test_exact_derivatives_give_the_mode_that_differences_give(response, family, monkeypatch):
+    def mode():
         model = Model(f"{response} | weights(w) ~ mode + cost + (0 + cost | person)", trips(), family)
-        return np.hstack(list(rough_modes(model).values[0].values()))
+        return approximate(model).search.modes[0].peak.location
 
-    exact = rough()
+    exact = mode()
     monkeypatch.setattr(choice, "derivatives", lambda *_: None)
-    np.testing.assert_allclose(exact, rough(), atol=0.01)
+    np.testing.assert_allclose(exact, mode(), atol=0.01)
 
 
 @pytest.mark.filterwarnings("ignore::stanreg.StanregWarning")
@@ -123,7 +123,7 @@ def test_the_command_line_takes_nests_and_ranks_as_json():
 @pytest.mark.parametrize(("response", "family"), [("chosen", NESTED), ("rank", RANKED)])
 def test_a_fit_with_tastes_is_scored_saved_and_asked(response, family, tmp_path):
     fit = quick_fit(f"{response} ~ cost + (0 + cost | person)", trips(200), family)
-    assert "rough fit" in fit.info.adaptation
+    assert "Laplace" in fit.info.adaptation
     assert abs(fit.fixef().loc["cost", "Estimate"] + 1) < 3 * fit.fixef().loc["cost", "Est.Error"]
     folded, left_out = fit.kfold(K=3, seed=1).pointwise["elpd_kfold"], fit.loo().pointwise["elpd_loo"]
     assert folded.sum() == pytest.approx(left_out.sum(), rel=0.05)

@@ -146,7 +146,7 @@ def test_logistic_normal_of_few_or_many_shares(count):
 
 
 @pytest.mark.parametrize("name", sorted({"zero_inflated_beta_binomial", *(one[0] for one in DEFAULTS)}))
-def test_the_rough_fit_serves_group_effects(name):
+def test_the_approximation_serves_group_effects(name):
     formula, data, family = recipe(name)
     program = Program(stanreg.Model(f"{formula} + (1 | site)", data, family), tuned=True)
     assert [one.id for one in program.reformulations] == ["standardised_effects"]

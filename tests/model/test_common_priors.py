@@ -7,7 +7,7 @@ from scipy import stats
 from stanreg import Model, brm, prior
 from stanreg.codegen.render import render
 from stanreg.engine.job import Settings
-from stanreg.inference.sampling import program_to_run
+from stanreg.inference.sampling import prepared
 from stanreg.model.program import Program
 from tests.support import at_points, interpreted, random_points
 
@@ -33,7 +33,7 @@ NAMED = {"init": {"Intercept": 0}}
 
 def text(formula, data, family, priors=None, **settings):
     model = Model(formula, data, family, prior=priors)
-    return render(program_to_run(model, Settings(backend="cmdstanpy", **settings)))
+    return prepared(model, Settings(backend="cmdstanpy", **settings)).job.code
 
 
 @pytest.mark.parametrize("law", LAWS)

@@ -16,10 +16,10 @@ from scipy import optimize
 from stanreg import Model, brm
 from stanreg.codegen.render import render
 from stanreg.engine.data import write_data
-from stanreg.engine.job import Settings
+from stanreg.engine.job import Job, Settings
 from stanreg.engine.run import compile_job
 from stanreg.engine.stanli.translation import unoptimised
-from stanreg.inference.sampling import job_of, program_to_run
+from stanreg.inference.sampling import prepared
 from stanreg.model.program import Program
 from stanreg.model.reformulations.selection import REFORMULATIONS
 from tests.support import at_points, quick_fit, read_sim, real_data
@@ -49,7 +49,7 @@ class Case:
     def program(self):
         """The program that a fit on CmdStan runs, and its settings."""
         settings = Settings(backend="cmdstanpy", threads=self.threads, silent=True)
-        return program_to_run(self.model(self.reformulate), settings), settings
+        return prepared(self.model(self.reformulate), settings).program, settings
 
 
 COUNTS = Case("panel_rows standardised_effects", "count ~ x + (x | g)", SIM, "poisson")
@@ -139,7 +139,7 @@ class Reference:
 
 def on_cmdstan(program, settings, points, folder):
     """The log densities and the gradients at unconstrained points, from the executable that a fit runs."""
-    installation, executable = compile_job(job_of(program), settings)
+    installation, executable = compile_job(Job(render(program), program.data, (), ()), settings)
     write_data(folder / "data.json", program.data)
     write_data(folder / "points.json", {"params_r": points})
     command = [executable, "log_prob", "unconstrained_params=points.json", "data", "file=data.json"]

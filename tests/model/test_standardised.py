@@ -1,21 +1,18 @@
 """Standardised effects are an exact change of variables, and one that the sampler finds easy."""
 
-import gc
-import weakref
-from functools import partial
-
 import numpy as np
 import pandas as pd
 import pytest
 
 from stanreg import Model, PriorError, StanregWarning, bf, brm, choice, family, mvbf, prior
 from stanreg.codegen.render import render
+from stanreg.engine.job import Settings
 from stanreg.engine.program import parameters
+from stanreg.inference.sampling import prepared
 from stanreg.model.program import Program
 from stanreg.model.reformulations.selection import REFORMULATIONS
-from stanreg.model.reformulations.standardised import rough_modes
 from stanreg.results.health import problems
-from tests.support import at_points, interpreted, quick_fit, random_points, read_sim
+from tests.support import at_points, interpreted, quick_fit, random_points, read_sim, tuned_program
 
 SIM = read_sim().iloc[:72]
 SIM = SIM.assign(
@@ -28,6 +25,7 @@ BOUNDED = [
     prior("uniform(0.1, 3)", "sd", coef="x", group="g"),
     prior("lkj(3)", "cor"),
 ]
+CURVE = [prior("normal(0, 2)", nlpar="a"), prior("normal(0, 0.5)", nlpar="k")]
 MODELS = {
     "one effect": ("count ~ x + (1 | g)", "poisson"),
     "no intercept": ("count ~ 0 + (0 + x | g)", "poisson"),
@@ -50,6 +48,12 @@ MODELS = {
     "smooth": ("count ~ s(x, k = 5) + (1 | g)", "poisson"),
     "two penalties": ("y ~ b + s(x, by = b, k = 4)", "gaussian"),
     "bounds": ("count ~ x + z + (x | g)", "poisson", BOUNDED),
+    "curve": (bf("y ~ a * exp(k * x)", "a ~ (1 | i | g)", "k ~ z + (1 | i | g)", nl=True), "gaussian", CURVE),
+    "product": (
+        bf("bin ~ exp(k) * a", "a ~ x + (1 | g)", "k ~ 0 + (1 | h)", nl=True),
+        "bernoulli",
+        CURVE[:1],
+    ),
     "fixed scale": ("bin ~ x + (1 | g)", "bernoulli", prior("constant(1)", "sd")),
 }
 
@@ -80,7 +84,7 @@ def textbook_values(values, data):
 @pytest.mark.parametrize("name", MODELS)
 def test_the_density_is_the_textbook_one_times_the_jacobian(name):
     made, textbook = (
-        Program(model_of(name), generic=True),
+        tuned_program(model_of(name)),
         Program(
             model_of(name),
             generic=True,
@@ -112,14 +116,16 @@ def test_the_density_is_the_textbook_one_times_the_jacobian(name):
 
 
 @pytest.mark.parametrize("name", ["crossed", "softmax", "choice", "two responses", "smooth"])
-def test_the_rough_fit_spares_the_pilot_run(name):
+def test_the_approximation_spares_the_pilot_run(name):
     formula, kind = MODELS[name]
-    assert quick_fit(formula, SIM, kind, iter=1000).info.adaptation == "short warm-up from a rough fit"
+    fit = quick_fit(formula, SIM, kind, iter=1000)
+    assert "standardised_effects" in fit.reformulations
+    assert fit.info.adaptation == "short warm-up from the Laplace approximation"
 
 
 def test_correlated_and_uncorrelated_effects_share_a_program():
     models = (Model(f"count ~ x + (x {bar} g)", SIM, "poisson") for bar in ("|", "||"))
-    assert len({render(Program(model, generic=True)) for model in models}) == 1
+    assert len({render(tuned_program(model)) for model in models}) == 1
 
 
 def test_starts_by_name_are_the_textbook_parameters():
@@ -165,31 +171,39 @@ def test_two_modes_that_matter_keep_their_shares(options):
 )
 def test_priors_that_the_textbook_program_refuses_are_refused(stated, message):
     with pytest.raises(PriorError, match=message):
-        Program(Model("ord ~ x + (1 | g)", SIM, "cumulative", prior=stated), generic=True)
+        tuned_program(Model("ord ~ x + (1 | g)", SIM, "cumulative", prior=stated))
 
 
-def test_a_rough_fit_is_freed_with_its_model():
-    found = weakref.ref(rough_modes(model_of("one effect")))
-    gc.collect()
-    assert found() is None
-
-
-def test_the_checksum_of_an_export_is_free_of_the_rough_fit():
+def test_the_checksum_of_an_export_is_free_of_the_approximation():
     model = model_of("one effect")
     assert model.standata(tuned=True)["data_checksum"] == model.standata()["data_checksum"]
 
 
-def test_short_paths_keep_the_posterior_and_only_a_stated_depth_is_warned_of(monkeypatch):
-    monkeypatch.setattr("stanreg.engine.warmup.MANY_EFFECTS", 100)
-    rng, g = np.random.default_rng(1), np.repeat(np.arange(300), 4)
-    data = {"g": g, "y": rng.poisson(np.exp(1 + rng.normal(0, 0.7, 300)[g]))}
-    fit = partial(brm, "y ~ (1 | g)", data, "poisson", backend="stanli", seed=1)
-    short, usual = fit(), fit(control={"adapt_delta": 0.8})
-    assert "at most 7 steps" in str(short)
-    assert "tree depth" not in str(short)
-    ours, theirs = short.summarise_draws(), usual.summarise_draws()
-    error = theirs["sd"] * np.sqrt(1 / ours["ess_bulk"] + 1 / theirs["ess_bulk"])
-    assert (np.abs(ours["mean"] - theirs["mean"]) < 4.5 * error).all()
-    np.testing.assert_allclose(ours["sd"], theirs["sd"], rtol=0.15)
+def test_only_a_stated_depth_is_warned_of():
     with pytest.warns(StanregWarning, match="largest tree depth"):
-        fit(control={"max_treedepth": 3})
+        brm("count ~ (1 | g)", SIM, "poisson", backend="stanli", seed=1, control={"max_treedepth": 2})
+
+
+def test_each_mode_gets_coordinates_of_its_own():
+    rng = np.random.default_rng(1)
+    g = np.repeat(np.arange(12), 4)
+    data = {"x": rng.normal(size=48), "g": g}
+    data["y"] = 4 * data["x"] + rng.normal(size=12)[g] + rng.normal(size=48)
+    priors = [prior("normal(0, 3)", nlpar=name) for name in "ac"]
+    model = Model(bf("y ~ a^2 * x + c", "a ~ 1", "c ~ (1 | g)", nl=True), data, prior=priors)
+    ready = prepared(model, Settings(backend="stanli"))
+    halves = []
+    for mode in ready.job.search.that_matter:
+        stan = interpreted(ready.program, **mode.starts[0].data)
+        centre = np.zeros(stan.n_unconstrained)
+        halves.append(
+            (
+                at_points(ready.program, stan, centre[None])[0].as_draws_df().iloc[0],
+                stan.log_prob_grad(centre),
+            )
+        )
+    (first, (_, first_gradient)), (second, (_, second_gradient)) = halves
+    # The posterior is symmetric in a, and each mode's own coordinates put zero at its centre.
+    assert first.b_a_Intercept == pytest.approx(-second.b_a_Intercept, abs=0.01)
+    assert abs(first.b_a_Intercept) == pytest.approx(2, abs=0.15)
+    assert max(np.abs(first_gradient).max(), np.abs(second_gradient).max()) < 2.5

@@ -4,7 +4,7 @@ import pytest
 from scipy import linalg, stats
 
 from stanreg import Model, StanregError, StanregWarning, prior
-from stanreg.model.program import Program
+from stanreg.model.program import exported_program
 from stanreg.terms.spatial import Car
 from tests.support import at_points, interpreted, quick_fit, scattered_fit
 
@@ -52,7 +52,7 @@ def held(kind):
 @pytest.mark.parametrize("tuned", [False, True])
 @pytest.mark.parametrize("kind", ["icar", "esicar", "bym2", "escar"])
 def test_the_field_has_its_closed_form_posterior(kind, tuned):
-    program = Program(model_of(kind, prior=held(kind)), tuned=tuned)
+    program = exported_program(model_of(kind, prior=held(kind)), (), tuned)
     assert program.build.whitened == tuned
     stan = interpreted(program)
     points = np.eye(stan.n_unconstrained + 1)[:, 1:]

@@ -75,9 +75,9 @@ class Processes:
             return [future.result() for future in futures]
 
     def run_in_task(
-        self, command: Sequence[str | Path], on_line: Callable[[str], None] | None = None
+        self, command: Sequence[str | Path], on_line: Callable[[str], bool | None] | None = None
     ) -> Exit:
-        """Run one command to its end, from a task that `each` has called."""
+        """Run one command, from a task that `each` has called, to its end or until `on_line` returns True."""
         with self._lock:
             if self._stopped:
                 raise CancelledError
@@ -104,8 +104,8 @@ class Processes:
         with process:
             for line in process.stdout or ():
                 (first if len(first) < _KEPT_LINES else last).append(line)
-                if on_line:
-                    on_line(line)
+                if on_line and on_line(line):
+                    self._kill(process)
         with self._lock:
             self._running.discard(process)
         # Windows reports a crash by a code with its top bit set, which then is negative as a signal's is.

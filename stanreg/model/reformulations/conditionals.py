@@ -1,37 +1,89 @@
 """Each factor's normal stand-in for the likelihood, as data from which Stan finds its conditional posterior."""
 
-from collections.abc import Sequence
 from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
 
 from stanreg.core.fragment import Fragment
+from stanreg.model.laplace.elimination import Conditional, dense
+from stanreg.model.laplace.factors import Member
+from stanreg.model.laplace.newton import Estimate
+from stanreg.model.laplace.problem import Problem
 from stanreg.model.reformulations.whitening import Whitening
-from stanreg.model.rough_fit.elimination import Conditional, dense
-from stanreg.model.rough_fit.factors import Effect
-from stanreg.model.rough_fit.search import RoughModes
+from stanreg.terms.gaussian_block import GaussianBlock
 
 #: A sparse product costs about this many dense ones for each entry.
 _SPARSE_COST = 12
+#: A rotation costs a gradient the square of the levels. It may cost this much, and so much more for each row.
+_ROTATION_COST = 100_000
+_ROTATION_COST_A_ROW = 40
+#: Levels count as independent if every eigenvalue of their correlations is within this of one.
+_NEARLY_INDEPENDENT = 0.4
 
 
-def _rotation(conditional: Conditional, precision: np.ndarray, rows: int) -> np.ndarray | None:
+def precision_name(block: GaussianBlock) -> str:
+    """The Stan matrix that holds the prior precision of a level's effects."""
+    return f"Omega_{block.variable.stan}"
+
+
+def _sd(member: Member) -> str:
+    sd = member.block.sd
+    return f"{sd.stan}[{member.effect.element + 1}]" if sd.dims else sd.stan
+
+
+def _prior_precision(first: Member, second: Member) -> str:
+    """An entry of a level's prior precision in Stan, or "" where it is zero."""
+    if first.block is second.block and first.block.correlations:
+        return f"{precision_name(first.block)}[{first.effect.position + 1}, {second.effect.position + 1}]"
+    return f"inv_square({_sd(first)})" if first is second else ""
+
+
+def _conditional_sd(member: Member) -> str:
+    """An effect's prior standard deviation given those before it, in Stan."""
+    position = member.effect.position + 1
+    if member.block.correlations is None or position == 1:
+        return _sd(member)
+    return f"{_sd(member)} * {member.block.correlations.stan}[{position}, {position}]"
+
+
+def _is_slice(member: Member) -> bool:
+    """Whether the effect is one of several in a vector, as under a smooth's penalties."""
+    return member.block.variable.type == "vector" and bool(member.block.sd.dims)
+
+
+def _target(member: Member, suffix: str) -> str:
+    """Where an effect's values go."""
+    variable = member.block.variable
+    if variable.type == "matrix":
+        return f"{variable.stan}[ : , {member.effect.position + 1}]"
+    if _is_slice(member):
+        return f"{variable.stan}[(first{suffix} + 1):(first{suffix} + G{suffix})]"
+    return variable.stan
+
+
+def _rotation(conditional: Conditional, precisions: np.ndarray, rows: int) -> np.ndarray | None:
     """Combinations of the levels that are nearly independent, unless the levels themselves are.
 
-    A rotation of the levels leaves their prior as it is.
+    A rotation of the levels leaves their prior as it is, provided that they all have the same one.
     """
-    factor, levels = conditional.factor, conditional.factor.levels
-    if conditional.separate or factor.effects[0].uneven or levels**2 > 100_000 + 40 * rows:
+    factor = conditional.factor
+    levels = factor.levels
+    count = len(factor.members)
+    affordable = levels**2 <= _ROTATION_COST + _ROTATION_COST_A_ROW * rows
+    if conditional.independent or factor.members[0].block.profile or not affordable:
         return None
-    information = dense(conditional.information).reshape(len(precision), levels, len(precision), levels)
-    pooled = np.einsum("m,mimj->ij", np.linalg.inv(precision).diagonal(), information) / len(factor.effects)
+    information = dense(conditional.information).reshape(count, levels, count, levels)
+    variances = np.linalg.inv(precisions[0]).diagonal()
+    pooled = np.einsum("m,mimj->ij", variances, information) / count
     scales = (1 + pooled.diagonal()) ** -0.5
     spectrum = np.linalg.eigvalsh((pooled + np.eye(levels)) * scales * scales[:, None])
-    return None if 0.6 < spectrum[0] < spectrum[-1] < 1.4 else np.linalg.eigh(pooled)[1]
+    if np.abs(spectrum - 1).max() < _NEARLY_INDEPENDENT:
+        return None
+    return np.linalg.eigh(pooled)[1]
 
 
-def _coupling(matrix: Any, s: str) -> dict[str, Any]:
+def _coupling_data(matrix: Any, suffix: str) -> dict[str, Any]:
     """A matrix as Stan data, in the form that multiplies fastest: whole, one entry a row, or compressed rows."""
     from scipy import sparse
 
@@ -40,99 +92,101 @@ def _coupling(matrix: Any, s: str) -> dict[str, Any]:
     counts = np.diff(entries.indptr)
     nested = counts.max() <= 1
     whole = not nested and _SPARSE_COST * entries.nnz > np.prod(matrix.shape)
-    values, columns = entries.data[: 0 if whole else None], entries.indices[: 0 if whole else None]
-    if nested:
-        values, columns = np.zeros(len(counts)), np.zeros(len(counts), int)
-        values[counts > 0], columns[counts > 0] = entries.data, entries.indices
-    return {
-        f"whole{s}": int(whole),
-        f"nested{s}": int(nested),
-        f"C{s}": dense(matrix) if whole else np.zeros((0, 0)),
-        f"n_entries{s}": len(values),
-        f"entries{s}": values,
-        f"columns{s}": columns + 1,
-        f"starts{s}": entries.indptr + 1,
+    values = entries.data
+    columns = entries.indices
+    if whole:
+        values = values[:0]
+        columns = columns[:0]
+    elif nested:
+        values = np.zeros(len(counts))
+        columns = np.zeros(len(counts), int)
+        values[counts > 0] = entries.data
+        columns[counts > 0] = entries.indices
+    data = {
+        "whole": int(whole),
+        "nested": int(nested),
+        "C": dense(matrix) if whole else np.zeros((0, 0)),
+        "n_entries": len(values),
+        "entries": values,
+        "columns": columns + 1,
+        "starts": entries.indptr + 1,
     }
+    return {name + suffix: value for name, value in data.items()}
 
 
-def _prior_precision(one: Effect, other: Effect) -> str:
-    """An entry of a level's prior precision in Stan, or "" where it is zero."""
-    if one.variable is not other.variable:
-        return ""
-    if one.variable.type == "matrix":
-        return f"Omega{one.variable.stan[1:]}[{one.place + 1}, {other.place + 1}]"
-    return f"inv_square({one.sd.stan}{f'[{one.element + 1}]' if one.sd.dims else ''})"
+def _suffix(k: int) -> str:
+    return f"_f{k + 1}"
 
 
-def _target(effect: Effect, levels: str, s: str) -> str:
-    """Where an effect's values go."""
-    variable = effect.variable
-    if variable.type == "matrix":
-        return f"{variable.stan}[ : , {effect.place + 1}]"
-    return f"{variable.stan}[(first{s} + 1):(first{s} + {levels})]" if effect.sd.dims else variable.stan
+def _pairs(count: int) -> dict[tuple[int, int], tuple[int, int]]:
+    """The pairs of effects on and below the diagonal: Stan's row and column, and the two positions."""
+    return {(b + 1, a + 1): (a, b) for a, b in combinations_with_replacement(range(count), 2)}
 
 
-def conditional_fragments(found: RoughModes, whitening: Whitening, noise: bool, rows: int) -> list[Fragment]:
+def _data(problem: Problem, estimate: Estimate, k: int, followed: np.ndarray) -> dict[str, Any]:
+    """The kth factor's precision `P` and linear term `h`, and how `h` falls as all that comes later rises."""
+    conditional = estimate.normal.conditionals[k]
+    factor = conditional.factor
+    s = _suffix(k)
+    start = problem.slices[k].stop
+    later_effects = problem.size - start
+    information = conditional.within_levels
+    slopes = conditional.slopes
+    effects = estimate.position.effects
+    mean = effects[problem.slices[k]] + slopes[:, :later_effects] @ effects[start:]
+    rotation = _rotation(conditional, estimate.precisions[k], len(problem.model.rows))
+    if rotation is not None:
+        turn = np.kron(np.eye(len(factor.members)), rotation.T)
+        information = factor.by_level(turn @ dense(conditional.information) @ turn.T)
+        mean = turn @ mean
+        slopes = turn @ slopes
+    # Whatever lies between the levels and is left out, the conditional mean is then right at the estimated scales.
+    precision = factor.matrix(information + estimate.precisions[k])
+    coupling = precision @ slopes
+
+    data: dict[str, Any] = {
+        f"G{s}": factor.levels,
+        f"h{s}": precision @ mean,
+        f"first{s}": factor.members[0].effect.position,
+        f"rotated{s}": int(rotation is not None),
+        f"E{s}": np.zeros((0, 0)) if rotation is None else rotation,
+    }
+    for (row, column), (a, b) in _pairs(len(factor.members)).items():
+        data[f"P{s}_{row}_{column}"] = information[:, a, b]
+    if len(followed):
+        data[f"C{s}"] = dense(coupling[:, later_effects:]) @ estimate.normal.jacobian[:, followed]
+    for j, later in enumerate(problem.slices[k + 1 :], k + 1):
+        data |= _coupling_data(coupling[:, later.start - start : later.stop - start], s + _suffix(j))
+    return data
+
+
+def conditional_fragments(
+    problem: Problem, estimate: Estimate, whitening: Whitening, noise: bool
+) -> list[Fragment]:
     """One for each factor, the last first, since each is conditioned on those after it."""
-    estimate, factors = found.estimates[0], found.factors
-    ends, fragments = np.cumsum([factor.size for factor in factors]), []
-    for k, (conditional, precision) in enumerate(
-        zip(estimate.normal.conditionals, estimate.precisions, strict=True)
-    ):
-        factor, s = conditional.factor, f"_f{k + 1}"
-        blocks, slopes, count = conditional.blocks, conditional.slopes, len(factor.effects)
-        later = ends[k:] - ends[k]
-        mean = (
-            estimate.effects[ends[k] - factor.size : ends[k]]
-            + slopes[:, : later[-1]] @ estimate.effects[ends[k] :]
-        )
-        if (rotation := _rotation(conditional, precision, rows)) is not None:
-            turn = np.kron(np.eye(count), rotation.T)
-            blocks = factor.blocks(turn @ dense(conditional.information) @ turn.T)
-            mean, slopes = turn @ mean, turn @ slopes
-        # Whatever the blocks leave out, the conditional mean is then right at the rough scales.
-        whole = factor.matrix(blocks + precision)
-        coupling = whole @ slopes
-        pairs: Sequence[tuple[int, ...]] = list(combinations_with_replacement(range(count), 2))
-        data: dict[str, Any] = {f"G{s}": factor.levels, f"h{s}": whole @ mean}
-        data |= {f"P{s}_{b + 1}_{a + 1}": blocks[:, a, b] for a, b in pairs}
-        if len(whitening.coefficients):
-            data[f"C{s}"] = (
-                dense(coupling[:, later[-1] :]) @ estimate.normal.jacobian[:, whitening.coefficients]
-            )
-        for j in range(k + 1, len(factors)):
-            data |= _coupling(coupling[:, later[j - k - 1] : later[j - k]], f"{s}_f{j + 1}")
-        smooth = factor.effects[0].variable.type == "vector" and bool(factor.effects[0].sd.dims)
-        rotatable = k > 0 or smooth or not conditional.separate
-        if rotatable:
-            data |= {
-                f"rotated{s}": int(rotation is not None),
-                f"E{s}": np.zeros((0, 0)) if rotation is None else rotation,
-            }
-        data |= {f"first{s}": factor.effects[0].place} if smooth else {}
+    fragments = []
+    for k, factor in enumerate(problem.factors):
+        members = factor.members
+        profile = members[0].block.profile
+        joined = k > 0 or factor.is_basis or not estimate.normal.conditionals[k].independent
         context = {
-            "s": s,
-            "M": count,
-            "later": {f"_f{j + 1}": len(factors[j].effects) for j in range(k + 1, len(factors))},
+            "s": _suffix(k),
+            "M": len(members),
+            "later": {_suffix(j): len(later.members) for j, later in enumerate(problem.factors) if j > k},
             "precisions": {
-                (b + 1, a + 1): _prior_precision(factor.effects[a], factor.effects[b]) for a, b in pairs
+                entry: _prior_precision(members[a], members[b])
+                for entry, (a, b) in _pairs(len(members)).items()
             },
-            "targets": [_target(effect, f"G{s}", s) for effect in factor.effects],
-            "determinants": [_conditional_sd(effect) for effect in factor.effects],
-            "uneven": factor.effects[0].uneven,
+            "targets": [_target(member, _suffix(k)) for member in members],
+            "conditional_sds": [_conditional_sd(member) for member in members],
+            "profile": profile.stan if profile else "",
             "needed": k > 0,
-            "has_moved": len(whitening.coefficients) > 0,
-            "rotatable": rotatable,
-            "smooth": smooth,
+            "has_moved": len(whitening.followed) > 0,
+            "rotatable": joined and not profile,
+            "sliced": _is_slice(members[0]),
             "noise": noise,
             "stretched": whitening.stretching is not None,
         }
+        data = _data(problem, estimate, k, whitening.followed)
         fragments.append(Fragment("reformulations/conditional.stan.j2", context, data))
     return fragments[::-1]
-
-
-def _conditional_sd(effect: Effect) -> str:
-    """An effect's prior standard deviation given those before it, in Stan."""
-    sd = effect.sd.stan + (f"[{effect.element + 1}]" if effect.sd.dims else "")
-    own = f" * L{effect.variable.stan[1:]}[{effect.place + 1}, {effect.place + 1}]"
-    return sd + own * (effect.variable.type == "matrix" and effect.place > 0)

@@ -63,7 +63,7 @@ class MarginalGroups(Reformulation):
     def rewrite(self, tree: Fragment, build: Build) -> Fragment:
         response = self.response
         block = self.term.block
-        textbook = block.fragment(build)
+        textbook = block.fragment(build, switchable=not build.whitened)
 
         # Stan works on all levels at once, so they come after the index of the rotated row.
         leading, trailing = self._rotated_rows()

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from stanreg.model.checked import CheckedModel
+from stanreg.model.laplace.approximation import Approximation
 from stanreg.model.reformulations.base import Reformulation
 from stanreg.model.reformulations.collapse import Collapse
 from stanreg.model.reformulations.least_squares import Cells, SufficientStatistics
@@ -36,12 +37,17 @@ REFORMULATIONS: tuple[type[Reformulation], ...] = (
 
 
 def choose_reformulations(
-    model: CheckedModel, textbook: bool = False, threads: int = 1, without: Collection[str] = ()
+    model: CheckedModel,
+    approximation: Approximation | None = None,
+    textbook: bool = False,
+    threads: int = 1,
+    without: Collection[str] = (),
 ) -> list[Reformulation]:
     """The pieces that apply and pay; for a refit, those of its parent."""
-    allowed = [
-        kind(model) for kind in REFORMULATIONS if kind.id not in without and (kind.latent or not model.latent)
-    ]
+    pieces = [kind(model) for kind in REFORMULATIONS if kind is not Standardised]
+    if approximation:
+        pieces.append(Standardised(model, approximation))
+    allowed = [piece for piece in pieces if piece.id not in without and (piece.latent or not model.latent)]
     if model.inherited is not None and not textbook:
         return [piece for piece in allowed if piece.id in model.inherited and piece.applies()]
     # The user's own Stan code is written against the textbook program.
@@ -49,9 +55,8 @@ def choose_reformulations(
     chosen: list[Reformulation] = []
     for piece in allowed:
         taken = any(other.takes & piece.takes for other in chosen)
-        wanted = (piece.textbook or not textbook) and not (
-            piece.unthreaded if threads > 1 else piece.threaded
-        )
+        wrong_threads = piece.unthreaded if threads > 1 else piece.threaded
+        wanted = (piece.textbook or not textbook) and not wrong_threads
         if not taken and wanted and piece.applies() and piece.pays():
             chosen.append(piece)
     return chosen

@@ -22,8 +22,10 @@ from stanreg.model.reformulations.base import (
 from stanreg.model.reformulations.row_groups import RowGroups, covariate_patterns
 from stanreg.model.reformulations.softmax_glm import has_shared_design
 from stanreg.model.response import Response
+from stanreg.model.structure import is_linear
 from stanreg.terms.base import Term
 from stanreg.terms.group import Group
+from stanreg.terms.independent_effects import IndependentEffects
 from stanreg.terms.scope import Build, Rows
 from stanreg.terms.smooth import Smooth
 from stanreg.terms.spatial import Car
@@ -53,9 +55,9 @@ def padded_to_even(values: np.ndarray) -> np.ndarray:
     return np.pad(values, (0, len(values) % 2))
 
 
-def _follows_covariates(term: Term) -> bool:
+def _follows_covariates(term: Term, rows: Rows) -> bool:
     """Whether the term is known to add the same to all rows of a covariate pattern."""
-    return term.linear or isinstance(term, Group | Smooth | Car)
+    return isinstance(term, Thresholds | Group | Smooth | Car | IndependentEffects) or is_linear(term, rows)
 
 
 class Softmax(NamedTuple):
@@ -114,7 +116,7 @@ class Tallies(Reformulation):
             self.form is not None
             and independent_rows(model)
             and all(predictor.scope.dpar.main for predictor in model.predictors)
-            and all(_follows_covariates(term) for term in model.terms)
+            and all(_follows_covariates(term, model.rows) for term in model.terms)
             and not differs_by_threshold(model)
             and not model.has_joint_prior
             and self.response.fixed.get("disc", 1.0) == 1.0

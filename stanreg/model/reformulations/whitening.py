@@ -1,134 +1,203 @@
-"""The parameters other than the effects, as a linear map of coordinates that are nearly standard normal."""
+"""The parameters other than the effects, as a map of coordinates that are nearly standard normal."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from stanreg.core.fragment import Fragment
 from stanreg.core.parameter import Parameter
-from stanreg.model.rough_fit.coordinates import CORRELATION, SIMPLEX
-from stanreg.model.rough_fit.search import RoughModes
-from stanreg.terms.group_block import GroupBlock
+from stanreg.model.laplace.newton import Estimate
+from stanreg.model.laplace.problem import Problem
+from stanreg.priors.wholes import CORRELATION, SIMPLEX
 
-#: A standard deviation turns from linear to logarithmic this many of its posterior sds from zero.
-KNEE = 0.5
-#: The largest power of the scales at which the effects' unit grows. Mixed logits sample best near it.
-MOST_STRETCH = 0.42
-#: With so small a unit, the transform of a bounded parameter is the plain exponential.
-_TINY = 1e-9
+#: In place of a coordinate, for an element that is fixed at zero.
+_ZERO = -1
+#: Scales and correlations have heavier tails than their curvature suggests, so their spreads are widened by these.
+#: Like the other numbers here they were tuned on the benchmarks, and affect only the sampler's speed.
+_WIDER_SCALES = 1.15
+_WIDER_CORRELATIONS = 1.5
+#: A standard deviation's transform bends away from zero over this many of its posterior sds.
+_BEND = 0.5
+_LEAST_BEND = 1e-6
+#: So many units from its bound, a value's transform is the plain exponential.
+_FAR = 1e9
+#: The effects' unit grows as a power of the scales: this much for each unit by which a log scale's mean lies above
+#: its mode, up to the second number. Mixed logits sample best near that.
+_STRETCH_BY_SHIFT = 1.7
+_MOST_STRETCH = 0.42
+#: A shift counts by half when it is this many of the scale's own sds.
+_HALF_CERTAIN = 2
+
+
+@dataclass(frozen=True)
+class _SinhScale:
+    """x = unit * sinh(bend * softplus(t)), for each coordinate that has one bound.
+
+    In log(x) a scale that may be zero has a long tail, where chains linger. This is linear from near zero up to the
+    standard error of an effect, and logarithmic beyond.
+    """
+
+    unit: np.ndarray
+    bend: np.ndarray
+    #: The estimate's t, and its derivative in the coordinate. Other coordinates keep their own values.
+    centre: np.ndarray
+    slope: np.ndarray
+
+
+def _sinh_scale(problem: Problem, estimate: Estimate) -> _SinhScale:
+    coordinates = problem.coordinates
+    one_sided = coordinates.bounds.one_sided
+    point = estimate.position.point
+    distance = np.exp(np.where(one_sided, point, 0))
+    units = np.full(len(point), _FAR)
+    is_sd = np.zeros(len(point), bool)
+    for conditional in estimate.normal.conditionals:
+        places = conditional.factor.sd_places(coordinates)
+        information = conditional.within_levels.mean(axis=0).diagonal().clip(0)
+        units[places] = np.maximum(1, distance[places] * np.sqrt(information))
+        is_sd[places] = True
+    slope = units / np.hypot(1, units)
+    sds = np.sqrt(estimate.covariance.diagonal())
+    bend = np.where(is_sd, (_BEND * slope * sds).clip(_LEAST_BEND), 1)
+    softplus = np.arcsinh(units) / bend
+    logistic = -np.expm1(-softplus)
+    centre = np.where(one_sided, softplus + np.log(logistic), point)
+    return _SinhScale(distance / units, bend, centre, np.where(one_sided, slope / bend / logistic, 1))
 
 
 class Whitening:
-    """Parameters with bounds come first, and are kept apart so that stanc can vectorise the others.
-
-    Uncorrelated blocks get correlations that are fixed at zero, so that `|` and `||` share a program.
-    """
+    """Parameters with bounds come first, and are kept apart so that stanc can vectorise the others."""
 
     def __init__(
         self,
-        found: RoughModes,
+        problem: Problem,
+        estimate: Estimate,
         written: Collection[str],
-        uncorrelated: Sequence[GroupBlock],
-        conditions: bool,
-        latent_scale: bool,
+        has_effects: bool,
+        stretched: bool,
     ) -> None:
-        coordinates, estimate = found.coordinates, found.estimates[0]
-        self._coordinates, bounded = coordinates, coordinates.one_sided | coordinates.two_sided
-        #: For each of the two groups, its parameters with their elements; -1 is a fixed zero.
-        self._groups: tuple[dict[Parameter, np.ndarray], ...] = ({}, {})
-        for one, places in coordinates.places.items():
-            if one.stan in written:
-                scale = one.type in (CORRELATION, "ordered") or any(slot.lower == 0 for slot in one.slots)
-                self._groups[not (scale or bounded[places].any())][one] = places
-        for block in uncorrelated:
-            count = len(block.coefficients)
-            unit = Parameter(f"L_{block.id}", CORRELATION, (f"M_{block.id}",), (count, count))
-            self._groups[0][unit] = np.full(count * (count - 1) // 2, -1)
-        for group in self._groups:
-            for one in sorted(group, key=lambda one: one.stan):
-                group[one] = group.pop(one)
-        self._elements = [np.concatenate([np.zeros(0, int), *group.values()]) for group in self._groups]
+        """`written` names the parameters that the program has. With `stretched` the effects' unit may grow."""
+        self._problem = problem
+        self._estimate = estimate
+        coordinates = problem.coordinates
+        #: The parameters with bounds and those without, each with its coordinates.
+        self._bounded, self._free = self._sorted_parameters(written)
+        self._bounded_places = np.concatenate([np.zeros(0, int), *self._bounded.values()])
+        self._free_places = np.concatenate([np.zeros(0, int), *self._free.values()])
+        places = np.concatenate([self._bounded_places, self._free_places])
+        sampled = places[(places != _ZERO) & coordinates.free[places]]
+        #: The number of whitened coordinates that go to bounded parameters.
+        self._split = int(np.isin(sampled, self._bounded_places).sum())
+        root = self._covariance_root(sampled)
+        self._scale = _sinh_scale(problem, estimate)
+        self._root = root * np.append(self._scale.slope, 0)[:, None]
 
-        self._unit, self._knee, self._centre, slopes = self._sinh_scale(found)
-        order = np.concatenate(self._elements)
-        order = order[(order >= 0) & coordinates.free[order]]
-        sds = np.sqrt(estimate.covariance.diagonal()[order])
-        root = np.zeros((len(coordinates) + 1, len(order)))
-        root[order] = sds[:, None] * np.linalg.cholesky(
-            estimate.covariance[np.ix_(order, order)] / sds / sds[:, None]
-        )
-        # Correlations and scales have heavier tails than their curvature suggests.
-        root[found.scales] *= np.where(coordinates.two_sided[found.scales], 1.5, 1.15)[:, None]
-        self._split = int(np.isin(order, self._elements[0]).sum())
-        self._root = root * np.append(slopes, 0)[:, None]
-        # A simplex trades off against the intercept, so the effects must follow both.
-        sticks = [at for one, places in coordinates.places.items() if one.type == SIMPLEX for at in places]
-        self._leaning = bool(sticks)
-        #: The coordinates on which the effects' conditional means depend, and how those move.
-        unfollowed = [*found.scales, *(set(found.steady) - set(sticks))]
-        self.coefficients = np.setdiff1d(order, unfollowed if conditions else order)
-        self._moves = root[self.coefficients]
+        #: The coordinates on which the effects' conditional means depend, and how the whitened ones move them.
+        self.followed = np.setdiff1d(sampled, self._not_followed() if has_effects else sampled)
+        self._moves = root[self.followed]
         #: The log of the effects' unit, as a linear function of the bounded coordinates; None if it is fixed.
-        self.stretching = self._stretching(found, root) if latent_scale and self._split else None
+        self.stretching: np.ndarray | None = None
+        if stretched and self._split:
+            self.stretching = self._stretching(root)
 
-    def _stretching(self, found: RoughModes, root: np.ndarray) -> np.ndarray:
-        """Categories tell mostly the signs of large effects, so those grow in step with their scales.
+    def _sorted_parameters(self, written: Collection[str]) -> list[dict[Parameter, np.ndarray]]:
+        coordinates = self._problem.coordinates
+        bounded = {}
+        free = {}
+        for parameter, places in coordinates.places.items():
+            # A scale that is fixed stays among the bounded, so that fixing it needs no other program.
+            scale = parameter.type in (CORRELATION, "ordered") or any(
+                one.lower == 0 for one in parameter.slots
+            )
+            if parameter.stan not in written:
+                continue
+            if scale or coordinates.bounded[places].any():
+                bounded[parameter] = places
+            else:
+                free[parameter] = places
+        for block in self._problem.structure.blocks:
+            # Uncorrelated effects get correlations that are fixed at zero, so that `|` and `||` share a program.
+            if block.correlations and block.correlations not in coordinates.places:
+                count = len(block.effects)
+                bounded[block.correlations] = np.full(count * (count - 1) // 2, _ZERO)
+        return [dict(sorted(group.items(), key=lambda pair: pair[0].stan)) for group in (bounded, free)]
+
+    def _covariance_root(self, sampled: np.ndarray) -> np.ndarray:
+        """Coordinates x whitened coordinates, with a last row of zeros for `_ZERO`."""
+        coordinates = self._problem.coordinates
+        covariance = self._estimate.covariance[np.ix_(sampled, sampled)]
+        sds = np.sqrt(covariance.diagonal())
+        root = np.zeros((len(coordinates) + 1, len(sampled)))
+        root[sampled] = sds[:, None] * np.linalg.cholesky(covariance / sds / sds[:, None])
+        scales = self._problem.scales
+        root[scales] *= np.where(coordinates.bounds.two_sided[scales], _WIDER_CORRELATIONS, _WIDER_SCALES)[
+            :, None
+        ]
+        return root
+
+    def _not_followed(self) -> list[int]:
+        """The scales and dispersions. A simplex trades off against the intercept, so the effects follow both."""
+        places = self._problem.coordinates.places
+        simplexes = {
+            place for parameter in places if parameter.type == SIMPLEX for place in places[parameter]
+        }
+        return [*self._problem.scales, *(set(self._problem.likelihood.shared) - simplexes)]
+
+    def _stretching(self, root: np.ndarray) -> np.ndarray:
+        """Categories show the sign of a large effect but hardly its size, so such effects grow with their scales.
 
         That matters as much as the mode understates the scales. The coefficients are measured in the same unit.
         """
-        coordinates, estimate, own = found.coordinates, found.estimates[0], self.coefficients
-        sds = found.scales[coordinates.one_sided[found.scales]]
+        coordinates = self._problem.coordinates
+        estimate = self._estimate
+        scales = self._problem.scales
+        sds = scales[coordinates.bounds.one_sided[scales]]
         rises = np.zeros(len(sds)) if estimate.shift is None else estimate.shift[sds].clip(0)
         # With few levels the mean lies above the mode for other reasons, and by less than the scale's own spread.
-        certainty = rises**2 / (rises**2 + 4 * estimate.covariance.diagonal()[sds])
-        power = min(MOST_STRETCH, 1.7 * (rises * certainty).max(initial=0))
-        stretching = power * rises @ root[sds] / max(rises.sum(), 1e-9)
-        jacobian, values = coordinates.jacobian(estimate.point), coordinates.natural(estimate.point)
-        self._moves = self._moves - np.outer(
-            np.linalg.solve(jacobian[np.ix_(own, own)], values[own]), stretching
-        )
+        certainty = rises**2 / (rises**2 + _HALF_CERTAIN**2 * estimate.covariance.diagonal()[sds])
+        power = min(_MOST_STRETCH, _STRETCH_BY_SHIFT * (rises * certainty).max(initial=0))
+        weights = rises / (rises.sum() or 1)
+        stretching = power * weights @ root[sds]
+
+        point = estimate.position.point
+        jacobian = coordinates.jacobian(point)[np.ix_(self.followed, self.followed)]
+        growth = np.linalg.solve(jacobian, coordinates.natural(point)[self.followed])
+        self._moves = self._moves - np.outer(growth, stretching)
         return stretching[: self._split]
 
-    def _sinh_scale(self, found: RoughModes) -> tuple[np.ndarray, ...]:
-        """`unit` and `knee` of x = unit * sinh(knee * softplus(t)), then t and its slope in log(x).
-
-        In log(x) a scale that may be zero has a long tail, where chains linger. This is linear from near zero up
-        to the standard error of an effect, and logarithmic beyond.
-        """
-        coordinates, estimate = found.coordinates, found.estimates[0]
-        one_sided, point = coordinates.one_sided, estimate.point
-        distance, ratio = np.exp(np.where(one_sided, point, 0)), np.full(len(point), 1 / _TINY)
-        knee, is_sd = np.ones(len(point)), np.zeros(len(point), bool)
-        for conditional in estimate.normal.conditionals:
-            for k, effect in enumerate(conditional.factor.effects):
-                place = coordinates.places[effect.sd][effect.element]
-                is_sd[place] = True
-                ratio[place] = max(1, distance[place] * np.sqrt(conditional.blocks[:, k, k].mean().clip(0)))
-        slope = ratio / np.hypot(1, ratio)
-        knee[is_sd] = (KNEE * slope * np.sqrt(estimate.covariance.diagonal()))[is_sd].clip(1e-6)
-        height = np.arcsinh(ratio) / knee
-        centre = np.where(one_sided, height + np.log(-np.expm1(-height)), point)
-        return distance / ratio, knee, centre, np.where(one_sided, slope / knee / -np.expm1(-height), 1)
-
     def fragment(self) -> Fragment:
-        coordinates, (bounded, free), split = self._coordinates, self._elements, self._split
-        centre = np.append(self._centre, 0)
-        one, two = (
-            np.flatnonzero(np.append(mask, False)[bounded])
-            for mask in (coordinates.one_sided, coordinates.two_sided)
-        )
-        free = np.append(free, -1)  # An empty parameter's slice must start within the vector.
-        sizes = [[len(places) for places in group.values()] for group in self._groups]
-        data: dict[str, Any] = {
+        split = self._split
+        context = {
+            "stretched": self.stretching is not None,
+            "bounded": [
+                replace(parameter, dims=parameter.dims * 2) if parameter.type == CORRELATION else parameter
+                for parameter in self._bounded
+            ],
+            "free": list(self._free),
+            "has_bounded": split > 0,
+            "has_free": self._root.shape[1] > split,
+            "has_moved": len(self.followed) > 0,
+        }
+        data = self._linear_map() | self._transforms()
+        if self.stretching is not None:
+            data["stretching"] = self.stretching
+        return Fragment("reformulations/whitening.stan.j2", context, data)
+
+    def _linear_map(self) -> dict[str, Any]:
+        split = self._split
+        bounded = self._bounded_places
+        free = np.append(self._free_places, _ZERO)  # An empty parameter's slice must start within the vector.
+        centre = np.append(self._scale.centre, 0)
+        return {
             "n_bounded": len(bounded),
             "n_free": len(free),
-            "n_moved": len(self.coefficients),
+            "n_moved": len(self.followed),
             "n_v_bounded": split,
             "n_v_free": self._root.shape[1] - split,
-            "ends_bounded": np.cumsum([0, *sizes[0]]),
-            "ends_free": np.cumsum([0, *sizes[1]]),
+            "ends_bounded": np.cumsum([0, *map(len, self._bounded.values())]),
+            "ends_free": np.cumsum([0, *map(len, self._free.values())]),
             "centre_bounded": centre[bounded],
             "centre_free": centre[free],
             "root_bounded": self._root[bounded, :split],
@@ -136,30 +205,25 @@ class Whitening:
             "root_free": self._root[free, split:],
             "moves_bounded": self._moves[:, :split],
             "moves_free": self._moves[:, split:],
-            "n_one_sided": len(one),
-            "one_sided": one + 1,
-            "bound": coordinates.bound[bounded[one]],
-            "unit": (coordinates.side * self._unit)[bounded[one]],
-            "knee": self._knee[bounded[one]],
-            "n_two_sided": len(two),
-            "two_sided": two + 1,
-            "lowest": coordinates.bound[bounded[two]],
-            "width": coordinates.width[bounded[two]],
-            "power": coordinates.power[bounded[two]],
         }
-        if self.stretching is not None:
-            data["stretching"] = self.stretching
-        if self._leaning:
-            data["lean"] = coordinates.lean[bounded[two]]
-        context = {
-            "leaning": self._leaning,
-            "stretched": self.stretching is not None,
-            "bounded": [
-                replace(one, dims=one.dims * 2) if one.type == CORRELATION else one for one in self._groups[0]
-            ],
-            "free": list(self._groups[1]),
-            "has_bounded": split > 0,
-            "has_free": self._root.shape[1] > split,
-            "has_moved": len(self.coefficients) > 0,
+
+    def _transforms(self) -> dict[str, Any]:
+        coordinates = self._problem.coordinates
+        bounds = coordinates.bounds
+        one_sided = np.flatnonzero(np.append(bounds.one_sided, False)[self._bounded_places])
+        two_sided = np.flatnonzero(np.append(bounds.two_sided, False)[self._bounded_places])
+        with_one = self._bounded_places[one_sided]
+        with_two = self._bounded_places[two_sided]
+        return {
+            "n_one_sided": len(one_sided),
+            "one_sided": one_sided + 1,
+            "bound": bounds.edge[with_one],
+            "unit": (bounds.side * self._scale.unit)[with_one],
+            "bend": self._scale.bend[with_one],
+            "n_two_sided": len(two_sided),
+            "two_sided": two_sided + 1,
+            "lowest": bounds.edge[with_two],
+            "width": bounds.width[with_two],
+            "beta_a": coordinates.shape_a[with_two],
+            "beta_b": coordinates.shape_b[with_two],
         }
-        return Fragment("reformulations/whitening.stan.j2", context, data)

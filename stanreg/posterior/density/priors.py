@@ -8,14 +8,15 @@ from typing import Any, NoReturn
 import numpy as np
 from scipy import special
 
+from stanreg.core.constraints import Constraint, Elementwise, Ordered
 from stanreg.core.errors import FormulaError, PriorError
 from stanreg.core.parameter import Parameter
 from stanreg.formula.evaluate import evaluate
 from stanreg.formula.nodes import Node
-from stanreg.posterior.density.constraints import Bounds, Constraint, CorrelationRoot, Ordered, Simplex
 from stanreg.priors.distributions import LAWS
 from stanreg.priors.matching import Assigned
 from stanreg.priors.multivariate import Multivariate
+from stanreg.priors.wholes import CORRELATION, SIMPLEX, element_law, whole_constraint
 
 #: The values of a Stan variable that a prior's arguments name.
 Lookup = Callable[[str], Any]
@@ -87,7 +88,9 @@ class Factor:
     constraint: Constraint
 
     def __init__(self, parameter: Parameter, priors: Sequence[Assigned], in_lprior: bool) -> None:
-        self.parameter, self.priors, self.in_lprior = parameter, priors, in_lprior
+        self.parameter = parameter
+        self.priors = priors
+        self.in_lprior = in_lprior
 
     def log_density(self, values: np.ndarray, lookup: Lookup) -> np.ndarray:
         """For each draw, as brms counts it in `lprior`."""
@@ -112,7 +115,7 @@ class Elements(Factor):
                 alike.setdefault((prior.text, prior.lower, prior.upper), []).append(k)
         self.groups = [(priors[places[0]], places) for places in alike.values()]
         self.ordered = parameter.type == "ordered" and bool(alike)
-        self.constraint = Ordered(len(priors)) if self.ordered else Bounds(*bounds.T)
+        self.constraint = Ordered(len(priors)) if self.ordered else Elementwise(*bounds.T)
 
     def log_density(self, values: np.ndarray, lookup: Lookup) -> np.ndarray:
         parts = (log_density(prior, values[places], lookup).sum(axis=0) for prior, places in self.groups)
@@ -139,12 +142,14 @@ class Vector(Factor):
 
     def __init__(self, parameter: Parameter, priors: Sequence[Assigned], in_lprior: bool) -> None:
         super().__init__(parameter, priors, in_lprior)
-        distribution, bounds = priors[0].distribution, np.array([(one.lower, one.upper) for one in priors])
+        distribution = priors[0].distribution
+        bounds = np.array([(one.lower, one.upper) for one in priors])
         if not (isinstance(distribution, Multivariate) and distribution.known):
             refuse(f"{priors[0].text!r} depends on Stan code. Give each argument as data from stanvar()")
         if parameter.type == "ordered" or np.isfinite(bounds).any():
             refuse(f"{priors[0].text!r} is cut by bounds or by the thresholds' order")
-        self.law, self.constraint = distribution.frozen(), Bounds(*bounds.T)
+        self.law = distribution.frozen()
+        self.constraint = Elementwise(*bounds.T)
 
     def log_density(self, values: np.ndarray, lookup: Lookup) -> np.ndarray:
         return np.reshape(self.law.logpdf(values.T), values.shape[1])
@@ -153,48 +158,32 @@ class Vector(Factor):
         return 0.0
 
 
-class Dirichlet(Factor):
+class Whole(Factor):
+    """A simplex under a Dirichlet prior, or a correlation matrix's Cholesky factor under an LKJ prior."""
+
     def __init__(self, parameter: Parameter, priors: Sequence[Assigned], in_lprior: bool) -> None:
         super().__init__(parameter, priors, in_lprior)
-        self.constraint = Simplex(parameter.size)
+        self.constraint = whole_constraint(parameter)
 
     def log_density(self, values: np.ndarray, lookup: Lookup) -> np.ndarray:
         if not self.priors[0].distribution:
             return np.zeros(values.shape[1])
-        alpha = np.broadcast_to(self.priors[0].distribution.args, len(values))
-        constant = special.gammaln(alpha.sum()) - special.gammaln(alpha).sum()
-        return constant + special.xlogy(alpha[:, None] - 1, values).sum(axis=0)
+        elements = self.constraint.elements(values)
+        law = element_law(self.constraint, _arguments(self.priors[0], lookup))
+        return law.logpdf(elements).sum(axis=0) - self.constraint.log_volume(elements)
 
     def log_constant(self, lookup: Lookup) -> float:
-        return 0.0 if self.priors[0].distribution else math.lgamma(self.parameter.size)
-
-
-class Lkj(Factor):
-    """The density of a Cholesky factor, under which the partial correlations are independent betas."""
-
-    constraint: CorrelationRoot
-
-    def __init__(self, parameter: Parameter, priors: Sequence[Assigned], in_lprior: bool) -> None:
-        super().__init__(parameter, priors, in_lprior)
-        self.constraint = CorrelationRoot(parameter.shape[0])
-
-    def log_density(self, values: np.ndarray, lookup: Lookup) -> np.ndarray:
-        if not self.priors[0].distribution:
-            return np.zeros(values.shape[1])
-        root = self.constraint
-        partial, left = root.partial(values)
-        shape = _arguments(self.priors[0], lookup)[0] + (root.count - 2 - root.below[1][:, None]) / 2
-        density = special.xlog1py(shape - 1, -np.square(partial)) - special.betaln(shape, 0.5)
-        return (density - np.log(left)).sum(axis=0)
-
-    def log_constant(self, lookup: Lookup) -> float:
+        if self.priors[0].distribution:
+            return 0.0
+        if self.parameter.type == SIMPLEX:
+            return math.lgamma(self.parameter.size)
         # Without a prior, each row's elements below the diagonal are uniform in a ball.
-        balls = (k / 2 * math.log(math.pi) - math.lgamma(k / 2 + 1) for k in range(self.constraint.count))
-        return 0.0 if self.priors[0].distribution else -sum(balls)
+        dimensions = range(self.parameter.shape[0])
+        return -sum(k / 2 * math.log(math.pi) - math.lgamma(k / 2 + 1) for k in dimensions)
 
 
 _KINDS: dict[str, type[Factor]] = dict.fromkeys(("real", "vector", "matrix", "ordered"), Elements)
-_KINDS |= {"simplex": Dirichlet, "cholesky_factor_corr": Lkj}
+_KINDS |= dict.fromkeys((SIMPLEX, CORRELATION), Whole)
 
 
 def factor(parameter: Parameter, priors: Sequence[Assigned], in_lprior: bool = True) -> Factor:

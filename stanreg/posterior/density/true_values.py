@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from stanreg.core.constraints import Elementwise
 from stanreg.core.draws import Draws
 from stanreg.families.numerics import HALF_LOG_2PI
 from stanreg.model.checked import CheckedModel
-from stanreg.posterior.density.constraints import Bounds
 from stanreg.posterior.density.effects import Decomposition, Effects
 from stanreg.posterior.prediction import CHUNK_CELLS, Prediction
 from stanreg.posterior.quantities import likelihood_of
@@ -27,7 +27,7 @@ class Unknowns(Effects):
     ) -> None:
         super().__init__(Latent(names, lambda _: np.empty(0), columns))
         endless = np.full(len(names), np.inf)
-        self.bounds = Bounds(-endless if lower is None else lower, endless if upper is None else upper)
+        self.bounds = Elementwise(-endless if lower is None else lower, endless if upper is None else upper)
 
     def decomposed(self, draws: Draws) -> Decomposition:
         free = self.bounds.free(draws.take(self.latent.names)).reshape(*self.shape, -1)

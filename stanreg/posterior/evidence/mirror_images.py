@@ -12,7 +12,7 @@ import numpy as np
 
 from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, listing
-from stanreg.engine.job import LEAST_SHARE
+from stanreg.engine.modes import LEAST_SHARE
 from stanreg.model.checked import CheckedModel
 from stanreg.posterior.density.joint import Joint
 from stanreg.posterior.evidence.modes import SampledMode

@@ -14,7 +14,7 @@ import numpy as np
 from stanreg.core import diagnostics
 from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, warn
-from stanreg.engine.job import LEAST_SHARE
+from stanreg.engine.modes import LEAST_SHARE
 from stanreg.posterior.density.joint import Joint
 from stanreg.posterior.state import FitState
 

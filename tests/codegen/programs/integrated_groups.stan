@@ -2,24 +2,24 @@
 // Formula: y ~ x + (1 | g)
 // Family:  gaussian()
 // Tuning:  group effects integrated out and drawn back
-//          coordinates standardised by a rough fit
+//          coordinates standardised by the Laplace approximation
 data {
   int<lower=1> N;  // number of rows
-  // From a rough fit. These tune the sampler's coordinates: any values give the same posterior.
+  // From the Laplace approximation. These tune the sampler's coordinates: any values give the same posterior.
   int<lower=0> n_bounded, n_free, n_moved, n_v_bounded, n_v_free;
   array[3] int ends_bounded;  // where each parameter ends
   array[3] int ends_free;
   vector[n_bounded] centre_bounded;
   vector[n_free] centre_free;
-  matrix[n_bounded, n_v_bounded] root_bounded;  // Cholesky factor of the rough covariance, in three blocks
+  matrix[n_bounded, n_v_bounded] root_bounded;  // Cholesky factor of its covariance, in three blocks
   matrix[n_free, n_v_bounded] root_across;
   matrix[n_free, n_v_free] root_free;
   int<lower=0> n_one_sided, n_two_sided;
   array[n_one_sided] int one_sided;  // elements with one bound
-  vector[n_one_sided] bound, unit, knee;
+  vector[n_one_sided] bound, unit, bend;
   array[n_two_sided] int two_sided;  // elements with two
   vector[n_two_sided] lowest, width;
-  vector[n_two_sided] power;  // one, or what gives partial correlations the LKJ prior
+  vector[n_two_sided] beta_a, beta_b;  // ones, or the beta shapes that give the LKJ or the Dirichlet prior
   int<lower=0> K;  // number of population-level effects
   vector[K] means_X;  // where the intercept's prior stands
   int<lower=1> G_1;  // number of levels of g
@@ -45,14 +45,14 @@ transformed parameters {
     vector[n_free] free = centre_free + root_free * v_free + root_across * v_bounded;
     for (k in 1:n_one_sided) {
       real t = bounded[one_sided[k]];
-      real height = knee[k] * log1p_exp(t);
+      real height = bend[k] * log1p_exp(t);
       bounded[one_sided[k]] = bound[k] + unit[k] * sinh(height);
       log_weight += log(cosh(height)) + log_inv_logit(t);
     }
     for (k in 1:n_two_sided) {
       real t = bounded[two_sided[k]];
       bounded[two_sided[k]] = lowest[k] + width[k] * inv_logit(t);
-      log_weight += power[k] * (log_inv_logit(t) + log1m_inv_logit(t));
+      log_weight += beta_a[k] * log_inv_logit(t) + beta_b[k] * log1m_inv_logit(t);
     }
     sd_1 = bounded[ends_bounded[2]];
     sigma = bounded[ends_bounded[3]];
@@ -83,7 +83,7 @@ generated quantities {
     r_1 = sd_1 * to_vector(normal_rng(centre, inv_sqrt(precision)));
   }
   // Checksums by which stanreg's from_csv knows this output. Remove them if you edit the model.
-  int program_id = 484544;
+  int program_id = 32027;
   int data_id = data_checksum;
 }
 // Further columns of the output, with the names that stanreg gives them:

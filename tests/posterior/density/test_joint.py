@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from stanreg import Model, bf, cumulative, prior, stanvar
-from stanreg.model.program import Program
+from stanreg.model.program import exported_program
 from stanreg.posterior.density.joint import Joint
 from tests.support import at_points, interpreted, quick_fit, random_points, scattered_fit
 
@@ -68,7 +68,7 @@ CASES = {
 def test_the_joint_density_is_stans_in_other_coordinates(case):
     formula, options = CASES[case]
     model = Model(formula, D.assign(w=0.7), **options)
-    program = Program(model, tuned=case.startswith("tuned"))
+    program = exported_program(model, (), case.startswith("tuned"))
     stan = interpreted(program)
     points, step = random_points(stan, 3), 1e-6
     size = points.shape[1]

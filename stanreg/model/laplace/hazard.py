@@ -9,9 +9,9 @@ from stanreg.families.additions.observation import RIGHT
 from stanreg.families.baselines import SmoothBaseline
 from stanreg.families.builtin.cox import Cox, event_times
 from stanreg.model.checked import CheckedModel
-from stanreg.model.rough_fit.coordinates import Coordinates
-from stanreg.model.rough_fit.factors import Factor
-from stanreg.model.rough_fit.likelihood import inputs_of
+from stanreg.model.laplace.coordinates import Coordinates
+from stanreg.model.laplace.factors import Factor
+from stanreg.model.laplace.inputs import Inputs
 
 
 def has_smooth_hazard(model: CheckedModel) -> bool:
@@ -31,9 +31,12 @@ class HazardLikelihood:
         family: Any = response.family
         known = response.known(model.rows.frame)
         times = event_times(response.encoded(model.rows.frame), known)
-        self.inputs = [next(inputs_of(model, coordinates, factors))]
-        self._design = self.inputs[0].design
-        self._offset = np.reshape(self.inputs[0].offset, (-1, 1))
+        predictor = next(iter(Inputs(model, coordinates, factors)))
+        self._design = predictor.design
+        self._offset = np.reshape(predictor.offset, (-1, 1))
+        #: The effects follow the baseline's weights as they do the coefficients, so none counts as shared.
+        self.shared: list[int] = []
+        self.dispersed = False
         self._weights = known.get("weights", np.ones(len(times)))[:, None]
         self._events = np.flatnonzero(known.get("cens", 0 * times) != RIGHT)
 
@@ -71,7 +74,7 @@ class HazardLikelihood:
     def value(self, points: np.ndarray) -> float:
         return self._terms(points)[0]
 
-    def linearise(self, points: np.ndarray, point: np.ndarray) -> tuple[float, np.ndarray, Any]:
+    def linearised(self, points: np.ndarray, point: np.ndarray) -> tuple[float, np.ndarray, Any]:
         """The value, gradient and information, averaged over some points."""
         from scipy import sparse
 
