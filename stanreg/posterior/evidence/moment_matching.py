@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
-from tqdm.auto import tqdm
 
+from stanreg.core.bars import progress_bar
 from stanreg.core.errors import ArgumentError
 from stanreg.posterior.criteria.criterion import Criterion
 from stanreg.posterior.criteria.psis import smoothed_log_weights
@@ -26,8 +26,6 @@ _TARGET_K = 0.5
 _PATIENCE = 3
 #: Covariances are matched only with so many draws for each coordinate, as in R's loo.
 _DRAWS_A_COORDINATE = 10
-#: The progress bar appears after so many seconds.
-_PROGRESS_DELAY = 3
 
 
 @dataclass(frozen=True)
@@ -189,7 +187,7 @@ def moment_matched(fit: FitState, loo: Criterion, k_threshold: float | None) -> 
 
     pointwise = loo.pointwise.copy()
     diagnostics = loo.diagnostics.copy()
-    progress = tqdm(unreliable, "Moment matching", delay=_PROGRESS_DELAY, leave=False, disable=None)
+    progress = progress_bar("Moment matching", unreliable)
     for unit, row_log_lik in zip(progress, log_liks, strict=True):
         count = loo.counts[unit]
         log_lik = row_log_lik / count
