@@ -18,6 +18,8 @@ from stanreg.posterior.state import FitState
 
 #: Whole numbers over a range this narrow get bars by default, and up to the next a rootogram.
 FEW_VALUES, SOME_VALUES = 10, 100
+#: The families whose whole numbers are waiting times, not counts.
+_DISCRETE_TIMES = ("discrete_weibull", "geometric")
 
 
 def _span(data: Replicates) -> float:
@@ -49,7 +51,8 @@ def _censorable(data: Replicates) -> bool:
 def _censored_times(data: Replicates) -> bool:
     """Whether the responses could be times, and some are known only to have passed a point or an interval's start."""
     known = data.response.known(data.prediction().frame)
-    if "cens" not in known or "trials" in known:
+    counts = data.family.support.integer and data.family.name not in _DISCRETE_TIMES
+    if "cens" not in known or counts:
         return False
     return bool(np.isin(known["cens"][data.rows], (RIGHT, INTERVAL)).any() and (data.y >= 0).all())
 

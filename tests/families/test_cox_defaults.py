@@ -126,6 +126,7 @@ def test_past_follow_up_the_hazard_keeps_its_last_height_with_a_warning(pbc):
     [
         ("pos | cens(c > 0) ~ x", "cox", True),
         ("pos | cens(c > 0) ~ x", "weibull", True),
+        ("ceiling(pos) | cens(c > 0) ~ x", "discrete_weibull", True),
         ("pos | cens(-1 * (c > 0)) ~ x", "lognormal", False),
         ("I(pos - 2) | cens(c > 0) ~ x", "gaussian", False),
     ],
