@@ -76,6 +76,7 @@ __all__ = [
     "mvbf",
     "negbinomial",
     "nlf",
+    "ordered_beta",
     "poisson",
     "post_prob",
     "prior",
@@ -147,6 +148,7 @@ if TYPE_CHECKING:
     from stanreg.families.builtin.hurdle_cumulative import HurdleCumulative as hurdle_cumulative
     from stanreg.families.builtin.logistic_normal import LogisticNormal as logistic_normal
     from stanreg.families.builtin.wiener import Wiener as wiener
+    from stanreg.families.builtin.ordered_beta import OrderedBeta as ordered_beta
     from stanreg.families.builtin.xbeta import Xbeta as xbeta
     from stanreg.families.zeros import (
         ZeroInflatedBetaBinomial as zero_inflated_beta_binomial,

@@ -20,7 +20,7 @@ _RESPONSES = {
     "zcount": "zero_inflated_poisson zero_inflated_negbinomial hurdle_poisson hurdle_negbinomial",
     "zsucc | trials(n)": "zero_inflated_binomial zero_inflated_beta_binomial",
     "zprop": "zero_inflated_beta",
-    "zoprop": "zero_one_inflated_beta xbeta",
+    "zoprop": "zero_one_inflated_beta xbeta ordered_beta",
     "zpos": "hurdle_gamma hurdle_lognormal",
     "mode": "categorical",
     "ord": "cumulative sratio cratio acat cond_log cond_log_1 cond_log_2",

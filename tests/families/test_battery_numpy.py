@@ -12,7 +12,7 @@ from tests.support import scattered_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
-AT = {
+AT = {"cutzero": -1.5, "cutone": 0.9,
     "mu": 0.6, "sigma": 0.8, "nu": 5.0, "alpha": -3.0, "quantile": 0.3, "beta": 1.3, "kappa": 2.5, "ndt": 0.1,
     "shape": 1.7, "phi": 6.0, "zi": 0.2, "hu": 0.3, "zoi": 0.25, "coi": 0.4,
 }  # fmt: skip
@@ -50,7 +50,9 @@ SCIPY = {
     "com_poisson": whole_numbers(stats.poisson(0.6).pmf(np.arange(40)) ** 1.7),
 }
 #: Families of one number a row. The others have categories, or learn from their data.
-SCALAR = [name for name in NAMES if name in (*SCIPY, "xbeta") or hasattr(recipe(name)[2], "around")]
+SCALAR = [
+    name for name in NAMES if name in (*SCIPY, "xbeta", "ordered_beta") or hasattr(recipe(name)[2], "around")
+]
 WITH_CDF = [name for name in SCALAR if "trunc" in stanreg.family(name).additions]
 
 
@@ -90,7 +92,11 @@ def moments(family, low=-np.inf, high=np.inf):
             axis=0
         )
         atoms = (
-            [0, 1] if family.name in ("zero_one_inflated_beta", "xbeta") else [0] if support.has_zeros else []
+            [0, 1]
+            if family.name in ("zero_one_inflated_beta", "xbeta", "ordered_beta")
+            else [0]
+            if support.has_zeros
+            else []
         )
         total += sum(np.exp(call(family, "log_density", y)) * y**powers for y in atoms if low < y <= high)
     return total[0], total[1] / total[0], total[2] / total[0]

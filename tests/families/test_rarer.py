@@ -150,3 +150,12 @@ def test_the_approximation_serves_group_effects(name):
     formula, data, family = recipe(name)
     program = Program(stanreg.Model(f"{formula} + (1 | site)", data, family), tuned=True)
     assert [one.id for one in program.reformulations] == ["standardised_effects"]
+
+
+def test_ordered_beta_is_an_ordered_logit_around_a_beta():
+    y = np.array([[0.0], [0.4], [1.0]])
+    given = at(3, mu=0.3, phi=4, cutzero=-2, cutone=np.log(3.5)).with_value("mu", np.array([0.4]), "logit")
+    below = stats.logistic(0.4).cdf([-2, 1.5])
+    mean = stats.logistic.cdf(0.4)
+    expected = [below[0], (below[1] - below[0]) * stats.beta(4 * mean, 4 * (1 - mean)).pdf(0.4), 1 - below[1]]
+    np.testing.assert_allclose(np.exp(stanreg.ordered_beta().log_density(y, given)[:, 0]), expected)
