@@ -79,7 +79,9 @@ class Mixture(Family, listed=False):
     #: Its shares are those before truncation. Not so with clusters, since bounds drop rows and leave the cluster.
     truncated_whole = False
 
-    def __init__(self, components: Sequence[Any], order: str | None = None, gr: str | None = None) -> None:
+    def __init__(
+        self, components: Sequence[Any], order: str | None = None, gr: str | None = None, refcat: Any = None
+    ) -> None:
         # A saved fit describes each component by its name and options.
         given = [
             family(one["name"], **one["options"]) if isinstance(one, Mapping) else as_family(one)
@@ -97,9 +99,15 @@ class Mixture(Family, listed=False):
                     f"{_kind(one)}. Choose components of one kind."
                 )
         self.order, self.cluster = order, gr
+        #: Predicted shares are logits against one that has no formula. Otherwise all have one.
+        self.has_reference = refcat is None
         self.options = {
             "components": [{"name": one.name, "options": dict(sorted(one.options.items()))} for one in given],
-            **{key: value for key, value in (("order", order), ("gr", gr)) if value is not None},
+            **{
+                key: value
+                for key, value in (("order", order), ("gr", gr), ("refcat", refcat))
+                if value is not None
+            },
         }
         self._adopt(given)
 
@@ -228,8 +236,11 @@ class Mixture(Family, listed=False):
                     for key, value in pull.weights.items()
                 }
                 yield replace(pull, weights=weights, cut=numbered(pull.cut, k))
-        for name in self.shares:
-            yield Pull(np.arange(y.shape[-1]), {name: 1}, pinned=True)
+        rows = np.arange(y.shape[-1])
+        if self.has_reference:
+            yield from (Pull(rows, {name: 1}, pinned=True) for name in self.shares)
+        else:  # Only the differences between the logits count.
+            yield from (Pull(rows, {name: 1, self.shares[0]: -1}, pinned=True) for name in self.shares[1:])
 
     # Stan
 
@@ -352,6 +363,7 @@ def mixture(
     nmix: int | Sequence[int] = 1,
     order: str | bool | None = None,
     gr: str | None = None,
+    refcat: Any = None,
 ) -> Mixture:
     """A finite mixture of families, whose parameters are numbered: `mu1`, `sigma1`, `theta1`, `mu2`, ...
 
@@ -363,6 +375,8 @@ def mixture(
             components of one family come back in a stable order, by their intercepts where those can tell
             them apart.
         gr: A column, such as a person's, all of whose rows come from one component: a latent class.
+        refcat: `pandas.NA` lets every share have a formula, with none as the reference. Priors must then hold
+            what the formulas have in common.
 
     Returns:
         A family for `brm` or `Model`.
@@ -383,5 +397,14 @@ def mixture(
     choose("order", order, (None, "mu", "none", True, False))
     if not isinstance(gr, str | None) or gr == "":
         raise FamilyError(f"gr is the name of a column, such as 'person', not {listing([gr])}.")
+    if refcat is not None:
+        if pd.isna(refcat) is not True:
+            raise FamilyError(
+                f"A mixture's refcat is None or pandas.NA, not {refcat!r}. To make a share the reference, "
+                "give it no formula."
+            )
+        refcat = pd.NA
     named = order if isinstance(order, str | None) else "mu" if order else "none"
-    return Mixture([one for one, count in zip(given, counts, strict=True) for _ in range(count)], named, gr)
+    return Mixture(
+        [one for one, count in zip(given, counts, strict=True) for _ in range(count)], named, gr, refcat
+    )

@@ -55,7 +55,7 @@ class Classes:
         self.logits = {k: predicted[name] for k, name in enumerate(self.family.shares) if name in predicted}
         #: The component against which shares are predicted.
         self.reference = None
-        if self.logits:
+        if self.logits and self.family.has_reference:
             self.reference = next(k for k in range(self.count) if k not in self.logits)
 
         by_description: dict[Hashable, list[int]] = {}

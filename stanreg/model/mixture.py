@@ -21,7 +21,7 @@ from stanreg.terms.scope import Build, Request, Scope
 
 
 class MixtureResponse(Response):
-    """The shares are a simplex, or all fixed, or all but one predicted as logits against that one."""
+    """The shares are a simplex, or all fixed, or predicted as logits: all but a reference, or under `refcat=NA` all."""
 
     family: Mixture
 
@@ -86,10 +86,15 @@ class MixtureResponse(Response):
                 self.fixed[name] = value / sum(fixed.values())
                 self.constants[shared.namer.claim(self._own(name))] = self.fixed[name]
         elif predicted:
-            if len(predicted) != len(names) - 1:
+            if not self.family.has_reference and len(predicted) < len(names):
+                raise FormulaError(
+                    f"With refcat=NA, each of the shares {listing(names)} needs a formula. Add the others, or "
+                    "leave refcat out."
+                )
+            if self.family.has_reference and len(predicted) != len(names) - 1:
                 raise FormulaError(
                     f"Give a formula to all but one of the shares {listing(names)}; that one is the reference. "
-                    f"'{names[-1]} ~ 1' gives a share no predictors."
+                    f"'{names[-1]} ~ 1' gives a share no predictors. To predict all, give mixture() refcat=pandas.NA."
                 )
             for dpar in predicted:
                 self._check_level(dpar.name, shared)
