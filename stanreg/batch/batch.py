@@ -25,6 +25,9 @@ from stanreg.posterior.state import FitState
 from stanreg.storage.atomic import as_path, check_writable
 from stanreg.storage.cache import REFITS, FitFile
 
+#: A model, the keyword arguments that make it, or a function that does.
+ModelLike = Model | Mapping[str, Any] | Callable[[], Model]
+
 
 def _work(model: Model, settings: Settings) -> tuple[FitState, Record]:
     fit = sample(model, settings)
@@ -36,17 +39,29 @@ def _read(reader: Callable[[], FitState]) -> Fit:
 
 
 def _check_model(name: Hashable, model: Any) -> None:
-    if not isinstance(model, Model):
+    if not (isinstance(model, Model | Mapping) or callable(model)):
         raise ArgumentError(
-            f"{name!r} is a {type(model).__name__}. Give a Model(formula, data, ...) for each name."
+            f"{name!r} is a {type(model).__name__}. Give a Model(formula, data, ...) for each name, or a dict of "
+            "its arguments, or a function that returns it."
         )
+
+
+def _built(name: Hashable, given: Any) -> Model:
+    """The model that an entry of the batch stands for."""
+    _check_model(name, given)
+    if isinstance(given, Model):
+        return given
+    model = Model(**given) if isinstance(given, Mapping) else given()
+    if not isinstance(model, Model):
+        raise ArgumentError(f"The function for {name!r} returned a {type(model).__name__}. Return a Model.")
+    return model
 
 
 @dataclass
 class _Runner:
     """Hands models to the workers, a few at a time, and keeps what comes back."""
 
-    models: Mapping[Any, Model]
+    models: Mapping[Any, ModelLike]
     settings: Settings
     folder: Path | None
     refit: str
@@ -80,7 +95,7 @@ class _Runner:
                     future.cancel()
 
     def _start(self, name: Hashable) -> None:
-        _check_model(name, model := self.models[name])
+        model = _built(name, self.models[name])
         asked = self.settings
         cores = 1 if self.workers.own else asked.cores or 1
         settings = replace(asked, seed=seed_of(name, asked.seed), cores=cores, silent=True)
@@ -156,7 +171,7 @@ def _warn(batch: Batch) -> None:
 
 @entry_point
 def brm_batch(
-    models: Mapping[Any, Model], *, executor: Any = None, directory: PathLike | None = None,
+    models: Mapping[Any, ModelLike], *, executor: Any = None, directory: PathLike | None = None,
     file_refit: str = "on_change", chains: int = 4, iter: int = 2000, warmup: int | None = None, thin: int = 1,
     cores: int | None = None, threads: int | None = None, init: Any = None, control: Mapping[str, Any] | None = None,
     seed: int | None = None, algorithm: str = "sampling", backend: str | None = None, silent: bool = False,
@@ -164,7 +179,8 @@ def brm_batch(
     """Fit many models. One that fails does not stop the others.
 
     Args:
-        models: `Model`s by name. A mapping may make each one only when it is asked for.
+        models: By name, each a `Model`, a dict of `Model`'s keyword arguments, or a function without arguments that
+            returns one. The last two are built in their turn, so one that cannot be built fails alone.
         executor: A `concurrent.futures` executor or a Dask `Client`. By default, a process for each core.
         directory: Save each fit here as it ends, and keep none in memory. The same call then resumes.
         file_refit: When to fit again a model that has a file in `directory`, as in `Model.fit`.
