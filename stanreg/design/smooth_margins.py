@@ -8,6 +8,7 @@ import numpy as np
 
 from stanreg.core.errors import DataError, FormulaError, LimitError, listing
 from stanreg.core.limits import MAX_BASIS_SIZE, MAX_PENALTY_ORDER, MAX_SMOOTH_COVARIATES, MAX_TENSOR_COLUMNS
+from stanreg.design.markov_field import MarkovField
 from stanreg.design.options import Options
 from stanreg.design.smooths import MixedBasis, by_level, ridge, single, tensor
 from stanreg.design.splines import BASES, Basis, Ridge
@@ -22,7 +23,7 @@ def _spline(options: Options, points: np.ndarray, knots: Knots) -> Basis:
     count = points.shape[1]
     if not isinstance(name, str) or name not in BASES:
         raise FormulaError(
-            f"In {options.term}, bs = {name!r} is not supported. Choose from {listing([*BASES, 're', 'fs'], 9)}."
+            f"In {options.term}, bs = {name!r} is not supported. Choose from {listing([*BASES, 're', 'fs', 'mrf'], 9)}."
         )
     kind = BASES[name]
     if not kind.multivariate and (count > 1 or "m" in options):
@@ -52,6 +53,8 @@ def _spline(options: Options, points: np.ndarray, knots: Knots) -> Basis:
 def _margin(options: Options, points: np.ndarray, levels: Sequence[int], knots: Knots) -> Basis:
     if options.given["bs"] == "re":
         return Ridge(levels[0])
+    if options.given["bs"] == "mrf":
+        return MarkovField(options, points[:, 0], options.given["penalty"])
     if any(levels):
         raise DataError(
             f'{options.term} has a factor among its covariates. Give it as by=, or use bs = "re" or "fs".'

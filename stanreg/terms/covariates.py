@@ -14,6 +14,7 @@ from stanreg.design.options import Options
 from stanreg.design.variable import Variable
 from stanreg.families.support import refuse_rows
 from stanreg.formula.nodes import Call, Node, arguments, constant, deparse, variables
+from stanreg.terms.smooth_map import read_map
 
 
 def covariate_columns(call: Call) -> list[str]:
@@ -41,18 +42,21 @@ class Covariates:
 
     def __init__(self, call: Call, settings: Sequence[str], frame: pd.DataFrame) -> None:
         self.text = deparse(call)
-        given: dict[str, Node] = arguments(replace(call, args=()), ["by", *settings])
+        given: dict[str, Node] = arguments(replace(call, args=()), ["by", "xt", *settings])
         by = given.pop("by", None)
+        xt = given.pop("xt", None)
         self.options = Options(self.text, {name: constant(node) for name, node in given.items()})
         if not call.args or not all(map(variables, call.args)) or len(set(call.args)) < len(call.args):
             raise FormulaError(
                 f"{self.text} needs distinct covariates and named settings, as in {call.name}(x, k = 10)."
             )
         bases = self.options.items("bs")
-        if bases[0] in ("sz", "mrf"):
-            raise FormulaError(
-                f'In {self.text}, bs = "{bases[0]}" is not supported. Its nearest kin are "fs" and car().'
-            )
+        if bases[0] == "sz":
+            raise FormulaError(f'In {self.text}, bs = "sz" is not supported. Its nearest kin is "fs".')
+        if "mrf" in bases and (call.name != "s" or len(call.args) > 1 or "m" in given):
+            raise FormulaError(f'In {self.text}, bs = "mrf" is for s() of one factor, and takes no m.')
+        if xt is not None and bases != ["mrf"]:
+            raise FormulaError(f'In {self.text}, xt is not supported. It serves only bs = "mrf".')
         self.variables = [Variable.learn(node, frame) for node in call.args]
         self.by = Variable.learn(by, frame) if by is not None and variables(by) else None
         self.columns = [name for name in dict.fromkeys(covariate_columns(call)) if name in frame]
@@ -64,6 +68,10 @@ class Covariates:
             self.variables.sort(key=lambda variable: variable.levels is not None)
         #: The levels of each covariate that is a factor, which only these bases take.
         self.factors = [one.levels if "re" in bases or "fs" in bases else None for one in self.variables]
+        if bases == ["mrf"]:
+            areas, penalty = read_map(xt, self.variables[0], self.text)
+            self.factors = [areas]
+            self.options = replace(self.options, given=self.options.given | {"penalty": penalty})
         if bases == ["re"] and not any(self.factors):
             raise FormulaError(
                 f"{self.text} has no factor, so it would be one straight line. "
