@@ -13,9 +13,9 @@ from stanreg.families.registry import family
 from stanreg.fit.model import Model
 from stanreg.formula.bf import bf, both_sides
 from stanreg.formula.nodes import variables
-from stanreg.priors.prior import Prior, prior
+from stanreg.priors.prior import Prior, Priors, as_priors, prior
 
-_ADDRESS = ("class", "coef", "group", "resp", "dpar", "nlpar", "lb", "ub")
+_ADDRESS = ("class", "coef", "group", "resp", "dpar", "nlpar", "lb", "ub", "tag")
 _QUOTED = r"""(?:"[^"]*"|'[^']*')"""
 #: Skips what is quoted or in brackets, and captures a key before its `=`.
 _KEY = re.compile(rf"(?<![\w]){_QUOTED}|\([^()]*\)|(?:^|[,;\s])\s*(\w+)\s*=")
@@ -26,7 +26,7 @@ def _unquoted(text: str) -> str:
     return text[1:-1] if re.fullmatch(_QUOTED, text) else text
 
 
-def read_prior(text: str) -> Prior:
+def read_prior(text: str) -> Prior | Priors:
     """From `normal(0, 5), class=b, coef=x`, which may be wrapped in `prior(...)` as in R or Python."""
     inner = wrapped[1] if (wrapped := re.fullmatch(r"\s*(?:set_)?prior\((.*)\)\s*", text, re.S)) else text
     keys = [found for found in _KEY.finditer(inner) if found[1]]
@@ -99,7 +99,7 @@ class Description:
             )  # fmt: skip
         except (TypeError, ValueError):
             raise ArgumentError(f"--fix takes a parameter and a number, not {options['fix']}.") from None
-        self.priors = [read_prior(text) for text in options.get("prior", ())]
+        self.priors = as_priors([read_prior(text) for text in options.get("prior", ())])
         self.sample_prior = options.get("sample_prior", "no")
         #: The names that may be columns.
         self.names = {name for text in texts for side in both_sides(text) for name in variables(side)}

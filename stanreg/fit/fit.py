@@ -1333,6 +1333,7 @@ class Fit:
 
     def prior_sensitivity(
         self, variable: Names = None, *, regex: bool = False, threshold: float = 0.05,
+        prior_selection: Names = None,
     ) -> pd.DataFrame:  # fmt: skip
         """How far parameters move when the prior or the likelihood is raised to a power near one.
 
@@ -1340,6 +1341,7 @@ class Fit:
 
         Args:
             threshold: The sensitivity from which on `diagnosis` counts it.
+            prior_selection: Scale only the priors with this `tag`, or with any of several.
 
         Returns:
             A row a parameter, with its sensitivity to the `prior` and to the `likelihood`, and a `diagnosis`:
@@ -1350,7 +1352,7 @@ class Fit:
             ['-']
         """
         names = self._state.headline if variable is None else self._state.select(variable, regex)
-        return sensitivity.prior_sensitivity(self._state, names, threshold)
+        return sensitivity.prior_sensitivity(self._state, names, threshold, prior_selection)
 
     # Figures and the report
 

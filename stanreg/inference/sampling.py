@@ -20,6 +20,7 @@ from stanreg.model.program import Program
 from stanreg.model.reformulations.selection import REFORMULATIONS
 from stanreg.model.stanvar import output_names
 from stanreg.model.user_functions import errors_in_snippets
+from stanreg.posterior.density.parameters import lprior_columns
 from stanreg.posterior.relabelling import relabelled
 from stanreg.posterior.relevelling import relevelled_draws
 from stanreg.posterior.state import FitState
@@ -151,7 +152,9 @@ def supplied(model: CheckedModel, table: Any) -> FitState:
     if ".chain" in frame:
         frame, sizes = frame.sort_values(".chain", kind="stable"), frame[".chain"].value_counts(dropna=False)
         chains = len(sizes) if sizes.nunique() == 1 else 1
-    frame = frame.drop(columns=[".chain", ".iteration", ".draw", "lprior", "lp__"], errors="ignore")
+    frame = frame.drop(
+        columns=[".chain", ".iteration", ".draw", "lp__", *lprior_columns(model)], errors="ignore"
+    )
     frame = frame.assign(**{name: value for name, value in model.constants.items() if name not in frame})
     bad = [name for name, kind in frame.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)]
     if not len(frame) or bad or frame.columns.has_duplicates:

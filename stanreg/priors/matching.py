@@ -32,6 +32,10 @@ class Assigned:
         return self.distribution.name if self.distribution else ""
 
     @property
+    def tag(self) -> str:
+        return self.source.tag if self.source else ""
+
+    @property
     def flat(self) -> bool:
         """Improper: without a distribution, and open on at least one side."""
         return self.distribution is None and self.upper - self.lower == float("inf")

@@ -53,8 +53,9 @@ def used_table(assigned: Mapping[Slot, Assigned]) -> pd.DataFrame:
             members.setdefault(address, []).append(prior)
     rows = []
     for address, priors in members.items():
-        if len({(prior.text, prior.lower, prior.upper) for prior in priors}) == 1:
+        if len({(prior.text, prior.lower, prior.upper, prior.tag) for prior in priors}) == 1:
             first = priors[0]
             source = "user" if first.source else "default"
-            rows.append([*_row(first.text, address, first.lower, first.upper), source])
-    return _frame(rows, [*COLUMNS, "source"])
+            rows.append([*_row(first.text, address, first.lower, first.upper), first.tag, source])
+    table = _frame(rows, [*COLUMNS, "tag", "source"])
+    return table if table["tag"].any() else table.drop(columns="tag")

@@ -10,7 +10,7 @@ import pandas as pd
 from stanreg.core.errors import choose
 from stanreg.core.parameter import COEFFICIENTS
 from stanreg.posterior import groups, summaries
-from stanreg.posterior.density.parameters import lprior, lprior_if_known
+from stanreg.posterior.density.parameters import known_lpriors, lprior, lprior_columns
 from stanreg.posterior.state import FitState, Names
 from stanreg.posterior.summaries import Summariser
 
@@ -81,18 +81,18 @@ def rhats(fit: FitState) -> pd.DataFrame:
 
 def draws_table(fit: FitState, variable: Names, regex: bool) -> pd.DataFrame:
     """A row a draw, with its chain and number. By default it has `lprior` and `lp__` too, where they are known."""
-    extra = {}
+    extra: dict[str, Any] = {}
     if variable is None:
         names = fit.select(None)
-        if "lprior" not in fit.draws and (log_prior := lprior_if_known(fit.model, fit.draws)) is not None:
-            extra["lprior"] = log_prior
+        if "lprior" not in fit.draws:
+            extra |= known_lpriors(fit.model, fit.draws)
         if "lp__" in fit.stats:
             extra["lp__"] = fit.stats["lp__"].ravel()
-    elif "lprior" in _listed(variable) and "lprior" not in fit.draws:
-        names = fit.select([name for name in _listed(variable) if name != "lprior"], regex)
-        extra["lprior"] = lprior(fit.model, fit.draws)
     else:
-        names = fit.select(variable, regex)
+        for name, tags in lprior_columns(fit.model).items():
+            if name in _listed(variable) and name not in fit.draws:
+                extra[name] = lprior(fit.model, fit.draws, tags)
+        names = fit.select([name for name in _listed(variable) if name not in list(extra)], regex)
     count = len(fit.draws)
     chain, iteration = np.divmod(np.arange(count), count // fit.draws.chains)
     extra |= {".chain": chain + 1, ".iteration": iteration + 1, ".draw": np.arange(1, count + 1)}

@@ -13,7 +13,7 @@ from stanreg.core.errors import choose
 from stanreg.core.parameter import Namer
 from stanreg.model.response import Response
 from stanreg.posterior import groups, quantities
-from stanreg.posterior.density.parameters import lprior_if_known
+from stanreg.posterior.density.parameters import known_lpriors
 from stanreg.posterior.prediction import Prediction
 from stanreg.posterior.state import FitState
 from stanreg.terms.group import Group
@@ -217,9 +217,9 @@ def to_arviz(fit: FitState, log_lik: bool, posterior_predictive: bool, seed: int
     datasets: dict[str, Any] = {"posterior": layout.dataset(_posterior(fit, layout))}
     if statistics := _statistics(fit):
         datasets["sample_stats"] = layout.dataset(statistics)
-    log_prior = lprior_if_known(fit.model, fit.draws)
-    if log_prior is not None:
-        datasets["log_prior"] = layout.dataset({"lprior": layout.sampled(log_prior)})
+    # ArviZ adds up this group's variables, so the tagged parts of lprior stay out.
+    if log_priors := known_lpriors(fit.model, fit.draws):
+        datasets["log_prior"] = layout.dataset({"lprior": layout.sampled(log_priors["lprior"])})
     outcomes = _Outcomes(fit, layout, seed)
     datasets |= outcomes.values(posterior_predictive)
     if log_lik:

@@ -11,6 +11,7 @@ from typing import Any
 from stanreg.design import bases, factors, splines
 from stanreg.design.interpreter import Column
 from stanreg.design.levels import Levels
+from stanreg.design.markov_field import MarkovField
 from stanreg.design.smooths import MixedBasis
 from stanreg.engine.job import RunInfo, Settings
 from stanreg.formula.bf import Formula
@@ -23,7 +24,7 @@ from stanreg.priors.prior import Prior
 TAG = "@"
 RECORDS: dict[str, tuple[Any, str]] = {
     "formula": (Formula, "main further fixed nl rescor center cmc mecor curves centers cmcs equal"),
-    "prior": (Prior, "prior class_ coef group resp dpar nlpar lb ub"),
+    "prior": (Prior, "prior class_ coef group resp dpar nlpar lb ub tag"),
     "stanvar": (Stanvar, "x name scode block position"),
     "settings": (
         Settings,
@@ -49,6 +50,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "cubic": (splines.Cubic, "knots values ends"),
     "cyclic": (splines.Cyclic, "knots values"),
     "ridge": (splines.Ridge, "levels"),
+    "markov field": (MarkovField, "patterns"),
     "p-spline": (splines.PSpline, "knots ends"),
 }
 _NAMES = {kind: name for name, (kind, _) in RECORDS.items()}

@@ -1,7 +1,7 @@
 """The parameters that have priors of their own: all but the latent effects."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,9 @@ class Parameters:
         if any(stanvar.block in ("parameters", "tparameters", "model") for stanvar in model.stanvars):
             refuse("its stanvars add parameters or statements to the model. Use loo() or kfold()")
         self.model = model
-        shrinkages = [shrinkage(prior) for prior in model.joint_priors]
+        shrinkages = [
+            shrinkage(prior, model.assigned[prior.covered[0].slots[0]].source) for prior in model.joint_priors
+        ]
         self.restatements = [*restatements(model), *shrinkages]
         #: The coefficients that a shrinkage prior makes latent effects.
         self.covered = {parameter for prior in model.joint_priors for parameter in prior.covered}
@@ -73,15 +75,22 @@ class Parameters:
                 variables[stanvar.name] = stanvar.x[:, None] if stanvar.x.ndim else stanvar.x
         return (variables | stated).__getitem__
 
-    def lprior(self, draws: Draws) -> np.ndarray:
-        """Each draw's log density under the priors that `lprior` counts."""
+    def lprior(self, draws: Draws, tags: Collection[str] | None = None) -> np.ndarray:
+        """Each draw's log density under the priors that `lprior` counts, or under those of them with these tags."""
         stated = self.stated(draws)
         lookup = self.lookup(stated)
         total = np.zeros(len(draws))
         with np.errstate(all="ignore"):
             for prior in self.factors:
-                if prior.in_lprior:
-                    total += prior.log_density(stated[prior.parameter.stan], lookup)
+                places = [k for k, element in enumerate(prior.priors) if tags is None or element.tag in tags]
+                if not (prior.in_lprior and places):
+                    continue
+                values = stated[prior.parameter.stan]
+                if len(places) == len(prior.priors):
+                    total += prior.log_density(values, lookup)
+                else:
+                    tagged = factor(prior.parameter, [prior.priors[k] for k in places])
+                    total += tagged.log_density(values[places], lookup)
         return total
 
     def free(self, draws: Draws) -> np.ndarray:
@@ -122,15 +131,25 @@ class Parameters:
                 yield from zip(restatement.public, restatement.published(stated), strict=True)
 
 
-def lprior(model: CheckedModel, draws: Draws) -> np.ndarray:
+def lprior(model: CheckedModel, draws: Draws, tags: Collection[str] | None = None) -> np.ndarray:
     """Each draw's log prior density as brms defines it: without Jacobians, and without the latent effects."""
     model, draws = as_sampled(model, draws)
-    return Parameters(model).lprior(draws)
+    return Parameters(model).lprior(draws, tags)
 
 
-def lprior_if_known(model: CheckedModel, draws: Draws) -> np.ndarray | None:
-    """`lprior`; None if the priors are the user's Stan code, or if supplied draws lack a parameter."""
+def tags_of(model: CheckedModel) -> list[str]:
+    """The tags of the priors that are in use."""
+    return sorted({prior.tag for prior in model.assigned.values()} - {""})
+
+
+def lprior_columns(model: CheckedModel) -> dict[str, list[str] | None]:
+    """`lprior` and each `lprior_<tag>`, with the tags that it counts."""
+    return {"lprior": None, **{f"lprior_{tag}": [tag] for tag in tags_of(model)}}
+
+
+def known_lpriors(model: CheckedModel, draws: Draws) -> dict[str, np.ndarray]:
+    """Each of `lprior_columns`; none if the priors are the user's Stan code, or supplied draws lack a parameter."""
     try:
-        return lprior(model, draws)
+        return {name: lprior(model, draws, tags) for name, tags in lprior_columns(model).items()}
     except (PriorError, DataError):
-        return None
+        return {}

@@ -12,6 +12,7 @@ from stanreg.model.joint_priors import Horseshoe, JointPrior
 from stanreg.posterior.density.priors import Factor, factor
 from stanreg.priors.distributions import Vocabulary, read
 from stanreg.priors.matching import Assigned
+from stanreg.priors.prior import Prior
 from stanreg.terms.group_block import correlation_matrices, correlation_roots
 from stanreg.terms.population import Population
 from stanreg.terms.thresholds import Thresholds
@@ -80,8 +81,10 @@ class Correlations(Restatement):
 class Shrinkage(Restatement):
     """The hyperparameters of a joint prior, which the coefficients' public standard deviations determine."""
 
-    def __init__(self, prior: JointPrior) -> None:
+    def __init__(self, prior: JointPrior, source: Prior | None) -> None:
         self.prior = prior
+        #: The user's prior, whose tag the hyperparameters' priors share.
+        self.source = source
         self.public = prior.parameters
         #: The names of the coefficients' standard deviations, which follow two hyperparameters.
         self.sds = [name for parameter in prior.parameters[2:] for name in parameter.names]
@@ -98,7 +101,7 @@ class Shrinkage(Restatement):
         size = 1 if is_global else len(self.sds)
         distribution = read(text, Vocabulary({}, [self.prior.sigma], (), ()))
         assert distribution
-        priors = [Assigned(text, distribution, 0.0, distribution.support[1], None)] * size
+        priors = [Assigned(text, distribution, 0.0, distribution.support[1], self.source)] * size
         stan = stem + self.prior.predictor.scope.suffix
         return factor(Parameter(stan, kind, shape=(size,)), priors, in_lprior=is_global)
 
@@ -163,9 +166,10 @@ class R2D2Scales(Shrinkage):
         return [r_squared, total, *self._by_parameter(np.sqrt(total * shares))]
 
 
-def shrinkage(prior: JointPrior) -> Shrinkage:
+def shrinkage(prior: JointPrior, source: Prior | None) -> Shrinkage:
     """The restatement of a joint prior's hyperparameters."""
-    return HorseshoeScales(prior) if isinstance(prior, Horseshoe) else R2D2Scales(prior)
+    kind = HorseshoeScales if isinstance(prior, Horseshoe) else R2D2Scales
+    return kind(prior, source)
 
 
 def restatements(model: CheckedModel) -> Iterator[Restatement]:

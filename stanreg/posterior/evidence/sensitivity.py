@@ -9,12 +9,12 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from stanreg.core.errors import ArgumentError, warn
+from stanreg.core.errors import ArgumentError, suggestion, warn
 from stanreg.posterior.criteria.psis import pareto_k_limit, smoothed_log_weights
 from stanreg.posterior.density.joint import require_exact_posterior, total_log_likelihood
-from stanreg.posterior.density.parameters import lprior
+from stanreg.posterior.density.parameters import lprior, tags_of
 from stanreg.posterior.quantities import log_likelihood
-from stanreg.posterior.state import FitState
+from stanreg.posterior.state import FitState, Names
 
 #: The powers on either side of one, between which the derivative is taken.
 _POWERS = np.array([0.99, 1.01])
@@ -24,17 +24,32 @@ CONFLICT = "potential prior-data conflict"
 STRONG_PRIOR = "potential strong prior / weak likelihood"
 
 
-def prior_sensitivity(fit: FitState, names: list[str], threshold: float) -> pd.DataFrame:
+def prior_sensitivity(
+    fit: FitState, names: list[str], threshold: float, selection: Names = None
+) -> pd.DataFrame:
     """The columns `prior`, `likelihood` and `diagnosis`, by parameter."""
     if not (isinstance(threshold, Real) and threshold > 0):
         raise ArgumentError(f"threshold is a positive number such as 0.05, not {threshold!r}.")
     require_exact_posterior(fit, "Power-scaling")
     values = fit.draws.take(names)
-    to_prior = _sensitivities(values, lprior(fit.model, fit.draws), "prior")
+    to_prior = _sensitivities(values, lprior(fit.model, fit.draws, _selected_tags(fit, selection)), "prior")
     to_likelihood = _sensitivities(values, _log_likelihood(fit), "likelihood")
     diagnosis = np.select([to_prior < threshold, to_likelihood < threshold], ["-", STRONG_PRIOR], CONFLICT)
     columns = {"prior": to_prior, "likelihood": to_likelihood, "diagnosis": diagnosis}
     return pd.DataFrame(columns, pd.Index(names, name="variable"))
+
+
+def _selected_tags(fit: FitState, selection: Names) -> list[str] | None:
+    """The tags whose priors are scaled; None for all priors."""
+    if selection is None:
+        return None
+    known = tags_of(fit.model)
+    tags = np.atleast_1d(selection).tolist()
+    for tag in tags or [""]:
+        if tag not in known:
+            mend = suggestion(tag, known) if known else "Give one, as in prior('normal(0, 1)', tag='slopes')."
+            raise ArgumentError(f"No prior of this fit has the tag {tag!r}. {mend}")
+    return tags
 
 
 def _sensitivities(values: np.ndarray, log_density: np.ndarray, component: str) -> np.ndarray:
