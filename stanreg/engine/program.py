@@ -1,6 +1,7 @@
-"""The little that the engine reads from a Stan program's text: its parameters, and whether it may be optimised."""
+"""The little that the engine reads from a Stan program's text: its parameters, and how it may be optimised."""
 
 import re
+from collections import Counter
 from typing import Literal
 
 Support = Literal["real", "positive", "other"]
@@ -8,6 +9,9 @@ Support = Literal["real", "positive", "other"]
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"[^"\n]*"', re.DOTALL)
 _BLOCK = re.compile(r"(?:\A|\})\s*parameters\s*\{(.*?)\}\s*(?:\Z|transformed|model|generated)", re.DOTALL)
 _INNERMOST_BRACKETS = re.compile(r"\[[^\[\]]*\]|\([^()]*\)")
+#: The first line of the definition of a function, as the templates indent it.
+_DEFINITION = re.compile(r"^  (?P<type>real|int) (?P<name>\w+)\((?P<arguments>[^()]+)\) \{", re.MULTILINE)
+_SCALAR_ARGUMENT = re.compile(r"\s*(data )?(real|int) \w+")
 
 #: The comment at the top of a program that holds code from outside the package. stanc's optimiser changes what
 #: ordinary code means: early returns, copies of vectors and `A * log(B)`. stanreg's own templates avoid those.
@@ -17,6 +21,25 @@ USER_CODE_NOTE = "// Holds your own Stan code. Compile it without stanc's --O1, 
 def may_optimise(code: str) -> bool:
     """Whether stanc's optimiser may rewrite the program."""
     return USER_CODE_NOTE not in code
+
+
+def with_scalar_functions_overloaded(code: str) -> str:
+    """The program with an unused overload of each function of numbers alone, which keeps stanc from inlining it.
+
+    Inlining serves to keep vectors whole. For these functions it only multiplies the C++: tail probabilities call
+    each other at several places, and Stan compiles the model block many times. Line numbers stay as they are.
+    """
+    names = Counter(definition["name"] for definition in _DEFINITION.finditer(code))
+
+    def overloaded(definition: re.Match[str]) -> str:
+        arguments = definition["arguments"]
+        is_scalar = all(_SCALAR_ARGUMENT.fullmatch(argument) for argument in arguments.split(","))
+        if names[definition["name"]] > 1 or not is_scalar:
+            return definition[0]
+        header = f"{definition['type']} {definition['name']}({' '.join(arguments.split())}, int unused)"
+        return f"  {header} {{ return 0; }}{definition[0]}"
+
+    return _DEFINITION.sub(overloaded, code)
 
 
 def without_comments(code: str) -> str:
