@@ -13,7 +13,7 @@ import pytest
 import stanli
 from scipy import optimize
 
-from stanreg import Model, brm
+from stanreg import Model, bf, brm, family
 from stanreg.codegen.render import render
 from stanreg.engine.data import write_data
 from stanreg.engine.job import Job, Settings
@@ -39,7 +39,7 @@ class Case:
     ids: str
     formula: Any
     data: pd.DataFrame
-    family: str = "gaussian"
+    family: Any = "gaussian"
     threads: int | None = None
     reformulate: bool = True
 
@@ -61,6 +61,7 @@ CASES = [
     Case("marginal_latent", "y ~ me(x, 0.3) + z", SIM.iloc[:12]),
     Case("rotated_cells standardised_effects", "y ~ x + (1 | g) + (1 | h)", SIM),
     Case("tallied_rows standardised_effects", "ord ~ x + (1 | g)", SIM, "cumulative"),
+    Case("split_rows", bf("ord ~ b", "disc ~ 0 + a"), SIM, family("cumulative", "probit")),
     Case("collapsed_rows vectorised_softmax threaded_rows", "mode ~ a + b", LARGE, "categorical", threads=2),
     Case("bernoulli_steps", "ord ~ z + cs(x)", SIM, "sratio"),
     Case("softmax_glm", "mode ~ x + z", SIM, "categorical", reformulate=False),

@@ -15,6 +15,7 @@ from stanreg.model.reformulations.least_squares import Cells, SufficientStatisti
 from stanreg.model.reformulations.marginal import MarginalGroups
 from stanreg.model.reformulations.marginal_process import MarginalProcess
 from stanreg.model.reformulations.panel import Panel
+from stanreg.model.reformulations.split_tallies import SplitTallies
 from stanreg.model.reformulations.standardised import Standardised
 from stanreg.model.reformulations.steps import BernoulliSteps
 from stanreg.model.reformulations.tallies import Tallies
@@ -83,7 +84,7 @@ SAME_PARAMETERS = [
     (SufficientStatistics, "y | weights(wt) ~ 0 + x + offset(z)", LARGE, "gaussian"),
     (SufficientStatistics, bf("y ~ 1", sigma=2), LARGE, "gaussian"),
     (Collapse, "mode ~ a + b", LARGE, "categorical"),
-    (Collapse, "bin | weights(wt) ~ a + (1 | site)", LARGE, family("bernoulli", "probit")),
+    (Collapse, "bin | weights(wt) ~ a + (1 | site)", LARGE, family("bernoulli", "cloglog")),
     (BernoulliSteps, "ord ~ cs(b) + (1 | site)", LARGE, "sratio"),
     (BernoulliSteps, "ord | weights(wt) ~ x", UNREACHED, "sratio"),
     (BernoulliSteps, "ord | weights(wt) ~ 1", SIM, "cratio"),
@@ -283,7 +284,7 @@ def test_threads_leave_the_density_alone(formula, data, kind):
     assert any(piece.threaded for piece in threaded.reformulations)
     ours, theirs = (
         interpreted(threaded),
-        interpreted(Program(model, generic=True, without=[Tallies.id, Panel.id])),
+        interpreted(Program(model, generic=True, without=[Tallies.id, SplitTallies.id, Panel.id])),
     )
     points = random_points(theirs)
     expected = [theirs.log_prob_grad(point)[0] for point in points]

@@ -12,6 +12,7 @@ from stanreg.model.reformulations.marginal_latent import MarginalLatent
 from stanreg.model.reformulations.marginal_process import MarginalProcess
 from stanreg.model.reformulations.panel import Panel
 from stanreg.model.reformulations.softmax_glm import SoftmaxGlm
+from stanreg.model.reformulations.split_tallies import SplitTallies
 from stanreg.model.reformulations.standardised import Standardised
 from stanreg.model.reformulations.steps import BernoulliSteps
 from stanreg.model.reformulations.tallies import Tallies
@@ -27,6 +28,7 @@ REFORMULATIONS: tuple[type[Reformulation], ...] = (
     Cells,
     Panel,
     Tallies,
+    SplitTallies,
     Collapse,
     VectorisedLogits,
     ThreadedRows,

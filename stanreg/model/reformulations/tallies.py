@@ -24,8 +24,11 @@ from stanreg.model.reformulations.softmax_glm import has_shared_design
 from stanreg.model.response import Response
 from stanreg.model.structure import is_linear
 from stanreg.terms.base import Term
+from stanreg.terms.gaussian_process import Process
 from stanreg.terms.group import Group
 from stanreg.terms.independent_effects import IndependentEffects
+from stanreg.terms.monotonic import Monotonic
+from stanreg.terms.nonlinear import NonLinear
 from stanreg.terms.scope import Build, Rows
 from stanreg.terms.smooth import Smooth
 from stanreg.terms.spatial import Car
@@ -45,6 +48,8 @@ MOST_THRESHOLDS = 30
 #: as Stan's own density calls `lgamma`, which is twice a row, and then a number that is negligible in any model.
 LOGARITHMS_A_ROW = 2
 NEGLIGIBLE_LOGARITHMS = 1000
+#: The terms, besides linear ones, whose share of a row depends on that row's covariates alone.
+_OF_COVARIATES = (Thresholds, Group, Smooth, Car, IndependentEffects, Monotonic, Process, NonLinear)
 
 
 def padded_to_even(values: np.ndarray) -> np.ndarray:
@@ -57,7 +62,7 @@ def padded_to_even(values: np.ndarray) -> np.ndarray:
 
 def _follows_covariates(term: Term, rows: Rows) -> bool:
     """Whether the term is known to add the same to all rows of a covariate pattern."""
-    return isinstance(term, Thresholds | Group | Smooth | Car | IndependentEffects) or is_linear(term, rows)
+    return isinstance(term, _OF_COVARIATES) or is_linear(term, rows)
 
 
 class Softmax(NamedTuple):
@@ -89,14 +94,10 @@ def _softmaxes(response: Response, y: np.ndarray, trials: np.ndarray | int) -> I
         yield Softmax(predicted, counts.sum(axis=0), has_reference=None in by_name)
 
 
-class Tallies(Reformulation):
-    id = "tallied_rows"
-    label = "rows tallied, with a vectorised likelihood"
-    unthreaded = True
+class TalliedRows(Reformulation):
+    """Stan sees one row for each covariate pattern."""
 
-    @cached_property
-    def form(self) -> Form | None:
-        return form_among(self.model, ADDITIONS)
+    unthreaded = True
 
     @cached_property
     def patterns(self) -> RowGroups:
@@ -106,29 +107,19 @@ class Tallies(Reformulation):
     def weights(self) -> np.ndarray:
         return row_weights(self.model)
 
-    @property
-    def threshold_count(self) -> int:
-        return self.model.terms_of(Thresholds)[0].sets[0].count
-
-    def applies(self) -> bool:
+    def has_patterns(self) -> bool:
+        """Whether a row's parameters depend on its covariates alone."""
         model = self.model
         return (
-            self.form is not None
-            and independent_rows(model)
-            and all(predictor.scope.dpar.main for predictor in model.predictors)
+            independent_rows(model)
             and all(_follows_covariates(term, model.rows) for term in model.terms)
             and not differs_by_threshold(model)
             and not model.has_joint_prior
-            and self.response.fixed.get("disc", 1.0) == 1.0
         )
 
-    def pays(self) -> bool:
-        if self.form is Form.NEGATIVE_BINOMIAL:
-            return self.response.y.max() <= LOGARITHMS_A_ROW * len(self.model.rows) + NEGLIGIBLE_LOGARITHMS
-        if self.form is Form.CUMULATIVE:
-            return self.threshold_count <= MOST_THRESHOLDS
-        # One matrix product for all categories is faster still.
-        return not has_shared_design(self.model)
+    def has_moderate_counts(self) -> bool:
+        """Whether a tallied negative binomial is quicker than Stan's own."""
+        return self.response.y.max() <= LOGARITHMS_A_ROW * len(self.model.rows) + NEGLIGIBLE_LOGARITHMS
 
     def work(self, textbook: float) -> float:
         return textbook * len(self.patterns) / len(self.model.rows)
@@ -139,6 +130,55 @@ class Tallies(Reformulation):
             return build
         return replace(build, rows=Rows(self.model.rows.frame.iloc[kept]))
 
+    def _tally(self, values: np.ndarray | int) -> np.ndarray:
+        """For each row that Stan sees, the weighted sum of the values in its covariate pattern."""
+        return padded_to_even(self.patterns.sums(self.weights * values))
+
+    def exceedances(self, y: np.ndarray) -> dict[str, Any]:
+        """Stan's data on the total weight of the rows whose count exceeds 0, 1, 2 and so on."""
+        frequencies = np.bincount(y.astype(np.intp), self.weights, minlength=2)
+        at_least = np.cumsum(frequencies[::-1])[::-1]
+        exceeding = at_least[1:]
+        return {"largest_count": len(exceeding), "exceeding": exceeding}
+
+    def with_likelihood(
+        self, tree: Fragment, template: str, context: dict[str, Any], data: dict[str, Any]
+    ) -> Fragment:
+        """The tree with this template as its likelihood, which is given the textbook `predictors`."""
+        response = self.response
+        parts = {"predictors": tree.find(response.key).parts["predictors"]}
+        fragment = Fragment(template, context, data, list(response.scalars.values()), parts)
+        return tree.substitute(response.key, fragment)
+
+
+class Tallies(TalliedRows):
+    id = "tallied_rows"
+    label = "rows tallied, with a vectorised likelihood"
+
+    @cached_property
+    def form(self) -> Form | None:
+        return form_among(self.model, ADDITIONS)
+
+    @property
+    def threshold_count(self) -> int:
+        return self.model.terms_of(Thresholds)[0].sets[0].count
+
+    def applies(self) -> bool:
+        return (
+            self.form is not None
+            and self.has_patterns()
+            and all(predictor.scope.dpar.main for predictor in self.model.predictors)
+            and self.response.fixed.get("disc", 1.0) == 1.0
+        )
+
+    def pays(self) -> bool:
+        if self.form is Form.NEGATIVE_BINOMIAL:
+            return self.has_moderate_counts()
+        if self.form is Form.CUMULATIVE:
+            return self.threshold_count <= MOST_THRESHOLDS
+        # One matrix product for all categories is faster still.
+        return not has_shared_design(self.model)
+
     def rewrite(self, tree: Fragment, build: Build) -> Fragment:
         assert self.form is not None
         response = self.response
@@ -148,7 +188,7 @@ class Tallies(Reformulation):
         if self.form is Form.POISSON:
             data = {"counts": self._tally(y), "totals": self._tally(known.get("rate", 1))}
         elif self.form is Form.NEGATIVE_BINOMIAL:
-            data = self._negative_binomial_data(y)
+            data = {"counts": self._tally(y), "totals": self._tally(1), **self.exceedances(y)}
             context["shape"] = response.operands()[1].stan
         elif self.form is Form.CUMULATIVE:
             data = self._cumulative_data(y)
@@ -160,30 +200,7 @@ class Tallies(Reformulation):
                     data[f"counts_{logit}"] = self._tally(counts)
                 data[f"totals_{number}"] = self._tally(softmax.totals)
                 context["softmaxes"].append((logits, softmax.has_reference))
-        fragment = Fragment(
-            "reformulations/tallies.stan.j2",
-            context,
-            data,
-            parameters=list(response.scalars.values()),
-            parts={"predictors": tree.find(response.key).parts["predictors"]},
-        )
-        return tree.substitute(response.key, fragment)
-
-    def _tally(self, values: np.ndarray | int) -> np.ndarray:
-        """For each row that Stan sees, the weighted sum of the values in its covariate pattern."""
-        return padded_to_even(self.patterns.sums(self.weights * values))
-
-    def _negative_binomial_data(self, y: np.ndarray) -> dict[str, Any]:
-        """The tallies, and the total weight of the rows whose count exceeds 0, 1, 2 and so on."""
-        frequencies = np.bincount(y.astype(np.intp), self.weights, minlength=2)
-        at_least = np.cumsum(frequencies[::-1])[::-1]
-        exceeding = at_least[1:]
-        return {
-            "counts": self._tally(y),
-            "totals": self._tally(1),
-            "largest_count": len(exceeding),
-            "exceeding": exceeding,
-        }
+        return self.with_likelihood(tree, "reformulations/tallies.stan.j2", context, data)
 
     def _cumulative_data(self, y: np.ndarray) -> dict[str, Any]:
         """The tallies, and the indicator matrices that pick the thresholds on either side of each one's category."""

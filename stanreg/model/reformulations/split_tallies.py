@@ -1,0 +1,241 @@
+"""Tallied rows for likelihoods that treat rows of different kinds differently.
+
+Zeros, censored rows and the outer categories each have a formula of their own, for which the textbook program loops
+over the rows. Here the data are split by kind beforehand, and each kind takes whole-vector operations.
+"""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from stanreg.core.fragment import Fragment
+from stanreg.families import zeros
+from stanreg.families.additions.observation import NONE
+from stanreg.families.base import Family, Known
+from stanreg.families.builtin.bernoulli import Bernoulli
+from stanreg.families.builtin.binomial import Binomial
+from stanreg.families.builtin.exgaussian import Exgaussian
+from stanreg.families.builtin.gamma import Gamma
+from stanreg.families.builtin.gaussian import Gaussian
+from stanreg.families.builtin.lognormal import Lognormal, ShiftedLognormal
+from stanreg.families.builtin.negbinomial import Negbinomial
+from stanreg.families.builtin.ordinal import Cumulative
+from stanreg.families.builtin.poisson import Poisson
+from stanreg.families.builtin.weibull import Weibull
+from stanreg.model.reformulations import intervals
+from stanreg.model.reformulations.intervals import Intervals
+from stanreg.model.reformulations.row_groups import RowGroups
+from stanreg.model.reformulations.tallies import TalliedRows, padded_to_even
+from stanreg.terms.scope import Build
+from stanreg.terms.thresholds import Thresholds
+
+
+class Served(NamedTuple):
+    """The links of `mu` and the additions, besides weights, with which a family's rows can be split."""
+
+    links: tuple[str, ...]
+    additions: tuple[str, ...] = ()
+
+
+#: By exact type, since a subclass may have another density.
+FAMILIES: dict[type[Family], Served] = {
+    Bernoulli: Served(("probit",)),
+    Binomial: Served(("probit",), ("trials",)),
+    Cumulative: Served(("probit", "logit"), ("thres",)),
+    Gaussian: Served(("identity",), ("cens", "trunc")),
+    Lognormal: Served(("identity",), ("cens", "trunc")),
+    ShiftedLognormal: Served(("identity",), ("cens", "trunc")),
+    Exgaussian: Served(("identity",)),
+    Gamma: Served(("log",)),
+    Weibull: Served(("log",), ("cens", "trunc")),
+    Poisson: Served(("log",), ("trunc",)),
+    Negbinomial: Served(("log",), ("trunc",)),
+    zeros.ZeroInflatedPoisson: Served(("log",)),
+    zeros.ZeroInflatedNegbinomial: Served(("log",)),
+    zeros.ZeroInflatedBinomial: Served(("logit",), ("trials",)),
+    zeros.HurdlePoisson: Served(("log",)),
+    zeros.HurdleNegbinomial: Served(("log",)),
+    zeros.HurdleLognormal: Served(("identity",)),
+    zeros.HurdleGamma: Served(("log",)),
+}
+
+
+class Kind(NamedTuple):
+    """Rows that take one formula. Those of a covariate pattern that agree in `keys` are tallied into one case."""
+
+    name: str
+    rows: np.ndarray
+    weights: np.ndarray
+    #: Values for each of `rows` that the formula reads.
+    keys: Mapping[str, np.ndarray] = {}
+    #: Values in which the formula is linear, so that a case needs only their weighted mean.
+    means: Mapping[str, np.ndarray] = {}
+
+
+class SplitTallies(TalliedRows):
+    id = "split_rows"
+    label = "rows tallied and split by kind, with a vectorised likelihood"
+
+    @cached_property
+    def y(self) -> np.ndarray:
+        return self.response.encoded(self.model.rows.frame)
+
+    @cached_property
+    def known(self) -> Known:
+        return self.response.known(self.model.rows.frame)
+
+    @property
+    def gate(self) -> str:
+        """The name of the probability of zero-inflation or of a hurdle; "" for none."""
+        return getattr(self.response.family, "gate", "")
+
+    @property
+    def base(self) -> Family:
+        """The family without its zero-inflation or hurdle."""
+        family = self.response.family
+        return family.base if isinstance(family, zeros.ZeroInflated) else family
+
+    @cached_property
+    def bounds(self) -> Intervals:
+        return intervals.of_bounds(self.base, self.y, self.known, self.weights)
+
+    @property
+    def uncensored(self) -> np.ndarray:
+        return np.broadcast_to(self.known.get("cens", NONE) == NONE, len(self.y))
+
+    def applies(self) -> bool:
+        response = self.response
+        family = response.family
+        served = FAMILIES.get(type(family))
+        if served is None or len(self.model.responses) > 1:
+            return False
+        further = [dpar for dpar in family.dpars if dpar.name in response.predictors and not dpar.main]
+        return (
+            family.link in served.links
+            and set(response.additions) <= {"weights", *served.additions}
+            and all(dpar.link in ("log", "logit") for dpar in further)
+            and self.gate not in response.fixed
+            and not (isinstance(self.base, Negbinomial) and "shape" in response.predictors)
+            and self.has_patterns()
+            and self._serves_bounds()
+        )
+
+    def _serves_bounds(self) -> bool:
+        """Whether the family has a formula for each of the intervals of its censoring and truncation."""
+        if not self.response.additions.keys() & {"cens", "trunc"}:
+            return True
+        low = self.bounds.low
+        high = self.bounds.high
+        if self.base.support.integer:  # Only counts without their zeros.
+            return len(low) == len(self.y) and bool((low == 0).all() and np.isinf(high).all())
+        if isinstance(self.base, Weibull):
+            return bool(np.isinf(high).all())
+        if isinstance(self.base, ShiftedLognormal):
+            # An end must lie above `ndt` wherever the observed responses do.
+            ends = np.concatenate([low[low > -np.inf], high])
+            shortest = self.y[self.uncensored & (self.weights > 0)].min(initial=np.inf)
+            return "ndt" not in self.response.predictors and bool((ends >= shortest).all())
+        return True
+
+    def pays(self) -> bool:
+        if isinstance(self.base, Negbinomial):
+            return self.has_moderate_counts()
+        if self.base.name in ("gaussian", "lognormal"):
+            # The simplest of these models have a `_glm` function of Stan's.
+            return len(self.response.predictors) > 1 or bool(self.gate or self.response.additions)
+        return True
+
+    def rewrite(self, tree: Fragment, build: Build) -> Fragment:
+        kinds = {kind.name: self._cases(kind) for kind in self._kinds() if kind.weights.any()}
+        data = {f"{name}_{kind}": values for kind, cases in kinds.items() for name, values in cases.items()}
+        data |= {f"N_{kind}": len(cases["rows"]) for kind, cases in kinds.items()}
+        if self.gate:
+            data["totals"] = self._tally(1)
+        if isinstance(self.base, Negbinomial):
+            data |= self.exceedances(self.y)
+        context = {
+            "family": self.base.name.lower(),
+            "link": self.base.link,
+            "gate": self.gate,
+            "skips_zero": getattr(self.response.family, "skips_zero", "trunc" in self.response.additions),
+            "dpars": self.response.operands(),
+            "kinds": kinds,
+        }
+        return self.with_likelihood(tree, "reformulations/split_tallies.stan.j2", context, data)
+
+    def _cases(self, kind: Kind) -> dict[str, np.ndarray]:
+        """Stan's data for the cases of one kind: `rows`, which are their patterns, `weights`, keys and means."""
+        counted = kind.weights != 0
+        weights = kind.weights[counted]
+        keys = {"rows": self.patterns.of[kind.rows] + 1, **kind.keys}
+        keys = {name: values[counted] for name, values in keys.items()}
+        cases = RowGroups.alike_in(list(keys.values()))
+        totals = cases.sums(weights)
+        # The first case, with no weight, makes their number even.
+        order = padded_to_even(np.arange(len(cases)))
+        data = {name: values[cases.first][order] for name, values in keys.items()}
+        for name, values in kind.means.items():
+            data[name] = (cases.sums(weights * values[counted]) / totals)[order]
+        return data | {"weights": padded_to_even(totals)}
+
+    def _kinds(self) -> Iterator[Kind]:
+        """The kinds of row that the likelihood has a formula for."""
+        y = self.y
+        weights = self.weights
+        if isinstance(self.base, Cumulative):
+            thresholds = self.model.terms_of(Thresholds)[0]
+            sets = thresholds.codes(self.model.rows.frame)
+            yield from self._of_intervals(intervals.of_categories(thresholds, sets, y, weights), int)
+        elif self.base.link == "probit":
+            failures = self.known.get("trials", 1) - y
+            yield from self._of_intervals(intervals.of_successes(weights * y, weights * failures), float)
+        elif self.gate:
+            zero = np.flatnonzero(y == 0)
+            trials = {name: self.known[name][zero] * 1.0 for name in self.known.keys() & {"trials"}}
+            yield Kind("zero", zero, weights[zero], trials)
+            yield self._observed(np.flatnonzero(y > 0))
+        elif self.base.support.integer:
+            yield self._observed(np.arange(len(y)))
+        else:
+            yield self._observed(np.flatnonzero(self.uncensored))
+            yield from self._of_intervals(self.bounds, float)
+
+    def _of_intervals(self, spans: Intervals, end_type: type) -> Iterator[Kind]:
+        """The tails, which have one end and a side of it (1 below, -1 above), and the intervals with two ends."""
+        closed = spans.where((spans.low > -np.inf) & (spans.high < np.inf))
+        ends = {"low": closed.low.astype(end_type), "high": closed.high.astype(end_type)}
+        yield Kind("interval", closed.rows, closed.weights, ends)
+        if self.base.link == "logit":
+            # A logistic interval's probability is the product of its two tails, and a function of its width.
+            above = spans.where(spans.low > -np.inf)
+            below = spans.where(spans.high < np.inf)
+        else:
+            above = spans.where(spans.high == np.inf)
+            below = spans.where(spans.low == -np.inf)
+        tails = above.join(below)
+        end = np.concatenate([above.low, below.high]).astype(end_type)
+        side = np.repeat([-1.0, 1.0], [len(above.rows), len(below.rows)])
+        yield Kind("tail", tails.rows, tails.weights, {"end": end, "side": side})
+
+    def _observed(self, rows: np.ndarray) -> Kind:
+        """The rows that take the family's own density, with its sufficient statistics where it has some."""
+        y = self.y[rows].astype(float)
+        weights = self.weights[rows]
+        name = self.base.name.lower()
+        if name in ("shifted_lognormal", "exgaussian", "weibull"):
+            return Kind("observed", rows, weights, keys={"y": y})
+        if name == "lognormal":
+            y = np.log(y)
+        means = {"y": y}
+        if name in ("gaussian", "lognormal"):
+            patterns = RowGroups(self.patterns.of[rows])
+            totals = patterns.sums(weights)
+            centres = patterns.sums(weights * y) / np.where(totals > 0, totals, 1)
+            means["variance"] = np.square(y - centres[patterns.of])
+        elif name == "gamma":
+            means["log_y"] = np.log(y)
+        elif name == "binomial":
+            means["trials"] = self.known["trials"][rows]
+        return Kind("observed", rows, weights, means=means)
