@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy import integrate, special
+from scipy import integrate, special, stats
 
 from benchmarks.workloads import draw_category, lattice
-from stanreg import bf, categorical, choice, mixture, mvbf, prior
+from stanreg import bf, categorical, choice, family, mixture, mvbf, prior
 
 NORMAL = prior("normal(0, 1.5)") + prior("normal(0, 1.5)", "Intercept")
 SCALES = prior("lognormal(0, 0.5)", "sd")
@@ -217,6 +217,54 @@ def binary_slopes(rng):
     return pd.DataFrame({"x": x, "g": g, "y": (latent > 0) * 1}), truth
 
 
+def unequal_variances(rng):
+    """A cumulative probit whose latent variable has another spread in one of two conditions."""
+    g = np.arange(48) // 8
+    x = np.arange(48) % 2
+    slope = rng.normal(0, 1.5)
+    log_disc = rng.normal(0, 0.5)
+    cuts = np.sort(rng.normal(0, 1.5, 2))
+    truth = {"b_x": slope, "b_disc_x": log_disc}
+    truth |= {f"b_Intercept[{k + 1}]": cut + slope * x.mean() for k, cut in enumerate(cuts)}
+    latent = rng.normal(slope * (x - x.mean()) + intercepts(rng, truth, "g", g), np.exp(-log_disc * x))
+    return pd.DataFrame({"x": x, "g": g, "y": np.digitize(latent, cuts) + 1}), truth
+
+
+def inflated_counts(rng):
+    x = np.arange(40) % 4 / 2
+    truth = {"shape": rng.lognormal(1, 0.5)}
+    mean = np.exp(line(rng, x, truth))
+    counts = rng.poisson(mean * rng.gamma(truth["shape"], 1 / truth["shape"], 40))
+    extra_zero = rng.logistic(line(rng, x, truth, "zi_")) > 0
+    return pd.DataFrame({"x": x, "y": np.where(extra_zero, 0, counts)}), truth
+
+
+def hurdle_amounts(rng):
+    x = np.arange(30) % 3
+    truth = {"sigma": rng.exponential(), "hu": rng.beta(1, 1)}
+    amounts = rng.lognormal(line(rng, x, truth), truth["sigma"])
+    return pd.DataFrame({"x": x, "y": amounts * (rng.random(30) > truth["hu"])}), truth
+
+
+def reaction_times(rng):
+    x = rng.normal(size=30)
+    truth = {"sigma": rng.lognormal(-0.5, 0.5), "beta": rng.lognormal(0, 0.5)}
+    start = line(rng, x, truth) - truth["beta"]
+    return pd.DataFrame(
+        {"x": x, "y": rng.normal(start, truth["sigma"]) + rng.exponential(truth["beta"], 30)}
+    ), truth
+
+
+def bounded_responses(rng):
+    """Only responses from -2 to 3 are seen, and those above 1 are censored."""
+    x = np.arange(30) % 3
+    truth = {"sigma": rng.lognormal(0, 0.5)}
+    mean = line(rng, x, truth)
+    ends = (np.array([[-2], [3]]) - mean) / truth["sigma"]
+    y = stats.truncnorm.rvs(*ends, mean, truth["sigma"], random_state=rng)
+    return pd.DataFrame({"x": x, "y": np.minimum(y, 1), "censored": y > 1}), truth
+
+
 def process(rng):
     x, point = rng.normal(size=12), np.arange(12) // 2
     sd, length, sigma = rng.lognormal(0, 0.5), rng.lognormal(-1, 0.5), rng.exponential()
@@ -345,6 +393,35 @@ GENERATORS = [
     Generator("nested counts, tallied", TWO_FACTORS, "negbinomial", NORMAL + SCALES + SHAPE, nested_counts),
     Generator("softmax groups, tallied", "y ~ x + (1 | g)", "categorical", NORMAL + SCALES, softmax_groups),
     Generator("ordinal slopes, tallied", "y ~ x + (x | g)", "cumulative", CORRELATED[:-1], ordinal_slopes),
+    Generator(
+        "unequal variances, split",
+        bf("y ~ x + (1 | g)", "disc ~ 0 + x"),
+        family("cumulative", "probit"),
+        NORMAL + SCALES + prior("normal(0, 0.5)", dpar="disc"),
+        unequal_variances,
+    ),
+    Generator(
+        "zero-inflated counts, split",
+        bf("y ~ x", "zi ~ x"),
+        "zero_inflated_negbinomial",
+        NORMAL + SHAPE + [prior("normal(0, 1.5)", class_, dpar="zi") for class_ in ("b", "Intercept")],
+        inflated_counts,
+    ),
+    Generator("hurdle, split", "y ~ x", "hurdle_lognormal", NORMAL + SIGMA, hurdle_amounts),
+    Generator(
+        "reaction times, split",
+        "y ~ x",
+        "exgaussian",
+        NORMAL + CORRELATED[-1:] + prior("lognormal(0, 0.5)", "beta"),
+        reaction_times,
+    ),
+    Generator(
+        "censored and truncated, split",
+        "y | cens(censored) + trunc(lb = -2, ub = 3) ~ x",
+        "gaussian",
+        NORMAL + prior("lognormal(0, 0.5)", "sigma"),
+        bounded_responses,
+    ),
     Generator("binary slopes, side by side", "y ~ x + (x | g)", "bernoulli", CORRELATED[:-1], binary_slopes),
     Generator("Gaussian process, integrated", "y ~ x + gp(z)", "gaussian", NORMAL + SIGMA + KERNEL, process),
     Generator(

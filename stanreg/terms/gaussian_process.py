@@ -252,15 +252,19 @@ class ApproximateProcess(Process):
 
     def fragment(self, build: Build) -> Fragment:
         distinct, places, by = self.locate(build.rows.frame)
-        waves = self.waves(distinct)
-        on_rows = waves[places[places >= 0]] * by[places >= 0, None]
         data = {
             "Mgp": len(self.frequencies),
-            "Xgp": waves,
+            "Xgp": self.waves(distinct),
             "frequencies": self.frequencies,
-            "info_wgp": information(on_rows, self.scope, build),
+            "info_wgp": self._information(build),
         }
         return self._fragment("approximate", data, len(distinct), places, by)
+
+    def _information(self, build: Build) -> np.ndarray:
+        """That of all the data's rows on each weight. Stan may see only one row of each covariate pattern."""
+        distinct, places, by = self.locate(self.scope.rows.frame)
+        on_rows = self.waves(distinct)[places[places >= 0]] * by[places >= 0, None]
+        return information(on_rows, self.scope, build)
 
     def _relative_spreads(self, lscale: np.ndarray) -> np.ndarray:
         """Waves x points: the standard deviations of their weights over `sdgp`, from length scales x points."""

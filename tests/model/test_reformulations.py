@@ -84,7 +84,7 @@ SAME_PARAMETERS = [
     (SufficientStatistics, "y | weights(wt) ~ 0 + x + offset(z)", LARGE, "gaussian"),
     (SufficientStatistics, bf("y ~ 1", sigma=2), LARGE, "gaussian"),
     (Collapse, "mode ~ a + b", LARGE, "categorical"),
-    (Collapse, "bin | weights(wt) ~ a + (1 | site)", LARGE, family("bernoulli", "cloglog")),
+    (Collapse, "bin | weights(wt) ~ a + (1 | site)", LARGE, family("bernoulli", "cauchit")),
     (BernoulliSteps, "ord ~ cs(b) + (1 | site)", LARGE, "sratio"),
     (BernoulliSteps, "ord | weights(wt) ~ x", UNREACHED, "sratio"),
     (BernoulliSteps, "ord | weights(wt) ~ 1", SIM, "cratio"),

@@ -1,6 +1,6 @@
 """Likelihoods that are probabilities of intervals: of categories, of censored responses and of truncation."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,13 +21,13 @@ class Intervals(NamedTuple):
     low: np.ndarray
     high: np.ndarray
 
-    def join(self, other: Self) -> Self:
+    def join(self, other: "Intervals") -> "Intervals":
         """These intervals, followed by the others."""
-        return self._make(np.concatenate(pair) for pair in zip(self, other, strict=True))
+        return Intervals(*(np.concatenate(pair) for pair in zip(self, other, strict=True)))
 
-    def where(self, mask: np.ndarray) -> Self:
+    def where(self, mask: np.ndarray) -> "Intervals":
         """The intervals that the mask picks."""
-        return self._make(values[mask] for values in self)
+        return Intervals(*(values[mask] for values in self))
 
 
 def of_successes(successes: np.ndarray, failures: np.ndarray) -> Intervals:

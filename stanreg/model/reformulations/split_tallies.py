@@ -6,9 +6,10 @@ over the rows. Here the data are split by kind beforehand, and each kind takes w
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from stanreg.core.fragment import Fragment
 from stanreg.families import zeros
@@ -149,8 +150,10 @@ class SplitTallies(TalliedRows):
 
     def rewrite(self, tree: Fragment, build: Build) -> Fragment:
         kinds = {kind.name: self._cases(kind) for kind in self._kinds() if kind.weights.any()}
-        data = {f"{name}_{kind}": values for kind, cases in kinds.items() for name, values in cases.items()}
-        data |= {f"N_{kind}": len(cases["rows"]) for kind, cases in kinds.items()}
+        data: dict[str, Any] = {}
+        for kind, cases in kinds.items():
+            data[f"N_{kind}"] = len(cases["rows"])
+            data |= {f"{name}_{kind}": values for name, values in cases.items()}
         if self.gate:
             data["totals"] = self._tally(1)
         if isinstance(self.base, Negbinomial):
@@ -202,7 +205,7 @@ class SplitTallies(TalliedRows):
             yield self._observed(np.flatnonzero(self.uncensored))
             yield from self._of_intervals(self.bounds, float)
 
-    def _of_intervals(self, spans: Intervals, end_type: type) -> Iterator[Kind]:
+    def _of_intervals(self, spans: Intervals, end_type: DTypeLike) -> Iterator[Kind]:
         """The tails, which have one end and a side of it (1 below, -1 above), and the intervals with two ends."""
         closed = spans.where((spans.low > -np.inf) & (spans.high < np.inf))
         ends = {"low": closed.low.astype(end_type), "high": closed.high.astype(end_type)}
