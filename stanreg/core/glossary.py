@@ -55,7 +55,8 @@ Args:
     wts: Weights for that average: a column's name, or a number for each row. By default a row counts as often
         as its `trials()` and whole-number `weights()` say.
     hypothesis: Contrasts among the result's rows: an expression such as `"b2 - b1"`, where rows count from 1;
-        "pairwise", "reference" or "sequential"; `"ratio ~ pairwise | category"`; or a matrix with a column each.
+        "pairwise", "reference" or "sequential"; `"ratio ~ pairwise | category"`; `"~ poly"` for trends;
+        `"~ meandev"` for each row against the mean; or a matrix with a column each.
     transform: A function such as `numpy.exp`, applied to each draw last of all. It leaves `pd` as it was.
     rope: A lower and a higher number. The column `p_rope` is the share of the draws between them.
     categorical: False gives the mean rank of an ordinal outcome, in place of each category's probability.

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from stanreg.core.errors import ArgumentError, LimitError, choose, suggestion
+from stanreg.design.contrast_matrices import polynomial
 from stanreg.formula.evaluate import evaluate
 from stanreg.formula.nodes import BUILT_IN, variables
 from stanreg.posterior.effects.changes import PAIRINGS, REVERSED, pairs
@@ -19,7 +20,10 @@ from stanreg.posterior.prediction import CHUNK_CELLS
 
 #: Every row is held until its last pair is done.
 MAX_PAIRWISE_ROWS = 1_000
-_NAMED = [*PAIRINGS, *REVERSED]
+#: The most draws of weighted sums that are held at once.
+MAX_SUM_CELLS = 50_000_000
+_NAMED = [*PAIRINGS, *REVERSED, "poly", "meandev"]
+_TRENDS = ("Linear", "Quadratic", "Cubic", "Quartic", "Quintic")
 _FORMULA = re.compile(r"\s*(\w*)\s*~\s*(\w+)\s*(?:\|(.+))?", re.DOTALL)
 _OPERATORS = {"difference": (np.subtract, "-", 0.0), "ratio": (np.divide, "/", 1.0)}
 
@@ -44,9 +48,12 @@ def _strata(keys: pd.DataFrame, within: Sequence[str]) -> list[np.ndarray]:
     return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
 
 
+def _names(keys: pd.DataFrame, stratum: np.ndarray) -> list[str]:
+    return row_labels(keys.iloc[stratum]) or [f"b{row + 1}" for row in stratum]
+
+
 def _paired(rows: Estimates, how: str, scale: str, within: Sequence[str]) -> Estimates:
     """Differences or ratios of pairs of rows that agree in the columns `within`."""
-    choose("hypothesis", how, _NAMED)
     function, sign, _ = _OPERATORS[scale]
     found, labels = [], []
     for stratum in _strata(rows.keys, within):
@@ -55,7 +62,7 @@ def _paired(rows: Estimates, how: str, scale: str, within: Sequence[str]) -> Est
                 f"hypothesis={how!r} would pair {len(stratum):,} rows; the most is {MAX_PAIRWISE_ROWS:,}. "
                 "Average them with by=, or give fewer in newdata."
             )
-        names = row_labels(rows.keys.iloc[stratum]) or [f"b{row + 1}" for row in stratum]
+        names = _names(rows.keys, stratum)
         for low, high in pairs(how, list(range(len(stratum)))) if len(stratum) > 1 else ():
             found.append((stratum[low], stratum[high]))
             labels.append(f"({names[high]}) {sign} ({names[low]})")
@@ -84,10 +91,104 @@ def _paired(rows: Estimates, how: str, scale: str, within: Sequence[str]) -> Est
     return Estimates(keys.assign(hypothesis=labels), blocks, rows.ndraws)
 
 
-def _weighted(rows: Estimates, given: Any) -> Estimates:
-    """A weighted sum of the rows for each column of a matrix."""
+def _sums(rows: Estimates, weights: Any) -> np.ndarray:
+    """Sums x draws, from a dense or sparse matrix of rows x sums. A sum that needs a missing row is missing."""
     from scipy.sparse import csr_array
 
+    weights = csr_array(weights)
+    weights.eliminate_zeros()
+    count = weights.shape[1]
+    if count * rows.ndraws > MAX_SUM_CELLS:
+        raise LimitError(
+            f"hypothesis would hold every draw of {count:,} sums. Average the rows with by=, or set ndraws=."
+        )
+    sums = np.zeros((count, rows.ndraws))
+    seen = np.zeros(len(rows.keys), bool)
+    for places, values in rows.blocks(np.asarray):
+        # A sparse product skips the rows without weight, which may be NaN.
+        sums += weights[places].T @ values
+        seen[places] = True
+    sums[weights[np.flatnonzero(~seen)].indices] = np.nan
+    return sums
+
+
+def _stratum_sums(rows: Estimates, strata: Sequence[np.ndarray], weights: Sequence[np.ndarray]) -> np.ndarray:
+    """The weighted sums of one stratum after another, each from its own matrix of rows x sums."""
+    from scipy.sparse import block_diag
+
+    stacked = block_diag(weights, format="csr")
+    return _sums(rows, stacked[np.argsort(np.concatenate(strata))])
+
+
+def _compared_strata(keys: pd.DataFrame, how: str, within: Sequence[str]) -> list[np.ndarray]:
+    """The strata, each of which must have more than one row."""
+    strata = _strata(keys, within)
+    if min(map(len, strata)) < 2:
+        raise ArgumentError(f"hypothesis={how!r} needs two rows to compare. Ask for more, as with by=.")
+    return strata
+
+
+def _trends(rows: Estimates, within: Sequence[str]) -> Estimates:
+    """Orthonormal polynomial contrasts over each stratum's rows, taken as equally spaced."""
+    strata = _compared_strata(rows.keys, "poly", within)
+    columns = rows.keys.drop(columns="rowid", errors="ignore").astype(str)
+    for stratum in strata:
+        counts = columns.iloc[stratum].nunique()
+        if counts.max() < len(stratum):
+            crossed = ", ".join(map(str, counts.index[counts > 1]))
+            raise ArgumentError(
+                f"A trend follows one column, and these rows differ in {crossed or 'none'}. "
+                "Name the others after a bar, as in '~ poly | category'."
+            )
+        if len(stratum) > MAX_PAIRWISE_ROWS:
+            raise LimitError(
+                f"A trend over {len(stratum):,} rows is too long; the most is {MAX_PAIRWISE_ROWS:,}. "
+                "Average them with by=, or give fewer in newdata."
+            )
+    weights = [polynomial(len(stratum)).matrix[:, : len(_TRENDS)] for stratum in strata]
+    degrees = [matrix.shape[1] for matrix in weights]
+    firsts = np.repeat([stratum[0] for stratum in strata], degrees)
+    keys = rows.keys[list(within)].iloc[firsts].reset_index(drop=True)
+    keys["hypothesis"] = [name for degree in degrees for name in _TRENDS[:degree]]
+    return Estimates.held(keys, _stratum_sums(rows, strata, weights))
+
+
+def _against_mean(rows: Estimates, scale: str, within: Sequence[str]) -> Estimates:
+    """Each row's difference from the mean of its stratum's rows, or its ratio to that mean."""
+    function, sign, _ = _OPERATORS[scale]
+    strata = _compared_strata(rows.keys, "meandev", within)
+    means = _stratum_sums(rows, strata, [np.full((len(stratum), 1), 1 / len(stratum)) for stratum in strata])
+    order = np.concatenate(strata)
+    positions = np.argsort(order)
+    stratum_of = np.repeat(np.arange(len(strata)), list(map(len, strata)))[positions]
+
+    def blocks(reduce: Reducer) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for places, values in rows.blocks(np.asarray):
+            with np.errstate(all="ignore"):
+                deviations = function(values, means[stratum_of[places]])
+            yield positions[places], reduce(deviations)
+
+    keys = rows.keys[list(within)].iloc[order].reset_index(drop=True)
+    keys["hypothesis"] = [
+        f"({name}) {sign} Mean" for stratum in strata for name in _names(rows.keys, stratum)
+    ]
+    return Estimates(keys, blocks, rows.ndraws)
+
+
+def _by_name(rows: Estimates, how: str, scale: str, within: Sequence[str]) -> Estimates:
+    """The contrasts of that name, among rows that agree in the columns `within`."""
+    choose("hypothesis", how, _NAMED)
+    if how == "meandev":
+        return _against_mean(rows, scale, within)
+    if how != "poly":
+        return _paired(rows, how, scale, within)
+    if scale == "ratio":
+        raise ArgumentError("A trend is a weighted sum, so it has no ratio. Write '~ poly'.")
+    return _trends(rows, within)
+
+
+def _weighted(rows: Estimates, given: Any) -> Estimates:
+    """A weighted sum of the rows for each column of a matrix."""
     try:
         weights = np.asarray(given, float)
     except (TypeError, ValueError):
@@ -99,12 +200,7 @@ def _weighted(rows: Estimates, given: Any) -> Estimates:
             "hypothesis is text such as 'b2 - b1' or 'pairwise', or a matrix of numbers with a row for each of "
             f"the result's {len(rows.keys):,} rows and a column for each contrast."
         )
-    sums, seen = np.zeros((weights.shape[1], rows.ndraws)), np.zeros(len(weights), bool)
-    for places, values in rows.blocks(np.asarray):
-        # A sparse product skips the rows without weight, which may be NaN.
-        sums += csr_array(weights[places].T) @ values
-        seen[places] = True
-    sums[weights[~seen].any(axis=0)] = np.nan
+    sums = _sums(rows, weights)
     numbered = [f"custom {k}" for k in range(1, len(sums) + 1)] if len(sums) > 1 else ["custom"]
     labels = given.columns if isinstance(given, pd.DataFrame) else numbered
     return Estimates.held(pd.DataFrame({"hypothesis": labels}), sums)
@@ -153,13 +249,13 @@ def contrasted(
     rows = Estimates.joined(list(parts))
     if isinstance(hypothesis, str):
         if hypothesis in _NAMED:
-            return [_paired(rows, hypothesis, "difference", within)], 0.0
+            return [_by_name(rows, hypothesis, "difference", within)], 0.0
         if formula := _FORMULA.fullmatch(hypothesis):
             scale = formula[1] or "difference"
             choose("left side of hypothesis", scale, _OPERATORS)
             named = [name.strip().strip("`") for name in formula[3].split("+")] if formula[3] else []
             within = list(dict.fromkeys([*within, *named]))
-            return [_paired(rows, formula[2], scale, within)], _OPERATORS[scale][2]
+            return [_by_name(rows, formula[2], scale, within)], _OPERATORS[scale][2]
         hypothesis = [hypothesis]
     if isinstance(hypothesis, list | tuple) and all(isinstance(text, str) for text in hypothesis):
         hypothesis = {text: text for text in hypothesis}

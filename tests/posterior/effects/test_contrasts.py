@@ -10,6 +10,7 @@ from scipy.special import expit
 from stanreg import ArgumentError, LimitError, Model
 from stanreg.posterior import prediction
 from tests.posterior.effects.test_question import DATA, ESTIMATES, A, B, C, X, assert_summarises, chance
+from tests.support import real_data
 
 BY_A = np.array([chance()[DATA.a == a].mean(axis=0) for a in ("high", "low", "mid")])
 
@@ -153,3 +154,45 @@ def test_contrasts_hold_few_rows_at_a_time(monkeypatch):
 def test_refusals(logit, options, message):
     with pytest.raises(ArgumentError, match=message):
         logit.avg_comparisons(**options)
+
+
+@pytest.fixture(scope="module")
+def warp():
+    """One draw, at the coefficients of lm(breaks ~ wool * tension, warpbreaks)."""
+    data = real_data("datasets", "warpbreaks")
+    data["tension"] = pd.Categorical(data["tension"], ["L", "M", "H"])
+    names = ["Intercept", "woolB", "tensionM", "tensionH", "woolB:tensionM", "woolB:tensionH"]
+    values = [44.55555556, -16.33333333, -20.55555556, -20, 21.11111111, 10.55555556]
+    draws = {f"b_{name}": [value] for name, value in zip(names, values, strict=True)}
+    return Model("breaks ~ wool * tension", data).from_draws(draws | {"sigma": [1.0]})
+
+
+@pytest.mark.parametrize("by", [["wool", "tension"], ["tension", "wool"]])
+def test_trends_and_deviations_are_those_of_emmeans(warp, by):
+    # contrast(emmeans(m, ~ tension | wool), "opoly"), and "eff"
+    trends = warp.predictions("balanced", by=by, hypothesis="~ poly | wool")
+    assert (trends["wool"] + trends["hypothesis"]).tolist() == [
+        "ALinear",
+        "AQuadratic",
+        "BLinear",
+        "BQuadratic",
+    ]
+    np.testing.assert_allclose(trends["estimate"], [-14.14213562, 8.61857502, -6.67823071, -4.30928751])
+    deviations = warp.predictions("balanced", by=by, hypothesis="~ meandev | wool")
+    assert deviations["hypothesis"].tolist() == ["(L) - Mean", "(M) - Mean", "(H) - Mean"] * 2
+    expected = [13.518519, -7.037037, -6.481481, 2.962963, 3.518519, -6.481481]
+    np.testing.assert_allclose(deviations["estimate"], expected, rtol=1e-6)
+
+
+def test_ratios_to_the_mean_are_taken_within_each_draw(logit):
+    ratios = logit.predictions(hypothesis="ratio ~ meandev", summary=False)
+    np.testing.assert_allclose(ratios.T, chance() / chance().mean(axis=0))
+
+
+def test_a_trend_needs_one_column_to_follow(warp):
+    with pytest.raises(ArgumentError, match="differ in wool, tension"):
+        warp.predictions(by=["wool", "tension"], hypothesis="~ poly")
+    with pytest.raises(ArgumentError, match="no ratio"):
+        warp.predictions(by="tension", hypothesis="ratio ~ poly")
+    with pytest.raises(ArgumentError, match="two rows"):
+        warp.avg_predictions(hypothesis="~ meandev")
