@@ -20,7 +20,9 @@ MAX_SMOOTH_COVARIATES = 6
 MAX_PENALTY_ORDER = 4  # m of a thin-plate smooth
 MAX_TENSOR_COLUMNS = 2_000  # columns of a t2(), or of an s() over a factor
 MAX_EXACT_GP_POINTS = 2_000  # distinct points of a gp() without k
-MAX_SPECTRAL_AREAS = 5_000  # areas of car(type = "escar"), and of any car() for marginal likelihoods
+MAX_SPECTRAL_AREAS = (
+    5_000  # areas of an "escar", or of any car() for marginal likelihoods; rows of sar(), fcor()
+)
 MAX_SERIES_COVARIANCE = 1_000  # rows of one series under cosy() or cov = TRUE
 MAX_UNSTRUCTURED_TIMES = 100  # distinct times of unstr()
 MAX_SEARCHED_CATEGORIES = 12  # categories of a response for compare_trees

@@ -135,7 +135,7 @@ _LONG_FORMS = {
 }
 
 # brms's special terms that stanreg lacks.
-UNSUPPORTED = ("sar", "fcor", "te", "ti")
+UNSUPPORTED = ("te", "ti")
 # Special terms that stand alone in a sum, and so are no functions.
 _SPECIAL = (
     "offset",
@@ -152,6 +152,8 @@ _SPECIAL = (
     "cosy",
     "unstr",
     "car",
+    "sar",
+    "fcor",
     "gr",
     "mm",
 )

@@ -25,6 +25,7 @@ from stanreg.model.stand_ins import refuse_learned_numbers
 from stanreg.model.syntax import ResponseSyntax
 from stanreg.model.wholes import Wholes
 from stanreg.terms.base import Share, column_means, sort_terms
+from stanreg.terms.matrix_covariance import MatrixCovariance
 from stanreg.terms.nonlinear import curve_names
 from stanreg.terms.offset import Offset
 from stanreg.terms.predictor import Predictor
@@ -304,12 +305,12 @@ class Response:
         return [*self.nlpars.values(), *self.predictors.values()]
 
     @property
-    def covariance(self) -> SeriesCovariance | None:
-        """The term that correlates the family's own residuals within series, if any."""
-        terms = (
-            term for predictor in self.predictors.values() for term in predictor.terms_of(SeriesCovariance)
-        )
-        return next((term for term in terms if not term.latent), None)
+    def covariance(self) -> SeriesCovariance | MatrixCovariance | None:
+        """The term that correlates the family's own residuals, within series or over all rows, if any."""
+        for term in (term for predictor in self.predictors.values() for term in predictor.terms):
+            if isinstance(term, MatrixCovariance) or (isinstance(term, SeriesCovariance) and not term.latent):
+                return term
+        return None
 
     # Data
 

@@ -54,6 +54,22 @@ def _given_history(p: Values) -> Values:
     return given.with_value("nu", nu).with_value("sigma", sigma)
 
 
+def given_residuals(
+    y: np.ndarray, p: Values, surprise: np.ndarray, precision: np.ndarray, distance: np.ndarray, others: Any
+) -> Values:
+    """The parameters of each row's normal or t distribution, given the residuals of so many `others`.
+
+    In units of sigma, `surprise` is the response less its conditional mean, and `precision` is that of the normal
+    case. `distance` is the squared Mahalanobis length of the row together with the others.
+    """
+    given = p.with_value("mu", y - p["sigma"] * surprise)
+    variance = 1 / precision
+    if "nu" in p:
+        given = given.with_value("nu", p["nu"] + others)
+        variance = variance * (p["nu"] + distance - precision * surprise**2) / given["nu"]
+    return given.with_value("sigma", p["sigma"] * np.sqrt(variance))
+
+
 class SeriesCovariance(Autocorrelation):
     """The family's own residuals have the covariance, or else latent ones, `err`, that join the predictor."""
 
@@ -279,11 +295,7 @@ class SeriesCovariance(Autocorrelation):
                 precision[at] = np.square(inverse).sum(axis=1)[..., None]
                 surprise[at], others[at] = inverse.swapaxes(1, 2) @ z / precision[at], z.shape[1] - 1
                 distance[at] = np.square(z).sum(axis=1, keepdims=True)
-        given, variance = p.with_value("mu", y - p["sigma"] * surprise), 1 / precision
-        if "nu" in p:
-            given = given.with_value("nu", p["nu"] + others)
-            variance *= (p["nu"] + distance - precision * surprise**2) / given["nu"]
-        return given.with_value("sigma", p["sigma"] * np.sqrt(variance))
+        return given_residuals(y, p, surprise, precision, distance, others)
 
     def simulate(self, p: Values, draws: Draws, rng: np.random.Generator) -> np.ndarray:
         """New responses, correlated within each series."""

@@ -61,7 +61,7 @@ def test_the_cached_program_serves_other_data(name):
     [
         ("y ~ car(W, gr = g)", "needs data2"),
         ("y ~ te(x, z)", r"te\(\) terms are not supported"),
-        ("y ~ sar(W)", r"sar\(\) terms are not supported"),
+        ("y ~ sar(W)", "needs data2"),
         ("y ~ (1 + s(x, bs = 'cr') | g)", r"s\(\) is a special term"),
         ("y ~ s(x):b", "cannot be an interaction"),
         ("y ~ mo(o):s(x)", "special term"),
