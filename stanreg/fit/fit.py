@@ -221,6 +221,7 @@ class Fit:
             >>> "sigma" in set(fit.prior_summary()["class"])
             True
         """
+        self._state.require_unedited("prior_summary()")
         return used_table(self.model.assigned)
 
     def stancode(self, *, tuned: bool = False) -> str:
@@ -233,6 +234,7 @@ class Fit:
             >>> "sigma" in fit.stancode()
             True
         """
+        self._state.require_unedited("stancode()")
         return export.stancode(self.model, tuned=tuned)
 
     def standata(self, *, tuned: bool = False) -> dict[str, Any]:
@@ -1498,4 +1500,4 @@ class Fit:
         """
         from stanreg.results.report import write_report  # Matplotlib is slow to import.
 
-        return write_report(self._state, path, title, seed, self.stancode())
+        return write_report(self._state, path, title, seed, export.stancode(self.model))

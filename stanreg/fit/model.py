@@ -11,6 +11,7 @@ import pandas as pd
 from stanreg.core.arguments import PathLike, entry_point, entry_points, given
 from stanreg.fit.fit import Fit
 from stanreg.inference.fitting import OF_FIT, OF_MODEL, fit_model
+from stanreg.inference.from_cmdstan import from_cmdstan
 from stanreg.inference.from_csv import CmdStanFit, from_csv
 from stanreg.inference.sampling import supplied
 from stanreg.model.checked import CheckedModel, FamilyLike, FormulaLike, PriorLike, StanvarLike
@@ -141,6 +142,21 @@ class Model(CheckedModel):
             >>> model.from_csv(["output_1.csv", "output_2.csv"])  # doctest: +SKIP
         """
         return Fit(with_warnings(from_csv(self, paths)))
+
+    def from_cmdstan(self, fit_or_csv_files: PathLike | Iterable[PathLike] | CmdStanFit) -> Fit:
+        """Read CmdStan's output for an exported program, even one that you have edited.
+
+        Args:
+            fit_or_csv_files: cmdstanpy's `CmdStanMCMC`, or the CSV files, one a chain.
+
+        Returns:
+            The fit, with any variables that were added. If the program was edited, whatever depends on its priors
+            is refused.
+
+        Examples:
+            >>> model.from_cmdstan(["output_1.csv", "output_2.csv"])  # doctest: +SKIP
+        """
+        return Fit(with_warnings(from_cmdstan(self, fit_or_csv_files)))
 
     def from_draws(self, draws: Any) -> Fit:
         """Make a fit from draws that come from elsewhere.

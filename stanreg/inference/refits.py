@@ -25,7 +25,7 @@ from stanreg.posterior.criteria.psis import log_mean_exp
 from stanreg.posterior.criteria.scored_data import ScoredData
 from stanreg.posterior.prediction import Prediction, generator
 from stanreg.posterior.quantities import log_likelihood
-from stanreg.posterior.state import FitState
+from stanreg.posterior.state import EDITED, FitState
 from stanreg.results.health import problems
 
 
@@ -49,6 +49,8 @@ class Refit:
 def why_not_refittable(fit: FitState) -> str:
     """Why this fit's observations cannot be held out of a refit; "" if they can."""
     model = fit.model
+    if fit.edited:
+        return f"A refit {EDITED}"
     if fit.imputations > 1:
         return "A pooled fit holds only its first data set. Cross-validate a fit to each one."
     if any(term.serial for term in model.terms):

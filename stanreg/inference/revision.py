@@ -29,6 +29,7 @@ def revised(
     fit: FitState, formula: Any, newdata: Any, family: Any, options: Mapping[str, Any]
 ) -> tuple[CheckedModel, Settings]:
     """The model and settings to fit again, with whatever is not given as it was."""
+    fit.require_unedited("A refit")
     if fit.imputations > 1:
         raise ArgumentError("A pooled fit holds only its first data set. Call brm_multiple again.")
     model, of_model, changes = fit.model, given(options, OF_MODEL), given(options, OF_SAMPLER)

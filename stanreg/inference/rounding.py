@@ -15,7 +15,7 @@ TOLERANCE = 0.02
 _DRAWS, _FEWEST, _EXACT = 20, 6, 17
 
 
-def _digits(run: Run) -> int:
+def significant_figures(run: Run) -> int:
     """The significant figures that the output was written with."""
     arrays = [*run.stats.values(), *run.variables.values()]
     values = [float(one.flat[k]) for one in arrays for k in evenly_spaced(one.size, 50)]
@@ -24,9 +24,15 @@ def _digits(run: Run) -> int:
     return next(exact, _EXACT)
 
 
+def last_place(values: np.ndarray, digits: int) -> np.ndarray:
+    """What one unit in the last of so many significant figures is worth, for each value."""
+    with np.errstate(divide="ignore"):
+        return 10 ** (np.floor(np.log10(np.abs(values))) + 1 - digits)
+
+
 def check_precision(fit: FitState, run: Run) -> None:
     """Refuse output whose rounding matters: noise of that size must hardly move a parameter or a predictor."""
-    model, digits = fit.model, _digits(run)
+    model, digits = fit.model, significant_figures(run)
     if digits > 15:
         return
     values = fit.draws.values[:, evenly_spaced(len(fit.draws), _DRAWS)]
@@ -35,7 +41,7 @@ def check_precision(fit: FitState, run: Run) -> None:
         # Elsewhere, a parameter that never moves has lost all its spread to rounding.
         rounded &= np.ptp(fit.draws.values, axis=1) > 0
     with np.errstate(all="ignore"):
-        unit = rounded[:, None] * 10 ** (np.floor(np.log10(np.abs(values))) + 1 - digits)
+        unit = rounded[:, None] * last_place(values, digits)
         perturbed = values + unit * np.random.default_rng(0).uniform(-0.5, 0.5, values.shape)
         both = [Draws(fit.draws.names, one) for one in (values, perturbed)]
         predictors = [

@@ -73,7 +73,7 @@ def state_of(model: CheckedModel, program: Program, run: Run, settings: Settings
 
 def restated(state: FitState, model: CheckedModel) -> FitState:
     """The same fit under a model that differs only in its reference category."""
-    draws = relevelled_draws(state.draws, state.model, model)
+    draws = relevelled_draws(state.draws, state.model, model, state.added)
     return replace(state, model=model, draws=draws, criteria=dict(state.criteria), sampled=False, file=None)
 
 

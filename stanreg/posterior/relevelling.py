@@ -70,8 +70,10 @@ def _covariance_parameters(
             yield from zip(block.correlations[stratum].names, by_name, strict=True)
 
 
-def relevelled_draws(draws: Draws, old: CheckedModel, new: CheckedModel) -> Draws:
-    """The draws of `old` under the names of `new`. Draws from the priors are left behind."""
+def relevelled_draws(
+    draws: Draws, old: CheckedModel, new: CheckedModel, added: tuple[str, ...] = ()
+) -> Draws:
+    """The draws of `old` under the names of `new`, with any `added` variables, but none from the priors."""
     family = new.responses[0].family
     contrasts = _contrasts(old.responses[0].family, family)
     values: dict[str, np.ndarray] = {}
@@ -83,7 +85,7 @@ def relevelled_draws(draws: Draws, old: CheckedModel, new: CheckedModel) -> Draw
     for block in _blocks(new):
         values.update(_covariance_parameters(block, _blocks(old), contrasts, draws))
     own = [name for one in new.parameters for name in one.names if name and (name in values or name in draws)]
-    outputs = {*new.constants, *output_names(new.stanvars)}
+    outputs = {*new.constants, *output_names(new.stanvars), *added}
     names = [*own, *(name for name in draws.names if name.partition("[")[0] in outputs)]
     table = np.array([values[name] if name in values else draws[name] for name in names])
     return Draws(pd.Index(names, dtype=object), table.reshape(len(names), len(draws)), draws.chains)

@@ -20,6 +20,13 @@ from stanreg.posterior.summaries import convergence
 
 #: One name, several, or None for the default.
 Names = str | Sequence[str] | None
+#: Follows the name of what cannot be had from an edited program's draws.
+EDITED = (
+    "depends on the priors, and these draws come from an edited program, whose priors stanreg does not know. "
+    "State the change with prior() or stanvar(), and fit that model."
+)
+#: The summary shows an added variable of at most this many elements.
+_MOST_ADDED_ELEMENTS = 30
 
 
 @dataclass(eq=False, repr=False)
@@ -43,12 +50,29 @@ class FitState:
     sampled: bool = False
     #: Where `file=` keeps it.
     file: Path | None = None
+    #: Its draws came from an edited export, so the model's priors and program need not be theirs.
+    edited: bool = False
+    #: The Stan variables that the edit added.
+    added: tuple[str, ...] = ()
+
+    def require_unedited(self, what: str) -> None:
+        """Refuse something that needs the program or the priors that the draws came from."""
+        if self.edited:
+            raise ArgumentError(f"{what} {EDITED}")
+
+    @cached_property
+    def shown_additions(self) -> list[str]:
+        """The elements of the `added` variables, but for long ones such as those with a value for each row."""
+        variables = [self.select(name) for name in self.added]
+        return [name for elements in variables if len(elements) <= _MOST_ADDED_ELEMENTS for name in elements]
 
     @cached_property
     def headline(self) -> list[str]:
         """The parameters that the summary shows."""
         shown = (parameter for parameter in self.model.parameters if parameter.section.title)
-        return [name for parameter in shown for name in parameter.names if name in self.draws]
+        return [
+            name for parameter in shown for name in parameter.names if name in self.draws
+        ] + self.shown_additions
 
     @cached_property
     def convergence(self) -> pd.DataFrame:

@@ -84,13 +84,14 @@ def draws_table(fit: FitState, variable: Names, regex: bool) -> pd.DataFrame:
     extra: dict[str, Any] = {}
     if variable is None:
         names = fit.select(None)
-        if "lprior" not in fit.draws:
+        if "lprior" not in fit.draws and not fit.edited:
             extra |= known_lpriors(fit.model, fit.draws)
         if "lp__" in fit.stats:
             extra["lp__"] = fit.stats["lp__"].ravel()
     else:
         for name, tags in lprior_columns(fit.model).items():
             if name in _listed(variable) and name not in fit.draws:
+                fit.require_unedited(name)
                 extra[name] = lprior(fit.model, fit.draws, tags)
         names = fit.select([name for name in _listed(variable) if name not in list(extra)], regex)
     count = len(fit.draws)

@@ -218,7 +218,7 @@ def to_arviz(fit: FitState, log_lik: bool, posterior_predictive: bool, seed: int
     if statistics := _statistics(fit):
         datasets["sample_stats"] = layout.dataset(statistics)
     # ArviZ adds up this group's variables, so the tagged parts of lprior stay out.
-    if log_priors := known_lpriors(fit.model, fit.draws):
+    if not fit.edited and (log_priors := known_lpriors(fit.model, fit.draws)):
         datasets["log_prior"] = layout.dataset({"lprior": layout.sampled(log_priors["lprior"])})
     outcomes = _Outcomes(fit, layout, seed)
     datasets |= outcomes.values(posterior_predictive)

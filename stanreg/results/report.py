@@ -189,6 +189,7 @@ def _page(fit: FitState, title: str | None, seed: int, program: str) -> str:
         title=title or "; ".join(fit.model.formula.lines()),
         summary=_summary(fit, identities),
         left_out=identities.note(),
+        edited=fit.edited,
         priors=_priors(fit, identities),
         diagnostics=[(name, identities.masked(text)) for name, text in _diagnostics(fit)],
         criteria={criterion.name: criterion.estimates.map("{:.1f}".format) for criterion in stored},

@@ -167,6 +167,8 @@ def _header(fit: FitState) -> list[tuple[str, str]]:
         header.append(("Dropped", textwrap.fill(text, 90)))
     if fit.reformulations:
         header.append(("Speed", describe(fit.reformulations)))
+    if fit.edited:
+        header.append(("Program", "edited after export; its priors are unknown"))
     if fit.imputations > 1:
         note = f"{fit.imputations} imputed data sets; Rhat is the largest within one, ESS the sum over them"
         header.append(("Pooled", note))
@@ -203,6 +205,8 @@ def summarise(
         for name, label in zip(parameter.names, parameter.row_labels, strict=True):
             if parameter.section.title and name in fit.draws and name not in omitted:
                 sections.setdefault((parameter.section.title, parameter.section.subtitle), {})[name] = label
+    if added := [name for name in fit.shown_additions if name not in omitted]:
+        sections["Added to the Program", ""] = dict(zip(added, added, strict=True))
     tables = {}
     for key, labels in sections.items():
         table = summariser.frame(fit.draws.take(list(labels)), list(labels))

@@ -67,6 +67,8 @@ def write_fit(state: FitState, path: Path, sampled_with: list[str] | None = None
         "info": state.info,
         "reformulations": list(state.reformulations),
         "imputations": state.imputations,
+        "edited": state.edited,
+        "added": list(state.added),
         "names": draws.names.tolist(),
         "chains": draws.chains,
         "draws": draws.values if draws.chosen is None else draws.values[:, draws.chosen],
@@ -113,6 +115,7 @@ def state_from(contents: dict[str, Any], model: CheckedModel) -> FitState:
     return FitState(
         model, draws, stats, contents["info"], contents["settings"], tuple(contents["reformulations"]),
         criteria=contents["criteria"], imputations=imputations, sampled=contents["sampled_with"] == [],
+        edited=contents.get("edited", False), added=tuple(contents.get("added", ())),
     )  # fmt: skip
 
 

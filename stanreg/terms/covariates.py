@@ -42,7 +42,9 @@ class Covariates:
 
     def __init__(self, call: Call, settings: Sequence[str], frame: pd.DataFrame) -> None:
         self.text = deparse(call)
-        given: dict[str, Node] = arguments(replace(call, args=()), ["by", "xt", *settings])
+        given: dict[str, Node] = arguments(
+            replace(call, args=()), ["by", *settings, *(["xt"] if call.name == "s" else [])]
+        )
         by = given.pop("by", None)
         xt = given.pop("xt", None)
         self.options = Options(self.text, {name: constant(node) for name, node in given.items()})

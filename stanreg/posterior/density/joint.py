@@ -28,6 +28,7 @@ _MOST_SUMMARIES = 10
 def require_exact_posterior(fit: FitState, method: str) -> None:
     """Refuse draws that do not follow the model's own joint density."""
     require_posterior(fit.model)
+    fit.require_unedited(method)
     if fit.imputations > 1:
         raise ArgumentError(f"{method} needs one data set, and this fit pools several. Fit each one alone.")
     if fit.settings.algorithm != "sampling":
