@@ -164,12 +164,18 @@ class Smooth(Term):
 
     @property
     def level_columns(self) -> list[str]:
-        """Under `bs = "re"`, the columns whose levels have independent effects; none for any other basis."""
+        """Under `bs = "re"` or `"fs"`, the columns whose levels have independent effects or curves; else none."""
         given = self.covariates
-        if given.options.items("bs") != ["re"]:
-            return []
         factors = compress(given.variables, given.factors)
         return [name for factor in factors for name in variables(factor.node)]
+
+    def weights_of_level(self, level: Mapping[str, Any]) -> np.ndarray:
+        """The positions of the penalised coefficients that act on one level of `level_columns`."""
+        points = self.covariates.points(self.scope.rows.frame.assign(**level))
+        used = self.basis.raw(np.unique(points, axis=0)).any(axis=0)
+        return np.flatnonzero(
+            np.hstack([block[used].any(axis=0) for curve in self.blocks for block in curve])
+        )
 
     @property
     def penalty_sizes(self) -> list[int]:

@@ -109,7 +109,7 @@ class Covariates:
         self._labels |= self.groups
         smoothed = Counter(name for term in model.terms_of(Smooth) for name in term.level_columns)
         uses = Counter(name for names, _ in self._terms for name in names)
-        #: Factors that are predictors only in `s(g, bs = "re")`, and so are grouping factors in all but name.
+        #: Factors that are predictors only in "re" or "fs" smooths, and so are grouping factors in all but name.
         self.smoothed_groups = {name for name, count in smoothed.items() if 0 < uses[name] <= count}
         #: Numbers that are both predictors and grouping factors, as in `year + (1 | year)`.
         self.grouped_numbers = grouping - self._labels

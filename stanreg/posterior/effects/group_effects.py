@@ -51,7 +51,7 @@ class Factor:
 
 
 def grouping_factors(responses: Sequence[Response]) -> list[Factor]:
-    """Those of group-level terms and of `s(g, bs = "re")`."""
+    """Those of group-level terms and of smooths over a factor, such as `s(x, g, bs = "fs")`."""
     factors: dict[str, Factor] = {}
     predictors = (predictor for response in responses for predictor in response.all_predictors)
     for term in (term for predictor in predictors for term in predictor.terms):

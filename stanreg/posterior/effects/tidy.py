@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanreg.core.errors import DataError, LimitError
+from stanreg.core.errors import DataError, LimitError, warn
 from stanreg.design.table import as_frame
 from stanreg.posterior import quantities
-from stanreg.posterior.effects.datagrid import named_grid
+from stanreg.posterior.effects.datagrid import named_grid, unnamed_groups
 from stanreg.posterior.effects.grids import Covariates
 from stanreg.posterior.prediction import Prediction
 from stanreg.posterior.quantities import Quantity
@@ -17,11 +17,24 @@ from stanreg.posterior.state import FitState
 MAX_LONG_CELLS = 1_000_000_000
 
 
+def _warn_of_filled_groups(grid: pd.DataFrame) -> None:
+    """Say so if the draws are those of one group that the grid, and not the user, chose."""
+    single = [name for name in sorted(unnamed_groups(grid)) if grid[name].nunique() == 1]
+    if single:
+        levels = ", ".join(f"{name} = {grid[name].iloc[0]}" for name in single)
+        warn(
+            f"These draws are for {levels}, which the grid filled in. For the population of groups, use "
+            "predictions(grid, summary=False); for a median group, re_formula='~0'. Or name a level in datagrid()."
+        )
+
+
 def on_rows(fit: FitState, newdata: Any, options: dict[str, Any]) -> tuple[Prediction, pd.DataFrame]:
     """The predictor on the rows that `newdata` asks for, and those rows with all their columns."""
     model = fit.model
     newdata = named_grid(model, Covariates(model, model.responses), newdata, options.get("re_formula"))
     prediction = fit.prediction(newdata, **options)
+    if isinstance(newdata, pd.DataFrame) and options.get("re_formula") is None:
+        _warn_of_filled_groups(newdata)
     return prediction, prediction.frame if newdata is None else as_frame(newdata)
 
 

@@ -114,9 +114,9 @@ def _group_entries(term: Group, response: Response, request: Request) -> _Entrie
 def _smooth_entries(term: Smooth, response: Response, request: Request) -> _Entries:
     # All levels are alike, so any fitted one stands for a new one.
     level = term.scope.rows.frame[term.level_columns].iloc[0].to_dict()
-    matrix = term.matrix(Rows(request.rows.frame.assign(**level)))[:, term.slopes.size :]
-    sizes = [block.sum(axis=1) for block in np.hsplit(matrix, np.cumsum(term.penalty_sizes)[:-1])]
-    sds = request.draws.take(term.sds.names)
+    weights = term.weights_of_level(level)
+    sizes = term.matrix(Rows(request.rows.frame.assign(**level)))[:, term.slopes.size + weights].T
+    sds = request.draws.take(np.repeat(term.sds.names, term.penalty_sizes)[weights].tolist())
 
     def entries(member: int, rows: np.ndarray) -> Iterator[tuple[Target, int, np.ndarray]]:
         for column, size in enumerate(sizes):

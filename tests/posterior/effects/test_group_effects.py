@@ -189,3 +189,35 @@ def test_the_population_does_not_depend_on_the_reference_category(pupils):
     centred = first.relevel("sum")
     means = [fit.predictions("mean", summary=False) for fit in (first, centred)]
     np.testing.assert_allclose(*means, atol=1e-4)
+
+
+def test_curves_by_participant_are_integrated_as_lmer_integrates_slopes():
+    data = real_data("lme4", "sleepstudy")
+    fit = quick_fit("Reaction ~ Days + s(Days, factor(Subject), bs = 'fs', k = 4)", data)
+    # lmer(Reaction ~ Days + (Days | Subject), sleepstudy): 251.4, and 10.47 with an error of 1.55.
+    curve = fit.conditional_effects("Days", resolution=2)["Days"]
+    np.testing.assert_allclose(curve["estimate__"], [251.4, 251.4 + 9 * 10.47], atol=4)
+    assert fit.avg_slopes(summary=False).std() == pytest.approx(1.55, rel=0.25)
+    assert included(fit.avg_slopes(by="Subject")) == {"Subject"}
+
+
+@pytest.mark.parametrize("smooth", ["s(x, item, bs = 'fs', k = 4)", "t2(x, item, bs = c('cr', 're'), k = 4)"])
+def test_a_population_of_curves_has_the_mean_of_curves_drawn_from_their_distribution(pupils, smooth):
+    model = Model(f"count ~ x + {smooth}", pupils, "poisson")
+    point = scattered_fit(model, count=1).as_draws_df().filter(regex="^(b|s)").iloc[0]
+    draws = pd.DataFrame(point.to_dict(), range(20_000))
+    rng = np.random.default_rng(1)
+    for name in draws.filter(regex="^s_"):
+        draws[name] = rng.normal(0, point["sds" + name[1:].partition("[")[0]], len(draws))
+    rows = pd.DataFrame({"x": [-2.0, 0.0, 1.5]})
+    simulated = model.from_draws(draws).posterior_epred(rows.assign(item="b"))
+    population = model.from_draws(draws[:1]).predictions(rows)["estimate"]
+    errors = simulated.std(axis=0) / len(draws) ** 0.5
+    np.testing.assert_array_less(np.abs(population - simulated.mean(axis=0)), 4 * errors)
+
+
+def test_long_draws_on_a_grid_name_the_group_that_it_filled_in(fit):
+    with pytest.warns(
+        stanreg.StanregWarning, match="item = a, room = 0, school = 0, which the grid filled in"
+    ):
+        fit.epred_draws(fit.datagrid(x=[0, 1]))
