@@ -118,8 +118,8 @@ class Market(EffectQuestion):
         for k, own in enumerate(np.split(places, [len(sides[0].keys)])[: len(sides)]):
             values[k, own] = sides[k].reduced(np.asarray, sides[k].ndraws)
         named = zip(("baseline", "scenario", "change"), [*values, *np.diff(values, axis=0)], strict=False)
-        if self.groups.integrated_terms:
-            # The population's shares are uncertain enough for their medians to miss a sum of one.
+        if self.groups.factors or self.model.cluster:
+            # Where tastes vary, shares are uncertain enough for their medians to miss a sum of one.
             self.present.summariser = Summariser(self.present.summariser.probs.tolist(), point="mean")
         found = self._reported(Estimates.held(keys, own).labelled({"term": name}) for name, own in named)
         return found.drop(columns="pd") if self.present.summary else found

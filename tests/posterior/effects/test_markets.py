@@ -113,3 +113,11 @@ def test_a_price_that_may_be_welcome_gets_a_warning():
 def test_a_price_without_one_coefficient_is_refused(terms):
     with pytest.raises(FormulaError, match="no one coefficient"):
         scattered_fit(Model(f"y ~ time + {terms}", DATA, FAMILY), 2).wtp("cost")
+
+
+def test_the_shares_of_one_new_person_sum_to_one():
+    data = DATA.assign(person=pd.factorize(DATA.trip)[0] % 9)
+    fit = scattered_fit(Model("y ~ cost + (0 + mode | person)", data, FAMILY), radius=2)
+    trip = data[data.trip == data.trip.iloc[0]].assign(person="new")
+    table = fit.market_shares(newdata=trip, allow_new_levels=True, seed=1)
+    assert table.estimate.sum() == pytest.approx(1)
