@@ -30,6 +30,9 @@ _ROUNDING = 1e-13
 #: A fit that is exact on all rows is exact on any, and this many beyond the coefficients rule it out cheaply.
 _SCREENING_ROWS = 100
 _MOST_ITERATIONS = 500
+#: One iterative solve stops at this relative error, and another follows if the residuals fell below this share.
+_STEP_TOLERANCE = 1e-6
+_LEAST_GAIN = 0.01
 #: These additions give rows an error of their own, or a likelihood that cannot exceed one.
 _BOUNDING_VALUES = ("se", "noise", "cens")
 #: Priors whose density falls to zero at zero faster than any power.
@@ -88,7 +91,13 @@ def _residuals_within_groups(y: np.ndarray, columns: np.ndarray, effects: Any) -
 
     # Columns of unit length let the iterations converge quickly.
     design = sparse.hstack([np.linalg.qr(columns)[0], effects / np.sqrt(effects.power(2).sum(axis=0))])
-    return y - design @ lsmr(design, y, atol=0, btol=0, maxiter=_MOST_ITERATIONS)[0]
+    # Short solves, repeated while they gain, reach an exact fit and give up early on any other.
+    while True:
+        step = lsmr(design, y, atol=_STEP_TOLERANCE, btol=_STEP_TOLERANCE, maxiter=_MOST_ITERATIONS)[0]
+        residuals = y - design @ step
+        if not np.linalg.norm(residuals) < _LEAST_GAIN * np.linalg.norm(y):
+            return residuals
+        y = residuals
 
 
 def _linear_effects(predictor: Predictor, rows: Rows) -> tuple[np.ndarray, list[Slot]]:
@@ -157,8 +166,8 @@ def _shared_scales(
             yield cell_of_row.ravel() == cell, 0.0
 
 
-def _group_designs(response: Response, rows: Rows) -> dict[str, Any]:
-    """For each grouping factor of the mean, its sparse design of rows x effects."""
+def _group_designs(response: Response, rows: Rows) -> dict[tuple[str, ...], Any]:
+    """For each grouping factor of the mean, and for all of them together, the sparse design of rows x effects."""
     designs: dict[str, list[Any]] = {}
     # The terms hold their designs on the whole fit's rows, which a refit does not have.
     terms = response.predictors["mu"].terms_of(Group) if rows is response.rows else []
@@ -170,9 +179,15 @@ def _group_designs(response: Response, rows: Rows) -> dict[str, Any]:
         return {}
     from scipy import sparse
 
-    joined = {name: sparse.hstack(parts, format="csr") for name, parts in designs.items()}
+    joined: dict[tuple[str, ...], Any] = {
+        (name,): sparse.hstack(parts, format="csr") for name, parts in designs.items()
+    }
     for design in joined.values():
         design.eliminate_zeros()
+    # An effect for each row would fit anything, and so hide what the other factors do.
+    coarse = tuple(name for name in designs if joined[name,].shape[1] < len(rows))
+    if len(coarse) > 1:
+        joined[coarse] = sparse.hstack([joined[name,] for name in coarse], format="csr")
     return joined
 
 
@@ -190,19 +205,19 @@ def refuse_exact_fit(response: Response, rows: Rows, assigned: Mapping[Slot, Ass
     regression = _regression(response, rows, assigned)
     if regression is None:
         return
-    designs = {"": None} | _group_designs(response, rows)
+    designs: dict[tuple[str, ...], Any] = {(): None} | _group_designs(response, rows)
     for mask, power in _shared_scales(response, rows, assigned):
         used = np.flatnonzero(mask & (regression.weights > 0))
         if not len(used) or power == math.inf:
             continue
-        for group, design in designs.items():
+        for groups, design in designs.items():
             if _fits_exactly(regression, used, power, design):
                 where = "" if mask.all() else f" in the rows {listing(rows.frame.index[used])}"
-                raise ImproperPosteriorError(_message(response, group, where))
+                raise ImproperPosteriorError(_message(response, groups, where))
 
 
-def _message(response: Response, group: str, where: str) -> str:
-    predictors = f"predictors and the effects of {group!r}" if group else "predictors"
+def _message(response: Response, groups: tuple[str, ...], where: str) -> str:
+    predictors = f"predictors and the effects of {listing(groups)}" if groups else "predictors"
     if "sigma" in response.scalars:
         mend = f"a lower bound in its units, as in {Prior('normal(0, 1)', 'sigma', resp=response.name, lb=0.01)!r}"
     else:

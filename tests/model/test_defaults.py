@@ -138,3 +138,13 @@ def test_a_new_study_is_drawn_from_the_fitted_distribution():
     np.testing.assert_allclose(
         new[["Q2.5", "Q97.5"]].iloc[0], stats.norm(-0.7, 0.6).interval(0.95), atol=0.04
     )
+
+
+@pytest.mark.parametrize("more", ["", " + (1 | row)"])
+def test_a_response_that_crossed_factors_fit_exactly_together_is_refused(more):
+    plates = real_data("lme4", "Penicillin").assign(row=range(144))
+    means = [plates.groupby(name)["diameter"].transform("mean") for name in ("plate", "sample")]
+    terms = "(1 | plate) + (1 | sample)" + more
+    with pytest.raises(ImproperPosteriorError, match="effects of 'plate', 'sample' fit 'y' exactly"):
+        Model(f"y ~ {terms}", plates.assign(y=sum(means)))
+    assert len(Model(f"y ~ {terms}", plates.assign(y=sum(means) + 1e-6 * np.sin(plates.row))).data) == 144
