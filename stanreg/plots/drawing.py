@@ -64,8 +64,13 @@ def masses(inner: float, outer: float) -> str:
     )
 
 
-def density(values: np.ndarray, limits: Sequence[float] | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """A kernel density between limits, by default the values' own; values outside take their share along."""
+def density(
+    values: np.ndarray, limits: Sequence[float] | None = None, copies: float = 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """A kernel density between limits, by default the values' own; values outside take their share along.
+
+    `copies` is how often an independent value is typically repeated, which must not narrow the kernel.
+    """
     finite = values[np.isfinite(values)]
     low, high = limits or ((finite.min(), finite.max()) if len(finite) else (0, 0))
     inside = finite[(finite >= low) & (finite <= high)]
@@ -74,7 +79,7 @@ def density(values: np.ndarray, limits: Sequence[float] | None = None) -> tuple[
     unit = (inside - low) / (high - low)
     # Silverman's rule gives no width where half of the values are tied.
     spread = min(unit.std(), np.ptp(np.quantile(unit, (0.25, 0.75))) / 1.34) or unit.std()
-    width = max(0.9 * spread * len(unit) ** -0.2, 1 / 512)
+    width = max(0.9 * spread * (len(unit) / copies) ** -0.2, 1 / 512)
     grid, heights, _ = array_stats().kde(unit, bw=float(width), custom_lims=[0, 1])
     return low + (high - low) * grid, heights * len(inside) / len(values) / (high - low)
 

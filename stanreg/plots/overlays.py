@@ -58,7 +58,9 @@ def _distributions(data: Replicates, grid: Panels, curve: Callable[..., Curve], 
     y, sampled = data.numbers(data.y), data.numbers(data.sample(50))
     for axes, own in grid:
         limits = _limits(y[own], sampled[:, own])
-        overlay(axes, curve(y[own], limits), [curve(one, limits) for one in sampled[:, own]])
+        copies = np.bincount(own)[own].mean()
+        replicated = [curve(replicate, limits, copies) for replicate in sampled[:, own]]
+        overlay(axes, curve(y[own], limits, copies), replicated)
         _label_outcome(axes, data, "x")
         axes.set_ylabel(height)
         axes.set_ylim(bottom=0)
@@ -71,7 +73,7 @@ def dens_overlay(data: Replicates, grid: Panels) -> None:
             axes.axvline(data.numbers(data.y[own])[0], color=INK, linewidth=2)
 
 
-def _ecdf(values: np.ndarray, limits: tuple[float, float]) -> Curve:
+def _ecdf(values: np.ndarray, limits: tuple[float, float], _copies: float) -> Curve:
     ordered = np.sort(values)
     steps = np.unique(np.append(np.clip(ordered[:: 1 + len(ordered) // 1000], *limits), limits))
     sides = [np.searchsorted(ordered, steps, side) for side in ("left", "right")]
@@ -90,6 +92,9 @@ def stat(data: Replicates, grid: Panels, *, stat: Any = "mean", bins: int = 30) 
     function = stat if callable(stat) else STATISTICS[stat]
     name = getattr(stat, "__name__", "statistic").replace("<lambda>", "statistic") if callable(stat) else stat
     y, sampled = data.numbers(data.y), data.numbers(data.sample(1000))
+    if stat == "sum":
+        y = data.scale * y
+        sampled = data.scale * sampled
     for axes, own in grid:
         observed = np.asarray(function(y[own]))
         if observed.ndim or observed.dtype.kind not in "fiub":

@@ -66,6 +66,8 @@ class Type:
     expands_to: int = 500_000
     #: It needs a value in place of each censored response.
     completes: bool = True
+    #: It can follow fractional weights. The band of a LOO-PIT holds only for observations that count equally.
+    weighs: bool = True
 
 
 #: Each transform takes all draws, where the other checks take a few.
@@ -81,10 +83,10 @@ TYPES = {
     "km_overlay": Type(survival.km_overlay, _censorable, "a time to an event", completes=False),
     "calibration": Type(binned.calibration, _labelled, "an outcome with labels", 0, completes=False),
     "error_binned": Type(binned.error_binned, lambda _: True, expands_to=0, completes=False),
-    "loo_pit": Type(calibration.ecdf, expands_to=_MOST_TRANSFORMS, completes=False),
-    "loo_pit_ecdf": Type(calibration.ecdf, expands_to=_MOST_TRANSFORMS, completes=False),
-    "loo_pit_qq": Type(calibration.qq, expands_to=_MOST_TRANSFORMS, completes=False),
-    "loo_pit_overlay": Type(calibration.overlay, expands_to=_MOST_TRANSFORMS, completes=False),
+    "loo_pit": Type(calibration.ecdf, expands_to=_MOST_TRANSFORMS, completes=False, weighs=False),
+    "loo_pit_ecdf": Type(calibration.ecdf, expands_to=_MOST_TRANSFORMS, completes=False, weighs=False),
+    "loo_pit_qq": Type(calibration.qq, expands_to=_MOST_TRANSFORMS, completes=False, weighs=False),
+    "loo_pit_overlay": Type(calibration.overlay, expands_to=_MOST_TRANSFORMS, completes=False, weighs=False),
 }
 
 
@@ -131,7 +133,7 @@ def pp_check(
         )
     drawing.check_options(kind, check.draw, own, ("type", "group", "newdata", *PREDICTING))
     if check.expands_to:
-        data.expand_counts(check.expands_to)
+        data.expand_counts(check.expands_to, check.weighs)
     if check.completes:
         data.complete_censored()
     groups = list(data.groups(group))

@@ -19,6 +19,13 @@ from stanreg.posterior.state import FitState
 
 #: Numbers held at once, unless the user asks for more draws.
 CELLS = 10_000_000
+#: The least number of copies among which fractional weights are shared out.
+_WEIGHTED_COPIES = 10_000
+
+
+def _whole_repeats(amounts: np.ndarray) -> np.ndarray:
+    """Whole numbers whose running total follows that of the amounts."""
+    return np.diff(np.round(np.cumsum(amounts)), prepend=0).astype(int)
 
 
 class Replicates:
@@ -33,8 +40,10 @@ class Replicates:
         self.notes: list[str] = []
         #: The posterior has seen these rows.
         self.fitted = fit.model.sample_prior != "only" and not is_held_out(self.prediction())
-        #: How many of the data's observations each of these stands for: 1, unless a huge table was thinned.
+        #: How many of the data's observations each of these stands for: 1, unless they were thinned or copied.
         self.scale = 1.0
+        #: How often a panel lists each observation, if they have fractional weights.
+        self._copies: np.ndarray | None = None
         #: The categories that `y` numbers from 0, if it does.
         self.labels: Sequence[Any] | None = self.family.categories
         self._read()
@@ -80,26 +89,46 @@ class Replicates:
         chosen = chosen[np.argsort(self._situations[chosen])]
         self.rows, self.y = self.rows[chosen], self._alternatives[chosen].astype(float)
 
-    def expand_counts(self, most: int) -> None:
+    def expand_counts(self, most: int, weighs: bool) -> None:
         """Let a row with a count of 3 be three rows, each with its own replicate.
 
-        Counts that total more than `most`, and than the rows, are thinned in proportion.
+        Counts that total more than `most`, and than the rows, are thinned in proportion. `weighs` says that the
+        check can follow fractional weights.
         """
         if (self._weights[self.rows] == 1).all():
             return
         counts = self.model.counts(self.frame, self.response)
+        if counts is None and weighs:
+            self._copy_by_weight()
+            return
         if counts is None:
             self.notes.append("Each observation counts once here, whatever its weight.")
             warn(self.notes[-1])
             return
         total = counts[self.rows].sum()
         self.scale = max(1.0, total / max(most, len(self.rows)))
-        repeats = np.diff(np.round(np.cumsum(counts[self.rows]) / self.scale), prepend=0).astype(int)
+        repeats = _whole_repeats(counts[self.rows] / self.scale)
         self.newdata = self._repeated(repeats)
         self._read()
         self.notes.append("Each row counts as often as its weight.")
         if self.scale > 1:
             self.notes.append(f"{repeats.sum():,} of {total:,.0f} are checked, so the replicates vary more.")
+
+    def _copy_by_weight(self) -> None:
+        """Copy each observation in proportion to its weight. Copies share a replicate, as they share a response."""
+        weights = self._weights[self.rows]
+        self.scale = weights.sum() / max(_WEIGHTED_COPIES, 2 * len(weights))
+        # In the order of the responses, rounding errors do not add up within any range of them.
+        order = np.lexsort(np.atleast_2d(self.y))
+        self._copies = np.empty(len(weights), int)
+        self._copies[order] = _whole_repeats(weights[order] / self.scale)
+        self.notes.append("Observations and their replicates are weighted.")
+
+    def _listed(self, places: np.ndarray) -> np.ndarray:
+        """The positions of some observations, each as often as it is copied."""
+        if self._copies is None or not self._copies[places].any():
+            return places
+        return places.repeat(self._copies[places])
 
     def _repeated(self, repeats: np.ndarray) -> pd.DataFrame:
         """The rows of each observation, so many times over. Each copy of a choice situation is a new one."""
@@ -161,7 +190,7 @@ class Replicates:
     def groups(self, group: str | None) -> Iterator[tuple[str, np.ndarray]]:
         """A title, and the positions of its observations, for each panel."""
         if group is None:
-            yield "", np.arange(len(self.rows))
+            yield "", self._listed(np.arange(len(self.rows)))
             return
         values = self.column("group", group)
         if values.isna().all():
@@ -169,7 +198,7 @@ class Replicates:
         levels = Levels.learn(values.dropna())
         codes = levels.codes(values)
         for code, places in sorted(pd.Series(codes).groupby(codes).indices.items()):
-            yield f"{group} = {levels.labels[code] if code >= 0 else 'missing'}", places
+            yield f"{group} = {levels.labels[code] if code >= 0 else 'missing'}", self._listed(places)
 
     def numbers(self, values: np.ndarray) -> np.ndarray:
         """Ordered categories as their own numbers, or else counted from 1; other responses as they are."""

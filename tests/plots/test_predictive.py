@@ -61,7 +61,7 @@ def test_groups_from_newdata_get_a_panel_each_and_incomplete_rows_none():
     assert (left.get_title(), heights(left), heights(right)) == ("side = left", [4, 10, 35], [5, 10, 35])
 
 
-def test_whole_weights_repeat_rows_and_others_are_said_to_be_ignored():
+def test_whole_weights_repeat_rows():
     (axes,) = (
         nominal("y | weights(w) ~ 1", w=np.repeat([3, 1, 0, 2], [10, 20, 10, 60]))
         .pp_check("bars", seed=1)
@@ -70,8 +70,30 @@ def test_whole_weights_repeat_rows_and_others_are_said_to_be_ignored():
     assert heights(axes) == [30, 20, 120]
     last = axes.collections[0].get_segments()[-1][:, 1]
     np.testing.assert_allclose(last, stats.binom.ppf([0.05, 0.95], 170, 0.5), atol=1.5)
+
+
+def test_fractional_weights_weigh_the_data_and_the_replicates_alike():
+    weights = np.repeat([3.5, 0.5, 0.25], [10, 20, 70])
+    (axes,) = nominal("y | weights(w) ~ 1", w=weights).pp_check("bars", seed=1).axes
+    np.testing.assert_allclose(heights(axes), [35, 10, 17.5], atol=0.01)
+    # A weighted count of independent rows, each with a chance of a half.
+    expected = stats.norm.interval(0.9, weights.sum() / 2, np.linalg.norm(weights) / 2)
+    np.testing.assert_allclose(axes.collections[0].get_segments()[-1][:, 1], expected, atol=1)
+
+
+def test_statistics_and_densities_follow_fractional_weights():
+    rng = np.random.default_rng(1)
+    y = rng.normal(size=200)
+    weights = np.exp(y / 2)
+    fit = fixed("y | weights(w) ~ 1", {"y": y, "w": weights}, "gaussian", 50, b_Intercept=0.0, sigma=1.0)
+    for stat, expected in {"mean": np.average(y, weights=weights), "sum": weights @ y}.items():
+        (axes,) = fit.pp_check("stat", stat=stat).axes
+        assert axes.lines[-1].get_xdata()[0] == pytest.approx(expected, rel=0.005)
+    x, density = fit.pp_check("dens_overlay", seed=1).axes[0].lines[0].get_data()
+    kernel = stats.gaussian_kde(y, lambda kde: 0.9 * kde.neff**-0.2, weights)
+    np.testing.assert_allclose(density, kernel(x), atol=0.02)
     with pytest.warns(stanreg.StanregWarning, match="counts once"):
-        nominal("y | weights(w) ~ 1", w=0.5).pp_check("bars")
+        fit.pp_check("loo_pit")
 
 
 def test_a_huge_table_is_thinned_in_proportion():
