@@ -1,16 +1,17 @@
 """Bayesian regressions as scikit-learn estimators. They need `pip install 'stanreg[sklearn]'`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from stanreg.core.errors import ArgumentError
+from stanreg.core.errors import ArgumentError, DataError
 from stanreg.core.extras import require
 from stanreg.design.table import as_frame
+from stanreg.fit.fit import Fit
 from stanreg.fit.model import Model
 from stanreg.formula.bf import Formula, bf
 from stanreg.formula.nodes import Binary, Name, deparse, variables
@@ -68,6 +69,12 @@ def _without_unused_groups(formula: Formula, table: pd.DataFrame, family: Family
                     predictors.update(variables(bar.effects))
     unused = groups.intersection(declared) - predictors
     return table.assign(**{name: table[name].cat.remove_unused_categories() for name in unused})
+
+
+def _unseen_labels(table: pd.DataFrame, fitted: pd.DataFrame) -> set[str]:
+    """The text in the table that the same column of the fitted rows lacks."""
+    names = table.select_dtypes(["object", "string"]).columns.intersection(fitted.columns)
+    return {label for name in names for label in set(table[name]) - set(fitted[name])}
 
 
 class _Estimator(BaseEstimator):
@@ -148,12 +155,20 @@ class _Estimator(BaseEstimator):
                 f"Column {name!r} of X contains NaN. Drop those rows, or impute them in a Pipeline."
             )
 
-    def _rows(self, X: Any) -> dict[str, Any]:
-        """The arguments of a prediction. A fold may lack some groups, so new ones are allowed."""
+    def _predicted(self, method: Callable[..., pd.DataFrame], X: Any, **options: Any) -> pd.DataFrame:
+        """What a method of `Fit` gives for X. A fold may lack some groups, so new ones are allowed."""
         check_is_fitted(self, "fit_")
         frame = self._frame(X, reset=False)
         self._refuse_gaps(frame.filter(self.fit_.data.columns))
-        return {"newdata": frame, "allow_new_levels": True, "seed": self.seed}
+        try:
+            return method(self.fit_, frame, allow_new_levels=True, seed=self.seed, **options)
+        except DataError as error:
+            if not any(repr(label) in str(error) for label in _unseen_labels(frame, self.fit_.data)):
+                raise
+            raise DataError(
+                f"{error} If a fold may lack a level, declare the levels before splitting: give the column of X "
+                "the type 'category', as with .astype('category')."
+            ) from None
 
 
 class BayesianClassifier(ClassifierMixin, _Estimator):
@@ -197,8 +212,7 @@ class BayesianClassifier(ClassifierMixin, _Estimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Rows x `classes_`: the posterior mean of each probability."""
-        rows = self._rows(X)
-        table = self.fit_.predict_proba(**rows)
+        table = self._predicted(Fit.predict_proba, X)
         return table.to_numpy()[:, [table.columns.tolist().index(label) for label in self.classes_.tolist()]]
 
     def predict(self, X: Any) -> np.ndarray:
@@ -235,5 +249,4 @@ class BayesianRegressor(RegressorMixin, _Estimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """The posterior mean of each row's expected response."""
-        rows = self._rows(X)
-        return self.fit_.fitted(**rows, probs=())["Estimate"].to_numpy(copy=True)
+        return self._predicted(Fit.fitted, X, probs=())["Estimate"].to_numpy(copy=True)

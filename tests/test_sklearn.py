@@ -95,3 +95,10 @@ def test_the_error_without_scikit_learn_says_what_to_install(monkeypatch):
     monkeypatch.delitem(sys.modules, "stanreg.sklearn")
     with pytest.raises(ImportError, match=r"pip install 'stanreg\[sklearn\]'"):
         importlib.import_module("stanreg.sklearn")
+
+
+def test_a_fold_that_lacks_an_undeclared_level_says_how_to_declare_it():
+    X = pd.DataFrame({"f": list("abababab")})
+    regressor = BayesianRegressor(backend="stanli", chains=2).fit(X, np.sin(np.arange(8)))
+    with pytest.raises(stanreg.DataError, match=r"the level 'c'.*astype\('category'\)"):
+        regressor.predict(pd.DataFrame({"f": ["a", "c"]}))
