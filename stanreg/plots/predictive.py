@@ -8,11 +8,10 @@ import numpy as np
 
 from stanreg.core.errors import ArgumentError, choose, listing
 from stanreg.families.additions.observation import INTERVAL, RIGHT
-from stanreg.families.base import Family
 from stanreg.plots import binned, calibration, drawing, frequencies, overlays, survival
 from stanreg.plots.replicates import Replicates
 from stanreg.plots.style import Figure, panels
-from stanreg.posterior.labels import has_labels
+from stanreg.posterior.labels import has_labels, has_order
 from stanreg.posterior.prediction import PREDICTING
 from stanreg.posterior.state import FitState
 
@@ -29,11 +28,6 @@ def _span(data: Replicates) -> float:
 
 def _countable(data: Replicates) -> bool:
     return bool(data.labels) or _span(data) <= frequencies.MAX_VALUES
-
-
-def has_order(family: Family) -> bool:
-    """Whether one response can be larger than another."""
-    return family.intercept == "thresholds" or not (family.categories or family.unit)
 
 
 def _ordered(data: Replicates) -> bool:

@@ -25,6 +25,11 @@ def has_labels(response: Response) -> bool:
     return bool(family.unit) or hasattr(family, "levels") or "trials" in response.additions
 
 
+def has_order(family: Family) -> bool:
+    """Whether one response can be larger than another."""
+    return family.intercept == "thresholds" or not (family.categories or family.unit)
+
+
 def require_labels(response: Response, method: str, instead: str) -> None:
     if not has_labels(response):
         raise ArgumentError(
