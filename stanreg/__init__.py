@@ -79,6 +79,7 @@ __all__ = [
     "ordered_beta",
     "poisson",
     "post_prob",
+    "pp_average",
     "prior",
     "shifted_lognormal",
     "skew_normal",
@@ -103,6 +104,7 @@ __all__ = [
 if TYPE_CHECKING:
     from stanreg.api import (
         bayes_factor, brm, default_prior, load, loo_compare, mcmc_plot, model_table, model_weights, post_prob,
+        pp_average,
         stancode, standata,
     )
     from stanreg.batch.batch import brm_batch

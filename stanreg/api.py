@@ -10,13 +10,16 @@ import pandas as pd
 from stanreg.core.arguments import PathLike, entry_point, given
 from stanreg.fit.fit import Fit
 from stanreg.fit.model import Model
+from stanreg.inference import averaging
 from stanreg.inference.comparison import ranking, weights_of
 from stanreg.inference.evidence import BayesFactor, probabilities, ratio
 from stanreg.inference.fitting import OF_FIT, OF_MODEL
 from stanreg.model.checked import FamilyLike, FormulaLike, PriorLike, StanvarLike
 from stanreg.posterior.criteria.criterion import Criterion
 from stanreg.posterior.evidence.bridge import Bridge
+from stanreg.posterior.prediction import PREDICTING
 from stanreg.posterior.state import Names
+from stanreg.posterior.summaries import PROBS, Summariser
 from stanreg.results import figures
 from stanreg.results.tables import contents
 from stanreg.results.tables.formats import ModelTable
@@ -190,6 +193,40 @@ def model_weights(
         'slope'
     """
     return weights_of(_states(fits), _states(more), weights, model_names, seed)
+
+
+@entry_point
+def pp_average(
+    fits: Fit | Sequence[Fit] | Mapping[Any, Fit], *more: Fit, weights: Any = "stacking",
+    method: str = "posterior_predict", newdata: Any = None, summary: bool = True, robust: bool = False,
+    probs: Sequence[float] = PROBS, model_names: Sequence[Any] | None = None, re_formula: Any = None,
+    allow_new_levels: bool = False, sample_new_levels: str = "gaussian", ndraws: int | None = None,
+    draw_ids: Sequence[int] | None = None, seed: int | None = None, resp: str | None = None,
+    incl_autocor: bool = True, backend: str | None = None,
+) -> pd.DataFrame | Any:  # fmt: skip
+    """Predictions averaged over several models, each of which gives a share of the draws equal to its weight.
+
+    Args:
+        fits: A dict or list of fits to the same observations, or the first of several.
+        more: The others, if they are given one by one.
+        weights: A kind of `model_weights`, or a number for each model.
+        method: "posterior_predict", "posterior_epred" or "predictive_error".
+        ndraws: The number of draws from all models together; by default, as many as the smallest fit has.
+        draw_ids: The `.draw` numbers to share out among the models, in place of `ndraws`.
+
+    Returns:
+        A table like that of `predict`, with the weights in `attrs["weights"]`; with `summary=False`, an array of
+        draws x rows, model after model.
+
+    Examples:
+        >>> stanreg.pp_average(fit, fit.update("y ~ 1"), weights=[3, 1]).shape
+        (60, 4)
+    """
+    options = given(locals(), PREDICTING, None)
+    summariser = Summariser(probs, robust) if summary else None
+    return averaging.pp_average(
+        _states(fits), _states(more), model_names, weights, method, newdata, summariser, options
+    )
 
 
 @entry_point

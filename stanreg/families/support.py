@@ -45,17 +45,21 @@ class Support:
         """Whether any probability lies above each bound."""
         return bound < self.upper
 
+    def excludes(self, y: np.ndarray) -> np.ndarray:
+        """Whether each number lies outside the range. NaN does not."""
+        outside = np.isinf(y) | (y < self.lower if self.includes_lower else y <= self.lower)
+        outside |= y > self.upper if self.includes_upper else y >= self.upper
+        if self.integer:
+            outside |= np.floor(y) < y
+        return outside
+
     def check(self, values: pd.Series, user: str) -> np.ndarray:
         """The column as floats, if each value that is present lies in the range."""
         needed = f"{user} needs {self.description}"
         if not pd.api.types.is_numeric_dtype(values):
             raise DataError(f"{values.name!r} holds labels, but {needed}. Convert it, or change the model.")
         y = values.to_numpy(float, na_value=np.nan)
-        bad = np.isinf(y) | (y < self.lower if self.includes_lower else y <= self.lower)
-        bad |= y > self.upper if self.includes_upper else y >= self.upper
-        if self.integer:
-            bad |= np.floor(y) < y
-        refuse_rows(bad, values, needed)
+        refuse_rows(self.excludes(y), values, needed)
         return y
 
 

@@ -206,6 +206,12 @@ class ZeroOneInflatedBeta(ZeroInflated):
     def mean(self, p: Values) -> np.ndarray:
         return super().mean(p) + p["zoi"] * p["coi"]
 
+    def log_cdf(self, y: np.ndarray, p: Values) -> np.ndarray:
+        return np.logaddexp(p.log("zoi") + p.log1m("coi"), p.log1m("zoi") + self.base.log_cdf(y, p))
+
+    def log_sf(self, y: np.ndarray, p: Values) -> np.ndarray:
+        return np.logaddexp(p.log("zoi") + p.log("coi"), super().log_sf(y, p))
+
     def _outer_draws(self, p: Values, rng: np.random.Generator) -> np.ndarray:
         return rng.random(p.shape) < p["coi"]
 

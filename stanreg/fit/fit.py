@@ -12,12 +12,12 @@ import pandas as pd
 from stanreg.core.arguments import UNCHANGED, PathLike, entry_points, given
 from stanreg.core.errors import choose
 from stanreg.engine.job import Settings
-from stanreg.inference import criteria, evidence
+from stanreg.inference import criteria, evidence, future
 from stanreg.inference.fitting import OF_MODEL, OF_SAMPLER, fit_model
 from stanreg.inference.revision import relevelled, revised
 from stanreg.model.checked import FamilyLike, FormulaLike, PriorLike, StanvarLike
 from stanreg.plots.effects import ConditionalEffects
-from stanreg.posterior import quantities, summaries
+from stanreg.posterior import distribution, quantities, summaries
 from stanreg.posterior.criteria.criterion import Criterion
 from stanreg.posterior.effects import tidy
 from stanreg.posterior.effects.datagrid import datagrid
@@ -691,11 +691,18 @@ class Fit:
         self, newdata: Any = None, *, re_formula: Any = None, allow_new_levels: bool = False,
         sample_new_levels: str = "gaussian", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
         seed: int | None = None, resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
-        negative_rt: bool = False,
+        negative_rt: bool = False, output: str = "random", q: Any = None, p: Any = None, lower_tail: bool = True,
+        log: bool = False,
     ) -> np.ndarray:  # fmt: skip
-        """Draws of new responses.
+        """Draws of new responses, or their distribution within each draw.
 
         Args:
+            output: "random" for draws; "probability" for the chance of at most `q`; "pit" for the same, with a
+                random share of the chance of exactly `q`; "density" at `q`; or the "quantile" at `p`.
+            q: One value of the response, or one for each row. By default, the observed ones.
+            p: One probability, or one for each row.
+            lower_tail: False takes the upper tail: the chance of more than `q`.
+            log: Give the logs of probabilities and densities.
             negative_rt: For `wiener`, give the times of responses at the lower boundary a minus sign.
 
         Returns:
@@ -705,8 +712,9 @@ class Fit:
             >>> sorted(map(str, set(nominal.posterior_predict(seed=1).ravel())))
             ['bus', 'car', 'walk']
         """
-        draw = quantities.signed_response_times if negative_rt else quantities.predicted_responses
-        return draw(self._predict(locals()))
+        return distribution.posterior_predict(
+            self._predict(locals()), output, q, p, lower_tail, log, negative_rt
+        )
 
     def log_lik(
         self, newdata: Any = None, *, re_formula: Any = None, allow_new_levels: bool = False,
@@ -1137,7 +1145,7 @@ class Fit:
     # Predictive accuracy
 
     def loo(
-        self, newdata: Any = None, *, moment_match: bool = False, reloo: bool = False,
+        self, newdata: Any = None, *, group: Any = None, moment_match: bool = False, reloo: bool = False,
         k_threshold: float | None = None, re_formula: Any = None,
         allow_new_levels: bool = False, sample_new_levels: str = "gaussian", ndraws: int | None = None,
         draw_ids: Sequence[int] | None = None, seed: int | None = None, resp: str | None = None,
@@ -1145,9 +1153,11 @@ class Fit:
     ) -> Criterion:  # fmt: skip
         """Leave-one-out cross-validation, by Pareto smoothed importance sampling.
 
-        For `newdata` that the fit has not seen, this is the held-out log score.
+        For `newdata` that the fit has not seen, this is the held-out log score. Where group-level effects that belong
+        to one observation raise Pareto k, as in a meta-analysis, they are integrated out.
 
         Args:
+            group: A column's name, or its values. Leave out one level at a time, with its effects integrated out.
             moment_match: Where Pareto k is too high, move the draws towards the posterior without that
                 observation. It needs no refit.
             reloo: Refit without each observation whose Pareto k is still too high.
@@ -1161,7 +1171,9 @@ class Fit:
             >>> fit.loo().estimates.index.tolist()
             ['elpd_loo', 'p_loo', 'looic']
         """
-        return criteria.loo(self._state, newdata, reloo, moment_match, k_threshold, _predicting(locals()))
+        return criteria.loo(
+            self._state, newdata, group, reloo, moment_match, k_threshold, _predicting(locals())
+        )
 
     def waic(
         self, newdata: Any = None, *, re_formula: Any = None, allow_new_levels: bool = False,
@@ -1225,13 +1237,114 @@ class Fit:
 
         Returns:
             A `Criterion`, which prints, with the tables `estimates`, `pointwise` and `diagnostics`. Without
-            arguments, the one that `add_criterion` stored, if any.
+            arguments, the one that `add_criterion` stored, if any. Its `epred()` and `predict()` give draws x rows,
+            each row from the refit that lacks it.
 
         Examples:
             >>> fit.kfold(2, iter=200).estimates.index.tolist()
             ['elpd_kfold', 'p_kfold', 'kfoldic']
         """
         return criteria.kfold(self._state, K, folds, group, joint, given(locals(), OF_SAMPLER))
+
+    def lfo(
+        self, time: Any, start: Any = None, horizon: int = 1, *, k_threshold: float | None = None,
+        chains: int = UNCHANGED,
+        iter: int = UNCHANGED, warmup: int | None = UNCHANGED, thin: int = UNCHANGED, cores: int | None = UNCHANGED,
+        threads: int | None = UNCHANGED, init: Any = UNCHANGED, control: Mapping[str, Any] | None = UNCHANGED,
+        seed: int | None = UNCHANGED, algorithm: str = UNCHANGED, backend: str = UNCHANGED, silent: bool = UNCHANGED,
+    ) -> Criterion:  # fmt: skip
+        """Leave-future-out cross-validation: score each time's observations given the earlier ones alone.
+
+        The sampler's options are the fit's, unless they are given.
+
+        Args:
+            time: A column's name, or its values: numbers, dates or ordered categories. Rows may share a time.
+            start: The first time to predict, as a value of `time`. By default, the middle one.
+            horizon: The number of successive times that each forecast predicts jointly.
+            k_threshold: Refit where Pareto k passes this; by default, where `loo()` would warn. `-numpy.inf`
+                refits for every forecast.
+
+        Returns:
+            A `Criterion`, whose `pointwise` has a row for each forecast, under the first time that it predicts.
+
+        Examples:
+            >>> fit.lfo(np.arange(60), start=57, iter=400).pointwise.index.tolist()
+            [57, 58, 59]
+        """
+        return future.lfo(self._state, time, start, horizon, k_threshold, given(locals(), OF_SAMPLER))
+
+    def loo_subsample(
+        self, observations: int | Criterion = 400, *, resp: str | None = None, seed: int | None = 1,
+    ) -> Criterion:  # fmt: skip
+        """Estimate `loo()` of many observations from a random sample of them.
+
+        Args:
+            observations: The sample's size, or another model's `loo_subsample()` to use the same sample.
+            seed: The sample depends on this alone, so by default all models of the same rows get the same.
+
+        Returns:
+            A `Criterion`, whose `estimates` are about all observations and have a `subsampling SE`. Its
+            `pointwise` holds the sample.
+
+        Examples:
+            >>> fit.loo_subsample(20).estimates.columns.tolist()
+            ['Estimate', 'SE', 'subsampling SE']
+        """
+        return criteria.loo_subsample(self._state, observations, resp, seed)
+
+    def loo_epred(
+        self, type: str = "mean", probs: float | Sequence[float] = 0.5, *, resp: str | None = None,
+    ) -> pd.Series | pd.DataFrame:  # fmt: skip
+        """Each row's expected response, given all other observations.
+
+        Args:
+            type: What to give of its posterior: the "mean", the "var", or the "quantile" at each of `probs`.
+
+        Returns:
+            A value for each row of the data. Categories, and several quantiles, are columns.
+
+        Examples:
+            >>> nominal.loo_epred().columns.tolist()
+            ['bus', 'car', 'walk']
+        """
+        return criteria.left_out(self._state, resp, 0).epred(type, probs)
+
+    def loo_predict(
+        self, type: str = "mean", probs: float | Sequence[float] = 0.5, *, resp: str | None = None,
+        seed: int | None = None,
+    ) -> pd.Series | pd.DataFrame:  # fmt: skip
+        """A new response for each row, given all other observations.
+
+        Args:
+            type: What to give of its distribution: the "mean", the "var", or the "quantile" at each of `probs`.
+
+        Returns:
+            A value for each row of the data. Categories, as indicators, and several quantiles are columns.
+
+        Examples:
+            >>> fit.loo_predict("quantile", [0.05, 0.95]).columns.tolist()
+            ['Q5', 'Q95']
+        """
+        return criteria.left_out(self._state, resp, seed).predict(type, probs)
+
+    def loo_R2(
+        self, *, resp: str | None = None, summary: bool = True, robust: bool = False, probs: Sequence[float] = PROBS,
+        seed: int | None = 1,
+    ) -> pd.DataFrame | Any:  # fmt: skip
+        """The share of variance explained by `loo_epred()`. It is negative if the overall mean predicts better.
+
+        Args:
+            seed: For the Bayesian bootstrap of the observations, which gives the uncertainty.
+
+        Returns:
+            A row a response, with `Estimate`, `Est.Error` and the quantiles; with `summary=False`, an array of
+            draws x responses.
+
+        Examples:
+            >>> fit.loo_R2().index.tolist()
+            ['R2']
+        """
+        return criteria.loo_R2(self._state, resp, Summariser(probs, robust) if summary else None, seed)
 
     def score(
         self, newdata: Any = None, *, re_formula: Any = None, allow_new_levels: bool = False,
@@ -1300,7 +1413,7 @@ class Fit:
         """Store a criterion in `criteria`, and in the file of a fit that was made with `file=`.
 
         Args:
-            criterion: "loo", "waic", "kfold" or "bayes_R2", or several.
+            criterion: "loo", "waic", "kfold", "lfo" or "bayes_R2", or several.
             overwrite: Compute a stored criterion again. Any of `options` also does.
             options: The arguments of the method that `criterion` names.
 

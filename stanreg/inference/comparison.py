@@ -13,8 +13,9 @@ from stanreg.core.indexes import label_index
 from stanreg.core.parameter import Namer
 from stanreg.inference.criteria import current_criterion
 from stanreg.posterior.criteria import weighting
-from stanreg.posterior.criteria.criterion import DEVIANCES, Criterion, total_error
+from stanreg.posterior.criteria.criterion import DEVIANCES, Criterion
 from stanreg.posterior.criteria.scored_data import ScoredData
+from stanreg.posterior.criteria.subsample import SubsampledLoo
 from stanreg.posterior.evidence.bridge import Bridge
 from stanreg.posterior.prediction import generator
 from stanreg.posterior.state import FitState
@@ -22,7 +23,7 @@ from stanreg.posterior.state import FitState
 
 def named(fits: Any, more: Sequence[Any], model_names: Any, result: type = Criterion) -> dict[Any, Any]:
     """The models by label. Each is a fit or a `result` of one."""
-    methods = "bridge_sampler()" if result is Bridge else "loo(), waic() or kfold()"
+    methods = "bridge_sampler()" if result is Bridge else "loo(), waic(), kfold() or lfo()"
     if isinstance(fits, Mapping):
         names, models = list(fits), [*fits.values(), *more]
     else:
@@ -54,6 +55,13 @@ def _same_sets(first: Criterion, second: Criterion) -> bool:
     return np.array_equal(first.diagnostics[columns], second.diagnostics[columns])
 
 
+def _same_subsample(first: Criterion, second: Criterion) -> bool:
+    """Whether both are of the same subsample, or neither is of any."""
+    if isinstance(first, SubsampledLoo) and isinstance(second, SubsampledLoo):
+        return np.array_equal(first.population["sampled"], second.population["sampled"])
+    return type(first) is type(second)
+
+
 def _criteria(models: Mapping[Any, FitState | Criterion], name: str | None) -> dict[Any, Criterion]:
     """Each model's criterion, once they are known to be about the same observations."""
     given = {model.name for model in models.values() if isinstance(model, Criterion)}
@@ -69,10 +77,19 @@ def _criteria(models: Mapping[Any, FitState | Criterion], name: str | None) -> d
         for key, one in models.items()
     }
     first, *others = found.values()
+    if any(not _same_subsample(one, first) for one in others):
+        raise DataError(
+            "These criteria are not of the same subsample. Call loo_subsample() on each fit, with the first "
+            "one's result as observations=."
+        )
+    if kind == "lfo" and any(not _same_sets(one, first) for one in others):
+        raise DataError(
+            "These forecasts are of different times. Give each lfo() the same time, start and horizon."
+        )
     if any(not _same_sets(one, first) for one in others):
         raise DataError(
             "These criteria do not score the same things: some score whole groups or folds, and others single "
-            "observations or other groups. Give each kfold() the same group= and joint=."
+            "observations or other groups. Give each the same group= and joint=."
         )
     if any(len(one.pointwise) != len(first.pointwise) for one in others):
         raise DataError(
@@ -121,13 +138,11 @@ def ranking(fits: Any, more: Sequence[Any], criterion: str | None, model_names: 
     if criterion is not None:
         choose("criterion", criterion, DEVIANCES)
     found = _criteria(named(fits, more, model_names), criterion)
-    ranked = sorted(found, key=lambda key: -found[key].elpd.sum())
+    ranked = sorted(found, key=lambda key: -found[key].estimates["Estimate"].iloc[0])
     rows = []
     for key in ranked:
-        own, best = found[key].elpd, found[ranked[0]].elpd
-        difference = np.subtract(own, best, out=np.zeros(len(own)), where=own != best)
-        row = {"elpd_diff": difference.sum(), "se_diff": float(total_error(difference, found[key].counts))}
-        for name, (estimate, error) in found[key].estimates.iterrows():
+        row = found[key].difference(found[ranked[0]])
+        for name, (estimate, error) in found[key].estimates[["Estimate", "SE"]].iterrows():
             row |= {name: estimate, f"se_{name}": error}
         rows.append(row)
     return pd.DataFrame(rows, label_index(ranked))
@@ -140,6 +155,10 @@ def weights_of(fits: Any, more: Sequence[Any], weights: str, model_names: Any, s
     choose("kind of weights", weights, ("stacking", "pseudobma", *DEVIANCES))
     rng = generator(seed)
     found = _criteria(named(fits, more, model_names), weights if weights in DEVIANCES else None)
+    if any(isinstance(one, SubsampledLoo) for one in found.values()):
+        raise ArgumentError(
+            "Model weights need the elpd of every observation. Use loo(), not loo_subsample()."
+        )
     elpd = np.column_stack([one.elpd for one in found.values()])
     counts = next(iter(found.values())).counts
     if np.isneginf(elpd.sum(axis=0)).all():

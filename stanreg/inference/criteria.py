@@ -11,8 +11,10 @@ import numpy as np
 from stanreg.core.errors import ArgumentError, StanregError, choose, warn
 from stanreg.inference import refits
 from stanreg.posterior.counts import observation_counts
-from stanreg.posterior.criteria import scores
+from stanreg.posterior.criteria import scores, subsample
 from stanreg.posterior.criteria.criterion import DEVIANCES, Criterion
+from stanreg.posterior.criteria.left_out_groups import loo_by_group
+from stanreg.posterior.criteria.left_out_predictions import LeftOut
 from stanreg.posterior.criteria.r_squared import r_squared
 from stanreg.posterior.density.joint import Joint, require_exact_posterior
 from stanreg.posterior.evidence.moment_matching import moment_matched
@@ -35,12 +37,20 @@ def advised(criterion: Criterion) -> Criterion:
     return criterion
 
 
+def warn_if_pooled(fit: FitState, name: str) -> None:
+    """Say that this method sees one data set, if the fit pools several."""
+    if fit.imputations > 1:
+        warn(
+            f"{name} scores the pooled draws on the first imputed data set alone, so it is only a rough guide."
+        )
+
+
 def _with_mends(fit: FitState, criterion: Criterion, whole_fit: bool) -> Criterion:
     """The criterion, with the ways in which its high Pareto k can be mended. Both mends take no other options."""
     if criterion.name != "loo" or not criterion.unreliable().any():
         return criterion
     can_refit = whole_fit and not refits.why_not_refittable(fit)
-    can_match = whole_fit and _can_match_moments(fit, criterion)
+    can_match = whole_fit and not criterion.is_joint and _can_match_moments(fit, criterion)
     return replace(criterion, can_refit=can_refit, can_match_moments=can_match)
 
 
@@ -58,12 +68,14 @@ def criterion(fit: FitState, name: str, newdata: Any, options: dict[str, Any]) -
     choose("criterion", name, DEVIANCES)
     if name in fit.criteria and _is_whole_fit(newdata, options):
         return _with_mends(fit, fit.criteria[name], whole_fit=True)
+    if name == "lfo":
+        raise ArgumentError(
+            "lfo needs the times. Pass each fit's lfo(time=), or store it with add_criterion first."
+        )
     if name == "kfold":
         return kfold(fit, None, None, None, None, {})
-    if fit.imputations > 1 and newdata is None:
-        warn(
-            f"{name} scores the pooled draws on the first imputed data set alone, so it is only a rough guide."
-        )
+    if newdata is None:
+        warn_if_pooled(fit, name)
     estimate = scores.loo if name == "loo" else scores.waic
     return _with_mends(fit, estimate(fit.prediction(newdata, **options)), _is_whole_fit(newdata, options))
 
@@ -76,34 +88,57 @@ def current_criterion(fit: FitState, name: str) -> Criterion:
     return criterion(replace(fit, criteria={}), name, None, {})
 
 
+def _loo_of_observations(fit: FitState) -> Criterion:
+    """The whole fit's `loo`, even if the stored one leaves out groups."""
+    stored = current_criterion(fit, "loo")
+    return current_criterion(replace(fit, criteria={}), "loo") if stored.is_joint else stored
+
+
+def _loo_of_groups(fit: FitState, group: Any, newdata: Any, options: dict[str, Any]) -> Criterion:
+    warn_if_pooled(fit, "loo")
+    result = loo_by_group(fit.prediction(newdata, **options), group)
+    return _with_mends(fit, result, _is_whole_fit(newdata, options))
+
+
 def loo(
-    fit: FitState, newdata: Any, refit: bool, moment_match: bool, k_threshold: Any, options: dict[str, Any]
+    fit: FitState,
+    newdata: Any,
+    group: Any,
+    refit: bool,
+    moment_match: bool,
+    k_threshold: Any,
+    options: dict[str, Any],
 ) -> Criterion:
-    """Leave-one-out cross-validation, with moment matching and then refits on request."""
+    """Cross-validation that leaves out one observation or group, with moment matching and then refits on request."""
     choose("moment_match", moment_match, (True, False))
     mending = refit or moment_match
     if not mending and k_threshold is None:
+        if group is not None:
+            return advised(_loo_of_groups(fit, group, newdata, options))
         return advised(criterion(fit, "loo", newdata, options))
     if not mending or not _is_whole_fit(newdata, options):
         raise ArgumentError(
             "reloo=True takes k_threshold and nothing else, as does moment_match=True, and k_threshold needs one."
         )
-    _check_threshold(k_threshold)
-    found = current_criterion(fit, "loo")
+    check_threshold(k_threshold)
+    if moment_match and group is not None:
+        raise ArgumentError("moment_match=True mends single observations. With group=, use reloo=True.")
+    result = _loo_of_observations(fit) if group is None else _loo_of_groups(fit, group, None, {})
     if moment_match:
-        found = moment_matched(fit, found, k_threshold)
-    return advised(refits.reloo(fit, found, k_threshold, {}) if refit else found)
+        result = moment_matched(fit, result, k_threshold)
+    return advised(refits.reloo(fit, result, k_threshold, {}, group) if refit else result)
 
 
-def _check_threshold(k_threshold: Any) -> None:
+def check_threshold(k_threshold: Any) -> None:
+    """Refuse anything but None or a number."""
     if k_threshold is not None and (not isinstance(k_threshold, Real) or math.isnan(k_threshold)):
         raise ArgumentError(f"k_threshold is a number such as 0.7, not {k_threshold!r}.")
 
 
 def reloo(fit: FitState, k_threshold: float | None, settings: dict[str, Any]) -> Criterion:
     """`loo`, with a refit wherever Pareto k is too high."""
-    _check_threshold(k_threshold)
-    return advised(refits.reloo(fit, current_criterion(fit, "loo"), k_threshold, settings))
+    check_threshold(k_threshold)
+    return advised(refits.reloo(fit, _loo_of_observations(fit), k_threshold, settings))
 
 
 def kfold(
@@ -113,6 +148,27 @@ def kfold(
     if "kfold" in fit.criteria and not settings and all(given is None for given in (K, folds, group, joint)):
         return fit.criteria["kfold"]
     return refits.kfold(fit, K, folds, group, joint, settings)
+
+
+def loo_subsample(fit: FitState, observations: Any, resp: str | None, seed: int | None) -> Criterion:
+    """`loo`, estimated from a subsample."""
+    warn_if_pooled(fit, "loo_subsample")
+    return advised(subsample.loo_subsample(fit.prediction(resp=resp), observations, seed))
+
+
+def left_out(fit: FitState, resp: str | None, seed: int | None) -> LeftOut:
+    """One response, for predictions that leave out each observation in turn."""
+    response = fit.model.response(resp)
+    warn_if_pooled(fit, "Leaving one out")
+    return LeftOut(fit.prediction(resp=fit.model.left_out(response), seed=seed), response)
+
+
+def loo_R2(fit: FitState, resp: str | None, summariser: Summariser | None, seed: int | None) -> Any:
+    """The share of variance explained in left-out observations; without a summariser, draws x responses."""
+    responses = fit.model.responses if resp is None else [fit.model.response(resp)]
+    values = np.array([left_out(fit, response.name or None, seed).r_squared(seed) for response in responses])
+    names = [f"R2{response.name}" for response in responses]
+    return summariser.frame(values, names) if summariser else values.T
 
 
 def bayes_R2(fit: FitState, newdata: Any, summariser: Summariser | None, options: dict[str, Any]) -> Any:

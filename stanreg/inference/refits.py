@@ -19,7 +19,17 @@ from stanreg.model.checked import CheckedModel
 from stanreg.posterior.counts import observation_counts
 from stanreg.posterior.criteria import scores
 from stanreg.posterior.criteria.criterion import Criterion
-from stanreg.posterior.criteria.folds import Fold, JointSets, joint_sets, leave_one_out, make_folds
+from stanreg.posterior.criteria.fold_predictions import FoldFit, FoldFits
+from stanreg.posterior.criteria.folds import (
+    Fold,
+    JointSets,
+    joint_sets,
+    leave_one_out,
+    make_folds,
+    sets_by_group,
+    without_whole,
+)
+from stanreg.posterior.criteria.left_out_groups import in_sample_density
 from stanreg.posterior.criteria.new_groups import joint_log_lik
 from stanreg.posterior.criteria.psis import log_mean_exp
 from stanreg.posterior.criteria.scored_data import ScoredData
@@ -46,17 +56,17 @@ class Refit:
         return Prediction(self.model, draws, self.held_out, seed=self.seed, backend=self.backend)
 
 
-def why_not_refittable(fit: FitState) -> str:
-    """Why this fit's observations cannot be held out of a refit; "" if they can."""
+def why_not_refittable(fit: FitState, forward: bool = False) -> str:
+    """Why this fit's observations cannot be held out of a refit; "" if they can. `forward` holds out only the last."""
     model = fit.model
     if fit.edited:
         return f"A refit {EDITED}"
     if fit.imputations > 1:
         return "A pooled fit holds only its first data set. Cross-validate a fit to each one."
-    if any(term.serial for term in model.terms):
+    if not forward and any(term.serial for term in model.terms):
         return (
             "In this model each row depends on the responses of others, so rows cannot be held out freely. "
-            "Use loo(), or fit the earlier rows and score the later ones with loo(newdata)."
+            "Use loo(), or for a series, lfo()."
         )
     if cause := model.unscorable(model.responses):
         return cause
@@ -73,15 +83,19 @@ def why_not_refittable(fit: FitState) -> str:
     return ""
 
 
-def _scores_of_refits(
-    fit: FitState, folds: Sequence[Fold], overrides: dict[str, Any], score: Callable[[Refit], np.ndarray]
+def scores_of_refits(
+    fit: FitState,
+    folds: Sequence[Fold],
+    overrides: dict[str, Any],
+    score: Callable[[Refit], np.ndarray],
+    forward: bool = False,
 ) -> list[np.ndarray]:
     """What `score` makes of the refit without each fold."""
     from stanreg.engine.run import prepare, run
 
     model = fit.model
     scores.require_posterior(model)
-    if cause := why_not_refittable(fit):
+    if cause := why_not_refittable(fit, forward):
         raise ArgumentError(cause)
     whole = fit.prediction()
     counts = observation_counts(whole)
@@ -133,41 +147,49 @@ def _scores_of_refits(
     return [values for values, _ in results]
 
 
-def held_out_density(fit: FitState, folds: Sequence[Fold], overrides: dict[str, Any]) -> np.ndarray:
+def held_out_density(
+    fit: FitState,
+    folds: Sequence[Fold],
+    overrides: dict[str, Any],
+    keep: Callable[[Refit], None] | None = None,
+) -> np.ndarray:
     """Each observation's log predictive density under the refit that lacks it; 0 if none does.
 
-    A row of a table of counts gets the total over its observations.
+    A row of a table of counts gets the total over its observations. `keep` is shown each refit.
     """
 
     def score(refit: Refit) -> np.ndarray:
+        if keep:
+            keep(refit)
         return scores.log_predictive_density(refit.prediction(refit.draws)) * refit.fold.scored
 
     total = np.zeros(len(fit.prediction().unit_index))
-    for fold, density in zip(folds, _scores_of_refits(fit, folds, overrides, score), strict=True):
+    for fold, density in zip(folds, scores_of_refits(fit, folds, overrides, score), strict=True):
         total[fold.observations] += density
     return total
 
 
 def _joint_densities(
-    fit: FitState, folds: Sequence[Fold], sets: JointSets, overrides: dict[str, Any]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each set's joint log predictive density: under the refit that lacks it, and under the whole fit."""
+    fit: FitState,
+    folds: Sequence[Fold],
+    sets: JointSets,
+    overrides: dict[str, Any],
+    keep: Callable[[Refit], None] | None = None,
+) -> np.ndarray:
+    """Each set's joint log predictive density under the refit that lacks it; 0 if none does."""
 
     def score(refit: Refit) -> np.ndarray:
+        if keep:
+            keep(refit)
         within_fold = np.unique(sets.codes[refit.fold.observations], return_inverse=True)[1]
         return log_mean_exp(
             joint_log_lik(refit.prediction, refit.draws, refit.fitted, within_fold, refit.seed)
         )
 
     held_out = np.zeros(len(sets.table))
-    for fold, density in zip(folds, _scores_of_refits(fit, folds, overrides, score), strict=True):
+    for fold, density in zip(folds, scores_of_refits(fit, folds, overrides, score), strict=True):
         held_out[np.unique(sets.codes[fold.observations])] = density
-
-    whole = fit.prediction()
-    log_lik = np.zeros((len(sets.table), len(fit.draws)))
-    for rows, values in whole.map(log_likelihood(whole).compute, observed=True):
-        np.add.at(log_lik, sets.codes[np.unique(whole.units[rows]).astype(int)], values)
-    return held_out, log_mean_exp(log_lik)
+    return held_out
 
 
 def kfold(fit: FitState, K: Any, folds: Any, group: Any, joint: Any, overrides: dict[str, Any]) -> Criterion:
@@ -179,25 +201,45 @@ def kfold(fit: FitState, K: Any, folds: Any, group: Any, joint: Any, overrides: 
     listed = joint == "group" and not isinstance(folds, str | None)
     held_out, places = make_folds(whole, K, folds, None if listed else group, rng)
     sets = joint_sets(whole, places, folds, group, joint)
+    kept: dict[int, FoldFit] = {}
+
+    def keep(refit: Refit) -> None:
+        fold = refit.fold
+        rows = np.flatnonzero(np.isin(whole.units, fold.observations))
+        kept[id(fold)] = FoldFit.of(refit.prediction(refit.draws), rows, whole.spread(rows, fold.scored))
+
     if sets is None:
-        elpd = held_out_density(fit, held_out, overrides)
+        elpd = held_out_density(fit, held_out, overrides, keep)
         in_sample = scores.log_predictive_density(whole) * np.asarray(places.get("count", 1))
     else:
-        elpd, in_sample = _joint_densities(fit, held_out, sets, overrides)
+        elpd = _joint_densities(fit, held_out, sets, overrides, keep)
+        in_sample = in_sample_density(whole, sets)
         places = sets.table
     columns = {"elpd_kfold": elpd, "p_kfold": in_sample - elpd, "kfoldic": -2 * elpd}
     pointwise = pd.DataFrame(columns, places.index)
-    return Criterion("kfold", pointwise, places, len(fit.draws), ScoredData.of(whole.responses, whole.frame))
+    scored_data = ScoredData.of(whole.responses, whole.frame)
+    refits = FoldFits([kept[id(fold)] for fold in held_out], len(whole.frame))
+    return Criterion("kfold", pointwise, places, len(fit.draws), scored_data, refits=refits)
 
 
-def reloo(fit: FitState, loo: Criterion, k_threshold: float | None, overrides: dict[str, Any]) -> Criterion:
-    """`loo` with exact values where its Pareto k is too high. Their k becomes 0, as in brms."""
+def reloo(
+    fit: FitState, loo: Criterion, k_threshold: float | None, overrides: dict[str, Any], group: Any = None
+) -> Criterion:
+    """`loo`, of observations or by `group`, with exact values where Pareto k is too high. That becomes 0."""
     changed_settings(fit.settings, overrides)  # Refuses a bad option even if there is nothing to refit.
     bad = loo.unreliable(k_threshold)
     if not bad.any():
         return loo
-    elpd = held_out_density(fit, leave_one_out(np.flatnonzero(bad), loo.counts), overrides)[bad]
-    penalty = scores.log_predictive_density(fit.prediction())[bad] * loo.counts[bad] - elpd
+    whole = fit.prediction()
+    if group is None:
+        elpd = held_out_density(fit, leave_one_out(np.flatnonzero(bad), loo.counts), overrides)[bad]
+        in_sample = scores.log_predictive_density(whole) * loo.counts
+    else:
+        sets = sets_by_group(whole, group)
+        folds = [without_whole(whole, np.flatnonzero(sets.codes == code)) for code in np.flatnonzero(bad)]
+        elpd = _joint_densities(fit, folds, sets, overrides)[bad]
+        in_sample = in_sample_density(whole, sets)
+    penalty = in_sample[bad] - elpd
     pointwise = loo.pointwise.copy()
     diagnostics = loo.diagnostics.copy()
     pointwise.loc[bad, ["elpd_loo", "p_loo", "looic"]] = np.column_stack([elpd, penalty, -2 * elpd])

@@ -21,14 +21,23 @@ def observation_counts(prediction: Prediction) -> np.ndarray | None:
 
 
 def single_log_likelihood(prediction: Prediction) -> Quantity:
-    """The log likelihood of just one of the observations that each row of a table of counts stands for."""
+    """The log likelihood of just one of the observations that each row of a table of counts stands for.
+
+    It is the one with own effects integrated, where the prediction has that.
+    """
     whole, counts = log_likelihood(prediction), observation_counts(prediction)
-    if counts is None:
+    if counts is None and prediction.integrated is None:
         return whole
 
     def compute(chunk: Chunk) -> np.ndarray:
-        own = counts[np.unique(prediction.units[chunk.rows]).astype(int)]
-        return whole.compute(chunk) / np.maximum(own, 1)[:, None]
+        units = np.unique(prediction.units[chunk.rows]).astype(int)
+        log_lik = whole.compute(chunk)
+        if counts is not None:
+            log_lik = log_lik / np.maximum(counts[units], 1)[:, None]
+        if prediction.integrated is not None:
+            places, integrated = prediction.integrated
+            log_lik = np.where(places[units, None] < 0, log_lik, integrated[places[units]])
+        return log_lik
 
     return replace(whole, compute=compute)
 

@@ -153,6 +153,10 @@ class Prediction:
         self.units, self.unit_index = self.cases, self.case_index
         if model.cluster and pooled:
             self.units, self.unit_index = known["cluster"], self._labels(known["cluster"], model.cluster)
+        #: A mask of the observations that chunks must hold.
+        self.wanted = np.ones(len(self.unit_index), bool)
+        #: For leaving out: a log likelihood with own effects integrated, after each observation's row in it or -1.
+        self.integrated: tuple[np.ndarray, np.ndarray] | None = None
 
     def _labels(self, codes: np.ndarray, name: str) -> pd.Index:
         """Each code's value in a column or, without that column, the label of its case."""
@@ -197,8 +201,19 @@ class Prediction:
 
     def with_draws(self, positions: np.ndarray) -> "Prediction":
         """A copy that has only these of its draws."""
-        draws = self.draws.subset(positions)
+        return self.under(self.draws.subset(positions))
+
+    def under(self, draws: Draws) -> "Prediction":
+        """A copy with other draws."""
         return self._copy(draws=draws, request=replace(self.request, draws=draws))
+
+    def with_observations(self, wanted: np.ndarray) -> "Prediction":
+        """A copy whose chunks hold only the observations of this mask, and the rest of their series."""
+        return self._copy(wanted=wanted)
+
+    def with_integrated(self, places: np.ndarray, log_lik: np.ndarray) -> "Prediction":
+        """A copy in which leaving out reads each observation's log likelihood at its place here, unless that is -1."""
+        return self._copy(integrated=(places, log_lik))
 
     def without_terms(self, terms: Sequence[Term]) -> "Prediction":
         """A copy that includes all group effects but those of these terms, which may be smooths too."""
@@ -234,6 +249,9 @@ class Prediction:
         size = max(1, CHUNK_CELLS // (self._width * width * len(self.draws)))
         blocks = self._blocks()
         order = np.argsort(blocks, kind="stable")[: int(np.isfinite(blocks).sum())]
+        if not self.wanted.all():
+            needed = blocks[np.isin(self.units, np.flatnonzero(self.wanted))]
+            order = order[np.isin(blocks[order], needed)]
         starts = np.flatnonzero(np.diff(blocks[order], prepend=-1))
         cuts = starts[np.unique(starts // size, return_index=True)[1]]
         batches = np.split(order, cuts[1:]) if len(order) else []

@@ -49,9 +49,26 @@ class Quantity:
         """Draws x rows [x labels]."""
         return self.reduce(np.asarray, len(self.prediction.draws)).T
 
+    def on_observations(self, wanted: np.ndarray) -> np.ndarray:
+        """[Labels x] rows x draws, for the rows of the observations of a mask. No others are computed or held."""
+        prediction = self.prediction.with_observations(wanted)
+        kept = wanted if self.by_unit else np.isin(prediction.units, np.flatnonzero(wanted))
+        places = np.cumsum(kept) - 1
+        lead = () if self.axis is None else (len(self.axis),)
+        result = np.full((*lead, kept.sum(), len(prediction.draws)), np.nan)
+        for rows, values in prediction.map(self.compute, self.observed):
+            at = np.unique(prediction.units[rows]).astype(int) if self.by_unit else rows
+            if not kept[at].all():
+                values = np.broadcast_to(values, (*lead, len(at), result.shape[-1]))[..., kept[at], :]
+            result[..., places[at[kept[at]]], :] = values
+        return result
+
     def table(self, summariser: Summariser) -> pd.DataFrame:
         """Summaries on the data's own index, with the labels as further levels."""
-        values = self.reduce(summariser, len(summariser.columns))
+        return self.framed(self.reduce(summariser, len(summariser.columns)), summariser.columns)
+
+    def framed(self, values: np.ndarray, columns: Sequence[str]) -> pd.DataFrame:
+        """[Labels x] rows x columns, as such a table."""
         index = self.prediction.unit_index if self.by_unit else self.prediction.frame.index
         if self.axis is not None:
             levels = [index.get_level_values(k).repeat(len(self.axis)) for k in range(index.nlevels)]
@@ -59,7 +76,7 @@ class Quantity:
             levels += [labels.get_level_values(k) for k in range(labels.nlevels)]
             index = nested_index(levels, [*index.names, *labels.names])
             values = values.swapaxes(0, 1).reshape(-1, values.shape[-1])
-        return pd.DataFrame(values, index, summariser.columns)
+        return pd.DataFrame(values, index, columns)
 
 
 def _axis(labels: Sequence[Any] | None, name: str = "category") -> pd.Index | None:
@@ -200,14 +217,18 @@ def simulation(prediction: Prediction, numeric: bool) -> Quantity:
 def predicted_responses(prediction: Prediction) -> np.ndarray:
     """Draws x rows of new responses, as the outcome's own labels."""
     quantity = simulation(prediction, numeric=False)
-    sampled = quantity.array()
-    families = [one.family for one in prediction.responses]
+    return decoded(quantity, quantity.array())
+
+
+def decoded(quantity: Quantity, sampled: np.ndarray) -> np.ndarray:
+    """The codes of a simulation as the outcome's own labels."""
+    families = [one.family for one in quantity.prediction.responses]
     if len(families) == 1:
         return families[0].decode(sampled)
     parts = by_response(quantity, sampled, axis=-1)
-    decoded = [family.decode(codes) for family, codes in zip(families, parts, strict=True)]
+    labels = [family.decode(codes) for family, codes in zip(families, parts, strict=True)]
     return np.concatenate(
-        decoded, axis=-1, dtype=object if any(one.dtype == object for one in decoded) else None
+        labels, axis=-1, dtype=object if any(one.dtype == object for one in labels) else None
     )
 
 

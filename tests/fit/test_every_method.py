@@ -161,6 +161,24 @@ def one_refit(case, method):
     scores(case, method(k_threshold=second))
 
 
+def cross_validated(case, method):
+    result = method(K=2)
+    scores(case, result)
+    array(result.epred(ndraws=5), 5, case.rows, *case.labels)
+    array(result.predict(ndraws=5), 5, case.rows, *case.labels[: case.family.vector_valued])
+
+
+def left_out(case, method):
+    scores(case, method())
+    group = "g" if "g" in case.fit.data and not case.family.unit else np.arange(case.units) % 3
+    assert np.isfinite(method(group=group, ndraws=4).elpd).all()
+
+
+def forecast(case, method):
+    result = method(np.arange(case.units), case.units - 2, k_threshold=np.inf)
+    table(result.pointwise, 2, ["elpd_lfo", "p_lfo"])
+
+
 def written_up(path):
     page = path.read_text("utf-8")
     assert "Not drawn" not in page
@@ -193,10 +211,15 @@ CALLS = {
     "hypothesis": lambda c, m: table(
         m(f"`{c.coefficients[-1]}` > 0", class_=""), 1, ["Estimate", "Post.Prob"]
     ),
-    "kfold": lambda c, m: scores(c, m(K=2)),
+    "kfold": cross_validated,
+    "lfo": forecast,
     "linpred_draws": lambda c, m: table(m("mean"), columns=[".linpred"]),
     "log_lik": lambda c, m: array(m(), DRAWS, c.units),
-    "loo": lambda c, m: scores(c, m()),
+    "loo": left_out,
+    "loo_R2": lambda c, m: table(m(), 1),
+    "loo_epred": lambda c, m: array(m().to_numpy(), c.rows, *c.labels),
+    "loo_predict": lambda c, m: array(m("quantile").to_numpy(), c.rows, *c.labels),
+    "loo_subsample": lambda c, m: table(m(3).estimates, 3, ["Estimate", "SE", "subsampling SE"]),
     "market_shares": lambda c, m: effects(m(c.fit.data)),
     "mcmc_plot": lambda c, m: figure(m()),
     "ndraws": lambda c, m: same(m(), DRAWS),
@@ -247,6 +270,8 @@ MAY_REFUSE = {
     "coef": lambda c: not c.grouped,
     "ranef": lambda c: not c.grouped,
     "bayes_R2": lambda c: c.labels or c.family.unit,
+    "loo_R2": lambda c: c.labels or c.family.unit or "cens" in c.fit.model.responses[0].additions,
+    "lfo": lambda c: c.fit.model.latent,
     "conditional_smooths": lambda c: " s(" not in str(c.fit.model.formula),
     "expose_functions": lambda c: not c.fit.model.stanvars,
     **dict.fromkeys(["confusion_matrix", "predict_label", "predict_proba"], lambda c: not c.labelled),

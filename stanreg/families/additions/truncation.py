@@ -137,18 +137,22 @@ def sample_between(
     while left := int(outside.sum()):
         some, (low, high) = p.cells(outside), _cells(outside, p, lower, upper)
         if tried - left < _WORTH_REJECTING * tried:
-            result[outside] = _invert(family, low, high, some, rng.random(some.shape))[:, 0]
+            result[outside] = quantile_between(family, low, high, some, rng.random(some.shape))[:, 0]
             break
         result[outside] = family.sample(some, rng)[:, 0]
         outside, tried = (result <= lower) | (result > upper), left
     return result
 
 
-def _invert(family: Family, lower: np.ndarray, upper: np.ndarray, p: Values, share: np.ndarray) -> np.ndarray:
+def quantile_between(
+    family: Family, lower: np.ndarray, upper: np.ndarray, p: Values, share: np.ndarray
+) -> np.ndarray:
+    """The smallest value at or below which this share of the interval's probability lies. `p` has one draw."""
     goal = np.log(share) + log_mass(family, lower, upper, p)
     low, high = _within_support(family, lower, upper, p)
     open_below, open_above = np.isinf(low), np.isinf(high)
-    low, high = np.where(open_below, high - 1, low), np.where(open_above, low + 1, high)
+    high = np.where(open_below & open_above, 0, high)
+    low, high = np.where(open_below, high - 1, low), np.where(open_above & ~open_below, low + 1, high)
 
     def reaches(y: np.ndarray) -> np.ndarray:
         return ~(log_mass(family, lower, y, p) < goal)

@@ -79,3 +79,9 @@ class Bernoulli(Probability):
 
     def sample(self, p: Values, rng: np.random.Generator) -> np.ndarray:
         return (rng.random(p.shape) < p["mu"]).astype(float)
+
+    def log_cdf(self, y: np.ndarray, p: Values) -> np.ndarray:
+        return np.where(y >= 1, 0, p.log1m("mu"))
+
+    def log_sf(self, y: np.ndarray, p: Values) -> np.ndarray:
+        return np.where(y >= 1, -np.inf, p.log("mu"))

@@ -59,3 +59,11 @@ class OrderedBeta(Probability):
         uniform = rng.random(p.shape)
         inside = Beta().sample(p, rng)
         return np.select([uniform < np.exp(zero), 1 - uniform < np.exp(one)], [0.0, 1.0], inside)
+
+    def log_cdf(self, y: np.ndarray, p: Values) -> np.ndarray:
+        zero, between, _ = _log_chances(p)
+        return np.logaddexp(zero, between + Beta().log_cdf(y, p))
+
+    def log_sf(self, y: np.ndarray, p: Values) -> np.ndarray:
+        _, between, one = _log_chances(p)
+        return np.logaddexp(one, between + Beta().log_sf(y, p))

@@ -54,3 +54,9 @@ class Xbeta(Probability):
 
     def sample(self, p: Values, rng: np.random.Generator) -> np.ndarray:
         return np.clip((1 + 2 * p["kappa"]) * beta_draws(p, rng) - p["kappa"], 0, 1)
+
+    def log_cdf(self, y: np.ndarray, p: Values) -> np.ndarray:
+        return Beta().log_cdf((y + p["kappa"]) / (1 + 2 * p["kappa"]), p)
+
+    def log_sf(self, y: np.ndarray, p: Values) -> np.ndarray:
+        return Beta().log_sf((y + p["kappa"]) / (1 + 2 * p["kappa"]), p)

@@ -1,16 +1,20 @@
-"""`Criterion`: what `waic`, `loo` and `kfold` return."""
+"""`Criterion`: what `waic`, `loo`, `kfold` and `lfo` return."""
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from stanreg.core.errors import ArgumentError
+from stanreg.posterior import quantities
+from stanreg.posterior.criteria.fold_predictions import FoldFits
 from stanreg.posterior.criteria.psis import HIGHEST_GOOD_K, pareto_k_limit
 from stanreg.posterior.criteria.scored_data import ScoredData
 
 #: The name of each criterion on the deviance scale.
-DEVIANCES = {"loo": "looic", "waic": "waic", "kfold": "kfoldic"}
+DEVIANCES = {"loo": "looic", "waic": "waic", "kfold": "kfoldic", "lfo": "lfoic"}
 P_WAIC_LIMIT = 0.4
 #: With more refits than this, K-fold cross-validation is the cheaper mend.
 _FEW_REFITS = 10
@@ -34,6 +38,7 @@ class Criterion:
     pointwise: pd.DataFrame
     #: On the same index: `pareto_k`, `n_eff` and `r_eff` for loo, `fold` for kfold, and `count` for a
     #: table of counts. `held_out` marks the scores of new data, and `moment_matched` those after matching.
+    #: `integrated` marks the observations whose own effects were integrated out.
     #: Where groups are scored whole, each has its number of `observations`, and the position of its `first`.
     diagnostics: pd.DataFrame
     ndraws: int
@@ -41,6 +46,8 @@ class Criterion:
     #: The mends for a high Pareto k that the fit allows, and that `advice` may therefore name.
     can_refit: bool = True
     can_match_moments: bool = True
+    #: The refits of `kfold`, which a saved fit does not keep.
+    refits: FoldFits | None = None
 
     @property
     def is_joint(self) -> bool:
@@ -69,7 +76,54 @@ class Criterion:
         """The elpd, the effective number of parameters and the information criterion, with their errors."""
         rows = [f"elpd_{self.name}", f"p_{self.name}", DEVIANCES[self.name]]
         values = self.pointwise[rows].to_numpy().T
-        return pd.DataFrame({"Estimate": values.sum(axis=1), "SE": total_error(values, self.counts)}, rows)
+        return pd.DataFrame({"Estimate": values.sum(axis=1), "SE": self._error(values)}, rows)
+
+    def _error(self, values: np.ndarray) -> np.ndarray:
+        """The standard error of a sum over the last axis. Forecasts that overlap add their covariances."""
+        error = total_error(values, self.counts)
+        if "horizon" not in self.diagnostics:
+            return error
+        centred = values - values.mean(axis=-1, keepdims=True)
+        lags = range(1, self.diagnostics["horizon"].iloc[0])
+        covariances = sum((centred[..., lag:] * centred[..., :-lag]).sum(axis=-1) for lag in lags)
+        return np.sqrt(error**2 + 2 * np.maximum(covariances, 0))
+
+    def difference(self, other: "Criterion") -> dict[str, float]:
+        """By how much its elpd exceeds that of another model of the same observations, and the error of that."""
+        differences = np.subtract(
+            self.elpd, other.elpd, out=np.zeros(len(self.elpd)), where=self.elpd != other.elpd
+        )
+        return {"elpd_diff": differences.sum(), "se_diff": float(self._error(differences))}
+
+    def _fold_fits(self) -> FoldFits:
+        if self.name != "kfold":
+            raise ArgumentError(
+                f"Only kfold() keeps refits to predict from, not {self.name}(). See also the fit's loo_epred()."
+            )
+        if self.refits is None:
+            raise ArgumentError("A saved fit does not keep the refits. Run kfold() again, with K= or folds=.")
+        return self.refits
+
+    def epred(
+        self, *, ndraws: int | None = None, resp: str | None = None, seed: int | None = None
+    ) -> np.ndarray:
+        """For `kfold`, draws of each row's expected response from the refit that lacks the row.
+
+        Returns:
+            Draws x rows in the data's order, as from `posterior_epred`, whose arguments these are.
+        """
+        return self._fold_fits().draws_of(quantities.expectation, ndraws, resp, seed)[1]
+
+    def predict(
+        self, *, ndraws: int | None = None, resp: str | None = None, seed: int | None = None
+    ) -> np.ndarray:
+        """For `kfold`, draws of a new response for each row from the refit that lacks the row.
+
+        Returns:
+            Draws x rows in the data's order, as from `posterior_predict`, whose arguments these are.
+        """
+        simulation = partial(quantities.simulation, numeric=False)
+        return quantities.decoded(*self._fold_fits().draws_of(simulation, ndraws, resp, seed))
 
     def unreliable(self, k_threshold: float | None = None) -> np.ndarray:
         """A mask of the observations whose Pareto k, or `p_waic`, is too high."""
@@ -86,7 +140,10 @@ class Criterion:
         count = int(unreliable.sum())
         if not count:
             return ""
-        share = f"{self.counts[unreliable].sum():.0f} of {self.counts.sum():.0f} observations"
+        if self.name == "lfo":
+            return f"Pareto k is high for {count} forecasts, so lfo may be off. Lower k_threshold, to refit more often."
+        scored = "groups" if self.is_joint else "observations"
+        share = f"{self.counts[unreliable].sum():.0f} of {self.counts.sum():.0f} {scored}"
         if "p_waic" in self.pointwise:
             return f"p_waic is above {P_WAIC_LIMIT} for {share}, so waic may be too optimistic. Use loo()."
         limit = pareto_k_limit(self.ndraws)
@@ -96,7 +153,11 @@ class Criterion:
         """What to do about this many high Pareto k."""
         if not self.unreliable(HIGHEST_GOOD_K).any():
             return "Refit with a larger iter: from 2,200 draws on, k up to 0.7 is fine."
-        if not self.can_refit:
+        if self.is_joint and not self.can_refit:
+            mend = "Check whether the model suits these groups."
+        elif self.is_joint:
+            mend = "Add reloo=True, which refits the model without each of them, or use kfold(K=10, group=)."
+        elif not self.can_refit:
             mend = (
                 "Check whether the model suits these observations, or score held-out rows with loo(newdata)."
             )
@@ -122,6 +183,11 @@ class Criterion:
 
     def _heading(self) -> str:
         """The lines that say what was scored, and how."""
+        if self.name == "lfo":
+            return (
+                f"Based on {len(self.pointwise)} forecasts, each of the next {self.diagnostics['horizon'].iloc[0]} "
+                f"time(s), and {self.diagnostics['refit'].sum()} refit(s)."
+            )
         if "fold" in self.diagnostics:
             head = f"Based on {self.diagnostics['fold'].nunique()}-fold cross-validation."
         elif self.folds.size:
@@ -135,13 +201,16 @@ class Criterion:
                 f"\nEach of the {len(self.pointwise)} levels of {self.pointwise.index.name!r} is scored whole, "
                 "so the standard errors count those."
             )
+        if "integrated" in self.diagnostics:
+            count = self.diagnostics["integrated"].sum()
+            head += f"\nGroup-level effects that belong to one observation are integrated out, for {count} of them."
         if "held_out" in self.diagnostics:
             head += "\nThe rows are new to the fit, so this is their log score, with nothing left out."
         return head
 
     def __repr__(self) -> str:
         table = self.estimates.to_string(float_format="{:.1f}".format)
-        if "pareto_k" in self.pointwise and "held_out" not in self.diagnostics:
+        if self.name == "loo" and "held_out" not in self.diagnostics:
             table += f"\n------\n{self._importance_sampling()}"
         return "\n\n".join(filter(None, [self._heading(), table, self.advice()]))
 

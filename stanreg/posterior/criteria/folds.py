@@ -38,7 +38,7 @@ class JointSets:
 
     #: The number of each observation's set, from 0.
     codes: np.ndarray
-    #: By the sets' labels: the `fold` of each, its number of `observations`, and the position of its `first`.
+    #: By the sets' labels: the number of `observations` in each, the position of its `first`, and any `fold`.
     table: pd.DataFrame
 
 
@@ -94,18 +94,42 @@ def joint_sets(
 
     fold_numbers = places["fold"].to_numpy()
     if joint == "group":
-        labels = _labels(whole, group, "group")
+        labels = observation_labels(whole, group, "group")
         name = group if isinstance(group, str) else "group"
     else:
         labels = pd.Categorical(fold_numbers)
         name = "fold"
+    sets = sets_of(whole, labels, name)
+    fold_of_set = fold_numbers[sets.table["first"]]
+    if (fold_of_set[sets.codes] != fold_numbers).any():
+        raise ArgumentError("joint='group' needs each group whole in one fold. Use folds='grouped'.")
+    sets.table.insert(0, "fold", fold_of_set)
+    return sets
+
+
+def sets_of(whole: Prediction, labels: pd.Categorical, name: str) -> JointSets:
+    """A set for each of the observations' labels."""
     codes = labels.codes.astype(int)
     first = np.unique(codes, return_index=True)[1]
-    if (fold_numbers[first][codes] != fold_numbers).any():
-        raise ArgumentError("joint='group' needs each group whole in one fold. Use folds='grouped'.")
-    sizes = np.bincount(codes, places.get("count")).astype(int)
-    columns = {"fold": fold_numbers[first], "observations": sizes, "first": first}
+    sizes = np.bincount(codes, observation_counts(whole)).astype(int)
+    columns = {"observations": sizes, "first": first}
     return JointSets(codes, pd.DataFrame(columns, label_index(labels.categories.tolist(), name)))
+
+
+def sets_by_group(whole: Prediction, group: Any) -> JointSets:
+    """A set for each level of a column, or of a label for each observation."""
+    name = group if isinstance(group, str) else "group"
+    sets = sets_of(whole, observation_labels(whole, group, "group"), name)
+    if len(sets.table) < 2:
+        raise ArgumentError("All observations are in one group, which leaves none to fit. Give two or more.")
+    return sets
+
+
+def without_whole(whole: Prediction, observations: np.ndarray) -> Fold:
+    """The fold that lacks these observations, with all of their counts."""
+    counts = observation_counts(whole)
+    removed = np.ones(len(observations), int) if counts is None else counts[observations]
+    return Fold(observations, removed, removed)
 
 
 def _members(codes: np.ndarray) -> list[np.ndarray]:
@@ -133,7 +157,7 @@ def _strata(whole: Prediction, group: Any) -> np.ndarray:
     """Each observation's level of `group`, from 0. Without a group, all are in one."""
     if group is None:
         return np.zeros(len(whole.unit_index), int)
-    return _labels(whole, group, "group").codes.astype(int)
+    return observation_labels(whole, group, "group").codes.astype(int)
 
 
 def assign_folds(whole: Prediction, K: Any, folds: Any, group: Any, rng: np.random.Generator) -> np.ndarray:
@@ -147,7 +171,7 @@ def assign_folds(whole: Prediction, K: Any, folds: Any, group: Any, rng: np.rand
     elif kind == "loo":
         fold_numbers = np.arange(len(whole.unit_index))
     elif kind == "given":
-        fold_numbers = _labels(whole, folds, "folds").codes.astype(int)
+        fold_numbers = observation_labels(whole, folds, "folds").codes.astype(int)
         if group is not None or K not in (None, fold_numbers.max() + 1):
             raise ArgumentError(
                 "folds lists each observation's fold already. Leave K and group out, or to score whole groups, "
@@ -192,9 +216,13 @@ def _random_count_folds(
     return shares
 
 
-def _labels(whole: Prediction, given: Any, argument: str) -> pd.Categorical:
+def observation_labels(whole: Prediction, given: Any, argument: str) -> pd.Categorical:
     """One label an observation, from a column's name, or from a label for each row or observation."""
-    values = column(whole.model.all_columns(), given) if isinstance(given, str) else given
+    values = given
+    if isinstance(given, str):
+        # With subset(), a response has rows of its own.
+        all_rows = len(whole.frame) == len(whole.model.rows)
+        values = column(whole.model.all_columns() if all_rows else whole.frame, given)
     count = len(whole.unit_index)
     if not pd.api.types.is_list_like(values) or np.shape(values) not in ((count,), (len(whole.units),)):
         raise ArgumentError(

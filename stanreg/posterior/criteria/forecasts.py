@@ -13,6 +13,7 @@ from stanreg.model.likelihood import Independent
 from stanreg.model.response import Response
 from stanreg.posterior.counts import observation_counts, single_log_likelihood
 from stanreg.posterior.criteria import psis
+from stanreg.posterior.criteria.own_effects import own_effects_integrated
 from stanreg.posterior.labels import Layout
 from stanreg.posterior.prediction import Chunk, Prediction
 
@@ -143,6 +144,8 @@ def forecasts(
             "Leaving one out needs the whole model and many draws. Drop re_formula, ndraws and draw_ids, "
             "or give newdata."
         )
+    if leave_out:
+        prediction = own_effects_integrated(prediction)
     forecaster = _Forecaster(prediction, response, leave_out, spreads)
     layout = forecaster.layout
     shape: tuple[int, ...] = (len(prediction.frame),)

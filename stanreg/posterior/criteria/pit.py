@@ -6,6 +6,7 @@ from stanreg.families.additions.observation import censoring_interval
 from stanreg.model.response import Response
 from stanreg.posterior.counts import single_log_likelihood
 from stanreg.posterior.criteria import psis
+from stanreg.posterior.criteria.own_effects import own_effects_integrated
 from stanreg.posterior.prediction import Chunk, Prediction
 from stanreg.posterior.quantities import likelihood_of
 
@@ -16,6 +17,8 @@ def pit(prediction: Prediction, response: Response, leave_out: bool) -> tuple[np
     A response takes a random place among the replicates that equal it, so that a calibrated model gives
     uniform values for discrete outcomes too. A censored one takes it among those in its interval.
     """
+    if leave_out:
+        prediction = own_effects_integrated(prediction)
     place = list(prediction.responses).index(response)
     draws = prediction.draws
     likelihood = likelihood_of(prediction)

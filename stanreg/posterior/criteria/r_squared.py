@@ -37,14 +37,15 @@ class _Moments:
         return _Moments(weight, self.mean + share * shift, squares)
 
 
-def _check_family(family: Family) -> None:
+def check_family(family: Family, method: str) -> None:
+    """Refuse an outcome that has no variance to explain."""
     if family.unit or (family.categories and family.intercept != "thresholds"):
         raise FamilyError(
-            f"bayes_R2 is not defined for the unordered categories of the {family.name} family. "
+            f"{method} is not defined for the unordered categories of the {family.name} family. "
             "Compare models with loo()."
         )
     if family.categories:
-        warn("bayes_R2 scores the ordered categories as 1, 2, 3, ..., which may not suit them.")
+        warn(f"{method} scores the ordered categories as 1, 2, 3, ..., which may not suit them.")
 
 
 def _predictions_and_residuals(
@@ -66,7 +67,7 @@ def r_squared(prediction: Prediction) -> np.ndarray:
     responses = prediction.responses
     all_counts = []
     for response in responses:
-        _check_family(response.family)
+        check_family(response.family, "bayes_R2")
         counts = prediction.model.counts(prediction.frame, response)
         all_counts.append(np.ones(len(prediction.frame)) if counts is None else counts)
 

@@ -9,10 +9,15 @@ from stanreg.core.errors import ArgumentError, DataError, listing, warn
 from stanreg.model.checked import CheckedModel
 from stanreg.posterior.counts import is_held_out, observation_counts, single_log_likelihood
 from stanreg.posterior.criteria.criterion import Criterion
+from stanreg.posterior.criteria.own_effects import own_effects_integrated
 from stanreg.posterior.criteria.psis import log_mean_exp, relative_efficiency, smoothed_log_weights
 from stanreg.posterior.criteria.scored_data import ScoredData
 from stanreg.posterior.prediction import Prediction
 from stanreg.posterior.summaries import standard_deviation
+
+#: What `loo_statistics` gives.
+LOO_SCORES = ("elpd_loo", "mcse_elpd_loo", "p_loo", "looic")
+LOO_DIAGNOSTICS = ("influence_pareto_k", "pareto_k", "n_eff", "r_eff")
 
 
 def require_posterior(model: CheckedModel) -> None:
@@ -22,6 +27,13 @@ def require_posterior(model: CheckedModel) -> None:
             "These draws ignore the data (sample_prior='only'), so they cannot score the fitted model. "
             "Refit with update(sample_prior='no')."
         )
+
+
+def require_draws(prediction: Prediction) -> None:
+    """Refuse draws from which nothing can be left out."""
+    require_posterior(prediction.model)
+    if len(prediction.draws) < 2:
+        raise ArgumentError("A criterion needs at least two draws, and a good one needs a thousand.")
 
 
 def log_predictive_density(prediction: Prediction) -> np.ndarray:
@@ -48,10 +60,7 @@ def _criterion(
 
     The function gives the columns `summed`, which a count multiplies, and then the `others`.
     """
-    require_posterior(prediction.model)
-    if len(prediction.draws) < 2:
-        raise ArgumentError("A criterion needs at least two draws, and a good one needs a thousand.")
-
+    require_draws(prediction)
     columns = [*summed, *others]
     held_out = is_held_out(prediction)
     if prediction.model.latent.terms and not (held_out or prediction.request.original):
@@ -72,11 +81,11 @@ def _criterion(
             f"The likelihood of {listing(index[defined == 0])} is infinite or undefined under some draws. "
             "Check these observations, and whether the link keeps each parameter in its range."
         )
-    complete = defined == 1
+    complete = (defined == 1) & prediction.wanted
     if not complete.any():
         raise DataError("newdata has no complete observation to score.")
-    if not complete.all():
-        warn(f"Left out {(~complete).sum()} of {len(complete)} observations with missing values.")
+    if incomplete := (prediction.wanted & ~complete).sum():
+        warn(f"Left out {incomplete} of {prediction.wanted.sum()} observations with missing values.")
     frame = prediction.frame[np.isin(prediction.units, np.flatnonzero(complete))]
     table = pd.DataFrame(values[complete, 1:], index[complete], columns)
     diagnostics = table.filter(["pareto_k", "n_eff", "r_eff"])
@@ -89,6 +98,8 @@ def _criterion(
         diagnostics = diagnostics.assign(count=counts)
     if held_out:
         diagnostics = diagnostics.assign(held_out=True)
+    if prediction.integrated is not None:
+        diagnostics = diagnostics.assign(integrated=prediction.integrated[0][complete] >= 0)
     pointwise = table.drop(columns=["n_eff", "r_eff"], errors="ignore")
     scored_data = ScoredData.of(prediction.responses, frame)
     return Criterion(name, pointwise, diagnostics, len(prediction.draws), scored_data)
@@ -122,20 +133,32 @@ def weighted_score(
     return [elpd, error, n_eff]
 
 
+def loo_statistics(log_lik: np.ndarray, chains: int, held_out: bool) -> list[np.ndarray]:
+    """`LOO_SCORES` and `LOO_DIAGNOSTICS` for each row of the log likelihood. If `held_out`, nothing is left out."""
+    r_eff = relative_efficiency(log_lik, chains)
+    if held_out:
+        log_weights = np.full(log_lik.shape, -np.log(log_lik.shape[1]))
+        k = np.zeros(len(log_lik))
+    else:
+        log_weights, k = smoothed_log_weights(log_lik, r_eff)
+    elpd, error, n_eff = weighted_score(log_lik, log_weights, r_eff)
+    penalty = np.where(np.isneginf(elpd), np.inf, log_mean_exp(log_lik) - elpd)
+    return [elpd, error, np.where(held_out, 0, penalty), -2 * elpd, k, k, n_eff, r_eff]
+
+
 def loo(prediction: Prediction) -> Criterion:
     """Leave-one-out cross-validation by Pareto smoothed importance sampling; for new rows, their log score."""
 
     def statistics(log_lik: np.ndarray, held_out: bool) -> list[np.ndarray]:
-        r_eff = relative_efficiency(log_lik, prediction.draws.chains)
-        if held_out:
-            log_weights = np.full(log_lik.shape, -np.log(log_lik.shape[1]))
-            k = np.zeros(len(log_lik))
-        else:
-            log_weights, k = smoothed_log_weights(log_lik, r_eff)
-        elpd, error, n_eff = weighted_score(log_lik, log_weights, r_eff)
-        penalty = np.where(np.isneginf(elpd), np.inf, log_mean_exp(log_lik) - elpd)
-        return [elpd, error, np.where(held_out, 0, penalty), -2 * elpd, k, k, n_eff, r_eff]
+        return loo_statistics(log_lik, prediction.draws.chains, held_out)
 
-    summed = ["elpd_loo", "mcse_elpd_loo", "p_loo", "looic"]
-    diagnostics = ["influence_pareto_k", "pareto_k", "n_eff", "r_eff"]
-    return _criterion("loo", prediction, statistics, summed, diagnostics)
+    require_draws(prediction)
+    leaving_out = own_effects_integrated(prediction)
+    result = _criterion("loo", leaving_out, statistics, LOO_SCORES, LOO_DIAGNOSTICS)
+    if leaving_out.integrated is not None:
+        # The integrated effects still count among the parameters.
+        integrated = leaving_out.integrated[0] >= 0
+        in_sample = log_predictive_density(prediction.with_observations(integrated))[integrated]
+        rows = result.diagnostics["integrated"].to_numpy()
+        result.pointwise.loc[rows, "p_loo"] = in_sample - result.elpd[rows]
+    return result

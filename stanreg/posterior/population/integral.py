@@ -62,7 +62,7 @@ def _offsets(roots: Roots, point: np.ndarray) -> dict[Target, np.ndarray]:
     return {target: sum(map(np.multiply, root, point), np.zeros((1, 1))) for target, root in roots.items()}
 
 
-def _scale_nodes(scales: Sequence[Scale], draws: Draws) -> Iterator[tuple[float, dict[Scale, np.ndarray]]]:
+def scale_nodes(scales: Sequence[Scale], draws: Draws) -> Iterator[tuple[float, dict[Scale, np.ndarray]]]:
     """Weights, with a value in each draw for each scale of Student's t, through the chi-squared's quantiles."""
     rule = None
     if len(scales) <= len(_SCALE_NODES):
@@ -234,13 +234,13 @@ def integrated(quantity: Quantity, population: Population) -> Quantity:
             integrand, population
         )
     prediction = quantity.prediction
-    scale_nodes = list(_scale_nodes(integrand.scales, prediction.draws))
+    weighted_scales = list(scale_nodes(integrand.scales, prediction.draws))
 
     def compute(chunk: Chunk) -> np.ndarray:
         unscaled = integrand.loadings_on(chunk.rows)
         cases = np.nan_to_num(prediction.cases[chunk.rows]).astype(int)
         total = np.zeros((1, 1))
-        for scale_weight, scales in scale_nodes:
+        for scale_weight, scales in weighted_scales:
             loadings = [scaled(every, scales) for every in unscaled]
             value = integrand.on_chunk(chunk, loadings)
             roots = integrand.roots(chunk.rows, loadings, quadrature.targets)
