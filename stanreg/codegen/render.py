@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from stanreg.codegen.densities import Declarations, density_of
 from stanreg.codegen.environment import template
 from stanreg.codegen.likelihood import Planner
 from stanreg.codegen.mixture import plan_components
@@ -15,6 +16,7 @@ from stanreg.core.fragment import Fragment
 from stanreg.families.base import Family
 from stanreg.families.mixture import Mixture
 from stanreg.model.program import Program
+from stanreg.model.reformulations import split_tallies
 
 BLOCKS = (
     "functions",
@@ -82,6 +84,8 @@ class Renderer:
             context["plan"] = Planner(context).plan()
         elif fragment.template == Mixture.likelihood:
             context["plan"] = plan_components(context)
+        elif fragment.template == split_tallies.TEMPLATE and "family" in context:
+            context["density"] = density_of(context["family"], Declarations(suffix="", integers=()))
         return Part(template(fragment.template).make_module(context), context)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from stanreg.families.additions import observation
 from stanreg.families.base import Family, Known
+from stanreg.families.pools import Pools
 from stanreg.families.values import Values
 from stanreg.terms.thresholds import Thresholds
 
@@ -46,6 +47,15 @@ def of_categories(thresholds: Thresholds, sets: np.ndarray, y: np.ndarray, weigh
     low = np.where(y > 0, earlier + y, -np.inf)
     high = np.where(y < counts[sets], earlier + y + 1, np.inf)
     return Intervals(np.arange(len(y)), weights, low, high)
+
+
+def as_steps(categories: Intervals, y: np.ndarray) -> Intervals:
+    """The tails of a sequential model: above each threshold that a row passes, and below that at which it stops."""
+    stops = categories._replace(low=np.full(len(y), -np.inf)).where(categories.high < np.inf)
+    passed = np.repeat(categories.rows, y.astype(np.intp))
+    low = categories.low[passed] - Pools(passed).positions()
+    passes = Intervals(passed, categories.weights[passed], low, np.full(len(passed), np.inf))
+    return stops.join(passes)
 
 
 def of_bounds(family: Family, y: np.ndarray, known: Known, weights: np.ndarray) -> Intervals:

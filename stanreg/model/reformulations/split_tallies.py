@@ -22,7 +22,7 @@ from stanreg.families.builtin.gamma import Gamma
 from stanreg.families.builtin.gaussian import Gaussian
 from stanreg.families.builtin.lognormal import Lognormal, ShiftedLognormal
 from stanreg.families.builtin.negbinomial import Negbinomial
-from stanreg.families.builtin.ordinal import Cumulative
+from stanreg.families.builtin.ordinal import ContinuationRatio, Cumulative, StoppingRatio
 from stanreg.families.builtin.poisson import Poisson
 from stanreg.families.builtin.weibull import Weibull
 from stanreg.model.reformulations import intervals
@@ -31,6 +31,10 @@ from stanreg.model.reformulations.row_groups import RowGroups
 from stanreg.model.reformulations.tallies import TalliedRows, padded_to_even
 from stanreg.terms.scope import Build
 from stanreg.terms.thresholds import Thresholds
+
+TEMPLATE = "reformulations/split_tallies.stan.j2"
+#: A loop over tail functions is no quicker here than in the textbook program, so it must be this many times shorter.
+LEAST_REDUCTION = 2
 
 
 class Served(NamedTuple):
@@ -45,17 +49,21 @@ FAMILIES: dict[type[Family], Served] = {
     Bernoulli: Served(("probit",)),
     Binomial: Served(("probit",), ("trials",)),
     Cumulative: Served(("probit", "logit"), ("thres",)),
+    StoppingRatio: Served(("probit", "logit"), ("thres",)),
+    ContinuationRatio: Served(("probit", "logit"), ("thres",)),
     Gaussian: Served(("identity",), ("cens", "trunc")),
     Lognormal: Served(("identity",), ("cens", "trunc")),
     ShiftedLognormal: Served(("identity",), ("cens", "trunc")),
-    Exgaussian: Served(("identity",)),
-    Gamma: Served(("log",)),
+    Exgaussian: Served(("identity",), ("cens", "trunc")),
+    Gamma: Served(("log",), ("cens", "trunc")),
     Weibull: Served(("log",), ("cens", "trunc")),
-    Poisson: Served(("log",), ("trunc",)),
-    Negbinomial: Served(("log",), ("trunc",)),
+    Poisson: Served(("log",), ("cens", "trunc")),
+    Negbinomial: Served(("log",), ("cens", "trunc")),
     zeros.ZeroInflatedPoisson: Served(("log",)),
     zeros.ZeroInflatedNegbinomial: Served(("log",)),
     zeros.ZeroInflatedBinomial: Served(("logit",), ("trials",)),
+    zeros.ZeroInflatedBeta: Served(("logit",)),
+    zeros.ZeroOneInflatedBeta: Served(("logit",)),
     zeros.HurdlePoisson: Served(("log",)),
     zeros.HurdleNegbinomial: Served(("log",)),
     zeros.HurdleLognormal: Served(("identity",)),
@@ -117,33 +125,42 @@ class SplitTallies(TalliedRows):
             family.link in served.links
             and set(response.additions) <= {"weights", *served.additions}
             and all(dpar.link in ("log", "logit") for dpar in further)
-            and self.gate not in response.fixed
+            and not response.fixed.keys() & {self.gate, "coi"}
             and not (isinstance(self.base, Negbinomial) and "shape" in response.predictors)
             and self.has_patterns()
-            and self._serves_bounds()
         )
 
-    def _serves_bounds(self) -> bool:
-        """Whether the family has a formula for each of the intervals of its censoring and truncation."""
-        if not self.response.additions.keys() & {"cens", "trunc"}:
-            return True
-        low = self.bounds.low
-        high = self.bounds.high
-        if self.base.support.integer:  # Only counts without their zeros.
-            return len(low) == len(self.y) and bool((low == 0).all() and np.isinf(high).all())
+    @property
+    def skips_zero(self) -> bool:
+        """Whether the counts are truncated at zero, by a hurdle or by `trunc(lb = 1)`, and not otherwise."""
+        family = self.response.family
+        if isinstance(family, zeros.ZeroInflated):
+            return family.skips_zero
+        if not family.support.integer or self.response.additions.keys() & {"cens", "trunc"} != {"trunc"}:
+            return False
+        at_one = np.all(self.known.get("lb", 0) == 1)
+        return bool(at_one and np.isinf(self.bounds.high).all())
+
+    def _has_vectorised_tails(self) -> bool:
+        """Whether whole-vector operations give the probabilities of its censoring and truncation."""
         if isinstance(self.base, Weibull):
-            return bool(np.isinf(high).all())
-        if isinstance(self.base, ShiftedLognormal):
-            # An end must lie above `ndt` wherever the observed responses do.
-            ends = np.concatenate([low[low > -np.inf], high])
-            shortest = self.y[self.uncensored & (self.weights > 0)].min(initial=np.inf)
-            return "ndt" not in self.response.predictors and bool((ends >= shortest).all())
-        return True
+            return bool(np.isinf(self.bounds.high).all())
+        return type(self.base) in (Gaussian, Lognormal)
+
+    def _loops_over_bounds(self) -> bool:
+        """Whether its censoring and truncation are left to the family's own tail functions."""
+        bounded = bool(self.response.additions.keys() & {"cens", "trunc"})
+        return bounded and not self.skips_zero and not self._has_vectorised_tails()
 
     def pays(self) -> bool:
+        if self._loops_over_bounds() and LEAST_REDUCTION * len(self.patterns) > len(self.y):
+            return False
         if isinstance(self.base, Negbinomial):
             return self.has_moderate_counts()
-        if self.base.name in ("gaussian", "lognormal"):
+        if isinstance(self.base, StoppingRatio):
+            # Bernoulli steps serve the rest.
+            return self.base.link == "probit" or self.response.fixed.get("disc") != 1.0
+        if type(self.base) in (Gaussian, Lognormal):
             # The simplest of these models have a `_glm` function of Stan's.
             return len(self.response.predictors) > 1 or bool(self.gate or self.response.additions)
         return True
@@ -157,16 +174,19 @@ class SplitTallies(TalliedRows):
         if self.gate:
             data["totals"] = self._tally(1)
         if isinstance(self.base, Negbinomial):
-            data |= self.exceedances(self.y)
+            data |= self.exceedances(self.y * self.uncensored)
         context = {
-            "family": self.base.name.lower(),
+            "base": self.base.name.lower(),
             "link": self.base.link,
             "gate": self.gate,
-            "skips_zero": getattr(self.response.family, "skips_zero", "trunc" in self.response.additions),
+            "skips_zero": self.skips_zero,
             "dpars": self.response.operands(),
             "kinds": kinds,
         }
-        return self.with_likelihood(tree, "reformulations/split_tallies.stan.j2", context, data)
+        parts = ["predictors"]
+        if "bounded" in kinds:
+            parts.append("family")
+        return self.with_likelihood(tree, TEMPLATE, context, data, parts)
 
     def _cases(self, kind: Kind) -> dict[str, np.ndarray]:
         """Stan's data for the cases of one kind: `rows`, which are their patterns, `weights`, keys and means."""
@@ -187,23 +207,45 @@ class SplitTallies(TalliedRows):
         """The kinds of row that the likelihood has a formula for."""
         y = self.y
         weights = self.weights
-        if isinstance(self.base, Cumulative):
+        if isinstance(self.base, Cumulative | StoppingRatio):
             thresholds = self.model.terms_of(Thresholds)[0]
             sets = thresholds.codes(self.model.rows.frame)
-            yield from self._of_intervals(intervals.of_categories(thresholds, sets, y, weights), int)
+            categories = intervals.of_categories(thresholds, sets, y, weights)
+            if isinstance(self.base, StoppingRatio):
+                categories = intervals.as_steps(categories, y)
+            yield from self._of_intervals(categories, int)
         elif self.base.link == "probit":
             failures = self.known.get("trials", 1) - y
             yield from self._of_intervals(intervals.of_successes(weights * y, weights * failures), float)
         elif self.gate:
-            zero = np.flatnonzero(y == 0)
-            trials = {name: self.known[name][zero] * 1.0 for name in self.known.keys() & {"trials"}}
-            yield Kind("zero", zero, weights[zero], trials)
-            yield self._observed(np.flatnonzero(y > 0))
-        elif self.base.support.integer:
-            yield self._observed(np.arange(len(y)))
+            subsets = self.response.family.subsets(y)
+            yield self._zeros(np.flatnonzero(subsets["outer"]))
+            yield self._observed(np.flatnonzero(subsets["inner"]))
         else:
             yield self._observed(np.flatnonzero(self.uncensored))
-            yield from self._of_intervals(self.bounds, float)
+            if self._loops_over_bounds():
+                yield self._bounded()
+            elif self._has_vectorised_tails():
+                yield from self._of_intervals(self.bounds, float)
+
+    def _zeros(self, rows: np.ndarray) -> Kind:
+        """The zeros, and the ones of a family that inflates those too."""
+        keys = {}
+        means = {}
+        if "trials" in self.known:
+            keys["trials"] = self.known["trials"][rows].astype(float)
+        if self.gate == "zoi":
+            means["y"] = self.y[rows]
+        return Kind("zero", rows, self.weights[rows], keys, means)
+
+    def _bounded(self) -> Kind:
+        """The intervals of censoring and truncation, for the family's own tail functions to take one by one."""
+        low = self.bounds.low
+        high = self.bounds.high
+        if self.base.support.integer:  # Stan's whole numbers have no infinity.
+            low = np.maximum(low, -1).astype(int)
+            high = np.minimum(high, np.iinfo(np.int32).max).astype(int)
+        return Kind("bounded", self.bounds.rows, self.bounds.weights, {"low": low, "high": high})
 
     def _of_intervals(self, spans: Intervals, end_type: DTypeLike) -> Iterator[Kind]:
         """The tails, which have one end and a side of it (1 below, -1 above), and the intervals with two ends."""
@@ -239,6 +281,8 @@ class SplitTallies(TalliedRows):
             means["variance"] = np.square(y - centres[patterns.of])
         elif name == "gamma":
             means["log_y"] = np.log(y)
+        elif name == "beta":
+            means = {"log_y": np.log(y), "log1m_y": np.log1p(-y)}
         elif name == "binomial":
             means["trials"] = self.known["trials"][rows]
         return Kind("observed", rows, weights, means=means)

@@ -3,7 +3,7 @@
 Stan's own densities call `log1p` or `lgamma` row by row. These forms use the processor's vector units instead.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -142,11 +142,17 @@ class TalliedRows(Reformulation):
         return {"largest_count": len(exceeding), "exceeding": exceeding}
 
     def with_likelihood(
-        self, tree: Fragment, template: str, context: dict[str, Any], data: dict[str, Any]
+        self,
+        tree: Fragment,
+        template: str,
+        context: dict[str, Any],
+        data: dict[str, Any],
+        kept: Sequence[str] = ("predictors",),
     ) -> Fragment:
-        """The tree with this template as its likelihood, which is given the textbook `predictors`."""
+        """The tree with this template as its likelihood, which is given the `kept` parts of the textbook one."""
         response = self.response
-        parts = {"predictors": tree.find(response.key).parts["predictors"]}
+        textbook = tree.find(response.key)
+        parts = {name: textbook.parts[name] for name in kept}
         fragment = Fragment(template, context, data, list(response.scalars.values()), parts)
         return tree.substitute(response.key, fragment)
 
