@@ -20,6 +20,9 @@ class Pools:
         return np.argsort(self.order) - self.starts[self.of]
 
     def reduce(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
+        if len(self) and not np.ptp(self.sizes):
+            # Several times as fast as reduceat, which works through one column at a time.
+            return operation.reduce(values[self.order.reshape(len(self), -1)], axis=1)
         return operation.reduceat(values[self.order], self.starts)
 
     def log_totals(self, values: np.ndarray) -> np.ndarray:
@@ -31,6 +34,11 @@ class Pools:
         """Each element's log softmax within its pool."""
         gaps = values - self.reduce(np.maximum, values)[self.of]
         return gaps - np.log(self.reduce(np.add, np.exp(gaps)))[self.of]
+
+    def shares(self, values: np.ndarray) -> np.ndarray:
+        """Each element's softmax within its pool."""
+        odds = np.exp(values - self.reduce(np.maximum, values)[self.of])
+        return odds / self.reduce(np.add, odds)[self.of]
 
     def ranks(self, values: np.ndarray) -> np.ndarray:
         """Elements x draws: the rank within the pool, 1 for the largest."""

@@ -234,7 +234,9 @@ class Choice(Family):
         return gradient, information
 
     def mean(self, p: Values) -> np.ndarray:
-        return np.exp(self._log_chances(p))
+        if self.nests:
+            return np.exp(self._log_chances(p))
+        return Pools(p["unit"]).shares(np.broadcast_to(p.linear("mu"), p.shape))
 
     def sample(self, p: Values, rng: np.random.Generator) -> np.ndarray:
         # The largest log probability, after Gumbel noise, is a draw; without nests their whole order is one.

@@ -22,6 +22,7 @@ from stanreg.posterior.effects.group_effects import INCLUDE, GroupEffects
 from stanreg.posterior.effects.points import at_exposure, observed_shares
 from stanreg.posterior.effects.situations import Situations
 from stanreg.posterior.population.closed_forms import Outcome
+from stanreg.posterior.population.curves import integrated_along
 from stanreg.posterior.population.integral import Population, in_new_groups, integrated
 from stanreg.posterior.prediction import Chunk, Prediction
 from stanreg.posterior.quantities import Quantity
@@ -281,7 +282,10 @@ class Conditional:
         quantity = self._given_groups(self._prediction(grid, groups, unset), self._per_trial(names))
         if self.kind == "posterior_predict":
             return in_new_groups(quantity, groups.integrated_terms)
-        return integrated(quantity, Population(groups.integrated_terms, groups.outcome))
+        population = Population(groups.integrated_terms, groups.outcome)
+        if grid["effect1__"].dtype.kind == "f" and not self.covariates.discrete(names[0]):
+            return integrated_along(quantity, population, grid["effect1__"].to_numpy())
+        return integrated(quantity, population)
 
     def _over_sampled_groups(
         self,

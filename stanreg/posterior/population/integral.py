@@ -149,6 +149,11 @@ def _trial_draws(integrand: Integrand, rows: np.ndarray) -> np.ndarray:
     return np.unique(np.concatenate(chosen))
 
 
+def telling_draws(quantity: Quantity, population: Population) -> np.ndarray:
+    """The positions of a few draws on which an approximation of the quantity's mean can be tried."""
+    return _trial_draws(Integrand(quantity, population), _trial_rows(quantity.prediction))
+
+
 def _allowed_nodes(values: float, averaged: float) -> int:
     """The nodes for each row of a quantity that has so many values in all."""
     least = np.clip(LEAST_NODES_OF_AVERAGE / averaged, LEAST_SHARED_NODES, LEAST_NODES)

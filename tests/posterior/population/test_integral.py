@@ -228,7 +228,8 @@ def test_effects_that_follow_students_t():
     ],
 )
 def test_an_infinite_mean_is_never_reported(formula, family):
-    fit = fit_with(formula, family)
+    # Near the centre, the inverse link keeps every mean positive.
+    fit = scattered_fit(Model(formula, DATA, family), DRAWS, radius=0.02)
     with pytest.raises(stanreg.StanregError, match="population of 'g' is not finite"):
         population(fit)
     with pytest.warns(stanreg.StanregWarning, match="median group"):
@@ -275,4 +276,7 @@ def test_many_tastes_and_large_averages_stay_within_the_stated_error(monkeypatch
     np.testing.assert_allclose(population(fit, data.head(6))[0], first, atol=2e-3)
     shares = special.softmax(attributes @ tastes[:1024].T, axis=1).mean(axis=(0, 2))
     monkeypatch.setattr(integral, "WORK", 1)
-    np.testing.assert_allclose(fit.market_shares(summary=False)[0], shares, atol=6e-3)
+    # Two Monte Carlo errors, since situations with unrelated attributes gain little from sharing a rule.
+    spread = special.softmax(attributes @ tastes[:64].T, axis=1).std()
+    error = spread / integral.LEAST_NODES_OF_AVERAGE**0.5
+    np.testing.assert_allclose(fit.market_shares(summary=False)[0], shares, atol=2 * error)
