@@ -36,6 +36,7 @@ nav:
       - checking.md
       - scoring.md
       - comparing.md
+      - selection.md
   - Running:
       - engine.md
       - saving.md

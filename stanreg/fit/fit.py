@@ -12,9 +12,11 @@ import pandas as pd
 from stanreg.core.arguments import UNCHANGED, PathLike, entry_points, given
 from stanreg.core.errors import choose
 from stanreg.engine.job import Settings
+from stanreg.fit.selection import Selection
 from stanreg.inference import criteria, evidence, future
 from stanreg.inference.fitting import OF_MODEL, OF_SAMPLER, fit_model
 from stanreg.inference.revision import relevelled, revised
+from stanreg.inference.selection import varsel
 from stanreg.model.checked import FamilyLike, FormulaLike, PriorLike, StanvarLike
 from stanreg.plots.effects import ConditionalEffects
 from stanreg.posterior import distribution, quantities, summaries
@@ -1345,6 +1347,37 @@ class Fit:
             ['R2']
         """
         return criteria.loo_R2(self._state, resp, Summariser(probs, robust) if summary else None, seed)
+
+    def varsel(
+        self, hold: str | Sequence[str] | None = None, *, nterms_max: int | None = None, K: int | None = None,
+        group: Any = None, validate_search: bool = True, ndraws_pred: int = 100, chains: int = UNCHANGED,
+        iter: int = UNCHANGED, warmup: int | None = UNCHANGED, thin: int = UNCHANGED, cores: int | None = UNCHANGED,
+        threads: int | None = UNCHANGED, init: Any = UNCHANGED, control: Mapping[str, Any] | None = UNCHANGED,
+        seed: int | None = UNCHANGED, algorithm: str = UNCHANGED, backend: str = UNCHANGED, silent: bool = UNCHANGED,
+    ) -> Selection:  # fmt: skip
+        """Find the fewest terms that predict as well as the fit, by projection (Piironen and others 2020).
+
+        The model is refitted without each of `K` folds, with the fit's sampler options unless they are given.
+
+        Args:
+            hold: Terms that every submodel has, with their margins. Group-level terms and offsets always are held.
+            nterms_max: The largest size. By default 20, and more if the scores have not levelled off by then.
+            K: The number of folds; 5 by default.
+            group: A column whose levels are held out whole, to select the terms that predict new groups.
+            validate_search: False scores the one ranking from all rows in every fold, which is optimistic.
+            ndraws_pred: The number of draws that are projected to score each submodel.
+            seed: For the folds and the refits.
+
+        Returns:
+            A `Selection`, which prints, with `ranking`, `suggest_size()`, `summary()`, `plot()` and `project()`.
+
+        Examples:
+            >>> fit.update("y ~ z + x").varsel(K=2).ranking
+            ['x', 'z']
+        """
+        settings = given(locals(), OF_SAMPLER)
+        search = varsel(self._state, hold, nterms_max, K, group, validate_search, ndraws_pred, settings)
+        return Selection(self._state, search, Fit)
 
     def score(
         self, newdata: Any = None, *, re_formula: Any = None, allow_new_levels: bool = False,

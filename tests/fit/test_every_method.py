@@ -1,6 +1,7 @@
 """Every public method of `Fit`, on every family and kind of term: a right-shaped answer, or a refusal where due."""
 
 import inspect
+import re
 import warnings
 from dataclasses import replace
 from functools import cached_property
@@ -14,6 +15,7 @@ import stanreg
 from stanreg.families.builtin.categorical import Softmax
 from stanreg.plots import mcmc
 from stanreg.plots.predictive import has_order
+from stanreg.posterior.selection.support import LINKS_BY_FAMILY
 from stanreg.terms.group import Group
 from tests.families.recipes import NAMES, recipe
 from tests.support import scattered_fit
@@ -179,6 +181,17 @@ def forecast(case, method):
     table(result.pointwise, 2, ["elpd_lfo", "p_lfo"])
 
 
+def selected(case, method):
+    selection = method(K=2, nterms_max=1, ndraws_pred=2)
+    table(selection.summary(), 2, ["term", "elpd", "se_diff"])
+    array(selection.project(1, ndraws=2).posterior_epred(), 2, case.rows, *case.labels)
+
+
+def is_projectable(case):
+    plain_terms = not re.search(r"\b(cs|mo|me|mi|car|wave|cens|sigma|disc)\b", str(case.fit.model.formula))
+    return plain_terms and case.family.name in LINKS_BY_FAMILY
+
+
 def written_up(path):
     page = path.read_text("utf-8")
     assert "Not drawn" not in page
@@ -258,6 +271,7 @@ CALLS = {
     "to_arviz": lambda c, m: handed_on(c, m(log_lik=True, posterior_predictive=True)),
     "update": lambda c, m: same(m(seed=2).variables(), c.fit.variables()),
     "variables": lambda c, m: same(len(set(m())), len(c.fit.draws.values)),
+    "varsel": selected,
     "vcov": lambda c, m: array(m().to_numpy(), len(c.coefficients), len(c.coefficients)),
     "waic": lambda c, m: scores(c, m()),
     "wtp": lambda c, m: effects(m("x"), len(c.family.components) or 1),
@@ -279,6 +293,7 @@ MAY_REFUSE = {
     "relevel": lambda c: not c.softmax or c.family.name == "logistic_normal",
     **dict.fromkeys(("elasticities", "market_shares", "wtp"), lambda c: not c.family.unit),
     "survival_curves": lambda c: "cens" not in c.family.additions,
+    "varsel": lambda c: not is_projectable(c),
     "plot_boundaries": lambda c: not c.labels,
     "plot_probabilities": lambda c: not c.labels,
     "plot_tree": lambda c: not c.family.name.startswith("cond_log"),

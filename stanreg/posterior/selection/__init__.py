@@ -1,0 +1,1 @@
+"""Projection predictive selection (Piironen, Paasiniemi and Vehtari 2020)."""
