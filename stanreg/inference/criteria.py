@@ -50,11 +50,13 @@ def _with_mends(fit: FitState, criterion: Criterion, whole_fit: bool) -> Criteri
     if criterion.name != "loo" or not criterion.unreliable().any():
         return criterion
     can_refit = whole_fit and not refits.why_not_refittable(fit)
-    can_match = whole_fit and not criterion.is_joint and _can_match_moments(fit, criterion)
+    can_match = whole_fit and _can_match_moments(fit, criterion)
     return replace(criterion, can_refit=can_refit, can_match_moments=can_match)
 
 
 def _can_match_moments(fit: FitState, loo: Criterion) -> bool:
+    if loo.is_joint or loo.integrated[loo.unreliable()].all():
+        return False
     try:
         require_exact_posterior(fit, "Moment matching")
         Joint(fit)

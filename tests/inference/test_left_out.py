@@ -84,6 +84,7 @@ def test_a_meta_analysis_has_its_effects_integrated(tmp_path):
     in_sample = special.logsumexp(fit.log_lik(), axis=0) - np.log(DRAWS)
     np.testing.assert_allclose(loo.pointwise["p_loo"], in_sample - expected, atol=0.04)
     assert not loo.advice()
+    np.testing.assert_array_equal(fit.loo(moment_match=True, k_threshold=-1).elpd, loo.elpd)
     assert "integrated out, for 20" in repr(loo)
     assert fit.score()["elpd"] == pytest.approx(loo.elpd.sum())
     saved = stanreg.load(fit.add_criterion("loo").save(tmp_path / "fit.stanreg"))

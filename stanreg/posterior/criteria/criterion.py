@@ -55,6 +55,11 @@ class Criterion:
         return "observations" in self.diagnostics
 
     @property
+    def integrated(self) -> np.ndarray:
+        """A mask of the observations whose own effects were integrated out."""
+        return np.asarray(self.diagnostics.get("integrated", np.zeros(len(self.pointwise))), bool)
+
+    @property
     def elpd(self) -> np.ndarray:
         """Each observation's expected log predictive density."""
         return self.pointwise[f"elpd_{self.name}"].to_numpy()
@@ -202,7 +207,7 @@ class Criterion:
                 "so the standard errors count those."
             )
         if "integrated" in self.diagnostics:
-            count = self.diagnostics["integrated"].sum()
+            count = self.integrated.sum()
             head += f"\nGroup-level effects that belong to one observation are integrated out, for {count} of them."
         if "held_out" in self.diagnostics:
             head += "\nThe rows are new to the fit, so this is their log score, with nothing left out."

@@ -159,6 +159,6 @@ def loo(prediction: Prediction) -> Criterion:
         # The integrated effects still count among the parameters.
         integrated = leaving_out.integrated[0] >= 0
         in_sample = log_predictive_density(prediction.with_observations(integrated))[integrated]
-        rows = result.diagnostics["integrated"].to_numpy()
+        rows = result.integrated
         result.pointwise.loc[rows, "p_loo"] = in_sample - result.elpd[rows]
     return result

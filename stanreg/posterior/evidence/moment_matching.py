@@ -173,7 +173,8 @@ class _Matcher:
 def moment_matched(fit: FitState, loo: Criterion, k_threshold: float | None) -> Criterion:
     """`loo`, with better estimates where its Pareto k is too high. `influence_pareto_k` keeps the old k."""
     require_exact_posterior(fit, "Moment matching")
-    unreliable = np.flatnonzero(loo.unreliable(k_threshold))
+    # Matching would put an observation's own effects back, and so undo the better mend.
+    unreliable = np.flatnonzero(loo.unreliable(k_threshold) & ~loo.integrated)
     if not unreliable.size:
         return loo
     if len(loo.pointwise) < len(fit.prediction().unit_index):
