@@ -78,7 +78,7 @@ SAME_PARAMETERS = [
     (Tallies, "bin ~ (1 | site)", SIM, "cumulative"),
     (Tallies, "count | rate(pos) + weights(wt) ~ b + (1 | site) + (1 | a)", SIM, "poisson"),
     (Tallies, "count | weights(wt) ~ b + offset(z) + (1 | site)", SIM, "negbinomial"),
-    (SplitTallies, bf("zcount ~ b + (1 | site)", "hu ~ 1"), SIM, "hurdle_poisson"),
+    (SplitTallies, bf("zsucc | trials(n) ~ b + (1 | site)", "zi ~ 1"), SIM, "zero_inflated_binomial"),
     (Cells, "y | weights(wt) ~ x + offset(w) + (b || site) + (1 | a)", SIM, "gaussian"),
     (Cells, "y ~ 0 + (1 | site) + (0 + x | a)", SIM, "gaussian"),
     (SufficientStatistics, "y ~ x + z + a", LARGE, "gaussian"),
