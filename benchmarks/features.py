@@ -116,6 +116,12 @@ def steps(rows: int, folder: Path) -> tuple[dict, dict]:
         "`avg_slopes` with `hypothesis`": lambda: fit.avg_slopes(variables="x1", hypothesis="pairwise"),
         "`avg_comparisons` with `cross`": lambda: fit.avg_comparisons(variables=["x1", "x2"], cross=True),
         "`predictions` with `rope`": lambda: fit.predictions(rope=(0, 0.1)),
+        "`predictions` with an HDI, plotted": lambda: (
+            fit.predictions(interval="hdi").plot().savefig(folder / "rows.png")
+        ),
+        "`avg_comparisons` to Word": lambda: stanreg.model_table(fit.avg_comparisons(variables="x1")).to_docx(
+            folder / "effects.docx"
+        ),
         "`predictions` on a `datagrid`": lambda: fit.predictions(fit.datagrid(x1=[-1, 0, 1])),
         "`epred_draws`, 100 draws": lambda: fit.epred_draws(ndraws=100),
         "`linpred_draws`, 100 draws": lambda: fit.linpred_draws(ndraws=100),

@@ -22,6 +22,7 @@ fit = brm("mode ~ distance + income + area", d, cond_log(("walk", ("car", "bus")
 
 figures = {
     "effects": fit.conditional_effects(["distance", "area"]).plot(points=True),
+    "comparisons": fit.avg_comparisons().plot(),
     "probabilities": fit.plot_probabilities(by="area"),
     "boundaries": fit.plot_boundaries("distance", "income", seed=1),
     "tree": fit.plot_tree(),

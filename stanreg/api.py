@@ -279,7 +279,9 @@ def mcmc_plot(
     regex: bool = False, prob: float | None = None, prob_outer: float | None = None, point_est: str | None = None,
     bins: int | None = None, lags: int | None = None, ax: Any = None,
 ) -> Figure:  # fmt: skip
-    """Plot the parameters of one fit, or of several side by side; by default, those of the summary.
+    """Plot the parameters of one fit, or of several side by side.
+
+    By default "intervals" and "areas" show the coefficients but the intercept, and other types all of the summary.
 
     Args:
         fits: A fit. The types "intervals" and "areas" also take a dict or list of them.
@@ -297,14 +299,17 @@ def mcmc_plot(
 
 @entry_point
 def model_table(
-    fits: Fit | Sequence[Fit] | Mapping[Any, Fit], *, exponentiate: bool | Sequence[bool] = False,
-    labels: Mapping[Any, str] | None = None, digits: int | None = None, prob: float = 0.95,
-    model_names: Sequence[Any] | None = None,
+    fits: Fit | pd.DataFrame | Sequence[Fit | pd.DataFrame] | Mapping[Any, Fit | pd.DataFrame], *,
+    keep: str | Sequence[str] | None = None, drop: str | Sequence[str] | None = None,
+    exponentiate: bool | Sequence[bool] = False, labels: Mapping[Any, str] | None = None, digits: int | None = None,
+    prob: float = 0.95, model_names: Sequence[Any] | None = None,
 ) -> ModelTable:  # fmt: skip
-    """Set models side by side for a paper: posterior medians and intervals, with a column for each category.
+    """Set models or their effects side by side for a paper, with a column for each category.
 
     Args:
-        fits: A fit, or a dict or list of them.
+        fits: A fit or a table of effects, such as that of `avg_comparisons`; or a dict or list of them.
+        keep: Show only the terms in which this regular expression, or one of several, is found.
+        drop: Leave out the terms in which it is found.
         exponentiate: Show coefficients on a log or logit scale as odds, rate, hazard, time or other ratios, and
             say which; for all fits, or for each.
         labels: What to show in place of a term or a category, as in `{"x": "Dose (mg)"}`.
@@ -318,4 +323,4 @@ def model_table(
         >>> table.data.loc["Income", "Mode"].index.tolist()
         ['car', 'walk']
     """
-    return contents.model_table(_states(fits), exponentiate, labels, digits, prob, model_names)
+    return contents.model_table(_states(fits), exponentiate, labels, digits, prob, model_names, keep, drop)

@@ -63,6 +63,7 @@ Args:
     cross: Change all of `variables` at once, in every combination of their contrasts.
     spaghetti: Plot a line for each of `ndraws` draws in place of the band; by default, for 100.
     conf_level: The mass of the intervals.
+    interval: "eti" for an interval with equal tails, or "hdi" for the shortest one.
     type: "response" for the expected outcome, or "link" for the linear predictor.
     conditions: A table or dict that sets other predictors, with a row for each panel.
     int_conditions: The values to show of the plotted predictors, as in `{"z": [0, 1]}`.

@@ -44,6 +44,22 @@ class Coding:
         """The place of the first level that has a column, where each column marks one."""
         return 0 if self.full else 1
 
+    @property
+    def reference(self) -> str | None:
+        """The level against which each column sets another; None if the coding has no such level."""
+        levels = self.variable.levels
+        if levels is None or self.full:
+            return None
+        if self.contrasts is None:
+            return levels.names[0]
+        matrix = self.contrasts.matrix
+        base = int(np.argmin(matrix.any(axis=1)))
+        return (
+            levels.names[base]
+            if np.array_equal(matrix, np.delete(np.eye(len(levels)), base, axis=1))
+            else None
+        )
+
     def suffixes(self) -> list[str]:
         """What follows the variable's name in the name of each column."""
         if self.contrasts:

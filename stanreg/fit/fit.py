@@ -18,6 +18,7 @@ from stanreg.inference.fitting import OF_MODEL, OF_SAMPLER, fit_model
 from stanreg.inference.revision import relevelled, revised
 from stanreg.inference.selection import varsel
 from stanreg.model.checked import FamilyLike, FormulaLike, PriorLike, StanvarLike
+from stanreg.plots.effect_table import EffectTable, effect_table
 from stanreg.plots.effects import ConditionalEffects
 from stanreg.posterior import distribution, quantities, summaries
 from stanreg.posterior.criteria.criterion import Criterion
@@ -36,13 +37,13 @@ from stanreg.posterior.state import FitState, Names
 from stanreg.posterior.summaries import PROBS, Summariser, interval_summariser
 from stanreg.posterior.user_stan.exposed import StanFunction, exposed_functions
 from stanreg.priors.table import used_table
-from stanreg.results import categories, estimates, figures
+from stanreg.results import categories, estimates, figures, tree
 from stanreg.results.effects import conditional_effects
 from stanreg.results.hypotheses import hypothesis_table
 from stanreg.results.scores import Scored
 from stanreg.results.smooths import conditional_smooths
 from stanreg.results.summary import Summary, summarise
-from stanreg.results.survival import SurvivalCurves, survival_curves
+from stanreg.results.survival import survival_curves
 from stanreg.storage import export
 from stanreg.storage.atomic import as_path
 from stanreg.storage.fits import write_fit
@@ -744,8 +745,8 @@ class Fit:
         incl_autocor: bool | None = None, backend: str | None = None,
         summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
         rope: Sequence[float] | None = None, categorical: bool | None = None,
-        group_effects: str | None = None,
-    ) -> pd.DataFrame | Any:  # fmt: skip
+        group_effects: str | None = None, interval: str = "eti",
+    ) -> EffectTable | Any:  # fmt: skip
         """The expected outcome, or the probability of a success or of each category.
 
         Args:
@@ -762,7 +763,7 @@ class Fit:
             60
         """
         observed = variables is None and not isinstance(newdata, str)
-        return self._question(locals(), as_observed=observed).predictions(variables)
+        return effect_table(self._question(locals(), as_observed=observed).predictions(variables))
 
     def comparisons(
         self, newdata: Any = None, *, variables: Any = None, comparison: str | Callable[..., Any] = "difference",
@@ -772,8 +773,8 @@ class Fit:
         seed: int | None = None, resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
         summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
         rope: Sequence[float] | None = None, categorical: bool | None = None, cross: bool = False,
-        group_effects: str | None = None,
-    ) -> pd.DataFrame | Any:  # fmt: skip
+        group_effects: str | None = None, interval: str = "eti",
+    ) -> EffectTable | Any:  # fmt: skip
         """How the prediction changes when a number rises by one, or a factor leaves its first level.
 
         Args:
@@ -791,7 +792,7 @@ class Fit:
             >>> len(fit.comparisons(variables={"x": 2}))
             60
         """
-        return self._question(locals()).comparisons(variables, comparison, cross)
+        return effect_table(self._question(locals()).comparisons(variables, comparison, cross))
 
     def slopes(
         self, newdata: Any = None, *, variables: Any = None, slope: str = "dydx", eps: float | None = None,
@@ -801,8 +802,8 @@ class Fit:
         seed: int | None = None, resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
         summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
         rope: Sequence[float] | None = None, categorical: bool | None = None,
-        group_effects: str | None = None,
-    ) -> pd.DataFrame | Any:  # fmt: skip
+        group_effects: str | None = None, interval: str = "eti",
+    ) -> EffectTable | Any:  # fmt: skip
         """The prediction's derivative. Factors and indicators give differences.
 
         Jumps and group effects are no part of it.
@@ -821,7 +822,7 @@ class Fit:
             >>> len(fit.slopes(variables="x"))
             60
         """
-        return self._question(locals()).slopes(variables, slope, eps)
+        return effect_table(self._question(locals()).slopes(variables, slope, eps))
 
     def avg_predictions(
         self, newdata: Any = None, *, variables: Any = None, by: Any = True, conf_level: float = 0.95, wts: Any = None,
@@ -831,8 +832,8 @@ class Fit:
         incl_autocor: bool | None = None, backend: str | None = None,
         summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
         rope: Sequence[float] | None = None, categorical: bool | None = None,
-        group_effects: str | None = None,
-    ) -> pd.DataFrame | Any:  # fmt: skip
+        group_effects: str | None = None, interval: str = "eti",
+    ) -> EffectTable | Any:  # fmt: skip
         """`predictions`, averaged over the rows.
 
         Args:
@@ -849,7 +850,7 @@ class Fit:
             6
         """
         observed = variables is None and not isinstance(newdata, str)
-        return self._question(locals(), as_observed=observed).predictions(variables)
+        return effect_table(self._question(locals(), as_observed=observed).predictions(variables))
 
     def avg_comparisons(
         self, newdata: Any = None, *, variables: Any = None, comparison: str | Callable[..., Any] = "difference",
@@ -859,8 +860,8 @@ class Fit:
         seed: int | None = None, resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
         summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
         rope: Sequence[float] | None = None, categorical: bool | None = None, cross: bool = False,
-        group_effects: str | None = None,
-    ) -> pd.DataFrame | Any:  # fmt: skip
+        group_effects: str | None = None, interval: str = "eti",
+    ) -> EffectTable | Any:  # fmt: skip
         """`comparisons`, between averages over the rows.
 
         Args:
@@ -878,7 +879,7 @@ class Fit:
             >>> len(fit.avg_comparisons(variables={"x": 2}))
             1
         """
-        return self._question(locals()).comparisons(variables, comparison, cross)
+        return effect_table(self._question(locals()).comparisons(variables, comparison, cross))
 
     def avg_slopes(
         self, newdata: Any = None, *, variables: Any = None, slope: str = "dydx", eps: float | None = None,
@@ -888,8 +889,8 @@ class Fit:
         seed: int | None = None, resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
         summary: bool = True, hypothesis: Any = None, transform: str | Callable[..., Any] | None = None,
         rope: Sequence[float] | None = None, categorical: bool | None = None,
-        group_effects: str | None = None,
-    ) -> pd.DataFrame | Any:  # fmt: skip
+        group_effects: str | None = None, interval: str = "eti",
+    ) -> EffectTable | Any:  # fmt: skip
         """`slopes`, averaged over the rows.
 
         Args:
@@ -906,7 +907,7 @@ class Fit:
             >>> len(fit.avg_slopes(variables="x"))
             1
         """
-        return self._question(locals()).slopes(variables, slope, eps)
+        return effect_table(self._question(locals()).slopes(variables, slope, eps))
 
     def datagrid(self, /, *, grid_type: str = "mean_or_mode", **values: Any) -> pd.DataFrame:
         """Make rows to predict on: every combination of the values given.
@@ -992,8 +993,8 @@ class Fit:
         re_formula: Any = "auto", allow_new_levels: bool = False, sample_new_levels: str = "gaussian",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
         resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
-        group_effects: str | None = None,
-    ) -> SurvivalCurves | Any:  # fmt: skip
+        group_effects: str | None = None, interval: str = "eti",
+    ) -> EffectTable | Any:  # fmt: skip
         """Survival over time, for any family that takes `cens()`.
 
         Args:
@@ -1023,7 +1024,7 @@ class Fit:
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
         resp: str | None = None, incl_autocor: bool = False, backend: str | None = None,
         spaghetti: bool = False,
-        group_effects: str | None = None,
+        group_effects: str | None = None, interval: str = "eti",
     ) -> ConditionalEffects:  # fmt: skip
         """Predictions along one predictor or two.
 
@@ -1044,7 +1045,8 @@ class Fit:
             >>> len(fit.conditional_effects("x", resolution=20)["x"])
             20
         """
-        options, summariser = _predicting(locals(), "group_effects"), interval_summariser(prob, robust)
+        options = _predicting(locals(), "group_effects")
+        summariser = interval_summariser(prob, robust, interval=interval)
         settings = given(locals(), ("method", "categorical", "resolution", "surface", "dpar", "nlpar"))
         return conditional_effects(
             self._state, effects, options, summariser, conditions, int_conditions, spaghetti, **settings
@@ -1054,7 +1056,7 @@ class Fit:
         self, smooths: Names = None, int_conditions: Mapping[str, Any] | None = None, *, prob: float = 0.95,
         robust: bool = True, surface: bool = True, resolution: int = 100, ndraws: int | None = None,
         draw_ids: Sequence[int] | None = None, seed: int | None = None,
-        spaghetti: bool = False,
+        spaghetti: bool = False, interval: str = "eti",
     ) -> ConditionalEffects:  # fmt: skip
         """Each `s()` or `t2()` term's part of its predictor.
 
@@ -1069,7 +1071,8 @@ class Fit:
             >>> list(fit.update("y ~ s(x, k = 4)", iter=200).conditional_smooths())
             ['mu: s(x, k = 4)']
         """
-        summariser, options = interval_summariser(prob, robust), _predicting(locals())
+        options = _predicting(locals())
+        summariser = interval_summariser(prob, robust, interval=interval)
         return conditional_smooths(
             self._state, smooths, int_conditions, summariser, surface, resolution, options, spaghetti
         )
@@ -1078,7 +1081,8 @@ class Fit:
 
     def wtp(
         self, price: str, *, by: str | bool = False, conf_level: float = 0.95, summary: bool = True,
-    ) -> pd.DataFrame | Any:  # fmt: skip
+        interval: str = "eti",
+    ) -> EffectTable | Any:  # fmt: skip
         """Willingness to pay: minus each coefficient of a choice model over that of the price, draw by draw.
 
         Args:
@@ -1093,7 +1097,9 @@ class Fit:
             >>> choices.wtp(price="cost")["term"].tolist()
             ['modecar', 'modewalk']
         """
-        return willingness_to_pay(self.model, self.draws, price, by, conf_level, summary)
+        return effect_table(
+            willingness_to_pay(self.model, self.draws, price, by, conf_level, summary, interval)
+        )
 
     def elasticities(
         self, variable: str, newdata: Any = None, *, by: Any = True, wts: Any = None, conf_level: float = 0.95,
@@ -1101,8 +1107,8 @@ class Fit:
         re_formula: Any = "auto", allow_new_levels: bool = False, sample_new_levels: str = "gaussian",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
         resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
-        group_effects: str | None = None,
-    ) -> pd.DataFrame | Any:  # fmt: skip
+        group_effects: str | None = None, interval: str = "eti",
+    ) -> EffectTable | Any:  # fmt: skip
         """The percent change in each market share when one alternative's attribute rises by 1% in every situation.
 
         Args:
@@ -1116,7 +1122,7 @@ class Fit:
             >>> choices.elasticities("cost").columns.tolist()
             ['changed', 'mode', 'estimate', 'conf_low', 'conf_high']
         """
-        return self._market(locals()).elasticities(variable)
+        return effect_table(self._market(locals()).elasticities(variable))
 
     def market_shares(
         self, scenario: Any = None, newdata: Any = None, *, like: Mapping[Any, Any] | None = None, by: Any = True,
@@ -1124,8 +1130,8 @@ class Fit:
         re_formula: Any = "auto", allow_new_levels: bool = False, sample_new_levels: str = "gaussian",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
         resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
-        group_effects: str | None = None,
-    ) -> pd.DataFrame | Any:  # fmt: skip
+        group_effects: str | None = None, interval: str = "eti",
+    ) -> EffectTable | Any:  # fmt: skip
         """Each alternative's mean probability over the situations, and how a scenario changes it.
 
         Args:
@@ -1142,7 +1148,7 @@ class Fit:
             >>> choices.market_shares(dearer)["term"].unique().tolist()
             ['baseline', 'scenario', 'change']
         """
-        return self._market(locals()).shares(scenario, like)
+        return effect_table(self._market(locals()).shares(scenario, like))
 
     # Predictive accuracy
 
@@ -1520,7 +1526,9 @@ class Fit:
         prob_outer: float | None = None, point_est: str | None = None, bins: int | None = None, lags: int | None = None,
         ax: Any = None,
     ) -> Figure:  # fmt: skip
-        """Plot parameters or their chains; by default, those of the summary.
+        """Plot parameters or their chains.
+
+        By default "intervals" and "areas" show the coefficients but the intercept, and other types all of the summary.
 
         Args:
             type: "intervals", "areas", "hist", "dens", "dens_overlay", "combo", "trace", "rank", "acf" or "pairs".
@@ -1619,7 +1627,7 @@ class Fit:
         )
 
     def plot_tree(self, resp: str | None = None, *, ax: Axes | None = None) -> Figure:
-        """Draw the tree of a `cond_log` model, with each node's parameter name.
+        """Draw the tree of a `cond_log` model, with each node's coefficients and each category's average probability.
 
         Returns:
             A Matplotlib figure.
@@ -1628,7 +1636,7 @@ class Fit:
             >>> tree = stanreg.cond_log(("walk", ("bus", "car")))
             >>> figure = nominal.update(family=tree, iter=200).plot_tree()
         """
-        return categories.plot_tree(self._state, resp, ax)
+        return tree.plot_tree(self._state, resp, ax)
 
     def report(self, path: PathLike, *, title: str | None = None, seed: int = 1) -> Path:
         """Write one self-contained HTML page: model, estimates, priors, diagnostics, effects, checks and program.

@@ -1,6 +1,6 @@
 """Figures for outcomes with categories: their probabilities, their regions, and a tree over them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -84,33 +84,4 @@ def draw_boundaries(
             axes.plot([], [], color=INK, linewidth=1, linestyle=dashes, label=text(boundary.name))
     axes.set(xlabel=text(x.name), ylabel=text(y.name))
     side_legend(axes, outcome, handlelength=2.4, markerscale=(30 / area) ** 0.5)
-    return figure
-
-
-def draw_tree(splits: Mapping[str, Sequence[Sequence[Any]]], categories: Sequence[Any], ax: Any) -> Figure:
-    """`splits` has the labels to the left and right of each node, in pre-order."""
-    leaves = [label for side in next(iter(splits.values())) for label in side]
-    places: dict[tuple[Any, ...], tuple[float, float]] = {(label,): (k, 0) for k, label in enumerate(leaves)}
-    for left, right in reversed(list(splits.values())):
-        (x1, y1), (x2, y2) = places[tuple(left)], places[tuple(right)]
-        places[(*left, *right)] = ((x1 + x2) / 2, max(y1, y2) + 1)
-    height = places[tuple(leaves)][1]
-    width = max(1.3, 0.5 + 0.09 * max(len(str(label)) for label in leaves))
-    size = (min(40.0, width * len(leaves) + 0.5), min(40.0, 0.9 * height + 0.9))
-    figure, (axes,) = panels(size=size, ax=ax)
-    centred: dict[str, Any] = {"ha": "center", "va": "center", "color": INK}
-    for name, (left, right) in splits.items():
-        x, y = places[(*left, *right)]
-        for side, chance, align in ((left, "p", "right"), (right, "1 − p", "left")):
-            end = places[tuple(side)]
-            axes.plot([x, end[0], end[0]], [y, y, end[1]], color=GREY, linewidth=1.2)
-            offset = (-4 if align == "right" else 4, 0)
-            axes.annotate(chance, (end[0], y - 0.3), offset, textcoords="offset points", ha=align, fontsize=9)
-        axes.text(x, y, name, bbox={"boxstyle": "round,pad=0.35", "fc": "white", "ec": GREY}, **centred)
-    for label, colour in zip(categories, colours(len(categories)), strict=True):
-        box = {"boxstyle": "round,pad=0.45", "fc": "white", "ec": colour, "lw": 2.2}
-        axes.text(*places[(label,)], text(label), bbox=box, **centred)
-    axes.set(xlim=(-0.6, len(leaves) - 0.4), ylim=(-0.35, height + 0.3))
-    axes.set_title("Each node is the log odds of its left branch, logit(p)", fontsize=9, color=INK)
-    axes.set_axis_off()
     return figure

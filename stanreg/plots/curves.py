@@ -14,14 +14,27 @@ from stanreg.core.errors import ArgumentError, choose
 from stanreg.core.indexes import evenly_spaced
 from stanreg.design.dates import days, is_dated
 from stanreg.plots.drawing import footnote, label_ticks, wrapped
-from stanreg.plots.style import GREY, INK, MARKERS, USER_AXES, Figure, colours, panels, text
+from stanreg.plots.style import INK, MARKERS, USER_AXES, Figure, colours, panels, text
 from stanreg.posterior.effects.conditional import Effect
+from stanreg.posterior.effects.grids import spelled
 from stanreg.posterior.effects.weights import quantiles
 
 _BINS = 8
+#: The colour of the data beside a single curve.
+_DATA = "#666666"
 _MOST_IN_LEGEND = 24
 #: Data with at most this many values are jittered, and a rug has at most so many marks.
 _FEW_VALUES, _MOST_MARKS = 25, 2000
+_LEGEND_STYLE: dict[str, Any] = {
+    "frameon": False,
+    "fontsize": 9,
+    "title_fontsize": 9,
+    "alignment": "left",
+    "handlelength": 1.4,
+}
+#: A surface fades between these distances from the nearest observation, as shares of its sides, to this opacity.
+_NEAR, _FAR = 0.05, 0.15
+_FAINTEST = 0.12
 
 
 @dataclass(frozen=True)
@@ -42,7 +55,9 @@ def _split(effect: Effect) -> Iterator[_Panel]:
     titled = [name for name in facets if name != "cond__" or set(table[name]) != {"1"}]
     for key, part in table.groupby(list(facets), sort=False, observed=True):
         where = dict(zip(facets, key, strict=True))
-        yield _Panel(effect, part, where, ", ".join(f"{facets[name]}{where[name]}" for name in titled))
+        yield _Panel(
+            effect, part, where, ", ".join(f"{facets[name]}{spelled(where[name])}" for name in titled)
+        )
 
 
 def label_levels(axes: Axes, labels: Sequence[Any]) -> None:
@@ -58,8 +73,10 @@ def dodge(place: int, count: int) -> float:
 
 def draw_intervals(axes: Axes, x: Any, values: np.ndarray, colour: str, place: int, label: Any) -> None:
     """Points with vertical intervals, from rows of estimate, lower and upper end."""
-    axes.vlines(x, values[:, 1], values[:, 2], color=colour, linewidth=1.8)
-    axes.plot(x, values[:, 0], MARKERS[place % len(MARKERS)], color=colour, markersize=5.5, label=text(label))
+    axes.vlines(x, values[:, 1], values[:, 2], color=colour, linewidth=1.8, zorder=2.5)
+    # The white edge sets it off from any data behind it.
+    style: dict[str, Any] = {"color": colour, "markersize": 7.5, "markeredgecolor": "white", "zorder": 2.6}
+    axes.plot(x, values[:, 0], MARKERS[place % len(MARKERS)], label=text(label), **style)
 
 
 def side_legend(axes: Axes, title: str, **options: Any) -> None:
@@ -68,12 +85,17 @@ def side_legend(axes: Axes, title: str, **options: Any) -> None:
     # Only a layout engine makes room beside a panel of the user's figure.
     inside = axes in USER_AXES and axes.figure.figure.get_layout_engine() is None
     place: dict[str, Any] = {} if inside else {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
-    options = place | {"handlelength": 1.4} | options
     if count <= _MOST_IN_LEGEND:
-        axes.legend(
-            title=text(title), frameon=False, fontsize=9, title_fontsize=9, alignment="left",
-            ncols=1 + (count > 12), **options,
-        )  # fmt: skip
+        axes.legend(title=text(title), ncols=1 + (count > 12), **_LEGEND_STYLE | place | options)
+
+
+def shared_legend(figure: Figure, grid: Sequence[Axes], source: Axes, title: str) -> None:
+    """One legend for all panels, with the entries of `source`."""
+    handles, labels = source.get_legend_handles_labels()
+    if len(grid) == 1:
+        side_legend(source, title)
+    elif len(handles) <= _MOST_IN_LEGEND:
+        figure.legend(handles, labels, loc="outside right center", title=text(title), **_LEGEND_STYLE)
 
 
 def jittered(values: pd.Series, among: pd.Series, rng: np.random.Generator) -> Any:
@@ -127,7 +149,7 @@ def _draw_points(
     x, y, shares = rows[name], rows["observed__"], "cats__" in panel.table
     if panel.effect.discrete:
         places = ticks.get_indexer(x.tolist())
-        spread = 0.06 if shares else rng.uniform(-0.06, 0.06, len(x))
+        spread = 0.06 if shares else rng.uniform(-0.08, 0.08, len(x))
         x = np.where(places < 0, np.nan, places + shift + spread)
     elif not shares:
         x = jittered(x, observed[name], rng)
@@ -135,7 +157,11 @@ def _draw_points(
         axes.scatter(x, y, 22, "white", edgecolors=colour, linewidths=1, zorder=3)
     else:
         y = jittered(y, observed["observed__"], rng)
-        axes.scatter(x, y, 12, colour, alpha=0.4, linewidths=0, rasterized=len(rows) > 5000)
+        # Many points are smaller and fainter, so that their density shows.
+        crowding = np.sqrt(max(len(observed), 1) / 300)
+        area = float(np.clip(16 / crowding, 5, 20))
+        alpha = float(np.clip(0.55 / crowding, 0.2, 0.7))
+        axes.scatter(x, y, area, colour, alpha=alpha, linewidths=0, zorder=2, rasterized=len(rows) > 5000)
 
 
 def _draw_curve(axes: Axes, effect: Effect, part: pd.DataFrame, colour: str, label: Any) -> None:
@@ -152,7 +178,7 @@ def _draw_curve(axes: Axes, effect: Effect, part: pd.DataFrame, colour: str, lab
     axes.autoscale_view()
 
 
-def _draw_series(axes: Axes, panel: _Panel, observed: pd.DataFrame | None, legend: bool) -> None:
+def _draw_series(axes: Axes, panel: _Panel, observed: pd.DataFrame | None) -> None:
     effect, table = panel.effect, panel.table
     series = next((name for name in ("cats__", "effect2__") if name in table), None)
     parts = list(table.groupby(series, sort=False, observed=True)) if series else [("", table)]
@@ -165,7 +191,7 @@ def _draw_series(axes: Axes, panel: _Panel, observed: pd.DataFrame | None, legen
         shift = dodge(k, len(parts))
         if observed is not None:
             rows = _points(panel, observed, series, label)
-            _draw_points(axes, panel, rows, observed, levels, shift, colour if series else GREY)
+            _draw_points(axes, panel, rows, observed, levels, shift, colour if series else _DATA)
         if effect.discrete:
             places = ticks.get_indexer(part["effect1__"].tolist()) + shift
             draw_intervals(axes, places, values, colour, k, label)
@@ -179,8 +205,22 @@ def _draw_series(axes: Axes, panel: _Panel, observed: pd.DataFrame | None, legen
         label_ticks(axes, np.arange(1, len(effect.ranks) + 1), effect.ranks, "y")
         axes.set_ylim(0.7, len(effect.ranks) + 0.3)
     axes.set_ylabel(wrapped(effect.label))
-    if series and legend:
-        side_legend(axes, effect.category_label if series == "cats__" else effect.variables[1])
+
+
+def _draw_legends(figure: Figure, grid: Sequence[Axes], lasts: Sequence[tuple[Effect, Axes]]) -> None:
+    """One legend if the colours mean the same throughout; otherwise one beside each effect's last panel."""
+    legends = []
+    for effect, axes in lasts:
+        if "cats__" in effect.table:
+            legends.append((effect.category_label, axes))
+        elif "effect2__" in effect.table:
+            legends.append((effect.variables[1], axes))
+    contents = {(title, *axes.get_legend_handles_labels()[1]) for title, axes in legends}
+    if len(contents) == 1 and len(legends) == len(lasts):
+        shared_legend(figure, grid, legends[0][1], legends[0][0])
+        return
+    for title, axes in legends:
+        side_legend(axes, title)
 
 
 def _draw_rug(axes: Axes, panel: _Panel) -> None:
@@ -195,20 +235,37 @@ def _draw_rug(axes: Axes, panel: _Panel) -> None:
     )  # fmt: skip
 
 
+def _opacity(panel: _Panel, grid: pd.DataFrame) -> Any:
+    """For each point of a surface, 1 near the data and less far from them."""
+    from scipy.spatial import KDTree
+
+    effect = panel.effect
+    if effect.data is None:
+        return np.ones(grid.shape)
+    rows = effect.data(panel.table.iloc[0])[list(effect.variables)].dropna()
+    observed = np.column_stack([_numbers(rows[name]) for name in effect.variables])
+    sides = [_numbers(pd.Series(side)) for side in (grid.columns, grid.index)]
+    lengths = np.array([np.ptp(side) or 1 for side in sides])
+    places = np.stack(np.meshgrid(*sides), axis=-1)
+    distances = KDTree(observed / lengths).query(places / lengths)[0]
+    return np.interp(distances, [_NEAR, _FAR], [1, _FAINTEST])
+
+
 def _draw_surface(axes: Axes, panel: _Panel, observed: pd.DataFrame | None) -> Any:
     effect, estimates = panel.effect, panel.effect.table["estimate__"]
     grid = panel.table.pivot(index="effect2__", columns="effect1__", values="estimate__")
     low, high = (0, 1) if effect.probability else (estimates.min(), estimates.max())
     mesh = axes.pcolormesh(
-        grid.columns, grid.index, grid, vmin=low, vmax=high, shading="gouraud", rasterized=True
-    )
+        grid.columns, grid.index, grid, vmin=low, vmax=high, shading="nearest", rasterized=True,
+        alpha=_opacity(panel, grid),
+    )  # fmt: skip
     if observed is not None:
         rows = observed[observed["cond__"] == panel.where["cond__"]]
         if "cats__" in rows:
             rows = rows[(rows["cats__"] == panel.where["cats__"]) & (rows["observed__"] > 0)]
         rng = np.random.default_rng(0)
         x, y = (jittered(rows[name], observed[name], rng) for name in effect.variables)
-        axes.scatter(x, y, 9, "white", edgecolors="black", linewidths=0.4)
+        axes.scatter(x, y, 12, "white", edgecolors="black", linewidths=0.4)
     axes.set_ylabel(wrapped(effect.variables[1]))
     return mesh
 
@@ -224,16 +281,19 @@ def draw_effects(
     count = sum(map(len, split))
     figure, grid = panels(count, columns, None if count == 1 else (4.1, 3.0), ax=ax)
     remaining = iter(grid)
+    lasts = []
     for effect, own in zip(effects, split, strict=True):
         observed = effect.points() if points and effect.points else None
         row = [next(remaining) for _ in own]
+        if not effect.surface:
+            lasts.append((effect, row[-1]))
         for axes, panel in zip(row, own, strict=True):
             if effect.surface:
                 mesh = _draw_surface(axes, panel, observed)
             else:
                 if axes is not row[0]:
                     axes.sharey(row[0])
-                _draw_series(axes, panel, observed, legend=axes is row[-1])
+                _draw_series(axes, panel, observed)
             if rug:
                 _draw_rug(axes, panel)
             if not effect.discrete and (x := panel.table["effect1__"]).dtype.kind == "M":
@@ -247,6 +307,12 @@ def draw_effects(
             # Of many ordered categories, none need come near 1.
             top = min(1, 1.04 * max(axes.dataLim.ymax for axes in row)) if effect.ranks else 1
             row[0].set_ylim(-0.02 * top, 1.02 * top)
+    _draw_legends(figure, grid, lasts)
+    notes = []
     if points and any("cats__" in effect.table and not effect.surface for effect in effects):
-        footnote(figure, "Open circles: shares in the data, over all values of the predictors not shown.", ax)
+        notes.append("Open circles: shares in the data, over all values of the predictors not shown.")
+    if any(effect.surface for effect in effects):
+        notes.append("Colours fade far from the data.")
+    if notes:
+        footnote(figure, " ".join(notes), ax)
     return figure

@@ -13,6 +13,7 @@ from stanreg.core.arguments import keywords, whole_number
 from stanreg.core.diagnostics import array_stats
 from stanreg.core.errors import ArgumentError, suggestion
 from stanreg.plots.style import USER_AXES, Figure, colours, text
+from stanreg.posterior.effects.grids import spelled
 
 BLUE, ALARM = colours(5)[0], colours(5)[4]
 
@@ -102,7 +103,7 @@ def hide_height(axes: Axes) -> None:
 
 
 def wrapped(label: object, width: int = 32) -> str:
-    return text(textwrap.fill(str(label), width, break_on_hyphens=False))
+    return text(textwrap.fill(spelled(label), width, break_on_hyphens=False))
 
 
 def label_ticks(axes: Axes, places: np.ndarray, labels: Sequence[Any], side: str = "x") -> None:

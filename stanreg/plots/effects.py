@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from stanreg.core.errors import ArgumentError, suggestion
+from stanreg.plots.effect_table import EffectTable
 from stanreg.posterior.effects.conditional import Effect
-from stanreg.posterior.effects.table import EffectTable
+from stanreg.posterior.effects.meaning import Meaning
+from stanreg.posterior.summaries import Summariser
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,18 +31,36 @@ def _treatments(effects: Sequence[Effect]) -> dict[str, str]:
     return treatments
 
 
+def _meaning(effects: Sequence[Effect], table: pd.DataFrame, summariser: Summariser) -> Meaning:
+    """That of one effect's table, for each of its responses."""
+    first = effects[0]
+    shown = {*first.variables, "cats__", "resp__"}
+    if table["cond__"].nunique() > 1:
+        shown.add("cond__")
+    meaning = Meaning(
+        first.label if len(effects) == 1 else "estimate",
+        bystanders=[str(name) for name in table if name not in shown],
+        factors=list(first.variables[not first.discrete :]),
+        ordered=bool(first.ranks),
+    )
+    return meaning.summarised(summariser)
+
+
 class ConditionalEffects(Mapping[str, pd.DataFrame]):
     """Tables of estimates by effect. `.data` has them all, and `.plot()` draws them."""
 
-    def __init__(self, effects: Sequence[Effect]) -> None:
+    def __init__(self, effects: Sequence[Effect], summariser: Summariser) -> None:
         self.effects = list(effects)
+        self._summariser = summariser
 
     def __getitem__(self, name: str) -> pd.DataFrame:
         effects = [effect for effect in self.effects if effect.name == name]
         if not effects:
             raise UnknownEffectError(f"There is no effect {name!r} here. {suggestion(name, self)}")
         table = pd.concat([effect.table for effect in effects], ignore_index=True)
-        return EffectTable.about(table, _treatments(effects))
+        return EffectTable.about(
+            _meaning(effects, table, self._summariser).attached(table), _treatments(effects)
+        )
 
     def __iter__(self) -> Iterator[str]:
         return iter(dict.fromkeys(effect.name for effect in self.effects))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from stanreg.core.errors import choose
 from stanreg.plots import drawing
@@ -17,6 +18,8 @@ Panels = Sequence[tuple[Axes, np.ndarray]]
 #: Whole numbers that one axis can show.
 MAX_VALUES = 300
 _BAR = "#cfcfcf"
+#: So many whole numbers get a tick each.
+_ALL_LABELLED = 12
 
 
 def _values(data: Replicates, sampled: np.ndarray) -> tuple[int, list[Any]]:
@@ -34,6 +37,22 @@ def _values(data: Replicates, sampled: np.ndarray) -> tuple[int, list[Any]]:
     return first, labels
 
 
+def _round_places(first: int, labels: Sequence[Any]) -> np.ndarray:
+    """The places of round values, zero among them, and of an end that takes in all values beyond it."""
+    last = len(labels) - 1
+    if len(labels) <= _ALL_LABELLED:
+        return np.arange(len(labels))
+    values = MaxNLocator(8, steps=[1, 2, 5, 10], integer=True).tick_values(first, first + last)
+    places = np.asarray(values, int) - first
+    places = places[(places >= 0) & (places <= last)]
+    room = 0.6 * (values[1] - values[0])
+    for end in (0, last):
+        crowded = np.abs(places - end) < room
+        if str(labels[end])[0] in "≤≥" and -first not in places[crowded]:
+            places = np.union1d(places[~crowded], [end])
+    return places
+
+
 def _counts(data: Replicates, values: np.ndarray, first: int, size: int) -> np.ndarray:
     """Draws x values, from draws x [categories x] observations."""
     if data.family.vector_valued:
@@ -47,7 +66,8 @@ def _tallies(data: Replicates, grid: Panels) -> Iterator[tuple[Axes, np.ndarray,
     sampled = data.sample(1000)
     first, labels = _values(data, sampled)
     for axes, own in grid:
-        drawing.label_ticks(axes, np.arange(len(labels)), labels)
+        places = np.arange(len(labels)) if data.labels else _round_places(first, labels)
+        drawing.label_ticks(axes, places, [labels[place] for place in places])
         axes.set_xlabel(drawing.wrapped(data.name))
         observed = _counts(data, data.y[None][..., own], first, len(labels))[0]
         yield axes, data.scale * observed, data.scale * _counts(data, sampled[..., own], first, len(labels))

@@ -14,6 +14,7 @@ from matplotlib.font_manager import get_font_names
 from matplotlib.text import Text
 
 from stanreg.core.errors import ArgumentError, LimitError
+from stanreg.posterior.effects.grids import spelled
 
 #: Data and reference lines, and whatever should recede.
 INK, GREY = "#222222", "#8a8a8a"
@@ -68,7 +69,7 @@ def colours(n: int, ordered: bool = False) -> list[str]:
 
 def text(label: object) -> str:
     """A user's label as matplotlib must be given it: `$` starts no formula, and `_` hides no legend entry."""
-    escaped = str(label).replace("$", r"\$")
+    escaped = spelled(label).replace("$", r"\$")
     return f"\N{ZERO WIDTH SPACE}{escaped}" if escaped.startswith("_") else escaped
 
 

@@ -107,20 +107,29 @@ class Summariser:
         else:
             estimate = mode(ordered) if self.point == "mode" else ordered.mean(axis=-1)
         error = median_deviation(ordered) if self.robust else standard_deviation(ordered)
+        return np.concatenate([estimate[..., None], error[..., None], self.ends(ordered)], axis=-1)
+
+    def ends(self, ordered: np.ndarray) -> np.ndarray:
+        """The ends of the interval of sorted draws, along a new last axis; NaN if any draw is."""
         probs = self.probs.tolist()
-        ends = hdi(ordered, probs[1] - probs[0]) if self.interval == "hdi" else quantiles(ordered, probs)
-        return np.concatenate([estimate[..., None], error[..., None], ends], axis=-1)
+        ends = quantiles(ordered, probs)
+        if self.interval == "hdi":
+            # Of intervals without an end none is the shortest, so those keep their quantiles.
+            bounded = np.isfinite(ordered[..., [0, -1]]).all(axis=-1)
+            if bounded.any() and ordered.shape[-1] > 1:
+                ends[bounded] = hdi(ordered[bounded], probs[1] - probs[0])
+        return ends
 
     def frame(self, values: np.ndarray, index: Sequence[object] | pd.Index) -> pd.DataFrame:
         """A row for each row of `values`."""
         return pd.DataFrame(self(values), index, self.columns)
 
 
-def interval_summariser(mass: Any, robust: bool, argument: str = "prob") -> Summariser:
-    """Summaries with a central interval of this mass."""
+def interval_summariser(mass: Any, robust: bool, argument: str = "prob", interval: str = "eti") -> Summariser:
+    """Summaries with an interval of this mass."""
     if not isinstance(mass, Real) or not 0 < float(mass) < 1:
         raise ArgumentError(f"{argument} must be a number between 0 and 1, such as 0.95, not {mass!r}.")
-    return Summariser((0.5 - float(mass) / 2, 0.5 + float(mass) / 2), robust)
+    return Summariser((0.5 - float(mass) / 2, 0.5 + float(mass) / 2), robust, interval=interval)
 
 
 def convergence(draws: Draws, names: Sequence[str]) -> pd.DataFrame:

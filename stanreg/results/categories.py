@@ -87,13 +87,3 @@ def plot_boundaries(
     borders = boundaries(response.family, lines.array())
     ordered = response.family.intercept == "thresholds"
     return draw_boundaries(xs, ys, regions, borders, data, response.syntax.text, ordered, ax)
-
-
-def plot_tree(fit: FitState, resp: str | None, ax: Any) -> "Figure":
-    """The tree of a `cond_log` model."""
-    from stanreg.plots.categories import draw_tree
-
-    family = fit.model.response(resp).family
-    if not hasattr(family, "splits"):
-        raise ArgumentError(f"A {family.name} model has no tree. Fit one with family=cond_log(tree).")
-    return draw_tree(family.splits, outcome_labels(family), ax)

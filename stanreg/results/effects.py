@@ -69,4 +69,4 @@ def conditional_effects(
                 computed.append(effect)
     if not computed:
         raise ArgumentError("The model has no such predictors to vary. fitted() gives its predictions.")
-    return ConditionalEffects(computed)
+    return ConditionalEffects(computed, summariser)

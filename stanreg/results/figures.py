@@ -1,5 +1,6 @@
 """Figures of the parameters of one fit or several. Matplotlib is imported only when one is drawn."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +8,10 @@ import numpy as np
 
 from stanreg.core.errors import ArgumentError
 from stanreg.posterior.state import FitState, Names
+from stanreg.results.coefficients import slopes
 from stanreg.results.group_rows import group_rows
+from stanreg.results.tables.counts import GROUP
+from stanreg.results.term_names import term_names
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,6 +37,21 @@ def _selections(fits: Mapping[Any, FitState], variable: Names, regex: bool) -> d
     return {label: list(names) for label, names in selected.items()}
 
 
+def _term_labels(fits: Mapping[Any, FitState], names: Mapping[Any, list[str]]) -> dict[str, str]:
+    """A reader's name for each of the parameters, unless two would share it."""
+    labels = {}
+    for key, fit in fits.items():
+        terms = term_names(fit.model)
+        shown = set(names[key])
+        for parameter in fit.model.parameters:
+            group = GROUP.fullmatch(parameter.section.subtitle)
+            for variable in shown.intersection(parameter.names, terms):
+                name = terms[variable]
+                labels[variable] = ": ".join(filter(None, [name.category, group and group[1], name.term]))
+    uses = Counter(labels.values())
+    return {variable: label for variable, label in labels.items() if uses[label] == 1}
+
+
 def mcmc_plot(
     fits: Any, type: str, variable: Names, regex: bool, options: dict[str, Any], ax: Any = None
 ) -> "Figure":
@@ -51,7 +70,11 @@ def mcmc_plot(
     labels: dict[str, str] = {}
     title = ""
     if type in ("intervals", "areas"):
+        coefficients = {key: slopes(fit) for key, fit in fits.items()}
+        if variable is None and any(coefficients.values()):
+            names = coefficients
         names, labels, title = group_rows(fits, names)
+        labels = _term_labels(fits, names) | labels
     sources = {
         key: (fit.draws, fit.stats, {name: labels.get(name, name) for name in names[key]})
         for key, fit in fits.items()

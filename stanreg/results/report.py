@@ -171,7 +171,7 @@ def _page(fit: FitState, title: str | None, seed: int, program: str) -> str:
     intervals = partial(figures.mcmc_plot, shown, "intervals", None, False, {"prob": MASS})
     traces = partial(figures.mcmc_plot, shown, "combo", None, False, {})
     plans: dict[str, list[Plan]] = {
-        "estimates": [("Posterior intervals of the parameters.", intervals)],
+        "estimates": [("Posterior intervals of the coefficients.", intervals)],
         "chains": [
             ("Each parameter's density and trace. The chains should overlap and show no trend.", traces)
         ],

@@ -63,7 +63,7 @@ def conditional_smooths(
             data=lambda _: covariates.frame, draws=draws if kept else None,
         )  # fmt: skip
         effects.append(effect)
-    return ConditionalEffects(effects)
+    return ConditionalEffects(effects, summariser)
 
 
 def _smooths(fit: FitState, wanted: Names) -> list[Smooth]:

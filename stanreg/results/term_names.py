@@ -77,7 +77,7 @@ def predictor_name(scope: Scope) -> str:
     return "_".join(filter(None, [_dpar_name(scope.family, scope.dpar.name), scope.resp]))
 
 
-def _within(scope: Scope, text: str, factors: frozenset[str] = frozenset()) -> TermName:
+def within(scope: Scope, text: str, factors: frozenset[str] = frozenset()) -> TermName:
     """The name of a term of a predictor."""
     category = "" if scope.nlpar else _family_categories(scope.family).get(scope.dpar.name, "")
     return TermName("_".join(filter(None, [predictor_name(scope), text])), category, factors)
@@ -85,7 +85,7 @@ def _within(scope: Scope, text: str, factors: frozenset[str] = frozenset()) -> T
 
 def _column_names(scope: Scope, design: Design) -> list[TermName]:
     """The name of the coefficient of each column of a design."""
-    names = (_within(scope, text, factors) for text, factors in design.labels())
+    names = (within(scope, text, factors) for text, factors in design.labels())
     return [replace(name, effect_on=scope) for name in names]
 
 
@@ -109,7 +109,7 @@ def _thresholds(term: Thresholds) -> Named:
         factors = frozenset(term.addition.columns())
     for group, thresholds in zip(groups, term.sets, strict=True):
         for step, variable in enumerate(thresholds.public.names, 1):
-            name = _within(term.scope, f"{INTERCEPT}[{group}{step}]", factors)
+            name = within(term.scope, f"{INTERCEPT}[{group}{step}]", factors)
             yield variable, replace(name, effect_on=term.scope)
 
 
@@ -140,9 +140,9 @@ def _monotonic(term: Monotonic) -> Named:
 def _curve_name(scope: Scope, covariates: Covariates, curve: int) -> TermName:
     """The name of a smooth or a Gaussian process, or of its curve for one level of `by`."""
     if not (covariates.by and covariates.levels):
-        return _within(scope, covariates.text)
+        return within(scope, covariates.text)
     text = f"{covariates.text} [{covariates.levels.names[curve]}]"
-    return _within(scope, text, frozenset(covariates.by.variables))
+    return within(scope, text, frozenset(covariates.by.variables))
 
 
 def _smooth(term: Smooth) -> Named:
@@ -199,7 +199,7 @@ def _correlation(first: TermName, second: TermName) -> TermName:
 def _group_block(block: GroupBlock, terms: Sequence[Group]) -> Named:
     known = {(term.scope, text): name for term in terms for text, name in _varying(term).items()}
     effects = [
-        known.get((effect.scope, effect.name)) or _within(effect.scope, effect.name)
+        known.get((effect.scope, effect.name)) or within(effect.scope, effect.name)
         for effect in block.coefficients
     ]
     grouping = block.grouping

@@ -129,6 +129,12 @@ def effects(found, rows=None):
     table(found, rows, ["estimate"])
 
 
+def published(found):
+    effects(found)
+    assert found.plot().axes[0].has_data()
+    assert len(stanreg.model_table(found).estimates) == len(found)
+
+
 def by_level(found):
     table(found["g"])
     assert found["g"].index.get_level_values(0).unique().tolist() == list("abcd")
@@ -204,7 +210,7 @@ CALLS = {
     "add_criterion": lambda c, m: scores(c, m("waic").criteria["waic"]),
     "as_draws_df": lambda c, m: table(m(), DRAWS, [*c.fit.variables(), ".draw"]),
     "autocorrelation": lambda c, m: table(m(3), 4, c.coefficients),
-    "avg_comparisons": lambda c, m: effects(m()),
+    "avg_comparisons": lambda c, m: published(m(interval="hdi")),
     "avg_predictions": lambda c, m: effects(m()),
     "avg_slopes": lambda c, m: effects(m()),
     "bayes_R2": lambda c, m: table(m(), 1),

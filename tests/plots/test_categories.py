@@ -44,7 +44,7 @@ def test_tree_boundaries_are_the_nodes(sim):
     np.testing.assert_allclose(z, 3)
     places = {one.get_text(): one.get_position() for one in fit.plot_tree().axes[0].texts}
     assert sorted(["bus", "car", "walk"], key=places.get) == ["walk", "bus", "car"]
-    assert places["walk"] < places["mub"] < places["bus"]
+    assert places["walk"] < next(place for name, place in places.items() if "mub" in name) < places["bus"]
 
 
 def test_softmax_boundaries_part_the_two_most_probable(sim):
@@ -81,7 +81,8 @@ def test_labels_stay_text_and_nothing_global_changes(sim):
     surface = fit.conditional_effects("$x^^$:z", resolution=3, surface=True)
     figures = [effects.plot(points=True), fit.plot_probabilities(by="a"), fit.plot_boundaries(resolution=5)]
     for figure in figures:
-        assert any(one.get_text().endswith("_hidden") for one in figure.axes[0].get_legend().get_texts())
+        (legend,) = figure.findobj(mpl.legend.Legend)
+        assert any(one.get_text().endswith("_hidden") for one in legend.get_texts())
     for figure in [*figures, fit.plot_tree(), surface.plot(points=True)]:
         figure.savefig(io.BytesIO(), dpi=20)
     assert pyplot.get_fignums() == held

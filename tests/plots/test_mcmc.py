@@ -49,8 +49,8 @@ def test_several_fits_share_rows_by_name():
     rows = [label.get_text() for label in axes.get_yticklabels()]
     assert legend_of(figure) == ["small", "large"]
     assert [[rows[round(y)] for y in line.get_ydata()] for line in axes.lines[:2]] == [
-        ["b_x"],
-        ["b_z", "b_x"],
+        ["x"],
+        ["z", "x"],
     ]
 
 
@@ -91,7 +91,7 @@ def test_many_parameters_are_cut_only_when_none_were_named():
     data = pd.DataFrame(rng.normal(size=(130, 121)), columns=["y", *names])
     columns = ["b_Intercept", "sigma", *(f"b_{name}" for name in names)]
     fit = stanreg.Model("y ~ .", data).from_draws(pd.DataFrame(rng.random((10, 122)), columns=columns))
-    assert "first 100 of 122" in fit.mcmc_plot().get_supxlabel()
+    assert "first 100 of 120" in fit.mcmc_plot().get_supxlabel()
     assert len(fit.mcmc_plot(variable="^b_", regex=True).axes[0].lines[0].get_xdata()) == 121
     with pytest.raises(stanreg.LimitError, match="type='intervals'"):
         fit.mcmc_plot("trace", variable="^b_", regex=True)

@@ -124,7 +124,7 @@ UNCHANGED = "not exponentiated"
         ("yes ~ x", "bernoulli", {"b_x": "odds ratio"}),
         ("yes ~ x", stanreg.bernoulli("probit"), {"b_x": ""}),
         ("count ~ x", "negbinomial", {"b_x": "rate ratio", "shape": ""}),
-        ("count ~ s(x, k = 4) + t", "poisson", {"b_t": "rate ratio", "bs_sx_1": ""}),
+        ("count ~ s(x, k = 4) + t", "poisson", {"b_t": "rate ratio"}),
         (stanreg.bf("count ~ x", "hu ~ x"), "hurdle_poisson", {"b_x": "rate ratio", "b_hu_x": "odds ratio"}),
         ("t | cens(yes) ~ x", "cox", {"b_x": "hazard ratio"}),
         ("t ~ x", "weibull", {"b_x": "time ratio"}),
@@ -201,7 +201,7 @@ def test_levels_are_shown_as_written(survey, formula, family, terms):
 def test_a_term_is_relabelled_by_either_spelling(survey):
     fit = scattered_fit(stanreg.Model("y ~ age + arm", survey))
     table = stanreg.model_table(fit, labels={"age [65+]": "Old", "armBM": "Placebo"})
-    assert table.data.index[1:4].tolist() == ["age [18-24]", "Old", "Placebo"]
+    assert table.data.index[2:6].tolist() == ["age [18-24]", "Old", "arm [A+]", "Placebo"]
     assert "18-24" in table.to_latex()
 
 

@@ -102,7 +102,7 @@ class Presentation:
 
     def _summarised(self, values: np.ndarray, null: float) -> np.ndarray:
         ordered = np.sort(self._transformed(values), axis=-1)
-        estimates = quantiles(ordered, [0.5, *self.summariser.probs])
+        estimates = np.column_stack([quantiles(ordered, [0.5]), self.summariser.ends(ordered)])
         if self.summariser.point == "mean":
             estimates[:, 0] = ordered.mean(axis=-1)
         shares = [probability_of_direction(values, null)]

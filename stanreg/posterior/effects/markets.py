@@ -16,6 +16,7 @@ from stanreg.posterior import quantities
 from stanreg.posterior.effects.averages import Estimand, alongside, averaged, by_columns
 from stanreg.posterior.effects.changes import Change, has_levels
 from stanreg.posterior.effects.estimates import Estimates
+from stanreg.posterior.effects.meaning import Meaning
 from stanreg.posterior.effects.question import EffectQuestion
 from stanreg.posterior.effects.situations import Situations
 from stanreg.posterior.effects.weights import row_weights
@@ -61,7 +62,10 @@ class Market(EffectQuestion):
         if has_levels(variable, self.covariates):
             raise ArgumentError(f"{variable!r} has levels, so it has no elasticity. Use avg_comparisons().")
         found = self.slopes(variable, "dyex", None)
-        return found.drop(columns=["term", "contrast", "pd"]) if self.present.summary else found
+        if not self.present.summary:
+            return found
+        meaning = replace(Meaning.of(found), label=f"elasticity of market share to {variable}")
+        return meaning.attached(found.drop(columns=["term", "contrast", "pd"]))
 
     def _stand_ins(self, labels: pd.Series, like: Any) -> np.ndarray:
         """For each row, the fitted alternative that it is or resembles."""
@@ -120,6 +124,10 @@ class Market(EffectQuestion):
         named = zip(("baseline", "scenario", "change"), [*values, *np.diff(values, axis=0)], strict=False)
         if self.groups.factors or self.model.cluster:
             # Where tastes vary, shares are uncertain enough for their medians to miss a sum of one.
-            self.present.summariser = Summariser(self.present.summariser.probs.tolist(), point="mean")
-        found = self._reported(Estimates.held(keys, own).labelled({"term": name}) for name, own in named)
-        return found.drop(columns="pd") if self.present.summary else found
+            asked = self.present.summariser
+            self.present.summariser = Summariser(asked.probs.tolist(), point="mean", interval=asked.interval)
+        parts = (Estimates.held(keys, own).labelled({"term": name}) for name, own in named)
+        found = self._reported(parts, Meaning("market share", null=0.0))
+        if not self.present.summary:
+            return found
+        return replace(Meaning.of(found), series="term").attached(found.drop(columns="pd"))

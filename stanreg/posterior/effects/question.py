@@ -26,9 +26,9 @@ from stanreg.posterior.effects.derivatives import Stepper
 from stanreg.posterior.effects.estimates import Estimates, Presentation
 from stanreg.posterior.effects.grids import Covariates, as_values, check_size, crossed
 from stanreg.posterior.effects.group_effects import GroupEffects
+from stanreg.posterior.effects.meaning import MEASURES, Meaning, outcome_name
 from stanreg.posterior.effects.situations import Situations
-from stanreg.posterior.effects.survival import curves, read_times, with_horizon
-from stanreg.posterior.effects.table import EffectTable
+from stanreg.posterior.effects.survival import TYPES, curves, read_times, with_horizon
 from stanreg.posterior.effects.weights import row_weights
 from stanreg.posterior.population.closed_forms import Outcome
 from stanreg.posterior.population.integral import Population, integrated
@@ -40,7 +40,7 @@ from stanreg.posterior.summaries import interval_summariser
 #: The options of a question, besides those of the predictor.
 OWN_OPTIONS = (
     "by", "wts", "conf_level", "type", "dpar", "nlpar", "categorical", "summary", "hypothesis", "transform", "rope",
-    "variables", "comparison",
+    "variables", "comparison", "interval",
 )  # fmt: skip
 
 
@@ -62,7 +62,7 @@ class EffectQuestion:
         choose("type", self.scale or "response", ("response", "link"))
         self.model, resp = model, options.get("resp")
         self.covariates = Covariates(model, model.responses if resp is None else [model.response(resp)])
-        summariser = interval_summariser(own["conf_level"], robust=True, argument="conf_level")
+        summariser = interval_summariser(own["conf_level"], True, "conf_level", own["interval"] or "eti")
         self.present = Presentation(summariser, own["summary"], own["transform"], own["rope"])
         self.hypothesis, by, wts = own["hypothesis"], own["by"], own["wts"]
         self.scores = self._wants_scores(own["categorical"])
@@ -182,12 +182,45 @@ class EffectQuestion:
         situations = self.situations if shares else None
         return averages.averaged(estimand, frame, self.by, self._weights(self.frame), situations, unknown)
 
-    def _reported(self, parts: Iterable[Estimates], null: float = 0.0) -> Any:
-        result = self.present(parts, null)
-        return EffectTable.about(result, self.groups.treatments) if self.present.summary else result
+    @property
+    def _outcome(self) -> str:
+        return outcome_name(
+            self.covariates.responses, self.dpar or self.nlpar, self.scale == "link", self.scores
+        )
 
-    def _answer(self, parts: Iterable[Estimates], null: float = 0.0, within: Sequence[str] = ()) -> Any:
-        answer = self._reported(*contrasted(parts, self.hypothesis, null, within))
+    def _with_columns(self, meaning: Meaning, table: pd.DataFrame) -> Meaning:
+        """The meaning, with the part that each of the table's columns plays."""
+        covariates = self.covariates
+        inputs = set(covariates.inputs) - covariates.likelihood_only
+        factors = {name for name in inputs if covariates.discrete(name)}
+        data = table.columns[table.columns.get_loc(self.present.columns[-1]) + 1 :]
+        # A column of the data gets a `_` where a result takes its name.
+        read = inputs | {f"{name}_" for name in inputs}
+        return replace(
+            meaning,
+            predictors=[name for name in data if name in read],
+            bystanders=[str(name) for name in data if name not in read],
+            factors=sorted(factors | {f"{name}_" for name in factors}),
+            groups=sorted(covariates.groups),
+            series=self.situations.alternative if self.situations else meaning.series,
+            ordered=all(response.family.intercept == "thresholds" for response in covariates.responses),
+        )
+
+    def _reported(self, parts: Iterable[Estimates], meaning: Meaning) -> Any:
+        result = self.present(parts, meaning.null or 0.0)
+        if not self.present.summary:
+            return result
+        meaning = self._with_columns(meaning.presented(self.present), result)
+        return meaning.attached(result, self.groups.treatments)
+
+    def _answer(self, parts: Iterable[Estimates], meaning: Meaning, within: Sequence[str] = ()) -> Any:
+        contrasts, null = contrasted(parts, self.hypothesis, meaning.null or 0.0, within)
+        if contrasts is not parts:
+            label = f"{'ratio' if null == 1 else 'contrast'} of {meaning.label}"
+            meaning = replace(meaning, label=label, unit_range=False)
+        if self.hypothesis is not None:
+            meaning = replace(meaning, null=null)
+        answer = self._reported(contrasts, meaning)
         of_means = not (within or self.scale == "link" or self.dpar or self.nlpar)
         return with_horizon(answer, self.covariates.responses) if of_means else answer
 
@@ -200,13 +233,20 @@ class EffectQuestion:
             self._prediction(self.frame), times, kind, self.by is not None or bool(population.terms)
         )
         estimand = estimand.integrated(population)
-        return self._answer([self._estimates(estimand, self.frame)], within=["time"])
+        label = TYPES[kind].lower()
+        meaning = Meaning(
+            label, time_label=self.covariates.responses[0].syntax.text, unit_range=kind == "survival"
+        )
+        return self._answer([self._estimates(estimand, self.frame)], meaning, within=["time"])
 
     def predictions(self, variables: Any) -> Any:
         """Predictions for the rows as they are, or for a copy of them at each value of `variables`."""
         asked, covariates = named(variables, self.covariates, []), self.covariates
+        meaning = Meaning(self._outcome)
         if not asked:
-            return self._answer([self._estimates(Estimand.of(self._quantity(self.frame)), self.frame)])
+            return self._answer(
+                [self._estimates(Estimand.of(self._quantity(self.frame)), self.frame)], meaning
+            )
         if self.situations:
             self.situations.check_settable(asked)
         for name, given in asked.items():
@@ -220,7 +260,9 @@ class EffectQuestion:
         settings = crossed(asked).to_dict("records")
         check_size(len(settings) * (len(self.frame) if self.by is None else 1))
         frames = (self.frame.assign(**setting) for setting in settings)
-        return self._answer(self._estimates(Estimand.of(self._quantity(one)), one) for one in frames)
+        return self._answer(
+            (self._estimates(Estimand.of(self._quantity(one)), one) for one in frames), meaning
+        )
 
     def _variables(self, variables: Any) -> dict[str, Any]:
         layout = (self.situations.unit, self.situations.alternative) if self.situations else ()
@@ -305,15 +347,18 @@ class EffectQuestion:
             raise ArgumentError("cross=True changes several predictors at once. Name them in variables=.")
         if callable(comparison):
             function, pattern = comparison, "{high}, {low}"
+            measure = "comparison of {}"
         else:
             choose("comparison", comparison, [name + end for end in ("", "avg") for name in COMPARISONS])
             function, pattern = COMPARISONS[comparison.removesuffix("avg")]
+            measure = MEASURES[comparison.removesuffix("avg")]
         asked = self._variables(variables).items()
         each = [list(changes(name, how, self.covariates, self.frame)) for name, how in asked]
         check_size(math.prod(map(len, each)) if cross else 0)
         wanted = list(product(*each)) if cross else [(one,) for own in each for one in own]
         null = 1.0 if function is np.divide else 0.0
-        return self._answer(self._contrasts(wanted, function, pattern, cross=cross), null)
+        meaning = Meaning(measure.format(self._outcome), None if callable(comparison) else null)
+        return self._answer(self._contrasts(wanted, function, pattern, cross=cross), meaning)
 
     @cached_property
     def _typical_nlpars(self) -> dict[str, float]:
@@ -344,4 +389,5 @@ class EffectQuestion:
                 raise ArgumentError(
                     f"A slope has no step to choose. For {name!r}: {how!r}, use comparisons()."
                 )
-        return self._answer(self._contrasts([(one,) for one in wanted], *COMPARISONS["difference"], slope))
+        parts = self._contrasts([(one,) for one in wanted], *COMPARISONS["difference"], slope)
+        return self._answer(parts, Meaning(MEASURES[slope].format(self._outcome), null=0.0))

@@ -15,6 +15,7 @@ from stanreg.formula.nodes import Name, Node, deparse, variables
 from stanreg.model.checked import CheckedModel
 from stanreg.posterior.effects.estimates import Estimates, Presentation
 from stanreg.posterior.effects.markets import require_choices
+from stanreg.posterior.effects.meaning import Meaning
 from stanreg.posterior.effects.tastes import People, Tastes
 from stanreg.posterior.membership import membership
 from stanreg.posterior.prediction import Prediction
@@ -168,7 +169,7 @@ def _by_utility(utilities: dict[str, _Ratios]) -> Iterator[Estimates]:
 
 
 def willingness_to_pay(
-    model: CheckedModel, draws: Draws, price: Any, by: Any, conf_level: float, summary: bool
+    model: CheckedModel, draws: Draws, price: Any, by: Any, conf_level: float, summary: bool, interval: str
 ) -> Any:
     """Minus each coefficient over that of the price, draw by draw. Each latent class has its own."""
     require_choices(model)
@@ -180,7 +181,7 @@ def willingness_to_pay(
         )
     if not isinstance(price, str):
         raise ArgumentError(f"price is the name of the price's column, such as 'cost', not {price!r}.")
-    present = Presentation(interval_summariser(conf_level, robust=True, argument="conf_level"), summary)
+    present = Presentation(interval_summariser(conf_level, True, "conf_level", interval), summary)
     people = _people(model, by)
     utilities = {}
     for name, predictor in response.predictors.items():
@@ -190,4 +191,14 @@ def willingness_to_pay(
         result = _by_membership(model, draws, list(utilities.values()), present)
     else:
         result = present(_by_utility(utilities))
-    return result.drop(columns="pd") if summary else result
+    if not summary:
+        return result
+    terms: dict[str, str] = {}
+    for predictor in response.predictors.values():
+        design = predictor.population.design
+        terms |= {coef: label for coef, (label, _) in zip(design.columns, design.labels(), strict=True)}
+    factors = [people.name] if people else []
+    meaning = Meaning(
+        f"willingness to pay, in units of {price}", null=0.0, factors=factors, groups=factors, terms=terms
+    )
+    return meaning.presented(present).attached(result.drop(columns="pd"))

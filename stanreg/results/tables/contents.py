@@ -2,59 +2,52 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from stanreg.core.arguments import whole_number
-from stanreg.core.errors import ArgumentError, choose, suggestion, warn
+from stanreg.core.errors import ArgumentError, choose, warn
 from stanreg.core.parameter import COEFFICIENTS
-from stanreg.posterior.counts import observation_counts
+from stanreg.posterior.effects.meaning import Meaning
 from stanreg.posterior.state import FitState
 from stanreg.posterior.summaries import interval_summariser
-from stanreg.results.digits import MOST_DIGITS, fixed, precise, precise_ratio
+from stanreg.results.coefficients import basis_weights, references
+from stanreg.results.digits import MOST_DIGITS
 from stanreg.results.health import problems
+from stanreg.results.tables.cells import ESTIMATE_PARTS, FACT_PARTS, Cell, Source, cell_text
+from stanreg.results.tables.counts import GROUP, counts_of
+from stanreg.results.tables.effects import USUAL_MASS, effect_cells
 from stanreg.results.tables.formats import ModelTable
+from stanreg.results.tables.note import note
 from stanreg.results.tables.ratios import ratio_name
+from stanreg.results.tables.terms import chosen_cells, relabelled_cells
 from stanreg.results.term_names import TermName, categories_of, predictor_name, term_names
 
-_GROUP = re.compile(r"~(.*) \(Number of levels: (\d+)\)", re.S)
-#: The kinds of rows, from top to bottom.
-_ESTIMATES = ["coefficient", "parameter"]
-_FACTS = ["ratio", "size", "criterion"]
 _UNCHANGED = "not exponentiated"
+_REFERENCE = "Reference"
 
 
-class _Cell(NamedTuple):
-    """One entry of the table. A fact has only its text."""
-
-    part: str
-    category: str
-    term: str
-    text: str
-    variable: str = ""
-    #: The term as the summary spells it, by which `labels` may name it too.
-    alias: str = ""
-    estimate: float = np.nan
-    conf_low: float = np.nan
-    conf_high: float = np.nan
-    ratio: str = ""
-
-
-def _named(fits: Any, model_names: Sequence[Any] | None) -> dict[str, FitState]:
-    """The fits by the names that head their columns."""
-    if not isinstance(fits, Mapping):
-        listed = fits if isinstance(fits, list) else [fits]
-        fits = {f"model{k}": fit for k, fit in enumerate(listed, 1)}
-    if not fits or not all(isinstance(fit, FitState) for fit in fits.values()):
+def _named(sources: Any, model_names: Sequence[Any] | None) -> dict[str, Source]:
+    """The fits and tables by the names that head their columns. A table without one goes by what it estimates."""
+    if not isinstance(sources, Mapping):
+        listed = sources if isinstance(sources, list) else [sources]
+        headings = [
+            Meaning.of(source).heading if isinstance(source, pd.DataFrame) else "" for source in listed
+        ]
+        sources = {
+            heading if heading and headings.count(heading) == 1 else f"model{k}": source
+            for k, (heading, source) in enumerate(zip(headings, listed, strict=True), 1)
+        }
+    if not sources or not all(isinstance(source, Source) for source in sources.values()):
         raise ArgumentError(
-            "model_table takes a fit, or a dict or list of fits, as in {'first': a, 'second': b}."
+            "model_table takes a fit or a table of effects, or a dict or list of them, as in {'first': a, 'second': b}."
         )
-    names = [str(name) for name in (fits if model_names is None else model_names)]
-    if not len(set(names)) == len(names) == len(fits):
-        raise ArgumentError(f"The {len(fits)} fits need as many different names, not {names}.")
-    return dict(zip(names, fits.values(), strict=True))
+    names = [str(name) for name in (sources if model_names is None else model_names)]
+    if not len(set(names)) == len(names) == len(sources):
+        raise ArgumentError(f"The {len(sources)} fits need as many different names, not {names}.")
+    return dict(zip(names, sources.values(), strict=True))
 
 
 def _first_category(fit: FitState) -> str:
@@ -70,29 +63,19 @@ def _alias(label: str, category_names: Sequence[str]) -> str:
     return re.sub(rf"(^|(?<=[(,]))({'|'.join(longest_first)})_(?!_)", "", label)
 
 
-def _text(values: np.ndarray, error: float, is_ratio: bool, digits: int | None) -> str:
-    """An estimate with its interval. For a ratio, `error` is that of its logarithm."""
-    if digits is not None:
-        texts = [fixed(value, digits) for value in values]
-    elif is_ratio:
-        texts = [precise_ratio(value, error * values[0]) for value in values]
-    else:
-        texts = [precise(value, error or abs(values[0])) for value in values]
-    return "{} [{}, {}]".format(*texts)
-
-
 def _estimates(
     fit: FitState, names: Mapping[str, TermName], exponentiate: bool, prob: float, digits: int | None
-) -> Iterator[_Cell]:
+) -> Iterator[Cell]:
     summariser = interval_summariser(prob, robust=True)
     first_category = _first_category(fit)
     category_names = list(categories_of(fit.model))
+    weights = basis_weights(fit.model)
     for parameter in fit.model.parameters:
         part = "coefficient" if parameter.section.title == COEFFICIENTS else "parameter"
-        group = _GROUP.fullmatch(parameter.section.subtitle)
+        group = GROUP.fullmatch(parameter.section.subtitle)
         lead = f"{group[1]}: " if group else ""
         for variable, label in zip(parameter.names, parameter.row_labels, strict=True):
-            if not parameter.section.title or variable not in fit.draws:
+            if not parameter.section.title or variable not in fit.draws or variable in weights:
                 continue
             name = names.get(variable, TermName(label))
             median, error, low, high = np.ravel(summariser(fit.draws[variable]))
@@ -101,11 +84,11 @@ def _estimates(
             if ratio:
                 with np.errstate(over="ignore"):
                     values = np.exp(values)
-            yield _Cell(
+            yield Cell(
                 part,
                 name.category or first_category,
                 lead + name.term,
-                _text(values, error, bool(ratio), digits),
+                cell_text(values, error, bool(ratio), digits),
                 variable,
                 lead + _alias(label, category_names),
                 estimate=values[0],
@@ -115,82 +98,43 @@ def _estimates(
             )
 
 
-def _ratios(estimates: Sequence[_Cell], names: Mapping[str, TermName]) -> Iterator[_Cell]:
+def _with_references(fit: FitState, estimates: Sequence[Cell]) -> Iterator[Cell]:
+    """The estimates, with each factor's reference level before its other levels."""
+    by_first_level = {reference.compared[0]: reference for reference in references(fit.model)}
+    for cell in estimates:
+        if reference := by_first_level.get(cell.variable):
+            yield Cell(cell.part, cell.category, reference.name.term, _REFERENCE, compared=reference.compared)
+        yield cell
+
+
+def _ratios(estimates: Sequence[Cell], names: Mapping[str, TermName]) -> Iterator[Cell]:
     """For each predictor, a row that says what its coefficients are."""
     for cell in estimates:
         name = names.get(cell.variable)
         if name and name.effect_on:
             predictor = predictor_name(name.effect_on)
             heading = f"Coefficients of {predictor}" if predictor else "Coefficients"
-            yield _Cell("ratio", cell.category, heading, cell.ratio or _UNCHANGED)
+            yield Cell("ratio", cell.category, heading, cell.ratio or _UNCHANGED)
         elif cell.part == "coefficient":
-            yield _Cell("ratio", cell.category, "Other coefficients", _UNCHANGED)
+            yield Cell("ratio", cell.category, "Other coefficients", _UNCHANGED)
 
 
-def _facts(fit: FitState) -> Iterator[_Cell]:
+def _facts(fit: FitState) -> Iterator[Cell]:
     category = _first_category(fit)
-    prediction = fit.prediction()
-    counts = observation_counts(prediction)
-    observations = len(prediction.case_index) if counts is None else counts.sum()
-    yield _Cell("size", category, "Observations", str(observations))
-    for parameter in fit.model.parameters:
-        if group := _GROUP.fullmatch(parameter.section.subtitle):
-            yield _Cell("size", category, f"Levels of {group[1]}", group[2])
+    for name, count in counts_of(fit):
+        yield Cell("size", category, name, count)
     for name in ("loo", "waic", "kfold"):
         if name in fit.criteria:
             elpd, error = fit.criteria[name].estimates.iloc[0]
-            yield _Cell("criterion", category, f"ELPD ({name})", f"{elpd:.1f} ({error:.1f})")
-
-
-def _note(fits: Mapping[str, FitState], cells: pd.DataFrame, prob: float) -> str:
-    sentences = [f"Posterior medians with {100 * prob:.10g}% credible intervals."]
-    exponentiated = cells.loc[cells["ratio"] != "", "model"].unique()
-    if len(exponentiated):
-        which = "" if len(exponentiated) == len(fits) else f" of {', '.join(exponentiated)}"
-        sentences.append(f"Coefficients{which} are exponentiated where the table names a ratio.")
-        if (cells["term"].str.contains("Intercept") & (cells["ratio"] != "")).any():
-            sentences.append("An intercept is then the baseline that the ratios multiply.")
-    references = []
-    for name, fit in fits.items():
-        for response in fit.model.responses:
-            place = getattr(response.family, "reference", None)
-            if response.family.categories and place is not None:
-                references.append((name, str(response.family.categories[place])))
-    if len({label for _, label in references}) == 1:
-        sentences.append(f"Reference category: {references[0][1]}.")
-    elif references:
-        each = "; ".join(f"{label} in {name}" for name, label in references)
-        sentences.append(f"Reference categories: {each}.")
-    return " ".join(sentences)
-
-
-def _renamed(cells: pd.DataFrame, labels: Mapping[Any, Any] | None) -> pd.DataFrame:
-    """Terms and categories under the user's labels. A term may be named by its parameter or its alias too."""
-    if not isinstance(labels, Mapping | None):
-        raise ArgumentError("labels is a dict from terms to what to show, such as {'x': 'Dose (mg)'}.")
-    shown = {str(key): str(label) for key, label in (labels or {}).items()}
-    known = [name for column in ("term", "category", "variable", "alias") for name in cells[column] if name]
-    for key in shown.keys() - set(known):
-        raise ArgumentError(f"labels names {key!r}, which the table lacks. {suggestion(key, known)}")
-    terms = []
-    for variable, term, alias in cells[["variable", "term", "alias"]].to_numpy():
-        keys = [key for key in (variable, term, alias) if key in shown]
-        terms.append(shown[keys[0]] if keys else term)
-    renamed = cells.assign(term=terms, category=[shown.get(name, name) for name in cells["category"]])
-    # Two terms can be written alike, as a column `f [b]` and the level b of f are.
-    clash = renamed.duplicated(["model", "category", "part", "term"], keep=False)
-    relabelled = (renamed["term"] != cells["term"]) | (renamed["category"] != cells["category"])
-    if (clash & relabelled).any():
-        raise ArgumentError(
-            f"labels gives one model {renamed['term'][clash].iloc[0]!r} twice. Make them differ."
-        )
-    return renamed.assign(term=renamed["term"].mask(clash, renamed["variable"]))
+            yield Cell("criterion", category, f"ELPD ({name})", f"{elpd:.1f} ({error:.1f})")
 
 
 def _side_by_side(cells: pd.DataFrame) -> pd.DataFrame:
     """The texts by part and term, with a column for each model, or each model and category."""
     rows = cells[["part", "term"]].drop_duplicates()
-    rows = rows.sort_values("part", key=lambda part: part.map([*_ESTIMATES, *_FACTS].index), kind="stable")
+    rows = rows.sort_values(
+        "part", key=lambda part: part.map([*ESTIMATE_PARTS, *FACT_PARTS].index), kind="stable"
+    )
     columns = cells[["model", "category"]].drop_duplicates()
     wide = cells.pivot(index=["part", "term"], columns=["model", "category"], values="text")
     wide = wide.reindex(index=pd.MultiIndex.from_frame(rows), columns=pd.MultiIndex.from_frame(columns))
@@ -199,36 +143,62 @@ def _side_by_side(cells: pd.DataFrame) -> pd.DataFrame:
     return wide.fillna("")
 
 
+def _fit_cells(
+    fit: FitState, exponentiate: bool, names_ratios: bool, prob: float, digits: int | None
+) -> list[Cell]:
+    names = term_names(fit.model)
+    estimates = list(_estimates(fit, names, exponentiate, prob, digits))
+    ratios = _ratios(estimates, names) if names_ratios else []
+    return [*_with_references(fit, estimates), *dict.fromkeys([*ratios, *_facts(fit)])]
+
+
+def _flags(exponentiate: Any, sources: Mapping[str, Source]) -> list[bool]:
+    """For each source, whether to exponentiate it. One True is for all fits."""
+    are_fits = [isinstance(source, FitState) for source in sources.values()]
+    if isinstance(exponentiate, list | tuple):
+        flags = list(exponentiate)
+    else:
+        flags = [exponentiate if is_fit or not any(are_fits) else False for is_fit in are_fits]
+    if len(flags) != len(sources):
+        raise ArgumentError(
+            f"exponentiate is True, False, or one of these for each of the {len(sources)} fits."
+        )
+    for flag, is_fit in zip(flags, are_fits, strict=True):
+        choose("exponentiate", flag, (True, False))
+        if flag and not is_fit:
+            raise ArgumentError(
+                "A table of effects is shown as it is. Make it with transform='exp' or comparison='ratio'."
+            )
+    return flags
+
+
 def model_table(
-    fits: Any,
-    exponentiate: Any,
-    labels: Mapping[Any, Any] | None,
-    digits: int | None,
-    prob: float,
-    model_names: Sequence[Any] | None,
-) -> ModelTable:
+    sources: Any, exponentiate: Any, labels: Mapping[Any, Any] | None, digits: int | None, prob: float,
+    model_names: Sequence[Any] | None, keep: Any, drop: Any,
+) -> ModelTable:  # fmt: skip
     """The table, after a warning for each fit whose draws cannot be trusted."""
-    fits = _named(fits, model_names)
+    sources = _named(sources, model_names)
     if digits is not None:
         digits = whole_number("digits", digits, 0, MOST_DIGITS)
-    flags = list(exponentiate) if isinstance(exponentiate, list | tuple) else [exponentiate] * len(fits)
-    if len(flags) != len(fits):
-        raise ArgumentError(f"exponentiate is True, False, or one of these for each of the {len(fits)} fits.")
-    for flag in flags:
-        choose("exponentiate", flag, (True, False))
+    flags = _flags(exponentiate, sources)
     rows = []
-    for (model, fit), flag in zip(fits.items(), flags, strict=True):
-        if doubts := problems(fit):
-            warn(f"{model}: {doubts[0]}")
-        names = term_names(fit.model)
-        estimates = list(_estimates(fit, names, flag, prob, digits))
-        ratios = _ratios(estimates, names) if any(flags) else []
-        facts = dict.fromkeys([*ratios, *_facts(fit)])
-        rows += [(model, *cell) for cell in (*estimates, *facts)]
-    cells = _renamed(pd.DataFrame(rows, columns=["model", *_Cell._fields]), labels)
+    for (model, source), flag in zip(sources.items(), flags, strict=True):
+        if isinstance(source, FitState):
+            if doubts := problems(source):
+                warn(f"{model}: {doubts[0]}")
+            rows += [(model, *cell) for cell in _fit_cells(source, flag, any(flags), prob, digits)]
+            continue
+        if prob not in (USUAL_MASS, Meaning.of(source).mass):
+            raise ArgumentError(
+                f"A table of effects keeps its own intervals. Make {model!r} with conf_level={prob}."
+            )
+        rows += [(model, *cell) for cell in effect_cells(source, digits)]
+    cells = pd.DataFrame(rows, columns=["model", *Cell._fields])
+    cells = chosen_cells(relabelled_cells(cells, labels).assign(written=cells["term"]), keep, drop)
     wide = _side_by_side(cells)
-    numbers = cells[cells["part"].isin(_ESTIMATES)].drop(columns=["part", "text", "alias"])
-    fact_count = int(wide.index.isin(_FACTS, level="part").sum())
+    has_numbers = cells["part"].isin(ESTIMATE_PARTS) & ~cells["compared"].map(bool)
+    numbers = cells[has_numbers].drop(columns=["part", "text", "alias", "compared", "written"])
+    fact_count = int(wide.index.isin(FACT_PARTS, level="part").sum())
     return ModelTable(
-        wide.droplevel("part"), numbers.reset_index(drop=True), _note(fits, cells, prob), fact_count
+        wide.droplevel("part"), numbers.reset_index(drop=True), note(sources, cells, prob), fact_count
     )

@@ -75,6 +75,8 @@ class ModelTable:
             lines = [cells]
             if k < len(self.data) - self._facts:
                 lines = [[cell.partition(" ")[side] for cell in cells] for side in (0, 2)]
+                # A reference level has no interval.
+                lines = lines[: 1 + any(lines[1])]
             terms += [safe(term), ""][: len(lines)]
             rows += [[escape(cell.replace("-", "−")) for cell in line] for line in lines]
         columns = self.data.rename(columns=safe).columns
@@ -93,7 +95,8 @@ class ModelTable:
         width = cells.shape[1]
         text = cells.style.to_latex(column_format="l" + "c" * width, hrules=True, multicol_align="c")
         *lines, bottom, end = text.splitlines()
-        lines.insert(len(lines) - self._facts, r"\midrule")
+        if self._facts:
+            lines.insert(len(lines) - self._facts, r"\midrule")
         # A box without width lets the note run on under the table, without widening its last column.
         note = rf"\rlap{{\parbox[t]{{{min(36, 8 + 6 * width)}em}}{{\footnotesize\raggedright "
         note += _latex(_one_line(self.note)) + "}}"

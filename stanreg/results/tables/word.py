@@ -79,7 +79,7 @@ def write_docx(cells: pd.DataFrame, facts: int, note: str, path: Path) -> None:
                 paragraph.paragraph_format.keep_with_next = bool(texts[0])
     for row in table.rows[:depth]:
         row._tr.get_or_add_trPr().append(docx.oxml.OxmlElement("w:tblHeader"))
-    for place, side in ((0, "top"), (depth, "top"), (-facts - 1, "bottom"), (-1, "bottom")):
+    for place, side in dict.fromkeys([(0, "top"), (depth, "top"), (-facts - 1, "bottom"), (-1, "bottom")]):
         _rule(docx, rows[place], side)
     document.add_paragraph(note).paragraph_format.space_before = docx.shared.Pt(4)
     with replacing(path) as file:

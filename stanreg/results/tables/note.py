@@ -1,0 +1,55 @@
+"""The note under a table, which says what its numbers are."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from stanreg.posterior.effects.group_effects import described
+from stanreg.posterior.effects.meaning import Meaning
+from stanreg.posterior.state import FitState
+from stanreg.results.coefficients import basis_weights
+from stanreg.results.tables.cells import Source
+
+
+def _what_is_shown(sources: Mapping[str, Source], prob: float) -> list[str]:
+    """Sentences on the kind of estimates, and on what each table of effects is about."""
+    kinds: dict[str, list[str]] = {}
+    sentences = []
+    for name, source in sources.items():
+        meaning = Meaning(mass=prob)
+        if isinstance(source, pd.DataFrame):
+            meaning = Meaning.of(source)
+            if meaning.label != Meaning().label and name != meaning.heading:
+                sentences.append(f"{name}: {meaning.label}.")
+            if groups := described(source.attrs.get("group_effects", {})):
+                sentences.append(groups if len(sources) == 1 else f"{name}: {groups[0].lower()}{groups[1:]}")
+        elif curves := list(dict.fromkeys(basis_weights(source.model).values())):
+            sentences += [f"The basis weights of {curve} are not shown." for curve in curves]
+        kinds.setdefault(meaning.intervals(), []).append(name)
+    if len(kinds) == 1:
+        return list(dict.fromkeys([f"{next(iter(kinds)).capitalize()}.", *sentences]))
+    each = [f"{', '.join(names)}: {kind}." for kind, names in kinds.items()]
+    return list(dict.fromkeys([*each, *sentences]))
+
+
+def note(sources: Mapping[str, Source], cells: pd.DataFrame, prob: float) -> str:
+    sentences = _what_is_shown(sources, prob)
+    fits = {name: source for name, source in sources.items() if isinstance(source, FitState)}
+    exponentiated = cells.loc[cells["ratio"] != "", "model"].unique()
+    if len(exponentiated):
+        which = "" if len(exponentiated) == len(sources) else f" of {', '.join(exponentiated)}"
+        sentences.append(f"Coefficients{which} are exponentiated where the table names a ratio.")
+        if (cells["term"].str.contains("Intercept") & (cells["ratio"] != "")).any():
+            sentences.append("An intercept is then the baseline that the ratios multiply.")
+    baselines = []
+    for name, fit in fits.items():
+        for response in fit.model.responses:
+            place = getattr(response.family, "reference", None)
+            if response.family.categories and place is not None:
+                baselines.append((name, str(response.family.categories[place])))
+    if len({label for _, label in baselines}) == 1:
+        sentences.append(f"Reference category: {baselines[0][1]}.")
+    elif baselines:
+        each = "; ".join(f"{label} in {name}" for name, label in baselines)
+        sentences.append(f"Reference categories: {each}.")
+    return " ".join(sentences)
