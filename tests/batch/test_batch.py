@@ -171,7 +171,8 @@ def test_a_dask_cluster_with_a_failing_model(tmp_path):
         batch = brm_batch(models, executor=client, directory=tmp_path, **QUICK)
         assert len(client.nthreads()) == 2
     assert list(batch.errors) == ["bad"] and "starting point" in str(batch.errors["bad"])
-    pd.testing.assert_frame_equal(batch.table(), brm_batch(Slices(2), executor=Here(), **QUICK).table())
+    pd.testing.assert_frame_equal(batch.table(), brm_batch(models, executor=Here(), **QUICK).table())
+    assert batch.table().loc["bad", "Estimate"].isna().all()
     assert batch.fits["m1"].nobs() == 40
 
 
