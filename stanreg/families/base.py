@@ -178,6 +178,8 @@ class Family:
     original: "Family | None" = None
     #: The data say nothing of responses above this, so its means and draws are of the smaller of the two.
     horizon: float = math.inf
+    #: Its intercept is the level of a baseline, so `0 +` removes it only where other columns stand in for it.
+    needs_level: bool = False
     #: Its methods run the user's Stan or Python code, which is not safe in threads.
     runs_user_code: ClassVar[bool] = False
 

@@ -17,10 +17,18 @@ from stanreg.terms.scope import Build, Request, Rows, Scope
 from stanreg.terms.traits import cancelling_columns
 
 
+def _spans_constant(X: np.ndarray) -> bool:
+    """Whether some combination of the columns is an intercept."""
+    if not X.size:
+        return False
+    scaled = X / spread_of(X, centred=False)
+    ones = np.ones(len(X))
+    return np.allclose(scaled @ np.linalg.lstsq(scaled, ones, rcond=None)[0], ones, rtol=0, atol=1e-9)
+
+
 def _refuse_constant(X: np.ndarray, name: str) -> None:
     """A parameter that the data fix only up to a factor needs a reference: its columns must not sum to one."""
-    scaled, ones = X / spread_of(X, centred=False), np.ones(len(X))
-    if X.size and np.allclose(scaled @ np.linalg.lstsq(scaled, ones, rcond=None)[0], ones, rtol=0, atol=1e-9):
+    if _spans_constant(X):
         raise FormulaError(
             f"The columns of {name!r} add up to an intercept, which the thresholds leave unidentified. Leave out "
             "a reference cell: write 0 + a * b for 0 + a:b, or drop one dummy. bf(cmc=True) keeps every column."
@@ -76,6 +84,9 @@ class Population(Term):
     def learn(cls, claimed: Terms, scope: Scope, earlier: Sequence[Term]) -> Sequence[Self]:
         if scope.intercept == "thresholds" and not claimed.intercept and not scope.nlpars:
             raise FormulaError("An ordinal model's thresholds are its intercepts. Remove the '0 +' or '- 1'.")
+        if scope.family.needs_level and not (claimed.intercept or scope.nlpar or scope.nlpars):
+            columns = scope.rows.matrix(scope.rows.design(claimed))
+            claimed = replace(claimed, intercept=not _spans_constant(columns))
         return [cls(claimed, scope)]
 
     def matrix(self, rows: Rows) -> np.ndarray:

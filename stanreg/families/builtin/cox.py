@@ -138,6 +138,7 @@ class Cox(PositiveMean):
         learned.horizon = remembered("end of follow-up", name, _last_time, y, known)
         if remembered("smooth hazard", name, lambda: not self.simplex_stated):
             learned.baseline = self._smooth_baseline(name, y, known)
+            learned.needs_level = True
         else:
             learned.baseline = self._simplex_baseline(name, y)
         return learned
