@@ -17,6 +17,7 @@ from stanreg.core.cores import available_cores
 from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, choose, suggestion, warn
 from stanreg.design.table import as_frame, column, select
+from stanreg.families.additions.observation import with_widest_bounds
 from stanreg.families.values import Values
 from stanreg.formula.algebra import Terms, expand
 from stanreg.formula.nodes import Binary, Name
@@ -139,6 +140,7 @@ class Prediction:
             spatial=incl_autocor is None or bool(incl_autocor),
         )
         self._one_trial: Sequence[Response] = ()
+        self._shared_bounds = False
         self._width = 1
         #: The distributional parameters that are asked for without the rest of their families; None for all.
         self.only_dpars: Collection[str] | None = None
@@ -177,6 +179,10 @@ class Prediction:
     def with_one_trial(self, responses: Sequence[Response]) -> "Prediction":
         """A copy in which every row of these responses has one trial, whatever `trials()` would read."""
         return self._copy(_one_trial=[one for one in responses if "trials" in one.additions])
+
+    def with_shared_bounds(self) -> "Prediction":
+        """A copy in which every row has the widest bounds that `trunc()` gives any of them."""
+        return self._copy(_shared_bounds=True)
 
     @cached_property
     def uses_history(self) -> bool:
@@ -274,7 +280,10 @@ class Prediction:
             )
         if self.only_dpars is not None:
             return [_reduced(one, self.only_dpars).bind(self.request, {}) for one in self.responses]
-        binders = [one.bind(self.request, self._known(one, observed)) for one in self.responses]
+        knowns = [self._known(one, observed) for one in self.responses]
+        if self._shared_bounds:
+            knowns = [with_widest_bounds(known) for known in knowns]
+        binders = [one.bind(self.request, known) for one, known in zip(self.responses, knowns, strict=True)]
         for k, one in enumerate(self.responses):
             if one.family.runs_user_code:
                 binders[k] = UserDensity(self.model, one, self.request, self.backend).around(binders[k])

@@ -90,6 +90,32 @@ def test_strata_have_their_own_heights_whether_or_not_they_are_predictors(predic
     assert ("sbhazlevel[a]" in fit.variables()) == (predictors == "1")
 
 
+@pytest.mark.parametrize("predictors", ["0 + age", "age - 1", "0 + I(age + 1900)"])
+def test_removing_the_intercept_leaves_the_baseline_its_level(predictors):
+    fit = quick_fit(f"time | cens(status != 2) ~ {predictors}", real_data("survival", "cancer"), "cox")
+    # coxph(Surv(time, status) ~ 0 + age, lung)
+    slope = fit.fixef().drop("Intercept")
+    assert slope["Estimate"].item() == pytest.approx(0.01872, abs=0.002)
+    assert slope["Est.Error"].item() == pytest.approx(0.0092, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("predictors", "kept"), [("0 + flag", False), ("0 + (1 | g)", True), ("0 + x:flag", True)]
+)
+def test_the_intercept_goes_only_where_other_columns_stand_in(predictors, kept):
+    fit = scattered_fit(stanreg.Model(f"pos ~ {predictors}", ROWS, "cox"))
+    assert ("b_Intercept" in fit.variables()) == kept
+
+
+def test_averages_under_delayed_entry_are_those_of_kaplan_meier():
+    data = real_data("survival", "heart")
+    fit = quick_fit("stop | cens(1 - event) + trunc(lb = start) ~ transplant", data, "cox")
+    # summary(survfit(Surv(start, stop, event) ~ 1, heart), times = c(30, 100), rmean = 1800)
+    curve = fit.survival_curves(times=[30, 100], by=True)
+    np.testing.assert_allclose(curve["estimate"], [0.7756, 0.4940], atol=0.025)
+    assert fit.avg_predictions()["estimate"].item() == pytest.approx(494.3, abs=35)
+
+
 @pytest.fixture(scope="module")
 def pbc():
     data = real_data("survival", "pbc").assign(years=lambda d: d.time / 365.25)

@@ -33,6 +33,15 @@ def bounds(family: Family, p: Values) -> tuple[np.ndarray, np.ndarray]:
     return lower, p["ub"] if "ub" in p else endless  # noqa: SIM401 (Values has no get)
 
 
+def with_widest_bounds(known: Known) -> dict[str, np.ndarray]:
+    """The same values, with the least `lb` and the greatest `ub` in every row where they are not missing."""
+    widened = dict(known)
+    for side, widest in (("lb", np.fmin), ("ub", np.fmax)):
+        if side in known:
+            widened[side] = np.where(np.isnan(known[side]), np.nan, widest.reduce(known[side]))
+    return widened
+
+
 def censoring_interval(family: Family, y: np.ndarray, p: Values) -> tuple[np.ndarray, np.ndarray]:
     """The interval, open below, in which each censored response lies."""
     lower, upper = bounds(family, p)

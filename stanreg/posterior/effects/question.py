@@ -134,6 +134,17 @@ class EffectQuestion:
         prediction = self.fit.prediction(newdata, **self.options).with_history(self.uses_history)
         return self.groups.applied(prediction.with_true_values())
 
+    def _from_one_origin(self, prediction: Prediction) -> Prediction:
+        """The predictor for an average of lifetimes, all of which start at the earliest entry.
+
+        From their own entries, the rows that enter late would count as certain to live until then.
+        """
+        bounding = [one.additions["trunc"] for one in prediction.responses if "trunc" in one.additions]
+        columns = {name for addition in bounding for name in addition.columns()}
+        if self.by is None or columns.issubset(self.by):
+            return prediction
+        return prediction.with_shared_bounds()
+
     def _weights(self, frame: pd.DataFrame) -> np.ndarray:
         weights = row_weights(self.wts, self.model, self.covariates.responses, frame)
         return weights * self.cells.weights(frame) if self.cells and self.wts is None else weights
@@ -147,6 +158,8 @@ class EffectQuestion:
     ) -> Quantity:
         """On some rows, which stay in the groups that the columns `keeping_groups` first gave them."""
         prediction = self._prediction(frame)
+        if all(math.isfinite(response.family.horizon) for response in prediction.responses):
+            prediction = self._from_one_origin(prediction)
         if keeping_groups:
             first = {name: column(self.frame, name).array for name in keeping_groups}
             prediction = prediction.with_groups_of(self.groups.with_outer_levels(frame).assign(**first))
@@ -229,9 +242,8 @@ class EffectQuestion:
         times = read_times(times, self.model.response(self.options.get("resp")), kind)
         check_size(len(times) * (len(self.frame) if self.by is None else 1))
         population = self._population(self.frame)
-        estimand = curves(
-            self._prediction(self.frame), times, kind, self.by is not None or bool(population.terms)
-        )
+        prediction = self._from_one_origin(self._prediction(self.frame))
+        estimand = curves(prediction, times, kind, self.by is not None or bool(population.terms))
         estimand = estimand.integrated(population)
         label = TYPES[kind].lower()
         meaning = Meaning(

@@ -88,6 +88,17 @@ def test_a_typical_row_enters_first():
     np.testing.assert_allclose(curve(fit, "survival", [1], fit.datagrid(x=0)), np.exp(-1 / MEANS[0]))
 
 
+def test_an_average_starts_every_row_at_the_earliest_entry():
+    fit = fitted("exponential", " + trunc(lb = entry)", DATA.assign(entry=0.5))
+    rows = {"x": [0, 1], "entry": [1, 2]}
+    alive = np.exp(-2 / MEANS)
+    np.testing.assert_allclose(curve(fit, "survival", [3], rows, by=True), alive.mean())
+    np.testing.assert_allclose(curve(fit, "survival", [3], rows, by="x").ravel(), alive)
+    np.testing.assert_allclose(curve(fit, "rmst", [3], rows, by="x").ravel(), 1 + MEANS * (1 - alive))
+    from_own_entries = np.exp(-np.array([2, 1]) / MEANS)
+    np.testing.assert_allclose(curve(fit, "survival", [3], rows, by="entry").ravel(), from_own_entries)
+
+
 def test_averages_and_contrasts():
     fit, alive = fitted("exponential"), np.exp(-TIMES / MEANS[:, None])
     np.testing.assert_allclose(curve(fit, "survival", rows=None, by=True)[0], alive.mean(axis=0))
