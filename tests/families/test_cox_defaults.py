@@ -114,6 +114,7 @@ def test_averages_under_delayed_entry_are_those_of_kaplan_meier():
     curve = fit.survival_curves(times=[30, 100], by=True)
     np.testing.assert_allclose(curve["estimate"], [0.7756, 0.4940], atol=0.025)
     assert fit.avg_predictions()["estimate"].item() == pytest.approx(494.3, abs=35)
+    assert (fit.conditional_effects()["transplant"]["start"] == 0).all()
 
 
 @pytest.fixture(scope="module")

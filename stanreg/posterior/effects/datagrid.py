@@ -8,7 +8,6 @@ import pandas as pd
 
 from stanreg.core.errors import ArgumentError, choose
 from stanreg.design.levels import Levels
-from stanreg.formula.nodes import Name
 from stanreg.model.checked import CheckedModel
 from stanreg.posterior.effects.cells import Cells
 from stanreg.posterior.effects.grids import Covariates, as_values, check_size, crossed
@@ -37,17 +36,6 @@ def _factors(model: CheckedModel, covariates: Covariates, names: Sequence[str]) 
         if merged := [name for block in blocks if linked & set(block) for name in block]:
             blocks = [*(block for block in blocks if not linked & set(block)), merged]
     return blocks
-
-
-def _widest_bounds(covariates: Covariates) -> dict[str, Any]:
-    """The least `lb` and greatest `ub` of `trunc()`. At the mean time of entry, a curve would miss early events."""
-    found = {}
-    for response in covariates.responses:
-        sides = response.additions["trunc"].nodes if "trunc" in response.additions else {}
-        for side, node in sides.items():
-            if isinstance(node, Name) and node.name in set(covariates.inputs) - covariates.in_terms:
-                found[node.name] = covariates.frame[node.name].agg("min" if side == "lb" else "max")
-    return found
 
 
 def _product(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
@@ -132,7 +120,7 @@ def datagrid(
     for name in covariates.grouped_numbers.intersection(others).difference(grid):
         # Its mean would name no group.
         grid[name] = frame[name].iloc[np.nanargmin(np.abs(covariates.numbers(name) - covariates.mean(name)))]
-    grid = grid.assign(**{name: end for name, end in _widest_bounds(covariates).items() if name not in given})
+    grid = grid.assign(**{name: end for name, end in covariates.widest_bounds.items() if name not in given})
     if not balanced:
         grid = grid.assign(**_rounded_means(covariates, [name for name in others if name not in grid]))
     if situations:

@@ -4,6 +4,7 @@ import copy
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import combinations
 from typing import Any
 
@@ -220,12 +221,32 @@ class Covariates:
         values, cases = self._recorded(name, rows)
         return quantiles(values, cases if cases.any() else cases + 1, probs)
 
+    @cached_property
+    def widest_bounds(self) -> dict[str, Any]:
+        """The values of the columns of `trunc()` that give the least `lb` and the greatest `ub`, except predictors.
+
+        At the mean time of entry, a curve would miss early events.
+        """
+        free = set(self.inputs) - self.in_terms
+        values: dict[str, Any] = {}
+        for trunc in (one.additions["trunc"] for one in self.responses if "trunc" in one.additions):
+            for side, node in trunc.nodes.items():
+                names = variables(node)
+                if names and free.issuperset(names):
+                    bounds = trunc.series(side, self.frame).to_numpy(float, na_value=np.nan)
+                    row = np.nanargmin(bounds) if side == "lb" else np.nanargmax(bounds)
+                    values |= {name: self.frame[name].iloc[row] for name in names}
+        return values
+
     def typical(self, name: str, rows: Any = slice(None)) -> Any:
         """Where brms holds a column: the mean or the first level, one trial, and no group in particular."""
         if name in self.groups:
             return np.nan
         if name in self.trials - self.in_terms and not self.truncated:
             return 1
+        restricted = any(math.isfinite(response.family.horizon) for response in self.responses)
+        if restricted and name in self.widest_bounds:
+            return self.widest_bounds[name]
         if self.discrete(name):
             return Levels.learn(self.frame[name].iloc[rows]).labels[0]
         if name in self.whole:

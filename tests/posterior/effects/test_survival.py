@@ -83,8 +83,9 @@ def test_truncation_conditions_on_entry():
     np.testing.assert_allclose(curve(fit, "rmst", [1, 3], rows), [[1, 2 + mean * (1 - np.exp(-1 / mean))]])
 
 
-def test_a_typical_row_enters_first():
-    fit = fitted("exponential", " + trunc(lb = entry)", DATA.assign(entry=[0, 0.9] * 15))
+@pytest.mark.parametrize("bound", ["entry", "entry / 12"])
+def test_a_typical_row_enters_first(bound):
+    fit = fitted("exponential", f" + trunc(lb = {bound})", DATA.assign(entry=[0, 0.9] * 15))
     np.testing.assert_allclose(curve(fit, "survival", [1], fit.datagrid(x=0)), np.exp(-1 / MEANS[0]))
 
 
