@@ -22,6 +22,8 @@ PATIENCE = 6
 #: The R counterpart of a step: the fit that it needs, and its code.
 IN_R = {
     "`loo(moment_match=True)`, Gaussian with one outlier": ("outlying", "loo(fit, moment_match = TRUE)"),
+    "`loo_predict`, two quantiles": ("outlying", 'loo_predict(fit, "quantile", c(0.05, 0.95))'),
+    "`loo_R2`": ("outlying", "loo_R2(fit)"),
     '`pp_check("km_overlay")`': (
         "lifetimes",
         'pp_check(fit, "km_overlay", ndraws = 50)',
@@ -37,6 +39,9 @@ IN_R = {
         "`pp_check`, bars": 'pp_check(fit, "bars", ndraws = 1000)',
         "`predict_proba`": "colMeans(posterior_epred(fit))",
         "`predict_label`": "max.col(colMeans(posterior_epred(fit)))",
+        "`loo_epred`": "loo_epred(fit)",
+        "`loo_subsample`": "loo_subsample(fit)",
+        "`pp_average`": "pp_average(fit, fit, weights = c(1, 1), method = 'posterior_epred')",
         "`score`, by LOO": "list(loo(fit), loo_epred(fit))",
         "`score` of given rows": "list(log_lik(fit, data), colMeans(posterior_epred(fit, data)))",
         "`confusion_matrix`, by LOO": "table(data$y, max.col(matrix(loo_epred(fit), nrow(data))))",
@@ -78,6 +83,8 @@ def steps(rows: int, folder: Path) -> tuple[dict, dict]:
         t=rng.weibull(1.5, rows) * np.exp(data["x1"] / 2), lost=rng.binomial(1, 0.3, rows)
     )
     lifetimes = stanreg.brm("t | cens(lost) ~ x1", timed_rows, "weibull", seed=1, silent=True)
+    estimates = {"y": rng.normal(size=rows), "error": np.full(rows, 0.3), "study": np.arange(rows)}
+    one_a_row = stanreg.brm("y | se(error) ~ (1 | study)", estimates, seed=1, silent=True)
     data.to_csv(folder / "data.csv", index=False)
     command = [
         sys.executable,
@@ -108,6 +115,18 @@ def steps(rows: int, folder: Path) -> tuple[dict, dict]:
         "`waic`": fit.waic,
         "`loo`": fit.loo,
         "`loo(moment_match=True)`, Gaussian with one outlier": lambda: outlying.loo(moment_match=True),
+        "`loo(group=)`, Poisson with `(1 \\| g)`": lambda: multilevel.loo(group="g"),
+        "`loo`, with an effect a row integrated": one_a_row.loo,
+        "`loo_epred`": weighed.loo_epred,
+        "`loo_predict`, two quantiles": lambda: outlying.loo_predict("quantile", [0.05, 0.95]),
+        "`loo_R2`": outlying.loo_R2,
+        "`loo_subsample`": weighed.loo_subsample,
+        "`lfo`, Gaussian": lambda: outlying.lfo(np.arange(rows)),
+        "`kfold(K=2)` and its `epred`, 100 draws": lambda: outlying.kfold(2).epred(ndraws=100),
+        "`pp_average`": lambda: stanreg.pp_average(weighed, fit, weights=[1, 1], method="posterior_epred"),
+        '`posterior_predict(output="pit")`, 1,000 draws': lambda: lifetimes.posterior_predict(
+            output="pit", ndraws=1000
+        ),
         "`bridge_sampler`": weighed.bridge_sampler,
         "`bridge_sampler`, Poisson with `(1 \\| g)`": multilevel.bridge_sampler,
         "`prior_sensitivity`": weighed.prior_sensitivity,
