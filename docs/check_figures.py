@@ -21,7 +21,10 @@ nominal = stanreg.brm("mode ~ income + age", d[:500], family="categorical", seed
 left, right = Figure(figsize=(10, 4), layout="constrained").subplots(1, 2)
 nominal.pp_check("error_binned", x="age", ax=right)
 
+checks = fit.check()
+
 figures = {
+    "table": checks[checks["flagged"]].plot(),
     "calibration": nominal.pp_check(ax=left),
     "hist": fit.mcmc_plot("hist", variable="^b_", regex=True),
     "rootogram": fit.pp_check(seed=1),

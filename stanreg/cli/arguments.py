@@ -113,6 +113,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     compile_ = command("models.compile", "compile an exported program, for running by hand", "quiet")
     summary = command("fits.summary", "print the summary of a saved fit", "strict")
     predict = command("fits.predict", "predict from a saved fit, as CSV", "force")
+    check = command("fits.check", "test a saved fit's residuals for faults of the model", "force")
     report = command("fits.report", "write a saved fit's report, as one HTML page", "force")
     batch = command("batches.batch", "fit the models of a TOML file", "quiet", "force", "strict")
     command("setup.doctor", "compile and run a small model, and say what is wrong", "quiet")
@@ -124,7 +125,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         parser.add_argument("data", help="a CSV, TSV, Parquet or Excel file; - reads standard input")
     compile_.add_argument("folder", help="from 'stanreg export' or Model.export")
     batch.add_argument("file", help="a TOML file with a table [models.NAME] for each model")
-    for parser in (summary, predict, report):
+    for parser in (summary, predict, check, report):
         parser.add_argument("fit", help="a file from 'stanreg fit --out'")
 
     fit.add_argument("--out", "-o", metavar="FILE", help="save the fit; only another fit is ever replaced")
@@ -154,6 +155,14 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         parser.add_argument(
             "--out", "-o", metavar="FILE", help="write the table here, as CSV or with --json as JSON"
         )
+    check.add_argument("--group", metavar="COLUMN", help="groups whose residuals should be alike")
+    check.add_argument(
+        "--time", metavar="COLUMN", help="the order for serial correlation; by default the rows'"
+    )
+    check.add_argument("--resp", help="one response of several")
+    check.add_argument("--seed", type=int, default=1, metavar="N", help="for the randomised residuals")
+    check.add_argument("--plot", metavar="FILE", help="also draw the checks, as a .png, .pdf or .svg file")
+    check.add_argument("--strict", action="store_true", help="exit with code 7 if a check is flagged")
     report.add_argument("--out", "-o", metavar="FILE", help="by default the fit's name, with .html")
     report.add_argument("--title", help="by default the formula")
     cache.add_argument("action", nargs="?", choices=("list", "clear"), default="list")

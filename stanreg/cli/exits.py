@@ -20,7 +20,7 @@ class Exit(IntEnum):
 MEANINGS = """exit codes:
   0 done                                   5 Stan could not sample
   2 a mistake in options, model or data    6 some models of a batch failed
-  3 a file cannot be read or written       7 convergence problems, with --strict
+  3 a file cannot be read or written       7 problems found, with --strict
   4 no toolchain, or a compile failed      130 interrupted    141 closed pipe"""
 
 

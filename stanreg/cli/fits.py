@@ -13,7 +13,11 @@ from stanreg.cli.tables import read_table
 from stanreg.core.errors import ArgumentError
 from stanreg.design.levels import Levels
 from stanreg.fit.fit import Fit
+from stanreg.storage.atomic import replacing
 from stanreg.storage.fits import SUFFIX
+
+_PICTURES = (".png", ".pdf", ".svg")
+_DOTS_AN_INCH = 150
 
 
 def check_prob(prob: float) -> None:
@@ -69,6 +73,22 @@ def predict(args: Namespace) -> None:
         table = fit.fitted(newdata, scale=scale, dpar=args.dpar, **options)
     table = table.reset_index(names=[name or "row" for name in table.index.names], allow_duplicates=True)
     write(as_json(table.to_dict("records")) if args.json else as_csv(table), target)
+
+
+def check(args: Namespace) -> Exit:
+    fit = load(args.fit)
+    picture = None
+    if args.plot is not None:
+        picture = output_path(args.plot, [args.fit, args.fit + SUFFIX], args.force)
+        if picture.suffix.lower() not in _PICTURES:
+            raise ArgumentError(f"--plot needs a name that ends in one of {', '.join(_PICTURES)}.")
+    table = fit.check(group=args.group, time=args.time, resp=args.resp, seed=args.seed)
+    if picture is not None:
+        figure = table.plot()
+        with replacing(picture) as file:
+            figure.savefig(file, format=picture.suffix[1:].lower(), dpi=_DOTS_AN_INCH)
+    show(args.json, table.to_dict("records"), repr(table))
+    return Exit.DOUBTFUL if args.strict and table["flagged"].any() else Exit.DONE
 
 
 def report(args: Namespace) -> None:

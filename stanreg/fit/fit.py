@@ -21,6 +21,7 @@ from stanreg.model.checked import FamilyLike, FormulaLike, PriorLike, StanvarLik
 from stanreg.plots.effect_table import EffectTable, effect_table
 from stanreg.plots.effects import ConditionalEffects
 from stanreg.posterior import distribution, quantities, summaries
+from stanreg.posterior.checks.residuals import residuals
 from stanreg.posterior.criteria.criterion import Criterion
 from stanreg.posterior.effects import tidy
 from stanreg.posterior.effects.datagrid import datagrid
@@ -38,6 +39,7 @@ from stanreg.posterior.summaries import PROBS, Summariser, interval_summariser
 from stanreg.posterior.user_stan.exposed import StanFunction, exposed_functions
 from stanreg.priors.table import used_table
 from stanreg.results import categories, estimates, figures, tree
+from stanreg.results.checks import CheckTable, check_table
 from stanreg.results.effects import conditional_effects
 from stanreg.results.hypotheses import hypothesis_table
 from stanreg.results.scores import Scored
@@ -599,26 +601,62 @@ class Fit:
         return quantity.table(Summariser(probs, robust)) if summary else quantity.array()
 
     def residuals(
-        self, newdata: Any = None, *, method: str = "posterior_predict", summary: bool = True, robust: bool = False,
-        probs: Sequence[float] = PROBS, re_formula: Any = None, allow_new_levels: bool = False,
-        sample_new_levels: str = "gaussian", ndraws: int | None = None, draw_ids: Sequence[int] | None = None,
-        seed: int | None = None, resp: str | None = None, incl_autocor: bool = True, backend: str | None = None,
+        self, newdata: Any = None, *, type: str = "ordinary", method: str = "posterior_predict",
+        summary: bool = True, robust: bool = False, probs: Sequence[float] = PROBS, re_formula: Any = None,
+        allow_new_levels: bool = False, sample_new_levels: str = "gaussian", ndraws: int | None = None,
+        draw_ids: Sequence[int] | None = None, seed: int | None = None, resp: str | None = None,
+        incl_autocor: bool = True, backend: str | None = None,
     ) -> pd.DataFrame | Any:  # fmt: skip
-        """The observed responses minus their predictions.
+        """How far the observed responses lie from their predictions.
 
         Args:
+            type: "ordinary" is the difference, and "pearson" divides it by the predictive standard deviation.
+                "quantile" is the normal score of the response's place in its leave-one-out prediction. It is
+                randomised for discrete and censored responses, and standard normal under a true model.
             method: "posterior_predict" subtracts new draws of the response, and "posterior_epred" its expectation.
 
         Returns:
             A row for each row of the data, or for each row and category, with `Estimate`, `Est.Error` and the
-            quantiles; with `summary=False`, an array of draws x rows.
+            quantiles; with `summary=False`, an array of draws x rows. Quantile residuals have no draws, and come as
+            a `Series`, with a value for each category only if the categories have no order.
 
         Examples:
             >>> fit.residuals(method="posterior_epred").shape
             (60, 4)
+            >>> nominal.residuals(type="quantile", seed=1).unstack().shape
+            (60, 3)
         """
-        quantity = quantities.errors(self._predict(locals()), method)
-        return quantity.table(Summariser(probs, robust)) if summary else quantity.array()
+        options = _predicting(locals())
+        summariser = Summariser(probs, robust) if summary else None
+        return residuals(self._state, newdata, options, type, method, summariser)
+
+    def check(
+        self,
+        *,
+        group: str | None = None,
+        time: str | None = None,
+        resp: str | None = None,
+        seed: int | None = 1,
+    ) -> CheckTable:
+        """Test the residuals for faults of the model. A true model has any flag at most 5% of the time.
+
+        The checks are of uniformity, dispersion, zeros, a trend in each predictor, interactions, the spread by
+        predictor and group, slopes by group, serial correlation and proportional hazards, each where it applies.
+
+        Args:
+            group: A column of the data whose groups should have like residuals. Each group is also one series.
+            time: The column that orders the rows for serial correlation. By default it is that of the model's
+                own series, or else the order of the rows.
+
+        Returns:
+            A row a check, with `check`, `p` (adjusted for the whole table), `flagged`, `p_alone` (not adjusted) and,
+            where flagged, a `finding` in words. Its `plot()` draws the checks.
+
+        Examples:
+            >>> nominal.check()["check"].tolist()
+            ['trend in x', 'trend in z', 'interactions', 'serial correlation']
+        """
+        return check_table(self._state, group, time, resp, seed)
 
     def predict_proba(
         self, newdata: Any = None, *, re_formula: Any = None, allow_new_levels: bool = False,

@@ -69,11 +69,14 @@ def _log_density(family: Family, y: np.ndarray, p: Values) -> np.ndarray:
     return np.where(impossible, -np.inf, observation.log_likelihood(family, y, p))
 
 
-def _log_pit(
-    family: Family, y: np.ndarray, recorded: Values, lower_tail: bool, rng: np.random.Generator
-) -> np.ndarray:
-    """The log of a tail's probability, with a random share of that of `y` itself, or of its censoring interval."""
-    p = _of_new_response(recorded)
+def cdf(family: Family, y: np.ndarray, recorded: Values) -> np.ndarray:
+    """Rows x draws of P(Y <= y), within any truncation."""
+    log_mass = _log_tail(family, y, _of_new_response(recorded), lower_tail=True)
+    return np.broadcast_to(np.minimum(np.exp(log_mass), 1), recorded.shape)
+
+
+def recorded_interval(family: Family, y: np.ndarray, recorded: Values) -> tuple[np.ndarray, np.ndarray]:
+    """The interval, open below, that holds each response. It is empty for a value that has only a density."""
     support = family.support
     is_atom = support.integer | (support.has_zeros & ((y == support.lower) | (y == support.upper)))
     start = y - 1 if support.integer else np.where(is_atom, np.nextafter(y, -np.inf), y)
@@ -83,6 +86,15 @@ def _log_pit(
         interval = observation.censoring_interval(family, y, recorded)
         start = np.where(censored, interval[0], start)
         end = np.where(censored, interval[1], end)
+    return start, end
+
+
+def _log_pit(
+    family: Family, y: np.ndarray, recorded: Values, lower_tail: bool, rng: np.random.Generator
+) -> np.ndarray:
+    """The log of a tail's probability, with a random share of that of `y` itself, or of its censoring interval."""
+    p = _of_new_response(recorded)
+    start, end = recorded_interval(family, y, recorded)
     at_end = _log_tail(family, end, p, lower_tail)
     if np.array_equal(start, end):
         return at_end

@@ -27,6 +27,7 @@ from stanreg.posterior.state import FitState
 from stanreg.posterior.summaries import interval_summariser
 from stanreg.priors.table import used_table
 from stanreg.results import figures
+from stanreg.results.checks import check_table
 from stanreg.results.effects import conditional_effects
 from stanreg.results.health import ESS_A_CHAIN, RHAT_LIMIT
 from stanreg.results.identities import Identities
@@ -147,6 +148,19 @@ def _checks(fit: FitState, seed: int) -> Iterator[Plan]:
             yield caption, partial(pp_check, fit, kind, None, None, options | mass)
 
 
+def _adequacy(fit: FitState, identities: Identities, seed: int) -> dict[str, Any]:
+    """The table of `check()` with its picture, or the reason why there is none."""
+    try:
+        checks = check_table(fit, None, None, None, seed)
+    except StanregError as refusal:
+        return {"reason": identities.masked(str(refusal))}
+    if checks.empty:
+        return {"reason": "No check applies to this model."}
+    table = checks.readable()[["check", "p", "finding"]]
+    picture = _picture("What each check looks at. Flagged ones are red.", checks.plot, identities)
+    return {"table": table, "flags": int(checks["flagged"].sum()), "pictures": [picture]}
+
+
 def _scores(fit: FitState, identities: Identities, seed: int) -> Iterator[tuple[str, dict[str, Any]]]:
     """For each response with labels: its scores, its confusion matrix if that is small, and any doubts."""
     for response in filter(has_labels, fit.model.responses):
@@ -194,6 +208,7 @@ def _page(fit: FitState, title: str | None, seed: int, program: str) -> str:
         diagnostics=[(name, identities.masked(text)) for name, text in _diagnostics(fit)],
         criteria={criterion.name: criterion.estimates.map("{:.1f}".format) for criterion in stored},
         scores=scores,
+        adequacy=_adequacy(fit, identities, seed),
         advice=[criterion.advice() for criterion in stored if criterion.advice()],
         program=identities.masked(program),
         version=version("stanreg"),

@@ -59,6 +59,16 @@ def test_fit_summary_and_predict(d, run):
     assert pd.read_csv("new.csv").row.tolist() == list(range(1, 91))
 
 
+def test_check_flags_a_missing_curve(d, run, tmp_path):
+    d.assign(y=d.y + d.x**2).to_csv("d.csv", index=False)
+    run("fit", "y ~ x", "d.csv", "--out", "fit.stanreg", *QUICK)
+    assert "the effect of x has another shape" in run("check", "fit", "--plot", "checks.png")
+    assert (tmp_path / "checks.png").read_bytes().startswith(b"\x89PNG")
+    rows = json.loads(run("check", "fit", "--json", "--strict", code=7))
+    assert "trend in x" in [row["check"] for row in rows if row["flagged"]]
+    assert ".png" in run("check", "fit", "--plot", "checks.txt", code=2)
+
+
 def test_labels_stay_text_in_predictions_and_reports(d, run, tmp_path):
     run("fit", "site ~ 1", "d.csv", "--family", "categorical", "--refcat", "b", "-o", "f.stanreg", *QUICK)
     assert set(pd.read_csv(io.StringIO(run("predict", "f"))).category) == {"a", "b", "'=c"}

@@ -157,6 +157,12 @@ def checks(case, method):
         figure(method("loo_pit"))
 
 
+def residuals(case, method):
+    table(method(), case.cells)
+    table(method(type="pearson"), case.cells)
+    array(method(type="quantile"), case.rows if has_order(case.family) else case.cells)
+
+
 def handed_on(case, found):
     assert found.posterior.sizes["draw"] == DRAWS
     assert [values.shape for values in found.log_likelihood.data_vars.values()] == [(1, DRAWS, case.units)]
@@ -215,6 +221,7 @@ CALLS = {
     "avg_slopes": lambda c, m: effects(m()),
     "bayes_R2": lambda c, m: table(m(), 1),
     "bridge_sampler": lambda c, m: same(np.isfinite(c.longer.bridge_sampler().logml), True),
+    "check": lambda c, m: table(m(), columns=["check", "p", "flagged"]),
     "coef": lambda c, m: by_level(m()),
     "comparisons": lambda c, m: effects(m()),
     "conditional_effects": lambda c, m: conditional(m(resolution=5)),
@@ -264,7 +271,7 @@ CALLS = {
     "relevel": lambda c, m: same_predictions(c, c.relevelled),
     "reloo": one_refit,
     "report": lambda c, m: written_up(m(c.folder / "fit.html")),
-    "residuals": lambda c, m: table(m(), c.cells),
+    "residuals": residuals,
     "save": lambda c, m: same_predictions(c, stanreg.load(m(c.folder / "fit.stanreg"))),
     "score": lambda c, m: np.testing.assert_allclose(m()["elpd"], c.fit.loo().elpd.sum()),
     "select": lambda c, m: same(m("^(b(cs|s|sp)?|amplitude)_", regex=True), c.coefficients),

@@ -56,7 +56,7 @@ def test_the_page_holds_everything_that_it_shows(page):
     assert all(link.startswith(("data:", "#")) for link in page.attributes("src") + page.attributes("href"))
     assert any(policy.startswith("default-src 'none'") for policy in page.attributes("content"))
     pictures = [imread(io.BytesIO(base64.b64decode(src.partition(",")[2]))) for src in page.attributes("src")]
-    assert len(pictures) == 5
+    assert len(pictures) == 6
     assert all(picture.std() > 0 for picture in pictures)
 
 
@@ -80,6 +80,11 @@ def test_the_page_has_the_fits_numbers_problems_and_program(fit, page):
 def test_the_page_scores_labels(fit, page):
     assert f"{fit.score()['brier']:.3f}" in page.texts
     assert {str(count) for count in fit.confusion_matrix().to_numpy().ravel()} <= set(page.texts)
+
+
+def test_the_page_has_the_checks_of_the_residuals(fit, page):
+    checks = fit.check().readable()
+    assert {"trend in <b>", *checks["check"], *checks["p"]} <= set(page.texts)
 
 
 def test_every_interval_has_one_mass(tmp_path, monkeypatch):

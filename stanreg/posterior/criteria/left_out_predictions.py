@@ -25,14 +25,14 @@ from stanreg.posterior.summaries import Summariser
 Statistic = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-def _mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def weighted_mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.einsum("...ns,ns->...n", values, weights)[..., None]
 
 
 def _variance(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The weighted variance, which under equal weights is the usual unbiased one."""
-    squares = _mean(np.square(values - _mean(values, weights)), weights)
-    return squares / (1 - _mean(weights, weights))
+    squares = weighted_mean(np.square(values - weighted_mean(values, weights)), weights)
+    return squares / (1 - weighted_mean(weights, weights))
 
 
 def _quantiles(probs: np.ndarray) -> Statistic:
@@ -55,7 +55,7 @@ def _statistic(type: str, probs: Any) -> tuple[Statistic, list[str]]:
         if not len(summariser.probs):
             raise ArgumentError("type='quantile' needs at least one of probs, such as (0.05, 0.95).")
         return _quantiles(summariser.probs), summariser.columns[2:]
-    return {"mean": _mean, "var": _variance}[type], [type]
+    return {"mean": weighted_mean, "var": _variance}[type], [type]
 
 
 class LeftOut:
@@ -90,7 +90,7 @@ class LeftOut:
             lambda chunk: family.numeric(observation.simulate(family, self._given_others(chunk), chunk.rng))
         )
 
-    def _reduce(self, quantity: Quantity, statistic: Statistic, size: int) -> np.ndarray:
+    def reduce(self, quantity: Quantity, statistic: Statistic, size: int) -> np.ndarray:
         """[Categories x] rows x `size`: the statistic under the weights that leave each row out."""
         prediction = self.prediction
         draws = prediction.draws
@@ -124,7 +124,7 @@ class LeftOut:
     def _table(self, quantity: Quantity, type: str, probs: Any) -> pd.Series | pd.DataFrame:
         """A statistic of the quantity on the data's own index. Categories, and several quantiles, are columns."""
         statistic, columns = _statistic(type, probs)
-        values = self._reduce(quantity, statistic, len(columns))
+        values = self.reduce(quantity, statistic, len(columns))
         index = self.prediction.frame.index
         if quantity.axis is None:
             return pd.DataFrame(values, index, columns).squeeze(axis="columns")
@@ -140,7 +140,7 @@ class LeftOut:
             raise FamilyError(
                 "loo_R2 needs each response's value, but some are censored. Compare models with loo()."
             )
-        predicted = self._reduce(self._expectation(), _mean, 1)[..., 0]
+        predicted = self.reduce(self._expectation(), weighted_mean, 1)[..., 0]
         actual = family.numeric(self.response.encoded(frame)[..., None])[..., 0]
         if family.categories:
             ranks = np.arange(len(family.categories))

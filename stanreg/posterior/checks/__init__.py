@@ -1,0 +1,1 @@
+"""Residuals, and tests of whether a model is adequate."""
