@@ -120,4 +120,4 @@ save("sample_sizes", sample_sizes({"chain": fit3, "pairs": fit4}))
 save("pairs_autocorrelation", fit4.mcmc_plot("acf", lags=5))
 save("chain_against_sratio", tree_against_sequential(fit3, fit5))
 # Both data sets were made from the same coefficients.
-save("chain_against_pairs", mcmc_plot({"chain": fit3, "pairs": fit4}, "intervals"))
+save("chain_against_pairs", mcmc_plot({"chain": fit3, "pairs": fit4}, variable="^b_", regex=True))
