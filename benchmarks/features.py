@@ -112,6 +112,7 @@ def steps(rows: int, folder: Path) -> tuple[dict, dict]:
         "`summary`": lambda: str(fit),
         "`fitted`": fit.fitted,
         "`predict`": fit.predict,
+        "`varsel`, with its five refits": fit.varsel,
         "`waic`": fit.waic,
         "`loo`": fit.loo,
         "`loo(moment_match=True)`, Gaussian with one outlier": lambda: outlying.loo(moment_match=True),

@@ -115,6 +115,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     predict = command("fits.predict", "predict from a saved fit, as CSV", "force")
     check = command("fits.check", "test a saved fit's residuals for faults of the model", "force")
     report = command("fits.report", "write a saved fit's report, as one HTML page", "force")
+    varsel = command("fits.varsel", "rank the terms of a saved fit, and suggest how many to keep", "quiet")
     batch = command("batches.batch", "fit the models of a TOML file", "quiet", "force", "strict")
     command("setup.doctor", "compile and run a small model, and say what is wrong", "quiet")
     command("setup.install", "install CmdStan and a compiler, and prepare for quick compiles", "quiet")
@@ -125,7 +126,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         parser.add_argument("data", help="a CSV, TSV, Parquet or Excel file; - reads standard input")
     compile_.add_argument("folder", help="from 'stanreg export' or Model.export")
     batch.add_argument("file", help="a TOML file with a table [models.NAME] for each model")
-    for parser in (summary, predict, check, report):
+    for parser in (summary, predict, check, report, varsel):
         parser.add_argument("fit", help="a file from 'stanreg fit --out'")
 
     fit.add_argument("--out", "-o", metavar="FILE", help="save the fit; only another fit is ever replaced")
@@ -165,6 +166,11 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     check.add_argument("--strict", action="store_true", help="exit with code 7 if a check is flagged")
     report.add_argument("--out", "-o", metavar="FILE", help="by default the fit's name, with .html")
     report.add_argument("--title", help="by default the formula")
+    varsel.add_argument("--hold", action="append", metavar="TERM", help="keep this term in every submodel")
+    varsel.add_argument("--nterms-max", type=int, metavar="N", help="the largest size")
+    varsel.add_argument("--folds", type=int, metavar="K", help="by default 5")
+    varsel.add_argument("--group", metavar="COLUMN", help="hold its levels out whole")
+    varsel.add_argument("--seed", type=int, metavar="N", help="for the folds and the refits")
     cache.add_argument("action", nargs="?", choices=("list", "clear"), default="list")
     cache.add_argument("--toolchain", action="store_true", help="with clear: also stanreg's own CmdStan")
 

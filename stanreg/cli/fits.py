@@ -91,6 +91,18 @@ def check(args: Namespace) -> Exit:
     return Exit.DOUBTFUL if args.strict and table["flagged"].any() else Exit.DONE
 
 
+def varsel(args: Namespace) -> None:
+    options = {key: value for key, value in given(args).items() if key in ("nterms_max", "group", "seed")}
+    selection = load(args.fit).varsel(args.hold, K=args.folds, silent=args.quiet, **options)
+    plain = {
+        "ranking": selection.ranking,
+        "held": selection.held,
+        "suggested_size": selection.suggest_size(),
+        "sizes": selection.summary().reset_index().to_dict("records"),
+    }
+    show(args.json, plain, str(selection))
+
+
 def report(args: Namespace) -> None:
     fit, name = load(args.fit), args.fit.removesuffix(SUFFIX) + ".html" if args.out is None else args.out
     target = fit.report(output_path(name, [args.fit, args.fit + SUFFIX], args.force), title=args.title)

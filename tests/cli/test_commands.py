@@ -69,6 +69,13 @@ def test_check_flags_a_missing_curve(d, run, tmp_path):
     assert ".png" in run("check", "fit", "--plot", "checks.txt", code=2)
 
 
+def test_varsel(d, run):
+    run("fit", "y ~ r + site + x", "d.csv", "--out", "fit.stanreg", *QUICK)
+    answer = json.loads(run("varsel", "fit", "--hold", "site", "--folds", "2", "--json", "--quiet"))
+    assert (answer["ranking"], answer["held"], answer["suggested_size"]) == (["x", "r"], ["site"], 1)
+    assert "no term of the model" in run("varsel", "fit", "--hold", "age", code=2)
+
+
 def test_labels_stay_text_in_predictions_and_reports(d, run, tmp_path):
     run("fit", "site ~ 1", "d.csv", "--family", "categorical", "--refcat", "b", "-o", "f.stanreg", *QUICK)
     assert set(pd.read_csv(io.StringIO(run("predict", "f"))).category) == {"a", "b", "'=c"}

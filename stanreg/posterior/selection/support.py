@@ -56,6 +56,8 @@ def _check_family(response: Response) -> None:
     for name, addition in response.additions.items():
         if name == "thres" and "gr" in addition.nodes:
             raise _refusal("thres(gr = )")
+        if name == "weights" and addition.options.get("survey"):
+            raise _refusal("a model with weights(survey = TRUE), since its folds ignore the design")
         if name == "rate" and family.name != "poisson":
             raise _refusal(f"rate() in the {family.name} family", "Write offset(log(exposure))")
         if name not in ("weights", "trials", "rate", "thres"):
