@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 LEVEL = 0.05
 #: The tests are normal approximations, and Holm's method alone leaves them no room for error.
 _MARGIN = 1.25
-#: The scores' posterior variance cannot be told from fewer draws.
-_MIN_DRAWS = 20
 
 
 class CheckTable(pd.DataFrame):
@@ -80,8 +78,6 @@ def check_table(
         )
     # The model holds the rows of the first imputed data set, which only its own chains were fitted to.
     fit = fit.parts[0] if fit.imputations > 1 else fit
-    if len(fit.draws) < _MIN_DRAWS:
-        raise ArgumentError(f"check() needs at least {_MIN_DRAWS} draws, and the fit has {len(fit.draws)}.")
     responses = fit.model.responses if resp is None else [fit.model.response(resp)]
     private = Identities(fit.model).columns
     results = []

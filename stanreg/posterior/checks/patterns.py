@@ -95,13 +95,9 @@ class Interaction(Check):
 
     def panel(self, batch: Batch, outcome: int) -> Panel:
         first, second = map(_halved, self.pair)
-        labels = [
-            f"{row},\N{NO-BREAK SPACE}{column}"
-            for row in first.labels or ()
-            for column in second.labels or ()
-        ]
+        labels = [f"{row}/{column}" for row in first.labels or () for column in second.labels or ()]
         codes = first.values * (np.nanmax(second.values) + 1) + second.values
-        cells = Column(f"{first.name}, {second.name}", codes, labels)
+        cells = Column(f"{first.name}/{second.name}", codes, labels)
         return binned(cells, batch.normal[outcome], "Mean residual")
 
 

@@ -17,7 +17,7 @@ _LARGEST_SHARE = 0.85
 def p_value(scores: np.ndarray, one_sided: bool = False) -> float:
     """The p-value of scores that are dimensions x draws. `one_sided` counts only a large single score."""
     dimensions, draws = scores.shape
-    posterior_variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(scores)))
+    posterior_variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(scores, ddof=min(draws - 1, 1))))
     # V is estimated from the draws, so two of its standard errors are kept back.
     share = np.clip(1 - 2 * math.sqrt(2 / draws), 0, _LARGEST_SHARE)
     variances = 1 - share * np.clip(posterior_variances, 0, 1)
