@@ -25,6 +25,7 @@ nav:
       - nominal.md
       - choices.md
       - multilevel.md
+      - surveys.md
       - special-terms.md
       - mixtures.md
       - latent-values.md

@@ -76,6 +76,7 @@ def criterion(fit: FitState, name: str, newdata: Any, options: dict[str, Any]) -
         )
     if name == "kfold":
         return kfold(fit, None, None, None, None, {})
+    fit.require_unadjusted(f"{name}()")
     if newdata is None:
         warn_if_pooled(fit, name)
     estimate = scores.loo if name == "loo" else scores.waic
@@ -97,6 +98,7 @@ def _loo_of_observations(fit: FitState) -> Criterion:
 
 
 def _loo_of_groups(fit: FitState, group: Any, newdata: Any, options: dict[str, Any]) -> Criterion:
+    fit.require_unadjusted("loo()")
     warn_if_pooled(fit, "loo")
     result = loo_by_group(fit.prediction(newdata, **options), group)
     return _with_mends(fit, result, _is_whole_fit(newdata, options))
@@ -154,6 +156,7 @@ def kfold(
 
 def loo_subsample(fit: FitState, observations: Any, resp: str | None, seed: int | None) -> Criterion:
     """`loo`, estimated from a subsample."""
+    fit.require_unadjusted("loo_subsample()")
     warn_if_pooled(fit, "loo_subsample")
     return advised(subsample.loo_subsample(fit.prediction(resp=resp), observations, seed))
 

@@ -72,6 +72,11 @@ def _check_variables(program: Program, run: Run) -> None:
 
 def _edited_fit(model: CheckedModel, program: Program, run: Run, added: list[str]) -> FitState:
     """The draws as they are: a mixture's classes are not sorted, since the edit may have told them apart."""
+    if model.is_survey:
+        raise FileError(
+            "The draws of an edited program cannot be adjusted to a survey's design, which needs their priors. "
+            "State the change with prior(), or read them with a Model that has scale=TRUE for survey=TRUE."
+        )
     sampled = program.model
     extra = {
         name: run.variables[name] for name in (*output_names(model.stanvars), *added) if name in run.variables

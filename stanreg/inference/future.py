@@ -140,6 +140,7 @@ def lfo(
     check_threshold(k_threshold)
     whole = fit.prediction()
     scores.require_posterior(fit.model)
+    fit.require_unadjusted("lfo()")
     if fit.model.latent:
         raise ArgumentError(
             "With mi() or me(), a refit has no latent values for the future rows. Use kfold() with folds by time."

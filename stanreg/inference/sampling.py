@@ -23,6 +23,7 @@ from stanreg.model.user_functions import errors_in_snippets
 from stanreg.posterior.density.parameters import lprior_columns
 from stanreg.posterior.relabelling import relabelled
 from stanreg.posterior.relevelling import relevelled_draws
+from stanreg.posterior.sandwich import adjusted_to_design
 from stanreg.posterior.state import FitState
 from stanreg.priors.sampling import prior_draws
 
@@ -68,7 +69,8 @@ def state_of(model: CheckedModel, program: Program, run: Run, settings: Settings
         extra |= {name: values.reshape(shape) for name, values in sampled.items()}
     ids = [piece.id for piece in program.reformulations if piece.threaded or not piece.textbook]
     draws = relabelled(model, program.draws(run.variables, extra))
-    return FitState(model, draws, dict(run.stats), run.info, settings or Settings(), tuple(ids))
+    state = FitState(model, draws, dict(run.stats), run.info, settings or Settings(), tuple(ids))
+    return adjusted_to_design(state)
 
 
 def restated(state: FitState, model: CheckedModel) -> FitState:

@@ -114,6 +114,7 @@ def varsel(
 ) -> Search:  # fmt: skip
     """The ranking of a fit's terms, and the cross-validated score of each size."""
     require_posterior(fit.model)
+    fit.require_unadjusted("varsel()")
     check_projectable(fit.model)
     choose("validate_search", validate_search, (True, False))
     ndraws = whole_number("ndraws_pred", ndraws_pred, 1, 10**6)

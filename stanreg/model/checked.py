@@ -16,6 +16,7 @@ from stanreg.design.matrix_predictors import with_matrices
 from stanreg.design.reading import Reading, reading
 from stanreg.design.table import as_frame, drop_missing, missing_cells, narrow_columns, select
 from stanreg.families.additions.base import REMAINING_COUNTS, Weights
+from stanreg.families.additions.design import Design
 from stanreg.families.base import Family
 from stanreg.formula.bf import Formula, Formulas
 from stanreg.model.classes import Classes
@@ -28,6 +29,7 @@ from stanreg.model.propriety import check_propriety
 from stanreg.model.response import Response
 from stanreg.model.stand_ins import stand_ins, without_response
 from stanreg.model.stanvar import Stanvar, as_stanvars, scalar_names, words
+from stanreg.model.survey import check_survey, design_of, refuse_survey, survey_weights
 from stanreg.model.symmetry import anchored
 from stanreg.model.syntax import (
     ResponseSyntax,
@@ -181,6 +183,22 @@ class CheckedModel:
         for response in self.responses:
             if isinstance(weights := response.additions.get("weights"), Weights):
                 weights.refuse_raw(response.rows.frame)
+        if design := self.design:
+            if self.latent or self.latent.subsets:
+                refuse_survey("mi(), me() or subset(). Impute with brm_multiple, or give rows a weight of 0")
+            if self.joint_priors:
+                refuse_survey("a shrinkage prior. Use normal priors")
+            check_survey(design, self.responses, self.terms, self.stanvars)
+
+    @property
+    def is_survey(self) -> bool:
+        return any(map(survey_weights, self.responses))
+
+    @property
+    def design(self) -> Design | None:
+        """The strata and clusters of its rows, if it has `weights(survey=TRUE)`."""
+        weights = next(filter(None, map(survey_weights, self.responses)), None)
+        return design_of(weights, self.rows.frame, self.unit) if weights else None
 
     def _check_posterior(self) -> None:
         responses = (self.original or self).responses

@@ -245,6 +245,7 @@ class ResponseSyntax:
             if name not in self.nlpars or name not in nonlinear.curve_names(terms)
         ]
         added = [name for addition in self.additions.values() for name in addition.columns()]
+        added += [name for addition in self.additions.values() for name in addition.design_columns()]
         self.columns = [*self.response_columns, *added, *self._family_columns(), *self.predictor_columns]
 
         optional = [name for addition in self.additions.values() for name in addition.optional_columns()]

@@ -60,6 +60,14 @@ class FitState:
         if self.edited:
             raise ArgumentError(f"{what} {EDITED}")
 
+    def require_unadjusted(self, what: str) -> None:
+        """Refuse something that needs draws from the model's own posterior."""
+        if self.model.is_survey:
+            raise ArgumentError(
+                f"{what} needs the model's own posterior, and weights(survey=TRUE) adjusts the draws to the design. "
+                "Judge terms by their intervals, or compare models by kfold(), with any clusters as its group."
+            )
+
     @cached_property
     def shown_additions(self) -> list[str]:
         """The elements of the `added` variables, but for long ones such as those with a value for each row."""

@@ -6,6 +6,7 @@ from stanreg.core.errors import warn
 from stanreg.engine.job import RunInfo
 from stanreg.posterior.state import FitState
 from stanreg.results.modes import mode_problems
+from stanreg.results.survey import design_problems
 
 RHAT_LIMIT = 1.01
 ESS_A_CHAIN = 100
@@ -27,18 +28,19 @@ def problems(fit: FitState) -> list[str]:
     if info is None or info.algorithm == "fixed_param":  # Nothing was left for a sampler to do.
         return []
     modes = mode_problems(fit)
+    design = design_problems(fit)
     if info.algorithm != "sampling":
         if info.pareto_k is not None and info.pareto_k <= PARETO_K_LIMIT:
-            return modes
+            return [*design, *modes]
         k = "could not be estimated"
         if info.pareto_k is not None:
             k = f"is {info.pareto_k:.2f}, above {PARETO_K_LIMIT}"
         doubt = (
             f"The {info.algorithm} approximation is unreliable: its Pareto k {k}. Use algorithm='sampling'."
         )
-        return [*modes, doubt]
+        return [*design, *modes, doubt]
     # Between modes R-hat and ESS are bound to be poor, and more iterations are no remedy.
-    return [*_sampler_problems(fit, info), *(modes or _convergence_problems(fit))]
+    return [*design, *_sampler_problems(fit, info), *(modes or _convergence_problems(fit))]
 
 
 def with_warnings(fit: FitState) -> FitState:

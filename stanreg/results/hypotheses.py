@@ -61,6 +61,7 @@ def hypothesis_table(
         table = summarise(claim, difference(claim, names, fit.draws.__getitem__)[None])
         if claim.sign == "=" and fit.model.sample_prior == "yes":
             fit.require_unedited("The evidence ratio of an equality")
+            fit.require_unadjusted("The evidence ratio of an equality")
             table = table.assign(**savage_dickey(fit, claim, names, rng))
         tables.append(table)
     return pd.concat(tables, ignore_index=True).fillna({"Evid.Bound": ""})

@@ -20,6 +20,7 @@ from stanreg.results.censoring import censoring_notes
 from stanreg.results.digits import MOST_DIGITS, precise
 from stanreg.results.health import problems
 from stanreg.results.modes import search_text
+from stanreg.results.survey import design_notes
 from stanreg.terms.group import Group
 from stanreg.terms.group_block import HYPERPARAMETERS
 from stanreg.terms.population import Population
@@ -151,6 +152,7 @@ def _header(fit: FitState) -> list[tuple[str, str]]:
         ("Data", f"Number of observations: {len(model.rows)}{counted}"),
         *censoring_notes(model),
         *_weight_sums(fit),
+        *design_notes(fit),
         ("Draws", _draws_text(fit) + ("\nfrom the priors alone" if model.sample_prior == "only" else "")),
     ]
     if info and info.algorithm == "sampling":

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from stanreg.codegen.render import render, stated_checksum, text_checksum
-from stanreg.core.errors import FileError
+from stanreg.core.errors import FileError, warn
 from stanreg.engine.data import encode_data
 from stanreg.model.checked import CheckedModel
 from stanreg.model.program import exported_program
@@ -72,6 +72,11 @@ def export(
                 file.write(content)
         elif not content and _is_former_export(path, present.get(path, b"")):
             path.unlink()  # Another model's levels would mislabel this one's output.
+    if model.is_survey:
+        warn(
+            "The exported program samples the weighted posterior, whose spread ignores the survey's design. "
+            "Read its output with from_csv(), which adjusts the draws."
+        )
     return folder
 
 

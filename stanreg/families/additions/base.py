@@ -51,6 +51,10 @@ class Addition:
     def columns(self) -> list[str]:
         return [name for node in self.nodes.values() for name in variables(node)]
 
+    def design_columns(self) -> list[str]:
+        """The columns that a fit needs, and new rows never do."""
+        return []
+
     def optional_columns(self) -> list[str]:
         return [name for key in self.optional if key in self.nodes for name in variables(self.nodes[key])]
 
@@ -84,17 +88,49 @@ class Weights(Addition):
     """Each row's log likelihood is multiplied by its weight."""
 
     name = "weights"
-    signature = ("x", "scale")
-    settings = ("scale",)
+    signature = ("x", "scale", "survey", "strata", "cluster")
+    settings = ("scale", "survey")
     support = NON_NEGATIVE
     likelihood_only = True
     divisor = 1.0
 
+    @property
+    def survey(self) -> bool:
+        """Whether they are sampling weights, to whose design the draws are adjusted."""
+        return bool(self.options.get("survey"))
+
+    @property
+    def design_keys(self) -> list[str]:
+        return [key for key in ("strata", "cluster") if key in self.nodes]
+
+    def columns(self) -> list[str]:
+        return list(variables(self.nodes["x"]))
+
+    def design_columns(self) -> list[str]:
+        return [name for key in self.design_keys for name in variables(self.nodes[key])]
+
+    def _check_options(self) -> None:
+        for key, value in self.options.items():
+            if value not in (True, False):
+                raise FormulaError(f"The {key} of weights() is TRUE or FALSE, not {value!r}.")
+        if self.survey and not self.options.get("scale", True):
+            raise FormulaError("weights(survey=TRUE) always scales the weights. Leave out scale=FALSE.")
+        for key in self.design_keys:
+            if not self.survey:
+                raise FormulaError(f"The {key} of weights() describes a survey's design. Add survey=TRUE.")
+            if not variables(self.nodes[key]):
+                raise FormulaError(f"The {key} of weights() is a column's name, without quotes.")
+            if len(list(summands(self.nodes[key]))) > 1:
+                raise FormulaError(f"The {key} of weights() is one column: that of the first stage of sampling.")
+
     def learn(self, frame: pd.DataFrame) -> None:
+        self._check_options()
         super().learn(frame)
-        if self.options.get("scale", False) not in (True, False):
-            raise FormulaError(f"The scale of weights() is TRUE or FALSE, not {self.options['scale']!r}.")
-        if self.options.get("scale"):
+        if self.survey:
+            weights = super().known(frame)["weights"]
+            # Rows outside a subpopulation have no weight, and only complete the design.
+            self.divisor = float(weights.sum() / max(1, np.count_nonzero(weights))) or 1.0
+        elif self.options.get("scale"):
             self.divisor = float(self.known(frame)["weights"].mean()) or 1.0
 
     def known(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
@@ -105,19 +141,20 @@ class Weights(Addition):
     def refuse_raw(self, frame: pd.DataFrame) -> None:
         """Refuse what look like sampling weights, unless the formula says whether to scale them."""
         mean = self.known(frame)["weights"].mean()
-        if "scale" in self.options or mean <= _MOST_MEAN_WEIGHT or self.counts(frame) is not None:
+        if self.survey or "scale" in self.options or mean <= _MOST_MEAN_WEIGHT or self.counts(frame) is not None:
             return
         name = deparse(self.nodes["x"])
         raise DataError(
             f"The weights {name!r} are fractional, with a mean of {mean:,.1f}. Each row would count as that many "
             f"observations, and intervals would be about {mean**0.5:,.0f} times too narrow. For sampling weights, "
-            f"write weights({name}, scale=TRUE), which gives them a mean of 1. If the rows do stand for so many "
+            f"write weights({name}, survey=TRUE), with any strata= and cluster=, which gives the design's errors. "
+            f"weights({name}, scale=TRUE) only gives them a mean of 1. If the rows do stand for so many "
             f"observations, write weights({name}, scale=FALSE)."
         )
 
     def counts(self, frame: pd.DataFrame) -> np.ndarray | None:
         """The weights, NaN where missing, if the frame has them and all are whole numbers."""
-        if not all(name in frame for name in self.columns()):
+        if self.survey or not all(name in frame for name in self.columns()):
             return None
         weights = self.known(frame)["weights"]
         # A share times a total is whole only up to rounding.

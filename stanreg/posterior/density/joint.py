@@ -29,6 +29,7 @@ def require_exact_posterior(fit: FitState, method: str) -> None:
     """Refuse draws that do not follow the model's own joint density."""
     require_posterior(fit.model)
     fit.require_unedited(method)
+    fit.require_unadjusted(method)
     if fit.imputations > 1:
         raise ArgumentError(f"{method} needs one data set, and this fit pools several. Fit each one alone.")
     if fit.settings.algorithm != "sampling":

@@ -1,0 +1,109 @@
+"""Draws adjusted to a survey design's sandwich variance (Williams and Savitsky, 2021).
+
+The weighted posterior has about the covariance H^-1, where H is the curvature of its log density. Over repeated
+samples its centre has the covariance H^-1 J H^-1, where J is the design's variance of the total score. A linear map
+of the unconstrained draws about their mean takes the one to the other. The prior's curvature is added to J, so that
+what only the prior tells keeps the prior's spread.
+"""
+
+from dataclasses import replace
+from typing import NoReturn
+
+import numpy as np
+from scipy import linalg
+
+from stanreg.core.bars import progress_bar
+from stanreg.core.errors import ArgumentError
+from stanreg.posterior.density.joint import Joint
+from stanreg.posterior.quantities import log_likelihood
+from stanreg.posterior.state import FitState
+
+#: The step of the finite differences, in posterior standard deviations. It is long enough to pass over the kinks
+#: of a quantile regression.
+_STEP = 0.5
+#: The density is computed at so many points at once.
+_BATCH = 2000
+
+
+def _refuse(cause: str) -> NoReturn:
+    raise ArgumentError(f"The draws cannot be adjusted to the survey's design, since {cause}.")
+
+
+class _Whitened:
+    """A fit's density in coordinates in which its draws have a mean of zero and the identity as their covariance."""
+
+    def __init__(self, fit: FitState) -> None:
+        self.fit = fit
+        self.joint = Joint(fit)
+        free = self.joint.parameters.free(fit.draws)
+        self.size = len(free)
+        self.centre = free.mean(axis=1, keepdims=True)
+        centred = free - self.centre
+        if np.unique(free, axis=1).shape[1] <= self.size:
+            _refuse("there are fewer distinct draws than parameters. Raise iter")
+        self.root = np.linalg.qr(centred.T, mode="r").T / np.sqrt(len(fit.draws))
+        self.points = linalg.solve_triangular(self.root, centred, lower=True)
+
+    def free(self, points: np.ndarray) -> np.ndarray:
+        return self.centre + self.root @ points
+
+    def scores(self) -> np.ndarray:
+        """Rows x coordinates: the gradient of each observation's weighted log likelihood, in its first row."""
+        steps = _STEP * np.eye(self.size)
+        draws, _ = self.joint.constrained(self.free(np.hstack([steps, -steps])))
+        prediction = self.fit.prediction(seed=0).under(draws)
+        forward, backward = np.split(log_likelihood(prediction).array(), 2)
+        _, first_rows = np.unique(prediction.units, return_index=True)
+        scores = np.zeros((len(prediction.frame), self.size))
+        scores[first_rows] = (forward - backward).T / (2 * _STEP)
+        return scores
+
+    def _log_densities(self, points: np.ndarray) -> np.ndarray:
+        """The log posterior and the log prior, as 2 x points."""
+        free = self.free(points)
+        return np.array([self.joint.log_density(free)[0], self.joint.constrained(free)[1]])
+
+    def curvatures(self) -> np.ndarray:
+        """The negative Hessians of the log posterior and of the log prior at the centre."""
+        first, second = np.triu_indices(self.size)
+        half_steps = _STEP / 2 * np.eye(self.size)
+        at_centre = self._log_densities(np.zeros((self.size, 1)))
+        # The curvature along the mean of each pair of axes, which for an axis with itself is that axis.
+        along = np.empty((2, self.size, self.size))
+        for start in progress_bar("Adjusting to the design", range(0, len(first), _BATCH)):
+            rows = first[start : start + _BATCH]
+            columns = second[start : start + _BATCH]
+            steps = half_steps[:, rows] + half_steps[:, columns]
+            fall = 2 * at_centre - self._log_densities(steps) - self._log_densities(-steps)
+            along[:, rows, columns] = along[:, columns, rows] = fall / _STEP**2
+        diagonals = np.diagonal(along, axis1=1, axis2=2)
+        return 2 * along - (diagonals[:, :, None] + diagonals[:, None, :]) / 2
+
+
+def _positive_part(matrix: np.ndarray) -> np.ndarray:
+    """A symmetric matrix with its negative eigenvalues set to zero."""
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * np.maximum(values, 0) @ vectors.T
+
+
+def adjusted_to_design(fit: FitState) -> FitState:
+    """The fit with the design's variance; the same fit if it is no survey's, or has not seen the data."""
+    design = fit.model.design
+    if design is None or fit.model.sample_prior == "only":
+        return fit
+    whitened = _Whitened(fit)
+    with np.errstate(all="ignore"):
+        scores = whitened.scores()
+        curvature, prior_curvature = whitened.curvatures()
+    if not (np.isfinite(scores).all() and np.isfinite(curvature).all()):
+        _refuse("the posterior lies against a bound of the likelihood. Use a link that keeps the mean in range")
+    if np.linalg.eigvalsh(curvature)[0] <= 0:
+        _refuse("the posterior has no peak at its mean. Simplify the model, or give it tighter priors")
+    score_variance = design.variance_of_total(scores) + _positive_part(prior_curvature)
+    # Each eigenvalue is the design effect along its vector, so the map does not depend on the parameters' order.
+    design_effects, directions = linalg.eigh(score_variance, curvature)
+    stretch = directions * np.sqrt(np.maximum(design_effects, 0)) @ directions.T @ curvature
+    moved, _ = whitened.joint.constrained(whitened.free(stretch @ whitened.points))
+    values = fit.draws.values.copy()
+    values[fit.draws.locate(list(moved.names))] = moved.values
+    return replace(fit, draws=replace(fit.draws, values=values))
