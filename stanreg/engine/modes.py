@@ -10,6 +10,9 @@ import numpy as np
 STAN_RADIUS = 2.0
 #: A mode matters if it holds this share of the posterior's mass. A smaller one moves no 95% interval by much.
 LEAST_SHARE = 0.01
+#: A chain would give a smaller mode far more than its share of the draws, so it gets one only where chains are so many
+#: that its share is half of one. Otherwise it is left out, and warned of.
+_SHARE_OF_A_CHAIN = 0.08
 #: Measuring a mode costs a Hessian, so only this many of the highest peaks are measured.
 MOST_MODES = 8
 #: Peaks whose log densities are this close may be one mode, which the climbs did not quite reach.
@@ -97,8 +100,10 @@ class Search:
         return self.modes[:count]
 
     def allot(self, chains: int) -> list[int]:
-        """How many chains each mode gets: one for each that matters, and the rest by share."""
+        """How many chains each mode gets: one for each that is large enough, and the rest by share."""
+        least = min(_SHARE_OF_A_CHAIN, 0.5 / chains) * np.exp(-self.doubt)
         shares = self.shares[: min(len(self.that_matter), chains)]
+        shares = shares[: max(1, np.sum(shares >= least))]
         counts = np.ones(len(shares), int)
         while counts.sum() < chains:
             counts[np.argmax(shares * chains - counts)] += 1

@@ -14,12 +14,9 @@ class Structure:
     """A latent Gaussian model (Rue and others 2009): coefficients and Gaussian blocks, perhaps within curves."""
 
     blocks: Sequence[GaussianBlock]
+    #: Some term has a curve; and some curve is a non-linear formula, which may do anything away from the mode.
     curved: bool
-
-    @property
-    def linear(self) -> bool:
-        """Whether there are coefficients alone."""
-        return not self.blocks and not self.curved
+    nonlinear: bool
 
 
 def is_linear(term: Term, rows: Rows) -> bool:
@@ -28,14 +25,16 @@ def is_linear(term: Term, rows: Rows) -> bool:
 
 
 def _accounted_for(term: Term, rows: Rows, blocks: Sequence[GaussianBlock]) -> bool:
-    """Whether each parameter that a term samples is a coefficient, or belongs to one of these blocks."""
-    if term.serial or term.after_link:
+    """Whether each parameter that a term samples is a coefficient, or is in its curve or one of these blocks."""
+    curve = term.curved_share(rows)
+    if curve is None and (term.serial or term.after_link):
         return False
     # Slots with equal addresses can stand for different elements.
     coefficients = {id(slot) for effects in term.effects(rows) for slot in effects.slots}
     of_blocks = {parameter for block in blocks for parameter in (*block.scales, *block.replaces)}
+    declared = of_blocks | set(curve.parameters if curve else ())
     for parameter in term.parameters:
-        if parameter.derived or parameter in of_blocks or not parameter.size:
+        if parameter.derived or parameter in declared or not parameter.size:
             continue
         if not parameter.slots or not coefficients.issuperset(map(id, parameter.slots)):
             return False
@@ -54,4 +53,5 @@ def structure_of(model: CheckedModel) -> Structure | None:
         if undeclared_effects or not _accounted_for(term, model.rows, declared):
             return None
         blocks += declared
-    return Structure(blocks, any(term.curved_share(model.rows) for term in model.terms))
+    curved = any(term.curved_share(model.rows) for term in model.terms)
+    return Structure(blocks, curved, any(response.nlpars for response in model.responses))

@@ -1,6 +1,6 @@
 """`ar()`, `ma()` and `arma()`: residuals that depend on those before them in a series."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -18,9 +18,10 @@ from stanreg.formula.nodes import Call, Node, arguments, constant, deparse, vari
 from stanreg.terms.base import Share, Term
 from stanreg.terms.centring import information
 from stanreg.terms.continuation import Continuation, observed_responses
+from stanreg.terms.gaussian_block import Curve
 from stanreg.terms.latent import Latent, independent
 from stanreg.terms.offset import lone_call
-from stanreg.terms.scope import Build, Request, Scope
+from stanreg.terms.scope import Build, Request, Rows, Scope
 from stanreg.terms.series import Series
 
 STRUCTURES = Section("Correlation Structures", 40)
@@ -174,6 +175,29 @@ class Arma(Lagged):
         self.after_link = scope.dpar.link != "identity"
         if "se" in scope.additions:
             raise FormulaError(f"{deparse(call)} does not combine with se().")
+
+    def curved_share(self, rows: Rows) -> Curve | None:
+        """A moving average has none, since it depends on all earlier rows."""
+        if self.ma.size or self.after_link or self.scope.response.nlpars:
+            return None
+        before = self.series.arrange(rows.frame, self.lags)[1]
+        y = observed_responses(self.scope, rows.frame)
+        data = {}
+        earlier = {}
+        for lag, places in enumerate(before):
+            present = places >= 0
+            # A row without a predecessor reads itself, so that it stays within its own levels.
+            earlier[f"mean {lag}"] = np.where(present, places, np.arange(len(places)))
+            data |= {f"y {lag}": y[places], f"present {lag}": present}
+
+        def share(values: Mapping[str, np.ndarray]) -> np.ndarray:
+            total: Any = 0.0
+            for lag, coefficient in enumerate(values[self.ar.stan]):
+                residuals = values[f"y {lag}"] - values[f"mean {lag}"]
+                total = total + coefficient * values[f"present {lag}"] * residuals
+            return total
+
+        return Curve(share, data, [self.ar], earlier)
 
     def fragment(self, build: Build) -> Fragment:
         s, (steps, before) = self.scope.suffix, self.series.arrange(build.rows.frame, self.lags)

@@ -117,7 +117,7 @@ class Term:
         return 0.0
 
     def curved_share(self, rows: Rows) -> Curve | None:
-        """Its share, if that is a function of other predictors."""
+        """Its share, if that is not linear in its parameters, or reads other predictors."""
         return None
 
     def latents(self) -> Sequence[Latent]:

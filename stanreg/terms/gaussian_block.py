@@ -1,15 +1,25 @@
 """What a term declares so that its effects can be integrated out, searched and standardised."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from stanreg.core.fragment import Fragment
 from stanreg.core.parameter import Parameter
-from stanreg.formula.nodes import Node
 from stanreg.terms.scope import Build, Scope
+
+#: Past this many overlapping levels, their factorisation costs a gradient more than it saves in steps.
+MOST_OVERLAPPING = 150
+#: A dense design costs a gradient the square of its levels, and the Laplace approximation their number times the rows.
+_MOST_DENSE_LEVELS = 1000
+_MOST_DENSE_CELLS = 10_000_000
+
+
+def is_small_enough_for_dense(levels: int, rows: int) -> bool:
+    """Whether a block in which every row meets every level is worth declaring."""
+    return levels <= _MOST_DENSE_LEVELS and levels * rows <= _MOST_DENSE_CELLS
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,14 +38,18 @@ class Effect:
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """How the prior precision differs between the levels, as a function of further scales."""
+    """How the prior standard deviation differs between the levels, as a function of further scales."""
 
     scales: Sequence[Parameter]
-    #: From the scales' values, by their names in Stan and with any points on a last axis, each level's multiplier
-    #: of the precision as levels x points.
-    precisions: Callable[[Mapping[str, np.ndarray]], np.ndarray]
+    #: From the scales' values, by their names in Stan and with any points on a last axis, what multiplies each
+    #: level's standard deviation, as levels x points.
+    multipliers: Callable[[Mapping[str, np.ndarray]], np.ndarray]
     #: The same as a Stan vector. Without it the block serves the search for modes alone.
     stan: str = ""
+    #: The levels' columns overlap, so Stan must factorise them all together, at the cube of their number.
+    overlapping: bool = False
+    #: Of overlapping levels: a Stan vector that is to hold the effects over their standard deviations.
+    standardised: Parameter | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +90,14 @@ class GaussianBlock:
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """A share that is a function, row by row, of data and of the predictors of non-linear parameters."""
+    """A share that is any function, row by row, of data, parameters and other predictors."""
 
-    expression: Node
-    #: The columns that the expression names.
+    #: From a mapping of names to arrays, the share as rows x points. The mapping holds `data` as rows x 1, each
+    #: non-linear parameter and each of `earlier` as rows x points, and `parameters` as elements x points. The rows
+    #: may span several axes.
+    function: Callable[[Mapping[str, np.ndarray]], np.ndarray]
     data: Mapping[str, np.ndarray]
+    #: The term's own parameters, which are read by their names in Stan.
+    parameters: Sequence[Parameter] = ()
+    #: By name, each row's other row in which the rest of its own predictor is read.
+    earlier: Mapping[str, np.ndarray] = field(default_factory=dict)

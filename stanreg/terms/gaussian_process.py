@@ -1,6 +1,7 @@
 """`gp(x)`: a Gaussian process with a squared-exponential or Matérn kernel, exact or in a Hilbert-space basis."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any, ClassVar, Self
 
@@ -22,7 +23,7 @@ from stanreg.formula.nodes import Literal, Node
 from stanreg.terms.base import Share, Term
 from stanreg.terms.centring import information
 from stanreg.terms.covariates import Covariates, covariate_columns
-from stanreg.terms.gaussian_block import Effect, GaussianBlock, Profile
+from stanreg.terms.gaussian_block import MOST_OVERLAPPING, Effect, GaussianBlock, Profile
 from stanreg.terms.latent import Latent
 from stanreg.terms.offset import lone_call
 from stanreg.terms.process_paths import posterior_path
@@ -139,7 +140,7 @@ class Process(Term):
         data |= own | ({"Cgp": by} if multiplied else {})
         context = {"s": s, "text": given.text, "isotropic": self.isotropic, "kernel": self.kernel}
         context |= {"multiplied": multiplied, "partial": given.levels is not None}
-        curve = Fragment(f"terms/gp_{form}.stan.j2", context, parameters=self.parameters)
+        curve = Fragment(f"terms/gp_{form}.stan.j2", context, parameters=self.parameters, key=("gp", s))
         rows = Fragment("terms/gp_rows.stan.j2", context, {name + s: value for name, value in data.items()})
         return Fragment("terms/gp.stan.j2", context, parts={"rows": rows, "curve": curve})
 
@@ -277,19 +278,26 @@ class ApproximateProcess(Process):
         return draws[self.sd.names[0]] * self._relative_spreads(draws.take(self.lscale.names))
 
     def gaussian_blocks(self, rows: Rows) -> Sequence[GaussianBlock]:
-        """The waves overlap too much to be standardised one by one, so this serves the search for modes alone."""
-        if len(self.frequencies) > _MOST_SEARCHED_WAVES:
+        count = len(self.frequencies)
+        if count > _MOST_SEARCHED_WAVES:
             return []
+        s = self.suffix
         distinct, places, by = self.locate(rows.frame)
         design = by[:, None] * np.pad(self.waves(distinct), ((0, 1), (0, 0)))[places]
         profile = Profile(
-            [self.lscale], lambda values: self._relative_spreads(values[self.lscale.stan]) ** -2.0
+            [self.lscale],
+            lambda values: self._relative_spreads(values[self.lscale.stan]),
+            f"relative_spreads{s}(lscale{s}, decay{s}, Dgp{s})" if count <= MOST_OVERLAPPING else "",
+            overlapping=True,
+            standardised=self.standardised,
         )
-        return [
-            GaussianBlock(
-                [Effect(self.scope, design)], self.standardised, self.sd, None, None, profile=profile
-            )
-        ]
+        weights = Parameter(f"wgp{s}", "vector", (f"Mgp{s}",), (count,), derived=True)
+        effect = Effect(self.scope, design)
+        return [GaussianBlock([effect], weights, self.sd, ("gp", s), self._without_prior, profile=profile)]
+
+    def _without_prior(self, build: Build) -> Fragment:
+        curve = self.fragment(build).find(("gp", self.suffix))
+        return replace(curve, template="terms/gp_without_prior.stan.j2")
 
     def latents(self) -> Sequence[Latent]:
         names = self.standardised.names

@@ -14,7 +14,7 @@ from stanreg.design.levels import MISSING, UNSEEN
 from stanreg.formula.algebra import Terms, is_bar
 from stanreg.formula.nodes import Binary, Node, deparse, variables
 from stanreg.terms.base import Share, Term
-from stanreg.terms.gaussian_block import Effect, GaussianBlock
+from stanreg.terms.gaussian_block import Effect, GaussianBlock, is_small_enough_for_dense
 from stanreg.terms.group_block import Coefficient, GroupBlock
 from stanreg.terms.group_columns import Columns, MemberColumns, split_effects
 from stanreg.terms.group_tails import Tails
@@ -209,10 +209,11 @@ class Group(Term):
 
     def gaussian_blocks(self, rows: Rows) -> Sequence[GaussianBlock]:
         grouping = self.grouping
-        exchangeable = not grouping.by_variables and grouping.root is None
-        if self.places.start or not exchangeable or not all(term.ordinary for term in self.joined):
+        if self.places.start or not all(term.ordinary for term in self.joined):
             return []
-        return [self.block.gaussian_block([effect for term in self.joined for effect in term._effects(rows)])]
+        if grouping.covariance and not is_small_enough_for_dense(len(grouping), len(rows)):
+            return []
+        return self.block.gaussian_blocks([effect for term in self.joined for effect in term._effects(rows)])
 
     def _effects(self, rows: Rows) -> list[Effect]:
         """One for each of its columns. A row with several memberships has an entry for each."""

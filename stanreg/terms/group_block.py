@@ -92,29 +92,56 @@ class GroupBlock:
     def key(self) -> tuple[str, int]:
         return "group", self.id
 
-    def gaussian_block(self, effects: Sequence[Effect]) -> GaussianBlock:
-        """Its declaration, given its terms' columns. It must have one stratum, and normal, independent levels."""
-        correlations = None
+    def gaussian_blocks(self, effects: Sequence[Effect]) -> list[GaussianBlock]:
+        """One for each stratum, given its terms' columns. Its levels must be normal.
+
+        Under strata or a known covariance the blocks hold independent effects, from which Stan makes `r`.
+        """
+        grouping = self.grouping
+        if grouping.root is not None:
+            effects = [replace(effect, design=effect.design @ grouping.root) for effect in effects]
+        blocks = []
+        for k, s in enumerate(self.suffixes):
+            members = np.flatnonzero(grouping.stratum == k) if grouping.by_variables else slice(None)
+            of_stratum = [replace(effect, design=effect.design[:, members]) for effect in effects]
+            variable = self.effects
+            if self._composed:
+                shape = (of_stratum[0].design.shape[1], *variable.shape[1:])
+                variable = Parameter(
+                    f"w{s}", variable.type, (f"G{s}", *variable.dims[1:]), shape, derived=True
+                )
+            block = GaussianBlock(
+                of_stratum,
+                variable,
+                self.sds[k],
+                self.key,
+                self._without_prior,
+                self._root_or_identity(k),
+                levels=(grouping.name, s) if self._composed else grouping.name,
+                replaces=[self.standardised],
+            )
+            blocks.append(block)
+        return blocks
+
+    @property
+    def _composed(self) -> bool:
+        return bool(self.grouping.by_variables) or self.grouping.root is not None
+
+    def _root_or_identity(self, stratum: int) -> Parameter | None:
+        if self.single:
+            return None
         if self.correlated:
-            correlations = self.roots[0]
-        elif not self.single:
-            shape = (len(effects), len(effects))
-            correlations = Parameter(f"L_{self.id}", "cholesky_factor_corr", (f"M_{self.id}",), shape)
-        return GaussianBlock(
-            effects,
-            self.effects,
-            self.sds[0],
-            self.key,
-            self._without_prior,
-            correlations,
-            levels=self.grouping.name,
-            replaces=[self.standardised],
-        )
+            return self.roots[stratum]
+        shape = (len(self.coefficients),) * 2
+        return Parameter(f"L{self.suffixes[stratum]}", "cholesky_factor_corr", (f"M_{self.id}",), shape)
 
     def _without_prior(self, build: Build) -> Fragment:
         parameters = [parameter for parameter in self.parameters if parameter is not self.standardised]
         textbook = self.fragment(build, switchable=False)
-        return replace(textbook, template="terms/group_without_prior.stan.j2", parameters=parameters)
+        context = {**textbook.context, "given": self._composed}
+        return replace(
+            textbook, template="terms/group_without_prior.stan.j2", context=context, parameters=parameters
+        )
 
     def fragment(self, build: Build, switchable: bool = True) -> Fragment:
         """The parameters without the rows. If it is `switchable`, data say whether the effects are correlated."""

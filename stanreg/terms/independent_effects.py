@@ -15,7 +15,7 @@ from stanreg.formula.evaluate import evaluate
 from stanreg.formula.parse import parse
 from stanreg.formula.stan import to_stan_vector
 from stanreg.terms.base import Share, Term, spread_of
-from stanreg.terms.gaussian_block import Effect, GaussianBlock, Profile
+from stanreg.terms.gaussian_block import MOST_OVERLAPPING, Effect, GaussianBlock, Profile
 from stanreg.terms.latent import Latent
 from stanreg.terms.offset import lone_call
 from stanreg.terms.scope import Build, Request, Rows, Scope
@@ -120,8 +120,8 @@ class IndependentEffects(Term):
     def gaussian_blocks(self, rows: Rows) -> Sequence[GaussianBlock]:
         profile = None
         if self._shape is not None:
-            stan = f"inv_square({self._stan_shape})"
-            profile = Profile(list(self._scales.values()), lambda scales: self._shapes(scales) ** -2.0, stan)
+            overlapping = self._effects.size <= MOST_OVERLAPPING
+            profile = Profile(list(self._scales.values()), self._shapes, self._stan_shape, overlapping)
         block = GaussianBlock(
             [Effect(self._scope, self.design(rows))],
             self._effects,

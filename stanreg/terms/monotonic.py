@@ -1,6 +1,6 @@
 """`mo(x)`: an effect that only rises or only falls over the levels of an ordered predictor."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from stanreg.families.support import refuse_rows
 from stanreg.formula.algebra import Terms, is_bar
 from stanreg.formula.nodes import Call, Name, Node, arguments, deparse, variables
 from stanreg.terms.base import Effects, Share, Term, slopes_parameter, spread_of
+from stanreg.terms.gaussian_block import Curve
 from stanreg.terms.scope import Build, Request, Rows, Scope
 
 SIMPLEXES = Section("Monotonic Simplex Parameters", 55)
@@ -176,6 +177,22 @@ class Monotonic(Term):
 
     def effects(self, rows: Rows) -> Iterator[Effects]:
         yield Effects(self.slopes.names, self.slopes.slots, self._typical(rows))
+
+    def curved_share(self, rows: Rows) -> Curve:
+        multipliers = self._multipliers(rows)
+        data = {f"multiplier {k}": column for k, column in enumerate(multipliers.T)}
+        data |= {f"level {place}": ordered.codes(rows.frame) for place, ordered in enumerate(self.ordered)}
+
+        def share(values: Mapping[str, np.ndarray]) -> np.ndarray:
+            total: Any = 0.0
+            for k, factors in enumerate(self.factors):
+                effect = values[self.slopes.stan][k] * values[f"multiplier {k}"]
+                for simplex, place in factors:
+                    effect = effect * _heights(values[simplex.stan])[values[f"level {place}"][..., 0]]
+                total = total + effect
+            return total
+
+        return Curve(share, data, self.parameters)
 
     def fragment(self, build: Build) -> Fragment:
         s, multipliers = self.suffix, self._multipliers(build.rows)

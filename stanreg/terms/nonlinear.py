@@ -150,7 +150,7 @@ class NonLinear(Term):
         return values
 
     def curved_share(self, rows: Rows) -> Curve:
-        return Curve(self.expression, self._values(rows.frame))
+        return Curve(lambda values: evaluate(self.expression, values.__getitem__), self._values(rows.frame))
 
     def fragment(self, build: Build) -> Fragment:
         s, values = self.scope.suffix, self._values(build.rows.frame)

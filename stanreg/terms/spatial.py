@@ -21,7 +21,7 @@ from stanreg.formula.algebra import Terms
 from stanreg.formula.nodes import Call, Node, arguments, constant, deparse, variables
 from stanreg.terms.autocorrelation import structure_parameter
 from stanreg.terms.base import Share, Term
-from stanreg.terms.gaussian_block import Effect, GaussianBlock, Profile
+from stanreg.terms.gaussian_block import Effect, GaussianBlock, Profile, is_small_enough_for_dense
 from stanreg.terms.known_covariance import LabelledMatrix
 from stanreg.terms.latent import Latent
 from stanreg.terms.offset import lone_call
@@ -30,10 +30,6 @@ from stanreg.terms.scope import Build, Request, Rows, Scope
 _TYPES = ("escar", "esicar", "icar", "bym2")
 #: The parameter that says how spatial a field is: its class, its default prior and a typical value.
 _STRENGTHS = {"escar": ("car", "", 0.9), "bym2": ("rhocar", "beta(1, 1)", 0.6)}
-#: In its eigenbasis a field costs a gradient the square of the areas, and the Laplace approximation their number times
-#: the rows. Past these it keeps its sparse form.
-_MOST_DENSE_AREAS = 1000
-_MOST_DENSE_CELLS = 10_000_000
 
 
 def _arguments(call: Call) -> dict[str, Node]:
@@ -148,8 +144,7 @@ class Car(Term):
         return [Latent(self.field.names, root, basis=self.spectrum[1])] if small else []
 
     def gaussian_blocks(self, rows: Rows) -> Sequence[GaussianBlock]:
-        areas = len(self.map)
-        if areas > _MOST_DENSE_AREAS or areas * len(rows) > _MOST_DENSE_CELLS:
+        if not is_small_enough_for_dense(len(self.map), len(rows)):
             return []
         return [SpectralField(self).block(rows)]
 
@@ -206,16 +201,17 @@ class SpectralField:
         if self._term.type == "escar":
             level = self._typical_spreads**2
             slope = -level * eigenvalues
+            stan = f"inv_sqrt{line}"
         else:
             level = self._typical_spreads**-2
             slope = level * (eigenvalues - 1)
-            line = f"inv{line}"
+            stan = f"sqrt{line}"
         self._data |= {f"level_car{s}": level, f"slope_car{s}": slope}
 
-        def precisions(values: Mapping[str, np.ndarray]) -> np.ndarray:
-            return (self._typical_spreads[:, None] / self._term.spreads(values[strength.stan])) ** 2
+        def multipliers(values: Mapping[str, np.ndarray]) -> np.ndarray:
+            return self._term.spreads(values[strength.stan]) / self._typical_spreads[:, None]
 
-        return Profile([strength], precisions, line)
+        return Profile([strength], multipliers, stan)
 
     def block(self, rows: Rows) -> GaussianBlock:
         term = self._term

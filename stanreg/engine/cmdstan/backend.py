@@ -22,6 +22,10 @@ _ITERATION = re.compile(r"Iteration:\s*(\d+) /")
 #: A chain reports its progress about this often in all, and at least once in so many iterations.
 _REPORTS = 40
 _LONGEST_SILENCE = 100
+#: Stan's line search can loop for ever where the density is rough, as far out on a sine. So a climb is given up after
+#: these seconds, and these for each multiply-add that it could need, which is some twenty times what one takes.
+_CLIMB_SECONDS = 10.0
+_SECONDS_A_PRODUCT = 2e-8
 #: The fewest draws from which the spread at a mode is estimated.
 _SPREAD_DRAWS = 16
 #: Turns a median absolute deviation into a normal standard deviation.
@@ -58,8 +62,13 @@ class CmdStan(Backend):
             name = f"mode{number}"
             method = ["optimize", "jacobian=1", f"iter={iterations}"]
             command = [*self._command(name, method, numbered[number], "refresh=0"), f"id={number}"]
-            result = _survived(self._processes.run_in_task(command))
-            progress.done += 1
+            most_seconds = _CLIMB_SECONDS + _SECONDS_A_PRODUCT * iterations * self.job.work
+            try:
+                result = _survived(self._processes.run_in_task(command, most_seconds=most_seconds))
+            except TimeoutError:
+                return None
+            finally:
+                progress.done += 1
             # A line search often fails only because it is at the mode already. The gradient there will tell.
             if result.code and "Line search failed" not in result.output:
                 return None

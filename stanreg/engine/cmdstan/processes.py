@@ -5,10 +5,11 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from ctypes import c_int32
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -75,9 +76,15 @@ class Processes:
             return [future.result() for future in futures]
 
     def run_in_task(
-        self, command: Sequence[str | Path], on_line: Callable[[str], bool | None] | None = None
+        self,
+        command: Sequence[str | Path],
+        on_line: Callable[[str], bool | None] | None = None,
+        most_seconds: float | None = None,
     ) -> Exit:
-        """Run one command, from a task that `each` has called, to its end or until `on_line` returns True."""
+        """Run one command, from a task that `each` has called, to its end or until `on_line` returns True.
+
+        Raises `TimeoutError` if it is killed for taking over `most_seconds`.
+        """
         with self._lock:
             if self._stopped:
                 raise CancelledError
@@ -101,13 +108,20 @@ class Processes:
             self._running.add(process)
         first: list[str] = []
         last: deque[str] = deque(maxlen=_KEPT_LINES)
-        with process:
+        began = time.monotonic()
+        timer = threading.Timer(most_seconds or 0, self._kill, [process])
+        if most_seconds:
+            timer.start()
+        with process, ExitStack() as at_the_end:
+            at_the_end.callback(timer.cancel)
             for line in process.stdout or ():
                 (first if len(first) < _KEPT_LINES else last).append(line)
                 if on_line and on_line(line):
                     self._kill(process)
         with self._lock:
             self._running.discard(process)
+        if most_seconds and process.returncode and time.monotonic() - began >= most_seconds:
+            raise TimeoutError
         # Windows reports a crash by a code with its top bit set, which then is negative as a signal's is.
         return Exit(c_int32(process.returncode).value, "".join([*first, *last]))
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +22,10 @@ from stanreg.engine.stanli.translation import import_stanli
 _DIFFERENCE_STEP = np.cbrt(np.finfo(float).eps)
 #: A step of the sampler that is lost in rounding, so that the chain stays at its start.
 _VANISHING_STEP = 1e-100
+#: A climb ends once a step gains less than this many roundings of the log density, as in Stan.
+_PRECISION = 1e4
+#: Stands in for an infinite negative log density, from which SciPy's line search could not step back.
+_IMPOSSIBLE = 1e100
 #: stanli cannot be watched while it runs, so a run under a rule pauses after about this many draws to be judged.
 _FIRST_LEG = 200
 
@@ -53,17 +58,27 @@ class Stanli(Backend):
         return peaks
 
     def _peak(self, start: Start, iterations: int) -> Peak | None:
+        """By SciPy's L-BFGS. Stan's own can loop for ever in a line search, and here nothing could stop it."""
+        from scipy.optimize import fmin_l_bfgs_b
+
         try:
             self._use(start.data)
             point = self._unconstrained(start)
-            result = self._model.optimize(seed=self.seed, iter=iterations, init=point)
-            log_density = self._model.log_prob_grad(result.unconstrained)[0]
+            if self._depth(point)[0] == _IMPOSSIBLE:
+                return None
+            if self._size:
+                point = fmin_l_bfgs_b(self._depth, point, factr=_PRECISION, maxiter=iterations)[0]
+            return Peak(-self._depth(point)[0], point, self._values_at(inits=point) if self._size else {})
         except (RuntimeError, SamplingError):
             return None
-        if not np.isfinite(log_density):
-            return None
-        values = {name: np.asarray(result[name]) for name in self._parameters if name in result}
-        return Peak(log_density, result.unconstrained, values)
+
+    def _depth(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        """The negative log density, and its gradient."""
+        with suppress(RuntimeError):
+            log_density, gradient = self._model.log_prob_grad(point)
+            if math.isfinite(log_density + gradient.sum()):
+                return -log_density, -gradient
+        return _IMPOSSIBLE, np.zeros(self._size)
 
     def laplace(self, peak: Peak) -> Laplace | None:
         self._use({})
@@ -175,22 +190,22 @@ class Stanli(Backend):
         if not start.values:
             return self._rng.uniform(-start.radius, start.radius, self._size)
         nonempty = {name.partition("[")[0] for name in self._model.constrained_names} & set(self._parameters)
-        drawn = self._random_values(start.radius) if nonempty - set(start.values) else {}
+        drawn = self._values_at(init_radius=start.radius) if nonempty - set(start.values) else {}
         return self._unconstrain({**drawn, **start.values})
 
-    def _random_values(self, radius: float) -> dict[str, np.ndarray]:
-        """The values at a random valid start, from a chain that stands still."""
+    def _values_at(self, **start: Any) -> dict[str, np.ndarray]:
+        """The parameters at a start that is given in stanli's terms, from a chain that stands still."""
         chain = self._nuts(
             chains=1,
-            seed=int(self._rng.integers(2**31)),
+            seed=int(self._rng.integers(LARGEST_INT)),
             warmup=0,
             samples=1,
             max_depth=1,
             step_size=_VANISHING_STEP,
             adapt_engaged=False,
-            init_radius=radius,
+            **start,
         )
-        return {name: draws[0, 0] for name, draws in _variables([chain]).items()}
+        return {name: draws[0, 0] for name, draws in self._parameter_draws(chain).items()}
 
     def _unconstrain(self, values: dict[str, Any]) -> np.ndarray:
         flat = {name: np.ravel(values.get(name, []), order="F") for name in self._parameters}

@@ -70,7 +70,9 @@ def approximate(model: CheckedModel) -> Approximation | None:
 
 
 def _is_needed(model: CheckedModel, structure: Structure) -> bool:
-    """Whether there are effects, or a baseline hazard, whose weights trade off against the intercept."""
+    """Whether there are effects, a variance beside known errors, or a baseline hazard beside an intercept."""
+    if any("se" in response.additions and "sigma" in response.scalars for response in model.responses):
+        return True
     wholes = [parameter for response in model.responses for parameter in response.wholes.parameters]
     simplex = any(parameter.type == SIMPLEX for parameter in wholes)
     return bool(structure.blocks) or simplex or has_smooth_hazard(model)
@@ -111,7 +113,7 @@ def _rounds(elements: Elements, sources: Sources) -> list[list[Source]]:
 @np.errstate(all="ignore")
 def _centred(problem: Problem, mode: Estimate) -> Estimate:
     """The same mode, centred on the posterior's mean, as far as its spread reaches no impossible values."""
-    if problem.structure.curved:  # A curve may do anything within the spread of its parameters.
+    if problem.structure.nonlinear:
         return mode
     estimate = mode
     with suppress(*FAILURES):

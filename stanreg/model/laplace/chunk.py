@@ -11,11 +11,10 @@ from stanreg.core.constraints import CorrelationRoot, Simplex
 from stanreg.core.draws import Draws
 from stanreg.core.parameter import Parameter
 from stanreg.families.values import Values
-from stanreg.formula.evaluate import evaluate
-from stanreg.formula.nodes import Node
 from stanreg.model.checked import CheckedModel
 from stanreg.model.laplace.inputs import ALL_RESPONSES, Input
 from stanreg.priors.wholes import CORRELATION, SIMPLEX
+from stanreg.terms.gaussian_block import Curve
 
 #: A design is multiplied as a dense matrix if this share of it is filled, or if it has at most this many cells.
 _DENSE_SHARE = 0.25
@@ -43,13 +42,15 @@ def _as_read(parameter: Parameter, elements: np.ndarray) -> np.ndarray:
     return elements
 
 
-class _CurveLayers(NamedTuple):
-    """A curve, with the layers that it adds to and those of the parameters that it may name."""
+class _PlacedCurve(NamedTuple):
+    """A curve, with the layers that it adds to and its data for each of those."""
 
+    curve: Curve
     layers: slice
-    expression: Node
     data: Mapping[str, np.ndarray]
-    nlpars: Mapping[str, slice]
+    #: The layers of the predictors that it may read, and of each of its parameters' elements.
+    predictors: Mapping[str, slice]
+    elements: Mapping[Parameter, list[int]]
 
 
 class Chunk:
@@ -92,11 +93,10 @@ class Chunk:
         by_layer = [offset[self._row_at[:depth]] for offset, depth in zip(offsets, depths, strict=True)]
         self._offsets = np.vstack(by_layer)[..., None]
 
-        self._nlpars = [
-            k for k, entry in enumerate(inputs) if entry.predictor and entry.predictor.scope.nlpar
-        ]
-        #: The layers that the family reads.
-        self._read = np.flatnonzero(~np.isin(self._owner, self._nlpars))
+        inner = np.array([entry.inner for entry in inputs])[self._owner]
+        #: The layers that the family reads, and those that only curves do.
+        self._read = np.flatnonzero(~inner)
+        self._inner = np.flatnonzero(inner)
         self._curves = list(self._curves_in_order())
 
     def _stacked_design(self, first_rows: np.ndarray) -> Any:
@@ -118,18 +118,19 @@ class Chunk:
             return design.toarray()
         return design
 
-    def _curves_in_order(self) -> Iterator[_CurveLayers]:
+    def _curves_in_order(self) -> Iterator[_PlacedCurve]:
         """Those of non-linear parameters first, each of which names only earlier ones."""
-        inputs = self._inputs
-        for k in dict.fromkeys([*self._nlpars, *range(len(inputs))]):
-            entry = inputs[k]
-            nlpars = {
-                inputs[j].name: self._layers[j] for j in self._nlpars if inputs[j].response == entry.response
-            }
-            terms = entry.predictor.terms if entry.predictor else ()
-            for curve in filter(None, (term.curved_share(self._model.rows) for term in terms)):
+        placed = list(zip(self._inputs, self._layers, strict=True))
+        for entry, layers in sorted(placed, key=lambda pair: not pair[0].inner):
+            inner = [(other, at) for other, at in placed if other.inner and other.response == entry.response]
+            predictors = {other.name: at for other, at in inner if other.place is None}
+            for curve in entry.curves:
                 data = {name: column[self._row_at, None] for name, column in curve.data.items()}
-                yield _CurveLayers(self._layers[k], curve.expression, data, nlpars)
+                elements = {
+                    parameter: [at.start for other, at in inner if other.name == parameter.stan]
+                    for parameter in curve.parameters
+                }
+                yield _PlacedCurve(curve, layers, data, predictors, elements)
 
     def _linear(self, points: np.ndarray) -> np.ndarray:
         return (self._design @ points).reshape(len(self._owner), self._count, -1) + self._offsets
@@ -138,9 +139,13 @@ class Chunk:
         if not self._curves:
             return linear
         arguments = linear.copy()
-        for layers, expression, data, nlpars in self._curves:
-            values = dict(data) | {name: arguments[place] for name, place in nlpars.items()}
-            arguments[layers] = linear[layers] + evaluate(expression, values.__getitem__)
+        for placed in self._curves:
+            values = dict(placed.data) | {
+                name: arguments[layers] for name, layers in placed.predictors.items()
+            }
+            for parameter, layers in placed.elements.items():
+                values[parameter.stan] = _as_read(parameter, arguments[layers, 0])
+            arguments[placed.layers] += placed.curve.function(values)
         return arguments
 
     def _values(self, arguments: np.ndarray) -> tuple[list[Values], Draws | None]:
@@ -149,6 +154,8 @@ class Chunk:
         shape = len(self._rows), arguments.shape[2]
         by_name: dict[tuple[int, str], list[np.ndarray]] = {}
         for entry, layers in zip(self._inputs, self._layers, strict=True):
+            if entry.inner:
+                continue
             if entry.place is not None:
                 array = arguments[layers.start, 0]
             elif self._count == len(self._rows):
@@ -160,7 +167,7 @@ class Chunk:
         for position, (response, known) in enumerate(zip(model.responses, self._known, strict=True)):
             arrays = {name: np.full(shape[1], value) for name, value in response.fixed.items()} | known
             for (owner, name), parts in by_name.items():
-                if owner == position and name not in response.nlpars:
+                if owner == position:
                     arrays[name] = np.array(parts) if name == "thresholds" else parts[0]
             for name in {name for name, _ in response.wholes.sampled}:
                 alike = [parameter for other, parameter in response.wholes.sampled if other == name]
@@ -274,7 +281,7 @@ class Chunk:
     def _curve_slopes(self, linear: np.ndarray) -> np.ndarray:
         """The derivatives at one point, as the layers that the family reads x all layers x observations."""
         slopes = np.repeat(np.eye(len(self._owner))[self._read, :, None], self._count, axis=2)
-        for layer in np.flatnonzero(np.isin(self._owner, self._nlpars)):
+        for layer in self._inner:
             step = np.zeros(linear.shape)
             step[layer] = _CURVE_STEP * (np.abs(linear[layer]) + _CURVE_FLOOR)
             rise = self._arguments(linear + step)[self._read] - self._arguments(linear - step)[self._read]

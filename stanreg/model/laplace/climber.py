@@ -132,7 +132,8 @@ class LaplaceClimber:
             multipliers = factor.multipliers(coordinates, natural)
             effects = position.effects[place].reshape(-1, factor.levels)
             information = estimate.information.diagonal()[place].reshape(effects.shape)
-            variances = (effects**2 * multipliers).mean(axis=1) + 1 / (information / multipliers).sum(axis=1)
+            mean_squares = np.square(effects / multipliers).mean(axis=1)
+            variances = mean_squares + 1 / (information * multipliers**2).sum(axis=1)
             sds[factor.sd_places(coordinates)] = np.sqrt(variances)
         bounds = coordinates.bounds
         inside = (sds > bounds.edge) & (bounds.one_sided | (sds < bounds.edge + bounds.width))

@@ -117,10 +117,11 @@ class Normal:
             conditional = _conditional(factor, remaining[:size, :size], coupling, precision)
             self.conditionals.append(conditional)
             remaining = _compact(_compact(remaining[size:, size:]) - coupling.T @ conditional.slopes)
-        #: A root of the coordinates' marginal covariance.
-        self.root, log_determinant = definite_inverse(
-            jacobian.T @ dense(remaining) @ jacobian + prior_curvature
-        )
+        #: What the likelihood says about the coordinates with the effects integrated out, and what their priors do.
+        self.information = jacobian.T @ dense(remaining) @ jacobian
+        self.prior_curvature = prior_curvature
+        #: A root of their marginal covariance.
+        self.root, log_determinant = definite_inverse(self.information + prior_curvature)
         #: That of the whole precision.
         self.log_determinant = log_determinant + sum(one.log_determinant for one in self.conditionals)
 

@@ -12,8 +12,8 @@ from stanreg.terms.gaussian_block import Effect, GaussianBlock
 
 #: A level's effects are factorised together, at a cost that grows with the cube of their number.
 MOST_TOGETHER = 8
-#: A profile may all but rule a level out. Its multiplier of the precision is capped here, so that it stays finite.
-_LARGEST_MULTIPLIER = 1e16
+#: A profile may all but rule a level out. Its multiplier is kept above this, so that the precision stays finite.
+_LEAST_MULTIPLIER = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,17 +65,17 @@ class Factor:
                 together = slice(k, k + len(member.block.effects))
                 root[together, together] = coordinates.value_of(correlations, natural)
         root *= natural[self.sd_places(coordinates), None]
-        return (root @ root.T) / self.multipliers(coordinates, natural)[:, None, None]
+        return (root @ root.T) * self.multipliers(coordinates, natural)[:, None, None] ** 2
 
     def multipliers(self, coordinates: Coordinates, natural: np.ndarray) -> np.ndarray:
-        """What multiplies each level's prior precision; a single one if they are alike."""
+        """What multiplies each level's prior standard deviation; a single one if they are alike."""
         profile = self.members[0].block.profile
         if profile is None:
             return np.ones(1)
         scales = {
             parameter.stan: natural[coordinates.places[parameter], None] for parameter in profile.scales
         }
-        return np.minimum(profile.precisions(scales)[:, 0], _LARGEST_MULTIPLIER)
+        return np.maximum(np.abs(profile.multipliers(scales)[:, 0]), _LEAST_MULTIPLIER)
 
     @cached_property
     def _pattern(self) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,7 @@
 """The quantities that a likelihood reads in each row, each linear in the effects and the parameters."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from stanreg.model.laplace.coordinates import RELATIVE_STEP, Coordinates
 from stanreg.model.laplace.factors import Factor
 from stanreg.priors.wholes import CORRELATION
 from stanreg.terms.base import Effects
+from stanreg.terms.gaussian_block import Curve
 from stanreg.terms.predictor import Predictor
 
 #: In place of a response's position, for the residual correlations.
@@ -33,6 +34,10 @@ class Input:
     place: int | None = None
     #: The predictor that it is the linear part of, if any.
     predictor: Predictor | None = None
+    #: That predictor's curves.
+    curves: Sequence[Curve] = ()
+    #: Only curves read it, and not the family.
+    inner: bool = False
 
 
 class Inputs:
@@ -69,13 +74,27 @@ class Inputs:
         rows = self._model.rows
         summed: list[Effects] = []
         by_threshold: list[Effects] = []
+        curves: list[Curve] = []
         for term in predictor.terms:
-            (by_threshold if term.channel else summed).extend(term.effects(rows))
+            if curve := term.curved_share(rows):
+                curves.append(curve)
+            else:
+                (by_threshold if term.channel else summed).extend(term.effects(rows))
         design = self._design([(self._places(one), one.matrix) for one in summed], predictor)
         offset = sum(term.known_share(rows) for term in predictor.terms)
+        step = RELATIVE_STEP * predictor.scope.spread
         yield Input(
-            position, name, design, offset, RELATIVE_STEP * predictor.scope.spread, predictor=predictor
+            position, name, design, offset, step, None, predictor, curves, bool(predictor.scope.nlpar)
         )
+        for curve in curves:
+            for parameter in curve.parameters:
+                yield from (
+                    replace(entry, inner=True) for entry in self._shared(position, parameter.stan, parameter)
+                )
+            for key, others in curve.earlier.items():
+                yield Input(
+                    position, key, design[others], np.broadcast_to(offset, len(rows))[others], inner=True
+                )
         for k in range(predictor.scope.family.threshold_count if by_threshold else 0):
             multipliers = [1 if one.by_threshold is None else one.by_threshold[k] for one in by_threshold]
             pairs = zip(by_threshold, multipliers, strict=True)

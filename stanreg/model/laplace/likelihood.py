@@ -27,13 +27,21 @@ class Likelihood:
         self._coordinates = coordinates
         self._inputs = list(Inputs(model, coordinates, factors))
         #: The coordinates of the parameters that the family reads as the same in every row.
-        self.shared = [entry.place for entry in self._inputs if entry.place is not None]
+        self.shared = [entry.place for entry in self._inputs if entry.place is not None and not entry.inner]
+        #: Those, and the bounded ones in curves: a normal spread around them could leave their range.
+        self.not_spread = [
+            entry.place
+            for entry in self._inputs
+            if entry.place is not None and (not entry.inner or coordinates.bounded[entry.place])
+        ]
         #: The inputs that say how the response scatters, or is otherwise shaped, around its main predictors.
         self._dispersions = [k for k, entry in enumerate(self._inputs) if self._is_dispersion(entry)]
         self.dispersed = bool(self._dispersions)
         self._chunks = self._in_chunks()
 
     def _is_dispersion(self, entry: Input) -> bool:
+        if entry.inner:
+            return False
         if entry.predictor:
             return not entry.predictor.scope.dpar.main
         return entry.place is not None and bool(self._coordinates.bounds.one_sided[entry.place])
@@ -45,7 +53,7 @@ class Likelihood:
         units = pd.factorize(frame[model.unit])[0] if model.unit else np.arange(len(frame))
         order = np.argsort(units, kind="stable")
         varying = sum(entry.place is None for entry in self._inputs)
-        layers = np.bincount(units).max() * varying + len(self.shared) + 1
+        layers = np.bincount(units).max() * varying + len(self._inputs) - varying + 1
         size = max(_FEWEST_OBSERVATIONS, _CHUNK // layers**2)
         cuts = np.searchsorted(units[order], np.arange(size, units.max() + 1, size))
         return [Chunk(model, self._inputs, data, rows, units[rows]) for rows in np.split(order, cuts)]

@@ -106,7 +106,7 @@ class _Step:
 
     def _deviations(self, spread: Spread) -> np.ndarray:
         of_values = self._normal.jacobian @ spread.coordinates
-        of_values[self._problem.likelihood.shared] = 0
+        of_values[self._problem.likelihood.not_spread] = 0
         return np.vstack([spread.effects, of_values])[:, : self._problem.pairs]
 
     def _penalty(self, effects: np.ndarray) -> float:

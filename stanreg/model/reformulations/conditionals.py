@@ -7,7 +7,7 @@ import numpy as np
 
 from stanreg.core.fragment import Fragment
 from stanreg.model.laplace.elimination import Conditional, dense
-from stanreg.model.laplace.factors import Member
+from stanreg.model.laplace.factors import Factor, Member
 from stanreg.model.laplace.newton import Estimate
 from stanreg.model.laplace.problem import Problem
 from stanreg.model.reformulations.whitening import Whitening
@@ -15,7 +15,8 @@ from stanreg.terms.gaussian_block import GaussianBlock
 
 #: A sparse product costs about this many dense ones for each entry.
 _SPARSE_COST = 12
-#: A rotation costs a gradient the square of the levels. It may cost this much, and so much more for each row.
+#: A rotation costs a gradient the square of the levels. Unless their design is as costly, it may cost this much, and
+#: so much more for each row.
 _ROTATION_COST = 100_000
 _ROTATION_COST_A_ROW = 40
 #: Levels count as independent if every eigenvalue of their correlations is within this of one.
@@ -70,7 +71,7 @@ def _rotation(conditional: Conditional, precisions: np.ndarray, rows: int) -> np
     factor = conditional.factor
     levels = factor.levels
     count = len(factor.members)
-    affordable = levels**2 <= _ROTATION_COST + _ROTATION_COST_A_ROW * rows
+    affordable = factor.is_basis or levels**2 <= _ROTATION_COST + _ROTATION_COST_A_ROW * rows
     if conditional.independent or factor.members[0].block.profile or not affordable:
         return None
     information = dense(conditional.information).reshape(count, levels, count, levels)
@@ -114,6 +115,11 @@ def _coupling_data(matrix: Any, suffix: str) -> dict[str, Any]:
     return {name + suffix: value for name, value in data.items()}
 
 
+def _is_overlapping(factor: Factor) -> bool:
+    profile = factor.members[0].block.profile
+    return profile is not None and profile.overlapping
+
+
 def _suffix(k: int) -> str:
     return f"_f{k + 1}"
 
@@ -142,9 +148,15 @@ def _data(problem: Problem, estimate: Estimate, k: int, followed: np.ndarray) ->
         slopes = turn @ slopes
     # Whatever lies between the levels and is left out, the conditional mean is then right at the estimated scales.
     precision = factor.matrix(information + estimate.precisions[k])
+    together = {}
+    if _is_overlapping(factor):
+        whole = dense(conditional.information)
+        together = {f"P{s}": (whole + whole.T) / 2, f"I{s}": np.eye(factor.levels)}
+        precision = whole + factor.matrix(estimate.precisions[k]).toarray()
     coupling = precision @ slopes
 
     data: dict[str, Any] = {
+        **together,
         f"G{s}": factor.levels,
         f"h{s}": precision @ mean,
         f"first{s}": factor.members[0].effect.position,
@@ -180,6 +192,8 @@ def conditional_fragments(
             "targets": [_target(member, _suffix(k)) for member in members],
             "conditional_sds": [_conditional_sd(member) for member in members],
             "profile": profile.stan if profile else "",
+            "overlapping": _is_overlapping(factor),
+            "standardised": profile and profile.standardised,
             "needed": k > 0,
             "has_moved": len(whitening.followed) > 0,
             "rotatable": joined and not profile,

@@ -67,8 +67,12 @@ class Standardised(Reformulation):
         stretched = self._has_latent_scale() and any(block.levels for block in sampled)
         whitening = Whitening(problem, estimate, self._written, bool(sampled), stretched)
         noise = self._noise() if sampled else ""
+        variables = [block.variable for block in sampled]
+        variables += [
+            block.profile.standardised for block in sampled if block.profile and block.profile.standardised
+        ]
         context = {
-            "variables": list(dict.fromkeys(block.variable for block in sampled)),
+            "variables": list(dict.fromkeys(variables)),
             "precisions": {precision_name(block): block for block in sampled if block.correlations},
             "noise": noise,
         }
@@ -83,7 +87,7 @@ class Standardised(Reformulation):
         model = self.model
         categories = all(one.family.link in CDF_LINKS and not one.scalars for one in model.responses)
         plain = all(predictor.scope.dpar.main for predictor in model.predictors)
-        return categories and plain and not self._problem.structure.curved
+        return categories and plain and not self._problem.structure.nonlinear
 
     def _noise(self) -> str:
         """The residual standard deviation in Stan, if all of the likelihood's information falls with its square."""

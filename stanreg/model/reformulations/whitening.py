@@ -8,6 +8,7 @@ import numpy as np
 
 from stanreg.core.fragment import Fragment
 from stanreg.core.parameter import Parameter
+from stanreg.model.laplace.funnel import funnel_of, funnel_scales
 from stanreg.model.laplace.newton import Estimate
 from stanreg.model.laplace.problem import Problem
 from stanreg.priors.wholes import CORRELATION, SIMPLEX
@@ -91,6 +92,10 @@ class Whitening:
         #: The number of whitened coordinates that go to bounded parameters.
         self._split = int(np.isin(sampled, self._bounded_places).sum())
         root = self._covariance_root(sampled)
+        #: The data with which the coefficients widen as the scales grow; none without both.
+        self._funnel: dict[str, np.ndarray] = {}
+        if funnel_scales(problem) and len(sampled) > self._split:
+            self._funnel = self._follow_funnel(root, sampled[self._split :])
         self._scale = _sinh_scale(problem, estimate)
         self._root = root * np.append(self._scale.slope, 0)[:, None]
 
@@ -137,6 +142,27 @@ class Whitening:
         ]
         return root
 
+    def _follow_funnel(self, root: np.ndarray, coefficients: np.ndarray) -> dict[str, np.ndarray]:
+        """Turn the coefficients' columns of the root to the funnel's axes, and return the funnel as Stan's data."""
+        split = self._split
+        coordinates = self._problem.coordinates
+        point = self._estimate.position.point
+        scales = np.array(funnel_scales(self._problem))
+        funnel = funnel_of(self._problem, self._estimate, coefficients, root[coefficients, split:])
+        root[:, split:] = root[:, split:] @ funnel.axes
+        # The funnel moves the coefficients' mean, so the linear map must not move it too.
+        values = coordinates.natural(point)[scales]
+        log_slopes = (coordinates.slopes(point)[scales] / values)[:, None] * root[scales, :split]
+        root[:, :split] -= root[:, split:] @ (2 * funnel.prior_slopes[:, None] * funnel.shares) @ log_slopes
+        by_bounded = (funnel.shares / values**2) @ (scales[:, None] == self._bounded_places)
+        return {
+            "fixed_variance": 1 - funnel.shares.sum(axis=1),
+            "variance_slopes": by_bounded,
+            "data_share": funnel.data_shares,
+            "prior_share": 1 - funnel.data_shares,
+            "prior_slope": funnel.prior_slopes,
+        }
+
     def _not_followed(self) -> list[int]:
         """The scales and dispersions. A simplex trades off against the intercept, so the effects follow both."""
         places = self._problem.coordinates.places
@@ -163,7 +189,8 @@ class Whitening:
 
         point = estimate.position.point
         jacobian = coordinates.jacobian(point)[np.ix_(self.followed, self.followed)]
-        growth = np.linalg.solve(jacobian, coordinates.natural(point)[self.followed])
+        growing = np.where(coordinates.bounds.two_sided, 0, coordinates.natural(point))
+        growth = np.linalg.solve(jacobian, growing[self.followed])
         self._moves = self._moves - np.outer(growth, stretching)
         return stretching[: self._split]
 
@@ -171,6 +198,7 @@ class Whitening:
         split = self._split
         context = {
             "stretched": self.stretching is not None,
+            "funnelled": bool(self._funnel),
             "bounded": [
                 replace(parameter, dims=parameter.dims * 2) if parameter.type == CORRELATION else parameter
                 for parameter in self._bounded
@@ -180,7 +208,7 @@ class Whitening:
             "has_free": self._root.shape[1] > split,
             "has_moved": len(self.followed) > 0,
         }
-        data = self._linear_map() | self._transforms()
+        data = self._linear_map() | self._transforms() | self._funnel
         if self.stretching is not None:
             data["stretching"] = self.stretching
         return Fragment("reformulations/whitening.stan.j2", context, data)

@@ -45,7 +45,8 @@ def _curve_ranges(model: CheckedModel) -> list[tuple[float, float]]:
     columns = []
     for predictor in model.predictors:
         for curve in filter(None, (term.curved_share(model.rows) for term in predictor.terms)):
-            columns += [*curve.data.values(), predictor.scope.y]
+            if not curve.parameters:
+                columns += [*curve.data.values(), predictor.scope.y]
     return [(float(np.nanmin(column)), float(np.nanmax(column))) for column in columns]
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from stanreg.core.indexes import evenly_spaced
 from stanreg.core.links import LINKS
 from stanreg.core.parameter import Slot
-from stanreg.formula.evaluate import evaluate
 from stanreg.model.checked import CheckedModel
 from stanreg.model.response import Response
 from stanreg.model.starts.dispersed import dispersed_values
@@ -131,7 +130,11 @@ def _curve_function(model: CheckedModel, response: Response, rows: np.ndarray) -
     """From each parameter's values at some points, `mu`'s curve as points x rows. Other parameters count as zero."""
     predictors = response.nlpars | {"": response.predictors["mu"]}
     curves = {
-        name: [curve for term in predictor.terms if (curve := term.curved_share(model.rows))]
+        name: [
+            curve
+            for term in predictor.terms
+            if (curve := term.curved_share(model.rows)) and not curve.parameters
+        ]
         for name, predictor in predictors.items()
     }
 
@@ -140,7 +143,7 @@ def _curve_function(model: CheckedModel, response: Response, rows: np.ndarray) -
         for curve in curves[name]:
             inputs = {column: data[rows] for column, data in curve.data.items()}
             inputs |= {nlpar: value_of(nlpar, values) for nlpar in predictors[name].scope.nlpars}
-            total = total + evaluate(curve.expression, inputs.__getitem__)
+            total = total + curve.function(inputs)
         return total + np.zeros(len(rows))
 
     return lambda values: value_of("", values)

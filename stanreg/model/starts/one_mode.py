@@ -43,14 +43,15 @@ def has_concave_likelihood(model: CheckedModel) -> bool:
         # With known errors beside it, the residual variance is a component that precise and vague rows dispute.
         if "trunc" in response.additions or ("se" in response.additions and response.scalars):
             return False
-    return not model.classes
+    sums = all(term.hierarchical or is_linear(term, model.rows) for term in model.terms)
+    return sums and not model.classes
 
 
 def _is_plain_regression(model: CheckedModel) -> bool:
     extra = model.stanvars or model.joint_priors or model.likelihood.parameters or model.latent.parameters
     shared = any(response.wholes.parameters for response in model.responses)
-    linear = all(is_linear(term, model.rows) for term in model.terms)
-    return not extra and not shared and linear and has_concave_likelihood(model)
+    hierarchical = any(term.hierarchical for term in model.terms)
+    return not (extra or shared or hierarchical) and has_concave_likelihood(model)
 
 
 def _is_log_concave(prior: Assigned) -> bool:
