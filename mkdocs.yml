@@ -47,6 +47,7 @@ nav:
   - Reference:
       - api.md
       - limits.md
+      - methods.md
       - performance.md
       - validation.md
       - architecture.md

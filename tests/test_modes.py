@@ -6,8 +6,10 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special, stats
 
-from stanreg import CompileError, StanregWarning, bf, brm, prior, stanvar
+from stanreg import CompileError, StanregWarning, bf, brm, family, prior, stanvar
+from tests.support import real_data
 
 SEEDS = range(int(os.environ.get("STANREG_TEST_SEEDS", "1")))
 BACKENDS = ["stanli"] + ["cmdstanpy"] * (len(SEEDS) > 1)
@@ -121,6 +123,102 @@ def test_a_plain_regression_is_not_searched(kind):
     fit, _ = fitted("y ~ x", data, kind, prior=prior("normal(0, 5)"), backend="stanli", seed=1, iter=200)
     assert fit.info.starts_tried == 0
     assert "no search" in str(fit)
+
+
+def test_a_log_concave_posterior_needs_no_fit_to_prove_its_one_mode():
+    priors = [prior("normal(0, 1)"), prior("normal(0, 1)", "Intercept")]
+    data = {"x": [-1.0, -0.5, 0.5, 1.0], "y": [0, 0, 1, 1]}
+    fit, _ = fitted("y ~ x", data, "bernoulli", prior=priors, backend="stanli", seed=1, iter=200)
+    assert "since the posterior is log-concave" in str(fit)
+
+
+def test_a_fit_from_init_claims_no_search():
+    fit, _ = fitted("y ~ 1", {"y": [1.0, 2, 4]}, "student", backend="stanli", seed=1, iter=200, init=0)
+    assert "not searched for" in str(fit)
+
+
+@every_seed
+def test_a_smooth_finds_the_seasons(backend, seed):
+    temperatures = real_data("datasets", "nottem").iloc[:120]
+    fit, warned = fitted("value ~ s(time, k = 40)", temperatures, backend=backend, seed=seed)
+    # The flat line has a sigma of 8.45, and by quadrature 5e-21 of the mass.
+    np.testing.assert_allclose(chain_means(fit, "sigma"), 2.39, atol=0.1)
+    assert "modes" not in warned
+
+
+@every_seed
+@pytest.mark.parametrize("kind", ["gaussian", "lognormal", "gamma"])
+def test_a_steep_slope_within_groups_outweighs_the_one_between_them(backend, seed, kind):
+    rng = np.random.default_rng(seed)
+    g = np.repeat(np.arange(30), 5)
+    between = rng.normal(0, 1, 30)[g]
+    within = rng.normal(0, 0.1, 150)
+    y = between - 6 * within + rng.normal(0, 0.1, 150)
+    data = pd.DataFrame({"g": g, "x": between + within, "y": y})
+    centred = data - data.groupby("g").transform("mean")
+    data["y"] = y if kind == "gaussian" else np.exp(y)
+    link = None if kind != "gamma" else "log"
+    fit, _ = fitted("y ~ x + (1 | g)", data, family(kind, link), backend=backend, seed=seed)
+    np.testing.assert_allclose(chain_means(fit, "b_x"), np.polyfit(centred.x, centred.y, 1)[0], atol=0.1)
+
+
+def grid_median(log_density, grid):
+    """The median of a density on a grid of logs."""
+    mass = special.softmax(log_density + np.log(grid))
+    return grid[np.searchsorted(mass.cumsum(), 0.5)]
+
+
+def exact_sigma(y, X, prior_sds, known_errors=0.0):
+    """The posterior median of sigma under exponential(1), with the coefficients integrated in closed form."""
+    grid = np.geomspace(1e-4, 100, 600)
+    fixed = X * np.square(prior_sds) @ X.T + np.diag(np.broadcast_to(known_errors, len(y)) ** 2)
+    variances, axes = np.linalg.eigh(fixed)
+    likelihood = stats.norm.logpdf(axes.T @ y, 0, np.sqrt(variances.clip(0) + grid[:, None] ** 2)).sum(axis=1)
+    return grid_median(likelihood - grid, grid)
+
+
+NOISE_AND_LEVEL = [prior("exponential(1)", "sigma"), prior("normal(0, 10)", "Intercept")]
+
+
+@every_seed
+def test_precise_studies_that_agree_outweigh_vague_ones_that_do_not(backend, seed):
+    se = np.r_[np.full(12, 0.01), np.ones(6)]
+    y = 0.3 + np.r_[0.01 * np.sin(np.arange(12)), 3.0, -3, 3.5, -2.5, 2, -3]
+    formula = "y | se(se, sigma = TRUE) ~ 1"
+    fit, _ = fitted(formula, {"y": y, "se": se}, prior=NOISE_AND_LEVEL, backend=backend, seed=seed)
+    expected = exact_sigma(y, np.ones((18, 1)), [10], se)
+    assert expected < 0.01
+    assert fit.as_draws_df().sigma.median() == pytest.approx(expected, rel=0.15)
+
+
+@every_seed
+@pytest.mark.parametrize("case", ["collinear", "steep"])
+def test_data_that_overrule_a_standard_normal_prior(backend, seed, case):
+    rng = np.random.default_rng(seed)
+    x, gap, noise = rng.normal(size=(3, 100))
+    data = pd.DataFrame({"x": x, "z": x + 0.14 * gap, "y": gap + 0.017 * noise})
+    if case == "steep":
+        data = pd.DataFrame({"x": x, "y": 19 * x + 0.3 * noise})
+    data -= data.mean()
+    X = np.column_stack([np.ones(100), data.drop(columns="y")])
+    priors = [prior("normal(0, 1)"), *NOISE_AND_LEVEL]
+    fit, _ = fitted("y ~ .", data, prior=priors, backend=backend, seed=seed)
+    expected = exact_sigma(data.y.to_numpy(), X, [10] + [1] * (X.shape[1] - 1))
+    assert expected < 0.5
+    assert fit.as_draws_df().sigma.median() == pytest.approx(expected, rel=0.05)
+    assert "no search" not in str(fit)
+
+
+@every_seed
+def test_a_climb_far_out_on_a_sine_ends(backend, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 10, 50)
+    data = {"x": x, "y": rng.normal(np.sin(5.3 * x), 0.3)}
+    priors = [prior("normal(0, 2)", nlpar="a"), prior("lognormal(0, 1)", nlpar="m", lb=0)]
+    fit, _ = fitted(
+        bf("y ~ a * sin(m * x)", "a + m ~ 1", nl=True), data, prior=priors, backend=backend, seed=seed
+    )
+    np.testing.assert_allclose(chain_means(fit, "b_m_Intercept"), 5.3, atol=0.05)
 
 
 @pytest.mark.parametrize("kernel", ["exp_quad", "matern32"])

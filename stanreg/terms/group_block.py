@@ -108,7 +108,7 @@ class GroupBlock:
             if self._composed:
                 shape = (of_stratum[0].design.shape[1], *variable.shape[1:])
                 variable = Parameter(
-                    f"w{s}", variable.type, (f"G{s}", *variable.dims[1:]), shape, derived=True
+                    f"unmixed{s}", variable.type, (f"G{s}", *variable.dims[1:]), shape, derived=True
                 )
             block = GaussianBlock(
                 of_stratum,

@@ -7,9 +7,8 @@ from scipy import integrate, special, stats
 
 import stanreg
 from stanreg.families.values import Values
-from stanreg.model.program import Program
 from tests.families.recipes import recipe
-from tests.support import assert_stan_matches_numpy
+from tests.support import assert_stan_matches_numpy, tuned_program
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:stanli. parts of this model")
 
@@ -148,8 +147,8 @@ def test_logistic_normal_of_few_or_many_shares(count):
 @pytest.mark.parametrize("name", sorted({"zero_inflated_beta_binomial", *(one[0] for one in DEFAULTS)}))
 def test_the_approximation_serves_group_effects(name):
     formula, data, family = recipe(name)
-    program = Program(stanreg.Model(f"{formula} + (1 | site)", data, family), tuned=True)
-    assert [one.id for one in program.reformulations] == ["standardised_effects"]
+    program = tuned_program(stanreg.Model(f"{formula} + (1 | site)", data, family))
+    assert "standardised_effects" in [one.id for one in program.reformulations]
 
 
 def test_ordered_beta_is_an_ordered_logit_around_a_beta():

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from stanreg.engine.modes import NoModeError, Search, find_modes
 from stanreg.model.checked import CheckedModel
 from stanreg.model.laplace.climber import LaplaceClimber
 from stanreg.model.laplace.hazard import has_smooth_hazard
-from stanreg.model.laplace.newton import FAILURES, Estimate, step
+from stanreg.model.laplace.newton import FAILURES, Estimate, steps
 from stanreg.model.laplace.problem import Problem
 from stanreg.model.starts.elements import Elements
 from stanreg.model.starts.sources import Source, Sources
@@ -117,8 +118,7 @@ def _centred(problem: Problem, mode: Estimate) -> Estimate:
         return mode
     estimate = mode
     with suppress(*FAILURES):
-        for turn in range(_CENTRING_STEPS):
-            estimate = step(problem, estimate.position, around=estimate)
+        for turn, estimate in enumerate(islice(steps(problem, mode.position, around=mode), _CENTRING_STEPS)):
             if turn and estimate.change < _CENTRED:
                 break
     # Where a level's rows say little, larger scales go with larger coefficients, along a ridge that no normal

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
 from stanreg.engine.modes import Mode, Peak
-from stanreg.model.laplace.newton import FAILURES, Estimate, step
+from stanreg.model.laplace.newton import FAILURES, Estimate, step, steps
 from stanreg.model.laplace.problem import Position, Problem
 from stanreg.model.starts.elements import Elements
 from stanreg.model.starts.sources import Source, Sources
@@ -92,9 +93,7 @@ class LaplaceClimber:
     def _converged(
         self, position: Position, effort: _Effort, held: np.ndarray | None = None, flat: bool = False
     ) -> Estimate:
-        for _ in range(effort.steps):
-            estimate = step(self._problem, position, held, flat)
-            position = estimate.position
+        for estimate in islice(steps(self._problem, position, held, flat), effort.steps):
             if estimate.change < effort.change:
                 break
         return estimate
@@ -147,13 +146,14 @@ class LaplaceClimber:
         passed = []
         near = np.where(self._hyperparameters, _NEAR_SCALES, np.inf if self._decided else 0.0)
         peak = None
+        estimates = steps(self._problem, position)
         for _ in range(_USUAL.steps):
             met = np.flatnonzero((np.abs(self._passed - position.point) <= near).all(axis=1))
             if met.size:
                 peak = self._led_to[met[0]]
                 break
             passed.append(position.point)
-            estimate = step(self._problem, position)
+            estimate = next(estimates)
             position = estimate.position
             if estimate.change < _USUAL.change:
                 passed.append(position.point)

@@ -1,6 +1,6 @@
 """One step toward a mode: Newton's method for the effects and coefficients, then scoring for the scales."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -28,6 +28,13 @@ _LEAST_INFORMATION = 0.5
 _LINEAR_RANGE = 0.3
 #: Makes the effects' typical move, in standard deviations, comparable with the coordinates' largest.
 _LARGEST_OVER_TYPICAL = 3
+
+#: A step's gain is partly extrapolated, so it counts toward the mass only if the step is under so many sds.
+_TRUSTED_CHANGE = 1.0
+#: Steps that turn back are shortened by the first factor, down to the second. Others grow again by the third.
+_SHORTENING = 0.5
+_SHORTEST = 0.125
+_LENGTHENING = 1.25
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,36 @@ def step(
     posterior is a better centre than its mode. That is a Gaussian variational fit (Opper and Archambeau 2009).
     """
     return _Step(problem, position, held, flat, around).taken()
+
+
+def steps(
+    problem: Problem,
+    position: Position,
+    held: np.ndarray | None = None,
+    flat: bool = False,
+    around: Estimate | None = None,
+) -> Iterator[Estimate]:
+    """The estimates of one `step` after another, each averaged around the last if `around` is given.
+
+    Scales and dispersions can chase each other, so steps that swing to and fro are shortened.
+    """
+    length = 1.0
+    last_move = np.zeros(len(position.point))
+    while True:
+        estimate = step(problem, position, held, flat, around)
+        target = estimate.position
+        move = (target.point - position.point) / np.sqrt(estimate.covariance.diagonal())
+        # A step under half as long as the last is converging, whichever way it points.
+        swings = move @ last_move < -0.5 * last_move @ last_move
+        length = max(_SHORTEST, _SHORTENING * length) if swings else min(1, _LENGTHENING * length)
+        last_move = move
+        position = Position(
+            position.effects + length * (target.effects - position.effects),
+            position.point + length * (target.point - position.point),
+        )
+        estimate = replace(estimate, position=position)
+        around = around and estimate
+        yield estimate
 
 
 class _Step:
@@ -159,10 +196,12 @@ class _Step:
         if not np.isfinite(reached):
             raise FloatingPointError("no step has a finite likelihood")
 
-        log_mass = self._prior.value + reached + length * added_rise - 0.5 * normal.log_determinant
+        change = _LARGEST_OVER_TYPICAL * np.sqrt(decrement / (problem.size or len(move)))
+        log_mass = self._prior.value + height - 0.5 * normal.log_determinant
+        if change < _TRUSTED_CHANGE:
+            log_mass += reached + length * added_rise - height
         for factor, precisions in zip(problem.factors, self._precisions, strict=True):
             log_mass += 0.5 * factor.levels * np.linalg.slogdet(precisions)[1].mean()
-        change = _LARGEST_OVER_TYPICAL * np.sqrt(decrement / (problem.size or len(move)))
         covariance = normal.root @ normal.root.T
         return Estimate(
             position, normal, self._information, self._precisions, covariance, log_mass, deviations, change

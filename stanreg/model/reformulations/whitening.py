@@ -11,7 +11,7 @@ from stanreg.core.parameter import Parameter
 from stanreg.model.laplace.funnel import funnel_of, funnel_scales
 from stanreg.model.laplace.newton import Estimate
 from stanreg.model.laplace.problem import Problem
-from stanreg.priors.wholes import CORRELATION, SIMPLEX
+from stanreg.priors.wholes import CORRELATION
 
 #: In place of a coordinate, for an element that is fixed at zero.
 _ZERO = -1
@@ -164,12 +164,8 @@ class Whitening:
         }
 
     def _not_followed(self) -> list[int]:
-        """The scales and dispersions. A simplex trades off against the intercept, so the effects follow both."""
-        places = self._problem.coordinates.places
-        simplexes = {
-            place for parameter in places if parameter.type == SIMPLEX for place in places[parameter]
-        }
-        return [*self._problem.scales, *(set(self._problem.likelihood.shared) - simplexes)]
+        """The effects' own scales and the residual ones, whose influence Stan works out for itself."""
+        return [*self._problem.scales, *funnel_scales(self._problem)]
 
     def _stretching(self, root: np.ndarray) -> np.ndarray:
         """Categories show the sign of a large effect but hardly its size, so such effects grow with their scales.
