@@ -97,7 +97,7 @@ class Chains:
         metric = self._mode and self._mode.metric
         if not metric or metric.pilot_steps is not None:
             return None
-        adapt_deltas = _ADAPT_DELTAS
+        adapt_deltas: Sequence[float] = _ADAPT_DELTAS
         if metric.covariance is not None and len(metric.covariance) in _FEW_PARAMETERS:
             adapt_deltas = _SMALLER_ADAPT_DELTAS
         name = "short warm-up from the Laplace approximation"

@@ -1459,7 +1459,7 @@ class Fit:
             A row for each observed label, and a column for each predicted one.
 
         Examples:
-            >>> int(nominal.confusion_matrix().sum(axis=None))
+            >>> int(nominal.confusion_matrix().to_numpy().sum())
             60
         """
         require_labels(self.model.response(resp), "confusion_matrix", "score()")

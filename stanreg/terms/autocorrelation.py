@@ -182,7 +182,7 @@ class Arma(Lagged):
             return None
         before = self.series.arrange(rows.frame, self.lags)[1]
         y = observed_responses(self.scope, rows.frame)
-        data = {}
+        data: dict[str, np.ndarray] = {}
         earlier = {}
         for lag, places in enumerate(before):
             present = places >= 0
