@@ -153,6 +153,14 @@ def steps(rows: int, folder: Path) -> tuple[dict, dict]:
         "`survival_curves`, a restricted mean for each row": lambda: lifetimes.survival_curves(
             times=1, type="rmst"
         ),
+        "`survival_curves`, the median of the average": lambda: lifetimes.survival_curves(
+            type="median", by=True
+        ),
+        "`icc`": multilevel.icc,
+        "`hypothesis`, joint": lambda: multilevel.hypothesis("0 < x < 0.3"),
+        "`fit`, with survey weights": lambda: stanreg.brm(
+            "lost | weights(1 + t, survey = TRUE) ~ x1 + x2", timed_rows, "bernoulli", seed=1, silent=True
+        ),
         '`pp_check("km_overlay")`': lambda: lifetimes.pp_check("km_overlay"),
         "`pp_check`, bars": lambda: fit.pp_check("bars"),
         "`pp_check`, calibration": fit.pp_check,

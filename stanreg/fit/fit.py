@@ -38,7 +38,7 @@ from stanreg.posterior.state import FitState, Names
 from stanreg.posterior.summaries import PROBS, Summariser, interval_summariser
 from stanreg.posterior.user_stan.exposed import StanFunction, exposed_functions
 from stanreg.priors.table import used_table
-from stanreg.results import categories, estimates, figures, tree
+from stanreg.results import categories, estimates, figures, heterogeneity, tree
 from stanreg.results.checks import CheckTable, check_table
 from stanreg.results.effects import conditional_effects
 from stanreg.results.hypotheses import hypothesis_table
@@ -429,6 +429,42 @@ class Fit:
         """
         return variance_components(self.model, self.draws, Summariser(probs, robust))
 
+    def icc(
+        self, *, conf_level: float = 0.95, summary: bool = True, resp: str | None = None
+    ) -> pd.DataFrame | Any:
+        """Each grouping factor's share of the (latent) variance that the population-level terms leave.
+
+        In a meta-analysis, with `se()`, it is I²: the share that is not sampling error.
+
+        Returns:
+            A row for each grouping factor, with the posterior median `estimate`, `conf_low` and `conf_high`; with
+            `summary=False`, an array of draws x those rows.
+
+        Examples:
+            >>> fit.icc().index.tolist()
+            ['g']
+        """
+        return heterogeneity.icc(self._state, conf_level, summary, resp)
+
+    def plot_forest(
+        self, label: str | None = None, *, conf_level: float = 0.95, transform: str | None = None,
+        resp: str | None = None, seed: int | None = 1, ax: Axes | None = None,
+    ) -> Figure:  # fmt: skip
+        """Draw a meta-analysis: each study observed and shrunk, the mean, and the prediction for a new study.
+
+        Args:
+            label: The column that names the rows; by default, the grouping factors do.
+            transform: "exp" shows log ratios as ratios, on a log axis.
+
+        Returns:
+            A Matplotlib figure.
+
+        Examples:
+            >>> meta = stanreg.brm("y | se(0.5) ~ (1 | g)", d.head(6), **quick)
+            >>> figure = meta.plot_forest()
+        """
+        return heterogeneity.plot_forest(self._state, label, conf_level, transform, resp, seed, ax)
+
     def posterior_summary(
         self, variable: Names = None, *, regex: bool = False, point: str | None = None, interval: str = "eti",
         probs: Sequence[float] = PROBS, robust: bool = False,
@@ -505,7 +541,7 @@ class Fit:
         scope: str = "standard", alpha: float = 0.05, robust: bool = False, seed: int | None = None,
         probs: Sequence[float] | None = None,
     ) -> pd.DataFrame:  # fmt: skip
-        """The evidence for claims such as `"mu3_x > mu2_x"` or `"x = 0"`.
+        """The evidence for claims such as `"mu3_x > mu2_x"`, `"x = 0"`, `"a > 0 & b > a"` or `"-1 < x < 0"`.
 
         Args:
             hypothesis: One, a list, or a dict of them by name.
@@ -518,7 +554,7 @@ class Fit:
 
         Returns:
             A row a hypothesis, with the estimate and interval of its left side minus its right, `Evid.Ratio` and
-            `Post.Prob`.
+            `Post.Prob`. Joint and interval hypotheses add `Prior.Prob` and `Bayes.Factor`, under proper priors.
 
         Examples:
             >>> float(fit.hypothesis("x > 0")["Post.Prob"].iloc[0])
@@ -1039,7 +1075,8 @@ class Fit:
             newdata: Other rows; "mean" for one typical row; or "balanced" for every combination of the factors.
             times: By default, about 50 from zero to the longest in the data.
             type: "survival" for the chance of outlasting each time, "hazard", or "rmst" for the restricted mean
-                survival time, which is the area under the curve up to then.
+                survival time, which is the area under the curve up to then. "median" gives the time at which the
+                curve falls to one half; it is infinite past the end of follow-up, or past one time given as `times`.
             hypothesis: Contrasts, as in `predictions`. "pairwise" and its kin compare rows at the same time.
 
         Returns:

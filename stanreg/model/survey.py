@@ -23,14 +23,18 @@ def survey_weights(response: Response) -> Weights | None:
 
 
 def design_of(weights: Weights, frame: pd.DataFrame, unit: str | None) -> Design:
-    """The design of the rows. Those that share a value of the column `unit` are one observation, and so in one cluster."""
+    """The design of the rows. Those that share a value of the column `unit` are one observation."""
     labels = pd.DataFrame({"strata": 0, "cluster": frame[unit].array if unit else range(len(frame))})
     for key in weights.design_keys:
         labels[key] = weights.series(key, frame).array
     if labels.isna().any(axis=None):
-        raise DataError("The strata or cluster of weights() is missing in some rows. Fill them in, or drop them.")
+        raise DataError(
+            "The strata or cluster of weights() is missing in some rows. Fill them in, or drop them."
+        )
     if unit and (labels.groupby(frame[unit].array, observed=True).nunique() > 1).any(axis=None):
-        raise DataError(f"The strata or cluster of weights() differs within one {unit}. Give its rows the same.")
+        raise DataError(
+            f"The strata or cluster of weights() differs within one {unit}. Give its rows the same."
+        )
     return Design.of(labels["strata"], labels["cluster"])
 
 
@@ -64,7 +68,9 @@ def check_survey(
     """Refuse a model or a design that has no sandwich variance."""
     refuse_survey(_obstacle(responses, terms, stanvars))
     if len(design.stratum_of) == 1:
-        raise DataError("The survey has one cluster, so its variance is unknown. Check cluster= in weights().")
+        raise DataError(
+            "The survey has one cluster, so its variance is unknown. Check cluster= in weights()."
+        )
     lonely = design.stratum_labels[design.stratum_sizes == 1]
     if len(lonely):
         raise DataError(

@@ -41,7 +41,7 @@ class _Whitened:
         centred = free - self.centre
         if np.unique(free, axis=1).shape[1] <= self.size:
             _refuse("there are fewer distinct draws than parameters. Raise iter")
-        self.root = np.linalg.qr(centred.T, mode="r").T / np.sqrt(len(fit.draws))
+        self.root = linalg.qr(centred.T, mode="economic")[1].T / np.sqrt(len(fit.draws))
         self.points = linalg.solve_triangular(self.root, centred, lower=True)
 
     def free(self, points: np.ndarray) -> np.ndarray:
@@ -96,7 +96,9 @@ def adjusted_to_design(fit: FitState) -> FitState:
         scores = whitened.scores()
         curvature, prior_curvature = whitened.curvatures()
     if not (np.isfinite(scores).all() and np.isfinite(curvature).all()):
-        _refuse("the posterior lies against a bound of the likelihood. Use a link that keeps the mean in range")
+        _refuse(
+            "the posterior lies against a bound of the likelihood. Use a link that keeps the mean in range"
+        )
     if np.linalg.eigvalsh(curvature)[0] <= 0:
         _refuse("the posterior has no peak at its mean. Simplify the model, or give it tighter priors")
     score_variance = design.variance_of_total(scores) + _positive_part(prior_curvature)

@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
@@ -30,6 +31,7 @@ from stanreg.results import figures
 from stanreg.results.checks import check_table
 from stanreg.results.effects import conditional_effects
 from stanreg.results.health import ESS_A_CHAIN, RHAT_LIMIT
+from stanreg.results.heterogeneity import icc
 from stanreg.results.identities import Identities
 from stanreg.results.scores import Scored
 from stanreg.results.summary import Summary, summarise
@@ -161,6 +163,16 @@ def _adequacy(fit: FitState, identities: Identities, seed: int) -> dict[str, Any
     return {"table": table, "flags": int(checks["flagged"].sum()), "pictures": [picture]}
 
 
+def _variance_shares(fit: FitState) -> dict[str, Any]:
+    """The table of `icc()` for each response that has one, under its caption."""
+    tables = {}
+    for response in fit.model.responses:
+        with suppress(StanregError):
+            table = icc(fit, MASS, True, response.name or None).round(3).rename_axis(None)
+            tables[f"Shares of the variance of {response.syntax.text}, with {MASS:.0%} intervals"] = table
+    return tables
+
+
 def _scores(fit: FitState, identities: Identities, seed: int) -> Iterator[tuple[str, dict[str, Any]]]:
     """For each response with labels: its scores, its confusion matrix if that is small, and any doubts."""
     for response in filter(has_labels, fit.model.responses):
@@ -208,6 +220,7 @@ def _page(fit: FitState, title: str | None, seed: int, program: str) -> str:
         diagnostics=[(name, identities.masked(text)) for name, text in _diagnostics(fit)],
         criteria={criterion.name: criterion.estimates.map("{:.1f}".format) for criterion in stored},
         scores=scores,
+        variance_shares=_variance_shares(fit),
         adequacy=_adequacy(fit, identities, seed),
         advice=[criterion.advice() for criterion in stored if criterion.advice()],
         program=identities.masked(program),

@@ -11,7 +11,9 @@ def design_notes(fit: FitState) -> list[tuple[str, str]]:
     design = fit.model.design
     if design is None or fit.model.sample_prior == "only":
         return []
-    treatment = "draws adjusted to its sandwich variance" if fit.info else "supplied draws are not adjusted to it"
+    treatment = (
+        "draws adjusted to its sandwich variance" if fit.info else "supplied draws are not adjusted to it"
+    )
     sizes = f"{len(design.stratum_of)} sampling units"
     if len(design.stratum_labels) > 1:
         sizes += f" in {len(design.stratum_labels)} strata"

@@ -30,8 +30,9 @@ def _at_risk(question: EffectQuestion, table: pd.DataFrame) -> dict[str, Any]:
 def survival_curves(question: EffectQuestion, times: Any, kind: str) -> Any:
     """What `Fit.survival_curves` returns."""
     table = question.survival(times, kind)
-    if isinstance(table, pd.DataFrame) and "time" in table:
-        table = replace(Meaning.of(table), at_risk=_at_risk(question, table)).attached(table)
+    if isinstance(table, pd.DataFrame) and (kind == "median" or "time" in table):
+        if kind != "median":
+            table = replace(Meaning.of(table), at_risk=_at_risk(question, table)).attached(table)
         if question.hypothesis is None:
             table = table.drop(columns="pd")
     return effect_table(table)

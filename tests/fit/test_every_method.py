@@ -42,6 +42,7 @@ STRUCTURES = {
     "censored and truncated": ("gaussian", "y | cens(w - 1) + trunc(lb = -9) ~ x + z"),
     "noisy predictors": ("cumulative", "k ~ me(x, 0.3) + me(y, 0.2) + z"),
     "noisy response": ("gaussian", "y | mi(0.3) ~ x + z + (1 | g)"),
+    "meta-analysis": ("gaussian", "y | se(w) ~ x + z + (1 | g)"),
     "weights and offset": ("poisson", "k | weights(w) ~ x + offset(z) + (1 | g)"),
     "mixture": (stanreg.mixture("gaussian", "student"), "y | cens(w - 1) ~ x + z + (1 | g)", "theta2 ~ z"),
     "latent classes of labels": (stanreg.mixture("categorical", nmix=2, gr="g"), "k ~ x + z"),
@@ -204,6 +205,11 @@ def is_projectable(case):
     return plain_terms and case.family.name in LINKS_BY_FAMILY
 
 
+def survival(case, method):
+    effects(method(times=[0, 1]), 2 * case.rows)
+    effects(method(times=9, type="median", ndraws=2), case.rows)
+
+
 def written_up(path):
     page = path.read_text("utf-8")
     assert "Not drawn" not in page
@@ -237,6 +243,7 @@ CALLS = {
     "hypothesis": lambda c, m: table(
         m(f"`{c.coefficients[-1]}` > 0", class_=""), 1, ["Estimate", "Post.Prob"]
     ),
+    "icc": lambda c, m: effects(m()),
     "kfold": cross_validated,
     "lfo": forecast,
     "linpred_draws": lambda c, m: table(m("mean"), columns=[".linpred"]),
@@ -252,6 +259,7 @@ CALLS = {
     "nobs": lambda c, m: same(m(), c.rows),
     "plot": lambda c, m: figure(m(c.coefficients[0])),
     "plot_boundaries": lambda c, m: figure(m(ndraws=2, resolution=8)),
+    "plot_forest": lambda c, m: figure(m()),
     "plot_probabilities": lambda c, m: figure(m()),
     "plot_tree": lambda c, m: figure(m()),
     "posterior_epred": lambda c, m: array(m(), DRAWS, c.rows, *c.labels),
@@ -280,7 +288,7 @@ CALLS = {
     "standata": lambda c, m: same(m()["N"], c.rows),
     "summarise_draws": lambda c, m: table(m(), len(c.fit.variables()), ["mean", "q95"]),
     "summary": lambda c, m: table(m().fixed, len(c.coefficients), ["Estimate", "Rhat"]),
-    "survival_curves": lambda c, m: effects(m(times=[0, 1]), 2 * c.rows),
+    "survival_curves": survival,
     "to_arviz": lambda c, m: handed_on(c, m(log_lik=True, posterior_predictive=True)),
     "update": lambda c, m: same(m(seed=2).variables(), c.fit.variables()),
     "variables": lambda c, m: same(len(set(m())), len(c.fit.draws.values)),
@@ -294,6 +302,13 @@ MAY_REFUSE = {
     **dict.fromkeys(["kfold", "reloo"], lambda c: any(term.serial for term in c.fit.model.terms)),
     "VarCorr": lambda c: not c.grouped,
     "bridge_sampler": lambda c: c.family.cluster or any(one.flat for one in c.fit.model.assigned.values()),
+    "icc": lambda c: (
+        not c.grouped
+        or c.family.unit
+        or c.family.components
+        or any(term.channel or "mo(" in str(c.fit.model.formula) for term in c.fit.model.terms_of(Group))
+    ),
+    "plot_forest": lambda c: "se" not in c.fit.model.responses[0].additions,
     "coef": lambda c: not c.grouped,
     "ranef": lambda c: not c.grouped,
     "bayes_R2": lambda c: c.labels or c.family.unit,

@@ -79,7 +79,9 @@ def test_a_saved_fit_keeps_the_adjustment_and_predicts_without_the_design(binary
         loaded.model.export(tmp_path / "exported")
 
 
-@pytest.mark.parametrize("method", ["loo", "waic", "loo_subsample", "bridge_sampler", "prior_sensitivity", "varsel"])
+@pytest.mark.parametrize(
+    "method", ["loo", "waic", "loo_subsample", "bridge_sampler", "prior_sensitivity", "varsel"]
+)
 def test_what_needs_the_posterior_is_refused(binary, method):
     with pytest.raises(stanreg.StanregError, match="survey=TRUE"):
         getattr(binary, method)()

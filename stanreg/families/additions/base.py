@@ -121,7 +121,9 @@ class Weights(Addition):
             if not variables(self.nodes[key]):
                 raise FormulaError(f"The {key} of weights() is a column's name, without quotes.")
             if len(list(summands(self.nodes[key]))) > 1:
-                raise FormulaError(f"The {key} of weights() is one column: that of the first stage of sampling.")
+                raise FormulaError(
+                    f"The {key} of weights() is one column: that of the first stage of sampling."
+                )
 
     def learn(self, frame: pd.DataFrame) -> None:
         self._check_options()
@@ -141,7 +143,12 @@ class Weights(Addition):
     def refuse_raw(self, frame: pd.DataFrame) -> None:
         """Refuse what look like sampling weights, unless the formula says whether to scale them."""
         mean = self.known(frame)["weights"].mean()
-        if self.survey or "scale" in self.options or mean <= _MOST_MEAN_WEIGHT or self.counts(frame) is not None:
+        if (
+            self.survey
+            or "scale" in self.options
+            or mean <= _MOST_MEAN_WEIGHT
+            or self.counts(frame) is not None
+        ):
             return
         name = deparse(self.nodes["x"])
         raise DataError(

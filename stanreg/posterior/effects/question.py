@@ -27,6 +27,7 @@ from stanreg.posterior.effects.estimates import Estimates, Presentation
 from stanreg.posterior.effects.grids import Covariates, as_values, check_size, crossed
 from stanreg.posterior.effects.group_effects import GroupEffects
 from stanreg.posterior.effects.meaning import MEASURES, Meaning, outcome_name
+from stanreg.posterior.effects.median_survival import MedianSurvival
 from stanreg.posterior.effects.situations import Situations
 from stanreg.posterior.effects.survival import TYPES, curves, read_times, with_horizon
 from stanreg.posterior.effects.weights import row_weights
@@ -226,7 +227,9 @@ class EffectQuestion:
         meaning = self._with_columns(meaning.presented(self.present), result)
         return meaning.attached(result, self.groups.treatments)
 
-    def _answer(self, parts: Iterable[Estimates], meaning: Meaning, within: Sequence[str] = ()) -> Any:
+    def _answer(
+        self, parts: Iterable[Estimates], meaning: Meaning, within: Sequence[str] = (), of_means: bool = True
+    ) -> Any:
         contrasts, null = contrasted(parts, self.hypothesis, meaning.null or 0.0, within)
         if contrasts is not parts:
             label = f"{'ratio' if null == 1 else 'contrast'} of {meaning.label}"
@@ -234,17 +237,34 @@ class EffectQuestion:
         if self.hypothesis is not None:
             meaning = replace(meaning, null=null)
         answer = self._reported(contrasts, meaning)
-        of_means = not (within or self.scale == "link" or self.dpar or self.nlpar)
+        of_means = of_means and not (within or self.scale == "link" or self.dpar or self.nlpar)
         return with_horizon(answer, self.covariates.responses) if of_means else answer
 
-    def survival(self, times: Any, kind: str) -> Any:
-        """Survival, hazard or restricted mean at some times. Named contrasts compare rows at the same time."""
-        times = read_times(times, self.model.response(self.options.get("resp")), kind)
-        check_size(len(times) * (len(self.frame) if self.by is None else 1))
+    def _curves(self, times: np.ndarray, kind: str) -> Estimand:
         population = self._population(self.frame)
         prediction = self._from_one_origin(self._prediction(self.frame))
         estimand = curves(prediction, times, kind, self.by is not None or bool(population.terms))
-        estimand = estimand.integrated(population)
+        return estimand.integrated(population)
+
+    def _median_survival(self, median: MedianSurvival) -> Any:
+        """The median of each row's curve, or of each averaged curve."""
+        survival = self._curves(median.times, "survival")
+        if self.by is None:
+            medians = self._estimates(median.of_rows(survival), self.frame)
+        else:
+            medians = median.of_averages(self._estimates(survival, self.frame))
+        if self.hypothesis is not None:
+            median.require_reached(medians)
+        return self._answer([medians], Meaning(TYPES["median"].lower()), of_means=False)
+
+    def survival(self, times: Any, kind: str) -> Any:
+        """Survival, hazard or restricted mean at some times. Named contrasts compare rows at the same time."""
+        response = self.model.response(self.options.get("resp"))
+        if kind == "median":
+            return self._median_survival(MedianSurvival(times, response))
+        times = read_times(times, response, kind)
+        check_size(len(times) * (len(self.frame) if self.by is None else 1))
+        estimand = self._curves(times, kind)
         label = TYPES[kind].lower()
         meaning = Meaning(
             label, time_label=self.covariates.responses[0].syntax.text, unit_range=kind == "survival"

@@ -16,7 +16,12 @@ from stanreg.posterior.effects.averages import Estimand
 from stanreg.posterior.prediction import Chunk, Prediction
 from stanreg.posterior.quantities import Quantity
 
-TYPES = {"survival": "Survival probability", "hazard": "Hazard", "rmst": "Restricted mean survival time"}
+TYPES = {
+    "survival": "Survival probability",
+    "hazard": "Hazard",
+    "rmst": "Restricted mean survival time",
+    "median": "Median survival time",
+}
 MAX_TIMES = 2_000
 _DEFAULT_TIMES = 51
 #: Stands for zero where only the limit of a density exists there.

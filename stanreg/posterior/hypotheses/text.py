@@ -30,18 +30,12 @@ class Hypothesis:
     @classmethod
     def read(cls, text: object) -> "Hypothesis":
         """The hypothesis in a user's text, with brms's label."""
-        if not isinstance(text, str):
-            raise FormulaError(f"A hypothesis is text such as 'x > 0', not a {type(text).__name__}.")
-        if len(text) > MAX_FORMULA_LENGTH:
-            raise LimitError(
-                f"The hypothesis has {len(text):,} characters; the limit is {MAX_FORMULA_LENGTH:,}."
-            )
-        tokens = list(_TOKEN.finditer(text.strip()))
+        tokens = _tokens(text)
         words = [token[0] for token in tokens]
         sign_places = [place for place, word in enumerate(words) if word in ("=", "<", ">")]
         if len(sign_places) != 1 or not _has_two_sides(words, sign_places[0]):
             raise FormulaError(
-                f"{text[:200]!r} is not a hypothesis. Write two sides with one of =, < or > between them."
+                f"{str(text)[:200]!r} is not a hypothesis. Write two sides with one of =, < or > between them."
             )
         place = sign_places[0]
         sign = words[place]
@@ -51,6 +45,19 @@ class Hypothesis:
         if _compact(right) != "0":
             label += f"-({_compact(right)})"
         return cls(f"{label} {sign} 0", Binary("-", _expression(left), _expression(right)), sign)
+
+
+def _tokens(text: object) -> list[re.Match[str]]:
+    if not isinstance(text, str):
+        raise FormulaError(f"A hypothesis is text such as 'x > 0', not a {type(text).__name__}.")
+    if len(text) > MAX_FORMULA_LENGTH:
+        raise LimitError(f"The hypothesis has {len(text):,} characters; the limit is {MAX_FORMULA_LENGTH:,}.")
+    return list(_TOKEN.finditer(text.strip()))
+
+
+def words_of(text: object) -> list[str]:
+    """The names, numbers, symbols and spaces of a hypothesis."""
+    return [token[0] for token in _tokens(text)]
 
 
 def _has_two_sides(words: list[str], sign_place: int) -> bool:
