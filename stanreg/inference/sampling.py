@@ -23,7 +23,7 @@ from stanreg.model.user_functions import errors_in_snippets
 from stanreg.posterior.density.parameters import lprior_columns
 from stanreg.posterior.relabelling import relabelled
 from stanreg.posterior.relevelling import relevelled_draws
-from stanreg.posterior.sandwich import adjusted_to_design
+from stanreg.posterior.sandwich import adjusted_to_design, require_known_priors
 from stanreg.posterior.state import FitState
 from stanreg.priors.sampling import prior_draws
 
@@ -129,6 +129,7 @@ def sample(model: CheckedModel, settings: Settings) -> FitState:
     """Fit a model, without warnings about the result."""
     from stanreg.engine.run import run
 
+    require_known_priors(model)
     ready = prepared(model, settings)
     program = ready.program
     if program.build.threads > 1 and not any(piece.threaded for piece in program.reformulations):

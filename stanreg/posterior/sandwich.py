@@ -13,8 +13,10 @@ import numpy as np
 from scipy import linalg
 
 from stanreg.core.bars import progress_bar
-from stanreg.core.errors import ArgumentError
+from stanreg.core.errors import ArgumentError, PriorError, warn
+from stanreg.model.checked import CheckedModel
 from stanreg.posterior.density.joint import Joint
+from stanreg.posterior.density.parameters import Parameters
 from stanreg.posterior.quantities import log_likelihood
 from stanreg.posterior.state import FitState
 
@@ -23,6 +25,8 @@ from stanreg.posterior.state import FitState
 _STEP = 0.5
 #: The density is computed at so many points at once.
 _BATCH = 2000
+#: A design effect below this comes from a parameter that fits its few clusters exactly, and not from a good design.
+_LEAST_DESIGN_EFFECT = 0.01
 
 
 def _refuse(cause: str) -> NoReturn:
@@ -86,6 +90,18 @@ def _positive_part(matrix: np.ndarray) -> np.ndarray:
     return vectors * np.maximum(values, 0) @ vectors.T
 
 
+def require_known_priors(model: CheckedModel) -> None:
+    """Refuse, before sampling, a survey's model whose priors only Stan can compute."""
+    if not model.is_survey or model.sample_prior == "only":
+        return
+    try:
+        parameters = Parameters(model.original or model)
+        with np.errstate(all="ignore"):
+            parameters.constrained(np.zeros((parameters.size, 1)), normalised=False)
+    except PriorError as error:
+        raise PriorError(f"weights(survey=TRUE) needs the priors to adjust the draws. {error}") from None
+
+
 def adjusted_to_design(fit: FitState) -> FitState:
     """The fit with the design's variance; the same fit if it is no survey's, or has not seen the data."""
     design = fit.model.design
@@ -104,6 +120,12 @@ def adjusted_to_design(fit: FitState) -> FitState:
     score_variance = design.variance_of_total(scores) + _positive_part(prior_curvature)
     # Each eigenvalue is the design effect along its vector, so the map does not depend on the parameters' order.
     design_effects, directions = linalg.eigh(score_variance, curvature)
+    # With few clusters in all, the summary has its own warning.
+    if design_effects[0] < _LEAST_DESIGN_EFFECT and design.degrees_of_freedom >= whitened.size:
+        warn(
+            "The design leaves some combination of the parameters almost no variance, as when a factor's level "
+            "lies in one cluster. Intervals that involve it are far too narrow. Merge rare levels."
+        )
     stretch = directions * np.sqrt(np.maximum(design_effects, 0)) @ directions.T @ curvature
     moved, _ = whitened.joint.constrained(whitened.free(stretch @ whitened.points))
     values = fit.draws.values.copy()

@@ -201,7 +201,7 @@ def selected(case, method):
 
 
 def is_projectable(case):
-    plain_terms = not re.search(r"\b(cs|mo|me|mi|car|wave|cens|sigma|disc)\b", str(case.fit.model.formula))
+    plain_terms = not re.search(r"\b(cs|mo|me|mi|se|car|wave|cens|sigma|disc)\b", str(case.fit.model.formula))
     return plain_terms and case.family.name in LINKS_BY_FAMILY
 
 

@@ -111,3 +111,9 @@ def test_refits_are_adjusted(ces):
 def test_refusals(ces, formula, message):
     with pytest.raises(stanreg.StanregError, match=message):
         stanreg.Model(f"score | {formula}", ces)
+
+
+def test_a_level_in_one_cluster_is_warned_of(ces):
+    rows = ces.iloc[::10].assign(rare=lambda frame: np.arange(len(frame)) == 0)
+    with pytest.warns(stanreg.StanregWarning, match="almost no variance"):
+        stanreg.brm(f"score | {WEIGHTS} ~ rare", rows, backend="stanli", seed=1, silent=True)

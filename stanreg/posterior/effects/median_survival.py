@@ -74,7 +74,7 @@ class MedianSurvival:
 
     def require_reached(self, medians: Estimates) -> None:
         """Refuse to compare medians of which some are only known to be late."""
-        if medians.reduced(lambda values: np.isinf(values).any(axis=1, keepdims=True), 1).any():
+        if medians.reduced(lambda values: np.isinf(values).sum(axis=1)[:, None], 1).any():
             raise ArgumentError(
                 f"In some draws a median is not reached by {self.end:g}, so it cannot be compared. Compare "
                 "type='rmst', or give a later end as times, to which the model then extrapolates."
