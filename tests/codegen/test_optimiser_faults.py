@@ -18,10 +18,11 @@ from stanreg.codegen import environment
 from stanreg.codegen.render import render
 from stanreg.engine import toolchain
 from stanreg.model.program import GENERATED, Program
+from stanreg.terms.independent_effects import IndependentEffects
 from tests.families.recipes import NAMES, recipe
 from tests.fit.test_every_method import STRUCTURES, model_of
 from tests.model.test_on_cmdstan import CASES
-from tests.support import read_sim
+from tests.support import read_sim, tuned_program
 
 pytestmark = pytest.mark.cmdstan
 
@@ -153,6 +154,16 @@ def test_each_pattern_is_recognised(functions, statements, words, tmp_path):
     assert words in fault
 
 
+class Waves(IndependentEffects):
+    functions = ("waves",)
+
+    def __init__(self, call, scope):
+        self.declare(scope, "x", "order ^ -decay", {"decay": "exponential(1)"}, {"order": [1, 2, 3]})
+
+    def design(self, rows):
+        return np.sin(np.outer(rows.frame.x, [1, 2, 3]))
+
+
 def further_models():
     sim = read_sim().iloc[:60]
     gaps = sim.assign(z=sim.z.where(np.arange(60) % 7 > 0))
@@ -163,6 +174,11 @@ def further_models():
     yield Model("count ~ ar(gr = g)", sim, "poisson")
     yield Model("pos ~ x + (1 | g)", sim, "cox")
     yield Model("pos ~ x + (1 | g)", sim, "cox", prior=prior("dirichlet(1)", "sbhaz"))
+    yield Model("y ~ gp(w, k = 5) + s(x, k = 4) + mo(ord) + (1 | g)", sim)
+    yield Model("y ~ waves(x)", sim)
+    nearby = np.eye(60, k=1) + np.eye(60, k=-1)
+    yield Model("y ~ x + sar(W)", sim, data2={"W": nearby})
+    yield Model("y ~ x + fcor(V)", sim, data2={"V": np.eye(60) + 0.3 * nearby})
     matched = sim.assign(id=np.arange(60), first=np.arange(60) < 30, ref=np.arange(60) % 30)
     formulas = ("y | subset(!first) ~ mi(z, idx = ref)", "z | mi() + subset(first) + index(id) ~ 1")
     yield Model(mvbf(*formulas, rescor=False), matched)
@@ -196,7 +212,7 @@ def programs():
         for model in with_tails(name):
             yield Program(model, generated=GENERATED)
     for model in [*map(model_of, STRUCTURES), *further_models()]:
-        yield Program(model, generic=True, padded=True)
+        yield tuned_program(model, padded=True)
         yield Program(model)
 
 

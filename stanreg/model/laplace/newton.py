@@ -138,6 +138,8 @@ class _Step:
         scales = problem.scales[self._moving[problem.scales]]
         if len(scales):
             estimate = self._scored(estimate, scales, spread)
+        if not np.isfinite(estimate.log_mass + estimate.covariance.sum()):
+            raise FloatingPointError("the approximation has no finite spread here")
         moves = np.abs(estimate.position.point - self._start.point) / np.sqrt(estimate.covariance.diagonal())
         return replace(estimate, change=max(estimate.change, moves.max()))
 
