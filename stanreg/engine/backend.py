@@ -70,6 +70,8 @@ class Plan:
     covariance: np.ndarray | None = None
     #: The backend raises `AbandonedError` soon after a chain breaks this.
     rule: Rule | None = None
+    #: The run is this many times as long as the settings ask, and thinned that much more.
+    lengthening: int = 1
     #: The number of its first chain among the fit's, which decides the chains' random numbers.
     first_chain: int = 1
     #: What the progress line says.

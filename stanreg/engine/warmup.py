@@ -26,6 +26,8 @@ _ADAPT_DELTAS = (0.8, 0.95, 0.99)
 #: There a draw takes seven steps at 0.8 or at 0.9, and on the benchmarks 0.9 gave 13 to 28% more effective draws.
 _SMALLER_ADAPT_DELTAS = (0.9, 0.99)
 _FEW_PARAMETERS = range(6, 13)
+#: Chains that cross a valley between modes run this many times as long.
+_CROSSING_LENGTHENING = 8
 #: Stan's full warm-up would cost about as many steps a draw as the pilot run did. This many times that is too costly.
 _COST_OVER_PILOT = 4
 
@@ -40,6 +42,8 @@ class Strategy:
     metric: Metric
     #: Tried in turn, while transitions diverge.
     adapt_deltas: Sequence[float]
+    #: The run is this many times as long, and thinned that much more.
+    lengthening: int = 1
 
 
 def allows_short_warmup(settings: Settings) -> bool:
@@ -67,7 +71,7 @@ class Chains:
     def sample(self) -> Run:
         if not allows_short_warmup(self._settings):
             return self._after_full_warmup()
-        for make in (self._laplace_strategy, self._pilot_strategy):
+        for make in (self._laplace_strategy, self._crossing_strategy, self._pilot_strategy):
             strategy = make()
             if strategy and (run := self._after_short_warmup(strategy)):
                 return run
@@ -102,6 +106,18 @@ class Chains:
             adapt_deltas = _SMALLER_ADAPT_DELTAS
         name = "short warm-up from the Laplace approximation"
         return Strategy(name, self._first_starts(), metric, adapt_deltas)
+
+    def _crossing_strategy(self) -> Strategy | None:
+        """Chains of one among several modes mix poorly when they cross to another now and then. More crossings help."""
+        strategy = self._laplace_strategy()
+        among_several = len(self._numbers) < self._settings.chains
+        if not (strategy and among_several and self._faults[-1] in (Fault.HIGH_RHAT, Fault.LOW_ESS)):
+            return None
+        name = (
+            f"{strategy.name}; one draw in {_CROSSING_LENGTHENING} kept, since the chains move between modes"
+        )
+        untried = [adapt_delta for adapt_delta in strategy.adapt_deltas if adapt_delta > self._diverged_at]
+        return replace(strategy, name=name, adapt_deltas=untried, lengthening=_CROSSING_LENGTHENING)
 
     def _pilot_strategy(self) -> Strategy | None:
         if self._settings.full_warmup < PILOT_WARMUP + PILOT_DRAWS + SHORT_WARMUP:
@@ -155,6 +171,7 @@ class Chains:
             metric="unit_e" if covariance is None else ("diag_e", "dense_e")[covariance.ndim - 1],
             covariance=covariance,
             rule=rule,
+            lengthening=strategy.lengthening,
         )
         return self._as_stated(plan)
 

@@ -114,7 +114,8 @@ class CmdStan(Backend):
         return [Start({name: draws[name][k] for name in draws}) for k in range(self.settings.chains)]
 
     def sample(self, plan: Plan) -> Run:
-        return to_run(self._chains(plan, self.settings.samples, self.settings.thin, self._wanted))
+        samples = self.settings.samples * plan.lengthening
+        return to_run(self._chains(plan, samples, self.settings.thin * plan.lengthening, self._wanted))
 
     def explore(self, plan: Plan, draws: int) -> Pilot:
         tables = self._chains(plan, draws, 1, self._parameters, diagnose=True)

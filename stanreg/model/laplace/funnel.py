@@ -15,7 +15,7 @@ from stanreg.model.laplace.problem import Position, Problem
 #: The step of the differences, in the log of a scale.
 _STEP = 0.01
 #: The least share of an axis's variance that no scale accounts for, so that it stays positive as they vanish.
-_LEAST_FIXED = 1e-4
+_LEAST_FIXED = 1e-6
 #: The least share of an axis's precision that counts as the likelihood's.
 _LEAST_DATA_SHARE = 1e-9
 
@@ -28,8 +28,9 @@ class Funnel:
     axes: np.ndarray
     #: Axes x scales: the share of the likelihood's variance that grows with each scale's square.
     shares: np.ndarray
-    #: The likelihood's share of the precision. The rest is the prior's.
+    #: The likelihood's share of the precision, and the prior's.
     data_shares: np.ndarray
+    prior_shares: np.ndarray
     #: The log prior's slope, which draws the mean toward the prior as the likelihood widens.
     prior_slopes: np.ndarray
 
@@ -47,23 +48,20 @@ def funnel_scales(problem: Problem) -> list[int]:
 def funnel_of(problem: Problem, estimate: Estimate, coefficients: np.ndarray, root: np.ndarray) -> Funnel:
     """For the coefficients at some coordinates, given a root of their covariance at fixed scales."""
     among = np.ix_(coefficients, coefficients)
-    at_estimate = _information(problem, estimate, None)[among]
-    #: For each scale, how fast the whitened information falls with the log of its square.
-    falls = np.array(
-        [
-            root.T @ (at_estimate - _information(problem, estimate, place)[among]) @ root / (2 * _STEP)
-            for place in funnel_scales(problem)
-        ]
-    )
+    before = _information(problem, estimate, None)[among]
+    after = np.array([_information(problem, estimate, place)[among] for place in funnel_scales(problem)])
     # Unequal weights keep apart the axes that belong to different scales.
-    axes = np.linalg.eigh(np.tensordot(np.arange(len(falls), 0, -1), falls, 1))[1]
+    weighted_fall = np.tensordot(np.arange(len(after), 0, -1), before - after, 1)
+    axes = np.linalg.eigh(root.T @ weighted_fall @ root)[1]
     directions = root @ axes
-    prior_shares = np.einsum("ij,ij->j", directions, estimate.normal.prior_curvature[among] @ directions)
-    data_shares = (1 - prior_shares).clip(_LEAST_DATA_SHARE, 1)
-    shares = (np.einsum("ij,kij->jk", axes, falls @ axes) / data_shares[:, None]).clip(0)
+    data_shares = np.einsum("ij,ij->j", directions, before @ directions).clip(_LEAST_DATA_SHARE)
+    weakened = np.einsum("ij,kij->jk", directions, after @ directions).clip(_LEAST_DATA_SHARE)
+    shares = ((data_shares[:, None] / weakened - 1) / np.expm1(2 * _STEP)).clip(0)
     shares *= (1 - _LEAST_FIXED) / np.maximum(1, shares.sum(axis=1, keepdims=True))
     prior_gradient = problem.coordinates.log_prior(estimate.position.point).gradient[coefficients]
-    return Funnel(axes, shares, data_shares, prior_gradient @ directions)
+    prior_shares = np.einsum("ij,ij->j", directions, estimate.normal.prior_curvature[among] @ directions)
+    total = data_shares + prior_shares
+    return Funnel(axes, shares, data_shares / total, prior_shares / total, prior_gradient @ directions)
 
 
 def _information(problem: Problem, estimate: Estimate, place: int | None) -> np.ndarray:

@@ -150,16 +150,19 @@ class Whitening:
         scales = np.array(funnel_scales(self._problem))
         funnel = funnel_of(self._problem, self._estimate, coefficients, root[coefficients, split:])
         root[:, split:] = root[:, split:] @ funnel.axes
-        # The funnel moves the coefficients' mean, so the linear map must not move it too.
         values = coordinates.natural(point)[scales]
         log_slopes = (coordinates.slopes(point)[scales] / values)[:, None] * root[scales, :split]
-        root[:, :split] -= root[:, split:] @ (2 * funnel.prior_slopes[:, None] * funnel.shares) @ log_slopes
+        # The funnel moves the coefficients' mean. What else the bounded parameters do to it is measured in its units.
+        drift = np.linalg.solve(root[coefficients, split:], root[coefficients, :split])
+        drift -= (2 * funnel.prior_slopes[:, None] * funnel.shares) @ log_slopes
+        root[coefficients, :split] = 0
         by_bounded = (funnel.shares / values**2) @ (scales[:, None] == self._bounded_places)
         return {
+            "drift": drift,
             "fixed_variance": 1 - funnel.shares.sum(axis=1),
             "variance_slopes": by_bounded,
             "data_share": funnel.data_shares,
-            "prior_share": 1 - funnel.data_shares,
+            "prior_share": funnel.prior_shares,
             "prior_slope": funnel.prior_slopes,
         }
 

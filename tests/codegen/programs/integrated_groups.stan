@@ -12,8 +12,8 @@ data {
   vector[n_bounded] centre_bounded;
   vector[n_free] centre_free;
   matrix[n_bounded, n_v_bounded] root_bounded;  // Cholesky factor of its covariance, in three blocks
-  matrix[n_free, n_v_bounded] root_across;
   matrix[n_free, n_v_free] root_free;
+  matrix[n_v_free, n_v_bounded] drift;  // how the mean of v_free moves with the others
   vector[n_v_free] fixed_variance;  // the likelihood's variance of v_free is linear in the squared scales
   matrix[n_v_free, n_bounded] variance_slopes;
   vector[n_v_free] data_share, prior_share, prior_slope;  // shares of its precision, and the log prior's slope
@@ -59,9 +59,9 @@ transformed parameters {
     // The coefficients' posterior given the scales: wider as those grow, and then nearer to the prior.
     vector[n_v_free] weakening = inv(fixed_variance + variance_slopes * square(bounded));
     vector[n_v_free] widening = inv_sqrt(prior_share + data_share .* weakening);
-    vector[n_v_free] w_free = widening .* (v_free + widening .* (prior_slope - prior_slope .* weakening));
+    vector[n_v_free] w_free = widening .* (v_free + drift * v_bounded + widening .* (prior_slope - prior_slope .* weakening));
     log_weight += sum(log(widening));
-    vector[n_free] free = centre_free + root_free * w_free + root_across * v_bounded;
+    vector[n_free] free = centre_free + root_free * w_free;
     sd_1 = bounded[ends_bounded[2]];
     sigma = bounded[ends_bounded[3]];
     Intercept = free[ends_free[2]];
@@ -91,7 +91,7 @@ generated quantities {
     r_1 = sd_1 * to_vector(normal_rng(centre, inv_sqrt(precision)));
   }
   // Checksums by which stanreg's from_csv knows this output. Remove them if you edit the model.
-  int program_id = 968335;
+  int program_id = 29568;
   int data_id = data_checksum;
 }
 // Further columns of the output, with the names that stanreg gives them:
