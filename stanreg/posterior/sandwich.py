@@ -20,9 +20,10 @@ from stanreg.posterior.density.parameters import Parameters
 from stanreg.posterior.quantities import log_likelihood
 from stanreg.posterior.state import FitState
 
-#: The step of the finite differences, in posterior standard deviations. It is long enough to pass over the kinks
-#: of a quantile regression.
+#: The step of the finite differences, in posterior standard deviations.
 _STEP = 0.5
+#: The effective sample size as a share of the draws, set so low that chance alone hardly ever rejects a curvature.
+_EFFECTIVE_SHARE = 0.05
 #: The density is computed at so many points at once.
 _BATCH = 2000
 #: A design effect below this comes from a parameter that fits its few clusters exactly, and not from a good design.
@@ -84,10 +85,23 @@ class _Whitened:
         return 2 * along - (diagonals[:, :, None] + diagonals[:, None, :]) / 2
 
 
-def _positive_part(matrix: np.ndarray) -> np.ndarray:
-    """A symmetric matrix with its negative eigenvalues set to zero."""
-    values, vectors = np.linalg.eigh(matrix)
-    return vectors * np.maximum(values, 0) @ vectors.T
+def _describes_draws(curvature: np.ndarray, count: int) -> bool:
+    """Whether the curvature at the centre is that which the draws show, to within their Monte Carlo error.
+
+    It is then the more precise of the two. Otherwise the posterior has kinks or is far from normal, and the inverse
+    of the draws' covariance serves better, being the curvature averaged over the posterior.
+    """
+    # The edge of the spectrum of a sample covariance matrix (Marchenko and Pastur).
+    limit = (1 + np.sqrt(len(curvature) / (_EFFECTIVE_SHARE * count))) ** 2
+    values = np.linalg.eigvalsh(curvature)
+    return bool(values[0] > 1 / limit and values[-1] < limit)
+
+
+def _share_of(curvature: np.ndarray, prior_curvature: np.ndarray) -> np.ndarray:
+    """The prior's curvature, held in every direction between none and all of the posterior's."""
+    shares, directions = linalg.eigh(prior_curvature, curvature)
+    loadings = curvature @ directions
+    return loadings * np.clip(shares, 0, 1) @ loadings.T
 
 
 def require_known_priors(model: CheckedModel) -> None:
@@ -115,9 +129,9 @@ def adjusted_to_design(fit: FitState) -> FitState:
         _refuse(
             "the posterior lies against a bound of the likelihood. Use a link that keeps the mean in range"
         )
-    if np.linalg.eigvalsh(curvature)[0] <= 0:
-        _refuse("the posterior has no peak at its mean. Simplify the model, or give it tighter priors")
-    score_variance = design.variance_of_total(scores) + _positive_part(prior_curvature)
+    if not _describes_draws(curvature, len(fit.draws)):
+        curvature = np.eye(whitened.size)
+    score_variance = design.variance_of_total(scores) + _share_of(curvature, prior_curvature)
     # Each eigenvalue is the design effect along its vector, so the map does not depend on the parameters' order.
     design_effects, directions = linalg.eigh(score_variance, curvature)
     # With few clusters in all, the summary has its own warning.

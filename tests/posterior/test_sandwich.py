@@ -117,3 +117,11 @@ def test_a_level_in_one_cluster_is_warned_of(ces):
     rows = ces.iloc[::10].assign(rare=lambda frame: np.arange(len(frame)) == 0)
     with pytest.warns(stanreg.StanregWarning, match="almost no variance"):
         stanreg.brm(f"score | {WEIGHTS} ~ rare", rows, backend="stanli", seed=1, silent=True)
+
+
+def test_the_kinks_of_a_median_regression_do_not_spoil_its_errors():
+    data = pd.DataFrame(np.random.default_rng(2).normal(size=(400, 5)), columns=list("yabcd")).assign(w=1.0)
+    formula = stanreg.bf("y | weights(w, survey = TRUE) ~ a + b + c + d", quantile=0.5)
+    errors = quick_fit(formula, data, "asym_laplace", iter=1000).fixef()["Est.Error"]
+    # The standard error of a median of normal values.
+    np.testing.assert_allclose(errors, np.sqrt(np.pi / 2 / 400), rtol=0.35)
