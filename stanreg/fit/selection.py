@@ -16,6 +16,7 @@ from stanreg.posterior.selection.submodel import Submodel, projected
 from stanreg.posterior.state import FitState
 from stanreg.posterior.summaries import PROBS, Summariser
 from stanreg.results import estimates
+from stanreg.results.digits import precise
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -59,7 +60,8 @@ class Projection:
         title = (
             f"Projection of {len(self._state.draws)} draws onto {' + '.join(self.terms) or 'the intercept'}"
         )
-        return f"{title}\n{self.summary().to_string(float_format='{:.3g}'.format)}"
+        texts = self.summary().apply(lambda row: row.apply(precise, error=row["Est.Error"]), axis=1)
+        return f"{title}\n{texts.to_string()}"
 
     def _kept(self, names: Sequence[str]) -> list[str]:
         return [name for name in names if name not in self._state.dropped_parameters]

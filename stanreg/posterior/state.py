@@ -54,6 +54,8 @@ class FitState:
     edited: bool = False
     #: The Stan variables that the edit added.
     added: tuple[str, ...] = ()
+    #: The model's columns on which these draws' predictions do not depend, as a projection leaves terms out.
+    unused_columns: frozenset[str] = frozenset()
 
     def require_unedited(self, what: str) -> None:
         """Refuse something that needs the program or the priors that the draws came from."""

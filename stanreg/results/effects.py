@@ -43,12 +43,12 @@ def conditional_effects(
     responses = model.responses
     if options.get("resp") is not None:
         responses = [model.response(options["resp"])]
-    everything = Covariates(model, responses)
+    everything = Covariates(model, responses, fit.unused_columns)
     table = read_conditions(conditions, everything)
     given = read_int_conditions(int_conditions, everything)
     computed = []
     for response in responses:
-        covariates = Covariates(model, [response])
+        covariates = Covariates(model, [response], fit.unused_columns)
         conditional = Conditional(
             partial(_with_groups, fit, options | {"resp": response.name or None}),
             partial(GroupEffects, fit, covariates, options),

@@ -58,6 +58,17 @@ def test_scores_are_those_of_held_out_rows(fit, selection):
     assert table["elpd"][0] == pytest.approx(null, abs=1)
 
 
+def test_a_projection_has_no_effects_of_the_terms_that_it_lacks(selection):
+    submodel = selection.project(["f", "x"])
+    assert submodel.avg_comparisons()["term"].tolist() == ["f", "f", "x"]
+    assert set(submodel.avg_slopes()["term"]) == {"f", "x"}
+    assert list(submodel.conditional_effects()) == ["f", "x"]
+    with pytest.raises(ArgumentError, match="'z', which this projection leaves out"):
+        submodel.avg_slopes(variables="z")
+    with pytest.raises(ArgumentError, match="'z', which this projection leaves out"):
+        submodel.conditional_effects("x:z")
+
+
 def test_a_projection_predicts_from_its_own_columns(selection):
     submodel = selection.project()
     assert submodel.fixef().index.tolist() == ["Intercept", "fb", "fc", "x"]

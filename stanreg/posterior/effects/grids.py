@@ -76,7 +76,11 @@ def as_values(given: Any, own: pd.Series) -> list[Any]:
 class Covariates:
     """The columns that the formulas of some responses read. Their statistics count a row once for each case."""
 
-    def __init__(self, model: CheckedModel, responses: Sequence[Response]) -> None:
+    def __init__(
+        self, model: CheckedModel, responses: Sequence[Response], unused: frozenset[str] = frozenset()
+    ) -> None:
+        #: The predictors that a projection leaves out. They have no effects to report.
+        self.unused = unused
         self.frame = frame = model.latent.rows_of(responses, model.rows.frame)
         self.responses = responses
         counts = np.array([case_counts(model, response, frame) for response in responses])
@@ -170,6 +174,11 @@ class Covariates:
     def check(self, argument: str, names: Any) -> None:
         """Refuse a name that no prediction depends on."""
         for name in names:
+            if name in self.unused:
+                raise ArgumentError(
+                    f"{argument} names {name!r}, which this projection leaves out. Ask the fit for its effect, or "
+                    "project onto terms that include it."
+                )
             if name not in self.inputs:
                 raise ArgumentError(
                     f"{argument} names {name!r}, which is not a predictor of the model. "
@@ -199,7 +208,7 @@ class Covariates:
             sizes = [len(names)] if ordinary and len(names) in (1, 2) else [1, 2]
             for effect in (effect for size in sizes for effect in combinations(names, size)):
                 found.setdefault(frozenset(effect), tuple(sorted(effect, key=self.discrete)))
-        return sorted(found.values(), key=len)
+        return sorted(filter(self.unused.isdisjoint, found.values()), key=len)
 
     def _recorded(self, name: str, rows: Any = slice(None)) -> tuple[np.ndarray, np.ndarray]:
         """A column's values that are not missing, and their cases. Rows that have none stand for all."""

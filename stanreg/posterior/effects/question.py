@@ -62,7 +62,8 @@ class EffectQuestion:
         self.scale, self.dpar, self.nlpar = own["type"], own["dpar"], own["nlpar"]
         choose("type", self.scale or "response", ("response", "link"))
         self.model, resp = model, options.get("resp")
-        self.covariates = Covariates(model, model.responses if resp is None else [model.response(resp)])
+        responses = model.responses if resp is None else [model.response(resp)]
+        self.covariates = Covariates(model, responses, fit.unused_columns)
         summariser = interval_summariser(own["conf_level"], True, "conf_level", own["interval"] or "eti")
         self.present = Presentation(summariser, own["summary"], own["transform"], own["rope"])
         self.hypothesis, by, wts = own["hypothesis"], own["by"], own["wts"]
@@ -298,7 +299,7 @@ class EffectQuestion:
 
     def _variables(self, variables: Any) -> dict[str, Any]:
         layout = (self.situations.unit, self.situations.alternative) if self.situations else ()
-        others = {*layout, *self.covariates.smoothed_groups}
+        others = {*layout, *self.covariates.smoothed_groups, *self.covariates.unused}
         asked = named(variables, self.covariates, [n for n in self.covariates.predictors if n not in others])
         if not asked:
             raise ArgumentError(

@@ -19,7 +19,6 @@ class Submodel(FitState):
     """The reference's model, with draws in which the coefficients of the terms left out are zero."""
 
     dropped_parameters: Collection[str] = ()
-    unused_columns: Collection[str] = ()
 
     def prediction(self, newdata: Any = None, **options: Any) -> Prediction:
         """New rows need only the submodel's own columns. Valid values stand in for the others."""
@@ -43,5 +42,5 @@ def projected(fit: FitState, candidates: Candidates, chosen: Sequence[str], ndra
         reference.project([chosen], draws, FINAL_TOLERANCE),
         settings=fit.settings,
         dropped_parameters=set(np.array(coefficients.names, object)[~coefficients.active(chosen)]),
-        unused_columns=candidates.unused_columns(chosen),
+        unused_columns=frozenset(candidates.unused_columns(chosen)),
     )
