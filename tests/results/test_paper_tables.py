@@ -118,3 +118,21 @@ def test_the_hdi_of_an_exponential_effect_starts_at_zero():
     assert rows["conf_high"].tolist() == pytest.approx([np.log(20), np.nan], abs=0.01, nan_ok=True)
     with pytest.raises(ArgumentError, match="interval"):
         fit.avg_slopes(interval="hpd")
+
+
+@pytest.mark.parametrize("family", ["cumulative", "sratio", "cratio", "acat"])
+def test_the_ratios_of_an_ordinal_outcome_divide_its_thresholds(family):
+    model = Model("y ~ x", DATA.assign(y=[1, 2, 3] * 10), family)
+    values = {"b_Intercept[1]": 0.5, "b_Intercept[2]": 2.0, "b_x": 1.5}
+    fit = model.from_draws(scattered_fit(model, 3).as_draws_df().assign(**values))
+    lowest, middle, highest = fit.posterior_epred({"x": [1]})[0, 0]
+    upper_side = middle if family == "acat" else middle + highest
+    assert lowest / upper_side == pytest.approx(np.exp(0.5) / np.exp(1.5))
+    note = model_table(fit, exponentiate=True).note
+    assert "which the ratios divide" in note
+    assert "multiply" not in note
+
+
+def test_the_ratios_of_a_binary_outcome_multiply_its_intercept():
+    fit = scattered_fit(Model("arm ~ x", DATA, "bernoulli"))
+    assert model_table(fit, exponentiate=True).note.endswith("the baseline that the ratios multiply.")

@@ -9,6 +9,7 @@ from stanreg.posterior.effects.meaning import Meaning
 from stanreg.posterior.state import FitState
 from stanreg.results.coefficients import basis_weights
 from stanreg.results.tables.cells import Source
+from stanreg.terms.thresholds import Thresholds
 
 
 def _what_is_shown(sources: Mapping[str, Source], prob: float) -> list[str]:
@@ -32,6 +33,28 @@ def _what_is_shown(sources: Mapping[str, Source], prob: float) -> list[str]:
     return list(dict.fromkeys([*each, *sentences]))
 
 
+def _on_intercepts(fits: Mapping[str, FitState], exponentiated: pd.DataFrame) -> list[str]:
+    """Sentences on what the intercepts among these cells are. A threshold has the opposite sign to an intercept."""
+    thresholds = {
+        (name, variable)
+        for name, fit in fits.items()
+        for term in fit.model.terms_of(Thresholds)
+        for steps in term.sets
+        for variable in steps.public.names
+    }
+    intercepts = exponentiated[exponentiated["term"].str.contains("Intercept")]
+    shown = set(zip(intercepts["model"], intercepts["variable"], strict=True))
+    sentences = []
+    if shown - thresholds:
+        sentences.append("An intercept is then the baseline that the ratios multiply.")
+    if shown & thresholds:
+        sentences.append(
+            "An ordinal outcome's ratios are for higher answers. Each numbered intercept is then the baseline "
+            "odds of the lower side of its threshold, which the ratios divide."
+        )
+    return sentences
+
+
 def note(sources: Mapping[str, Source], cells: pd.DataFrame, prob: float) -> str:
     sentences = _what_is_shown(sources, prob)
     fits = {name: source for name, source in sources.items() if isinstance(source, FitState)}
@@ -39,8 +62,7 @@ def note(sources: Mapping[str, Source], cells: pd.DataFrame, prob: float) -> str
     if len(exponentiated):
         which = "" if len(exponentiated) == len(sources) else f" of {', '.join(exponentiated)}"
         sentences.append(f"Coefficients{which} are exponentiated where the table names a ratio.")
-        if (cells["term"].str.contains("Intercept") & (cells["ratio"] != "")).any():
-            sentences.append("An intercept is then the baseline that the ratios multiply.")
+        sentences += _on_intercepts(fits, cells[cells["ratio"] != ""])
     baselines = []
     for name, fit in fits.items():
         for response in fit.model.responses:
