@@ -21,6 +21,7 @@ from stanreg.posterior.evidence.moment_matching import moment_matched
 from stanreg.posterior.state import FitState
 from stanreg.posterior.summaries import Summariser
 from stanreg.storage.fits import update_file
+from stanreg.terms.group import Group
 
 _DEFAULTS = {"allow_new_levels": False, "sample_new_levels": "gaussian", "incl_autocor": True}
 
@@ -43,6 +44,12 @@ def warn_if_pooled(fit: FitState, name: str) -> None:
         warn(
             f"{name} scores the pooled draws on the first imputed data set alone, so it is only a rough guide."
         )
+
+
+def _require_known_effects(fit: FitState, integrates: bool) -> None:
+    """Refuse to integrate group-level effects over a distribution that an edit may have changed."""
+    if integrates:
+        fit.require_unedited("Integrating the group-level effects of what is left out")
 
 
 def _with_mends(fit: FitState, criterion: Criterion, whole_fit: bool) -> Criterion:
@@ -80,7 +87,9 @@ def criterion(fit: FitState, name: str, newdata: Any, options: dict[str, Any]) -
     if newdata is None:
         warn_if_pooled(fit, name)
     estimate = scores.loo if name == "loo" else scores.waic
-    return _with_mends(fit, estimate(fit.prediction(newdata, **options)), _is_whole_fit(newdata, options))
+    result = estimate(fit.prediction(newdata, **options))
+    _require_known_effects(fit, bool(result.integrated.any()))
+    return _with_mends(fit, result, _is_whole_fit(newdata, options))
 
 
 def current_criterion(fit: FitState, name: str) -> Criterion:
@@ -99,6 +108,7 @@ def _loo_of_observations(fit: FitState) -> Criterion:
 
 def _loo_of_groups(fit: FitState, group: Any, newdata: Any, options: dict[str, Any]) -> Criterion:
     fit.require_unadjusted("loo()")
+    _require_known_effects(fit, bool(fit.model.terms_of(Group)))
     warn_if_pooled(fit, "loo")
     result = loo_by_group(fit.prediction(newdata, **options), group)
     return _with_mends(fit, result, _is_whole_fit(newdata, options))
@@ -158,14 +168,18 @@ def loo_subsample(fit: FitState, observations: Any, resp: str | None, seed: int 
     """`loo`, estimated from a subsample."""
     fit.require_unadjusted("loo_subsample()")
     warn_if_pooled(fit, "loo_subsample")
-    return advised(subsample.loo_subsample(fit.prediction(resp=resp), observations, seed))
+    result = subsample.loo_subsample(fit.prediction(resp=resp), observations, seed)
+    _require_known_effects(fit, bool(result.integrated.any()))
+    return advised(result)
 
 
 def left_out(fit: FitState, resp: str | None, seed: int | None) -> LeftOut:
     """One response, for predictions that leave out each observation in turn."""
     response = fit.model.response(resp)
     warn_if_pooled(fit, "Leaving one out")
-    return LeftOut(fit.prediction(resp=fit.model.left_out(response), seed=seed), response)
+    result = LeftOut(fit.prediction(resp=fit.model.left_out(response), seed=seed), response)
+    _require_known_effects(fit, result.prediction.integrated is not None)
+    return result
 
 
 def loo_R2(fit: FitState, resp: str | None, summariser: Summariser | None, seed: int | None) -> Any:

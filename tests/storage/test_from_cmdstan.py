@@ -65,10 +65,22 @@ def test_added_parameters_are_kept_shown_and_saved(sim, tmp_path):
         fit.bridge_sampler,
         fit.kfold,
         fit.update,
+        fit.varsel,
+        lambda: fit.lfo(np.arange(len(sim))),
     ]
     for method in [*refused, lambda: fit.hypothesis("x = 0"), lambda: fit.as_draws_df("lprior")]:
         with pytest.raises(ArgumentError, match="edited program"):
             method()
+
+
+def test_effects_are_not_integrated_under_priors_that_may_have_changed(sim, tmp_path):
+    studies = sim[:12].assign(study=range(12))
+    model = Model("y | se(0.1) ~ (1 | study)", studies)
+    fit = model.from_cmdstan(run_edited(model, tmp_path, (r"int program_id = \d+;", "")))
+    for method in [fit.loo, fit.loo_subsample, fit.loo_epred, fit.loo_R2, lambda: fit.loo(group="study")]:
+        with pytest.raises(ArgumentError, match=r"Integrating .* edited program"):
+            method()
+    assert len(fit.waic().pointwise) == 12
 
 
 @pytest.mark.parametrize(

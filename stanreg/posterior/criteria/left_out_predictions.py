@@ -106,9 +106,12 @@ class LeftOut:
 
         values = prediction.collect(compute, (*lead, size), observed=True)
         if sum(unreliable):
+            mend = "kfold() refits, and its epred() and predict() need no weights."
+            if any(term.serial for term in prediction.model.terms):
+                mend = "loo().pointwise finds them; check whether the model suits them."
             warn(
                 f"Pareto k is too high for {sum(unreliable)} of {len(prediction.unit_index)} observations, so their "
-                "predictions may be too close to them. kfold() refits, and its epred() and predict() need no weights."
+                f"predictions may be too close to them. {mend}"
             )
         return values
 
