@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 #: The most rows of a forest plot.
 MAX_STUDIES = 200
+#: New studies simulated for each draw. With one, chance would show in the prediction's first decimal.
+_NEW_STUDIES = 50
 
 
 def _intervals(values: np.ndarray, probs: Any) -> np.ndarray:
@@ -71,6 +73,15 @@ def _groups(response: Response) -> list[Group]:
     return [term for predictor in response.all_predictors for term in predictor.terms_of(Group)]
 
 
+def _new_studies(fit: FitState, response: Response, rows: pd.DataFrame, seed: int) -> np.ndarray:
+    """New studies x draws: the true effect of each, averaged over these rows."""
+    effects = []
+    for study_seed in np.random.default_rng(seed).integers(2**31, size=_NEW_STUDIES).tolist():
+        unseen = fit.prediction(rows, allow_new_levels=True, resp=response.name or None, seed=study_seed)
+        effects.append(expectation(unseen, "mu").array().mean(axis=1))
+    return np.array(effects)
+
+
 def forest_table(
     fit: FitState, label: str | None, conf_level: float, resp: str | None, seed: int | None
 ) -> pd.DataFrame:
@@ -92,8 +103,7 @@ def forest_table(
     mean = expectation(fit.prediction(re_formula="~0", **options), "mu").array().mean(axis=1)
     # Without their levels, all rows belong to one new study.
     levels = {name for term in _groups(response) for name in term.bar.group.level_columns()}
-    unseen = fit.prediction(frame.drop(columns=list(levels)), allow_new_levels=True, **options)
-    new_effect = expectation(unseen, "mu").array().mean(axis=1)
+    new_effect = _new_studies(fit, response, frame.drop(columns=list(levels)), fitted.seed)
 
     has_sigma = bool(response.additions["se"].options.get("sigma"))
     if has_sigma:
@@ -103,7 +113,7 @@ def forest_table(
         reliability = variance / (variance + errors**2)
         noise = np.sqrt(reliability) * errors * rng.standard_normal(true_effects.shape)
         true_effects = true_effects + reliability * (observed - true_effects) + noise
-        new_effect = new_effect + np.sqrt(variance.mean(axis=0)) * rng.standard_normal(len(mean))
+        new_effect = new_effect + np.sqrt(variance.mean(axis=0)) * rng.standard_normal(new_effect.shape)
 
     studies = _study_labels(fit, response, frame, label)
     moderated = (
@@ -115,7 +125,9 @@ def forest_table(
         ("mean", ["Mean over the moderators" if moderated else "Mean"], _intervals(mean[None], probs)),
     ]
     if levels or has_sigma:
-        parts.append(("prediction", ["Prediction for a new study"], _intervals(new_effect[None], probs)))
+        parts.append(
+            ("prediction", ["Prediction for a new study"], _intervals(new_effect.reshape(1, -1), probs))
+        )
     tables = [
         pd.DataFrame(values, columns=ESTIMATES).assign(kind=kind, label=names)
         for kind, names, values in parts

@@ -82,6 +82,19 @@ def test_the_forest_is_metafors_given_its_tau(bcg, formula, class_):
     assert labels == [*bcg["Year"].astype(str), "Mean", "Prediction for a new study"]
 
 
+@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("formula", "name"),
+    [("se(error) ~ (1 | Study)", "sd_Study__Intercept"), ("se(error, sigma = TRUE) ~ 1", "sigma")],
+)
+def test_the_prediction_interval_has_little_noise_of_its_own(bcg, formula, name, seed):
+    model = stanreg.Model(f"y | {formula}", bcg)
+    draws = scattered_fit(model, 1000).as_draws_df().assign(b_Intercept=-0.7, **{name: 0.5})
+    table = forest_table(model.from_draws(draws)._state, None, 0.95, None, seed).set_index("kind")
+    prediction = table.loc["prediction", ["estimate", "conf_low", "conf_high"]].astype(float)
+    np.testing.assert_allclose(prediction, -0.7 + 0.5 * np.array([0, -1.96, 1.96]), atol=0.015)
+
+
 def test_refusals(bcg):
     fit = scattered_fit(stanreg.Model("y ~ Year", bcg))
     with pytest.raises(stanreg.StanregError, match="group-level term"):
