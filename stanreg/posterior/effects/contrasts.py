@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanreg.core.errors import ArgumentError, LimitError, choose, suggestion
+from stanreg.core.errors import ArgumentError, LimitError, choose, listing, suggestion, warn
 from stanreg.design.contrast_matrices import polynomial
 from stanreg.formula.evaluate import evaluate
 from stanreg.formula.nodes import BUILT_IN, variables
@@ -24,6 +24,8 @@ MAX_PAIRWISE_ROWS = 1_000
 MAX_SUM_CELLS = 50_000_000
 _NAMED = [*PAIRINGS, *REVERSED, "poly", "meandev"]
 _TRENDS = ("Linear", "Quadratic", "Cubic", "Quartic", "Quintic")
+#: Steps count as equal to within this share, which allows for rounding, as of thirds.
+_STEP_TOLERANCE = 0.05
 _FORMULA = re.compile(r"\s*(\w*)\s*~\s*(\w+)\s*(?:\|(.+))?", re.DOTALL)
 _OPERATORS = {"difference": (np.subtract, "-", 0.0), "ratio": (np.divide, "/", 1.0)}
 
@@ -128,6 +130,23 @@ def _compared_strata(keys: pd.DataFrame, how: str, within: Sequence[str]) -> lis
     return strata
 
 
+def _warn_of_uneven_steps(keys: pd.DataFrame) -> None:
+    """Warn if the one column in which these rows differ holds numbers that are not equally spaced."""
+    changing = [name for name in keys if keys[name].nunique() > 1]
+    if len(changing) != 1:
+        return
+    values = keys[changing[0]].astype(object).infer_objects()
+    if values.dtype.kind not in "iuf":
+        return
+    steps = np.diff(values.to_numpy(float))
+    if not np.allclose(steps, steps[0], rtol=_STEP_TOLERANCE, atol=0):
+        warn(
+            f"'~ poly' takes the rows as equally spaced, but {changing[0]} is {listing(values.tolist())}. So these "
+            f"are trends in the rows' order, and a straight line in {changing[0]} shows as a curve. For trends in "
+            "its own units, ask for equally spaced values."
+        )
+
+
 def _trends(rows: Estimates, within: Sequence[str]) -> Estimates:
     """Orthonormal polynomial contrasts over each stratum's rows, taken as equally spaced."""
     strata = _compared_strata(rows.keys, "poly", within)
@@ -145,6 +164,7 @@ def _trends(rows: Estimates, within: Sequence[str]) -> Estimates:
                 f"A trend over {len(stratum):,} rows is too long; the most is {MAX_PAIRWISE_ROWS:,}. "
                 "Average them with by=, or give fewer in newdata."
             )
+    _warn_of_uneven_steps(rows.keys.drop(columns="rowid", errors="ignore").iloc[max(strata, key=len)])
     weights = [polynomial(len(stratum)).matrix[:, : len(_TRENDS)] for stratum in strata]
     degrees = [matrix.shape[1] for matrix in weights]
     firsts = np.repeat([stratum[0] for stratum in strata], degrees)

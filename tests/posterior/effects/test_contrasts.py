@@ -1,13 +1,14 @@
 """Draws of effects, contrasts among them, and how they are reported, against hand computations."""
 
 import tracemalloc
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
 
-from stanreg import ArgumentError, LimitError, Model
+from stanreg import ArgumentError, LimitError, Model, StanregWarning
 from stanreg.posterior import prediction
 from tests.posterior.effects.test_question import DATA, ESTIMATES, A, B, C, X, assert_summarises, chance
 from tests.support import real_data
@@ -187,6 +188,18 @@ def test_trends_and_deviations_are_those_of_emmeans(warp, by):
 def test_ratios_to_the_mean_are_taken_within_each_draw(logit):
     ratios = logit.predictions(hypothesis="ratio ~ meandev", summary=False)
     np.testing.assert_allclose(ratios.T, chance() / chance().mean(axis=0))
+
+
+def test_a_trend_over_uneven_doses_says_that_it_follows_their_order():
+    data = pd.DataFrame({"dose": [0, 10, 20, 80] * 2, "y": [1.0, 3, 2, 5, 0, 2, 4, 9]})
+    line = Model("y ~ dose", data).from_draws({"b_Intercept": [0.0], "b_dose": [1.0], "sigma": [1.0]})
+    with pytest.warns(StanregWarning, match="equally spaced, but dose is"):
+        uneven = line.avg_predictions(by="dose", hypothesis="~ poly")
+    # c(0, 10, 20, 80) %*% contr.poly(4)
+    assert uneven["estimate"][1] == pytest.approx(25)
+    with warnings.catch_warnings(action="error"):
+        even = line.avg_predictions(variables={"dose": [0, 40, 80]}, hypothesis="~ poly")
+    np.testing.assert_allclose(even["estimate"], [80 / np.sqrt(2), 0], atol=1e-9)
 
 
 def test_a_trend_needs_one_column_to_follow(warp):
