@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import stanreg
 from stanreg import prior
@@ -67,6 +68,28 @@ def test_check_flags_a_missing_curve(d, run, tmp_path):
     rows = json.loads(run("check", "fit", "--json", "--strict", code=7))
     assert "trend in x" in [row["check"] for row in rows if row["flagged"]]
     assert ".png" in run("check", "fit", "--plot", "checks.txt", code=2)
+
+
+def test_loo(d, run):
+    run("fit", "y ~ x + site", "d.csv", "--out", "line.stanreg", *QUICK)
+    run("fit", "y ~ site", "d.csv", "--out", "flat.stanreg", *QUICK)
+    answer = json.loads(run("loo", "flat", "line", "--json", "--strict"))
+    # Under flat priors, least squares predicts a left-out row by a t distribution.
+    X = np.column_stack([d.x, pd.get_dummies(d.site)]).astype(float)
+    hat = X @ np.linalg.pinv(X)
+    residuals = d.y - hat @ d.y
+    free = 1 - np.diag(hat)
+    freedom = len(d) - X.shape[1] - 1
+    variance = (residuals @ residuals - residuals**2 / free) / freedom
+    exact = stats.t.logpdf(residuals / free, freedom, scale=np.sqrt(variance / free)).sum()
+    assert answer["fits"]["line"]["estimates"]["elpd_loo"]["Estimate"] == pytest.approx(exact, abs=0.5)
+    assert [row["fit"] for row in answer["comparison"]] == ["line", "flat"]
+    assert "2-fold" in run("loo", "line", "--folds", "2", "--quiet")
+    forecasts = run("loo", "line", "--time", "x", "--start", "1.5", "--quiet")
+    assert f"{(d.x >= 1.5).sum()} forecasts" in forecasts
+    assert "3 levels of 'site'" in run("loo", "line", "--group", "site", "--strict", code=7)
+    assert "need --time" in run("loo", "line", "--start", "3", code=2)
+    assert "holds numbers" in run("loo", "line", "--time", "x", "--start", "May", code=2)
 
 
 def test_varsel(d, run):
