@@ -17,8 +17,13 @@ _RENUMBERINGS = 3
 
 
 class Optimiser:
-    """A start that has data of its own is climbed twice: under those, and from there under the job's."""
+    """A `Climber` whose peaks are maxima of the joint density on Stan's unconstrained scale.
 
+    A start's own data state other priors, which hold some parameters or leave them flat. Such a start is climbed
+    twice: under those priors, and from there under the model's.
+    """
+
+    #: Its log masses are taken as right.
     doubt = 0.0
 
     def __init__(self, backend: Backend, most_parameters: float = np.inf) -> None:
@@ -38,6 +43,7 @@ class Optimiser:
         return placed
 
     def climb(self, starts: Sequence[Start], iterations: int = ITERATIONS) -> list[Peak | None]:
+        """The peak that each start leads to, with a mixture's classes numbered alike; None where a climb fails."""
         ends = self._backend.optimise(self.placed(starts, iterations), iterations)
         if self._backend.job.labels and any(ends):
             ends = self._numbered_alike(ends, iterations)
@@ -45,6 +51,7 @@ class Optimiser:
         return ends
 
     def measure(self, peak: Peak) -> Mode | None:
+        """The mode with its mass and metric from the Hessian at the peak; None if that is no proper maximum."""
         if peak.location.size > self._most_parameters:
             raise NoModeError("too many parameters for a dense metric")
         laplace = self._backend.laplace(peak)
@@ -55,7 +62,7 @@ class Optimiser:
         return Mode(peak, peak.log_density + log_volume, laplace.spread, laplace.starts, metric)
 
     def _numbered_alike(self, ends: Sequence[Peak | None], iterations: int) -> list[Peak | None]:
-        """For each peak, its copy in which a mixture's classes are numbered as in the first round's highest."""
+        """For each peak, its copy in which a mixture's classes are numbered as in the pivot."""
         pivot = self._pivot(ends)
         known = [peak for peak in (*self.peaks, *ends) if peak and self._renumbered(peak, pivot) is None]
         copies = []
@@ -65,6 +72,7 @@ class Optimiser:
         return copies
 
     def _pivot(self, ends: Sequence[Peak | None]) -> Peak:
+        """The highest peak of the earlier rounds, or of this one if it is the first."""
         return self.peaks[0] if self.peaks else max(filter(None, ends), key=lambda peak: peak.log_density)
 
     def _renumbered(self, peak: Peak, pivot: Peak) -> Start | None:

@@ -41,9 +41,10 @@ from stanreg.results.health import problems
 
 @dataclass(frozen=True)
 class Refit:
-    """The draws of a model without one fold, and the rows that it lacks."""
+    """The draws of a model without one fold, with the rows that it was fitted to and those that it lacks."""
 
     fold: Fold
+    #: The model that predicts the held-out rows.
     model: CheckedModel
     draws: Draws
     fitted: pd.DataFrame
@@ -57,7 +58,10 @@ class Refit:
 
 
 def why_not_refittable(fit: FitState, forward: bool = False) -> str:
-    """Why this fit's observations cannot be held out of a refit; "" if they can. `forward` holds out only the last."""
+    """Why this fit's observations cannot be held out of a refit; "" if they can.
+
+    `forward` says that only rows after all the fitted ones are held out, as in `lfo`, which a series allows.
+    """
     model = fit.model
     if fit.edited:
         return f"A refit {EDITED}"
@@ -102,14 +106,15 @@ def scores_of_refits(
     settings = changed_settings(fit.settings, overrides)
     parent = prepared(model, settings)
     # The parent's reformulations decide the executable, so every refit runs the parent's.
-    labels = tuple(piece.id for piece in parent.program.reformulations)
+    reformulation_ids = tuple(piece.id for piece in parent.program.reformulations)
 
     def without(fold: Fold, check: bool = False) -> CheckedModel:
+        """The model on the remaining rows. In a table of counts, a row may only lose part of its count."""
         left = np.ones(len(whole.unit_index), int) if counts is None else counts.copy()
         left[fold.observations] -= fold.removed
         by_row = left[whole.units.astype(int)]
         kept = np.flatnonzero(by_row)
-        return model.on_rows(kept, labels, check, None if counts is None else by_row[kept])
+        return model.on_rows(kept, reformulation_ids, check, None if counts is None else by_row[kept])
 
     # An improper posterior is refused before any sampling.
     with warnings.catch_warnings(record=True) as doubts:
@@ -131,6 +136,7 @@ def scores_of_refits(
         ready = prepared(part, settings)
         state = state_of(part, ready.program, run(ready.job, fold_settings), fold_settings)
         held_out = whole.frame[np.isin(whole.units, fold.observations)]
+        # Latent values belong to the rows that were fitted, so the draws fit only the refit's own model.
         predicting = part if model.latent else model
         values = score(
             Refit(fold, predicting, state.draws, part.rows.frame, held_out, seed, settings.backend)
@@ -199,6 +205,7 @@ def kfold(fit: FitState, K: Any, folds: Any, group: Any, joint: Any, overrides: 
     rng = generator(overrides.get("seed") or 0)
     # Listed folds need no group, but may be scored by one.
     listed = joint == "group" and not isinstance(folds, str | None)
+    # `places` is the table that says which observation, or set of them, each pointwise value is for.
     held_out, places = make_folds(whole, K, folds, None if listed else group, rng)
     sets = joint_sets(whole, places, folds, group, joint)
     kept: dict[int, FoldFit] = {}
@@ -225,7 +232,7 @@ def kfold(fit: FitState, K: Any, folds: Any, group: Any, joint: Any, overrides: 
 def reloo(
     fit: FitState, loo: Criterion, k_threshold: float | None, overrides: dict[str, Any], group: Any = None
 ) -> Criterion:
-    """`loo`, of observations or by `group`, with exact values where Pareto k is too high. That becomes 0."""
+    """`loo`, of observations or by `group`, with a refit's value, and a Pareto k of 0, wherever k was too high."""
     changed_settings(fit.settings, overrides)  # Refuses a bad option even if there is nothing to refit.
     bad = loo.unreliable(k_threshold)
     if not bad.any():

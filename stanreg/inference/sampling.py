@@ -37,7 +37,10 @@ class Prepared:
 
 
 def prepared(model: CheckedModel, settings: Settings) -> Prepared:
-    """The first stages of a fit: approximate the posterior, and write the program that is tuned to it."""
+    """The program that is tuned to the posterior's Laplace approximation, and a job with its starts.
+
+    A model that differs from its `original` only in the reference category is sampled as that original.
+    """
     approximation = None
     # Starts by name are for the textbook's parameters, and take the place of the search.
     if not isinstance(settings.init, dict | list):
@@ -51,13 +54,14 @@ def prepared(model: CheckedModel, settings: Settings) -> Prepared:
     )
     public = program.public
     keep = (*(parameter.stan for parameter in public), *output_names(program.model.stanvars))
+    # A run is judged by the parameters that the summary shows.
     watch = tuple(parameter.stan for parameter in public if parameter.section.title)
     job = Job(render(program), program.data, keep, watch, program.inits, program.has_mode, program.work)
     return Prepared(program, with_starts(job, program, approximation, searching=settings.init is None))
 
 
 def state_of(model: CheckedModel, program: Program, run: Run, settings: Settings | None = None) -> FitState:
-    """Give a run's variables their public names."""
+    """The fit that a run gives: its draws under their public names, relabelled and adjusted to any survey design."""
     if model.original:
         return restated(state_of(model.original, program, run, settings), model)
     extra = {name: run.variables[name] for name in output_names(model.stanvars) if name in run.variables}
@@ -67,6 +71,7 @@ def state_of(model: CheckedModel, program: Program, run: Run, settings: Settings
             model.parameters, model.assigned, shape[0] * shape[1], np.random.default_rng(run.info.seed)
         )
         extra |= {name: values.reshape(shape) for name, values in sampled.items()}
+    # A fit records those that change the density, or that the user asked for with threads=.
     ids = [piece.id for piece in program.reformulations if piece.threaded or not piece.textbook]
     draws = relabelled(model, program.draws(run.variables, extra))
     state = FitState(model, draws, dict(run.stats), run.info, settings or Settings(), tuple(ids))
@@ -81,25 +86,27 @@ def restated(state: FitState, model: CheckedModel) -> FitState:
 
 def pooled(states: Sequence[FitState]) -> FitState:
     """Fits of one model to several imputed data sets, as one."""
-    first, infos = states[0], [one.info for one in states if one.info]
-    chains = sum(one.draws.chains for one in states)
-    draws = Draws(first.draws.names, np.hstack([one.draws.values for one in states]), chains)
+    first = states[0]
+    infos = [state.info for state in states if state.info]
+    chains = sum(state.draws.chains for state in states)
+    draws = Draws(first.draws.names, np.hstack([state.draws.values for state in states]), chains)
     draws = relabelled(first.model, draws)
-    stats = {name: np.vstack([one.stats[name] for one in states]) for name in first.stats}
-    shapes = [info.pareto_k for info in infos if info.pareto_k is not None]
+    stats = {name: np.vstack([state.stats[name] for state in states]) for name in first.stats}
+    pareto_ks = [info.pareto_k for info in infos if info.pareto_k is not None]
     info = replace(
-        max(infos, key=lambda one: one.warmup),
+        max(infos, key=lambda info: info.warmup),
         chains=chains,
         seed=infos[0].seed,
-        seconds=sum(one.seconds for one in infos),
-        pareto_k=max(shapes) if len(shapes) == len(infos) else None,
+        seconds=sum(info.seconds for info in infos),
+        pareto_k=max(pareto_ks) if len(pareto_ks) == len(infos) else None,
     )
     return replace(first, draws=draws, stats=stats, info=info, imputations=len(states), sampled=False)
 
 
 def changed_settings(old: Settings, changes: Mapping[str, Any]) -> Settings:
     """The settings for a refit. Old ones that depend on a changed one go back to their defaults."""
-    kept, new = asdict(old), dict(changes)
+    kept = asdict(old)
+    new = dict(changes)
     if "iter" in new:
         kept["warmup"] = None
     if isinstance(old.init, list) and new.get("chains", old.chains) != old.chains:
@@ -111,8 +118,8 @@ def changed_settings(old: Settings, changes: Mapping[str, Any]) -> Settings:
     return Settings(**kept | new)
 
 
-def _start_hazards(model: CheckedModel) -> Iterator[str]:
-    """In the model's own terms, the predictors whose link lets a parameter leave its range."""
+def _link_hints(model: CheckedModel) -> Iterator[str]:
+    """For a chain that cannot start: a hint on each predictor whose link lets its parameter leave its range."""
     for response in model.responses:
         family = response.family
         for name, predictor in response.predictors.items():
@@ -136,8 +143,9 @@ def sample(model: CheckedModel, settings: Settings) -> FitState:
         warn(
             "threads= has no effect on this model: its likelihood is not a plain sum over rows. Leave it out."
         )
-    empty = any(one.x is not None and one.x.ndim > 1 and not one.x.size for one in model.stanvars)
-    if empty and settings.backend == "stanli":
+    arrays = [stanvar.x for stanvar in model.stanvars if stanvar.x is not None]
+    has_empty_matrix = any(array.ndim > 1 and not array.size for array in arrays)
+    if has_empty_matrix and settings.backend == "stanli":
         raise CompileError(
             "stanli misreads an empty matrix in stanvars. Use backend='cmdstanpy', or leave it out."
         )
@@ -146,14 +154,17 @@ def sample(model: CheckedModel, settings: Settings) -> FitState:
         try:
             return replace(state_of(model, program, run(job, settings), settings), sampled=True)
         except StartError as error:
-            raise StartError("\n".join([*_start_hazards(model), str(error)])) from None
+            raise StartError("\n".join([*_link_hints(model), str(error)])) from None
 
 
 def supplied(model: CheckedModel, table: Any) -> FitState:
     """A fit from a table of draws under the public names. Its `.chain` column, if any, sorts them into chains."""
-    frame, chains = pd.DataFrame(table), 1
+    frame = pd.DataFrame(table)
+    chains = 1
     if ".chain" in frame:
-        frame, sizes = frame.sort_values(".chain", kind="stable"), frame[".chain"].value_counts(dropna=False)
+        frame = frame.sort_values(".chain", kind="stable")
+        sizes = frame[".chain"].value_counts(dropna=False)
+        # Chains of unequal lengths count as one.
         chains = len(sizes) if sizes.nunique() == 1 else 1
     frame = frame.drop(
         columns=[".chain", ".iteration", ".draw", "lp__", *lprior_columns(model)], errors="ignore"

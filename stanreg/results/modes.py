@@ -7,11 +7,16 @@ from stanreg.posterior.state import FitState
 
 #: Chains that started in different modes move between them if no R-hat is above this.
 _MIXED = 1.01
+#: The most parameters by which a mode is described.
 _SHOWN = 3
 
 
 def _percent(share: float) -> str:
-    return f"{share:.0%}" if 0.01 <= share <= 0.99 else "under 1%" if share < 0.01 else "over 99%"
+    if share < 0.01:
+        return "under 1%"
+    if share > 0.99:
+        return "over 99%"
+    return f"{share:.0%}"
 
 
 def search_text(fit: FitState) -> str:
@@ -32,25 +37,39 @@ def search_text(fit: FitState) -> str:
     return f"{text};\na search can miss a mode that few starts lead to"
 
 
+def _telling_parameters(draws: np.ndarray, medians: np.ndarray) -> list[int]:
+    """The positions of the few parameters that differ most between the modes, in sds within a chain.
+
+    `draws` is parameters x chains x draws, and `medians` is modes x parameters.
+    """
+    sds = draws.std(axis=2).mean(axis=1).clip(1e-300)
+    gaps = np.ptp(medians, axis=0) / sds
+    widest = np.argsort(-gaps, kind="stable")[:_SHOWN]
+    return [k for k in widest if gaps[k] >= min(1, gaps.max())]
+
+
 def mode_problems(fit: FitState) -> list[str]:
     """A paragraph with each mode's place and share, if several matter and the chains do not move between them."""
     info = fit.info
     if info is None or not info.chain_modes:
         return []
-    started = np.array(info.chain_modes[: fit.draws.chains])
-    sampled = started.max() + 1
+    # Modes are numbered from the largest, and those that got chains come first.
+    mode_of_chain = np.array(info.chain_modes[: fit.draws.chains])
+    sampled = mode_of_chain.max() + 1
     missed = [share for share in info.mode_shares[sampled:] if share >= LEAST_SHARE]
     if not missed and (sampled == 1 or not (fit.convergence["rhat"] > _MIXED).any()):
         return []
-    chains = fit.draws.by_chain(fit.headline)
-    places = np.array([np.median(chains[:, started == mode], axis=(1, 2)) for mode in range(sampled)])
-    gaps = np.ptp(places, axis=0) / chains.std(axis=2).mean(axis=1).clip(1e-300)
-    shown = [k for k in np.argsort(-gaps, kind="stable")[:_SHOWN] if gaps[k] >= min(1, gaps.max())]
-    parts = [
-        f"{_percent(share)} of the mass at {', '.join(f'{fit.headline[k]} = {place[k]:.3g}' for k in shown)}"
-        + (f" (chain {', '.join(map(str, np.flatnonzero(started == mode) + 1))})" if sampled > 1 else "")
-        for mode, (share, place) in enumerate(zip(info.mode_shares, places, strict=False))
-    ]
+    draws = fit.draws.by_chain(fit.headline)
+    medians = np.array([np.median(draws[:, mode_of_chain == mode], axis=(1, 2)) for mode in range(sampled)])
+    shown = _telling_parameters(draws, medians)
+    parts = []
+    for mode, share in enumerate(info.mode_shares[:sampled]):
+        place = ", ".join(f"{fit.headline[k]} = {medians[mode, k]:.3g}" for k in shown)
+        part = f"{_percent(share)} of the mass at {place}"
+        if sampled > 1:
+            chains = np.flatnonzero(mode_of_chain == mode) + 1
+            part += f" (chain {', '.join(map(str, chains))})"
+        parts.append(part)
     if missed:
         parts.append(
             f"{_percent(sum(missed))} in {len(missed)} without a chain, which sampling with more chains shows"

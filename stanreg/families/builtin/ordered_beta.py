@@ -19,7 +19,10 @@ CUTONE = Dpar("cutone", prior="normal(1, 1)", intercept_prior="normal(1, 1)")
 
 
 def _log_chances(p: Values) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The log probabilities of a 0, of a value in between, and of a 1."""
+    """The log probabilities of a 0, of a value in between, and of a 1.
+
+    They are those of an ordered logit in logit(mu), with the cutpoints `cutzero` and `cutzero + exp(cutone)`.
+    """
     past_lower = p.log("mu") - p.log1m("mu") - p["cutzero"]
     distance = np.exp(p["cutone"])
     past_upper = past_lower - distance
@@ -36,6 +39,7 @@ class OrderedBeta(Probability):
     template = "families/ordered_beta.stan.j2"
 
     def pulls(self, y: np.ndarray, known: Known) -> Iterator[Pull]:
+        # A 0 or a 1 gains as the predictor runs past its cutpoint. A value in between gains only as the cutpoints part.
         ones = np.flatnonzero(y == 1)
         between = np.flatnonzero((y > 0) & (y < 1))
         yield Pull(np.flatnonzero(y == 0), {"mu": -1, "cutzero": 1})

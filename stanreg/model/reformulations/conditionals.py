@@ -1,4 +1,8 @@
-"""Each factor's normal stand-in for the likelihood, as data from which Stan finds its conditional posterior."""
+"""Each factor's normal stand-in for the likelihood, as data from which Stan finds its conditional posterior.
+
+A *factor* is a set of effects with the same levels, such as a group's intercepts and slopes, or a smooth's basis, and
+its *members* are those effects. Its stand-in is exp(h'r - r'Pr / 2) for the effects r, as in `docs/methods.md`.
+"""
 
 from itertools import combinations_with_replacement
 from typing import Any
@@ -15,8 +19,8 @@ from stanreg.terms.gaussian_block import GaussianBlock
 
 #: A sparse product costs about this many dense ones for each entry.
 _SPARSE_COST = 12
-#: A rotation costs a gradient the square of the levels. Unless their design is as costly, it may cost this much, and
-#: so much more for each row.
+#: A rotation adds levels^2 multiply-adds to a gradient. A basis's dense design costs as much anyway. Other factors are
+#: rotated only if that is at most the first number, plus the second for each row.
 _ROTATION_COST = 100_000
 _ROTATION_COST_A_ROW = 40
 #: Levels count as independent if every eigenvalue of their correlations is within this of one.
@@ -54,7 +58,7 @@ def _is_slice(member: Member) -> bool:
 
 
 def _target(member: Member, suffix: str) -> str:
-    """Where an effect's values go."""
+    """The Stan variable, or the part of one, to which an effect's values are assigned."""
     variable = member.block.variable
     if variable.type == "matrix":
         return f"{variable.stan}[ : , {member.effect.position + 1}]"
@@ -64,7 +68,7 @@ def _target(member: Member, suffix: str) -> str:
 
 
 def _rotation(conditional: Conditional, precisions: np.ndarray, rows: int) -> np.ndarray | None:
-    """Combinations of the levels that are nearly independent, unless the levels themselves are.
+    """An orthogonal matrix whose columns are nearly independent combinations of the levels; None for no rotation.
 
     A rotation of the levels leaves their prior as it is, provided that they all have the same one.
     """
@@ -91,6 +95,7 @@ def _coupling_data(matrix: Any, suffix: str) -> dict[str, Any]:
     entries = sparse.csr_array(matrix)
     entries.eliminate_zeros()
     counts = np.diff(entries.indptr)
+    # Where each level lies within one level of the later factor, a row has at most one entry.
     nested = counts.max() <= 1
     whole = not nested and _SPARSE_COST * entries.nnz > np.prod(matrix.shape)
     values = entries.data
@@ -116,6 +121,7 @@ def _coupling_data(matrix: Any, suffix: str) -> dict[str, Any]:
 
 
 def _is_overlapping(factor: Factor) -> bool:
+    """Whether all levels are factorised together, as the waves of a Gaussian process are."""
     profile = factor.members[0].block.profile
     return profile is not None and profile.overlapping
 
@@ -130,7 +136,10 @@ def _pairs(count: int) -> dict[tuple[int, int], tuple[int, int]]:
 
 
 def _data(problem: Problem, estimate: Estimate, k: int, followed: np.ndarray) -> dict[str, Any]:
-    """The kth factor's precision `P` and linear term `h`, and how `h` falls as all that comes later rises."""
+    """The kth factor's information `P`, its linear term `h`, and the matrices `C` by which `h` falls.
+
+    It falls as later factors' effects rise, and as the parameters at the coordinates `followed` do.
+    """
     conditional = estimate.normal.conditionals[k]
     factor = conditional.factor
     s = _suffix(k)
@@ -146,7 +155,8 @@ def _data(problem: Problem, estimate: Estimate, k: int, followed: np.ndarray) ->
         information = factor.by_level(turn @ dense(conditional.information) @ turn.T)
         mean = turn @ mean
         slopes = turn @ slopes
-    # Whatever lies between the levels and is left out, the conditional mean is then right at the estimated scales.
+    # Stan ignores the information between levels. An `h` made from the precision that it does use still gives the
+    # right conditional mean at the estimated scales.
     precision = factor.matrix(information + estimate.precisions[k])
     together = {}
     if _is_overlapping(factor):
@@ -173,14 +183,17 @@ def _data(problem: Problem, estimate: Estimate, k: int, followed: np.ndarray) ->
 
 
 def conditional_fragments(
-    problem: Problem, estimate: Estimate, whitening: Whitening, noise: bool
+    problem: Problem, estimate: Estimate, whitening: Whitening, scaled_by_noise: bool
 ) -> list[Fragment]:
-    """One for each factor, the last first, since each is conditioned on those after it."""
+    """A fragment for each factor, the last first, since each is conditioned on those after it.
+
+    With `scaled_by_noise`, Stan divides `P` and `h` by the square of `sigma` over its estimate.
+    """
     fragments = []
     for k, factor in enumerate(problem.factors):
         members = factor.members
         profile = members[0].block.profile
-        joined = k > 0 or factor.is_basis or not estimate.normal.conditionals[k].independent
+        levels_may_correlate = k > 0 or factor.is_basis or not estimate.normal.conditionals[k].independent
         context = {
             "s": _suffix(k),
             "M": len(members),
@@ -194,11 +207,12 @@ def conditional_fragments(
             "profile": profile.stan if profile else "",
             "overlapping": _is_overlapping(factor),
             "standardised": profile and profile.standardised,
+            # Earlier factors read its effects.
             "needed": k > 0,
             "has_moved": len(whitening.followed) > 0,
-            "rotatable": joined and not profile,
+            "rotatable": levels_may_correlate and not profile,
             "sliced": _is_slice(members[0]),
-            "noise": noise,
+            "noise": scaled_by_noise,
             "stretched": whitening.stretching is not None,
         }
         data = _data(problem, estimate, k, whitening.followed)

@@ -44,6 +44,7 @@ def _response_variable(response: Response, textbook: Fragment) -> Fragment:
     """A response as a source or as the outcome, with the data that say which values are measured and how well."""
     latent = response.latent
     s = response.suffix
+    # A response may be measured with known error, have missing values (gaps), or both.
     noisy = latent is not None and latent.noisy
     has_gaps = latent is not None and bool(latent.gaps.any())
 
@@ -131,6 +132,7 @@ class MarginalLatent(Reformulation):
         return all(len(block.true) <= MOST_CORRELATED for block in correlated)
 
     def gives_mode(self) -> bool:
+        """Whether the true values were all that made the model hierarchical."""
         remaining = [term for term in self.model.terms if term not in self.model.latent.terms]
         return not any(term.hierarchical for term in remaining)
 

@@ -46,14 +46,16 @@ class Standardised(Reformulation):
     def rewrite(self, tree: Fragment, build: Build) -> Fragment:
         fragments = list(tree.walk())
         self._written = {parameter.stan for fragment in fragments for parameter in fragment.parameters}
-        self._integrated = not {block.key for block in self._blocks} <= {
-            fragment.key for fragment in fragments
-        }
+        keys = {fragment.key for fragment in fragments}
+        self._integrated = any(block.key not in keys for block in self._blocks)
         if not self._integrated:
-            for key, without_prior in {block.key: block.without_prior for block in self._blocks}.items():
+            # Blocks may share a fragment, which is replaced once. The new coordinates bring the effects' prior.
+            replacements = {block.key: block.without_prior for block in self._blocks}
+            for key, without_prior in replacements.items():
                 assert without_prior
                 tree = tree.substitute(key, without_prior(build))
-        coordinates = self._fragment(self._approximation.centred[0])
+        main_mode = self._approximation.centred[0]
+        coordinates = self._fragment(main_mode)
         return replace(tree, parts={"size": tree.parts["size"], "coordinates": coordinates, **tree.parts})
 
     def data_for(self, estimate: Estimate) -> dict[str, Any]:
@@ -62,8 +64,10 @@ class Standardised(Reformulation):
         return {name: value for fragment in fragments for name, value in fragment.data.items()}
 
     def _fragment(self, estimate: Estimate) -> Fragment:
+        """The change of variables around one mode, which defines every parameter and effect."""
         problem = self._problem
         sampled = [] if self._integrated else self._blocks
+        # Categories hardly show how large an effect is, so their groups' effects get a unit that grows with the sds.
         stretched = self._has_latent_scale() and any(block.levels for block in sampled)
         whitening = Whitening(problem, estimate, self._written, bool(sampled), stretched)
         noise = self._noise() if sampled else ""
@@ -85,12 +89,14 @@ class Standardised(Reformulation):
     def _has_latent_scale(self) -> bool:
         """Whether every response is a category, behind which lies a continuous variable of fixed noise."""
         model = self.model
-        categories = all(one.family.link in CDF_LINKS and not one.scalars for one in model.responses)
+        categories = all(
+            response.family.link in CDF_LINKS and not response.scalars for response in model.responses
+        )
         plain = all(predictor.scope.dpar.main for predictor in model.predictors)
         return categories and plain and not self._problem.structure.nonlinear
 
     def _noise(self) -> str:
-        """The residual standard deviation in Stan, if all of the likelihood's information falls with its square."""
+        """The name of `sigma` in Stan if the likelihood's information is proportional to 1 / sigma^2; else ""."""
         response, *others = self.model.responses
         if others or list(response.predictors) != ["mu"] or "se" in response.additions:
             return ""
