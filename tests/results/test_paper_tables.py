@@ -136,3 +136,21 @@ def test_the_ratios_of_an_ordinal_outcome_divide_its_thresholds(family):
 def test_the_ratios_of_a_binary_outcome_multiply_its_intercept():
     fit = scattered_fit(Model("arm ~ x", DATA, "bernoulli"))
     assert model_table(fit, exponentiate=True).note.endswith("the baseline that the ratios multiply.")
+
+
+@pytest.mark.parametrize(
+    ("comparison", "heading", "term", "expected"),
+    [
+        ("lnor", "Odds ratio", "arm: odds(drug) / odds(control)", 3.0),
+        ("lnratio", "Ratio", "arm: drug / control", 0.75 / 0.5),
+    ],
+)
+def test_an_exponentiated_log_ratio_is_called_a_ratio(comparison, heading, term, expected):
+    model = Model("cured ~ arm", DATA.assign(cured=DATA.y > 0), "bernoulli")
+    fit = model.from_draws({"b_Intercept": [0.0], "b_armdrug": [np.log(3)]})
+    effects = fit.avg_comparisons(comparison=comparison, transform="exp")
+    table = model_table(effects)
+    assert table.data.columns.tolist() == [f"{heading} of probability of cured"]
+    assert table.data.index.tolist() == [term]
+    assert table.estimates["estimate"].item() == pytest.approx(expected)
+    assert [label.get_text() for label in effects.plot().axes[0].get_yticklabels()] == [term]

@@ -57,6 +57,8 @@ class Meaning:
     at_risk: dict[str, Any] = field(default_factory=dict)
     #: The estimates can take any value from 0 to 1, and a figure should show all of that range.
     unit_range: bool = False
+    #: The `contrast` column names the logarithm of a ratio, and `transform` has turned that back into the ratio.
+    unlogged: bool = False
 
     @classmethod
     def of(cls, table: pd.DataFrame) -> Self:
@@ -79,6 +81,9 @@ class Meaning:
         meaning = self.summarised(present.summariser)
         if present.transform is None:
             return meaning
+        logged = tuple(MEASURES[measure].format("") for measure in ("lnratio", "lnor"))
+        if present.transform is np.exp and self.label.startswith(logged):
+            return replace(meaning, label=self.label.removeprefix("log "), null=1.0, unlogged=True)
         name = getattr(present.transform, "__name__", "")
         label = f"{name}({self.label})" if name.isidentifier() else f"transformed {self.label}"
         null = None

@@ -67,6 +67,9 @@ def row_keys(table: pd.DataFrame, meaning: Meaning) -> pd.DataFrame:
     if "term" not in keys:
         return keys
     keys["term"] = [meaning.terms.get(term, term) for term in keys["term"]]
+    if meaning.unlogged:
+        contrasts = [name for name in keys if name == "contrast" or name.startswith("contrast_")]
+        keys[contrasts] = keys[contrasts].astype(object).replace(r"^ln\((.*)\)$", r"\1", regex=True)
     if "contrast" in keys:
         keys["term"] = list(map(_change, keys["term"], keys.pop("contrast")))
     elif crossed := [name for name in keys if name.startswith("contrast_")]:
