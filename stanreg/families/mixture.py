@@ -44,28 +44,39 @@ def numbered(name: str, k: int) -> str:
     return f"{name}{'c' * name[-1].isdigit()}{k + 1}"
 
 
-def _kind(one: Family) -> str:
+def _kind(component: Family) -> str:
     """What sort of response a family gives a probability or a density to."""
-    if one.unit:
-        return f"the choices of {one!r}"
-    if one.intercept == "thresholds":
-        return "ordered categories" + " above a hurdle" * one.off_scale
-    if one.vector_valued:
-        return "counts of categories" if one.support.integer else "shares of categories"
-    if isinstance(one, Categories):
+    if component.unit:
+        return f"the choices of {component!r}"
+    if component.intercept == "thresholds":
+        return "ordered categories" + " above a hurdle" * component.off_scale
+    if component.vector_valued:
+        return "counts of categories" if component.support.integer else "shares of categories"
+    if isinstance(component, Categories):
         return "categories"
-    if one.support.integer:
+    if component.support.integer:
         return "whole numbers"
-    if "dec" in one.additions:
+    if "dec" in component.additions:
         return "decisions with their times"
-    ones = " and ones" * (one.support.upper == 1 and one.support.includes_upper)
-    return f"real numbers with exact zeros{ones}" if one.support.has_zeros else "real numbers"
+    ones = " and ones" * (component.support.upper == 1 and component.support.includes_upper)
+    return f"real numbers with exact zeros{ones}" if component.support.has_zeros else "real numbers"
 
 
-def _can_mix(one: Family) -> bool:
+def _can_mix(component: Family) -> bool:
     """Whether its density is a built-in function of its distributional parameters and thresholds alone."""
-    usual = one.likelihood == Family.likelihood or bool(one.unit)
-    return usual and type(one).wholes is Family.wholes and not (one.components or one.runs_user_code)
+    usual = component.likelihood == Family.likelihood or bool(component.unit)
+    return (
+        usual
+        and type(component).wholes is Family.wholes
+        and not (component.components or component.runs_user_code)
+    )
+
+
+def _as_component(given: Any) -> Family:
+    """The family that a user has named, or that a saved fit describes by its name and options."""
+    if isinstance(given, Mapping):
+        return family(given["name"], **given["options"])
+    return as_family(given)
 
 
 class Mixture(Family, listed=False):
@@ -82,27 +93,27 @@ class Mixture(Family, listed=False):
     def __init__(
         self, components: Sequence[Any], order: str | None = None, gr: str | None = None, refcat: Any = None
     ) -> None:
-        # A saved fit describes each component by its name and options.
-        given = [
-            family(one["name"], **one["options"]) if isinstance(one, Mapping) else as_family(one)
-            for one in components
-        ]
-        for one in given:
-            if not _can_mix(one):
+        given = [_as_component(component) for component in components]
+        for component in given:
+            if not _can_mix(component):
                 raise FamilyError(
-                    f"{one!r} cannot be a component, since it needs Stan code or parameters of its own. "
+                    f"{component!r} cannot be a component, since it needs Stan code or parameters of its own. "
                     "Choose other components, or write the whole mixture as one custom_family()."
                 )
-            if _kind(one) != _kind(given[0]):
+            if _kind(component) != _kind(given[0]):
                 raise FamilyError(
-                    f"A mixture cannot join {given[0].name}, for {_kind(given[0])}, and {one.name}, for "
-                    f"{_kind(one)}. Choose components of one kind."
+                    f"A mixture cannot join {given[0].name}, for {_kind(given[0])}, and {component.name}, for "
+                    f"{_kind(component)}. Choose components of one kind."
                 )
-        self.order, self.cluster = order, gr
+        self.order = order
+        self.cluster = gr
         #: Predicted shares are logits against one that has no formula. Otherwise all have one.
         self.has_reference = refcat is None
         self.options = {
-            "components": [{"name": one.name, "options": dict(sorted(one.options.items()))} for one in given],
+            "components": [
+                {"name": component.name, "options": dict(sorted(component.options.items()))}
+                for component in given
+            ],
             **{
                 key: value
                 for key, value in (("order", order), ("gr", gr), ("refcat", refcat))
@@ -120,12 +131,15 @@ class Mixture(Family, listed=False):
             *(dpar for k in range(len(components)) for dpar in self.dpars_of(k)),
             *(Dpar(name, intercept_prior="logistic(0, 1)") for name in self.shares),
         )
-        self.additions = frozenset.intersection(*(one.additions for one in components))
+        self.additions = frozenset.intersection(*(component.additions for component in components))
         if self.cluster:
             self.additions -= {"mi"}
-        vars(self)["required_additions"] = frozenset.union(*(one.required_additions for one in components))
+        vars(self)["required_additions"] = frozenset.union(
+            *(component.required_additions for component in components)
+        )
         # Bounds are read against the widest range; each component checks the response against its own.
-        self.support = min((one.support for one in components), key=lambda one: (one.lower, -one.upper))
+        supports = [component.support for component in components]
+        self.support = min(supports, key=lambda support: (support.lower, -support.upper))
         return self
 
     def __repr__(self) -> str:
@@ -150,7 +164,7 @@ class Mixture(Family, listed=False):
         return f"{channel} of {dpar}"
 
     def with_dpar(self, name: str, **changes: Any) -> Self:
-        return copy.copy(self)._adopt([one.with_dpar(name, **changes) for one in self.components])
+        return copy.copy(self)._adopt([component.with_dpar(name, **changes) for component in self.components])
 
     # Meeting the data
 
@@ -158,10 +172,10 @@ class Mixture(Family, listed=False):
         return self.components[0].columns()
 
     def learn(self, response: pd.DataFrame, known: Known) -> Self:
-        first, *others = learned = [one.learn(response, known) for one in self.components]
-        if any(one.stan_labels() != first.stan_labels() for one in others):
+        first, *others = learned = [component.learn(response, known) for component in self.components]
+        if any(component.stan_labels() != first.stan_labels() for component in others):
             raise FamilyError("The components of a mixture need the same reference category or tree.")
-        if any(one.original for one in learned):
+        if any(component.original for component in learned):
             raise FamilyError(
                 "The components of a mixture need one category as their reference. Give it as refcat=."
             )
@@ -192,7 +206,7 @@ class Mixture(Family, listed=False):
         return known | {"cluster": np.where(codes < 0, np.nan, codes)}
 
     def encode(self, response: pd.DataFrame, known: Known) -> np.ndarray:
-        first, *_ = (one.encode(response, known) for one in self.components)
+        first, *_ = (component.encode(response, known) for component in self.components)
         return first
 
     def check(self, y: np.ndarray, frame: pd.DataFrame) -> None:
@@ -221,16 +235,18 @@ class Mixture(Family, listed=False):
         return self.components[0].numeric(encoded)
 
     def prior_numbers(self) -> dict[str, float]:
-        return {name: value for one in self.components for name, value in one.prior_numbers().items()}
+        return {
+            name: value for component in self.components for name, value in component.prior_numbers().items()
+        }
 
     def notes(self) -> dict[str, str]:
         whole = self.cluster or self.unit or "row"
-        names = ", ".join(one.name for one in self.components)
+        names = ", ".join(component.name for component in self.components)
         return {"Mixture": f"{names}; one for each {whole}", **self.components[0].notes()}
 
     def pulls(self, y: np.ndarray, known: Known) -> Iterator[Pull]:
-        for k, one in enumerate(self.components):
-            for pull in observation.pulls(one, y, known):
+        for k, component in enumerate(self.components):
+            for pull in observation.pulls(component, y, known):
                 weights = {
                     numbered(key, k) if isinstance(key, str) else key: value
                     for key, value in pull.weights.items()
@@ -245,7 +261,9 @@ class Mixture(Family, listed=False):
     # Stan
 
     def stan_data(self, known: Known) -> dict[str, np.ndarray]:
-        return {name: data for one in self.components for name, data in one.stan_data(known).items()}
+        return {
+            name: data for component in self.components for name, data in component.stan_data(known).items()
+        }
 
     def stan_labels(self) -> list[Any]:
         return self.components[0].stan_labels()
@@ -256,8 +274,8 @@ class Mixture(Family, listed=False):
     # NumPy
 
     def _each(self, p: Values, *without: str) -> Iterator[tuple[Family, Values]]:
-        for k, one in enumerate(self.components):
-            yield one, p.renamed(self.keys_of(k), ("weights", *without))
+        for k, component in enumerate(self.components):
+            yield component, p.renamed(self.keys_of(k), ("weights", *without))
 
     def _share_logits(self, p: Values) -> np.ndarray:
         return np.stack(np.broadcast_arrays(*(np.atleast_2d(p.linear(name)) for name in self.shares)))
@@ -291,23 +309,23 @@ class Mixture(Family, listed=False):
         return np.exp(logits[self.shares.index(name)] - log_sum_exp(logits))
 
     def linear(self, p: Values) -> np.ndarray:
-        return np.stack([np.broadcast_to(p.linear(one.name), p.shape) for one in self.dpars if one.main])
+        return np.stack([np.broadcast_to(p.linear(dpar.name), p.shape) for dpar in self.dpars if dpar.main])
 
     def linear_labels(self, channels: Collection[str]) -> list[Any] | None:
-        return [one.name for one in self.dpars if one.main]
+        return [dpar.name for dpar in self.dpars if dpar.main]
 
     def out_of_range(self, p: Values) -> np.ndarray:
-        return reduce(np.logical_or, (one.out_of_range(own) for one, own in self._each(p)))
+        return reduce(np.logical_or, (component.out_of_range(values) for component, values in self._each(p)))
 
     def log_by_component(self, y: np.ndarray, p: Values) -> np.ndarray:
         """Components x observations x draws: the log likelihood, were the observation from that component."""
-        densities = [observation.log_likelihood(one, y, own) for one, own in self._each(p)]
-        joint = np.stack([np.broadcast_to(one, (len(one), p.shape[1])) for one in densities])
+        densities = [observation.log_likelihood(component, y, values) for component, values in self._each(p)]
+        joint = np.stack([np.broadcast_to(density, (len(density), p.shape[1])) for density in densities])
         if not self.cluster:
             return joint
         of_row = self.observations(p, p.shape[0])[1]
         owners = Pools(of_row[Pools(p["unit"]).first] if self.unit else of_row)
-        return np.stack([owners.reduce(np.add, one) for one in joint])
+        return np.stack([owners.reduce(np.add, density) for density in joint])
 
     def log_joint(self, y: np.ndarray, p: Values) -> np.ndarray:
         shares = self.log_shares(p)
@@ -321,23 +339,28 @@ class Mixture(Family, listed=False):
 
     def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:
         """Of each row alone, whatever the other rows of its cluster say."""
-        densities = [observation.log_likelihood(one, y, own) for one, own in self._each(p, "cens")]
+        densities = [
+            observation.log_likelihood(component, y, values) for component, values in self._each(p, "cens")
+        ]
         return np.logaddexp.reduce(self.log_shares(p) + np.stack(np.broadcast_arrays(*densities)))
 
     def mean(self, p: Values) -> np.ndarray:
-        means = (observation.expectation(one, own) for one, own in self._each(p))
+        means = (observation.expectation(component, values) for component, values in self._each(p))
         return np.asarray(sum(map(np.multiply, np.exp(self.log_shares(p)), means)))
 
     def sample(self, p: Values, rng: np.random.Generator) -> np.ndarray:
         leads, of_row = self.observations(p, p.shape[0])
-        left, result = rng.random((len(leads), p.shape[1]))[of_row], np.zeros(1)
-        for share, (one, own) in zip(np.exp(self.log_shares(p)), self._each(p), strict=True):
-            result = np.where(left >= 0, observation.simulate(one, own, rng), result)
+        left = rng.random((len(leads), p.shape[1]))[of_row]
+        result = np.zeros(1)
+        for share, (component, values) in zip(np.exp(self.log_shares(p)), self._each(p), strict=True):
+            result = np.where(left >= 0, observation.simulate(component, values, rng), result)
             left = left - share
         return result
 
     def _log_between(self, low: np.ndarray, high: np.ndarray, p: Values) -> np.ndarray:
-        masses = np.stack([observation.log_probability(one, low, high, own) for one, own in self._each(p)])
+        masses = np.stack(
+            [observation.log_probability(component, low, high, values) for component, values in self._each(p)]
+        )
         return np.logaddexp.reduce(self.log_shares(p) + masses)
 
     def log_cdf(self, y: np.ndarray, p: Values) -> np.ndarray:
@@ -347,11 +370,14 @@ class Mixture(Family, listed=False):
         return self._log_between(y, np.full_like(y, np.inf), p)
 
     def log_excess(self, y: np.ndarray, p: Values) -> np.ndarray:
-        total, mean = np.zeros(p.shape), self.mean(p)
-        for share, (one, own) in zip(self.log_shares(p), self._each(p), strict=True):
-            lower, upper = observation.bounds(one, own)
-            chance = np.exp(share + observation.log_probability(one, y, upper, own))
-            above = truncation.mean_between(one, np.maximum(y, lower), upper, observation.adjusted(own))
+        total = np.zeros(p.shape)
+        mean = self.mean(p)
+        for share, (component, values) in zip(self.log_shares(p), self._each(p), strict=True):
+            lower, upper = observation.bounds(component, values)
+            chance = np.exp(share + observation.log_probability(component, y, upper, values))
+            above = truncation.mean_between(
+                component, np.maximum(y, lower), upper, observation.adjusted(values)
+            )
             total += np.where(chance > 0, chance * (above - mean), 0)
         return np.log(np.maximum(total, 0))
 
@@ -388,7 +414,9 @@ def mixture(
     """
     given = [*components, *flist]
     counts: list[Any] = list(nmix) if isinstance(nmix, list | tuple | np.ndarray) else [nmix] * len(given)
-    if len(counts) != len(given) or not all(isinstance(one, Integral) and int(one) > 0 for one in counts):
+    if len(counts) != len(given) or not all(
+        isinstance(count, Integral) and int(count) > 0 for count in counts
+    ):
         raise FamilyError(f"nmix is a whole number from 1, or one for each family, not {listing([nmix])}.")
     if (total := sum(counts)) < (1 if gr else 2):
         raise FamilyError("A mixture needs two components or more, as in mixture('gaussian', nmix=2).")
@@ -404,7 +432,7 @@ def mixture(
                 "give it no formula."
             )
         refcat = pd.NA
-    named = order if isinstance(order, str | None) else "mu" if order else "none"
-    return Mixture(
-        [one for one, count in zip(given, counts, strict=True) for _ in range(count)], named, gr, refcat
-    )
+    if not isinstance(order, str | None):
+        order = "mu" if order else "none"
+    repeated = [component for component, count in zip(given, counts, strict=True) for _ in range(count)]
+    return Mixture(repeated, order, gr, refcat)

@@ -50,7 +50,8 @@ def structure_parameter(
     scope: Scope, kind: str, comment: str = "", scale: float = 1.0, **slot: Any
 ) -> Parameter:
     """One number of a correlation structure. It is positive; `slot` gives any default prior or upper bound."""
-    names, slots = [scope.name(kind)], [scope.slot(kind, lower=0, **slot)]
+    names = [scope.name(kind)]
+    slots = [scope.slot(kind, lower=0, **slot)]
     return Parameter(
         kind + scope.suffix, names=names, slots=slots, section=STRUCTURES, comment=comment, scale=scale
     )
@@ -58,7 +59,9 @@ def structure_parameter(
 
 def latent_residuals(scope: Scope) -> tuple[Parameter, Parameter]:
     """`sderr`, and `err` with a residual for each row."""
-    s, count, comment = scope.suffix, len(scope.rows), "standard deviation of the latent residuals"
+    s = scope.suffix
+    count = len(scope.rows)
+    comment = "standard deviation of the latent residuals"
     errors = Parameter(
         f"err{s}", "vector", (f"Nerr{s}",), (count,), scope.elements("err", count), derived=True
     )
@@ -85,9 +88,13 @@ class Autocorrelation(Term):
     bound = np.inf
 
     def __init__(self, call: Call, scope: Scope) -> None:
-        given, frame = _arguments(call), scope.rows.frame
-        self.scope, self.options, self.orders = scope, _options(call), _SETTINGS[call.name]
-        time, group = given.get("time"), given.get("gr")
+        given = _arguments(call)
+        frame = scope.rows.frame
+        self.scope = scope
+        self.options = _options(call)
+        self.orders = _SETTINGS[call.name]
+        time = given.get("time")
+        group = given.get("gr")
         self.series = Series(deparse(call), time, group, frame, ordered=bool(self.orders))
 
     def _coefficients(self, kind: str, count: int) -> Parameter:
@@ -163,7 +170,8 @@ class Lagged(Autocorrelation):
                 f"{self.series.text} needs an order of at least 1, and a series longer than its order. "
                 f"The longest has {self.steps.max() + 1} row(s)."
             )
-        self.ar, self.ma = self._coefficients("ar", p), self._coefficients("ma", q)
+        self.ar = self._coefficients("ar", p)
+        self.ma = self._coefficients("ma", q)
         self.parameters = [one for one in (self.ar, self.ma) if one.size]
 
 
@@ -200,7 +208,8 @@ class Arma(Lagged):
         return Curve(share, data, [self.ar], earlier)
 
     def fragment(self, build: Build) -> Fragment:
-        s, (steps, before) = self.scope.suffix, self.series.arrange(build.rows.frame, self.lags)
+        s = self.scope.suffix
+        steps, before = self.series.arrange(build.rows.frame, self.lags)
         data: dict[str, Any] = {one.dims[0]: one.size for one in self.parameters}
         data[f"before{s}"] = _for_stan(before)
         data |= {f"by_time{s}": np.argsort(steps, kind="stable") + 1} if self.ma.size else {}
@@ -343,7 +352,8 @@ class LatentAr(Lagged):
         return 10 * self.lags
 
     def fragment(self, build: Build) -> Fragment:
-        s, count = self.scope.suffix, self.errors.size
+        s = self.scope.suffix
+        count = self.errors.size
         data = {
             f"Kar{s}": self.lags,
             f"Nerr{s}": count,

@@ -46,9 +46,12 @@ class Process(Term):
     approximate: ClassVar[bool | None] = None
 
     def __init__(self, given: Covariates, curve: int, scope: Scope) -> None:
-        self.covariates, self.curve, self.scope = given, curve, scope
+        self.covariates = given
+        self.curve = curve
+        self.scope = scope
         self.suffix = s = f"{scope.suffix}_{scope.namer.count('gp')}"
-        frame, options = scope.rows.frame, given.options
+        frame = scope.rows.frame
+        options = given.options
         points = given.points(frame)[self._members(frame)]
         distinct = np.unique(points, axis=0)
         if not (len(distinct) and np.ptp(distinct, axis=0).all()):
@@ -58,7 +61,9 @@ class Process(Term):
         centre = (distinct if options.flag("gr", True) else points).mean(axis=0)
         scaled = {"unit": unit, "points": distinct / unit, "centre": centre / unit}
         known: Any = remembered("process", self.key, lambda: scaled)
-        self.unit, self.points, self.centre = known["unit"], known["points"], known["centre"]
+        self.unit = known["unit"]
+        self.points = known["points"]
+        self.centre = known["centre"]
 
         self.coef = coef = given.stem + given.by_names[curve]
         name = scope.name("sdgp", coef)
@@ -127,14 +132,16 @@ class Process(Term):
         """The distinct scaled points, each row's place among them (-1 for none), and each row's multiplier."""
         points = self.covariates.points(frame) / self.unit
         complete = ~np.isnan(points).any(axis=1)
-        members, places = self._members(frame) & complete, np.full(len(frame), -1)
+        members = self._members(frame) & complete
+        places = np.full(len(frame), -1)
         distinct, inverse = np.unique(points[members], axis=0, return_inverse=True)
         places[members] = inverse.ravel()
         return distinct, places, np.where(complete, self.covariates.multiplier(frame, self.curve), np.nan)
 
     def _fragment(self, form: str, own: dict[str, Any], count: int, places: np.ndarray, by: Any) -> Fragment:
         """`places` index the `count` points at which Stan computes the curve."""
-        given, s = self.covariates, self.suffix
+        given = self.covariates
+        s = self.suffix
         multiplied = given.by is not None and given.levels is None
         data = {"Ugp": count, "Dgp": self.points.shape[1], "Jgp": np.where(places < 0, count, places) + 1}
         data |= own | ({"Cgp": by} if multiplied else {})
@@ -194,9 +201,12 @@ class ExactProcess(Process):
 
     def _conditional(self, points: np.ndarray, request: Request) -> np.ndarray:
         """Points x draws, given the values at the model's points. The seed fixes each draw's whole curve."""
-        draws, rng = request.draws, request.generator(self.sd.names[0])
-        latent, lscale = draws.take(self.latent.names), draws.take(self.lscale.names)
-        sd, values = draws[self.sd.names[0]], np.empty((len(points), len(draws)))
+        draws = request.draws
+        rng = request.generator(self.sd.names[0])
+        latent = draws.take(self.latent.names)
+        lscale = draws.take(self.lscale.names)
+        sd = draws[self.sd.names[0]]
+        values = np.empty((len(points), len(draws)))
         for d in progress_bar("Gaussian process", range(len(draws))):
             known, new = ((x - self.centre) / lscale[:, d] for x in (self.points, points))
             standardised = latent[:, d] / (sd[d] or 1)
@@ -221,8 +231,10 @@ class ApproximateProcess(Process):
 
     def __init__(self, given: Covariates, curve: int, scope: Scope) -> None:
         super().__init__(given, curve, scope)
-        options, count = given.options, self.points.shape[1]
-        k, c = options.count("k", 1, most=MAX_DESIGN_COLUMNS), options.numbers("c", 1.25)
+        options = given.options
+        count = self.points.shape[1]
+        k = options.count("k", 1, most=MAX_DESIGN_COLUMNS)
+        c = options.numbers("c", 1.25)
         if k**count > MAX_DESIGN_COLUMNS:
             raise LimitError(f"{given.text} is past the limit of {MAX_DESIGN_COLUMNS:,} columns. Lower k.")
         if len(c) not in (1, count) or not (np.isfinite(c) & (c > 0)).all():

@@ -42,9 +42,13 @@ def read_bars(factors: tuple[Node, ...]) -> list[Bar]:
         raise FormulaError(
             f"{':'.join(map(deparse, factors))} is not a group-level term such as (1 + x | g)."
         )
-    effects, shared, correlated = bar.left, None, bar.op == "|"
+    effects = bar.left
+    shared = None
+    correlated = bar.op == "|"
     if isinstance(inner := bar.left, Binary) and is_bar(inner):
-        effects, shared, correlated = inner.left, inner.right, correlated and inner.op == "|"
+        effects = inner.left
+        shared = inner.right
+        correlated = correlated and inner.op == "|"
     bars = []
     for position, group in enumerate(read_groups(bar.right)):
         named = shared or group.options.get("id")
@@ -113,10 +117,14 @@ class Group(Term):
         self.cancelled = list(cancelled)
         if cancelled:
             varying.drop(cancelled, scope)
-        self.bar, self.varying, self.grouping, self.scope = bar, varying, grouping, scope
+        self.bar = bar
+        self.varying = varying
+        self.grouping = grouping
+        self.scope = scope
         #: Against a new reference, all categories' effects hold that category's, so they are correlated.
         self.relevelled = bool(scope.family.original) and scope.dpar.main
-        self.design, self.channel = varying.design, varying.channel
+        self.design = varying.design
+        self.channel = varying.channel
         if not varying.names:
             raise FormulaError(
                 f"Nothing varies over {bar.group.name!r}. Write it as in (1 | {bar.group.name})."
@@ -131,7 +139,8 @@ class Group(Term):
         return type(self.varying) in (Columns, MemberColumns) and not self.bar.group.heavy_tailed
 
     def _check_size(self) -> None:
-        count, name = len(self.varying.names), self.grouping.name
+        count = len(self.varying.names)
+        name = self.grouping.name
         if self.bar.correlated:
             _check_correlated(count, name)
         if count > 1 and count * len(self.grouping) > MAX_GROUP_EFFECTS:
@@ -190,10 +199,12 @@ class Group(Term):
             correlated = first.relevelled or all(member.bar.correlated for member in members)
             if correlated:
                 _check_correlated(len(coefficients), first.grouping.name)
-            block, start = GroupBlock(first.grouping, coefficients, correlated, first.scope.namer), 0
+            block = GroupBlock(first.grouping, coefficients, correlated, first.scope.namer)
+            start = 0
             first.parameters = block.parameters
             for member in members:
-                member.block, member.places = block, range(start, start + len(member.coefficients))
+                member.block = block
+                member.places = range(start, start + len(member.coefficients))
                 member.joined = members
                 start = member.places.stop
         heavy_tailed: dict[str, list[Self]] = {}
@@ -237,7 +248,9 @@ class Group(Term):
             # Under a known covariance the scales do not integrate out, and the draws do not hold them.
             known = self.kin and all(block.grouping.root is None for block in self.kin)
             return [tails.latent([block.latent() for block in self.kin])] if known else []
-        latent, rows, levels = self.block.latent(), self.scope.rows, len(self.grouping)
+        latent = self.block.latent()
+        rows = self.scope.rows
+        levels = len(self.grouping)
         if latent.basis is not None or not self.ordinary:
             return [latent]
         values = self.grouping.weights(rows.frame)[..., None] * rows.matrix(self.design)
@@ -249,7 +262,9 @@ class Group(Term):
         return 10 * len(self.places)
 
     def fragment(self, build: Build) -> Fragment:
-        block, frame, grouping = self.block, build.rows.frame, self.grouping
+        block = self.block
+        frame = build.rows.frame
+        grouping = self.grouping
         whole = len(self.places) == len(block.coefficients)
         s = f"_{block.id}" if whole else f"_{block.id}_{self.places.start + 1}"
         context, data, parts = self.varying.stan(build, s)
@@ -301,7 +316,8 @@ class Group(Term):
         steps = self.varying.steps
         if not columns:
             return lambda rows: np.zeros((steps, 1, 1) if self.channel else (1, 1))
-        draws, multiplier = request.draws, self.varying.bind(request)
+        draws = request.draws
+        multiplier = self.varying.bind(request)
         codes, labels, strata = self._levels(request)
         weights = np.where(codes == MISSING, np.nan, self.grouping.weights(request.rows.frame))
         located = {column: draws.locate(self.block.names_of(self.places[column])) for column in columns}

@@ -45,7 +45,8 @@ class OrderedPredictor:
             self.least, steps = remembered("range", variable.label, lambda: (values.min(), np.ptp(values)))
             ordered = bool(np.isfinite(values).all() and (values == np.round(values)).all())
         else:
-            steps, ordered = len(variable.levels) - 1, variable.levels.ordered
+            steps = len(variable.levels) - 1
+            ordered = variable.levels.ordered
         if not ordered:
             raise DataError(
                 f"{self.label} needs whole numbers or ordered levels. Declare their order with "
@@ -82,16 +83,20 @@ class Monotonic(Term):
     functions: ClassVar[tuple[str, ...]] = ("mo",)
     order = 15
     #: Sets its Stan names apart from those of a subclass, and says what its coefficients are.
-    ending, meaning = "", "mean steps of the monotonic effects"
+    ending = ""
+    meaning = "mean steps of the monotonic effects"
     #: Whether a factor of a term is one that the design leaves out.
     is_special = staticmethod(is_mo)
 
     def __init__(self, claimed: Terms, scope: Scope) -> None:
-        self.scope, self.suffix, frame = scope, self.ending + scope.suffix, scope.rows.frame
+        self.scope = scope
+        self.suffix = self.ending + scope.suffix
+        frame = scope.rows.frame
         calls = list(dict.fromkeys(node for term in claimed.terms for node in term if is_mo(node)))
         nodes = list(dict.fromkeys(_arguments(call)["x"] for call in calls))
         self.ordered = [OrderedPredictor(node, frame) for node in nodes]
-        self.ones, self.design = self._ones(claimed), self.design_of(claimed, frame)
+        self.ones = self._ones(claimed)
+        self.design = self.design_of(claimed, frame)
         if (count := len(self.design.columns) - 1) > MAX_BY_LEVELS and calls:
             raise LimitError(
                 f"The mo() terms have {count:,} coefficients, each with its own simplex; the limit is "
@@ -107,7 +112,8 @@ class Monotonic(Term):
             self.factors.append([])
             for k, call in enumerate((call for call in calls if call in claimed.terms[term]), 1):
                 given = _arguments(call)
-                place, key = nodes.index(given["x"]), given.get("id", (coef, k))
+                place = nodes.index(given["x"])
+                key = given.get("id", (coef, k))
                 if key not in simplexes:
                     name = brms_name(deparse(given["id"])) if "id" in given else f"{coef}{k}"
                     simplexes[key] = self._simplex(name, place, len(simplexes) + 1)
@@ -133,7 +139,8 @@ class Monotonic(Term):
         return Design.learn(Terms(True, terms), frame.assign(**cls._ones(claimed)))
 
     def _simplex(self, coef: str, place: int, number: int) -> Parameter:
-        scope, steps = self.scope, self.ordered[place].steps
+        scope = self.scope
+        steps = self.ordered[place].steps
         names = scope.elements("simo", steps, coef)
         return Parameter(
             f"simo{self.suffix}_{number}",
@@ -195,7 +202,8 @@ class Monotonic(Term):
         return Curve(share, data, self.parameters)
 
     def fragment(self, build: Build) -> Fragment:
-        s, multipliers = self.suffix, self._multipliers(build.rows)
+        s = self.suffix
+        multipliers = self._multipliers(build.rows)
         data: dict[str, Any] = {f"Ksp{s}": self.slopes.size}
         for j, one in enumerate(self.ordered, 1):
             data |= {f"Jmo{s}_{j}": one.steps, f"Xmo{s}_{j}": one.codes(build.rows.frame) + 1}
@@ -220,7 +228,8 @@ class Monotonic(Term):
 
     def bind_columns(self, request: Request) -> Callable[[int, np.ndarray], np.ndarray]:
         """What one of the coefficients multiplies on the rows at some positions, as rows x draws."""
-        multipliers, varying = self._multipliers(request.rows), self._factors(request)
+        multipliers = self._multipliers(request.rows)
+        varying = self._factors(request)
 
         def column(k: int, rows: np.ndarray) -> np.ndarray:
             values = multipliers[rows, k, None]
@@ -231,5 +240,6 @@ class Monotonic(Term):
         return column
 
     def bind(self, request: Request, so_far: Share) -> Share:
-        column, slopes = self.bind_columns(request), request.draws.take(self.slopes.names)
+        column = self.bind_columns(request)
+        slopes = request.draws.take(self.slopes.names)
         return lambda rows: sum((slope * column(k, rows) for k, slope in enumerate(slopes)), np.zeros((1, 1)))

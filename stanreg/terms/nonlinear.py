@@ -61,8 +61,8 @@ def _is_condition(node: Node) -> bool:
 
 def _joins_columns(node: Node, nlpars: Sequence[str]) -> bool:
     return all(
-        (isinstance(one, Binary) and one.op == "|") or (isinstance(one, Name) and one.name not in nlpars)
-        for one in walk(node)
+        (isinstance(part, Binary) and part.op == "|") or (isinstance(part, Name) and part.name not in nlpars)
+        for part in walk(node)
     )
 
 
@@ -74,17 +74,18 @@ def refuse_group_terms(expression: Node, nlpars: Sequence[str]) -> None:
             case Call("I" | "ifelse", (first, *_)) | Unary("!", first):
                 logical.add(id(_bare(first)))
             case Binary("*", left, right):  # A switch, as in a * (smokes | drinks).
-                logical |= {id(one) for one in map(_bare, (left, right)) if _joins_columns(one, nlpars)}
+                logical |= {id(side) for side in map(_bare, (left, right)) if _joins_columns(side, nlpars)}
             case Binary("&" | "&&", left, right):
                 logical |= {id(_bare(left)), id(_bare(right))}
             case Binary("|" | "||", left, right) if id(node) in logical or _is_condition(right):
                 logical |= {id(_bare(left)), id(_bare(right))}
             case Binary("|" | "||" as bar, left, right) if not _is_condition(left):
-                own = [name for name in nlpars if name in variables(left)]
-                term = f"(1 {bar} {deparse(right)})" if own else f"({deparse(node)})"
+                varying = [name for name in nlpars if name in variables(left)]
+                term = f"(1 {bar} {deparse(right)})" if varying else f"({deparse(node)})"
+                example = (varying or nlpars)[0]
                 raise FormulaError(
                     f"A non-linear formula is arithmetic, and cannot hold the group-level term ({deparse(node)}). "
-                    f"Put that in the formula of the parameter that varies, as in '{(own or nlpars)[0]} ~ 1 + {term}'. "
+                    f"Put that in the formula of the parameter that varies, as in '{example} ~ 1 + {term}'. "
                     f"To shift the whole curve by group, add a parameter u to it, with 'u ~ 0 + {term}'. "
                     f"For a logical 'or', write I({deparse(node)})."
                 )
@@ -95,7 +96,8 @@ class NonLinear(Term):
     order = 30
 
     def __init__(self, call: Call, scope: Scope) -> None:
-        self.scope, self.expression = scope, call.args[0]
+        self.scope = scope
+        self.expression = call.args[0]
         frame = scope.rows.frame
         names = [name for name in variables(self.expression) if name not in scope.nlpars]
         names = [name for name in names if name in frame or name not in BUILT_IN]
@@ -118,7 +120,8 @@ class NonLinear(Term):
             if len(predictor.terms) == 1 and predictor.population.coefs == ["Intercept"]
         }
         # Stan computes each parameter once, for the first of the family's predictors that needs it.
-        earlier = (term for one in scope.response.predictors.values() for term in one.terms_of(NonLinear))
+        predictors = scope.response.predictors.values()
+        earlier = (term for predictor in predictors for term in predictor.terms_of(NonLinear))
         done = {name for term in earlier for name in term.vectors()}
         self.computed = [] if scope.nlpar else [name for name in self.vectors() if name not in done]
         vectors = {*self.covariates, *scope.nlpars} - set(self.constant)
@@ -132,11 +135,13 @@ class NonLinear(Term):
 
     def vectors(self) -> list[str]:
         """The parameters that it needs row by row, each after those that it needs in turn."""
-        found = []
+        needed = []
         for name, predictor in self.scope.nlpars.items():
-            found += [own for term in predictor.terms_of(NonLinear) for own in term.vectors()]
-            found += [] if name in self.constant else [name]
-        return list(dict.fromkeys(found))
+            for term in predictor.terms_of(NonLinear):
+                needed += term.vectors()
+            if name not in self.constant:
+                needed.append(name)
+        return list(dict.fromkeys(needed))
 
     def _stan_names(self, row: str) -> dict[str, str]:
         names = {name: f"C{self.scope.suffix}_{k}{row}" for k, name in enumerate(self.covariates, 1)}
@@ -145,20 +150,21 @@ class NonLinear(Term):
 
     def _values(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
         values = {name: variable.numbers(frame) for name, variable in self.covariates.items()}
-        for name, own in values.items():
-            refuse_rows(np.isinf(own), pd.Series(own, frame.index, name=name), "it must be finite")
+        for name, column in values.items():
+            refuse_rows(np.isinf(column), pd.Series(column, frame.index, name=name), "it must be finite")
         return values
 
     def curved_share(self, rows: Rows) -> Curve:
         return Curve(lambda values: evaluate(self.expression, values.__getitem__), self._values(rows.frame))
 
     def fragment(self, build: Build) -> Fragment:
-        s, values = self.scope.suffix, self._values(build.rows.frame)
+        s = self.scope.suffix
+        values = self._values(build.rows.frame)
         varying = [self.scope.response.nlpars[name] for name in self.computed]
         return Fragment(
             "terms/nonlinear.stan.j2",
             {"s": s, "code": self.code, "by_row": self.by_row, "columns": list(values)},
-            {f"C{s}_{k}": own for k, own in enumerate(values.values(), 1)},
+            {f"C{s}_{k}": column for k, column in enumerate(values.values(), 1)},
             parts={
                 "nlpars": [predictor.fragment(build) for predictor in varying],
                 "constants": [term.coefficients(build) for term in self.constant.values()],
@@ -167,7 +173,7 @@ class NonLinear(Term):
 
     def bind_curve(self, request: Request) -> Callable[[np.ndarray, dict[str, np.ndarray]], np.ndarray]:
         """The curve on the rows at some positions, as a function of its parameters' values there."""
-        data = {name: own[:, None] for name, own in self._values(request.rows.frame).items()}
+        data = {name: column[:, None] for name, column in self._values(request.rows.frame).items()}
 
         def curve(rows: np.ndarray, nlpars: dict[str, np.ndarray]) -> np.ndarray:
             values = nlpars | {name: column[rows] for name, column in data.items()}

@@ -44,7 +44,8 @@ class Smooth(Term):
 
     def __init__(self, call: Call, scope: Scope, siblings: Sequence["Smooth"]) -> None:
         frame = scope.rows.frame
-        self.scope, self.suffix = scope, f"{scope.suffix}_{scope.namer.count('smooth')}"
+        self.scope = scope
+        self.suffix = f"{scope.suffix}_{scope.namer.count('smooth')}"
         self.covariates = given = Covariates(call, ["k", "bs", *(["m"] * (call.name == "s"))], frame)
         points = given.points(frame)
         numeric_by = given.by is not None and given.levels is None
@@ -63,12 +64,15 @@ class Smooth(Term):
         raw = self.basis.raw(points)
         known = remembered("smooth", scope.label(given.text), self._combinations, call, raw, siblings)
         #: For each curve, the combinations of the raw basis that are free, and each penalised block.
-        self.free, self.blocks = known["free"], known["blocks"]
+        self.free = known["free"]
+        self.blocks = known["blocks"]
         self._matrix = self._columns(frame, raw)
         self._name_parameters()
 
     def _combinations(self, call: Call, raw: np.ndarray, siblings: Sequence["Smooth"]) -> dict[str, list]:
-        given, frame, taken = self.covariates, self.scope.rows.frame, self._taken(siblings)
+        given = self.covariates
+        frame = self.scope.rows.frame
+        taken = self._taken(siblings)
         # As in brms, so that a prior on class b means the same: on the first curve's rows, the free columns
         # of s() are as large as the penalised ones.
         first = raw * given.multiplier(frame, self.curves[0])[:, None]
@@ -108,15 +112,20 @@ class Smooth(Term):
         return kept
 
     def _name_parameters(self) -> None:
-        scope, given, s = self.scope, self.covariates, self.suffix
-        coefs, sds, weights = [], [], []
+        scope = self.scope
+        given = self.covariates
+        s = self.suffix
+        coefs = []
+        sds = []
+        weights = []
         for curve, free, blocks in zip(self.curves, self.free, self.blocks, strict=True):
             by = given.by_names[curve]
             coefs += [f"{given.stem}{':' * bool(by)}{by}_{k + 1}" for k in range(free.shape[1])]
             for k, block in enumerate(blocks, 1):
                 sds.append(scope.name("sds", f"{given.stem}{by}_{k}"))
                 weights += [f"s{sds[-1][3:]}[{j + 1}]" for j in range(block.shape[1])]
-        section, comment = Section(COEFFICIENTS, 12), "unpenalised spline coefficients"
+        section = Section(COEFFICIENTS, 12)
+        comment = "unpenalised spline coefficients"
         scale = scope.spread / spread_of(self._matrix[:, : len(coefs)], centred=False)
         self.slopes = slopes_parameter(scope, "bs", s, coefs, section, comment, scale=scale)
         self.sds = Parameter(
@@ -207,7 +216,9 @@ class Smooth(Term):
         return self._matrix.shape[1]
 
     def fragment(self, build: Build, may_shear: bool = True) -> Fragment:
-        s, frame, given = self.suffix, build.rows.frame, self.covariates
+        s = self.suffix
+        frame = build.rows.frame
+        given = self.covariates
         free, penalised = np.hsplit(self.matrix(build.rows), [self.slopes.size])
         overlap = np.linalg.lstsq(free, penalised, rcond=None)[0]
         outside = penalised - free @ overlap

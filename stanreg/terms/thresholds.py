@@ -49,9 +49,11 @@ class ThresholdSet:
         else:
             slots = [scope.slot("Intercept", k, group, default=scope.intercept_prior) for k in steps]
             kind = "ordered" if family.ordered_thresholds else "vector"
-            stan, comment = f"Intercept{s}", "thresholds"
+            stan = f"Intercept{s}"
+            comment = "thresholds"
             if family.sum_to_zero:  # As in brms, the priors are on thresholds whose mean is then subtracted.
-                stan, comment = f"raw_{stan}", "thresholds before their mean is subtracted"
+                stan = f"raw_{stan}"
+                comment = "thresholds before their mean is subtracted"
                 start = start - start.mean()
             self.free = [Parameter(stan, kind, slots=slots, comment=comment, centre=start, **sized)]
 
@@ -67,11 +69,13 @@ class Thresholds(Term):
     channel = "thresholds"
 
     def __init__(self, scope: Scope, population: Population) -> None:
-        self.scope, self.population = scope, population
+        self.scope = scope
+        self.population = population
         self.addition = scope.additions.get("thres")
         self.sum_to_zero: bool = getattr(scope.family, "sum_to_zero", False)
         self.groups: Levels | None = None
-        most, steps = scope.family.threshold_count, scope.y - scope.family.off_scale
+        most = scope.family.threshold_count
+        steps = scope.y - scope.family.off_scale
         if not (self.addition and "gr" in self.addition.nodes):
             self.sets = [ThresholdSet(scope, steps, most, "", scope.suffix)]
         else:
@@ -85,14 +89,17 @@ class Thresholds(Term):
                 counts = np.full(len(steps), most) if declared else steps
             self.sets = []
             for k, name in enumerate(unique_names(map(brms_name, self.groups.names))):
-                y, count = steps[codes == k], int(counts[codes == k].max())
+                y = steps[codes == k]
+                count = int(counts[codes == k].max())
                 if not max(1, y.max()) <= count <= most:
                     raise DataError(
                         f"Group {name!r} of thres() has {count} thresholds, which does not suit its responses. "
                         "State their number, as in thres(3, gr = g), or declare the scale as an ordered Categorical."
                     )
                 self.sets.append(ThresholdSet(scope, y, count, name, f"{scope.suffix}_{k + 1}"))
-        self.parameters = [parameter for one in self.sets for parameter in (*one.free, one.public)]
+        self.parameters = [
+            parameter for thresholds in self.sets for parameter in (*thresholds.free, thresholds.public)
+        ]
 
     @classmethod
     def learn(cls, claimed: Terms, scope: Scope, earlier: Sequence[Term]) -> Sequence[Self]:
@@ -110,16 +117,18 @@ class Thresholds(Term):
         return codes
 
     def fragment(self, build: Build) -> Fragment:
-        s, coefficients = self.scope.suffix, self.population.coefficients(build)
-        data: dict[str, Any] = {f"nthres{one.suffix}": one.count for one in self.sets}
+        s = self.scope.suffix
+        coefficients = self.population.coefficients(build)
+        data: dict[str, Any] = {f"nthres{thresholds.suffix}": thresholds.count for thresholds in self.sets}
         if self.groups:
-            ends, codes = np.cumsum([0, *(one.count for one in self.sets)]), self.codes(build.rows.frame)
+            ends = np.cumsum([0, *(thresholds.count for thresholds in self.sets)])
+            codes = self.codes(build.rows.frame)
             data |= {f"thres_from{s}": ends[codes] + 1, f"thres_to{s}": ends[codes + 1]}
         context = {
             "s": s,
             "channel": self.channel,
             "by_row": self.groups is not None,
-            "sets": [one.suffix for one in self.sets],
+            "sets": [thresholds.suffix for thresholds in self.sets],
             "equidistant": len(self.sets[0].free) > 1,
             "sum_to_zero": self.sum_to_zero,
             "centred": coefficients.context["centred"],
@@ -131,21 +140,25 @@ class Thresholds(Term):
         # A category that a group lacks lies beyond an infinite threshold; the last layer is for missing groups.
         table = np.full((self.scope.family.threshold_count, len(self.sets) + 1, len(request.draws)), np.inf)
         table[:, MISSING] = np.nan
-        for k, one in enumerate(self.sets):
-            table[: one.count, k] = request.draws.take(one.public.names)
+        for k, thresholds in enumerate(self.sets):
+            table[: thresholds.count, k] = request.draws.take(thresholds.public.names)
         codes = self.codes(request.rows.frame)
         return (lambda rows: table[:, codes[rows]]) if self.groups else (lambda rows: table[:, :1])
 
     def effects(self, rows: Rows) -> Iterator[Effects]:
-        codes, steps = self.codes(rows.frame), np.arange(self.scope.family.threshold_count)
-        for k, one in enumerate(self.sets):
+        codes = self.codes(rows.frame)
+        steps = np.arange(self.scope.family.threshold_count)
+        for k, thresholds in enumerate(self.sets):
             member = -(codes == k).astype(float)[:, None]
-            if len(one.free) > 1:
-                yield Effects(one.public.names[:1], one.free[0].slots, member)
-                yield Effects(one.free[1].names, one.free[1].slots, member, steps)
+            if len(thresholds.free) > 1:
+                yield Effects(thresholds.public.names[:1], thresholds.free[0].slots, member)
+                yield Effects(thresholds.free[1].names, thresholds.free[1].slots, member, steps)
             else:
                 # Where they sum to zero, the last is minus the sum of the others.
-                last = 1.0 * (steps == one.count - 1) * self.sum_to_zero
-                for step in range(one.count - self.sum_to_zero):
-                    own, at = slice(step, step + 1), (steps == step) - last
-                    yield Effects(one.public.names[own], one.free[0].slots[own], member, at)
+                last = 1.0 * (steps == thresholds.count - 1) * self.sum_to_zero
+                for step in range(thresholds.count - self.sum_to_zero):
+                    element = slice(step, step + 1)
+                    at = (steps == step) - last
+                    yield Effects(
+                        thresholds.public.names[element], thresholds.free[0].slots[element], member, at
+                    )

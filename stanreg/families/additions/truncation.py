@@ -25,7 +25,8 @@ def _where_cut(
     cut: np.ndarray,
     rest: float,
 ) -> np.ndarray:
-    result, rows = np.full(p.shape, rest), np.flatnonzero(cut)
+    result = np.full(p.shape, rest)
+    rows = np.flatnonzero(cut)
     if len(rows):
         result[rows] = function(y[rows], p.take(rows))
     return result
@@ -33,7 +34,8 @@ def _where_cut(
 
 def log_mass(family: Family, lower: np.ndarray, upper: np.ndarray, p: Values) -> np.ndarray:
     """log P(lower < Y <= upper), subtracting in the nearer tail."""
-    from_below, from_above = family.support.cuts_below(lower), family.support.cuts_above(upper)
+    from_below = family.support.cuts_below(lower)
+    from_above = family.support.cuts_above(upper)
     result = _where_cut(family.log_sf, lower, p, from_below, 0.0)
     below_upper = _where_cut(family.log_cdf, upper, p, from_above, 0.0)
     both = np.flatnonzero(from_below & from_above)
@@ -63,8 +65,10 @@ def _within_support(family: Family, lower: np.ndarray, upper: np.ndarray, p: Val
 
 def mean_between(family: Family, lower: np.ndarray, upper: np.ndarray, p: Values) -> np.ndarray:
     """E(Y | lower < Y <= upper): in closed form, or numerically where there is none or it cancels."""
-    mean, mass = family.mean(p), log_mass(family, lower, upper, p)
-    from_below, from_above = family.support.cuts_below(lower), family.support.cuts_above(upper)
+    mean = family.mean(p)
+    mass = log_mass(family, lower, upper, p)
+    from_below = family.support.cuts_below(lower)
+    from_above = family.support.cuts_above(upper)
     raised = np.exp(_where_cut(family.log_excess, lower, p, from_below, -np.inf) - mass)
     lowered = np.exp(_where_cut(family.log_excess, upper, p, from_above, -np.inf) - mass)
     result = mean + raised - lowered
@@ -81,7 +85,8 @@ def mean_between(family: Family, lower: np.ndarray, upper: np.ndarray, p: Values
 
 def _average(weighted: Iterator[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
     """The mean of values that come with the logs of their weights."""
-    mean, total = np.zeros(1), np.full(1, -np.inf)
+    mean = np.zeros(1)
+    total = np.full(1, -np.inf)
     for y, weight in weighted:
         counted = np.isfinite(weight)
         total = np.logaddexp(total, np.where(counted, weight, -np.inf))
@@ -94,7 +99,8 @@ def _counts(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The counts of the interval, outwards from the mean, until they no longer matter."""
     low, high = _within_support(family, lower, upper, p)
-    start, top = np.clip(np.round(family.mean(p)), low + 1, high), np.full(p.shape, -np.inf)
+    start = np.clip(np.round(family.mean(p)), low + 1, high)
+    top = np.full(p.shape, -np.inf)
     for y, step in ((start, -1), (start + 1, 1)):
         while True:
             weight = np.where((y > low) & (y <= high), family.log_density(y, p), -np.inf)
@@ -116,7 +122,8 @@ def _quadrature(
     low, high = _within_support(family, lower, upper, p)
     centre = np.clip(family.mean(p), low, high)
     for end in (low, high):
-        width, side = np.abs(end - centre), np.sign(end - centre)
+        width = np.abs(end - centre)
+        side = np.sign(end - centre)
         for logit, log_weight in zip(NODE_LOGITS, LOG_WEIGHTS, strict=True):
             near_end = end - side * width * special.expit(-logit)
             bounded = near_end if logit > 0 else centre + side * width * special.expit(logit)
@@ -133,14 +140,17 @@ def sample_between(
 ) -> np.ndarray:
     """Draws from the interval: by rejection, and by inverting the CDF where the interval is unlikely."""
     result = np.array(np.broadcast_to(family.sample(p, rng), p.shape))
-    outside, tried = (result <= lower) | (result > upper), result.size
+    outside = (result <= lower) | (result > upper)
+    tried = result.size
     while left := int(outside.sum()):
-        some, (low, high) = p.cells(outside), _cells(outside, p, lower, upper)
+        some = p.cells(outside)
+        low, high = _cells(outside, p, lower, upper)
         if tried - left < _WORTH_REJECTING * tried:
             result[outside] = quantile_between(family, low, high, some, rng.random(some.shape))[:, 0]
             break
         result[outside] = family.sample(some, rng)[:, 0]
-        outside, tried = (result <= lower) | (result > upper), left
+        outside = (result <= lower) | (result > upper)
+        tried = left
     return result
 
 
@@ -150,7 +160,8 @@ def quantile_between(
     """The smallest value at or below which this share of the interval's probability lies. `p` has one draw."""
     goal = np.log(share) + log_mass(family, lower, upper, p)
     low, high = _within_support(family, lower, upper, p)
-    open_below, open_above = np.isinf(low), np.isinf(high)
+    open_below = np.isinf(low)
+    open_above = np.isinf(high)
     high = np.where(open_below & open_above, 0, high)
     low, high = np.where(open_below, high - 1, low), np.where(open_above & ~open_below, low + 1, high)
 
@@ -169,7 +180,8 @@ def quantile_between(
             break
         middle = np.ceil((low + high) / 2) if integer else (low + high) / 2
         enough = reaches(middle)
-        low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+        low = np.where(enough, low, middle)
+        high = np.where(enough, middle, high)
     # The search only nears a point mass at zero.
     if family.support.has_zeros and not integer:
         high = np.where((lower < 0) & reaches(np.zeros_like(high)), 0, high)

@@ -22,33 +22,38 @@ def _log_weight(y: np.ndarray, p: Values) -> np.ndarray:
 def _run(first: np.ndarray, upwards: np.ndarray | bool, p: Values) -> tuple[np.ndarray, np.ndarray]:
     """The log of the total weight of the counts from `first` away from the mode, and their mean."""
     arrays = (first, upwards, p.log("mu"), p["shape"])
-    k, up, log_mu, shape = (np.broadcast_to(one, p.shape).ravel() for one in arrays)
+    k, up, log_mu, shape = (np.broadcast_to(array, p.shape).ravel() for array in arrays)
     places: np.ndarray = np.arange(k.size)
     step = np.where(up, 1.0, -1.0)
-    term, total, moment = np.ones_like(step), np.ones_like(step), k.astype(float)
-    found = np.full((2, k.size), np.nan)
+    term = np.ones_like(step)
+    total = np.ones_like(step)
+    moment = k.astype(float)
+    sums = np.full((2, k.size), np.nan)
     for _ in range(_MOST_TERMS // 4):
         for _ in range(4):
             term = term * np.exp(step * shape * (log_mu - np.log(np.maximum(k + (step > 0), 0))))
             k = k + step
             term[k < 0] = 0
-            total, moment = total + term, moment + k * term
+            total = total + term
+            moment = moment + k * term
         going = term > 1e-15
-        found[:, places[~going]] = total[~going], moment[~going]
+        sums[:, places[~going]] = total[~going], moment[~going]
         if not going.any():
             break
         k, step, log_mu, shape, places, term, total, moment = (
-            one[going] for one in (k, step, log_mu, shape, places, term, total, moment)
+            array[going] for array in (k, step, log_mu, shape, places, term, total, moment)
         )
-    total, moment = found.reshape(2, *p.shape)
+    total, moment = sums.reshape(2, *p.shape)
     return _log_weight(first, p) + np.log(total), moment / total
 
 
 def _whole(p: Values) -> tuple[np.ndarray, np.ndarray]:
     """The log of the total weight of all counts, and their mean."""
-    rate, shape = np.broadcast_to(p["mu"], p.shape), p["shape"]
+    rate = np.broadcast_to(p["mu"], p.shape)
+    shape = p["shape"]
     # Gaunt and others (2019), "An asymptotic expansion for the normalizing constant of the CMP distribution".
-    x, square = shape * rate, shape**2
+    x = shape * rate
+    square = shape**2
     first = (square - 1) / (24 * x)
     second = first * (square + 23) / (48 * x)
     third = first * (square * (5 * square - 298) + 11237) / (17280 * x**2)
@@ -58,7 +63,8 @@ def _whole(p: Values) -> tuple[np.ndarray, np.ndarray]:
     small = ~(rate * np.minimum(shape, 1 / shape) > _LARGE)
     some = p.cells(small)
     mode = np.floor(some["mu"])
-    (below, low_mean), (above, high_mean) = _run(mode, False, some), _run(mode + 1, True, some)
+    below, low_mean = _run(mode, False, some)
+    above, high_mean = _run(mode + 1, True, some)
     total = np.logaddexp(below, above)
     log_total[small] = total[:, 0]
     mean[small] = (low_mean * np.exp(below - total) + high_mean * np.exp(above - total))[:, 0]
@@ -68,8 +74,9 @@ def _whole(p: Values) -> tuple[np.ndarray, np.ndarray]:
 def _outer_tail(y: np.ndarray, p: Values) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Of the side of `y` that lacks the mode: whether it is the upper, its log probability, and its mean's offset."""
     upper = y + 1 > p["mu"]
-    (log_sum, own_mean), (log_total, mean) = _run(y + upper, upper, p), _whole(p)
-    return upper, log_sum - log_total, np.abs(own_mean - mean)
+    log_sum, tail_mean = _run(y + upper, upper, p)
+    log_total, mean = _whole(p)
+    return upper, log_sum - log_total, np.abs(tail_mean - mean)
 
 
 class ComPoisson(Counts):
@@ -91,10 +98,13 @@ class ComPoisson(Counts):
         # Devroye's (1987) rejection for log-concave counts, under a flat top with exponential tails.
         mode = np.floor(np.broadcast_to(p["mu"], p.shape))
         top = _log_weight(mode, p)
-        peak, huge = np.exp(top - _whole(p)[0]), mode > 1e12
-        drawn, waiting = np.where(huge, mode, np.nan), (peak > 0) & ~huge
+        peak = np.exp(top - _whole(p)[0])
+        huge = mode > 1e12
+        drawn = np.where(huge, mode, np.nan)
+        waiting = (peak > 0) & ~huge
         while count := int(waiting.sum()):
-            flat, (part, place, side, test) = 1 + peak[waiting] / 2, rng.random((4, count))
+            flat = 1 + peak[waiting] / 2
+            part, place, side, test = rng.random((4, count))
             beyond = np.where(part * (1 + flat) < flat, 0, rng.standard_exponential(count))
             distance = np.round(np.where(beyond > 0, flat + beyond, flat * place) / peak[waiting])
             y = mode[waiting] + np.where(side < 0.5, distance, -distance)
