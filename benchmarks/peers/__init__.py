@@ -28,6 +28,8 @@ CONDA = [
         "r-marginaleffects",
         "r-bayestestr",
         "r-modelsummary",
+        "r-dharma",
+        "r-performance",
     ),
     *("r-jsonlite", "r-splines2", "r-collapse", "r-bh", "r-ggfortify", "python=3.12", "pip"),
 ]
