@@ -33,7 +33,7 @@ def approximate(backend: CmdStan) -> Run:
     if findings.search and settings.init is None:
         start = findings.search.modes[0].starts[0]
     run = _variational(backend, start, draws)
-    return replace(run, info=with_findings(run.info, findings, 1))
+    return replace(run, info=with_findings(run.info, findings, [1]))
 
 
 def _laplace(backend: CmdStan, draws: int) -> Run:
@@ -47,7 +47,7 @@ def _laplace(backend: CmdStan, draws: int) -> Run:
     run = to_run([backend.call("The Laplace approximation", method)])
     if backend.job.search:  # The program is tuned to the main mode of a search that has been made already.
         findings = Findings(backend.job.search)
-    return replace(run, info=with_findings(run.info, findings, 1))
+    return replace(run, info=with_findings(run.info, findings, [1]))
 
 
 def _variational(backend: CmdStan, start: Start, draws: int) -> Run:

@@ -18,6 +18,8 @@ from stanreg.engine.modes import Search, Start
 ALGORITHMS = ("sampling", "laplace", "pathfinder", "meanfield", "fullrank")
 BACKENDS = ("cmdstanpy", "stanli")
 LARGEST_INT = 2**31 - 1
+#: In a pooled fit, the mode of a chain from another data set than the one whose modes are recorded.
+NO_MODE = -1
 
 
 def default_backend() -> str:
@@ -66,6 +68,8 @@ class Job:
     scales: tuple[str, ...] = ()
     #: The classes of mixtures whose swaps give copies of a mode, not other modes.
     labels: Sequence[Labels] = ()
+    #: Even a small mode gets a chain, since the draws are to weigh the modes and not to be pooled.
+    every_mode: bool = False
 
 
 @dataclass(frozen=True)

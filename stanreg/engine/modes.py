@@ -99,9 +99,12 @@ class Search:
         count = np.sum(self.shares >= LEAST_SHARE * np.exp(-self.doubt))
         return self.modes[:count]
 
-    def allot(self, chains: int) -> list[int]:
-        """How many chains each mode gets: one for each that is large enough, and the rest by share."""
-        least = min(_SHARE_OF_A_CHAIN, 0.5 / chains) * np.exp(-self.doubt)
+    def allot(self, chains: int, every_mode: bool = False) -> list[int]:
+        """How many chains each mode gets: one for each that is large enough, and the rest by share.
+
+        With `every_mode`, any mode that matters is large enough.
+        """
+        least = 0 if every_mode else min(_SHARE_OF_A_CHAIN, 0.5 / chains) * np.exp(-self.doubt)
         shares = self.shares[: min(len(self.that_matter), chains)]
         shares = shares[: max(1, np.sum(shares >= least))]
         counts = np.ones(len(shares), int)

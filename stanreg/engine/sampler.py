@@ -22,24 +22,24 @@ def sample(backend: Backend) -> Run:
     search = findings.search
     if search is None:
         run = Chains(backend, None, range(1, chains + 1), findings.failure).sample()
-        return replace(run, info=with_findings(run.info, findings, chains))
+        return replace(run, info=with_findings(run.info, findings, [chains]))
     if not search.modes[0].peak.location.size:  # Every parameter is an empty vector.
         return _without_parameters(backend)
+    counts = search.allot(chains, backend.job.every_mode)
     runs = []
     first = 1
-    for mode, count in zip(search.modes, search.allot(chains), strict=False):
+    for mode, count in zip(search.modes, counts, strict=False):
         runs.append(Chains(backend, mode, range(first, first + count), findings.failure).sample())
         first += count
     run = _joined(runs)
-    return replace(run, info=with_findings(run.info, findings, chains))
+    return replace(run, info=with_findings(run.info, findings, counts))
 
 
-def with_findings(info: RunInfo, findings: Findings, chains: int) -> RunInfo:
-    """A run's record, with what was searched and found."""
+def with_findings(info: RunInfo, findings: Findings, counts: Sequence[int]) -> RunInfo:
+    """A run's record, with what was searched and found. `counts` holds the number of chains in each mode."""
     search = findings.search
     if search is None or not search.tried:
         return replace(info, one_mode=findings.proof)
-    counts = search.allot(chains)
     chain_modes = np.repeat(np.arange(len(counts)), counts).tolist()
     return replace(
         info, starts_tried=search.tried, mode_shares=search.shares.tolist(), chain_modes=chain_modes

@@ -11,10 +11,12 @@ from scipy import special
 from stanreg.core.errors import ArgumentError, choose, warn
 from stanreg.core.indexes import label_index
 from stanreg.engine.backend import StartError
+from stanreg.engine.modes import LEAST_SHARE
 from stanreg.inference.comparison import check_same_data, named, scored_data
 from stanreg.inference.sampling import pooled, sample
 from stanreg.model.starts.one_mode import is_log_concave
 from stanreg.posterior.evidence.bridge import Bridge, bridge_sampler, require_bridgeable
+from stanreg.posterior.evidence.modes import missed_shares
 from stanreg.posterior.state import FitState
 
 
@@ -32,21 +34,28 @@ class BayesFactor(float):
 def marginal_likelihood(fit: FitState, seed: int | None) -> Bridge:
     """The result of `bridge_sampler`."""
     require_bridgeable(fit)
-    return bridge_sampler(_with_searched_modes(fit), seed)
+    return bridge_sampler(_with_every_mode(fit), seed)
 
 
-def _with_searched_modes(fit: FitState) -> FitState:
-    """The fit, joined by the chains of a refit if `init` took the place of the search for modes."""
-    if fit.info is None or fit.settings.init is None or is_log_concave(fit.model.original or fit.model):
+def _with_every_mode(fit: FitState) -> FitState:
+    """The fit, or a refit if a mode that matters has no chain. A fit from `init` is joined by the refit's chains."""
+    if fit.info is None:
         return fit
+    unsearched = fit.settings.init is not None and not is_log_concave(fit.model.original or fit.model)
+    if not (unsearched or missed_shares(fit)):
+        return fit
+    modes = sum(share >= LEAST_SHARE for share in fit.info.mode_shares)
+    settings = replace(fit.settings, init=None, seed=fit.info.seed, chains=max(fit.settings.chains, modes))
     try:
-        searched = sample(fit.model, replace(fit.settings, init=None, seed=fit.info.seed))
+        searched = sample(fit.model, settings, every_mode=True)
     except StartError:
         warn(
             "This model starts only from init, so its modes could not be searched for. The marginal likelihood "
             "counts only those in which the chains ran: start a chain in every mode that you suspect."
         )
         return fit
+    if not unsearched:
+        return searched
     return replace(pooled([fit, searched]), imputations=1, info=searched.info)
 
 

@@ -133,7 +133,7 @@ def scores_of_refits(
     def refit_and_score(fold: Fold, seed: int) -> tuple[np.ndarray, list[str]]:
         part = without(fold)
         fold_settings = replace(settings, seed=seed, cores=cores // workers, silent=True)
-        ready = prepared(part, settings)
+        ready = prepared(part, fold_settings)
         state = state_of(part, ready.program, run(ready.job, fold_settings), fold_settings)
         held_out = whole.frame[np.isin(whole.units, fold.observations)]
         # Latent values belong to the rows that were fitted, so the draws fit only the refit's own model.

@@ -11,7 +11,7 @@ from stanreg.codegen.render import render
 from stanreg.core.draws import Draws
 from stanreg.core.errors import CompileError, DataError, listing, warn
 from stanreg.engine.backend import StartError
-from stanreg.engine.job import Job, Run, Settings
+from stanreg.engine.job import NO_MODE, Job, Run, RunInfo, Settings
 from stanreg.engine.progress import Progress
 from stanreg.inference.starts import with_starts
 from stanreg.model.checked import CheckedModel
@@ -100,7 +100,22 @@ def pooled(states: Sequence[FitState]) -> FitState:
         seconds=sum(info.seconds for info in infos),
         pareto_k=max(pareto_ks) if len(pareto_ks) == len(infos) else None,
     )
+    info = _with_modes_of_one(info, states)
     return replace(first, draws=draws, stats=stats, info=info, imputations=len(states), sampled=False)
+
+
+def _with_modes_of_one(info: RunInfo, states: Sequence[FitState]) -> RunInfo:
+    """A pooled record, with the modes of the data set whose main mode holds the least mass."""
+    searched = [(state, state.info) for state in states if state.info and state.info.mode_shares]
+    if not searched:
+        return info
+    told, of_told = min(searched, key=lambda pair: pair[1].mode_shares[0])
+    chain_modes: list[int] = []
+    for state in states:
+        chain_modes += of_told.chain_modes if state is told else [NO_MODE] * state.draws.chains
+    return replace(
+        info, starts_tried=of_told.starts_tried, mode_shares=of_told.mode_shares, chain_modes=chain_modes
+    )
 
 
 def changed_settings(old: Settings, changes: Mapping[str, Any]) -> Settings:
@@ -132,8 +147,8 @@ def _link_hints(model: CheckedModel) -> Iterator[str]:
                 )
 
 
-def sample(model: CheckedModel, settings: Settings) -> FitState:
-    """Fit a model, without warnings about the result."""
+def sample(model: CheckedModel, settings: Settings, every_mode: bool = False) -> FitState:
+    """Fit a model, without warnings about the result. With `every_mode`, small modes get chains too."""
     from stanreg.engine.run import run
 
     require_known_priors(model)
@@ -149,7 +164,7 @@ def sample(model: CheckedModel, settings: Settings) -> FitState:
         raise CompileError(
             "stanli misreads an empty matrix in stanvars. Use backend='cmdstanpy', or leave it out."
         )
-    job = ready.job
+    job = replace(ready.job, every_mode=every_mode)
     with errors_in_snippets(model.stanvars, job.code):
         try:
             return replace(state_of(model, program, run(job, settings), settings), sampled=True)

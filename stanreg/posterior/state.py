@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import pandas as pd
 
 from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, suggestion
-from stanreg.engine.job import RunInfo, Settings
+from stanreg.engine.job import NO_MODE, RunInfo, Settings
 from stanreg.model.checked import CheckedModel
 from stanreg.posterior.history import KnownPeople
 from stanreg.posterior.prediction import Prediction
@@ -99,11 +99,17 @@ class FitState:
     @cached_property
     def parts(self) -> list["FitState"]:
         """Each imputed data set's chains, to be judged alone."""
-        count, parts = self.imputations, []
+        count = self.imputations
+        chains = self.draws.chains // count
+        parts = []
         for k, values in enumerate(np.hsplit(self.draws.values, count)):
-            draws = Draws(self.draws.names, values, self.draws.chains // count)
+            draws = Draws(self.draws.names, values, chains)
             stats = {name: np.vsplit(one, count)[k] for name, one in self.stats.items()}
-            parts.append(FitState(self.model, draws, stats, self.info, self.settings))
+            info = self.info
+            if info:
+                chain_modes = info.chain_modes[k * chains : (k + 1) * chains]
+                info = replace(info, chain_modes=[mode for mode in chain_modes if mode != NO_MODE])
+            parts.append(FitState(self.model, draws, stats, info, self.settings))
         return parts
 
     def select(self, variable: Names, regex: bool = False) -> list[str]:

@@ -60,21 +60,19 @@ def mode_problems(fit: FitState) -> list[str]:
     if not missed and (sampled == 1 or not (fit.convergence["rhat"] > _MIXED).any()):
         return []
     draws = fit.draws.by_chain(fit.headline)
-    medians = np.array([np.median(draws[:, mode_of_chain == mode], axis=(1, 2)) for mode in range(sampled)])
+    chains_of_mode = [np.flatnonzero(mode_of_chain == mode) for mode in range(sampled)]
+    medians = np.array([np.median(draws[:, chains], axis=(1, 2)) for chains in chains_of_mode])
     shown = _telling_parameters(draws, medians)
     parts = []
     for mode, share in enumerate(info.mode_shares[:sampled]):
         place = ", ".join(f"{fit.headline[k]} = {medians[mode, k]:.3g}" for k in shown)
         part = f"{_percent(share)} of the mass at {place}"
         if sampled > 1:
-            chains = np.flatnonzero(mode_of_chain == mode) + 1
-            part += f" (chain {', '.join(map(str, chains))})"
+            part += f" (chain {', '.join(map(str, chains_of_mode[mode] + 1))})"
         parts.append(part)
     if missed:
-        parts.append(
-            f"{_percent(sum(missed))} in {len(missed)} without a chain, which sampling with more chains shows"
-        )
+        parts.append(f"{_percent(sum(missed))} in {len(missed)} without a chain")
     return [
-        f"The posterior has several modes: about {'; '.join(parts)}. The draws do not move between them, so no "
+        f"The posterior has several modes: about {'; '.join(parts)}. The draws do not weigh them by mass, so no "
         "estimate or interval describes the whole. Rule modes out with a bound or a prior, or change the model."
     ]

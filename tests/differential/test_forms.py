@@ -14,6 +14,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::stanreg.StanregWarning")
 QUICK = ["student-1", "binomial-2", "sratio-2", "choice-2"]
 RADIUS = 0.3
 BOUNDS = ["estimate", "conf_low", "conf_high"]
+#: Averages by hand are over the sampled groups.
+SAMPLED = {"group_effects": "include", "seed": 1}
 #: Labels that need care in names, in an order that is not the alphabet's.
 AWKWARD = ["zoë's", "10", "a b", "9", "B/2", "_x"]
 
@@ -175,18 +177,20 @@ def test_effects_by_hand(case, fit):
     def agrees(table, draws, rtol=1e-6):
         close(table[BOUNDS].T, np.quantile(draws.reshape(len(draws), -1), [0.5, 0.025, 0.975], axis=0), rtol)
 
-    agrees(fit.avg_predictions(incl_autocor=False, seed=1), by_hand(case, fit))
+    agrees(fit.avg_predictions(incl_autocor=False, **SAMPLED), by_hand(case, fit))
     for name in filter(case.uses, "xzw"):
         low, high = case.data[name].quantile([0.3, 0.8])
         before, after = (by_hand(case, fit, **{name: value}) for value in (low, high))
-        agrees(fit.avg_comparisons(variables={name: (low, high)}, seed=1), after - before)
-        agrees(fit.avg_comparisons(variables={name: (low, high)}, comparison="ratio", seed=1), after / before)
+        agrees(fit.avg_comparisons(variables={name: (low, high)}, **SAMPLED), after - before)
+        agrees(
+            fit.avg_comparisons(variables={name: (low, high)}, comparison="ratio", **SAMPLED), after / before
+        )
         before, after = (by_hand(case, fit, **{name: case.data[name] + step}) for step in (-1e-4, 1e-4))
-        agrees(fit.avg_slopes(variables=name, seed=1), (after - before) / 2e-4, 2e-3)
+        agrees(fit.avg_slopes(variables=name, **SAMPLED), (after - before) / 2e-4, 2e-3)
     for name, levels in {"f": ("fa", "fc"), "dose": ("mid", "top"), "steps": (0, 2)}.items():
         if case.uses(name):
             before, after = (by_hand(case, fit, **{name: level}) for level in levels)
-            agrees(fit.avg_comparisons(variables={name: levels}, seed=1), after - before)
+            agrees(fit.avg_comparisons(variables={name: levels}, **SAMPLED), after - before)
 
 
 def test_a_weight_of_zero_is_no_row(case, fit):
@@ -194,7 +198,7 @@ def test_a_weight_of_zero_is_no_row(case, fit):
         pytest.skip("there are no weights")
     emptied = case.take([*np.unique(case.observations), 0, 1, 2]).data
     emptied.loc[len(case.data) :, "times"] = 0
-    close(fit.avg_comparisons(emptied, seed=1)[BOUNDS], fit.avg_comparisons(seed=1)[BOUNDS])
+    close(fit.avg_comparisons(emptied, **SAMPLED)[BOUNDS], fit.avg_comparisons(**SAMPLED)[BOUNDS])
     close(fit.log_lik(emptied).sum(axis=1), fit.log_lik().sum(axis=1))
 
 
@@ -208,7 +212,7 @@ def test_beside_another_response(case):
     assert_stan_matches_numpy(model, RADIUS, generated=())
     both, name = scattered_fit(model, 25, RADIUS), model.responses[1].name
     close(both.log_lik(resp="second") + both.log_lik(resp=name), both.log_lik(data))
-    table = both.avg_predictions(resp=name, incl_autocor=False)
+    table = both.avg_predictions(resp=name, incl_autocor=False, **SAMPLED)
     close(table["estimate"], np.median(by_hand(case, both, {"resp": name}), axis=0))
 
 

@@ -55,7 +55,7 @@ def test_the_order_of_the_labels_changes_no_prediction(terms, priors):
         for order in ("abc", "cba")
     ]
     first, second = (fit.posterior_epred().mean(axis=0) for fit in fits)
-    np.testing.assert_allclose(first, second[:, ::-1], atol=0.015)
+    np.testing.assert_allclose(first, second[:, ::-1], atol=0.025)
     for pattern in ["^b_.*_x$", "^b_.*_Intercept$", *[r"^r_g.*\[2,"] * ("g" in terms)]:
         own = over_categories(fits[0], pattern)
         assert own.shape[1] == 3

@@ -306,6 +306,7 @@ MAY_REFUSE = {
         not c.grouped
         or c.family.unit
         or c.family.components
+        or c.family.name == "gumbel"  # The manual's new family declares no residual variance.
         or any(term.channel or "mo(" in str(c.fit.model.formula) for term in c.fit.model.terms_of(Group))
     ),
     "plot_forest": lambda c: "se" not in c.fit.model.responses[0].additions,

@@ -79,7 +79,7 @@ def test_a_new_model_learns_nothing_from_a_loaded_one(sim):
 @pytest.mark.parametrize("name", [name for name, (kind, _) in RECORDS.items() if is_dataclass(kind)])
 def test_no_field_of_a_record_is_forgotten(name):
     kind, keys = RECORDS[name]
-    assert {field.name for field in fields(kind)} - {"family"} == set(keys.split())
+    assert {field.name for field in fields(kind)} - {"family", "refits"} == set(keys.split())
 
 
 def test_absent_keys_get_their_defaults_and_unknown_ones_are_passed_over():

@@ -76,7 +76,7 @@ class Stanli(Backend):
         """The negative log density, and its gradient."""
         with suppress(RuntimeError):
             log_density, gradient = self._model.log_prob_grad(point)
-            if math.isfinite(log_density + gradient.sum()):
+            if math.isfinite(log_density) and np.isfinite(gradient).all():
                 return -log_density, -gradient
         return _IMPOSSIBLE, np.zeros(self._size)
 

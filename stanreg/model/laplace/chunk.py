@@ -199,11 +199,17 @@ class Chunk:
 
     def gradients(self, points: np.ndarray, steps: np.ndarray, inputs: Sequence[int]) -> np.ndarray:
         """For each point, the gradient in all effects and natural values that comes through some inputs."""
-        arguments = self._arguments(self._linear(points))
+        linear = self._linear(points)
+        arguments = self._arguments(linear)
         steps = steps[self._owner]
         slopes = np.zeros(arguments.shape)
         for layer in np.flatnonzero(np.isin(self._owner, inputs)).tolist():
-            rise = self._moved(arguments, steps, layer) - self._moved(arguments, -steps, layer)
+            if layer in self._inner:
+                step = (steps * (np.arange(len(steps)) == layer))[:, None, None]
+                above = self._log_likelihood(self._arguments(linear + step))
+                rise = above - self._log_likelihood(self._arguments(linear - step))
+            else:
+                rise = self._moved(arguments, steps, layer) - self._moved(arguments, -steps, layer)
             slopes[layer] = rise / (2 * steps[layer])
         return self._transposed @ slopes.reshape(-1, points.shape[1])
 

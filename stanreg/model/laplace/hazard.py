@@ -37,6 +37,7 @@ class HazardLikelihood:
         #: The effects follow the baseline's weights as they do the coefficients, so none counts as shared.
         self.shared: list[int] = []
         self.not_spread = self.shared
+        self.serial = self.shared
         self.dispersed = False
         self._weights = known.get("weights", np.ones(len(times)))[:, None]
         self._events = np.flatnonzero(known.get("cens", 0 * times) != RIGHT)

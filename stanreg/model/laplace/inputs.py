@@ -38,6 +38,8 @@ class Input:
     curves: Sequence[Curve] = ()
     #: Only curves read it, and not the family.
     inner: bool = False
+    #: It carries earlier rows' residuals forward.
+    serial: bool = False
 
 
 class Inputs:
@@ -88,9 +90,8 @@ class Inputs:
         )
         for curve in curves:
             for parameter in curve.parameters:
-                yield from (
-                    replace(entry, inner=True) for entry in self._shared(position, parameter.stan, parameter)
-                )
+                for entry in self._shared(position, parameter.stan, parameter):
+                    yield replace(entry, inner=True, serial=bool(curve.earlier))
             for key, others in curve.earlier.items():
                 yield Input(
                     position, key, design[others], np.broadcast_to(offset, len(rows))[others], inner=True

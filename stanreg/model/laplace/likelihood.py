@@ -28,11 +28,14 @@ class Likelihood:
         self._inputs = list(Inputs(model, coordinates, factors))
         #: The coordinates of the parameters that the family reads as the same in every row.
         self.shared = [entry.place for entry in self._inputs if entry.place is not None and not entry.inner]
-        #: Those, and the bounded ones in curves: a normal spread around them could leave their range.
+        #: The coordinates of the autoregressive coefficients.
+        self.serial = [entry.place for entry in self._inputs if entry.serial]
+        #: Those two kinds, and the bounded ones in curves: a normal spread around them could leave their range.
         self.not_spread = [
             entry.place
             for entry in self._inputs
-            if entry.place is not None and (not entry.inner or coordinates.bounded[entry.place])
+            if entry.place is not None
+            and (not entry.inner or entry.serial or coordinates.bounded[entry.place])
         ]
         #: The inputs that say how the response scatters, or is otherwise shaped, around its main predictors.
         self._dispersions = [k for k, entry in enumerate(self._inputs) if self._is_dispersion(entry)]
@@ -41,7 +44,7 @@ class Likelihood:
 
     def _is_dispersion(self, entry: Input) -> bool:
         if entry.inner:
-            return False
+            return entry.serial
         if entry.predictor:
             return not entry.predictor.scope.dpar.main
         return entry.place is not None and bool(self._coordinates.bounds.one_sided[entry.place])

@@ -16,6 +16,8 @@ FAILURES = (np.linalg.LinAlgError, FloatingPointError)
 #: The most that a bounded coordinate moves in a Newton step, and a scale in scoring. Both are mostly logs.
 _LONGEST_STEP = 1.5
 _LONGEST_RISE = 1.0
+#: The same for an autoregressive coefficient, which near one leaves the intercept and any trend undetermined.
+_LONGEST_SERIAL_STEP = 0.1
 #: A step is cut to a third up to this often, until the density has fallen by less than rounding could explain.
 _CUTS = 12
 _SLACK = 0.1
@@ -186,7 +188,9 @@ class _Step:
 
         height = self._log_likelihood - self._penalty(start.effects)
         longest = np.abs(of_point[problem.coordinates.bounded]).max(initial=_LONGEST_STEP)
-        for length in _LONGEST_STEP / longest / 3.0 ** np.arange(_CUTS):
+        longest_serial = np.abs(of_point[problem.likelihood.serial]).max(initial=_LONGEST_SERIAL_STEP)
+        first_length = min(_LONGEST_STEP / longest, _LONGEST_SERIAL_STEP / longest_serial)
+        for length in first_length / 3.0 ** np.arange(_CUTS):
             move = length * of_point
             position = Position(start.effects + length * of_effects, start.point + move)
             reached = problem.likelihood.value(problem.column(position) + self._offsets)

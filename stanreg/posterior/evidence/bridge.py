@@ -38,7 +38,6 @@ def require_bridgeable(fit: FitState) -> None:
     """Refuse a fit without a marginal likelihood, as far as that is known without computing anything."""
     require_exact_posterior(fit, "Bridge sampling")
     _require_proper_priors(fit)
-    require_chain_in_each_mode(fit)
 
 
 def _require_proper_priors(fit: FitState) -> None:
@@ -66,6 +65,7 @@ def bridge_sampler(fit: FitState, seed: int | None) -> Bridge:
     """The marginal likelihood, summed over the modes in which the fit has chains."""
     rng = generator(seed)
     require_bridgeable(fit)
+    require_chain_in_each_mode(fit)
     joint = Joint(fit, normalised=True)
     scored_data = ScoredData.of(fit.model.responses, fit.model.rows.frame)
     if not joint.parameters.size and not joint.effects:

@@ -95,9 +95,14 @@ def share_without_chain(fit: FitState) -> float:
     return sum(_shares_without_chain(fit))
 
 
+def missed_shares(fit: FitState) -> list[float]:
+    """The shares of the modes that matter and have no chain."""
+    return [share for share in _shares_without_chain(fit) if share >= LEAST_SHARE]
+
+
 def require_chain_in_each_mode(fit: FitState) -> None:
     """Refuse a fit whose search found more modes that matter than there were chains."""
-    missed = [share for share in _shares_without_chain(fit) if share >= LEAST_SHARE]
+    missed = missed_shares(fit)
     if fit.info is None or not missed:
         return
     needed = len(set(fit.info.chain_modes)) + len(missed)

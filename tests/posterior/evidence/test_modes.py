@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import special, stats
 
-from stanreg import ArgumentError, Model, bayes_factor, bf, post_prob, prior
+from stanreg import ArgumentError, Model, StanregWarning, bayes_factor, bf, brm_multiple, post_prob, prior
 from tests.support import quick_fit
 
 FIXED = prior("constant(1)", class_="sigma")
@@ -69,8 +69,11 @@ def test_bayes_factors_count_every_mode_or_refuse():
     first, second = SquaredSlope(0), SquaredSlope(3)
     other = second.fit(init={"b_nl1": [-2]})
     assert bayes_factor(first.fit(), other, log=True) == pytest.approx(first.exact - second.exact, abs=0.03)
+    shares = post_prob(first.fit(chains=1), other)
+    np.testing.assert_allclose(shares, special.softmax([first.exact, second.exact]), atol=0.01)
+    # Only the refit's search shows how many chains are needed.
     with pytest.raises(ArgumentError, match=r"50%.*no chain ran.*update\(chains=2\)"):
-        post_prob(first.fit(chains=1), other)
+        first.fit(chains=1, init={"b_nl1": [2]}).bridge_sampler()
 
 
 def test_chains_that_disagree_without_known_modes_are_refused():
@@ -117,3 +120,11 @@ def test_a_multilevel_model_whose_sd_or_whose_intercept_explains_the_mean():
     assert 0.1 < special.softmax(grid)[sds < 2].sum() < 0.9
     fit = quick_fit("y ~ (1 | g)", pd.DataFrame({"y": y, "g": g}), prior=priors, chains=4, iter=2000)
     assert fit.bridge_sampler().logml == pytest.approx(special.logsumexp(grid) + within, abs=0.06)
+
+
+def test_a_pooled_fit_tells_of_the_data_set_that_has_several_modes():
+    case = SquaredSlope(centre=0)
+    formula, data = case.arguments
+    tables = [pd.DataFrame(data).assign(y=-3 * data["x"]), pd.DataFrame(data)]
+    with pytest.warns(StanregWarning, match=r"Data set 2: .*50% of the mass at b_a_Intercept = -?[12]"):
+        brm_multiple(formula, tables, prior=case.priors, chains=2, backend="stanli", seed=1, silent=True)
