@@ -20,6 +20,8 @@ from stanreg.families.values import Values
 
 #: Stands for brms's default prior that is scaled to the response.
 SCALED = "scaled"
+#: The key of the fragment that lays out choice situations, which the classes of a mixture share.
+LAYOUT = "layout"
 FAMILIES: dict[str, type["Family"]] = {}
 #: The values of a response's additions, one a row, by name.
 Known = Mapping[str, np.ndarray]
@@ -279,6 +281,10 @@ class Family:
     def encode(self, response: pd.DataFrame, known: Known) -> np.ndarray:
         """The response as checked floats, NaN where missing: rows, or categories x rows."""
         return self.support.check(response.iloc[:, 0], f"the {self.name} family")
+
+    def stand_in(self, frame: pd.DataFrame) -> np.ndarray:
+        """For a family with a `unit`: any valid response, with which its priors can be simulated."""
+        raise NotImplementedError
 
     def check(self, y: np.ndarray, frame: pd.DataFrame) -> None:
         """Refuse an encoded response that does not suit the family's own `columns`."""

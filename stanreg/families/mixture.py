@@ -209,6 +209,9 @@ class Mixture(Family, listed=False):
         first, *_ = (component.encode(response, known) for component in self.components)
         return first
 
+    def stand_in(self, frame: pd.DataFrame) -> np.ndarray:
+        return self.components[0].stand_in(frame)
+
     def check(self, y: np.ndarray, frame: pd.DataFrame) -> None:
         self.components[0].check(y, frame)
 

@@ -46,7 +46,7 @@ class Pools:
         return np.argsort(order, axis=0) - self.starts[self.of, None] + 1
 
     def stan_data(self, name: str, elements: np.ndarray | None = None) -> dict[str, np.ndarray]:
-        """What `families/pools.stan.j2` reads: the first members of all pools, then the second members, and so on.
+        """What `reformulations/pools.stan.j2` reads: the first members of all pools, then the second, and so on.
 
         The largest pools come first, so that those which have a j-th member are the leading ones.
         `elements` are the members' positions in Stan's vector, from 0, if they are not their own.

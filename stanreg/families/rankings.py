@@ -1,4 +1,4 @@
-"""A ranking as a series of picks, each from the alternatives that are left. A single choice is its first pick."""
+"""Reading the ranks of a ranking."""
 
 import numpy as np
 import pandas as pd
@@ -30,21 +30,3 @@ def check_ranks(y: np.ndarray, situations: pd.Series) -> None:
             f"Ranks must run 1, 2, 3, ... without ties or gaps, but {situations.name} {listing(labels[bad[:1]])} has "
             f"{ranks}. In the {len(bad)} such situation(s), leave the ranks missing from the first tie or gap on."
         )
-
-
-def picks(y: np.ndarray, units: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The row of each pick; and for each row that was on offer at a pick, that pick's number and the row.
-
-    First picks come first, in the order of the situations.
-    """
-    situations = Pools(units)
-    picked: list[np.ndarray] = []
-    offers, rows, left, count = [], [], situations.order, 0
-    for rank in range(1, int(y.max()) + 1):
-        own = left[y[left] == rank]
-        left = left[np.isin(situations.of[left], situations.of[own])]
-        offers.append(count + np.searchsorted(situations.of[own], situations.of[left]))
-        rows.append(left)
-        picked.append(own)
-        left, count = left[y[left] != rank], count + len(own)
-    return np.concatenate(picked), np.concatenate(offers), np.concatenate(rows)

@@ -133,7 +133,7 @@ class Fit:
         return estimates.rhats(self._state)
 
     def nobs(self) -> int:
-        """Count the rows that the model uses.
+        """Count the observations that the model uses: its rows, or in a choice model its situations.
 
         Returns:
             Their number, after dropping those with a missing value.
@@ -142,7 +142,7 @@ class Fit:
             >>> fit.nobs()
             60
         """
-        return len(self.model.rows)
+        return len(self._state.prediction().case_index)
 
     def ndraws(self) -> int:
         """Count the draws.

@@ -38,7 +38,7 @@ class Formula:
     #: `center` and `cmc` of single parameters.
     centers: Mapping[str, bool] = field(default_factory=dict)
     cmcs: Mapping[str, bool] = field(default_factory=dict)
-    #: Parameters of a mixture's components that are the same as another component's.
+    #: Parameters that are the same as another: that of another nest, or of a mixture's other component.
     equal: Mapping[str, str] = field(default_factory=dict)
 
     def by_parameter(self) -> dict[str, Node]:
@@ -245,7 +245,8 @@ def bf(
             first formula's reference level. By default only an ordinal family's `disc` leaves it out, since
             the thresholds set its scale; True keeps every level there too.
         mecor: Whether the true values of the model's `me()` terms are correlated, as they are by default.
-        fixed: Parameters held at a value, as in `quantile=0.25`, or in a mixture at another's: `sigma2="sigma1"`.
+        fixed: Parameters held at a value, as in `quantile=0.25`, or at another's: `sigma2="sigma1"` in a mixture,
+            and `lambda_b="lambda_a"` for two nests.
 
     Returns:
         A formula for `brm` or `Model`.
@@ -261,7 +262,9 @@ def bf(
     choose("mecor", mecor, (None, True, False))
     if "decomp" in fixed:
         raise FormulaError("Leave out decomp=: the warm-up already adapts to correlated predictors.")
-    equal = {name: other for name, other in fixed.items() if isinstance(other, str) and name[-1].isdigit()}
+    # Only a parameter that is one of several, numbered or labelled, can have a like.
+    labelled = [name for name in fixed if name[-1].isdigit() or "_" in name]
+    equal = {name: other for name, other in fixed.items() if name in labelled and isinstance(other, str)}
     for name, value in fixed.items():
         if name not in equal and (not isinstance(value, Real) or value != value):
             raise FormulaError(

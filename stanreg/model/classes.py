@@ -117,9 +117,12 @@ class Classes:
             for dpar in self.family.dpars_of(k)
         )
         # A parameter that is set equal to another component's moves with neither.
+        own = self.parameters(k)
         scalars = list(response.scalars.values())
-        common = tuple(parameter for parameter in self.parameters(k) if scalars.count(parameter) > 1)
-        return family, dpars, common, self._described(self.predictors(k), self.parameters(k))
+        common = tuple(parameter for parameter in own if scalars.count(parameter) > own.count(parameter))
+        # Which of its own are set equal to each other.
+        repeats = tuple(own.index(parameter) for parameter in own)
+        return family, dpars, common, repeats, self._described(self.predictors(k), own)
 
     def _share(self, k: int) -> Hashable:
         """A key that is equal for components whose shares have the same prior, value or formula."""

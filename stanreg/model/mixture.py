@@ -44,21 +44,14 @@ class MixtureResponse(Response):
         self._equate()
         self._learn_shares(self.family.dpars[-len(self.family.shares) :], shared)
 
-    def _equate(self) -> None:
-        """Let components share the parameters that the formula sets equal, as in `sigma2="sigma1"`."""
-        estimated = dict(self.scalars)
+    def _can_equal(self, dpar: Dpar, other: Dpar) -> bool:
         # Each parameter's name within its component: "sigma" for "sigma2".
         roles: dict[str, str] = {}
         for k in range(len(self.family.components)):
             roles |= {name: role for role, name in self.family.keys_of(k).items()}
-        ranges = {dpar.name: (dpar.lower, dpar.upper) for dpar in self.family.dpars}
-        for name, other in self.syntax.formula.equal.items():
-            if other not in estimated or roles.get(name) != roles[other] or ranges[name] != ranges[other]:
-                raise FormulaError(
-                    f"{name!r} cannot be set equal to {other!r}. That must be the same parameter of another "
-                    "component, and be estimated as one number, as in sigma2='sigma1'."
-                )
-            self.scalars[name] = estimated[other]
+        same_role = dpar.name in roles and roles[dpar.name] == roles.get(other.name)
+        same_range = (dpar.lower, dpar.upper) == (other.lower, other.upper)
+        return (same_role and same_range) or super()._can_equal(dpar, other)
 
     def _starting_rows(self, known: Known) -> list[np.ndarray]:
         """For each component, rows to start it from: equal parts of the data, from the lowest responses up."""
@@ -142,15 +135,13 @@ class MixtureResponse(Response):
         known = self.known(frame)
         y = self.encoded(frame)
 
-        # The components of a choice model share one layout of its situations, and one key has it written once.
+        # The components of a choice model share one layout of its situations, whose key has it written once.
         layout = family.components[0].stan_layout(y, known)
-        key = "layout" if layout else None
         components = []
         for k, component in enumerate(family.components, 1):
             alone = component.fragment()
-            components.append(
-                replace(alone, context={"s": f"_{k}{s}", **alone.context}, data=layout, key=key)
-            )
+            own_context = {"s": f"_{k}{s}", "layout": layout, **alone.context}
+            components.append(replace(alone, context=own_context, data=layout))
         parts: dict[str, Any] = {
             "response": response,
             "components": components,

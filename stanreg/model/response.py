@@ -149,7 +149,28 @@ class Response:
 
     def _learn_dpars(self, shared: Scope) -> None:
         for dpar in self.family.dpars:
-            self._learn_dpar(dpar, shared)
+            if dpar.name not in self.syntax.formula.equal:
+                self._learn_dpar(dpar, shared)
+        self._equate()
+
+    def _can_equal(self, dpar: Dpar, other: Dpar) -> bool:
+        """Whether two parameters are of one kind, so that they can be the same."""
+        return dpar.uniform and other.uniform
+
+    def _equate(self) -> None:
+        """Make one parameter of those that the formula sets equal, as in `lambda_b="lambda_a"`."""
+        dpars = {dpar.name: dpar for dpar in self.family.dpars}
+        equal = self.syntax.formula.equal
+        for name, other in equal.items():
+            refusal = f"{name!r} cannot be set equal to {other!r}"
+            if other not in dpars:
+                raise FormulaError(f"{refusal}, which the family lacks. {suggestion(other, dpars)}")
+            if other in equal or other not in self.scalars or not self._can_equal(dpars[name], dpars[other]):
+                raise FormulaError(
+                    f"{refusal}. That must be the same parameter of another nest or of a mixture's other component, "
+                    "and be itself estimated as one number, as in lambda_b='lambda_a' or sigma2='sigma1'."
+                )
+            self.scalars[name] = self.scalars[other]
 
     def _named_in(self, terms: Terms) -> dict[str, Predictor]:
         """The parameters that a curve names."""
@@ -207,9 +228,14 @@ class Response:
                 )
         for dpar in self.family.dpars:
             if dpar.uniform and dpar.name in self.syntax.further:
-                raise FormulaError(f"{dpar.name!r} is one number for all rows. Leave its formula out.")
-        if formula.equal and not self.family.components:
-            raise FormulaError("Only a mixture's parameters can be set equal. Give a number, or a formula.")
+                raise FormulaError(
+                    f"{dpar.name!r} is one number for all rows, so it takes no formula. To fix it, write "
+                    f"bf(..., {dpar.name}=1); to share it, give the name of another such parameter in place of 1."
+                )
+        if formula.equal and not (self.family.components or any(dpar.uniform for dpar in self.family.dpars)):
+            raise FormulaError(
+                "Only a mixture's parameters, or those of nests, can be set equal. Give a number, or a formula."
+            )
         sharing = [dpar for dpar in self.family.dpars if dpar.main and dpar.name not in self.syntax.further]
         if formula.nl and len(sharing) > 1:
             raise FormulaError(
@@ -419,10 +445,11 @@ class Response:
         y = self.encoded(build.rows.frame)
         known = self.known(build.rows.frame)
         family = self.family.fragment()
-        family_data = {**family.data, **self.family.stan_layout(y, known)}
+        layout = self.family.stan_layout(y, known)
+        family_context = {"s": s, "layout": layout, **family.context}
         parts: dict[str, Any] = {
             "response": response,
-            "family": replace(family, context={"s": s, **family.context}, data=family_data),
+            "family": replace(family, context=family_context, data={**family.data, **layout}),
             "predictors": [predictor.fragment(build) for predictor in self.predictors.values()],
         }
 

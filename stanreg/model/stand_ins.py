@@ -55,8 +55,8 @@ def _numbers(syntax: ResponseSyntax, known: dict[str, np.ndarray], frame: pd.Dat
     family = syntax.family
     width = len(syntax.response_columns)
     ones = np.ones((width, len(frame)))
-    if family.unit:  # The first alternative of each situation is chosen.
-        return ones * ~frame[family.unit].duplicated().to_numpy()
+    if family.unit:
+        return ones * family.stand_in(frame)
     if family.vector_valued and "trials" in known:  # The categories take turns to have all of a row's trials.
         has_turn = np.arange(width)[:, None] == np.arange(len(frame)) % width
         return known["trials"] * has_turn

@@ -137,19 +137,28 @@ def _links_text(response: Response) -> str:
     return "; ".join(links)
 
 
+def _observations_text(fit: FitState) -> str:
+    prediction = fit.prediction()
+    counts = observation_counts(prediction)
+    text = f"Number of observations: {len(prediction.case_index)}"
+    if fit.model.unit:
+        text += f" choice situations in {len(fit.model.rows)} rows"
+    elif counts is not None:
+        text += " rows"
+    return text if counts is None else f"{text}, which stand for {counts.sum()}"
+
+
 def _header(fit: FitState) -> list[tuple[str, str]]:
     model = fit.model
     info = fit.info
     families = [response.family for response in model.responses]
     names = ", ".join(family.name for family in families)
-    counts = observation_counts(fit.prediction())
-    counted = "" if counts is None else f" rows, which stand for {counts.sum()}"
     header = [
         ("Family", names if len(families) == 1 else f"MV({names})"),
         ("Links", "\n".join(map(_links_text, model.responses))),
         ("Formula", str(model.formula)),
         *(note for family in families for note in family.notes().items()),
-        ("Data", f"Number of observations: {len(model.rows)}{counted}"),
+        ("Data", _observations_text(fit)),
         *censoring_notes(model),
         *_weight_sums(fit),
         *design_notes(fit),

@@ -66,7 +66,7 @@ def test_a_ranking_is_a_series_of_choices_from_what_is_left():
         for _, offer in data.groupby("trip", sort=False)
     ]
     np.testing.assert_allclose(fit.log_lik()[0], expected, atol=1e-12)
-    assert fit.nobs() == len(data)
+    assert fit.nobs() == data.trip.nunique()
 
 
 def test_predicted_rankings_have_their_probabilities_and_fitted_is_that_of_coming_first():

@@ -256,7 +256,7 @@ CALLS = {
     "market_shares": lambda c, m: effects(m(c.fit.data)),
     "mcmc_plot": lambda c, m: figure(m()),
     "ndraws": lambda c, m: same(m(), DRAWS),
-    "nobs": lambda c, m: same(m(), c.rows),
+    "nobs": lambda c, m: same(m(), c.cases),
     "plot": lambda c, m: figure(m(c.coefficients[0])),
     "plot_boundaries": lambda c, m: figure(m(ndraws=2, resolution=8)),
     "plot_forest": lambda c, m: figure(m()),

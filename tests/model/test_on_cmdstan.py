@@ -13,7 +13,7 @@ import pytest
 import stanli
 from scipy import optimize
 
-from stanreg import Model, bf, brm, family
+from stanreg import Model, bf, brm, choice, family
 from stanreg.codegen.render import render
 from stanreg.engine.data import write_data
 from stanreg.engine.job import Job, Settings
@@ -22,6 +22,7 @@ from stanreg.engine.stanli.translation import unoptimised
 from stanreg.inference.sampling import prepared
 from stanreg.model.program import Program
 from stanreg.model.reformulations.selection import REFORMULATIONS
+from tests.model.test_reformulations import CHOICES
 from tests.support import at_points, quick_fit, read_sim, real_data
 
 IDS = {reformulation.id for reformulation in REFORMULATIONS}
@@ -64,6 +65,12 @@ CASES = [
     Case("split_rows", bf("ord ~ b", "disc ~ 0 + a"), SIM, family("cumulative", "probit")),
     Case("collapsed_rows vectorised_softmax threaded_rows", "mode ~ a + b", LARGE, "categorical", threads=2),
     Case("bernoulli_steps", "ord ~ z + cs(x)", SIM, "sratio"),
+    Case(
+        "pooled_picks",
+        "y ~ x",
+        CHOICES[CHOICES.task < 30],
+        choice("task", "what", nests={"a": ["0", {"b": ["1", "2"]}]}),
+    ),
     Case("softmax_glm", "mode ~ x + z", SIM, "categorical", reformulate=False),
 ]
 

@@ -43,6 +43,11 @@ def situations():
 
 
 CHOICES, CHOICE = situations(), choice("task", "what")
+PAIRS_AND_MORE = CHOICES[CHOICES.duplicated("task", keep=False)]
+EXTREMES = PAIRS_AND_MORE.assign(
+    y=PAIRS_AND_MORE.groupby("task").w.transform(lambda w: 1 * (w == w.max()) - (w == w.min()))
+)
+BEST_WORST = choice("task", "what", best_worst=True)
 
 
 def program(model, piece, generic=True, **options):
@@ -68,6 +73,7 @@ SAME_PARAMETERS = [
     (Panel, "y ~ x + z + (0 + x + z | who)", CHOICES, CHOICE),
     (Panel, "y | weights(wt) ~ what + x + offset(w) + (0 + x | who)", CHOICES, CHOICE),
     (Panel, "rank ~ x + z + (0 + what || who)", CHOICES, choice("task", "what", ranked=True)),
+    (Panel, "y | weights(wt) ~ what + offset(z) + (0 + x | who)", EXTREMES, BEST_WORST),
     (Tallies, "bin | weights(wt) ~ a + (1 | site) + (1 | g)", SIM, "bernoulli"),
     (Tallies, "succ | trials(n) ~ x + s(z, k = 4)", SIM, "binomial"),
     (Tallies, "mode ~ b + (b | site)", SIM, family("categorical", refcat="walk")),

@@ -1,20 +1,22 @@
-"""McFadden's choice models: a softmax over the rows of each situation, perhaps in nests or repeated as a ranking."""
+"""McFadden's choice models: a softmax over the rows of each situation, perhaps in nests or for several picks."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from stanreg.core.errors import DataError, FamilyError, choose, listing
+from stanreg.core.fragment import Fragment
 from stanreg.design.levels import Levels
 from stanreg.design.table import column
-from stanreg.families.base import Dpar, Family, Form, Known, Pull, mu
+from stanreg.families import picks
+from stanreg.families.base import LAYOUT, Dpar, Family, Form, Known, Pull, mu
+from stanreg.families.best_worst import BEST, MARKS, WORST, check_best_worst, with_worst
 from stanreg.families.categories import codes_of, labels_of
 from stanreg.families.nests import Nests
 from stanreg.families.pools import Pools
-from stanreg.families.rankings import UNRANKED, check_ranks, encoded_ranks, picks
+from stanreg.families.rankings import UNRANKED, check_ranks, encoded_ranks
 from stanreg.families.support import COUNTS
 from stanreg.families.values import Values
 
@@ -51,6 +53,7 @@ class Choice(Family):
         *,
         nests: Mapping[str, Sequence[Any]] | None = None,
         ranked: bool = False,
+        best_worst: bool = False,
         **links: str,
     ) -> None:
         """Name the columns that lay out the choices.
@@ -60,8 +63,11 @@ class Choice(Family):
             alternative: The column that says what each row is.
             link: Only "logit".
             nests: The alternatives of each nest, as in `{"public": ["train", "bus"]}`. Utilities within it are
-                divided by `lambda_public`. Other alternatives stand alone.
+                divided by `lambda_public`. Other alternatives stand alone. A nest may hold others, as in
+                `{"land": ["car", {"public": ["train", "bus"]}]}`.
             ranked: The response is a rank, 1 the best, and is missing for unranked alternatives.
+            best_worst: The response is 1 for the best, -1 for the worst and 0 otherwise (MaxDiff). The worst is
+                picked from the rest.
         """
         super().__init__(link, **links)
         if (
@@ -73,16 +79,23 @@ class Choice(Family):
                 "choice(situation='individual', alternative='mode')."
             )
         choose("ranked", ranked, (True, False))
+        choose("best_worst", best_worst, (True, False))
         self.unit, self.alternative, self.nests = situation, alternative, Nests(nests)
         self.ranked = self.gaps_are_data = bool(ranked)
+        self.best_worst = bool(best_worst)
+        if ranked and best_worst:
+            raise FamilyError(
+                "The response holds ranks, or the best and the worst. Give ranked or best_worst."
+            )
         if self.nests and not alternative:
             raise FamilyError("nests= lists alternatives, so choice() needs their column as alternative=.")
-        if self.nests and ranked:
+        if self.nests and (ranked or best_worst):
             raise FamilyError(
-                "A ranking is a series of independent picks only without nests. To let similar alternatives be "
-                "ranked alike, give them a taste in common, as in (0 + public | person)."
+                "An answer is a series of independent picks only without nests. To let similar alternatives be "
+                "judged alike, give them a taste in common, as in (0 + public | person)."
             )
         given = {"alternative": alternative, "nests": self.nests.members, "ranked": self.ranked}
+        given["best_worst"] = self.best_worst
         self.options |= {"situation": situation} | {key: value for key, value in given.items() if value}
         self.dpars = (Dpar("mu", main=True), *self.nests.dpars)
         self.lambdas = [dpar.name for dpar in self.nests.dpars]
@@ -96,7 +109,11 @@ class Choice(Family):
         return [self.unit, *filter(None, [self.alternative])]
 
     def notes(self) -> dict[str, str]:
-        what = f"one {self.alternative or 'row'}" if not self.ranked else "a ranking, 1 the best,"
+        what = f"one {self.alternative or 'row'}"
+        if self.ranked:
+            what = "a ranking, 1 the best,"
+        elif self.best_worst:
+            what = f"the best and the worst {self.alternative or 'row'}"
         nests = {"Nests": str(self.nests)} if self.nests else {}
         return {"Choices": f"{what} for each {self.unit}"} | nests
 
@@ -118,9 +135,9 @@ class Choice(Family):
 
     def learn(self, response: pd.DataFrame, known: Known) -> Self:
         learned = super().learn(response, known)
-        if not self.ranked:
+        if not (self.ranked or self.best_worst):
             learned.levels = self._marks(response.iloc[:, 0])
-        elif len(empty := response.index[np.isnan(self.encode(response, known))]):
+        elif self.ranked and len(empty := response.index[np.isnan(self.encode(response, known))]):
             raise DataError(
                 f"The {self.unit} of row {listing(empty[:1])} has no rank at all. Drop the situations that have none."
             )
@@ -137,15 +154,27 @@ class Choice(Family):
         if marks is None:
             raise DataError(
                 f"{values.name!r} takes {listing(seen.labels)}, but must mark one row of each {self.unit} with 1, "
-                "True or 'yes', and the others with 0, False or 'no'. Recode it so, or for ranks pass ranked=True."
+                "True or 'yes', and the others with 0, False or 'no'. Recode it so. For ranks pass ranked=True, "
+                "and for 1, 0 and -1 pass best_worst=True."
             )
         return Levels(tuple(spelled[mark] for mark in marks))
 
     def encode(self, response: pd.DataFrame, known: Known) -> np.ndarray:
         values = response.iloc[:, 0]
+        if self.best_worst:
+            return MARKS.check(values, "best_worst=True")
         return encoded_ranks(values, known["unit"]) if self.ranked else codes_of(self.levels, values)
 
+    def stand_in(self, frame: pd.DataFrame) -> np.ndarray:
+        places = Pools(pd.factorize(frame[self.unit])[0]).positions()
+        if self.ranked:
+            return places + 1
+        return BEST * (places == 0) + WORST * ((places == 1) & self.best_worst)
+
     def check(self, y: np.ndarray, frame: pd.DataFrame) -> None:
+        if self.best_worst:
+            check_best_worst(y, frame[self.unit])
+            return
         if self.ranked:
             check_ranks(y, frame[self.unit])
             return
@@ -160,10 +189,10 @@ class Choice(Family):
     def decode(self, sampled: np.ndarray) -> np.ndarray:
         if self.ranked:
             return super().decode(np.where(sampled == UNRANKED, np.nan, sampled))
-        return labels_of(self.levels, sampled)
+        return super().decode(sampled) if self.best_worst else labels_of(self.levels, sampled)
 
     def numeric(self, encoded: np.ndarray) -> np.ndarray:
-        return np.where(encoded > 1, 0.0, encoded)
+        return np.where((encoded > 1) | (encoded == WORST), 0.0, encoded)
 
     def observation_weights(self, weights: np.ndarray, known: Known | Values) -> np.ndarray:
         situations = Pools(known["unit"])
@@ -176,71 +205,60 @@ class Choice(Family):
         return least
 
     def pulls(self, y: np.ndarray, known: Known) -> Iterator[Pull]:
-        picked, offer, rows = picks(y, known["unit"])
-        passed = rows != picked[offer]
-        yield Pull(picked[offer[passed]], {"mu": 1}, against=rows[passed])
+        better, worse = picks.Picks(y, known["unit"]).preferences()
+        yield Pull(better, {"mu": 1}, against=worse)
+
+    def fragment(self) -> Fragment:
+        return Fragment(self.template, {"family": self}, key=LAYOUT)
 
     def stan_data(self, known: Known) -> dict[str, np.ndarray]:
-        data = {"situation": known["unit"].astype(np.int64) + 1}
-        return data | ({"nest": self.nests.of(known["member"]) + 1} if self.nests else {})
+        return {"nest": self.nests.of(known["member"]) + 1} if self.nests else {}
 
     def stan_layout(self, y: np.ndarray, known: Known) -> dict[str, np.ndarray]:
-        picked, offer, rows = picks(y, known["unit"])
-        if not self.nests:
-            return Pools(offer).stan_data("offer", rows) | {"picked": picked + 1}
-        branches = self.nests.branches(known["member"], known["unit"])
-        return {
-            **branches.stan_data("branch"),
-            "branch": branches.of + 1,
-            "branch_nest": self.nests.of(known["member"][branches.first]) + 1,
-            **Pools(known["unit"][branches.first]).stan_data("offer"),
-            "picked": picked + 1,
+        situations = Pools(known["unit"])
+        layout = {
+            "S": np.asarray(len(situations)),
+            "by_situation": situations.order + 1,
+            "first": situations.starts + 1,
+            "last": situations.starts + situations.sizes,
         }
+        if self.nests:
+            layout["parent"] = self.nests.parents + 1
+        return layout
+
+    def _utilities(self, p: Values) -> np.ndarray:
+        """Rows x draws."""
+        return np.broadcast_to(p.linear("mu"), p.shape)
 
     def _log_chances(self, p: Values) -> np.ndarray:
-        """Each row's log probability of being chosen, or ranked first."""
-        utilities = np.broadcast_to(p.linear("mu"), p.shape)
+        """Each row's log probability of being chosen, or of coming first."""
         if self.nests:
             lambdas = [p[name] for name in self.lambdas]
-            return self.nests.log_chances(utilities, lambdas, p["member"], p["unit"])
-        return Pools(p["unit"]).log_shares(utilities)
+            return self.nests.log_chances(self._utilities(p), lambdas, p["member"], p["unit"])
+        return Pools(p["unit"]).log_shares(self._utilities(p))
 
     def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:
-        situations, ranks = Pools(p["unit"]), y[:, 0]
-        total = self._log_chances(p)[situations.order[ranks[situations.order] == 1]]
-        for rank in range(2, int(ranks.max()) + 1):
-            left = np.flatnonzero((ranks >= rank) | (ranks == UNRANKED))
-            picked = ranks[left] == rank
-            total[situations.of[left[picked]]] += self._log_chances(p.take(left))[picked]
-        return total
+        if self.nests:
+            return self._log_chances(p)[picks.chosen_rows(y[:, 0], p["unit"])]
+        return picks.log_likelihood(y[:, 0], self._utilities(p), p["unit"])
 
     def derivatives(self, y: np.ndarray, p: Values) -> tuple[np.ndarray, np.ndarray] | None:
         """In the utility at each position of a situation."""
         if self.nests:
             return None
-        situations = Pools(p["unit"])
-        width, at = situations.sizes.max(), (situations.positions(), situations.of)
-        utilities = np.full((width, len(situations), p.shape[1]), -np.inf)
-        ranks = np.zeros((width, len(situations), 1))
-        utilities[at], ranks[at] = p.linear("mu"), y
-        gradient, information = np.zeros(utilities.shape), np.zeros((width, *utilities.shape))
-        for rank in range(1, int(y.max()) + 1):
-            picked = ranks == rank
-            ongoing = picked.any(axis=0)
-            left = np.where((ranks != UNRANKED) & (ranks < rank) & ongoing, -np.inf, utilities)
-            shares = special.softmax(left, axis=0) * ongoing
-            gradient += picked - shares
-            information += shares[:, None] * (np.eye(width)[..., None, None] - shares)
-        return gradient, information
+        return picks.derivatives(y[:, 0], self._utilities(p), p["unit"])
 
     def mean(self, p: Values) -> np.ndarray:
         if self.nests:
             return np.exp(self._log_chances(p))
-        return Pools(p["unit"]).shares(np.broadcast_to(p.linear("mu"), p.shape))
+        return Pools(p["unit"]).shares(self._utilities(p))
 
     def sample(self, p: Values, rng: np.random.Generator) -> np.ndarray:
         # The largest log probability, after Gumbel noise, is a draw; without nests their whole order is one.
         situations, noisy = Pools(p["unit"]), self._log_chances(p) + rng.gumbel(size=p.shape)
         if self.ranked:
             return situations.ranks(noisy).astype(float)
-        return (noisy == situations.reduce(np.maximum, noisy)[situations.of]).astype(float)
+        best = noisy == situations.reduce(np.maximum, noisy)[situations.of]
+        if self.best_worst:
+            return with_worst(best, self._utilities(p), situations, rng)
+        return best.astype(float)

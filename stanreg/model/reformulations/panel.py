@@ -14,7 +14,7 @@ import numpy as np
 
 from stanreg.core.fragment import Fragment
 from stanreg.families.base import Form
-from stanreg.families.rankings import picks
+from stanreg.families.picks import Picks
 from stanreg.model.checked import CheckedModel
 from stanreg.model.reformulations.base import Reformulation, form_among, only_terms, row_weights
 from stanreg.model.reformulations.least_squares import offsets, stan_design
@@ -58,8 +58,9 @@ class Observations:
     """The independent factors of the likelihood, each with one or more linear predictors `eta`.
 
     An observation is a covariate pattern, which has one `eta`, or a pick, which has one for each alternative that was
-    passed over: its utility less that of the one picked. For counts it adds `count * eta - total * exp(eta)` to the
-    log likelihood, and otherwise `count * eta - total * log(1 + sum(exp(eta)))`.
+    passed over: its utility less that of the one picked, or the reverse if the worst is picked. For counts it adds
+    `count * eta - total * exp(eta)` to the log likelihood, and otherwise
+    `count * eta - total * log(1 + sum(exp(eta)))`.
     """
 
     #: For each observation: the first row of its pattern, or the row picked.
@@ -71,6 +72,8 @@ class Observations:
     #: For each `eta`: its observation, and the row of the data that it comes from.
     observation_of_eta: np.ndarray
     row_of_eta: np.ndarray
+    #: For each `eta`: -1 if the worst is picked, and otherwise 1.
+    sign_of_eta: np.ndarray
 
     @property
     def row_picked(self) -> np.ndarray:
@@ -82,14 +85,15 @@ def _observed_picks(model: CheckedModel) -> Observations:
     """The observations of a choice model."""
     response = model.responses[0]
     frame = model.rows.frame
-    picked, pick_of_offer, row_of_offer = picks(response.encoded(frame), response.known(frame)["unit"])
-    passed_over = row_of_offer != picked[pick_of_offer]
+    picks = Picks(response.encoded(frame), response.known(frame)["unit"])
+    pick_of_passed, row_of_passed = picks.passed_over()
     return Observations(
-        row=picked,
-        counts=np.zeros(len(picked)),
-        totals=row_weights(model)[picked],
-        observation_of_eta=pick_of_offer[passed_over],
-        row_of_eta=row_of_offer[passed_over],
+        row=picks.row,
+        counts=np.zeros(len(picks.row)),
+        totals=row_weights(model)[picks.row],
+        observation_of_eta=pick_of_passed,
+        row_of_eta=row_of_passed,
+        sign_of_eta=picks.sign[pick_of_passed],
     )
 
 
@@ -106,6 +110,7 @@ def _observed_patterns(model: CheckedModel) -> Observations:
         totals=patterns.sums(weights * exposure),
         observation_of_eta=np.arange(len(patterns)),
         row_of_eta=patterns.first,
+        sign_of_eta=np.ones(len(patterns)),
     )
 
 
@@ -246,7 +251,7 @@ class Panel(Reformulation):
         """The design of the linear predictors `eta`, from that of the data's rows."""
         selected = design[self.observations.row_of_eta]
         if self.form is Form.CHOICE:
-            return selected - design[self.observations.row_picked]
+            return self.observations.sign_of_eta[:, None] * (selected - design[self.observations.row_picked])
         return selected
 
     def rewrite(self, tree: Fragment, build: Build) -> Fragment:

@@ -11,6 +11,7 @@ from stanreg.model.reformulations.marginal import MarginalGroups
 from stanreg.model.reformulations.marginal_latent import MarginalLatent
 from stanreg.model.reformulations.marginal_process import MarginalProcess
 from stanreg.model.reformulations.panel import Panel
+from stanreg.model.reformulations.pooled_picks import PooledPicks
 from stanreg.model.reformulations.softmax_glm import SoftmaxGlm
 from stanreg.model.reformulations.split_tallies import SplitTallies
 from stanreg.model.reformulations.standardised import Standardised
@@ -27,6 +28,7 @@ REFORMULATIONS: tuple[type[Reformulation], ...] = (
     MarginalLatent,
     Cells,
     Panel,
+    PooledPicks,
     Tallies,
     SplitTallies,
     Collapse,
