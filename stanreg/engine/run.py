@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from stanreg.core import diagnostics
 from stanreg.core.errors import ArgumentError, suggestion
 from stanreg.core.termination import private_folder
 from stanreg.engine import sampler, toolchain
@@ -62,14 +61,13 @@ def run(job: Job, settings: Settings) -> Run:
 def _run(job: Job, settings: Settings) -> Run:
     seed = seed_for(settings)
     sampling = settings.algorithm == "sampling"
-    with diagnostics.importing():
-        if settings.backend == "stanli":
+    if settings.backend == "stanli":
+        began = time.perf_counter()
+        result = sampler.sample(Stanli(job, settings, seed))
+    else:
+        with open_cmdstan(job, settings, seed) as backend:
             began = time.perf_counter()
-            result = sampler.sample(Stanli(job, settings, seed))
-        else:
-            with open_cmdstan(job, settings, seed) as backend:
-                began = time.perf_counter()
-                result = sampler.sample(backend) if sampling else approximate(backend)
+            result = sampler.sample(backend) if sampling else approximate(backend)
     chains, draws = result.stats["lp__"].shape
     info = replace(
         result.info,

@@ -33,10 +33,7 @@ def series(name):
 @pytest.mark.parametrize("name", FROM_R)
 def test_equal_to_r(name):
     found = [statistic(series(name)) for statistic in STATISTICS]
-    # Where chains have not mixed at any lag, ArviZ sums two more autocorrelations than R does.
-    unmixed = name in ("apart", "unequal scales")
-    np.testing.assert_allclose(found, FROM_R[name], rtol=0.02 if unmixed else 1e-6)
-    assert found[0] == pytest.approx(FROM_R[name][0], rel=1e-6)
+    np.testing.assert_allclose(found, FROM_R[name], rtol=1e-6)
 
 
 @pytest.mark.parametrize("at", range(4))

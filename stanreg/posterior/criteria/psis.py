@@ -8,6 +8,8 @@ import math
 
 import numpy as np
 
+from stanreg.core.diagnostics import effective_size, split_chains
+
 #: The fewest draws to which a tail is fitted.
 _SHORTEST_TAIL = 5
 #: Log ratios that vary less than this are equal weights, which have no tail.
@@ -36,49 +38,12 @@ def log_mean_exp(values: np.ndarray) -> np.ndarray:
 def relative_efficiency(log_lik: np.ndarray, chains: int) -> np.ndarray:
     """Each likelihood's effective sample size for the mean, as a share of the draws; 1 where it is undefined."""
     count, draws = log_lik.shape
-    half = draws // chains // 2
-    if half < _SHORTEST_HALF_CHAIN:
+    if draws // chains // 2 < _SHORTEST_HALF_CHAIN:
         return np.ones(count)
     with np.errstate(all="ignore"):
         likelihood = np.exp(log_lik - log_lik.max(axis=1, keepdims=True)).reshape(count, chains, -1)
-        split_chains = np.concatenate([likelihood[..., :half], likelihood[..., -half:]], axis=1)
-        used = 2 * chains * half
-        # As in Stan, the effective sample size is at most `used * log10(used)`.
-        time = np.maximum(_autocorrelation_time(_autocorrelations(split_chains)), 1 / math.log10(used))
-        efficiency = used / time / draws
+        efficiency = effective_size(split_chains(likelihood)) / draws
     return np.where(np.isfinite(efficiency), efficiency, 1.0)
-
-
-def _autocorrelations(series: np.ndarray) -> np.ndarray:
-    """Observations x lags, from observations x chains x draws. Differences between the chains count as correlation."""
-    from scipy import fft
-
-    _, chains, length = series.shape
-    means = series.mean(axis=2, keepdims=True)
-    padded = fft.next_fast_len(2 * length, real=True)
-    # Real and imaginary parts alternate, and their squares are summed over the chains.
-    spectrum = fft.rfft(series - means, padded).view(float)
-    squares = np.einsum("ncf,ncf->nf", spectrum, spectrum)
-    autocovariance = fft.irfft(squares[:, ::2] + squares[:, 1::2], padded)[:, :length] / (chains * length)
-    within = autocovariance[:, :1] * length / (length - 1)
-    pooled = autocovariance[:, :1] + means.var(axis=1, ddof=1)
-    rho = 1 - (within - autocovariance) / pooled
-    rho[:, 0] = 1
-    return rho
-
-
-def _autocorrelation_time(rho: np.ndarray) -> np.ndarray:
-    """Geyer's sum over pairs of lags, for as long as they stay positive, made monotone."""
-    end = 2 * ((rho.shape[1] - 2) // 2)
-    even = rho[:, :end:2]
-    pairs = even + rho[:, 1:end:2]
-    counted = np.logical_and.accumulate(pairs > 0, axis=1)
-    counted[:, -1] = False
-    total = (np.minimum.accumulate(pairs, axis=1) * counted).sum(axis=1)
-    # The even lag of the first pair that is left out steadies the estimate for antithetic chains.
-    first_left_out = (np.arange(len(rho)), counted.sum(axis=1))
-    usable = (pairs[first_left_out] >= 0) | (even[first_left_out] > 0)
-    return 2 * total - 1 + np.where(usable, even[first_left_out], 0)
 
 
 def leave_one_out_weights(log_lik: np.ndarray, chains: int) -> tuple[np.ndarray, np.ndarray]:
