@@ -48,4 +48,4 @@ def test_a_small_fit_and_its_summary_load_no_slow_library():
     fit = "stanreg.brm('y ~ x', {'x': [1, 2, 3, 4], 'y': [2, 1, 5, 6]}, backend='stanli', cores=1, seed=1)"
     command = [sys.executable, "-c", f"import sys, stanreg; str({fit}.summary()); print(*sys.modules)"]
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
-    assert not {"arviz_stats", "matplotlib", "xarray"} & set(loaded)
+    assert not {"arviz_stats", "matplotlib", "scipy.stats", "xarray"} & set(loaded)

@@ -31,7 +31,7 @@ def _is_even(prior: Assigned) -> bool:
         return True
     if not prior.distribution.numeric:
         return False
-    log_density = prior.distribution.frozen().logpdf
+    log_density = prior.distribution.log_density
     return np.allclose(log_density(_TRIAL_POINTS), log_density(-_TRIAL_POINTS))
 
 

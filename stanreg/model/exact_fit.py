@@ -140,7 +140,7 @@ def _power_at_zero(prior: Assigned) -> float:
         return math.inf
     if distribution is None:
         return 1.0
-    near, nearer = distribution.frozen().logpdf([1e-20, 1e-30])
+    near, nearer = distribution.log_density([1e-20, 1e-30])
     return 1 + round((near - nearer) / math.log(1e10), 6)
 
 

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stanreg.core.errors import FormulaError, PriorError, correction, listing
 from stanreg.formula.evaluate import evaluate
 from stanreg.formula.nodes import Call, Node, constant, deparse, variables
 from stanreg.formula.parse import parse
+from stanreg.priors.log_densities import LOG_DENSITIES
 
 INF = math.inf
 
@@ -109,6 +111,15 @@ class Distribution:
             return 0.0
         location = self.argument("mu", math.nan)
         return float(self.frozen().median()) if math.isnan(location) else location
+
+    @np.errstate(all="ignore")
+    def log_density(self, values: ArrayLike) -> np.ndarray:
+        """The log density of a numeric prior at these values."""
+        x = np.asarray(values, float)
+        if self.name not in LOG_DENSITIES:
+            return self.frozen().logpdf(x)
+        lower, upper = self.support
+        return np.where((x < lower) | (x > upper), -np.inf, LOG_DENSITIES[self.name](x, *self.args))
 
     def frozen(self) -> Any:
         """The SciPy distribution of a numeric prior."""

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -13,6 +12,7 @@ from stanreg.core.parameter import Parameter
 from stanreg.model.checked import CheckedModel
 from stanreg.model.declaration import inside_bounds, plausible_values
 from stanreg.model.starts.elements import COEFFICIENT_CLASSES
+from stanreg.priors.distributions import Distribution
 from stanreg.priors.wholes import CORRELATION, SIMPLEX, beta_shapes, whole_constraint
 
 #: The step of a difference, as a share of the quantity's plausible spread.
@@ -116,9 +116,9 @@ class Coordinates:
             Coordinate(start[k], lower[k], upper[k], scale[k], not constant[k]) for k in range(len(start))
         ]
 
-    def _univariate_priors(self) -> tuple[list[tuple[Any, list[int]]], np.ndarray]:
-        """Each distinct prior's SciPy distribution with its places, and which places are coefficients."""
-        laws: dict[str, tuple[Any, list[int]]] = {}
+    def _univariate_priors(self) -> tuple[list[tuple[Distribution, list[int]]], np.ndarray]:
+        """Each distinct prior with its places, and which places are coefficients."""
+        laws: dict[str, tuple[Distribution, list[int]]] = {}
         coefficient = np.zeros(len(self), bool)
         for parameter, places in self.places.items():
             for slot, place in zip(parameter.slots, places, strict=False):
@@ -126,7 +126,7 @@ class Coordinates:
                 coefficient[place] = slot.class_ in COEFFICIENT_CLASSES
                 if prior.distribution and prior.distribution.numeric:
                     if prior.text not in laws:
-                        laws[prior.text] = prior.distribution.frozen(), []
+                        laws[prior.text] = prior.distribution, []
                     laws[prior.text][1].append(place)
         return list(laws.values()), coefficient
 
@@ -159,7 +159,7 @@ class Coordinates:
         steps = RELATIVE_STEP * np.abs(jacobian.diagonal()) * self.scale + ~self.free
         densities = np.zeros((3, len(self)))
         for law, places in self._laws:
-            densities[:, places] = law.logpdf(values[places] + np.outer([-1, 0, 1], steps[places]))
+            densities[:, places] = law.log_density(values[places] + np.outer([-1, 0, 1], steps[places]))
         if flat:
             densities[:, self._coefficient] = 0
         below, at, above = densities

@@ -81,7 +81,7 @@ class PriorConflict:
             assert prior.distribution
             highest = np.clip(prior.distribution.centre, prior.lower, prior.upper)
             points = np.append(highest, np.ravel(values[name], order="F")[list(positions)])
-            log_density = prior.distribution.frozen().logpdf(points)
+            log_density = prior.distribution.log_density(points)
             depth += np.sum(log_density[0] - log_density[1:])
         return depth
 
