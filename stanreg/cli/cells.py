@@ -6,7 +6,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from stanreg.cli.dates import looks_dated, readings
+from stanreg.cli.dates import first_unreadable, looks_dated, readings
 from stanreg.cli.grids import Grid
 from stanreg.core.errors import DataError
 
@@ -69,7 +69,7 @@ class Cells:
         if found:
             odd, problem = texts[(found[0] != found[1]).argmax()], "could have its day or its month first"
         else:
-            odd = next((text for text in texts if not readings([text])), texts[-1])
+            odd = first_unreadable(texts)
             problem = "is not a full date or time in the form of the column's others"
         raise DataError(
             f"{self._place(name, odd)} {problem}. Write dates as 2024-01-31 and times as 14:30:00; "

@@ -1,6 +1,7 @@
 """Recognising dates and times in a table's text."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -8,12 +9,10 @@ import pandas as pd
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?"
-_TIME = rf"(?P<time>(?:,? |T){_CLOCK} ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)?)?"
-_YEAR_FIRST = re.compile(rf"\d{{4}}([-/.])\d\d?\1\d\d?{_TIME}", re.IGNORECASE)
+_TIME = rf"(?:(?:,? |T){_CLOCK} ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)?)?"
 # With a year of two digits, only slashes or full padding tell a date from a code such as 1.2.10.
-_YEAR_LAST = re.compile(
-    rf"(?=\d\d?([-/.])\d\d?\1\d{{4}}|\d\d?/\d\d?/\d\d|\d\d([-.])\d\d\2\d\d)"
-    rf"(?P<first>\d+)\D(?P<second>\d+)\D(?P<year>\d{{4}}|\d\d){_TIME}",
+_IN_FIGURES = re.compile(
+    rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2\d{{4}}|\d\d?/\d\d?/\d\d|\d\d([-.])\d\d\3\d\d){_TIME}",
     re.IGNORECASE,
 )
 _IN_WORDS = re.compile(
@@ -21,7 +20,11 @@ _IN_WORDS = re.compile(
     re.IGNORECASE,
 )
 _DURATION = re.compile(r"(?:\d+ days?,? )?\d+:\d\d:\d\d(?:\.\d+)?")
-_FORMS = (_YEAR_FIRST, _YEAR_LAST, _IN_WORDS, _DURATION, re.compile(_CLOCK, re.IGNORECASE))
+_FORMS = (_IN_FIGURES, _IN_WORDS, _DURATION, re.compile(_CLOCK, re.IGNORECASE))
+_ISO = "%Y-%m-%d"
+#: Without a stated format, pandas swaps the day and the month wherever only that gives a date.
+_DAY_FIRST = (_ISO, "%d-%m-%Y", "%d-%m-%y")
+_MONTH_FIRST = (_ISO, "%m-%d-%Y", "%m-%d-%y")
 
 
 def looks_dated(text: str) -> bool:
@@ -29,27 +32,35 @@ def looks_dated(text: str) -> bool:
     return any(form.fullmatch(text) for form in _FORMS)
 
 
-def _year_first(text: str, day_first: bool) -> str:
-    if not (found := _YEAR_LAST.fullmatch(text)):
-        return text
-    day, month = found.group("first", "second")[:: 1 if day_first else -1]
-    year = int(found["year"])
-    year += 0 if year > 99 else 1900 if year > 68 else 2000  # as POSIX and R read two digits
-    return f"{year}-{month:0>2}-{day:0>2}{found['time'] or ''}"
+def _year_first(texts: pd.Series, formats: Sequence[str]) -> pd.Series:
+    """The texts, with each date in figures written as 2024-01-31; missing where it has none of the formats."""
+    parts = texts.str.extract(r"^(?P<day>\d+[-/.]\d+[-/.]\d+)(?P<time>.*)")
+    days = parts["day"].str.replace(r"[/.]", "-", regex=True)
+    spelled = texts.where(days.isna())
+    for form in formats:
+        dates = pd.to_datetime(days, format=form, errors="coerce")
+        spelled = spelled.mask(dates.notna(), dates.dt.strftime(_ISO).str.cat(parts["time"]))
+    return spelled
 
 
 def readings(texts: Sequence[str]) -> list[pd.Index]:
     """Each different way in which all the texts are valid dates or durations: day first, month first, or none."""
     if all(map(_DURATION.fullmatch, texts)):
         return [pd.to_timedelta(texts)]
+    if not all(_IN_FIGURES.fullmatch(text) or _IN_WORDS.fullmatch(text) for text in texts):
+        return []
+    zoned = all(re.search(r":.*(Z|UTC|[-+][\d:]+)$", text) for text in texts)
     found: list[pd.Index] = []
-    if all(any(form.fullmatch(text) for form in (_YEAR_FIRST, _YEAR_LAST, _IN_WORDS)) for text in texts):
-        zoned = all(re.search(r":.*(Z|UTC|[-+][\d:]+)$", text) for text in texts)
-        for day_first in (True, False):
-            spelled = [_year_first(text, day_first) for text in texts]
-            # pandas would read 2024-13-01 with its day and month swapped.
-            if not any(re.match(r"\d{4}\D(1[3-9]|[2-9]\d)", text) for text in spelled):
-                with suppress(ValueError):
-                    dates = pd.to_datetime(spelled, format="mixed", utc=zoned)
-                    found += [] if found and dates.equals(found[0]) else [dates]
+    for formats in (_DAY_FIRST, _MONTH_FIRST):
+        spelled = _year_first(pd.Series(texts, dtype="string"), formats)
+        with suppress(ValueError):
+            dates = pd.to_datetime(spelled.tolist(), format="mixed", utc=zoned)
+            if not dates.hasnans and not any(map(dates.equals, found)):
+                found.append(dates)
     return found
+
+
+def first_unreadable(texts: Sequence[str]) -> str:
+    """The first text that has no reading in common with those before it."""
+    place = bisect_left(range(1, len(texts)), True, key=lambda count: not readings(texts[:count]))
+    return texts[place]

@@ -31,6 +31,13 @@ def test_dates_are_read_as_dates(form, tmp_path):
     assert read(tmp_path, DAYS.strftime(form)).tolist() == DAYS.tolist()
 
 
+def test_years_of_two_digits_and_mixed_forms(tmp_path):
+    found = read(tmp_path, ["31/12/68", "1/2/69 2:30 pm", "2024-03-04", "5 May 2024"])
+    assert found.tolist() == [
+        pd.Timestamp(text) for text in ("2068-12-31", "1969-02-01 14:30", "2024-03-04", "2024-05-05")
+    ]
+
+
 def test_times_keep_their_zone_and_durations_their_length(tmp_path):
     zoned = read(tmp_path, ["2024-03-31T01:00:00+01:00", "2024-03-31T03:00:00+02:00"])
     assert zoned.diff().iloc[1] == pd.Timedelta(hours=1)
@@ -46,7 +53,7 @@ def test_times_keep_their_zone_and_durations_their_length(tmp_path):
         ),
         (["2024-01-01", "2024-01-02", "soon"], "'soon' in column 'day', line 4"),
         (["2024-01-01", "2024-13-01"], "'2024-13-01'"),
-        (["13/01/2024", "01/14/2024"], "not a full date"),
+        (["13/01/2024", "01/14/2024", "02/02/2024"], "'01/14/2024' .* not a full date"),
         (["10:30", "11:45"], "times as 14:30:00"),
     ],
 )
