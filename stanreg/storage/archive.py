@@ -17,9 +17,17 @@ from stanreg.core.errors import FileError, LimitError, StanregError
 from stanreg.storage.atomic import replacing
 
 FORMAT = "stanreg fit"
-VERSION = 3
+#: The release that first wrote each version of the format.
+RELEASES = {1: "0.1.0", 2: "0.2.0", 3: "0.3.0"}
+VERSION = max(RELEASES)
 MANIFEST = "fit.json"
 Member: TypeAlias = np.ndarray | pd.DataFrame
+
+
+def release_of(manifest: Mapping[str, Any]) -> str:
+    """The release that wrote a file. Release 0.2.0 signed its files "0.1.0", so there the format tells."""
+    signed = str(manifest["stanreg"])
+    return RELEASES.get(manifest["version"], signed) if signed == RELEASES[1] else signed
 
 
 def write_archive(path: Path, manifest: Mapping[str, Any], members: Mapping[str, Member]) -> None:
@@ -54,8 +62,8 @@ class Archive:
             raise _foreign(path)
         if self.manifest["version"] > VERSION:
             raise FileError(
-                f"{path} is in version {self.manifest['version']} of the format, which is newer than this "
-                f"stanreg reads ({VERSION}). Upgrade stanreg."
+                f"{path} was saved by {_later_release(self.manifest)} in version {self.manifest['version']} of the "
+                f"format, and this stanreg reads up to version {VERSION}, that of {RELEASES[VERSION]}. Upgrade stanreg."
             )
 
     def _spend(self, size: int) -> None:
@@ -100,6 +108,12 @@ class Archive:
                     raise ValueError(f"{name} is compressed")
                 self._spend(8 * max(column.num_values, 0))
         return file.read(use_threads=False).to_pandas(use_threads=False)
+
+
+def _later_release(manifest: Mapping[str, Any]) -> str:
+    """The writer of a file in a later format, whose keys may have changed."""
+    signed = manifest.get("stanreg")
+    return f"stanreg {signed}" if isinstance(signed, str) else "a later stanreg"
 
 
 def _foreign(path: Path) -> FileError:

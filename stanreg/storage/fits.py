@@ -14,7 +14,7 @@ from stanreg.core.learned import learning
 from stanreg.model.checked import CheckedModel
 from stanreg.posterior.state import FitState
 from stanreg.storage.answers import answers_of, changed_answers
-from stanreg.storage.archive import Archive, open_archive, write_archive
+from stanreg.storage.archive import Archive, open_archive, release_of, write_archive
 from stanreg.storage.arguments import arguments_of, families_of, rebuild
 from stanreg.storage.atomic import as_path
 from stanreg.storage.codec import Encoder, decode, digest
@@ -123,9 +123,8 @@ def read_fit(archive: Archive, family: Any, kind: type[CheckedModel]) -> FitStat
     """The fit in an open file, with a model of the class `kind` that is checked against the stored answers."""
     contents = read_contents(archive)
     cause = f"The model rebuilt from {archive.path} is not the one that was fitted"
-    mend = (
-        f"Open it with stanreg {contents['stanreg']}, which wrote it, and the same family; or fit it again."
-    )
+    writer = release_of(archive.manifest)
+    mend = f"Open it with stanreg {writer}, which wrote it, and the same family; or fit it again."
     try:
         with learning(contents["learned"], contents.get("learners")):
             state = state_from(contents, rebuild(contents["model"], family, kind))

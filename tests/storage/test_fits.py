@@ -144,6 +144,26 @@ def test_a_model_that_has_changed_is_refused(tmp_path, old, new):
         load(repacked(VERSION_1, tmp_path / "fit", {"fit.json": text}))
 
 
+@pytest.mark.parametrize(
+    ("file", "changes", "message"),
+    [
+        (VERSION_1, {}, "stanreg 0.1.0, which wrote it"),
+        (DATA / "version2/plain/softmax.stanreg", {}, "stanreg 0.2.0, which wrote it"),
+        (DATA / "version2/plain/softmax.stanreg", {"stanreg": "0.2.1"}, "stanreg 0.2.1, which wrote it"),
+        (
+            VERSION_1,
+            {"version": 9, "stanreg": "2.0.0"},
+            "stanreg 2.0.0 in version 9 .* version 3, that of 0.3.0",
+        ),
+    ],
+)
+def test_errors_name_the_release(tmp_path, monkeypatch, file, changes, message):
+    monkeypatch.setattr("stanreg.storage.fits.changed_answers", lambda *_: ["predictors"])
+    text = json.dumps(manifest_of(file) | changes)
+    with pytest.raises(FileError, match=message):
+        load(repacked(file, tmp_path / "fit", {"fit.json": text}))
+
+
 @pytest.mark.parametrize("kind", ["text", "cut", "zip", "newer"])
 def test_other_files_are_refused_and_left_alone(sim, tmp_path, monkeypatch, kind):
     path = tmp_path / "fit.stanreg"
