@@ -13,7 +13,19 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
-          options: {force_inspection: true, show_root_heading: true, show_root_full_path: false, show_source: false, show_bases: false, heading_level: 3}
+          options:
+            force_inspection: true
+            extensions: [docs/help_text.py]
+            filters: ["!^_"]
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            show_labels: false
+            separate_signature: true
+            line_length: 100
+            docstring_section_style: list
 nav:
   - Getting started: index.md
   - Tutorial: tutorial.md

@@ -13,6 +13,7 @@ import pytest
 
 import stanreg
 from stanreg import ArgumentError, Fit, Model
+from stanreg.core.literature import REFERENCES
 from stanreg.engine.job import Settings
 from stanreg.families.registry import families
 from stanreg.inference.fitting import OF_FIT, OF_MODEL, OF_SAMPLER
@@ -60,6 +61,12 @@ def test_each_docstring_is_complete_and_its_example_runs(name, examples, tmp_pat
     assert described == list(parameters(function))
     assert "\nReturns:\n" in doc
     run_example(function, examples)
+
+
+def test_help_cites_the_papers():
+    for name in REFERENCES:
+        assert "\n\nReferences:\n    - " in inspect.getdoc(ENTRY_POINTS[name])
+    assert "Piironen, Paasiniemi and Vehtari (2020)" in inspect.getdoc(Fit.varsel)
 
 
 @pytest.mark.parametrize("name", sorted(ENTRY_POINTS.keys() - OPEN))

@@ -11,12 +11,14 @@ from typing import Any, ParamSpec, TypeVar
 
 from stanreg.core import glossary
 from stanreg.core.errors import ArgumentError, suggestion
+from stanreg.core.literature import REFERENCES
 
 PathLike = str | os.PathLike[str]
 P = ParamSpec("P")
 R = TypeVar("R")
 _ARGS = re.compile(r"^Args:\n(?:    .*\n)+", re.M)
 _ENTRY = re.compile(r"^    \*{0,2}(\w+): (.*(?:\n        .*)*)", re.M)
+_DOCSTRING_WIDTH = 110
 
 
 class KeywordError(ArgumentError, TypeError):
@@ -66,6 +68,15 @@ def _with_every_argument(doc: str, names: list[str]) -> str:
     return "\n\n".join(part.rstrip() for part in parts if part)
 
 
+def _with_references(doc: str, name: str) -> str:
+    """A docstring that ends with the papers of the function of this name, if it has any."""
+    papers = [
+        textwrap.fill(paper, _DOCSTRING_WIDTH, initial_indent="    - ", subsequent_indent="      ")
+        for paper in REFERENCES.get(name, ())
+    ]
+    return "\n".join([doc, "", "References:", *papers]) if papers else doc
+
+
 def entry_point(function: Callable[P, R]) -> Callable[P, R]:
     """Complete a public function's docstring, and answer a wrong keyword with a list of the right ones."""
     parameters = [one for one in inspect.signature(function).parameters.values() if one.name != "self"]
@@ -84,7 +95,8 @@ def entry_point(function: Callable[P, R]) -> Callable[P, R]:
         return function(*args, **kwargs)
 
     doc = inspect.cleandoc(function.__doc__ or "") + "\n"
-    checked.__doc__ = _with_every_argument(doc, [one.name for one in parameters])
+    doc = _with_every_argument(doc, [one.name for one in parameters])
+    checked.__doc__ = _with_references(doc, title)
     return checked
 
 
