@@ -92,6 +92,45 @@ def _add(parser: argparse.ArgumentParser, title: str, options: dict[str, Option]
         group.add_argument(f"--{key.replace('_', '-')}", help=option.help, **how)
 
 
+def _table_options(table: argparse.ArgumentParser) -> None:
+    table.add_argument("fits", nargs="+", metavar="fit", help="files from 'stanreg fit --out'")
+    scale = table.add_mutually_exclusive_group()
+    scale.add_argument("--effects", action="store_true", help="average comparisons, in place of coefficients")
+    scale.add_argument("--exponentiate", action="store_true", help="odds, rate, hazard or time ratios")
+    table.add_argument("--keep", action="append", metavar="PATTERN", help="only the terms that match")
+    table.add_argument("--drop", action="append", metavar="PATTERN", help="not the terms that match")
+    table.add_argument("--digits", type=int, metavar="N", help="by default as many as each error needs")
+    table.add_argument("--out", "-o", metavar="FILE", help="write a .docx, .tex, .html or .md file")
+
+
+def _effects_options(effects: argparse.ArgumentParser) -> None:
+    effects.add_argument(
+        "--type", choices=("comparisons", "slopes", "predictions", "survival", "median-survival"),
+        default="comparisons", help="what to average over the fit's rows; by default comparisons",
+    )  # fmt: skip
+    effects.add_argument("--variable", action="append", metavar="COLUMN", help="a predictor to change")
+    effects.add_argument("--by", action="append", metavar="COLUMN", help="average within its levels")
+    effects.add_argument("--comparison", metavar="NAME", help="difference, ratio, lnratio, lnor or lift")
+    effects.add_argument("--hypothesis", metavar="TEXT", help="contrasts among the rows, such as pairwise")
+    effects.add_argument(
+        "--group-effects", choices=("integrate", "include", "exclude"),
+        help="for the population of groups, the sampled groups, or a median group",
+    )  # fmt: skip
+    effects.add_argument("--resp", help="one response of several")
+    effects.add_argument("--seed", type=int, default=1, metavar="N", help="for any simulated group effects")
+    effects.add_argument("--plot", metavar="FILE", help="also draw the table, as a .png, .pdf or .svg file")
+
+
+def _hypothesis_options(hypothesis: argparse.ArgumentParser) -> None:
+    hypothesis.add_argument("claims", nargs="+", metavar="claim", help="such as 'x > 0' or 'a > 0 & b > a'")
+    hypothesis.add_argument(
+        "--class", dest="class_", default="b", metavar="PREFIX", help="that the names leave out; by default b"
+    )
+    hypothesis.add_argument("--group", default="", metavar="COLUMN", help="for the classes sd and cor")
+    hypothesis.add_argument("--alpha", type=float, default=0.05, help="what the intervals leave out")
+    hypothesis.add_argument("--seed", type=int, default=1, metavar="N", help="for draws from the priors")
+
+
 def parse(words: Sequence[str]) -> argparse.Namespace:
     """The arguments. Their `run` names the module and function of the command."""
     style: dict[str, Any] = {"allow_abbrev": False, "formatter_class": argparse.RawDescriptionHelpFormatter}
@@ -111,7 +150,10 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     code = command("models.code", "print a model's Stan program")
     export = command("models.export", "write model.stan and data.json for a bare CmdStan", "force")
     compile_ = command("models.compile", "compile an exported program, for running by hand", "quiet")
-    summary = command("fits.summary", "print the summary of a saved fit", "strict")
+    summary = command("fits.summary", "print the summary of a saved fit", "strict", "force")
+    table = command("answers.table", "set saved fits side by side, for a paper", "force")
+    effects = command("answers.effects", "average effects or predictions of a saved fit, as CSV", "force")
+    hypothesis = command("answers.hypothesis", "weigh claims about a saved fit's parameters")
     predict = command("fits.predict", "predict from a saved fit, as CSV", "force")
     check = command("fits.check", "test a saved fit's residuals for faults of the model", "force")
     loo = command("validation.loo", "score saved fits on held-out observations, and compare them", "quiet")
@@ -127,7 +169,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         parser.add_argument("data", help="a CSV, TSV, Parquet or Excel file; - reads standard input")
     compile_.add_argument("folder", help="from 'stanreg export' or Model.export")
     batch.add_argument("file", help="a TOML file with a table [models.NAME] for each model")
-    for parser in (summary, predict, check, report, varsel):
+    for parser in (summary, effects, hypothesis, predict, check, report, varsel):
         parser.add_argument("fit", help="a file from 'stanreg fit --out'")
 
     fit.add_argument("--out", "-o", metavar="FILE", help="save the fit; only another fit is ever replaced")
@@ -139,13 +181,19 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         parser.add_argument(
             "--tuned", action="store_true", help="the program as sampled, not the textbook one"
         )
-    for parser in (fit, summary, predict):
+    for parser in (fit, summary, table, effects, predict):
         parser.add_argument("--prob", type=float, default=0.95, help="of the intervals; by default 0.95")
+    for parser in (fit, summary, predict):
         parser.add_argument("--robust", action="store_true", help="medians and MADs, for means and SDs")
+    summary.add_argument("--forest", metavar="FILE", help="also draw a meta-analysis, as .png, .pdf or .svg")
+    _table_options(table)
+    _effects_options(effects)
+    _hypothesis_options(hypothesis)
     predict.add_argument("data", nargs="?", help="new rows; by default those of the fit")
     predict.add_argument(
-        "--type", choices=("response", "expected", "linear"), default="response",
-        help="new responses (the default), their expectation, or the linear predictor",
+        "--type", choices=("response", "expected", "linear", "loo", "residual"), default="response",
+        help="new responses (the default), their expectation, the linear predictor, the expectation given the "
+        "other rows, or quantile residuals",
     )  # fmt: skip
     predict.add_argument("--dpar", help="one parameter, with --type expected or linear")
     predict.add_argument("--resp", help="one response of several")
@@ -153,7 +201,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     predict.add_argument("--allow-new-levels", action="store_true", help="of grouping factors")
     predict.add_argument("--ndraws", type=int, metavar="N", help="use only so many draws")
     predict.add_argument("--seed", type=int, metavar="N", help="the same seed gives the same predictions")
-    for parser in (predict, batch):
+    for parser in (effects, predict, batch):
         parser.add_argument(
             "--out", "-o", metavar="FILE", help="write the table here, as CSV or with --json as JSON"
         )
@@ -172,6 +220,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     method = loo.add_mutually_exclusive_group()
     method.add_argument("--reloo", action="store_true", help="refit wherever Pareto k is too high")
     method.add_argument("--folds", type=int, metavar="K", help="refit without each of K folds")
+    method.add_argument("--subsample", type=int, metavar="N", help="estimate the score from N observations")
     method.add_argument("--time", metavar="COLUMN", help="predict each time from the earlier ones")
     loo.add_argument("--start", metavar="TIME", help="with --time: the first time to predict")
     loo.add_argument("--horizon", type=int, metavar="N", help="with --time: the times in each forecast")

@@ -10,11 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from stanreg.core.errors import FileError
+from stanreg.core.errors import ArgumentError, FileError
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
+_PICTURES = (".png", ".pdf", ".svg")
+_DOTS_AN_INCH = 150
 _FORMULA_START = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 _SIGNED_NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
@@ -44,19 +47,19 @@ def as_csv(table: "pd.DataFrame") -> str:
     return safe.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC, na_rep="NA")
 
 
-def output_path(name: str, inputs: Iterable[str | Path | None], replace: bool) -> Path:
+def output_path(name: str, inputs: Iterable[str | Path | None], replace: bool, option: str = "--out") -> Path:
     """Where to write. Whatever would be refused is refused now, before the work."""
     from stanreg.storage.atomic import as_path, check_writable
 
-    path = as_path(name, "--out")
+    path = as_path(name, option)
     if os.path.exists(path):
         for one in filter(None, inputs):
             if os.path.exists(one := os.path.expanduser(one)) and path.samefile(one):
-                raise FileError(f"{path} is an input of this command. Give --out another name.")
+                raise FileError(f"{path} is an input of this command. Give {option} another name.")
         if not path.is_file():
-            raise FileError(f"{path} is not a plain file. Give --out the name of one.")
+            raise FileError(f"{path} is not a plain file. Give {option} the name of one.")
         if not replace:
-            raise FileError(f"{path} exists. Give --out another name, or replace it with --force.")
+            raise FileError(f"{path} exists. Give {option} another name, or replace it with --force.")
     check_writable(path)
     return path
 
@@ -70,3 +73,24 @@ def write(text: str, path: Path | None) -> None:
         return
     with replacing(path) as file:
         file.write(text.encode())
+
+
+def write_table(table: "pd.DataFrame", wants_json: bool, path: Path | None) -> None:
+    """Write a table's columns as JSON or CSV."""
+    write(as_json(table.to_dict("records")) if wants_json else as_csv(table), path)
+
+
+def picture_path(name: str, inputs: Iterable[str], replace: bool, option: str = "--plot") -> Path:
+    """`output_path`, for a picture."""
+    path = output_path(name, inputs, replace, option)
+    if path.suffix.lower() not in _PICTURES:
+        raise ArgumentError(f"{option} needs a name that ends in one of {', '.join(_PICTURES)}.")
+    return path
+
+
+def save_picture(figure: "Figure", path: Path) -> None:
+    """In the format that the name ends in, whole or not at all."""
+    from stanreg.storage.atomic import replacing
+
+    with replacing(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=_DOTS_AN_INCH)

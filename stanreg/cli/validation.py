@@ -19,6 +19,10 @@ def _check_options(args: Namespace) -> None:
         raise ArgumentError("--start and --horizon need --time.")
     if args.time is not None and args.group is not None:
         raise ArgumentError("--time holds out the future, and --group holds out groups. Give one of them.")
+    if args.subsample is not None and args.group is not None:
+        raise ArgumentError(
+            "--subsample leaves out single observations, and --group whole groups. Give one of them."
+        )
 
 
 def _start(fit: Fit, args: Namespace) -> Any:
@@ -39,6 +43,8 @@ def _scored(fit: Fit, args: Namespace) -> Criterion:
     if args.folds is not None:
         folds = None if args.group is None else "grouped"
         return fit.kfold(args.folds, folds, args.group, silent=args.quiet)
+    if args.subsample is not None:
+        return fit.loo_subsample(args.subsample)
     return fit.loo(group=args.group, reloo=args.reloo)
 
 

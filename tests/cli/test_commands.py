@@ -13,6 +13,7 @@ import stanreg
 from stanreg import prior
 from stanreg.cli.description import read_prior
 from stanreg.cli.main import main
+from tests.support import scattered_fit
 
 QUICK = ["--backend", "stanli", "--chains", "2", "--iter", "1000", "--seed", "1", "--quiet"]
 
@@ -90,6 +91,57 @@ def test_loo(d, run):
     assert "3 levels of 'site'" in run("loo", "line", "--group", "site", "--strict", code=7)
     assert "need --time" in run("loo", "line", "--start", "3", code=2)
     assert "holds numbers" in run("loo", "line", "--time", "x", "--start", "May", code=2)
+
+
+def test_effects_hypotheses_and_tables(d, run, tmp_path):
+    run("fit", "y ~ x + r", "d.csv", "--out", "fit.stanreg", *QUICK)
+    slope = np.linalg.lstsq(stanreg.model_matrix("y ~ x + r", d), d.y)[0][1]
+    (row,) = json.loads(run("effects", "fit", "--variable", "x", "--plot", "x.png", "--json"))
+    assert row["estimate"] == pytest.approx(slope, abs=0.03)
+    assert (tmp_path / "x.png").read_bytes().startswith(b"\x89PNG")
+    means = pd.read_csv(io.StringIO(run("effects", "fit", "--type", "predictions", "--by", "r")))
+    np.testing.assert_allclose(means["estimate"], d.groupby("r").y.mean()[means["r"]], atol=0.05)
+    assert "--type comparisons" in run("effects", "fit", "--type", "slopes", "--comparison", "ratio", code=2)
+
+    claims = json.loads(run("hypothesis", "fit", "1 < x < 3", "x < 0", "--json"))
+    assert [claim["Post.Prob"] for claim in claims] == [1, 0]
+
+    assert run("table", "fit") == f"{stanreg.model_table({'fit': stanreg.load('fit')})}\n"
+    run("table", "fit", "--effects", "--keep", "^x", "--digits", "2", "--out", "t.tex")
+    assert f"{row['estimate']:.2f}" in (tmp_path / "t.tex").read_text()
+    assert ".docx" in run("table", "fit", "--out", "t.pdf", code=2)
+    assert "se(" in run("summary", "fit", "--forest", "forest.png", code=2)
+
+
+def test_groups_survival_and_forests(d, run, tmp_path):
+    scattered_fit(stanreg.Model("y ~ x + (1 | site)", d), 20).save("grouped")
+    (row,) = json.loads(run("effects", "grouped", "--json"))
+    assert row["effects of site"] == "integrate"
+    lifetimes = stanreg.Model("t | cens(lost) ~ 1", d.assign(t=np.exp(d.y / 4), lost=0), "exponential")
+    lifetimes.from_draws({"b_Intercept": [0.0, 0.0]}).save("lifetimes")
+    (row,) = json.loads(run("effects", "lifetimes", "--type", "median-survival", "--json"))
+    assert row["estimate"] == pytest.approx(np.log(2))
+    scattered_fit(stanreg.Model("y | se(1) ~ (1 | site)", d.head(3)), 20).save("meta")
+    run("summary", "meta", "--forest", "forest.svg")
+    assert "<svg" in (tmp_path / "forest.svg").read_text()
+
+
+def test_left_out_predictions_and_residuals(d, run):
+    run("fit", "y ~ x", "d.csv", "--out", "fit.stanreg", *QUICK)
+    lines = [np.polyfit(d.x.drop(row), d.y.drop(row), 1) for row in d.index]
+    expected = np.array([np.polyval(line, x) for line, x in zip(lines, d.x, strict=True)])
+    found = pd.read_csv(io.StringIO(run("predict", "fit", "--type", "loo")))
+    assert list(found) == ["row", "Estimate", "Q2.5", "Q97.5"]
+    np.testing.assert_allclose(found["Estimate"], expected, atol=0.06)
+    residuals = pd.read_csv(io.StringIO(run("predict", "fit", "--type", "residual")))["residual"]
+    assert np.corrcoef(residuals, d.y - expected)[0, 1] > 0.999
+    assert "own rows" in run("predict", "fit", "d.csv", "--type", "loo", code=2)
+    assert "subsampling SE" in run("loo", "fit", "--subsample", "30")
+
+    scattered_fit(stanreg.Model("r ~ x", d, "categorical"), 100, radius=0.1).save("labels")
+    shares = pd.read_csv(io.StringIO(run("predict", "labels", "--type", "loo")))
+    np.testing.assert_allclose(shares.groupby("row")["Estimate"].sum(), np.ones(90))
+    assert (shares["Q2.5"] < shares["Estimate"]).all()
 
 
 def test_varsel(d, run):
