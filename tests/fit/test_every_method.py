@@ -15,6 +15,7 @@ import stanreg
 from stanreg.families.builtin.categorical import Softmax
 from stanreg.plots import mcmc
 from stanreg.plots.predictive import has_order
+from stanreg.posterior.checks.cumulative import has_cdf
 from stanreg.posterior.selection.support import LINKS_BY_FAMILY
 from stanreg.terms.group import Group
 from tests.families.recipes import NAMES, recipe
@@ -43,6 +44,7 @@ STRUCTURES = {
     "noisy predictors": ("cumulative", "k ~ me(x, 0.3) + me(y, 0.2) + z"),
     "noisy response": ("gaussian", "y | mi(0.3) ~ x + z + (1 | g)"),
     "meta-analysis": ("gaussian", "y | se(w) ~ x + z + (1 | g)"),
+    "survey": ("poisson", "k | weights(w, survey = TRUE, cluster = s) ~ x + z"),
     "weights and offset": ("poisson", "k | weights(w) ~ x + offset(z) + (1 | g)"),
     "mixture": (stanreg.mixture("gaussian", "student"), "y | cens(w - 1) ~ x + z + (1 | g)", "theta2 ~ z"),
     "latent classes of labels": (stanreg.mixture("categorical", nmix=2, gr="g"), "k ~ x + z"),
@@ -86,6 +88,7 @@ class Case:
         )
         self.labelled = self.labelled or "trials" in self.family.required_additions
         self.grouped = bool(model.terms_of(Group))
+        self.survey = "survey" in str(model.formula)
         self.softmax = isinstance(self.family, Softmax)
         self.coefficients = [
             name for name in self.fit.variables() if name.startswith(("b_", "bcs_", "bs_", "bsp_"))
@@ -164,6 +167,33 @@ def residuals(case, method):
     array(method(type="quantile"), case.rows if has_order(case.family) else case.cells)
 
 
+def hypotheses(case, method):
+    last = f"`{case.coefficients[-1]}`"
+    found = method([f"{last} > 0", f"{last} > 0 & {last} < 99", f"0 < {last} < 99"], class_="")
+    same(found["Post.Prob"].tolist(), [(case.fit.as_draws_df()[case.coefficients[-1]] > 0).mean()] * 3)
+
+
+def new_responses(case, method):
+    shape = (DRAWS, case.rows, *case.labels[: case.family.vector_valued])
+    array(method(), *shape)
+    array(stanreg.pp_average(case.fit, case.fit, weights=[1, 1], summary=False), *shape)
+    if has_order(case.family) and has_cdf(case.fit.model.responses[0]):
+        array(method(output="pit"), *shape)
+
+
+def scored(case, method):
+    elpd = method()["elpd"]
+    assert np.isfinite(elpd)
+    if not case.survey:
+        np.testing.assert_allclose(elpd, case.fit.loo().elpd.sum())
+
+
+def averaged(case, method):
+    effects(method())
+    if case.grouped:
+        effects(method(group_effects="include"))
+
+
 def handed_on(case, found):
     assert found.posterior.sizes["draw"] == DRAWS
     assert [values.shape for values in found.log_likelihood.data_vars.values()] == [(1, DRAWS, case.units)]
@@ -223,7 +253,7 @@ CALLS = {
     "as_draws_df": lambda c, m: table(m(), DRAWS, [*c.fit.variables(), ".draw"]),
     "autocorrelation": lambda c, m: table(m(3), 4, c.coefficients),
     "avg_comparisons": lambda c, m: published(m(interval="hdi")),
-    "avg_predictions": lambda c, m: effects(m()),
+    "avg_predictions": averaged,
     "avg_slopes": lambda c, m: effects(m()),
     "bayes_R2": lambda c, m: table(m(), 1),
     "bridge_sampler": lambda c, m: same(np.isfinite(c.longer.bridge_sampler().logml), True),
@@ -240,9 +270,7 @@ CALLS = {
     "expose_functions": lambda c, m: same(list(m()), []),
     "fitted": lambda c, m: table(m(), c.cells),
     "fixef": lambda c, m: table(m(), len(c.coefficients)),
-    "hypothesis": lambda c, m: table(
-        m(f"`{c.coefficients[-1]}` > 0", class_=""), 1, ["Estimate", "Post.Prob"]
-    ),
+    "hypothesis": hypotheses,
     "icc": lambda c, m: effects(m()),
     "kfold": cross_validated,
     "lfo": forecast,
@@ -264,7 +292,7 @@ CALLS = {
     "plot_tree": lambda c, m: figure(m()),
     "posterior_epred": lambda c, m: array(m(), DRAWS, c.rows, *c.labels),
     "posterior_linpred": lambda c, m: array(m().reshape(DRAWS, c.rows, -1)[..., 0], DRAWS, c.rows),
-    "posterior_predict": lambda c, m: array(m(), DRAWS, c.rows, *c.labels[: c.family.vector_valued]),
+    "posterior_predict": new_responses,
     "posterior_summary": lambda c, m: table(m(), len(c.fit.variables())),
     "pp_check": checks,
     "pp_mixture": lambda c, m: table(m(), c.units * len(c.family.components)),
@@ -281,7 +309,7 @@ CALLS = {
     "report": lambda c, m: written_up(m(c.folder / "fit.html")),
     "residuals": residuals,
     "save": lambda c, m: same_predictions(c, stanreg.load(m(c.folder / "fit.stanreg"))),
-    "score": lambda c, m: np.testing.assert_allclose(m()["elpd"], c.fit.loo().elpd.sum()),
+    "score": scored,
     "select": lambda c, m: same(m("^(b(cs|s|sp)?|amplitude)_", regex=True), c.coefficients),
     "slopes": lambda c, m: effects(m()),
     "stancode": lambda c, m: same(m().count("\nmodel {"), 1),
@@ -327,6 +355,17 @@ MAY_REFUSE = {
     "plot_probabilities": lambda c: not c.labels,
     "plot_tree": lambda c: not c.family.name.startswith("cond_log"),
 }
+#: These need the model's own posterior, which that of a survey is not.
+NOT_FOR_SURVEYS = {
+    "add_criterion", "bridge_sampler", "check", "lfo", "loo", "loo_subsample", "prior_sensitivity", "reloo", "varsel",
+    "waic",
+}  # fmt: skip
+
+
+def may_refuse(method, case):
+    if case.survey and method in NOT_FOR_SURVEYS:
+        return True
+    return method in MAY_REFUSE and MAY_REFUSE[method](case)
 
 
 def test_every_public_method_has_a_call():
@@ -350,9 +389,7 @@ def try_every_method(case, monkeypatch):
         try:
             call(case, getattr(case.fit, method))
         except Exception as error:
-            if not (
-                isinstance(error, stanreg.StanregError) and method in MAY_REFUSE and MAY_REFUSE[method](case)
-            ):
+            if not (isinstance(error, stanreg.StanregError) and may_refuse(method, case)):
                 error.add_note(f"in Fit.{method}")
                 faults.append(error)
     if faults:
