@@ -30,6 +30,7 @@ CONDA = [
         "r-modelsummary",
         "r-dharma",
         "r-performance",
+        "r-metafor",
     ),
     *("r-jsonlite", "r-splines2", "r-collapse", "r-bh", "r-ggfortify", "python=3.12", "pip"),
 ]
@@ -135,13 +136,19 @@ def fit(peer: str, workload, data: pd.DataFrame, limit: float | None = None, **j
     return answers(SCRIPTS[peer], job, {"data": data, **workload.data2}, limit)
 
 
-def methods(fits: dict, calls: list[dict]) -> Iterator[dict]:
+def methods(fits: dict, models: dict[str, dict], calls: list[dict]) -> Iterator[dict]:
     """The seconds of each R call on brms's copy of a fit, with the same data and draws.
 
-    `fits` gives each name a fit, its formula and its family. A call has a `name`, a `fit`, `code`, and perhaps
-    a `limit` in seconds.
+    `models` gives each of the named `fits` its `formula` and `family`, and says whether it is `compiled`. A call has
+    a `name`, a `fit`, `code`, and perhaps a `limit` in seconds.
     """
-    models = {name: {"formula": formula, "family": family} for name, (_, formula, family) in fits.items()}
-    tables = {name: fit.data for name, (fit, *_) in fits.items()}
-    tables |= {f"{name}_draws": fit.as_draws_df() for name, (fit, *_) in fits.items()}
-    return answers("methods.R", {"models": models, "calls": calls}, tables)
+    with tempfile.TemporaryDirectory() as folder:
+        described = {}
+        for name, fit in fits.items():
+            # As text, the draws of many groups would take longer to pass than the calls take to run.
+            draws = fit.as_draws_df()
+            path = Path(folder, name)
+            draws.to_numpy(float).tofile(path)
+            described[name] = models[name] | {"draws": str(path), "columns": list(draws)}
+        tables = {name: fit.data for name, fit in fits.items()}
+        yield from answers("methods.R", {"models": described, "calls": calls}, tables)
