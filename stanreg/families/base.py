@@ -261,6 +261,10 @@ class Family:
         """The family as it is when the user has stated priors of these classes."""
         return self
 
+    def learn_columns(self, frame: pd.DataFrame) -> Self:
+        """The family with whatever it must learn from its own `columns` before `known` can read them."""
+        return self
+
     def learn(self, response: pd.DataFrame, known: Known) -> Self:
         """A copy that knows whatever it needs from the response, such as its categories."""
         if response.shape[1] > 1 and not self.vector_valued:
@@ -301,6 +305,11 @@ class Family:
     def wholes(self) -> Sequence[Whole]:
         """Its parameters that are a simplex, a vector or a correlation matrix, shared by all rows."""
         return ()
+
+    @property
+    def has_wholes(self) -> bool:
+        """Whether it may have `wholes`, which are known only once it has met the data."""
+        return type(self).wholes is not Family.wholes
 
     def prior_numbers(self) -> dict[str, float]:
         """Numbers that priors may use by name."""

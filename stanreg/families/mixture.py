@@ -65,11 +65,7 @@ def _kind(component: Family) -> str:
 def _can_mix(component: Family) -> bool:
     """Whether its density is a built-in function of its distributional parameters and thresholds alone."""
     usual = component.likelihood == Family.likelihood or bool(component.unit)
-    return (
-        usual
-        and type(component).wholes is Family.wholes
-        and not (component.components or component.runs_user_code)
-    )
+    return usual and not component.has_wholes and not (component.components or component.runs_user_code)
 
 
 def _as_component(given: Any) -> Family:

@@ -14,6 +14,7 @@ from stanreg.families.builtin.von_mises import VonMises
 from stanreg.model.angles import drifting_coefficients
 from stanreg.model.cancellation import refuse_cancelling_terms
 from stanreg.model.exact_fit import refuse_exact_fit
+from stanreg.model.probit_errors import refuse_unidentified_errors
 from stanreg.model.response import Response
 from stanreg.model.separation import null_space, rules_out_separation, separable_rows, separating_direction
 from stanreg.model.symmetry import anchors
@@ -229,13 +230,14 @@ def check_propriety(
         for response in responses:
             _refuse_drifting_thresholds(response, assigned)
             refuse_cancelling_terms(response, rows.frame)
+            refuse_unidentified_errors(response, assigned)
             _Constraints(response, response.rows_in(rows), assigned).check()
             _refuse_drifting_angles(response, response.rows_in(rows), assigned)
             refuse_exact_fit(response, response.rows_in(rows), assigned)
     elif flat := [
         slot
         for slot, prior in assigned.items()
-        if prior.flat and slot.class_ not in ("cor", "rescor", "lncor", "cortime", "simo", "sbhaz")
+        if prior.flat and slot.class_ not in ("cor", "rescor", "lncor", "errcor", "cortime", "simo", "sbhaz")
     ]:
         raise ImproperPosteriorError(
             f"sample_prior='only' needs proper priors, but those of "

@@ -120,7 +120,8 @@ class Response:
         self.outcomes = [(label, Variable.learn(node, frame)) for label, node in self.syntax.outcomes]
         for addition in self.additions.values():
             addition.learn(frame)
-        self.family = self.syntax.family.learn(self.observed(frame), self.known(frame))
+        self.family = self.syntax.family.learn_columns(frame)
+        self.family = self.family.learn(self.observed(frame), self.known(frame))
         known = self.known(frame)
         self.y = self._encode(frame, known)
         self.latent: LatentResponse | None = None
@@ -234,7 +235,8 @@ class Response:
                 )
         if formula.equal and not (self.family.components or any(dpar.uniform for dpar in self.family.dpars)):
             raise FormulaError(
-                "Only a mixture's parameters, or those of nests, can be set equal. Give a number, or a formula."
+                "Only a mixture's parameters, or those of nests or of a probit, can be set equal. "
+                "Give a number, or a formula."
             )
         sharing = [dpar for dpar in self.family.dpars if dpar.main and dpar.name not in self.syntax.further]
         if formula.nl and len(sharing) > 1:

@@ -70,6 +70,8 @@ def _error_variance(prediction: Prediction, shares: np.ndarray) -> np.ndarray:
     if (family.name, family.link) in _ERROR_VARIANCES:
         return _mean_over_rows(prediction, _ERROR_VARIANCES[family.name, family.link], shares)
     is_softmax = family.name in ("categorical", "multinomial") and isinstance(family, Softmax)
+    # A multinomial probit has a variance for each category, and so no one latent variance.
+    is_softmax &= family.link == "logit"
     if (family.name in _LATENT_FAMILIES or is_softmax) and family.link in _LATENT_VARIANCES:
         spread = _mean_over_rows(prediction, lambda p: p["disc"] ** -2.0 if "disc" in p else 1.0, shares)
         return _LATENT_VARIANCES[family.link] * spread

@@ -13,7 +13,13 @@ from stanreg.priors.multivariate import Multivariate, read_multivariate
 from stanreg.priors.prior import ADDRESS, Prior
 
 #: Classes that brms also accepts under the name of their Cholesky factor.
-_CLASS_ALIASES = {"L": "cor", "Lrescor": "rescor", "Llncor": "lncor", "Lcortime": "cortime"}
+_CLASS_ALIASES = {
+    "L": "cor",
+    "Lrescor": "rescor",
+    "Llncor": "lncor",
+    "Lerrcor": "errcor",
+    "Lcortime": "cortime",
+}
 
 
 @dataclass(frozen=True)

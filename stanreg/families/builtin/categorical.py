@@ -1,4 +1,4 @@
-"""Softmax regression."""
+"""Softmax regression, and the multinomial probit for categories."""
 
 from collections.abc import Collection, Iterator
 from typing import Any, Self
@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from stanreg.core.errors import FamilyError, suggestion
+from stanreg.core.fragment import Fragment
 from stanreg.core.links import log_sum_exp
 from stanreg.core.parameter import Namer
 from stanreg.design.levels import Levels
-from stanreg.families.base import Dpar, Family, Form, Known, Pull, mu
+from stanreg.families import probit
+from stanreg.families.base import Dpar, Family, Form, Known, Pull, Whole, mu
 from stanreg.families.categories import Categories, plain_label
 from stanreg.families.values import Values
 
@@ -62,6 +64,7 @@ class Softmax(Family):
         self, link: str | None = None, refcat: Any = None, prior_refcat: Any = None, **links: str
     ) -> None:
         super().__init__(link, **links)
+        self.link = link or self.link
         if refcat is not None:
             self.options["refcat"] = refcat
         if prior_refcat is not None:
@@ -153,29 +156,88 @@ class Softmax(Family):
 
 
 class Categorical(Softmax, Categories):
-    """Unordered labels. `refcat` is the reference (by default the first), `"sum"` for their mean, or `pandas.NA`."""
+    """Unordered labels. `refcat` is the reference (by default the first), `"sum"` for their mean, or `pandas.NA`.
+
+    With `link="probit"`, the categories' utilities have correlated normal errors, and the highest wins.
+    """
 
     name = "categorical"
     log_concave = ("logit",)
-    dpars: tuple[Dpar, ...] = (mu("logit"),)
+    dpars: tuple[Dpar, ...] = (mu("logit", "probit"),)
     template = "families/categorical.stan.j2"
     form = Form.SOFTMAX
+    #: Under the probit link, the errors of the categories in Stan's order.
+    errors: probit.Probit | None = None
+
+    def against(self, refcat: Any) -> Self:
+        if self.link == "probit":
+            raise FamilyError(
+                "The scale and the priors of a probit belong to its reference category. Refit it with "
+                "update(family=categorical(link='probit', refcat=...))."
+            )
+        return super().against(refcat)
 
     def learn(self, response: pd.DataFrame, known: Known) -> Self:
         learned = super().learn(response, known)
         learned.learn_reference(learned.levels)
+        if self.link == "probit":
+            learned._learn_errors(str(response.columns[0]))
         return learned
+
+    def _learn_errors(self, name: str) -> None:
+        if self.reference is None or "prior_refcat" in self.options:
+            raise FamilyError(
+                "A probit is identified only against one reference category. Write "
+                f"categorical(link='probit', refcat={plain_label(self.levels.labels[0])!r})."
+            )
+        self.errors = probit.Probit([self.levels.names[k] for k in self.stan_order], name)
+        self.dpars = (*self.dpars, *self.errors.dpars)
+        self.likelihood = probit.LIKELIHOOD
+
+    @property
+    def has_wholes(self) -> bool:
+        return self.link == "probit"
+
+    def wholes(self) -> list[Whole]:
+        return self.errors.wholes() if self.errors else []
+
+    def notes(self) -> dict[str, str]:
+        return super().notes() | (self.errors.notes() if self.errors else {})
 
     def pulls(self, y: np.ndarray, known: Known) -> Iterator[Pull]:
         return self.seen_pulls(y == np.arange(len(self.levels))[:, None])
 
+    def fragment(self) -> Fragment:
+        return self.errors.fragment(self) if self.errors else super().fragment()
+
+    def _in_stan_order(self, y: np.ndarray) -> np.ndarray:
+        return np.argsort(self.stan_order)[y.astype(np.intp)]
+
     def stan_response(self, y: np.ndarray) -> np.ndarray:
-        return np.argsort(self.stan_order)[y.astype(np.intp)] + 1
+        return self._in_stan_order(y) + 1
+
+    def log_probabilities(self, p: Values) -> np.ndarray:
+        if not self.errors:
+            return super().log_probabilities(p)
+        return self.errors.log_shares(self.logits(p)[self.stan_order], p)[np.argsort(self.stan_order)]
+
+    def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:
+        if not self.errors:
+            return super().log_density(y, p)
+        return self.errors.log_chances(self._in_stan_order(y[:, 0]), self.logits(p)[self.stan_order], p)
 
     def mean(self, p: Values) -> np.ndarray:
-        return self.shares(p)
+        return np.exp(self.log_probabilities(p)) if self.errors else self.shares(p)
+
+    def sample(self, p: Values, rng: np.random.Generator) -> np.ndarray:
+        if not self.errors:
+            return super().sample(p, rng)
+        winners = self.errors.winners(self.logits(p)[self.stan_order], p, rng)
+        return np.array(self.stan_order, float)[winners]
 
     def derivatives(self, y: np.ndarray, p: Values) -> tuple[np.ndarray, np.ndarray] | None:
+        if self.errors:
+            return None
         predicted = [k for k in self.stan_order if k != self.reference]
         shares = self.shares(p)[predicted]
         gradient = (y == np.reshape(predicted, (-1, 1, 1))) - shares

@@ -1,5 +1,6 @@
 """McFadden's choice models: a softmax over the rows of each situation, perhaps in nests or for several picks."""
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -11,11 +12,13 @@ from stanreg.core.fragment import Fragment
 from stanreg.design.levels import Levels
 from stanreg.design.table import column
 from stanreg.families import picks
-from stanreg.families.base import LAYOUT, Dpar, Family, Form, Known, Pull, mu
+from stanreg.families.base import LAYOUT, Dpar, Family, Form, Known, Pull, Whole, mu
 from stanreg.families.best_worst import BEST, MARKS, WORST, check_best_worst, with_worst
 from stanreg.families.categories import codes_of, labels_of
 from stanreg.families.nests import Nests
 from stanreg.families.pools import Pools
+from stanreg.families.probit import LIKELIHOOD
+from stanreg.families.probit_choices import PLACE, ProbitChoices
 from stanreg.families.rankings import UNRANKED, check_ranks, encoded_ranks
 from stanreg.families.support import COUNTS
 from stanreg.families.values import Values
@@ -34,7 +37,7 @@ class Choice(Family):
 
     name = "choice"
     log_concave: tuple[str, ...] = ("logit",)
-    dpars: tuple[Dpar, ...] = (mu("logit"),)
+    dpars: tuple[Dpar, ...] = (mu("logit", "probit"),)
     support = COUNTS
     template = "families/choice.stan.j2"
     likelihood = "families/choice_likelihood.stan.j2"
@@ -44,6 +47,8 @@ class Choice(Family):
     intercept = "none"
     unit: str
     levels: Levels
+    #: Under the probit link, once the alternatives are known: their errors.
+    probit: ProbitChoices | None = None
 
     def __init__(
         self,
@@ -61,7 +66,7 @@ class Choice(Family):
         Args:
             situation: The column that says which rows were on offer together.
             alternative: The column that says what each row is.
-            link: Only "logit".
+            link: "logit", or "probit" for normal errors that are correlated between up to eight alternatives.
             nests: The alternatives of each nest, as in `{"public": ["train", "bus"]}`. Utilities within it are
                 divided by `lambda_public`. Other alternatives stand alone. A nest may hold others, as in
                 `{"land": ["car", {"public": ["train", "bus"]}]}`.
@@ -101,6 +106,37 @@ class Choice(Family):
         self.lambdas = [dpar.name for dpar in self.nests.dpars]
         if self.nests:
             self.log_concave = ()
+        if link == "probit":
+            self._become_probit()
+
+    def _become_probit(self) -> None:
+        if not self.alternative:
+            raise FamilyError(
+                "The probit learns how alike the alternatives are, so choice() needs their column as alternative=."
+            )
+        if self.nests:
+            raise FamilyError("The probit's correlations already do the work of nests. Leave nests= out.")
+        if self.ranked or self.best_worst:
+            raise FamilyError(
+                "The probit serves single choices. For ranks, or best and worst, use the logit link."
+            )
+        self.link = "probit"
+        self.likelihood = LIKELIHOOD
+
+    @property
+    def has_wholes(self) -> bool:
+        return self.link == "probit"
+
+    def wholes(self) -> list[Whole]:
+        return self.probit.errors.wholes() if self.probit else []
+
+    def learn_columns(self, frame: pd.DataFrame) -> Self:
+        if self.link != "probit":
+            return self
+        learned = copy.copy(self)
+        learned.probit = ProbitChoices(column(frame, str(self.alternative)))
+        learned.dpars = (self.dpars[0], *learned.probit.errors.dpars)
+        return learned
 
     def has_form(self, form: Form) -> bool:
         return not self.nests and super().has_form(form)
@@ -115,7 +151,8 @@ class Choice(Family):
         elif self.best_worst:
             what = f"the best and the worst {self.alternative or 'row'}"
         nests = {"Nests": str(self.nests)} if self.nests else {}
-        return {"Choices": f"{what} for each {self.unit}"} | nests
+        errors = self.probit.errors.notes() if self.probit else {}
+        return {"Choices": f"{what} for each {self.unit}"} | nests | errors
 
     def known(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
         codes = pd.factorize(column(frame, self.unit))[0]
@@ -131,6 +168,8 @@ class Choice(Family):
         if self.nests:
             labels = column(frame, RESEMBLES if RESEMBLES in frame else str(self.alternative))
             known["member"] = self.nests.places(labels)
+        if self.probit:
+            known[PLACE] = self.probit.places(column(frame, str(self.alternative)))
         return known
 
     def learn(self, response: pd.DataFrame, known: Known) -> Self:
@@ -209,12 +248,16 @@ class Choice(Family):
         yield Pull(better, {"mu": 1}, against=worse)
 
     def fragment(self) -> Fragment:
+        if self.probit:
+            return self.probit.errors.fragment(self)
         return Fragment(self.template, {"family": self}, key=LAYOUT)
 
     def stan_data(self, known: Known) -> dict[str, np.ndarray]:
         return {"nest": self.nests.of(known["member"]) + 1} if self.nests else {}
 
     def stan_layout(self, y: np.ndarray, known: Known) -> dict[str, np.ndarray]:
+        if self.probit:
+            return self.probit.stan_layout(known)
         situations = Pools(known["unit"])
         layout = {
             "S": np.asarray(len(situations)),
@@ -232,28 +275,34 @@ class Choice(Family):
 
     def _log_chances(self, p: Values) -> np.ndarray:
         """Each row's log probability of being chosen, or of coming first."""
+        if self.probit:
+            return self.probit.log_chances(self._utilities(p), p)
         if self.nests:
             lambdas = [p[name] for name in self.lambdas]
             return self.nests.log_chances(self._utilities(p), lambdas, p["member"], p["unit"])
         return Pools(p["unit"]).log_shares(self._utilities(p))
 
     def log_density(self, y: np.ndarray, p: Values) -> np.ndarray:
+        if self.probit:
+            return self.probit.log_likelihood(y[:, 0], self._utilities(p), p)
         if self.nests:
             return self._log_chances(p)[picks.chosen_rows(y[:, 0], p["unit"])]
         return picks.log_likelihood(y[:, 0], self._utilities(p), p["unit"])
 
     def derivatives(self, y: np.ndarray, p: Values) -> tuple[np.ndarray, np.ndarray] | None:
         """In the utility at each position of a situation."""
-        if self.nests:
+        if self.nests or self.probit:
             return None
         return picks.derivatives(y[:, 0], self._utilities(p), p["unit"])
 
     def mean(self, p: Values) -> np.ndarray:
-        if self.nests:
+        if self.nests or self.probit:
             return np.exp(self._log_chances(p))
         return Pools(p["unit"]).shares(self._utilities(p))
 
     def sample(self, p: Values, rng: np.random.Generator) -> np.ndarray:
+        if self.probit:
+            return self.probit.sample(self._utilities(p), p, rng)
         # The largest log probability, after Gumbel noise, is a draw; without nests their whole order is one.
         situations, noisy = Pools(p["unit"]), self._log_chances(p) + rng.gumbel(size=p.shape)
         if self.ranked:
