@@ -104,6 +104,53 @@ def rankings(rng):
     return data.assign(y=np.where(ranks > 2, np.nan, ranks)), truth
 
 
+def best_and_worst(rng):
+    """The best of four, and then the worst of the other three, with new noise."""
+    data, utilities, truth = offers(rng, 10)
+    best = draw_category(utilities, rng) - 1
+    worst = draw_category(np.where(np.arange(4) == best[:, None], -np.inf, -utilities), rng) - 1
+    return data.assign(y=1 * (data.what == best[data.who]) - (data.what == worst[data.who])), truth
+
+
+def nests_in_nests(rng):
+    """Alternatives 0 and 1 form the nest b, which forms the nest a with 2. The choice runs from the outside in."""
+    data, utilities, truth = offers(rng, 25)
+    truth["lambda_a"], truth["lambda_b"] = outer, inner = rng.lognormal(-0.5, 0.5, 2)
+    in_b = utilities[:, :2] / inner
+    in_a = np.column_stack([inner * special.logsumexp(in_b, axis=1), utilities[:, 2]]) / outer
+    at_root = np.column_stack([outer * special.logsumexp(in_a, axis=1), utilities[:, 3]])
+    outside = [draw_category(at_root, rng) == 2, draw_category(in_a, rng) == 2]
+    chosen = np.select(outside, [3, 2], draw_category(in_b, rng) - 1)
+    return data.assign(y=data.what == chosen[data.who]), truth
+
+
+def probit_winners(rng, utilities, labels, truth):
+    """The position of the highest utility after errors under the default priors. This Wishart's are lkj(2)."""
+    count = len(labels) - 1
+    scatter = stats.wishart(count + 3, np.eye(count)).rvs(random_state=rng)
+    correlations = scatter / np.sqrt(np.outer(scatter.diagonal(), scatter.diagonal()))
+    sd = np.r_[1, rng.lognormal(0, 0.5, count - 1)]
+    for k in range(1, count):
+        truth[f"sigma_{labels[k + 1]}"] = sd[k]
+        truth |= {f"errcor__{labels[j + 1]}__{labels[k + 1]}": correlations[j, k] for j in range(k)}
+    errors = sd * rng.multivariate_normal(np.zeros(count), correlations, len(utilities))
+    return np.argmax(utilities + np.pad(errors, ((0, 0), (1, 0))), axis=1)
+
+
+def probit_choices(rng):
+    who, what = np.divmod(np.arange(4 * 30), 4)
+    x = rng.normal(size=len(who))
+    truth = {"b_x": rng.normal(0, 1.5)}
+    chosen = probit_winners(rng, (truth["b_x"] * x).reshape(-1, 4), range(4), truth)
+    return pd.DataFrame({"x": x, "who": who, "what": what, "y": what == chosen[who]}), truth
+
+
+def probit_categories(rng):
+    x, truth = rng.normal(1, 1, 30), {}
+    utilities = np.column_stack([0 * x, line(rng, x, truth, "mu2_"), line(rng, x, truth, "mu3_")])
+    return pd.DataFrame({"x": x, "y": 1 + probit_winners(rng, utilities, [1, 2, 3], truth)}), truth
+
+
 def cumulative(rng):
     x, slope, cuts = rng.normal(1, 1, 20), rng.normal(0, 1.5), np.sort(rng.normal(0, 1.5, 2))
     y = np.digitize(rng.logistic(slope * (x - x.mean())), cuts) + 1
@@ -377,6 +424,18 @@ GENERATORS = [
     ),
     Generator("nested logit", TASTES, choice("who", "what", nests={"a": [0, 1]}), NESTED, nested_choices),
     Generator("rankings", TASTES, choice("who", "what", ranked=True), NORMAL[:1] + SCALES, rankings),
+    Generator(
+        "best and worst", TASTES, choice("who", "what", best_worst=True), NORMAL[:1] + SCALES, best_and_worst
+    ),
+    Generator(
+        "nests within nests",
+        TASTES,
+        choice("who", "what", nests={"a": [2, {"b": [0, 1]}]}),
+        NESTED + prior("lognormal(-0.5, 0.5)", "lambda_b"),
+        nests_in_nests,
+    ),
+    Generator("probit choices", "y ~ x", choice("who", "what", link="probit"), NORMAL[:1], probit_choices),
+    Generator("probit categories", "y ~ x", categorical(link="probit"), NORMAL, probit_categories),
     Generator("cumulative", "y ~ x", "cumulative", NORMAL, cumulative),
     Generator(
         "Gaussian groups, textbook", "y ~ x + (x | g)", "gaussian", CORRELATED, gaussian_groups, "none"

@@ -98,6 +98,16 @@ def conjoint(rng, people=1000, tasks=12, alternatives=4, count=6):
     return X.assign(y=chosen, person=situation // tasks, situation=situation, alternative=alternative)
 
 
+def probit_choices(rng, situations=1000, alternatives=4, count=3):
+    """The errors of neighbouring alternatives are correlated."""
+    X = correlated(rng, situations * alternatives, count, 0)
+    situation, alternative = np.divmod(np.arange(len(X)), alternatives)
+    utilities = X.to_numpy() @ np.linspace(-0.6, 0.8, count) + np.linspace(0, 0.3, alternatives)[alternative]
+    errors = correlated(rng, situations, alternatives, 0.5).to_numpy()
+    chosen = alternative == np.argmax(utilities.reshape(-1, alternatives) + errors, axis=1)[situation]
+    return X.assign(y=chosen, situation=situation, alternative=alternative)
+
+
 def regression(rng, rows=20_000, count=20, correlation=0.7, binary=False):
     X = correlated(rng, rows, count, correlation)
     eta = 0.3 + X.to_numpy() @ rng.normal(0, 1.3 / np.sqrt(count), count)
@@ -352,6 +362,15 @@ NOMINAL = [
         conjoint,
         2,
         ("NumPyro", "bayesm"),
+        shorter={"chains": 2},
+    ),
+    Workload(
+        "probit",
+        (f"y ~ alternative + {columns(3)}",),
+        stanreg.choice("situation", "alternative", link="probit"),
+        probit_choices,
+        1,
+        ("bayesm",),
         shorter={"chains": 2},
     ),
 ]

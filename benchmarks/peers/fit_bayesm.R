@@ -1,4 +1,4 @@
-# Time bayesm's hierarchical logit on the conjoint workload.
+# Time bayesm's hierarchical logit on the conjoint workload, or its probit.
 source(file.path(Sys.getenv("PEERS"), "job.R"))
 data <- read.csv("data.csv")
 attributes <- grep("^x", names(data), value = TRUE)
@@ -19,9 +19,14 @@ chain <- function(people, run, seed) {
   }))
 }
 
+source(file.path(Sys.getenv("PEERS"), "fit_bayesm_probit.R"))
+
 time_runs(
   function(settings, seed) {
     run <- modifyList(list(chains = 4, draws = 1000), settings)
+    if (grepl("probit", job$family)) {
+      return(parallel::mclapply(seq_len(run$chains), function(at) probit_chain(run, 100 * seed + at), mc.cores = job$cores))
+    }
     people <- unname(lapply(split(data, data$person), function(own) {
       list(y = own$alternative[as.logical(own$y)] + 1, X = as.matrix(own[attributes]))
     }))
