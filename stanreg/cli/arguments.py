@@ -57,7 +57,9 @@ SAMPLER = {
     "backend": Option(str, "NAME", "cmdstanpy, or stanli, which needs no compiler"),
 }
 BATCH = {
-    "split": Option(str, "COLUMN", "fit each model to the rows of each value of this column"),
+    "split": Option(
+        list, "COLUMN", "fit each model to the rows of each value of this column; repeat it for several"
+    ),
     "directory": Option(str, "FOLDER", "save each fit here; the same command then resumes"),
 }
 _FLAGS = {

@@ -3,7 +3,7 @@
 import sys
 import tomllib
 from argparse import Namespace
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -77,17 +77,23 @@ def _read_plan(args: Namespace) -> tuple[dict[str, Any], dict[str, dict[str, Any
     return shared, models
 
 
-def _parts(name: str, frame: pd.DataFrame, column: str | None) -> dict[str, Any]:
+def _parts(name: str, frame: pd.DataFrame, columns: Sequence[str]) -> dict[str, Any]:
     """Row positions by the name of their fit."""
-    if column is None:
+    if not columns:
         return {name: slice(None)}
-    if column not in frame:
-        raise DataError(f"There is no column {column!r} to split by. {suggestion(column, frame.columns)}")
-    if gaps := int(frame[column].isna().sum()):
-        warn(f"{gaps} row(s) have no {column!r}, so they are in none of the fits.")
-    keys = date_labels(frame[column]) if is_dated(frame[column]) else frame[column]
-    groups = frame.groupby(keys, observed=True).indices
-    return {f"{name}[{column}={label_name(label)}]": rows for label, rows in groups.items()}
+    keys = []
+    for column in columns:
+        if column not in frame:
+            raise DataError(f"There is no column {column!r} to split by. {suggestion(column, frame.columns)}")
+        if gaps := int(frame[column].isna().sum()):
+            warn(f"{gaps} row(s) have no {column!r}, so they are in none of the fits.")
+        keys.append(date_labels(frame[column]) if is_dated(frame[column]) else frame[column])
+    parts = {}
+    positions = pd.Series(range(len(frame)), frame.index)
+    for labels, rows in positions.groupby(keys, observed=True):
+        values = (f"{column}={label_name(label)}" for column, label in zip(columns, labels, strict=True))
+        parts[f"{name}[{','.join(values)}]"] = rows.to_numpy()
+    return parts
 
 
 def _on_rows(
@@ -104,8 +110,9 @@ def _models(plans: Mapping[str, Mapping[str, Any]]) -> LazyMapping[Model]:
     tables: dict[str, pd.DataFrame] = {}
     for name, options in plans.items():
         try:
-            description, split = Description(options), options.get("split")
-            labels = [split] if split and split not in description.names else []
+            description = Description(options)
+            split = list(dict.fromkeys(options.get("split") or ()))
+            labels = [column for column in split if column not in description.names]
             reading = [options.get(one) for one in ("data", "split", *READING, *COLUMNS)]
             key = repr([sorted(description.names), reading])
             if key not in tables:

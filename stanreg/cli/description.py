@@ -103,7 +103,7 @@ class Description:
         self.sample_prior = options.get("sample_prior", "no")
         #: The names that may be columns.
         self.names = {name for text in texts for side in both_sides(text) for name in variables(side)}
-        self.names |= set(self.family.columns())
+        self.names |= {*self.family.columns(), *self.family.unit_keys}
         if any(re.search(r"(?<![\w.])\.(?![\w.])", text) for text in texts):
             self.names.add(".")
 

@@ -168,6 +168,8 @@ class Family:
     vector_valued: ClassVar[bool] = False
     #: The column whose rows form one observation, for folds, chunks and `log_lik`; they read as `p["unit"]`.
     unit: str | None = None
+    #: The columns that the user gave for `unit`. If they are several, it is made from them.
+    unit_keys: tuple[str, ...] = ()
     #: A missing response is an answer, as an unranked alternative is, so its row stays.
     gaps_are_data: bool = False
     #: Every category has a predictor, and only their deviations from their mean are reported.

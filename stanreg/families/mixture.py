@@ -28,6 +28,7 @@ _COMMON = (
     "categories",
     "levels",
     "unit",
+    "unit_keys",
     "vector_valued",
     "intercept",
     "prior_link",

@@ -9,6 +9,8 @@ from stanreg.core.links import LINKS
 
 #: After a parameter's name, it names what is added to the parameter on its natural scale.
 AFTER_LINK = " after its link"
+#: After a non-linear parameter's name, it names that parameter once a new group's effects are added.
+NLPAR = " as a non-linear parameter"
 
 
 class UserCode(Protocol):

@@ -27,7 +27,9 @@ from stanreg.posterior.effects import tidy
 from stanreg.posterior.effects.datagrid import datagrid
 from stanreg.posterior.effects.grids import Covariates
 from stanreg.posterior.effects.markets import Market
+from stanreg.posterior.effects.part_worths import importances, part_worths
 from stanreg.posterior.effects.question import OWN_OPTIONS, EffectQuestion
+from stanreg.posterior.effects.surplus import Surplus
 from stanreg.posterior.effects.willingness import willingness_to_pay
 from stanreg.posterior.evidence import bridge, sensitivity
 from stanreg.posterior.groups import variance_components
@@ -1155,26 +1157,65 @@ class Fit:
     # Choices
 
     def wtp(
-        self, price: str, *, by: str | bool = False, conf_level: float = 0.95, summary: bool = True,
-        interval: str = "eti",
+        self, price: str | None = None, *, by: str | bool = False, quantiles: Any = None, conf_level: float = 0.95,
+        summary: bool = True, interval: str = "eti",
     ) -> EffectTable | Any:  # fmt: skip
         """Willingness to pay: minus each coefficient of a choice model over that of the price, draw by draw.
 
         Args:
-            price: The price's column, or the name of its coefficient.
+            price: The price's column, or the name of its coefficient; by default that of `choice(price=)`.
             by: A grouping factor, such as "person", for each of its levels' own tastes, given their traits.
+            quantiles: Probabilities such as `[0.1, 0.5, 0.9]`, for the spread across the population.
 
         Returns:
             A table with `term`, the posterior median `estimate`, `conf_low` and `conf_high`, in the price's units;
-            with `summary=False`, an array of draws x those rows.
+            with `summary=False`, an array of draws x those rows. With `quantiles`, a term has a row for each
+            `quantile`. Its `share_positive`, from `share_low` to `share_high`, is the share who would pay for it.
 
         Examples:
             >>> choices.wtp(price="cost")["term"].tolist()
             ['modecar', 'modewalk']
         """
         return effect_table(
-            willingness_to_pay(self.model, self.draws, price, by, conf_level, summary, interval)
+            willingness_to_pay(self.model, self.draws, price, by, quantiles, conf_level, summary, interval)
         )
+
+    def part_worths(
+        self, by: str | bool = False, *, conf_level: float = 0.95, summary: bool = True, interval: str = "eti"
+    ) -> EffectTable | Any:
+        """The utility of one unit of each attribute of a choice model, or of each level against the first.
+
+        Args:
+            by: A grouping factor, such as "person", for each of its levels' own tastes, given their traits.
+
+        Returns:
+            A table with `term`, the posterior median `estimate`, `conf_low` and `conf_high`; with `summary=False`,
+            an array of draws x those rows.
+
+        Examples:
+            >>> sorted(choices.part_worths()["term"])
+            ['cost', 'modecar', 'modewalk']
+        """
+        return effect_table(part_worths(self.model, self.draws, by, conf_level, summary, interval))
+
+    def importances(
+        self, by: str | bool = False, *, conf_level: float = 0.95, summary: bool = True, interval: str = "eti"
+    ) -> EffectTable | Any:
+        """Each attribute's range of utility over its values in the data, as a share of all attributes' ranges.
+
+        Args:
+            by: A grouping factor, such as "person", for each of its levels' own shares. Without it, they are the
+                mean of people's shares over the population.
+
+        Returns:
+            A table with the attribute as `term`, the posterior mean `estimate`, `conf_low` and `conf_high`; with
+            `summary=False`, an array of draws x those rows.
+
+        Examples:
+            >>> print(round(choices.importances()["estimate"].sum(), 6))
+            1.0
+        """
+        return effect_table(importances(self.model, self.draws, by, conf_level, summary, interval))
 
     def elasticities(
         self, variable: str, newdata: Any = None, *, by: Any = True, wts: Any = None, conf_level: float = 0.95,
@@ -1211,7 +1252,8 @@ class Fit:
 
         Args:
             scenario: The same situations with other attributes, or with rows added or left out.
-            newdata: The situations of the baseline; by default the model's own.
+            newdata: The situations of the baseline; by default the model's own. Traits and segments that they
+                lack are those of the respondents.
             like: For each new alternative, the fitted one whose constant, nest and tastes it takes.
 
         Returns:
@@ -1223,7 +1265,61 @@ class Fit:
             >>> choices.market_shares(dearer)["term"].unique().tolist()
             ['baseline', 'scenario', 'change']
         """
-        return effect_table(self._market(locals()).shares(scenario, like))
+        return effect_table(self._market(locals()).shares(like))
+
+    def price_sweep(
+        self, price: str, alternative: Any, values: Any = None, newdata: Any = None, *, by: Any = True,
+        wts: Any = None, conf_level: float = 0.95, summary: bool = True,
+        re_formula: Any = "auto", allow_new_levels: bool = False, sample_new_levels: str = "gaussian",
+        ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
+        resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
+        group_effects: str | None = None, interval: str = "eti",
+    ) -> EffectTable | Any:  # fmt: skip
+        """All market shares as one alternative's price, or any other attribute, takes each of some values.
+
+        Args:
+            price: The attribute's column.
+            alternative: The alternative whose attribute is set, in every situation.
+            values: By default 11, over the range that this alternative has in the data.
+            newdata: The situations of the market; by default the model's own.
+
+        Returns:
+            A row for each value and each alternative, with `estimate`, `conf_low` and `conf_high`, whose `.plot()`
+            draws the curves; with `summary=False`, an array of draws x those rows.
+
+        Examples:
+            >>> choices.price_sweep("cost", "car", [2, 4, 6]).columns.tolist()
+            ['cost', 'mode', 'estimate', 'conf_low', 'conf_high']
+        """
+        return effect_table(self._market(locals()).sweep(price, alternative, values))
+
+    def surplus(
+        self, scenario: Any, price: str | None = None, newdata: Any = None, *,
+        like: Mapping[Any, Any] | None = None, by: Any = True,
+        wts: Any = None, conf_level: float = 0.95, summary: bool = True,
+        re_formula: Any = "auto", allow_new_levels: bool = False, sample_new_levels: str = "gaussian",
+        ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
+        resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
+        group_effects: str | None = None, interval: str = "eti",
+    ) -> EffectTable | Any:  # fmt: skip
+        """The change in consumer surplus under a scenario, by log-sums: the mean gain of one choice, in money.
+
+        Args:
+            scenario: The same situations with other attributes, or with rows added or left out.
+            price: The price's column; by default that of `choice(price=)`.
+            newdata: The situations of the baseline; by default the model's own.
+            like: For each new alternative, the fitted one whose constant, nest and tastes it takes.
+
+        Returns:
+            One row, or one for each group of `by`, with the posterior median `estimate`, `conf_low` and `conf_high`;
+            with `summary=False`, an array of draws x those rows.
+
+        Examples:
+            >>> print(choices.surplus(trips.assign(cost=trips.cost + 1), price="cost")["estimate"].round(6).item())
+            -1.0
+        """
+        options = _predicting(locals(), "group_effects", *OWN_OPTIONS)
+        return effect_table(Surplus(self._state, newdata, options, scenario, price).change(like))
 
     # Predictive accuracy
 

@@ -12,6 +12,7 @@ from stanreg.core.arguments import keywords
 from stanreg.core.errors import ArgumentError, DataError, FamilyError, PriorError, choose, suggestion, warn
 from stanreg.core.learned import learned_so_far, learning
 from stanreg.core.parameter import Namer, Parameter, Slot
+from stanreg.design.keys import with_key
 from stanreg.design.matrix_predictors import with_matrices
 from stanreg.design.reading import Reading, reading
 from stanreg.design.table import as_frame, drop_missing, missing_cells, narrow_columns, select
@@ -38,6 +39,7 @@ from stanreg.model.syntax import (
     one_for_each_response,
     right_sides,
 )
+from stanreg.model.tastes.response import TasteResponse, needs_tastes
 from stanreg.priors.distributions import Vocabulary
 from stanreg.priors.matching import Assigned, assign
 from stanreg.priors.prior import Prior, as_priors
@@ -113,6 +115,8 @@ class CheckedModel:
         #: The column whose rows share a latent class. They then form one observation, in place of a unit's.
         self.cluster = next(filter(None, (syntax.family.cluster for syntax in syntaxes)), None)
 
+        frame = self.keyed(frame)
+
         unobserved = without_response(syntaxes, frame) if self.sample_prior == "only" else []
         absent = {name for syntax in unobserved for name in syntax.response_columns}
         columns = [name for syntax in syntaxes for name in syntax.columns if name not in absent]
@@ -134,6 +138,10 @@ class CheckedModel:
         #: The used columns in the data's own order, which is that of a `.` in a formula.
         self.column_order = [name for name in frame.columns if name in self.rows.frame.columns]
 
+    def keyed(self, data: Any) -> pd.DataFrame:
+        """A user's table as a frame, with the column `unit` if several columns name a choice situation."""
+        return with_key(as_frame(data), self._syntaxes[0].family.unit_keys)
+
     def _learn_responses(self) -> None:
         """Learn each response with its terms, and then what joins them."""
         namer = Namer()
@@ -146,6 +154,8 @@ class CheckedModel:
                 classes = {prior.class_ for prior in self.priors if prior.resp in ("", name)}
                 syntax.family = syntax.family.given_priors(classes)
                 response_class = MixtureResponse if syntax.family.components else Response
+                if needs_tastes(syntax):
+                    response_class = TasteResponse
                 suffix = f"_y{number}" if len(names) > 1 else ""
                 response = response_class(
                     syntax, self.rows, namer, self.data2, name, suffix, prior_only, self.knots

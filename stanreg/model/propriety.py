@@ -60,7 +60,7 @@ class _Constraints:
             for effects in (effects for term in predictor.terms for effects in term.effects(rows)):
                 places = slice(len(self.names), len(self.names) + len(effects.names))
                 spread = spread_of(effects.matrix, centred=False)
-                self.blocks.setdefault(name, []).append((effects, places, spread))
+                self.blocks.setdefault(response.pulled_as(name), []).append((effects, places, spread))
                 self.names += effects.names
                 self.slots += effects.slots
         self.priors = [assigned[slot] for slot in self.slots]

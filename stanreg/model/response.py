@@ -1,6 +1,6 @@
 """One response: its family, additions and predictors, learned from the data."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -212,11 +212,12 @@ class Response:
             text = text.replace(key, self._own(key))
         return text
 
-    def _check_names(self) -> None:
+    def _check_names(self, besides: Collection[str] = ()) -> None:
         """Refuse formulas and values for parameters that the family lacks, or that cannot take them."""
         formula = self.syntax.formula
         dpars = [dpar.name for dpar in self.family.dpars]
-        for name in (*self.syntax.further, *formula.fixed, *formula.equal):
+        predicted = [name for name in self.syntax.further if name not in besides]
+        for name in (*predicted, *formula.fixed, *formula.equal):
             if name in self.syntax.nlpars and name in dpars:
                 raise FormulaError(
                     f"{name!r} is a parameter of the {self.family.name} family, so a curve cannot name it. "
@@ -339,6 +340,14 @@ class Response:
             if isinstance(term, MatrixCovariance) or (isinstance(term, SeriesCovariance) and not term.latent):
                 return term
         return None
+
+    def pulled_as(self, name: str) -> str:
+        """The parameter whose pulls, in the test for separation, bound the coefficients of this predictor."""
+        return name
+
+    def notes(self) -> dict[str, str]:
+        """Labelled lines for the head of the summary, beside the family's."""
+        return {}
 
     # Data
 

@@ -198,7 +198,7 @@ class ResponseSyntax:
         if self.family.unit and is_bar(right) and not formula.nl:
             _refuse_parts(left, right, self.family)
         # The columns that a `.` stands for.
-        used = {*variables(left), *self._family_columns()}
+        used = {*variables(left), *self._family_columns(), *self.family.unit_keys}
         dot = [name for name in frame.columns if isinstance(name, str) and name not in used]
 
         if formula.nl:

@@ -37,7 +37,7 @@ def weak_priors(model: CheckedModel) -> list[Prior]:
     """A normal prior for each flat coefficient, which no change of a column's units alters, and any floor of sigma."""
     scales: dict[Slot, float] = {}
     for response in model.responses:
-        for predictor in response.predictors.values():
+        for predictor in response.all_predictors:
             in_units = predictor.scope.dpar.main and response.family.link == "identity"
             unit = (float(np.std(response.y)) if in_units else 0) or 1.0
             rows = response.rows_in(model.rows)

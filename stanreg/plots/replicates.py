@@ -9,7 +9,6 @@ import pandas as pd
 
 from stanreg.core.errors import ArgumentError, DataError, suggestion, warn
 from stanreg.design.levels import Levels
-from stanreg.design.table import as_frame
 from stanreg.posterior import quantities
 from stanreg.posterior.censoring import completed
 from stanreg.posterior.counts import is_held_out
@@ -35,7 +34,7 @@ class Replicates:
         self.fit, self.model, self.draws, self.options = fit, fit.model, fit.draws, dict(options)
         self.response = fit.model.response(options.get("resp"))
         self.family, self.name = self.response.family, self.response.syntax.text
-        self.newdata = None if newdata is None else as_frame(newdata)
+        self.newdata = None if newdata is None else fit.model.keyed(newdata)
         #: What the figure should say about itself.
         self.notes: list[str] = []
         #: The posterior has seen these rows.

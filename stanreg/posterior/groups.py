@@ -9,7 +9,9 @@ import pandas as pd
 from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, choose
 from stanreg.core.indexes import nested_index
+from stanreg.design.table import INTERCEPT
 from stanreg.model.checked import CheckedModel
+from stanreg.model.tastes.response import TasteResponse
 from stanreg.posterior.summaries import Summariser
 from stanreg.posterior.utilities import UtilityColumns
 from stanreg.terms.group import Group
@@ -45,19 +47,29 @@ def restated_effects(model: CheckedModel, name: str) -> dict[str, dict[str, floa
     return restated
 
 
+def signed_effects(model: CheckedModel) -> dict[str, str]:
+    """For each coefficient of known sign, the label of the effects whose exponential multiplies it."""
+    tastes = [taste for one in model.responses if isinstance(one, TasteResponse) for taste in one.multiplied]
+    return {taste.coef: taste.log.scope.label(INTERCEPT) for taste in tastes if taste.log}
+
+
 def by_level(
     blocks: Sequence[GroupBlock],
     draws: Draws,
     population: dict[str, np.ndarray],
     summariser: Summariser | None,
     restated: Mapping[str, Mapping[str, float]],
+    signed: Mapping[str, str],
 ) -> Any:
     """Each level's effects plus the `population` ones: a table, or draws x levels x coefficients."""
     grouping = blocks[0].grouping
     own = {c.label: block.names_of(k) for block in blocks for k, c in enumerate(block.coefficients)}
-    labels = [label for label in dict.fromkeys([*population, *own]) if label not in restated]
+    absorbed = {*restated, *signed.values()}
+    labels = [label for label in dict.fromkeys([*population, *own]) if label not in absorbed]
 
     def values(label: str) -> np.ndarray:
+        if label in signed and signed[label] in own:
+            return population[label] * np.exp(draws.take(own[signed[label]]))
         # An effect at one threshold includes the effect that all thresholds share.
         stem = label.partition("[")[0]
         parts = {label, stem} if population else {label}

@@ -16,7 +16,7 @@ from stanreg.core.bars import progress_bar
 from stanreg.core.cores import available_cores
 from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, choose, suggestion, warn
-from stanreg.design.table import as_frame, column, select
+from stanreg.design.table import column, select
 from stanreg.families.additions.observation import with_widest_bounds
 from stanreg.families.values import Values
 from stanreg.formula.algebra import Terms, expand
@@ -126,7 +126,7 @@ class Prediction:
         self.draws = choose_draws(draws, ndraws, draw_ids, np.random.default_rng(self.seed))
         rows = self.responses[0].rows_in(model.rows) if len(self.responses) == 1 else model.rows
         if newdata is not None:
-            rows = Rows(model_columns(as_frame(newdata), rows.frame))
+            rows = Rows(model_columns(model.keyed(newdata), rows.frame))
         self.frame = rows.frame
         self.request = Request(
             rows,

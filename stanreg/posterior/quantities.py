@@ -12,9 +12,10 @@ from stanreg.core.indexes import label_index, nested_index
 from stanreg.families.additions import observation
 from stanreg.families.builtin.wiener import Wiener
 from stanreg.families.pools import Pools
-from stanreg.families.values import Values
+from stanreg.families.values import NLPAR, Values
 from stanreg.model.likelihood import Correlated, Independent
 from stanreg.model.response import Response
+from stanreg.model.tastes.response import LOG_SCALE, SCALE
 from stanreg.posterior.prediction import Chunk, Prediction
 from stanreg.posterior.summaries import Summariser
 from stanreg.terms.autocorrelation import Arma
@@ -122,11 +123,25 @@ def _categories(prediction: Prediction) -> list[pd.Index | None]:
     return [_axis(response.family.categories) for response in prediction.responses]
 
 
+def _scale_of_utility(prediction: Prediction, natural: bool) -> Quantity:
+    """The scale of a choice model, which is part of its utility's curve and no parameter of the family."""
+    unshifted = prediction.responses[0].nlpars[LOG_SCALE].bind(prediction.request)[""]
+
+    def compute(chunk: Chunk) -> np.ndarray:
+        shifted = LOG_SCALE + NLPAR
+        log = chunk.ps[0][shifted] if shifted in chunk.ps[0] else unshifted(chunk.rows)
+        return np.exp(log) if natural else log
+
+    return Quantity(prediction.with_only(()), compute)
+
+
 def parameter(prediction: Prediction, dpar: str | None, nlpar: str | None, natural: bool) -> Quantity:
     """One distributional or non-linear parameter, on its natural scale or on that of its link."""
     responses = prediction.responses
     if dpar and nlpar:
         raise ArgumentError("Give dpar or nlpar, not both.")
+    if dpar == SCALE and LOG_SCALE in responses[0].nlpars:
+        return _scale_of_utility(prediction, natural)
     for response in responses:
         valid = list(response.nlpars) if nlpar else [one.name for one in response.family.dpars]
         choose("nlpar" if nlpar else "dpar", nlpar or dpar, valid)

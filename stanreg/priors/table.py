@@ -31,14 +31,20 @@ def _frame(rows: list[list[str]], columns: list[str]) -> pd.DataFrame:
 
 def default_table(slots: Iterable[Slot]) -> pd.DataFrame:
     """Every address that takes a prior. An empty prior falls to the row above it, or is flat."""
+    slots = list(slots)
+    bounds: dict[Slot, set[tuple[float, float]]] = {}
+    for slot in slots:
+        bounds.setdefault(_addresses(slot)[0], set()).add((slot.lower, slot.upper))
     rows = {}
     for slot in slots:
         addresses = _addresses(slot)
         whole_class = addresses[0]
         holder = slot if slot.own_default else whole_class
+        # Bounds stand on the class, unless its members differ in them.
+        bounded = whole_class if len(bounds[whole_class]) == 1 else slot
         for address in addresses:
             text = slot.default if address == holder else ""
-            if address == whole_class:
+            if address == bounded:
                 rows[address] = _row(text, address, slot.lower, slot.upper)
             else:
                 rows[address] = _row(text, address, -math.inf, math.inf)

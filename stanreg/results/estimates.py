@@ -43,10 +43,11 @@ def fixef(fit: FitState, summariser: Summariser | None, pars: Names = None) -> p
 def by_level(fit: FitState, scope: str, summariser: Summariser | None, names: Names = None) -> dict[str, Any]:
     """Each grouping factor's effects ("ranef"), or those plus the population-level ones ("coef")."""
     added = coefficients(fit) if scope == "coef" else {}
+    signed = groups.signed_effects(fit.model) if scope == "coef" else {}
     tables = {}
     for name, blocks in groups.blocks_by_group(fit.model, names).items():
         restated = groups.restated_effects(fit.model, name) if scope == "coef" else {}
-        tables[name] = groups.by_level(blocks, fit.draws, added, summariser, restated)
+        tables[name] = groups.by_level(blocks, fit.draws, added, summariser, restated, signed)
     return tables
 
 

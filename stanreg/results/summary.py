@@ -158,6 +158,7 @@ def _header(fit: FitState) -> list[tuple[str, str]]:
         ("Links", "\n".join(map(_links_text, model.responses))),
         ("Formula", str(model.formula)),
         *(note for family in families for note in family.notes().items()),
+        *(note for response in model.responses for note in response.notes().items()),
         ("Data", _observations_text(fit)),
         *censoring_notes(model),
         *_weight_sums(fit),

@@ -79,7 +79,9 @@ def predictor_name(scope: Scope) -> str:
 
 def within(scope: Scope, text: str, factors: frozenset[str] = frozenset()) -> TermName:
     """The name of a term of a predictor."""
-    category = "" if scope.nlpar else _family_categories(scope.family).get(scope.dpar.name, "")
+    if scope.nlpar:
+        return TermName(scope.label(text), "", factors)
+    category = _family_categories(scope.family).get(scope.dpar.name, "")
     return TermName("_".join(filter(None, [predictor_name(scope), text])), category, factors)
 
 

@@ -264,6 +264,18 @@ def test_help_imports_nothing_slow_and_a_closed_pipe_is_quiet():
     assert not any(word in done.stderr for word in ("numpy", "Traceback", "BrokenPipe"))
 
 
+def test_a_split_by_several_columns_fits_each_combination(d, run, tmp_path):
+    d = d.assign(wave=1 + (d.x > d.x.median()))
+    d.to_csv("waves.csv", index=False)
+    plan = 'data = "waves.csv"\nsplit = ["site", "wave"]\n[models.level]\nformula = "y ~ 1"\n'
+    (tmp_path / "plan.toml").write_text(plan)
+    table = json.loads(run("batch", "plan.toml", "--json", "--cores", "1", *QUICK))["table"]
+    means = {row["model"]: row["Estimate"] for row in table if row["coefficient"] == "Intercept"}
+    expected = d.groupby(["site", "wave"]).y.mean()
+    names = [f"level[site={site},wave={wave}]" for site, wave in expected.index]
+    assert means == pytest.approx(dict(zip(names, expected, strict=True)), abs=0.15)
+
+
 def test_a_split_keeps_the_categories_of_the_whole_table(d, run, tmp_path):
     counts = {"full": (20, 40, 20), "no_first": (0, 40, 20), "no_middle": (20, 0, 40)}
     parts = [pd.DataFrame({"site": site, "k": np.repeat([1, 2, 3], n)}) for site, n in counts.items()]

@@ -32,6 +32,11 @@ STRUCTURES = {
     "symmetric softmax": (stanreg.categorical(refcat="sum"), "k ~ x + z + (1 | g)"),
     "nested logit": (stanreg.choice("s", "k", nests={"a": [1, 2]}), "first ~ x + z + (0 + z | g)"),
     "rankings": (stanreg.choice("s", "k", ranked=True), "top ~ x + z + (0 + z | g)"),
+    "money and scale": (
+        stanreg.choice("s", "k", price="x", signs={"z": 1}),
+        "first ~ x + z + (0 + x + z | g)",
+        "scale ~ I(s > 2)",
+    ),
     "ordinal with groups and disc": ("cumulative", "k ~ x + z + (1 | g)", "disc ~ 0 + z"),
     "category-specific": ("acat", "k ~ x + cs(z)"),
     "varying thresholds": ("sratio", "k ~ x + z + (cs(1) | g)"),
@@ -323,6 +328,12 @@ CALLS = {
     "varsel": selected,
     "vcov": lambda c, m: array(m().to_numpy(), len(c.coefficients), len(c.coefficients)),
     "waic": lambda c, m: scores(c, m()),
+    "importances": lambda c, m: effects(m(), 2 * (len(c.family.components) or 1)),
+    "part_worths": lambda c, m: effects(m(), 2 * (len(c.family.components) or 1)),
+    "price_sweep": lambda c, m: (
+        effects(m("x", c.fit.data[c.family.columns()[1]].iloc[0], [0, 1]), 6) if c.family.unit else m("x", 1)
+    ),
+    "surplus": lambda c, m: effects(m(c.fit.data.assign(x=0), "x"), 1),
     "wtp": lambda c, m: effects(m("x"), len(c.family.components) or 1),
 }
 #: When a method may refuse. Any other refusal is a fault.
@@ -349,6 +360,8 @@ MAY_REFUSE = {
     "pp_mixture": lambda c: not c.family.components,
     "relevel": lambda c: not c.softmax or c.family.name == "logistic_normal",
     **dict.fromkeys(("elasticities", "market_shares", "wtp"), lambda c: not c.family.unit),
+    **dict.fromkeys(("importances", "part_worths", "price_sweep"), lambda c: not c.family.unit),
+    "surplus": lambda c: not c.family.unit or c.family.link == "probit",
     "survival_curves": lambda c: "cens" not in c.family.additions,
     "varsel": lambda c: not is_projectable(c),
     "plot_boundaries": lambda c: not c.labels,

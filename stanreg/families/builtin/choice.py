@@ -9,6 +9,7 @@ import pandas as pd
 
 from stanreg.core.errors import DataError, FamilyError, choose, listing
 from stanreg.core.fragment import Fragment
+from stanreg.design.keys import key_columns, key_name
 from stanreg.design.levels import Levels
 from stanreg.design.table import column
 from stanreg.families import picks
@@ -21,6 +22,7 @@ from stanreg.families.probit import LIKELIHOOD
 from stanreg.families.probit_choices import PLACE, ProbitChoices
 from stanreg.families.rankings import UNRANKED, check_ranks, encoded_ranks
 from stanreg.families.support import COUNTS
+from stanreg.families.taste_options import TasteOptions
 from stanreg.families.values import Values
 
 #: How a response may spell "passed over" and "chosen". Other labels do not say which is which.
@@ -52,19 +54,22 @@ class Choice(Family):
 
     def __init__(
         self,
-        situation: str | None = None,
+        situation: str | Sequence[str] | None = None,
         alternative: str | None = None,
         link: str | None = None,
         *,
         nests: Mapping[str, Sequence[Any]] | None = None,
         ranked: bool = False,
         best_worst: bool = False,
+        signs: Mapping[str, int] | None = None,
+        price: str | None = None,
         **links: str,
     ) -> None:
         """Name the columns that lay out the choices.
 
         Args:
-            situation: The column that says which rows were on offer together.
+            situation: The column that says which rows were on offer together, or several that do so jointly, as
+                in `["id", "task"]`.
             alternative: The column that says what each row is.
             link: "logit", or "probit" for normal errors that are correlated between up to eight alternatives.
             nests: The alternatives of each nest, as in `{"public": ["train", "bus"]}`. Utilities within it are
@@ -73,19 +78,19 @@ class Choice(Family):
             ranked: The response is a rank, 1 the best, and is missing for unranked alternatives.
             best_worst: The response is 1 for the best, -1 for the worst and 0 otherwise (MaxDiff). The worst is
                 picked from the rest.
+            signs: Tastes of known sign, as in `{"cost": -1}`. One that varies by person is log-normal.
+            price: The price's column, for a model in willingness-to-pay space: all other coefficients are in money.
         """
         super().__init__(link, **links)
-        if (
-            not (isinstance(situation, str) and isinstance(alternative, str | None))
-            or situation == alternative
-        ):
+        self.unit_keys = key_columns(situation)
+        if not (self.unit_keys and isinstance(alternative, str | None)) or alternative in self.unit_keys:
             raise FamilyError(
                 "choice needs the names of two different columns, as in "
                 "choice(situation='individual', alternative='mode')."
             )
         choose("ranked", ranked, (True, False))
         choose("best_worst", best_worst, (True, False))
-        self.unit, self.alternative, self.nests = situation, alternative, Nests(nests)
+        self.unit, self.alternative, self.nests = key_name(self.unit_keys), alternative, Nests(nests)
         self.ranked = self.gaps_are_data = bool(ranked)
         self.best_worst = bool(best_worst)
         if ranked and best_worst:
@@ -101,7 +106,10 @@ class Choice(Family):
             )
         given = {"alternative": alternative, "nests": self.nests.members, "ranked": self.ranked}
         given["best_worst"] = self.best_worst
-        self.options |= {"situation": situation} | {key: value for key, value in given.items() if value}
+        self.options |= {"situation": situation if isinstance(situation, str) else list(self.unit_keys)}
+        self.options |= {key: value for key, value in given.items() if value}
+        self.tastes = TasteOptions.checked(signs, price)
+        self.options |= self.tastes.options
         self.dpars = (Dpar("mu", main=True), *self.nests.dpars)
         self.lambdas = [dpar.name for dpar in self.nests.dpars]
         if self.nests:

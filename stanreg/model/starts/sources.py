@@ -50,7 +50,7 @@ class Sources:
     def __init__(self, model: CheckedModel, elements: Elements) -> None:
         self._elements = elements
         self.concave = has_concave_likelihood(model)
-        curved = any(response.nlpars for response in model.responses)
+        curved = any(response.syntax.nlpars for response in model.responses)
         self.dispersed_rounds = _USUAL_ROUNDS
         if curved or model.classes or model.stanvars:
             self.dispersed_rounds = _WIDE_ROUNDS
@@ -71,7 +71,7 @@ class Sources:
     def _quick_fits(self, model: CheckedModel) -> list[np.ndarray]:
         fits: list[Any] = []
         for response in model.responses:
-            if response.nlpars:
+            if response.syntax.nlpars:
                 fits += curve_fits(model, response, self._elements)
             elif response.family.link not in response.family.log_concave:
                 fits.append(trimmed_fit(model, response, self._elements))

@@ -10,7 +10,7 @@ import pandas as pd
 
 from stanreg.core.errors import ArgumentError, DataError, suggestion, warn
 from stanreg.design.levels import Levels
-from stanreg.design.table import as_frame, column
+from stanreg.design.table import column
 from stanreg.model.checked import CheckedModel
 from stanreg.posterior.effects.estimates import Estimates, Reducer, renamed
 from stanreg.posterior.effects.group_effects import GroupEffects
@@ -73,7 +73,7 @@ def by_columns(by: Any) -> list[str] | None:
 def rows_to_average(model: CheckedModel, newdata: Any, by: Sequence[str] | None, wts: Any) -> pd.DataFrame:
     """`newdata`, or the model's rows with any other column of its data that `by` or `wts` names."""
     if newdata is not None:
-        return as_frame(newdata)
+        return model.keyed(newdata)
     frame, named = model.rows.frame, [*(by or ()), *([wts] if isinstance(wts, str) else [])]
     if not (others := [name for name in named if name not in frame]):
         return frame

@@ -1,39 +1,36 @@
 """Market shares of a choice model: their elasticities, and how a scenario changes them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from stanreg.core.errors import ArgumentError, DataError, FamilyError, listing, suggestion
+from stanreg.core.errors import ArgumentError, DataError, choose, listing, suggestion
 from stanreg.design.levels import UNSEEN, Levels
-from stanreg.design.table import as_frame, column
+from stanreg.design.table import column
 from stanreg.families.builtin.choice import RESEMBLES
-from stanreg.model.checked import CheckedModel
 from stanreg.posterior import quantities
 from stanreg.posterior.effects.averages import Estimand, alongside, averaged, by_columns
 from stanreg.posterior.effects.changes import Change, has_levels
 from stanreg.posterior.effects.estimates import Estimates
+from stanreg.posterior.effects.grids import as_values
 from stanreg.posterior.effects.meaning import Meaning
+from stanreg.posterior.effects.people import require_choices
 from stanreg.posterior.effects.question import EffectQuestion
+from stanreg.posterior.effects.respondents import WEIGHT, Respondents, with_situations
 from stanreg.posterior.effects.situations import Situations
 from stanreg.posterior.effects.weights import row_weights
 from stanreg.posterior.population.integral import integrated
-from stanreg.posterior.prediction import model_columns
+from stanreg.posterior.prediction import Prediction, model_columns
 from stanreg.posterior.quantities import Quantity
 from stanreg.posterior.state import FitState
 from stanreg.posterior.summaries import Summariser
 from stanreg.terms.scope import Rows
 
-
-def require_choices(model: CheckedModel) -> None:
-    if not model.unit:
-        raise FamilyError(
-            "This needs a model of choices, with family=choice(...). For other models, use avg_slopes() or "
-            "avg_predictions()."
-        )
+#: A sweep over an attribute's whole range takes so many values.
+_SWEEP = 11
 
 
 class Market(EffectQuestion):
@@ -43,8 +40,22 @@ class Market(EffectQuestion):
 
     def __init__(self, fit: FitState, newdata: Any, options: dict[str, Any], scenario: Any = None) -> None:
         require_choices(fit.model)
-        options = options | {"by": by_columns(options.get("by")) or True}
-        super().__init__(fit, newdata, options, scenario=None if scenario is None else as_frame(scenario))
+        model = fit.model
+        by = by_columns(options.get("by")) or []
+        options = options | {"by": by or True}
+        #: The baseline's situations after a change, if there is one.
+        self.scenario = None
+        if isinstance(newdata, str | None):
+            self.scenario = None if scenario is None else model.keyed(scenario)
+        else:
+            newdata = with_situations(model, newdata)
+            respondents = Respondents(model, newdata, by, options.get("wts"), options.get("group_effects"))
+            newdata = respondents.facing(newdata)
+            if scenario is not None:
+                self.scenario = respondents.facing(with_situations(model, scenario))
+            if respondents.crossed:
+                options["wts"] = WEIGHT
+        super().__init__(fit, newdata, options, scenario=self.scenario)
 
     def _estimand(
         self, change: Change, high: Quantity, low: Quantity, comparison: Any, slope: str
@@ -89,31 +100,43 @@ class Market(EffectQuestion):
             )
         return result
 
-    def _in_scenario(self, frame: pd.DataFrame, like: Any) -> Estimates:
-        unit, alternative = self.situations.unit, self.situations.alternative
-        for name in {unit, *(self.by or ())} - {alternative}:
+    def _check_same_situations(self, frame: pd.DataFrame) -> None:
+        for name in {self.situations.unit, *(self.by or ())} - {self.situations.alternative}:
             if set(column(frame, name).dropna()) != set(column(self.frame, name).dropna()):
                 raise DataError(
                     f"The scenario and the baseline have other values of {name!r}, so their shares would differ for "
                     "that reason alone. Give the same situations, before the change, as newdata."
                 )
-        stand_ins = self._stand_ins(column(frame, alternative), like)
+
+    def _scenario_prediction(
+        self, frame: pd.DataFrame, like: Any, parts: np.ndarray | None = None
+    ) -> Prediction:
+        """The predictor on rows that may hold new alternatives. With `parts`, those compete in place of situations."""
+        unit = self.situations.unit
+        alternative = self.situations.alternative
+        stand_ins = self._stand_ins(column(frame, alternative), {} if like is None else like)
         # The family lays out the rows by their own labels; the predictor and the nests see the stand-ins.
-        prediction = self._prediction(frame)
-        seen = model_columns(prediction.frame.assign(**{alternative: stand_ins}), self.model.rows.frame)
+        prediction = self._prediction(frame if parts is None else frame.assign(**{unit: parts}))
+        rows = prediction.frame.assign(**{alternative: stand_ins, unit: column(frame, unit).array})
+        seen = model_columns(rows, self.model.rows.frame)
         prediction.frame = prediction.frame.assign(**{RESEMBLES: stand_ins})
         prediction.request = replace(prediction.request, rows=Rows(seen))
+        return prediction
+
+    def _in_scenario(self, frame: pd.DataFrame, like: Any) -> Estimates:
+        self._check_same_situations(frame)
+        prediction = self._scenario_prediction(frame, like)
         weights = row_weights(self.wts, self.model, self.covariates.responses, frame)
         estimand = Estimand.of(integrated(quantities.expectation(prediction), self._population(frame)))
         return averaged(estimand, frame, self.by or [], weights, self.situations)
 
-    def shares(self, scenario: Any, like: Any) -> Any:
+    def shares(self, like: Any) -> Any:
         """The shares as they are; with a scenario, also those under it and their differences."""
-        if scenario is None and like is not None:
+        if self.scenario is None and like is not None:
             raise ArgumentError("like describes the new alternatives of a scenario. Give the scenario too.")
         sides = [self._estimates(Estimand.of(self._quantity(self.frame)), self.frame)]
-        if scenario is not None:
-            sides.append(self._in_scenario(as_frame(scenario), {} if like is None else like))
+        if self.scenario is not None:
+            sides.append(self._in_scenario(self.scenario, like))
         stacked = pd.concat([side.keys for side in sides], ignore_index=True)
         places = stacked.groupby(list(stacked), sort=False, observed=True).ngroup().to_numpy()
         keys = stacked.drop_duplicates(ignore_index=True)
@@ -122,12 +145,43 @@ class Market(EffectQuestion):
         for k, own in enumerate(np.split(places, [len(sides[0].keys)])[: len(sides)]):
             values[k, own] = sides[k].reduced(np.asarray, sides[k].ndraws)
         named = zip(("baseline", "scenario", "change"), [*values, *np.diff(values, axis=0)], strict=False)
+        parts = (Estimates.held(keys, own).labelled({"term": name}) for name, own in named)
+        return self._shares_table(parts, Meaning("market share", null=0.0), "term")
+
+    def sweep(self, price: Any, alternative: Any, values: Any) -> Any:
+        """The shares as one alternative's attribute takes each value in turn."""
+        situations = self.situations
+        attributes = [name for name in self.covariates.predictors if situations.is_attribute(name)]
+        choose("price", price, [name for name in attributes if name != situations.alternative])
+        own = situations.rows_of(alternative, self.frame) if pd.api.types.is_scalar(alternative) else None
+        if own is None or not own.any():
+            offered = list(dict.fromkeys(self.frame[situations.alternative]))
+            raise ArgumentError(f"{alternative!r} is not on offer. {suggestion(alternative, offered)}")
+        fitted = self.covariates.frame[price]
+        if values is None and has_levels(price, self.covariates):
+            values = self.covariates.levels(price)
+        elif values is None:
+            seen = fitted[situations.rows_of(alternative, self.covariates.frame)]
+            seen = seen if seen.nunique() > 1 else fitted
+            values = np.linspace(seen.min(), seen.max(), _SWEEP)
+        values = as_values(values, fitted)
+        # One rule for all values makes the curves smooth.
+        population = self._population(self.frame)
+        parts = []
+        for value in values:
+            prices = np.where(own, np.asarray(value, object), column(self.frame, price).to_numpy(object))
+            frame = self.frame.assign(**{price: pd.Series(prices, self.frame.index).infer_objects()})
+            shares = self._estimates(Estimand.of(self._quantity(frame, population=population)), frame)
+            parts.append(shares.labelled({price: value}))
+        label = f"market share, by the {price} of {alternative}"
+        return self._shares_table(parts, Meaning(label), situations.alternative)
+
+    def _shares_table(self, parts: Iterable[Estimates], meaning: Meaning, series: str) -> Any:
         if self.groups.factors or self.model.cluster:
             # Where tastes vary, shares are uncertain enough for their medians to miss a sum of one.
             asked = self.present.summariser
             self.present.summariser = Summariser(asked.probs.tolist(), point="mean", interval=asked.interval)
-        parts = (Estimates.held(keys, own).labelled({"term": name}) for name, own in named)
-        found = self._reported(parts, Meaning("market share", null=0.0))
+        found = self._reported(parts, meaning)
         if not self.present.summary:
             return found
-        return replace(Meaning.of(found), series="term").attached(found.drop(columns="pd"))
+        return replace(Meaning.of(found), series=series).attached(found.drop(columns="pd"))

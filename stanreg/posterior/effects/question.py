@@ -13,7 +13,7 @@ import pandas as pd
 
 from stanreg.core.errors import ArgumentError, DataError, choose
 from stanreg.core.indexes import evenly_spaced
-from stanreg.design.table import as_frame, column
+from stanreg.design.table import column
 from stanreg.posterior import quantities
 from stanreg.posterior.effects import averages
 from stanreg.posterior.effects.averages import Estimand, alongside, by_columns, rows_to_average, seeded
@@ -78,7 +78,7 @@ class EffectQuestion:
             # Over all alternatives, the chances always add up to one.
             self.by = list(dict.fromkeys([*self.by, self.situations.alternative]))
         if not isinstance(newdata, str | None):
-            newdata = as_frame(newdata)
+            newdata = model.keyed(newdata)
         outcome = Outcome(self.dpar, self.nlpar, link=self.scale == "link", bounded=of_time)
         columns = self._named_columns(newdata, scenario, own["variables"])
         self.groups = GroupEffects(fit, self.covariates, options, columns, outcome)

@@ -1,6 +1,6 @@
 """Each person's coefficients in a choice model: all that the model's utilities hold about that person."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,59 +9,27 @@ import numpy as np
 import pandas as pd
 
 from stanreg.core.draws import Draws
+from stanreg.core.errors import FormulaError
 from stanreg.core.indexes import evenly_spaced
-from stanreg.design.levels import Levels
-from stanreg.formula.algebra import Terms
-from stanreg.formula.nodes import Binary, Literal, Name, variables
+from stanreg.design.matrix import Design
+from stanreg.formula.algebra import Terms, expand
+from stanreg.formula.nodes import Binary, Literal, Name, Node, deparse, variables
+from stanreg.model.checked import CheckedModel
+from stanreg.model.tastes.response import Multiplied, TasteResponse
+from stanreg.posterior.effects.people import GroupTastes, People, require_choices
 from stanreg.posterior.utilities import UtilityColumns, combination
+from stanreg.terms.base import sort_terms
 from stanreg.terms.group import Group
-from stanreg.terms.grouping import Grouping
+from stanreg.terms.offset import Offset
+from stanreg.terms.population import Population
 from stanreg.terms.predictor import Predictor
 from stanreg.terms.scope import Request, Rows
-from stanreg.terms.traits import attributes, column_lengths
+from stanreg.terms.traits import column_lengths
 
 #: Beside the rows that tell the columns apart, this many more check that a trait only rescales a column.
 _CHECKED_ROWS = 20
 #: People whose traits are tried on those rows at once, which bounds the memory.
 _PEOPLE_AT_ONCE = 200
-
-
-@dataclass(frozen=True)
-class People:
-    """The levels whose tastes are asked for."""
-
-    name: str
-    labels: Sequence[Any]
-    #: The first row of each, or -1 for one without rows.
-    leads: np.ndarray
-    #: The columns that have one value for each of them.
-    traits: frozenset[str]
-
-    @classmethod
-    def of(
-        cls, name: str, labels: Sequence[Any], codes: np.ndarray, frame: pd.DataFrame, unit: str
-    ) -> "People":
-        """From each row's position among the labels."""
-        leads = np.full(len(labels), -1)
-        seen, first = np.unique(codes, return_index=True)
-        leads[seen] = first
-        steady = frame.groupby(codes).nunique().max() <= 1
-        return cls(name, labels, leads, frozenset(steady.index[steady]) - attributes(frame, unit))
-
-    @classmethod
-    def of_grouping(cls, grouping: Grouping, frame: pd.DataFrame, unit: str) -> "People":
-        if len(grouping.members) > 1:  # No row describes one member alone.
-            return cls(grouping.name, grouping.labels, np.full(len(grouping), -1), frozenset())
-        return cls.of(grouping.name, grouping.labels, grouping.codes(frame)[0], frame, unit)
-
-    def includes(self, group: Group) -> bool:
-        """Whether each of them has one level of a group-level term: their own, or that of their region."""
-        nested = self.traits.issuperset(group.bar.group.columns()) and len(group.grouping.members) == 1
-        return nested or group.grouping.name == self.name
-
-    def unknown(self) -> np.ndarray:
-        """A column to add to whatever needs their rows: NaN for those who have none, and else 0."""
-        return np.where(self.leads < 0, np.nan, 0.0)[:, None]
 
 
 @dataclass(frozen=True)
@@ -87,6 +55,7 @@ class Tastes:
             predictor, [group for group in groups if people and people.includes(group)]
         )
         self.keys = pd.DataFrame({people.name: list(people.labels)}) if people else pd.DataFrame(index=[0])
+        self.group_tastes = GroupTastes(people, draws, self.frame) if people else None
         population = predictor.population
         self._effects = [
             _Effect(partial(draws.take, [name]), {coef: 1.0})
@@ -96,23 +65,15 @@ class Tastes:
         self.interactions: dict[str, pd.DataFrame] = {}
         if people:
             for group in self.columns.groups:
-                self._effects += self._group_effects(group, people)
+                self._effects += self._group_effects(group)
             for group in groups:
                 self._effects += self._effects_by_alternative(group, people)
             self.interactions = self._interactions(people)
         self.coefs = [coef for coef in self.columns.coefs if coef not in self.interactions]
 
-    def _group_effects(self, group: Group, people: People) -> list[_Effect]:
-        unknown = np.zeros((1, 1))
-        if group.grouping.name == people.name:
-            levels = Levels(tuple(group.grouping.labels)).codes(list(people.labels))
-        else:
-            levels = group.grouping.codes(self.frame)[0][people.leads]
-            unknown = people.unknown()
-
-        def effects(place: int) -> np.ndarray:
-            return self.draws.take(group.block.names_of(place))[levels] + unknown
-
+    def _group_effects(self, group: Group) -> list[_Effect]:
+        assert self.group_tastes
+        effects = partial(self.group_tastes.of, group)
         pairs = zip(group.varying.names, group.places, strict=True)
         return [_Effect(partial(effects, place), self.columns.weights[name]) for name, place in pairs]
 
@@ -129,6 +90,8 @@ class Tastes:
         intercept = Terms(False, ((Binary("|", Literal(1.0), Name(group.grouping.name)),),))
 
         def effects(row: int) -> np.ndarray:
+            if people.simulated and self.group_tastes:
+                return self.group_tastes.simulated(group, group.places[0], level=row)
             offers = self.frame.iloc[people.leads].assign(
                 **{name: self.frame[name].iloc[row] for name in offered}
             )
@@ -205,3 +168,130 @@ class Tastes:
             if coef in weights:
                 total += weights[[coef]].to_numpy() * self._without_traits(interaction)
         return total
+
+
+def _terms(predictor: Predictor) -> Iterator[tuple[tuple[Node, ...], list[str]]]:
+    """Each term that multiplies a coefficient, with the columns that it reads."""
+    for kind, own in sort_terms(predictor.formula).items():
+        yield from ((factors, kind.columns(factors)) for factors in own.terms if kind is not Group)
+    for group in predictor.terms_of(Group):
+        for factors in expand(group.bar.effects).terms:
+            yield factors, [name for factor in factors for name in variables(factor)]
+
+
+class Utility:
+    """All coefficients of one utility at a scale of 1: those that add up, and those of known sign that multiply.
+
+    In willingness-to-pay space they are in money, and the price's is -1.
+    """
+
+    def __init__(
+        self, predictor: Predictor, draws: Draws, people: People | None,
+        multiplied: Sequence[Multiplied] = (), price: Multiplied | None = None,
+    ) -> None:  # fmt: skip
+        self._predictor = predictor
+        self._linear = linear = Tastes(predictor, draws, people)
+        self._multiplied = {taste.coef: taste for taste in multiplied}
+        self._price = price
+        self.people = people
+        self.keys = linear.keys
+        self.frame = linear.frame
+        #: For each row, the first of its situation.
+        self.firsts = linear.columns.firsts
+        self.terms = {taste.coef: (taste.factor,) for taste in multiplied} | linear.columns.terms
+        #: The coefficients that each person has, and those that the population has.
+        self.coefs = self._as_written([*self._multiplied, *linear.coefs])
+        self.population_coefs = [*self._multiplied, *predictor.population.coefs]
+
+    def _as_written(self, coefs: list[str]) -> list[str]:
+        """In the order of the user's formula."""
+        if not self._multiplied:
+            return coefs
+        written = self._predictor.scope.response.written.terms
+        places = {factors: place for place, factors in enumerate(written)}
+        return sorted(coefs, key=lambda coef: places.get(self.terms[coef], len(places)))
+
+    def columns(self) -> pd.DataFrame:
+        """Each coefficient's column, on the model's rows."""
+        rows = self._predictor.scope.rows
+        columns = self._linear.columns.values(rows)
+        for coef, taste in self._multiplied.items():
+            columns[coef] = rows.matrix(rows.design(Terms(True, ((taste.factor,),))))[:, 1]
+        return columns
+
+    def special_terms(self) -> list[str]:
+        """The terms that have no plain coefficients, such as smooths."""
+        by_kind = sort_terms(self._predictor.formula)
+        special = (own.terms for kind, own in by_kind.items() if kind not in (Population, Group, Offset))
+        return [":".join(map(deparse, factors)) for terms in special for factors in terms]
+
+    def other_way(self, coef: str) -> tuple[Node, ...]:
+        """A term through which a coefficient's column acts besides; empty if the coefficient is its whole effect."""
+        term = self.terms[coef]
+        if taste := self._multiplied.get(coef):
+            traits = sort_terms(taste.log.formula)[Population].terms if taste.log else ()
+            if self.people:
+                traits = tuple(
+                    one for one in traits if not self.people.traits.issuperset(Population.columns(one))
+                )
+            return (*term, *traits[0]) if traits and taste is not self._price else ()
+        linear = self._linear
+        columns = {name for factor in term for name in variables(factor)}
+        absorbed = {self.terms[name] for name in linear.interactions} - {
+            self.terms[name] for name in linear.coefs
+        }
+        for factors, read in _terms(self._predictor):
+            if columns.intersection(read) and factors != term and factors not in absorbed:
+                return factors
+        return term if list(self.terms.values()).count(term) > 1 else ()
+
+    def _signed(self, taste: Multiplied) -> np.ndarray:
+        """People x draws. A column that is not one of their traits counts as zero."""
+        draws = self._linear.draws
+        people = self.people
+        log = np.zeros((len(self.keys), len(draws)))
+        if taste.log and people and self._linear.group_tastes:
+            rows = Rows(self.frame.iloc[people.leads])
+
+            def of_traits(design: Design, terms: Terms) -> np.ndarray:
+                known = [people.traits.issuperset(Population.columns(factors)) for factors in terms.terms]
+                columns = rows.matrix(design) * np.array([*known, True])[list(design.assign)]
+                return columns + people.unknown() * np.greater_equal(design.assign, 0)
+
+            population = taste.log.population
+            traits = of_traits(population.design, sort_terms(taste.log.formula)[Population])
+            log += traits[:, population.places] @ draws.take(population.slopes.names)
+            for group in filter(people.includes, taste.log.terms_of(Group)):
+                columns = of_traits(group.design, group.varying.formula)
+                for column, place in zip(columns.T, group.places, strict=True):
+                    log += column[:, None] * self._linear.group_tastes.of(group, place)
+        return draws[taste.name] * np.exp(log)
+
+    def __getitem__(self, coef: str) -> np.ndarray:
+        """People x draws."""
+        taste = self._multiplied.get(coef)
+        if taste is None:
+            return self._linear[coef]
+        if taste is self._price:
+            return np.full((len(self.keys), len(self._linear.draws)), -1.0)
+        return self._signed(taste)
+
+    def part_worth(self, coef: str) -> np.ndarray:
+        """A coefficient in units of utility, as people x draws."""
+        return -self._signed(self._price) * self[coef] if self._price else self[coef]
+
+
+def utilities_of(model: CheckedModel, draws: Draws, people: People | None) -> dict[str, Utility]:
+    """The model's utility, or that of each latent class, by the name of its parameter."""
+    require_choices(model)
+    response = model.responses[0]
+    if isinstance(response, TasteResponse):
+        return {"mu": Utility(response.linear, draws, people, response.multiplied, response.price)}
+    if response.nlpars:
+        raise FormulaError(
+            "A non-linear utility has no one coefficient for each attribute; fixef() and coef() give its parameters. "
+            "For tastes of known sign or for willingness-to-pay space, write the ordinary formula, with "
+            "choice(..., signs=) or choice(..., price=)."
+        )
+    predictors = {name: one for name, one in response.predictors.items() if one.scope.dpar.main}
+    return {name: Utility(predictor, draws, people) for name, predictor in predictors.items()}

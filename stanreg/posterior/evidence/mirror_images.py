@@ -56,7 +56,8 @@ def require_mirror_images(modes: Sequence[SampledMode], shares: np.ndarray) -> N
 
 def _non_linear_parameters(model: CheckedModel) -> Iterator[_NonLinearParameter]:
     for predictor in model.predictors:
-        if not predictor.scope.nlpar:
+        # Only the user's own curves have signs that are free.
+        if predictor.scope.nlpar not in predictor.scope.response.syntax.nlpars:
             continue
         parameters = [parameter for term in predictor.terms for parameter in term.parameters]
         slopes = [

@@ -9,12 +9,12 @@ from scipy import special
 from stanreg.core.draws import Draws
 from stanreg.core.indexes import evenly_spaced
 from stanreg.families.pools import Pools
-from stanreg.families.values import Values
+from stanreg.families.values import NLPAR, Values
 from stanreg.posterior.population import rules
 from stanreg.posterior.population.closed_forms import Outcome, closed_form, unchanged
 from stanreg.posterior.population.loadings import Loadings, Scale, Target, bind_loadings, covariance, scaled
 from stanreg.posterior.population.reduction import Roots, reduced
-from stanreg.posterior.population.shifts import NLPAR, Shifts
+from stanreg.posterior.population.shifts import Shifts
 from stanreg.posterior.prediction import Chunk, Prediction
 from stanreg.posterior.quantities import Quantity
 from stanreg.terms.base import Term

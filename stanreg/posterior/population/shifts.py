@@ -4,15 +4,13 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from stanreg.families.values import Values
+from stanreg.families.values import NLPAR, Values
 from stanreg.model.response import Response
 from stanreg.posterior.population.loadings import Target
 from stanreg.terms.nonlinear import NonLinear
 from stanreg.terms.predictor import Predictor
 from stanreg.terms.scope import Request
 
-#: After a non-linear parameter's name, it names that parameter in shifted `Values`.
-NLPAR = " as a non-linear parameter"
 Offsets = Mapping[Target, np.ndarray]
 
 
