@@ -8,6 +8,7 @@ from scipy import special
 from stanreg.core.links import POSITIVE_LINKS, softplus
 from stanreg.families.base import Dpar, Form, mu
 from stanreg.families.builtin.poisson import poisson_draws
+from stanreg.families.count_sums import log_cdf_by_sum
 from stanreg.families.kinds import COUNT_LINKS, Counts
 from stanreg.families.numerics import log_incomplete_beta, positive, times_log
 from stanreg.families.values import Values
@@ -18,6 +19,11 @@ def _standard(p: Values) -> tuple[np.ndarray, np.ndarray]:
     shape = p["shape"] if "shape" in p else np.ones(1)
     shape = shape * p["rate"] if "rate" in p else shape
     return shape, p.log("mu") - np.log(shape)
+
+
+def _log_cdf(y: np.ndarray, p: Values) -> np.ndarray:
+    shape, odds = _standard(p)
+    return log_incomplete_beta(shape, y + 1, special.expit(-odds), special.expit(odds))
 
 
 class Negbinomial(Counts):
@@ -43,7 +49,9 @@ class Negbinomial(Counts):
 
     def log_cdf(self, y: np.ndarray, p: Values) -> np.ndarray:
         shape, odds = _standard(p)
-        return log_incomplete_beta(shape, y + 1, special.expit(-odds), special.expit(odds))
+        log_complement = -softplus(odds)
+        chance = -np.expm1(log_complement)
+        return log_cdf_by_sum(y, p, shape * log_complement, (chance, (shape - 1) * chance), _log_cdf)
 
     def log_sf(self, y: np.ndarray, p: Values) -> np.ndarray:
         shape, odds = _standard(p)

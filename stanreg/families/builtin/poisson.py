@@ -4,9 +4,14 @@ import numpy as np
 from scipy import special
 
 from stanreg.families.base import Form, mu
+from stanreg.families.count_sums import log_cdf_by_sum
 from stanreg.families.kinds import COUNT_LINKS, Counts
 from stanreg.families.numerics import log_lower_gamma, log_upper_gamma, times_log
 from stanreg.families.values import Values
+
+
+def _log_cdf(y: np.ndarray, p: Values) -> np.ndarray:
+    return log_upper_gamma(y + 1, p["mu"])
 
 
 class Poisson(Counts):
@@ -25,7 +30,7 @@ class Poisson(Counts):
         return poisson_draws(np.broadcast_to(p["mu"], p.shape), rng)
 
     def log_cdf(self, y: np.ndarray, p: Values) -> np.ndarray:
-        return log_upper_gamma(y + 1, p["mu"])
+        return log_cdf_by_sum(y, p, -p["mu"], (np.zeros(1), p["mu"]), _log_cdf)
 
     def log_sf(self, y: np.ndarray, p: Values) -> np.ndarray:
         return log_lower_gamma(y + 1, p["mu"])
