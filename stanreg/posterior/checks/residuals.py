@@ -71,7 +71,9 @@ def pearson_residuals(prediction: Prediction, method: str) -> Quantity:
         if indicators:
             chance = means.compute(chunk).mean(axis=-1, keepdims=True)
             return error / np.sqrt(chance * (1 - chance))
-        variance = replicates.compute(chunk).var(axis=-1, ddof=1, keepdims=True)
+        # Errors from new draws vary as those do, and drawing is the slow step.
+        varying = error if method == "posterior_predict" else replicates.compute(chunk)
+        variance = varying.var(axis=-1, ddof=1, keepdims=True)
         if (variance == 0).any():
             # A count so rare that no replicate has one varies about as much as its mean.
             rate = np.abs(means.compute(chunk) - replicates.compute(chunk)).mean(axis=-1, keepdims=True)
