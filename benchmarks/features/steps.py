@@ -203,7 +203,12 @@ CHECKS = [
 VALIDATION = [
     Step("`waic`", "softmax", lambda fit: fit.waic(), "waic(fit)"),
     Step("`loo`", "softmax", lambda fit: fit.loo(), "loo(fit)"),
-    Step("`loo_subsample`", "softmax", lambda fit: fit.loo_subsample(), "loo_subsample(fit)"),
+    Step(
+        "`loo_subsample`",
+        "softmax",
+        lambda fit: fit.loo_subsample(),
+        "loo_subsample(fit, observations = min(400, nrow(data) - 1))",
+    ),
     Step(
         "`loo(moment_match=True)`, Gaussian",
         "outlying",

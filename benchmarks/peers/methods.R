@@ -36,6 +36,8 @@ dharma_tests <- function(fit, data) {
   DHARMa::testDispersion(residuals, plot = FALSE)
   DHARMa::testZeroInflation(residuals, plot = FALSE)
   DHARMa::testQuantiles(residuals, data$x, plot = FALSE)
+  pdf(NULL)
+  plot.new()  # testCategorical writes on a plot even when told not to draw one.
   DHARMa::testCategorical(residuals, factor(data$g), plot = FALSE)
   DHARMa::testTemporalAutocorrelation(residuals, seq_len(nrow(data)), plot = FALSE)
 }
