@@ -6,7 +6,10 @@ exclude_docs: |
   *.py
   __pycache__/
 extra_css: [style.css]
-hooks: [docs/table_bars.py]
+hooks: [docs/table_bars.py, docs/changelog_page.py]
+validation:
+  anchors: warn
+  omitted_files: warn
 markdown_extensions: [tables, fenced_code]
 plugins:
   - search
@@ -64,3 +67,5 @@ nav:
       - validation.md
       - architecture.md
       - extending.md
+  - changelog.md
+  - contributing.md
