@@ -10,7 +10,12 @@ _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"[^"\n]*"', re.DOTALL)
 _BLOCK = re.compile(r"(?:\A|\})\s*parameters\s*\{(.*?)\}\s*(?:\Z|transformed|model|generated)", re.DOTALL)
 _INNERMOST_BRACKETS = re.compile(r"\[[^\[\]]*\]|\([^()]*\)")
 #: The first line of the definition of a function, as the templates indent it.
-_DEFINITION = re.compile(r"^  (?P<type>real|int) (?P<name>\w+)\((?P<arguments>[^()]+)\) \{", re.MULTILINE)
+_DEFINITION = re.compile(
+    r"^  (?P<type>real|int|vector|matrix) (?P<name>\w+)\((?P<arguments>[^()]+)\) \{(?P<remark>.*)",
+    re.MULTILINE,
+)
+#: How a template marks, on that line, a function of vectors that gains nothing from being inlined.
+_NOT_INLINED = "// not inlined"
 _SCALAR_ARGUMENT = re.compile(r"\s*(data )?(real|int) \w+")
 
 #: The comment at the top of a program that holds code from outside the package. stanc's optimiser changes what
@@ -23,20 +28,22 @@ def may_optimise(code: str) -> bool:
     return USER_CODE_NOTE not in code
 
 
-def with_scalar_functions_overloaded(code: str) -> str:
-    """The program with an unused overload of each function of numbers alone, which keeps stanc from inlining it.
+def without_needless_inlining(code: str) -> str:
+    """The program with an unused overload of each function of numbers alone, and of each that is marked.
 
-    Inlining serves to keep vectors whole. For these functions it only multiplies the C++: tail probabilities call
-    each other at several places, and Stan compiles the model block many times. Line numbers stay as they are.
+    That keeps stanc from inlining them. Inlining serves to keep vectors whole, and for these functions it only
+    multiplies the C++: tail probabilities call each other at several places, and Stan compiles the model block
+    many times. Line numbers stay as they are.
     """
     names = Counter(definition["name"] for definition in _DEFINITION.finditer(code))
 
     def overloaded(definition: re.Match[str]) -> str:
         arguments = definition["arguments"]
         is_scalar = all(_SCALAR_ARGUMENT.fullmatch(argument) for argument in arguments.split(","))
-        if names[definition["name"]] > 1 or not is_scalar:
+        is_scalar &= definition["type"] in ("real", "int")
+        if names[definition["name"]] > 1 or not (is_scalar or _NOT_INLINED in definition["remark"]):
             return definition[0]
-        header = f"{definition['type']} {definition['name']}({' '.join(arguments.split())}, int unused)"
+        header = f"real {definition['name']}({' '.join(arguments.split())}, int unused)"
         return f"  {header} {{ return 0; }}{definition[0]}"
 
     return _DEFINITION.sub(overloaded, code)

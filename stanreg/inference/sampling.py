@@ -43,14 +43,21 @@ def prepared(model: CheckedModel, settings: Settings) -> Prepared:
     """
     approximation = None
     # Starts by name are for the textbook's parameters, and take the place of the search.
-    if not isinstance(settings.init, dict | list):
+    named_starts = isinstance(settings.init, dict | list)
+    if not named_starts:
         with Progress("Laplace approximation", silent=settings.silent):
             approximation = approximate(model.original or model)
     compiled = settings.backend == "cmdstanpy"
     without = [kind.id for kind in REFORMULATIONS if kind.compiled_only and not compiled]
     threads = settings.threads or 1
     program = Program(
-        model, generic=True, padded=compiled, threads=threads, without=without, approximation=approximation
+        model,
+        generic=True,
+        padded=compiled,
+        threads=threads,
+        without=without,
+        approximation=approximation,
+        named_starts=named_starts,
     )
     public = program.public
     keep = (*(parameter.stan for parameter in public), *output_names(program.model.stanvars))

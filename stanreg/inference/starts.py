@@ -98,9 +98,15 @@ class _StanStarts:
     def holding(self, values: Mapping[str, np.ndarray]) -> Start:
         """A start that holds the parameters at these values, and leaves the effects to be fitted."""
         column = self._elements.by_name(values)
-        sampled = {entry.parameter.stan for entry in self._program.declared if not entry.context["fixed"]}
+        sampled = [entry.parameter for entry in self._program.declared if not entry.context["fixed"]]
         start = self._start(Source(column, held=~np.isnan(column)), self._elements.usual)
-        wholes = {name: value for name, value in values.items() if name in sampled and value.size}
+        # A program may declare as a vector of one element what the model has as a number.
+        shapes = {parameter.stan: parameter.shape for parameter in sampled if parameter.size}
+        wholes = {
+            name: np.reshape(value, shapes[name]) if value.shape == () else value
+            for name, value in values.items()
+            if name in shapes and value.size
+        }
         return replace(start, values={**start.values, **wholes})
 
     def _coefficients(self) -> set[str]:

@@ -19,6 +19,7 @@ from stanreg.model.likelihood import Correlated
 from stanreg.model.reformulations.selection import choose_reformulations
 from stanreg.model.stanvar import stanvar_fragment
 from stanreg.model.user_functions import check_custom_families
+from stanreg.priors.distributions import MULTIVARIATE
 from stanreg.terms.scope import Build, Rows
 
 GENERATED = ("log_lik", "y_rep")
@@ -28,7 +29,8 @@ class Program:
     """The textbook program or, if `tuned`, the one with its reformulations.
 
     `generic=True` gives the tuned program for the compile cache, in which every number is data. It is
-    standardised if it is given the model's `approximation`.
+    standardised if it is given the model's `approximation`. With `named_starts` its parameters keep the textbook's
+    shapes, for the user's `init`.
     """
 
     def __init__(
@@ -41,6 +43,7 @@ class Program:
         tuned: bool = False,
         without: Collection[str] = (),
         approximation: Approximation | None = None,
+        named_starts: bool = False,
     ) -> None:
         asked = [generated] if isinstance(generated, str) else list(generated)
         for name in asked:
@@ -59,7 +62,10 @@ class Program:
         rows = Rows(model.rows.frame.assign(**model.stand_ins)) if model.stand_ins else model.rows
         floors = {upper: lower for one in model.classes for upper, lower in one.floors(generic).items()}
         prior_only = model.sample_prior == "only"
-        build = Build(rows, model.assigned, generic, quantities, prior_only, padded, threads, floors=floors)
+        optional = padded and threads == 1 and not named_starts and not _reads_parameters_by_name(model)
+        build = Build(
+            rows, model.assigned, generic, quantities, prior_only, padded, threads, optional, floors=floors
+        )
         textbook = bool(quantities) or not (tuned or generic)
         self.reformulations = choose_reformulations(model, approximation, textbook, threads, without)
         for piece in self.reformulations:
@@ -151,6 +157,14 @@ class Program:
             elements = array.reshape(chains * count, *array.shape[2:]).T.reshape(-1, chains * count)
             values[places[places >= 0]] = elements if (places >= 0).all() else elements[places >= 0]
         return Draws(names, values, chains)
+
+
+def _reads_parameters_by_name(model: CheckedModel) -> bool:
+    """Whether the user's code, a prior's argument or a mixture's order may take an intercept for one number."""
+    distributions = [prior.distribution for prior in model.assigned.values() if prior.distribution]
+    has_expression = any(not isinstance(arg, float) for prior in distributions for arg in prior.args)
+    has_vector_prior = any(prior.name in MULTIVARIATE for prior in distributions)
+    return bool(model.stanvars or model.classes) or has_expression or has_vector_prior
 
 
 def exported_program(model: CheckedModel, generated: Iterable[str], tuned: bool) -> Program:

@@ -98,6 +98,21 @@ class Population(Term):
         """Whether the Stan program declares `b`."""
         return bool(self.slopes.size) or (build.padded and not self.scope.nlpars)
 
+    def has_optional_intercept(self, build: Build) -> bool:
+        """Whether the Stan program declares `Intercept` as a vector, which is empty if the formula has none."""
+        scope = self.scope
+        return build.optional_intercepts and scope.intercept == "own" and not (scope.nlpar or scope.nlpars)
+
+    def _intercept_as_vector(self) -> Parameter:
+        s = self.scope.suffix
+        return replace(
+            self.intercept or Parameter(f"Intercept{s}"),
+            type="vector",
+            dims=(f"n_Intercept{s}",),
+            shape=(1,) if self.intercept else (0,),
+            comment="intercept at the predictors' means, if any",
+        )
+
     def coefficients(self, build: Build, stacked: Sequence["Population"] = ()) -> Fragment:
         """The fragment that declares the coefficients. `stacked` joins those of several predictors in a matrix."""
         s, parameters, slopes = self.scope.suffix, self.parameters, self.has_slopes(build)
@@ -108,9 +123,20 @@ class Population(Term):
                 for same, stan in zip(alike, ("b", "Intercept", "b_Intercept"), strict=False)
             ]
             parameters[0] = replace(parameters[0], dims=("K", "C"))
-        context = {"s": s, "slopes": slopes, "intercept": bool(self.intercept), "stacked": bool(stacked)}
         data: dict[str, Any] = {f"K{s}": self.slopes.size} if slopes else {}
-        context["centred"] = self.centred and slopes
+        optional = self.has_optional_intercept(build) and not stacked
+        if optional:
+            intercept = self._intercept_as_vector()
+            parameters = [self.slopes, intercept, *filter(None, [self.public_intercept])]
+            data[f"n_Intercept{s}"] = intercept.size
+        context = {
+            "s": s,
+            "slopes": slopes,
+            "intercept": bool(self.intercept) or optional,
+            "optional": optional,
+            "stacked": bool(stacked),
+            "centred": (self.centred or optional) and slopes,
+        }
         data |= {f"means_X{s}": self.means} if context["centred"] else {}
         data |= {"C": len(stacked)} if stacked else {}
         declared = parameters if slopes else parameters[1:]

@@ -114,6 +114,8 @@ class Build:
     #: Keep an empty design matrix, so that `y ~ 1` shares the executable of `y ~ x`. stanli misreads one.
     padded: bool = False
     threads: int = 1
+    #: An intercept is a vector of one element or none, so that `y ~ 0 + x` shares the executable of `y ~ x`.
+    optional_intercepts: bool = False
     #: A reformulation defines every parameter from coordinates of its own, so only their priors are left to write.
     whitened: bool = False
     #: For parameters that must exceed another, that one; by their names in Stan.

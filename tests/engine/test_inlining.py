@@ -4,7 +4,7 @@ import stanli
 
 from stanreg import Model
 from stanreg.codegen.render import render
-from stanreg.engine.program import with_scalar_functions_overloaded
+from stanreg.engine.program import without_needless_inlining
 from stanreg.engine.stanli.translation import optimised
 from stanreg.model.program import Program
 from tests.support import random_points, read_sim
@@ -14,7 +14,7 @@ def test_tail_functions_are_not_inlined_and_the_density_stays():
     model = Model("count | cens(rcens) + trunc(ub = 500) ~ mo(o)", read_sim().iloc[:20], "negbinomial")
     program = Program(model, generic=True)
     code = render(program)
-    overloaded = with_scalar_functions_overloaded(code)
+    overloaded = without_needless_inlining(code)
     assert overloaded.count("\n") == code.count("\n")
     before = optimised(code)
     after = optimised(overloaded)

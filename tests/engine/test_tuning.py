@@ -58,7 +58,14 @@ def test_clang_optimises_only_what_sampling_calls(make_job):
         pytest.skip("only Clang takes these flags")
     idle = tuning.idle_functions(Builder(installation, silent=True).executable(make_job().code))
     assert len(re.findall("log_prob_impl.*optnone", idle)) == 14  # All but the two with a gradient for NUTS.
-    assert "write_array" not in idle
+    assert len(re.findall("write_array.*optnone", idle)) == 1  # The one that sampling does not call.
+    assert "model_modelC2" in idle
+
+
+def test_the_constructor_is_idle_even_if_the_first_program_had_it_inlined(tmp_path):
+    (tmp_path / "model").write_bytes(b"\0_Z9new_modelRN4stan2io11var_contextEjPSo\0")
+    constructor = "_ZN21model_model_namespace11model_modelC2ERN4stan2io11var_contextEjPSo"
+    assert f"{constructor}:optnone" in tuning.idle_functions(tmp_path / "model")
 
 
 def test_wide_products_agree_with_numpy(tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from stanreg import Model, brm, prior
+from stanreg import Model, bf, brm, prior
 from stanreg.codegen.render import render
 from stanreg.engine.job import Settings
 from stanreg.inference.sampling import prepared
@@ -97,6 +97,37 @@ def test_one_textbook_program_fits_both_bars(sim):
 def test_gaussian_groups_share_a_program_whatever_their_offset_and_slopes(sim):
     formulas = ["y ~ (x | g)", "y ~ x + offset(z) + (x + z || g)", "y ~ a * x + (0 + a | g)"]
     assert len({text(formula, sim, "gaussian") for formula in formulas}) == 1
+
+
+@pytest.mark.parametrize(
+    ("response", "family", "groups"),
+    [
+        ("y", "gaussian", ""),
+        ("y", "gaussian", "+ (1 | g)"),
+        ("count", "poisson", ""),
+        ("count", "poisson", "+ (x | g)"),
+        ("count", "zero_inflated_poisson", ""),
+    ],
+)
+def test_a_model_shares_its_program_with_or_without_an_intercept(sim, response, family, groups):
+    sides = ["x", "1", "0 + Intercept + x", "0 + a"]
+    assert len({text(f"{response} ~ {side} {groups}", sim, family) for side in sides}) == 1
+
+
+def test_so_does_the_formula_of_a_further_parameter(sim):
+    formulas = [
+        bf("y ~ x", "sigma ~ a"),
+        bf("y ~ 0 + x", "sigma ~ 0 + a"),
+        bf("y ~ x", "sigma ~ 1", center=False),
+    ]
+    assert len({text(formula, sim, "gaussian") for formula in formulas}) == 1
+
+
+@pytest.mark.parametrize(
+    "options", [NAMED, {"priors": prior("normal(Intercept, 1)")}], ids=["starts by name", "prior"]
+)
+def test_an_intercept_that_the_user_names_stays_one_number(sim, options):
+    assert "real<offset=Intercept_offset" in text("y ~ x", sim, "gaussian", **options)
 
 
 @pytest.mark.parametrize(("count", "vectorised"), [(50, False), (51, True)])

@@ -20,6 +20,7 @@ from stanreg.engine.job import Job, Settings
 from stanreg.engine.run import compile_job
 from stanreg.engine.stanli.translation import unoptimised
 from stanreg.inference.sampling import prepared
+from stanreg.model.laplace.approximation import approximate
 from stanreg.model.program import Program
 from stanreg.model.reformulations.selection import REFORMULATIONS
 from tests.model.test_reformulations import CHOICES
@@ -52,6 +53,13 @@ class Case:
         settings = Settings(backend="cmdstanpy", threads=self.threads, silent=True)
         return prepared(self.model(self.reformulate), settings).program, settings
 
+    def for_stanli(self, program):
+        """A program with the same coordinates that stanli can read: it misreads an empty vector of intercepts."""
+        if program.data.get("n_Intercept") != 0:
+            return program
+        model = self.model(self.reformulate)
+        return Program(model, generic=True, padded=True, approximation=approximate(model), named_starts=True)
+
 
 COUNTS = Case("panel_rows standardised_effects", "count ~ x + (x | g)", SIM, "poisson")
 CASES = [
@@ -72,6 +80,11 @@ CASES = [
         choice("task", "what", nests={"a": ["0", {"b": ["1", "2"]}]}),
     ),
     Case("softmax_glm", "mode ~ x + z", SIM, "categorical", reformulate=False),
+    # Without an intercept, these share the executables above.
+    Case(COUNTS.ids, "count ~ 0 + z + (x | g)", SIM, "poisson"),
+    Case("sufficient_statistics", "y ~ 0 + Intercept + x", LARGE),
+    Case("marginal_groups standardised_effects", "y ~ 0 + a + (x | g)", SIM),
+    Case("rotated_cells standardised_effects", "y ~ 0 + x + (1 | g) + (1 | h)", SIM),
 ]
 
 
@@ -166,7 +179,7 @@ def test_every_reformulation_has_a_case():
 def test_the_log_density_and_gradient_are_the_textbook_programs(case, tmp_path):
     program, settings = case.program()
     assert {reformulation.id for reformulation in program.reformulations} == set(case.ids.split())
-    reference = Reference(program, Program(case.model(reformulate=False), without=IDS))
+    reference = Reference(case.for_stanli(program), Program(case.model(reformulate=False), without=IDS))
     rng = np.random.default_rng(1)
     points = rng.uniform(-1, 1, (3, reference.reformulated.size))
     log_densities, gradients = on_cmdstan(program, settings, points, tmp_path)

@@ -20,7 +20,7 @@ from stanreg.core.termination import private_folder
 from stanreg.engine.cmdstan import cache
 from stanreg.engine.cmdstan.installation import EXE, Installation
 from stanreg.engine.cmdstan.processes import Exit, Processes
-from stanreg.engine.program import with_scalar_functions_overloaded
+from stanreg.engine.program import without_needless_inlining
 
 _COMPILE_SCRIPT = Path(__file__).with_name("compile_script.py")
 #: With these, make spends no time on lists of dependencies and writes none into CmdStan's folder.
@@ -71,7 +71,7 @@ class Make:
         with self._makefile(made.parent, variables) as makefile:
             source = makefile.with_name("model.stan")
             if optimise:
-                code = with_scalar_functions_overloaded(code)
+                code = without_needless_inlining(code)
             source.write_text(code, encoding="utf-8")
             arguments = [source.as_posix(), makefile.as_posix(), "O1" if optimise else "O0"]
             executable = source.with_suffix(EXE)

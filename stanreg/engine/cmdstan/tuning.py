@@ -27,8 +27,12 @@ _NATIVE_CLANG_FLAGS = ("-fno-integrated-as", "-mllvm", "-enable-misched=false")
 
 #: The mangled name of a member function of the class that stanc writes for `model.stan`.
 _MEMBER = re.compile(rb"_ZNK?21model_model_namespace11model_model\w+")
-#: In those names: the log density with a gradient, a Jacobian and no constants, and the writing of a draw.
-_BUSY = re.compile("ILb1ELb1E.*var_value|write_array")
+#: In those names: the log density with a gradient, a Jacobian and no constants, and the writing of a draw to a
+#: `std::vector`. Only approximations write theirs to a `Matrix`.
+_BUSY = re.compile("ILb1ELb1E.*var_value|write_array(?!_impl.*Matrix)")
+#: The function that makes a model, with its arguments, and the class's constructor, which takes the same ones.
+_NEW_MODEL = re.compile(rb"_Z9new_model(\w+)")
+_CONSTRUCTOR = b"_ZN21model_model_namespace11model_modelC2E"
 
 
 def flags(installation: Installation) -> list[str]:
@@ -64,7 +68,10 @@ def idle_functions(executable: Path) -> str:
 
     Every model's have the same names, which depend on the compiler and so are read from one that it made.
     """
-    names = sorted({name.decode() for name in _MEMBER.findall(executable.read_bytes())})
+    binary = executable.read_bytes()
+    # A program without data has its constructor inlined, which leaves no name.
+    constructors = [_CONSTRUCTOR + arguments for arguments in _NEW_MODEL.findall(binary)]
+    names = sorted({name.decode() for name in [*_MEMBER.findall(binary), *constructors]})
     idle = [name for name in names if not _BUSY.search(name)]
     attributes = ("noinline", "optnone")
     return "".join(

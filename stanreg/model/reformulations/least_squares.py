@@ -188,6 +188,8 @@ class Cells(Reformulation):
         if population.intercept:
             data["X_Intercept"] = X[:, 0]
             X = X[:, 1:]
+        elif population.has_optional_intercept(build):
+            data["X_Intercept"] = np.zeros(len(X))
         if population.has_slopes(build):
             data["X"] = X
         _, column_of_effect = self.group_design

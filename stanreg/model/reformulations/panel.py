@@ -272,6 +272,8 @@ class Panel(Reformulation):
         if population.intercept:
             data["loadings_Intercept"] = loadings[:, 0]
             loadings = loadings[:, 1:]
+        elif population.has_optional_intercept(build):
+            data["loadings_Intercept"] = np.zeros(len(loadings))
         if population.has_slopes(build):
             data["loadings_b"] = loadings
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from stanreg.core.fragment import Fragment
 from stanreg.core.links import CDF_LINKS
+from stanreg.core.parameter import Parameter
 from stanreg.model.checked import CheckedModel
 from stanreg.model.laplace.approximation import Approximation
 from stanreg.model.laplace.newton import Estimate
@@ -32,8 +33,8 @@ class Standardised(Reformulation):
         self._approximation = approximation
         self._problem = approximation.problem
         self._blocks = self._problem.structure.blocks
-        #: The Stan names of the parameters in the tree that it rewrites.
-        self._written: set[str] = set()
+        #: The parameters in the tree that it rewrites, by their names in Stan.
+        self._written: dict[str, Parameter] = {}
         #: Another reformulation has integrated the effects out, which leaves only the rest to whiten.
         self._integrated = False
 
@@ -45,7 +46,7 @@ class Standardised(Reformulation):
 
     def rewrite(self, tree: Fragment, build: Build) -> Fragment:
         fragments = list(tree.walk())
-        self._written = {parameter.stan for fragment in fragments for parameter in fragment.parameters}
+        self._written = {one.stan: one for fragment in fragments for one in fragment.parameters}
         keys = {fragment.key for fragment in fragments}
         self._integrated = any(block.key not in keys for block in self._blocks)
         if not self._integrated:

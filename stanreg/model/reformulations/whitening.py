@@ -1,6 +1,6 @@
 """The parameters other than the effects, as a map of coordinates that are nearly standard normal."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -75,11 +75,11 @@ class Whitening:
         self,
         problem: Problem,
         estimate: Estimate,
-        written: Collection[str],
+        written: Mapping[str, Parameter],
         has_effects: bool,
         stretched: bool,
     ) -> None:
-        """`written` names the parameters that the program has. With `stretched` the effects' unit may grow."""
+        """`written` holds the parameters that the program has. With `stretched` the effects' unit may grow."""
         self._problem = problem
         self._estimate = estimate
         coordinates = problem.coordinates
@@ -107,7 +107,7 @@ class Whitening:
         if stretched and self._split:
             self.stretching = self._stretching(root)
 
-    def _sorted_parameters(self, written: Collection[str]) -> list[dict[Parameter, np.ndarray]]:
+    def _sorted_parameters(self, written: Mapping[str, Parameter]) -> list[dict[Parameter, np.ndarray]]:
         coordinates = self._problem.coordinates
         bounded = {}
         free = {}
@@ -118,10 +118,16 @@ class Whitening:
             )
             if parameter.stan not in written:
                 continue
+            # The program may declare a number as a vector of one element, which is empty for other models.
+            declared = parameter if parameter.dims else written[parameter.stan]
             if scale or coordinates.bounded[places].any():
-                bounded[parameter] = places
+                bounded[declared] = places
             else:
-                free[parameter] = places
+                free[declared] = places
+        of_model = {parameter.stan for parameter in coordinates.places}
+        for name, parameter in written.items():
+            if not (name in of_model or parameter.size or parameter.derived):
+                free[parameter] = np.zeros(0, int)
         for block in self._problem.structure.blocks:
             # Uncorrelated effects get correlations that are fixed at zero, so that `|` and `||` share a program.
             if block.correlations and block.correlations not in coordinates.places:
