@@ -124,12 +124,12 @@ def nests_in_nests(rng):
     return data.assign(y=data.what == chosen[data.who]), truth
 
 
-def probit_winners(rng, utilities, labels, truth):
+def probit_winners(rng, utilities, labels, log_spread, truth):
     """The position of the highest utility after errors under the default priors. This Wishart's are lkj(2)."""
     count = len(labels) - 1
     scatter = stats.wishart(count + 3, np.eye(count)).rvs(random_state=rng)
     correlations = scatter / np.sqrt(np.outer(scatter.diagonal(), scatter.diagonal()))
-    sd = np.r_[1, rng.lognormal(0, 0.5, count - 1)]
+    sd = np.r_[1, rng.lognormal(0, log_spread, count - 1)]
     for k in range(1, count):
         truth[f"sigma_{labels[k + 1]}"] = sd[k]
         truth |= {f"errcor__{labels[j + 1]}__{labels[k + 1]}": correlations[j, k] for j in range(k)}
@@ -141,14 +141,14 @@ def probit_choices(rng):
     who, what = np.divmod(np.arange(4 * 30), 4)
     x = rng.normal(size=len(who))
     truth = {"b_x": rng.normal(0, 1.5)}
-    chosen = probit_winners(rng, (truth["b_x"] * x).reshape(-1, 4), range(4), truth)
+    chosen = probit_winners(rng, (truth["b_x"] * x).reshape(-1, 4), range(4), 0.5, truth)
     return pd.DataFrame({"x": x, "who": who, "what": what, "y": what == chosen[who]}), truth
 
 
 def probit_categories(rng):
     x, truth = rng.normal(1, 1, 30), {}
     utilities = np.column_stack([0 * x, line(rng, x, truth, "mu2_"), line(rng, x, truth, "mu3_")])
-    return pd.DataFrame({"x": x, "y": 1 + probit_winners(rng, utilities, [1, 2, 3], truth)}), truth
+    return pd.DataFrame({"x": x, "y": 1 + probit_winners(rng, utilities, [1, 2, 3], 0.3, truth)}), truth
 
 
 def cumulative(rng):

@@ -42,7 +42,7 @@ def errors(count: int, covariance_of, cases: int) -> list[str]:
         exact.append(law.cdf(leads @ utilities))
     absolute = np.abs(np.exp(ours) - exact)
     of_logs = np.abs(ours - np.log(exact))[np.greater(exact, 100 * REFERENCE_ERROR)]
-    return [f"{value:.4f}" for value in (absolute.mean(), absolute.max(), of_logs.mean(), of_logs.max())]
+    return [f"{value:.5f}" for value in (absolute.mean(), absolute.max(), of_logs.mean(), of_logs.max())]
 
 
 def main(cases: int = 300) -> None:

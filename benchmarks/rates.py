@@ -22,7 +22,7 @@ DRAWS = 4000
 #: A peer's run is never cut off before the first of these seconds, and always at the second.
 SHORTEST, LONGEST = 10, 300
 WATCHED = (
-    r"^(b|bcs|bs|bsp|sd|cor|sds|sdgp|lscale|rescor|sigma|meanme|sdme)_"
+    r"^(b|bcs|bs|bsp|sd|cor|sds|sdgp|lscale|rescor|errcor|sigma|meanme|sdme)_"
     r"|^(sigma\d*|theta\d+|sdcar|rhocar|car)$|^(ar|sbhaz)\["
 )
 TINY = {"chains": 2, "warmup": 10, "draws": 10}

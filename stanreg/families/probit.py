@@ -22,10 +22,13 @@ CORRELATIONS = "errcor"
 MOST_ALTERNATIVES = 8
 #: Any alternative leads one that is not on offer by this much, which no error can make up.
 UNBEATABLE_LEAD = 1000
-#: The default priors keep clear of a singular covariance, to which the likelihood often rises. Under this one,
-#: 95% of standard deviations are within a factor of 2.7 of the first.
-_SD_PRIOR = "lognormal(0, 0.5)"
+#: The default priors keep clear of a singular covariance, to which the likelihood often rises.
 _CORRELATION_PRIOR = "lkj(2)"
+#: For choices, 95% of standard deviations are within a factor of 2.7 of the first.
+CHOICE_SD_PRIOR = "lognormal(0, 0.5)"
+#: For categories, the factor is 1.8. Without attributes the data say little of a standard deviation, and a category's
+#: coefficients grow with it, so that their flat priors would carry it far up.
+CATEGORY_SD_PRIOR = "lognormal(0, 0.3)"
 #: The probabilities that are computed together, few enough for their many arrays to stay in the processor's cache.
 _BLOCK = 8000
 
@@ -33,7 +36,7 @@ _BLOCK = 8000
 class Probit:
     """The errors of some alternatives. Utilities are alternatives x situations x draws, and -inf if not on offer."""
 
-    def __init__(self, names: Sequence[str], column: str) -> None:
+    def __init__(self, names: Sequence[str], column: str, sd_prior: str) -> None:
         if len(names) > MOST_ALTERNATIVES:
             raise LimitError(
                 f"{column!r} has {len(names)} values, and the probit serves at most {MOST_ALTERNATIVES}. Merge some, "
@@ -46,7 +49,7 @@ class Probit:
                 namer.claim(f"sigma_{''.join(filter(str.isalnum, name))}"),
                 ("log",),
                 lower=0,
-                prior=_SD_PRIOR,
+                prior=sd_prior,
                 alias=f"sigma{number}",
                 uniform=True,
             )

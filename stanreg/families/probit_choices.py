@@ -9,7 +9,7 @@ from stanreg.design.levels import MISSING, UNSEEN, Levels
 from stanreg.families.base import Known
 from stanreg.families.picks import chosen_rows
 from stanreg.families.pools import Pools
-from stanreg.families.probit import Probit
+from stanreg.families.probit import CHOICE_SD_PRIOR, Probit
 from stanreg.families.values import Values
 
 #: Among a family's known values: the position of each row's alternative.
@@ -29,7 +29,7 @@ class ProbitChoices:
         self._levels: Levels = remembered("categories", name, Levels.learn, alternatives)
         if len(self._levels) < 2:
             raise DataError(f"{name!r} has only one value, so there is nothing to choose between.")
-        self.errors = Probit(self._levels.names, name)
+        self.errors = Probit(self._levels.names, name, CHOICE_SD_PRIOR)
 
     def places(self, alternatives: pd.Series) -> np.ndarray:
         """The position of each row's alternative, NaN where that is missing."""

@@ -190,7 +190,8 @@ class Categorical(Softmax, Categories):
                 "A probit is identified only against one reference category. Write "
                 f"categorical(link='probit', refcat={plain_label(self.levels.labels[0])!r})."
             )
-        self.errors = probit.Probit([self.levels.names[k] for k in self.stan_order], name)
+        labels = [self.levels.names[k] for k in self.stan_order]
+        self.errors = probit.Probit(labels, name, probit.CATEGORY_SD_PRIOR)
         self.dpars = (*self.dpars, *self.errors.dpars)
         self.likelihood = probit.LIKELIHOOD
 
