@@ -50,6 +50,7 @@ __all__ = [
     "dirichlet",
     "dirichlet_multinomial",
     "discrete_weibull",
+    "effect_sizes",
     "exgaussian",
     "exponential",
     "family",
@@ -114,6 +115,7 @@ if TYPE_CHECKING:
         ArgumentError, CompileError, DataError, FamilyError, FileError, FormulaError, ImproperPosteriorError,
         LimitError, PriorError, SamplingError, StanregError, StanregWarning, ToolchainError,
     )
+    from stanreg.design.effect_sizes import effect_sizes
     from stanreg.design.matrix import model_matrix
     from stanreg.design.wide import choice_data
     from stanreg.families.builtin.asym_laplace import AsymLaplace as asym_laplace
