@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -65,6 +66,22 @@ def _spans(design: np.ndarray, strata: np.ndarray) -> bool:
     lengths = np.linalg.norm(columns, axis=0)
     columns = columns[:, lengths > 0] / lengths[lengths > 0]
     return bool(np.allclose(columns @ np.linalg.lstsq(columns, centred, rcond=None)[0], centred, atol=1e-6))
+
+
+def _by_stratum(
+    splines: Callable[[np.ndarray], np.ndarray], weights: np.ndarray, strata: np.ndarray, time: np.ndarray
+) -> np.ndarray:
+    """Rows x draws: each row's baseline at its time, from `weights` that are strata x splines x draws.
+
+    The rows of a survival curve share their time, so each stratum's is computed once for each distinct time.
+    """
+    strata, times = np.broadcast_arrays(strata, time[:, 0])
+    values = np.full((len(times), weights.shape[-1]), np.nan)
+    for stratum in np.unique(strata[~np.isnan(strata)]):
+        rows = strata == stratum
+        distinct, places = np.unique(times[rows], return_inverse=True)
+        values[rows] = (splines(distinct) @ weights[int(stratum)])[places]
+    return values
 
 
 class Bhaz(Addition):
@@ -236,7 +253,10 @@ class Cox(PositiveMean):
 
     def _baseline(self, p: Values, cumulative: bool = True) -> Callable[[np.ndarray], np.ndarray]:
         """The baseline's cumulative hazard, or its hazard, as a function of one time for each row."""
-        weights, splines = self._weights(p), self.basis.cumulative if cumulative else self.basis.hazard
+        splines = self.basis.cumulative if cumulative else self.basis.hazard
+        if "stratum" in p and (table := self.baseline.weights(p)).shape[2] == 1:
+            return partial(_by_stratum, splines, table[:, :, 0], p["stratum"][:, 0])
+        weights = self._weights(p)
         if weights.shape[1] == 1:
             return lambda time: splines(time[:, 0]) @ weights[:, 0]
         return lambda time: np.einsum("nk,knd->nd", splines(time[:, 0]), weights)
