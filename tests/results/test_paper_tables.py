@@ -154,3 +154,11 @@ def test_an_exponentiated_log_ratio_is_called_a_ratio(comparison, heading, term,
     assert table.data.index.tolist() == [term]
     assert table.estimates["estimate"].item() == pytest.approx(expected)
     assert [label.get_text() for label in effects.plot().axes[0].get_yticklabels()] == [term]
+
+
+def test_a_change_that_all_rows_share_is_named_once_in_the_note():
+    fit = scattered_fit(Model("y ~ arm * age", DATA))
+    effects = fit.avg_comparisons(variables="arm", by="age")
+    table = model_table({"A": effects, "B": effects})
+    assert table.data.index.tolist() == ["age = mid", "age = old", "age = young"]
+    assert table.note.endswith("intervals. A, B: difference in y (arm: drug - control).")

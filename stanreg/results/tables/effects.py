@@ -33,14 +33,35 @@ def _telling_keys(table: pd.DataFrame, meaning: Meaning) -> pd.DataFrame:
     return keys.drop(columns=fixed_by_row(keys, predictors))
 
 
+def _row_columns(keys: pd.DataFrame, meaning: Meaning) -> tuple[list[str], list[str]]:
+    """The columns that go across the table, and those that name its rows."""
+    across = [meaning.series] if meaning.series in varying(keys) and keys.shape[1] > 1 else []
+    down = [name for name in keys if name not in across]
+    telling = set(down) & set(varying(keys))
+    # A change that every row is about would only lengthen their names.
+    if telling and "term" not in telling:
+        down = [name for name in down if name != "term"]
+    return across, down
+
+
+def shared_change(table: pd.DataFrame) -> str:
+    """The change that all rows are about, such as `arm: drug - placebo`, if their names leave it out; or ""."""
+    meaning = Meaning.of(table)
+    keys = _telling_keys(with_usual_names(table), meaning)
+    across, down = _row_columns(keys, meaning)
+    if "term" not in keys or "term" in (*across, *down):
+        return ""
+    return str(keys["term"].iloc[0])
+
+
 def effect_cells(table: pd.DataFrame, digits: int | None) -> Iterator[Cell]:
     """A cell for each row of the table, under its category if it has one."""
     meaning = Meaning.of(table)
     table = with_usual_names(table)
     keys = _telling_keys(table, meaning)
-    across = [meaning.series] if meaning.series in varying(keys) and keys.shape[1] > 1 else []
+    across, down = _row_columns(keys, meaning)
     categories = written(keys, across, bare=across)
-    terms = written(keys, [name for name in keys if name not in across])
+    terms = written(keys, down)
     repeated = pd.MultiIndex.from_arrays([categories, terms]).duplicated()
     if repeated.any():
         raise ArgumentError(

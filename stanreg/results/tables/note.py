@@ -9,24 +9,42 @@ from stanreg.posterior.effects.meaning import Meaning
 from stanreg.posterior.state import FitState
 from stanreg.results.coefficients import basis_weights
 from stanreg.results.tables.cells import Source
+from stanreg.results.tables.effects import shared_change
 from stanreg.terms.thresholds import Thresholds
+
+
+def _about_effects(name: str, table: pd.DataFrame) -> list[str]:
+    """What a table of effects estimates, unless its `name` says so, and what was done with its groups."""
+    meaning = Meaning.of(table)
+    statements = []
+    if change := shared_change(table):
+        statements.append(f"{meaning.label} ({change}).")
+    elif meaning.label != Meaning().label and name != meaning.heading:
+        statements.append(f"{meaning.label}.")
+    if groups := described(table.attrs.get("group_effects", {})):
+        statements.append(groups[0].lower() + groups[1:])
+    return statements
 
 
 def _what_is_shown(sources: Mapping[str, Source], prob: float) -> list[str]:
     """Sentences on the kind of estimates, and on what each table of effects is about."""
     kinds: dict[str, list[str]] = {}
+    statements: dict[str, list[str]] = {}
     sentences = []
     for name, source in sources.items():
         meaning = Meaning(mass=prob)
         if isinstance(source, pd.DataFrame):
             meaning = Meaning.of(source)
-            if meaning.label != Meaning().label and name != meaning.heading:
-                sentences.append(f"{name}: {meaning.label}.")
-            if groups := described(source.attrs.get("group_effects", {})):
-                sentences.append(groups if len(sources) == 1 else f"{name}: {groups[0].lower()}{groups[1:]}")
+            for statement in _about_effects(name, source):
+                statements.setdefault(statement, []).append(name)
         elif curves := list(dict.fromkeys(basis_weights(source.model).values())):
             sentences += [f"The basis weights of {curve} are not shown." for curve in curves]
         kinds.setdefault(meaning.intervals(), []).append(name)
+    for statement, names in statements.items():
+        if len(names) == len(sources) and statement.startswith("group effects"):
+            sentences.append(statement[0].upper() + statement[1:])
+        else:
+            sentences.append(f"{', '.join(names)}: {statement}")
     if len(kinds) == 1:
         return list(dict.fromkeys([f"{next(iter(kinds)).capitalize()}.", *sentences]))
     each = [f"{', '.join(names)}: {kind}." for kind, names in kinds.items()]
