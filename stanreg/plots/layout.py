@@ -40,6 +40,18 @@ def _is_number(keys: pd.DataFrame, name: str, meaning: Meaning) -> bool:
     return keys[name].dtype.kind in "iufM" and name not in (*meaning.factors, *SELF_EXPLAINING, "rowid")
 
 
+def _is_followed_as_number(keys: pd.DataFrame, name: str, meaning: Meaning, along: str | None) -> bool:
+    """Whether a column gets a numeric axis. Numbers in `factor()`, such as visits, get one if the user follows them."""
+    if name == along and name in meaning.factors and name not in meaning.groups:
+        return keys[name].dtype.kind in "iuf" and keys[name].nunique() >= _FEWEST_ON_RIBBON
+    return _is_number(keys, name, meaning)
+
+
+def _is_text(values: pd.Series) -> bool:
+    """Whether a column holds bare labels, which pandas stores as objects or, from version 3, as strings."""
+    return values.dtype == object or isinstance(values.dtype, pd.StringDtype)
+
+
 def _ribbon_column(keys: pd.DataFrame, meaning: Meaning) -> str | None:
     """Time, or else the number with the most values; None if none has enough."""
     numbers = [name for name in keys if _is_number(keys, name, meaning)]
@@ -121,7 +133,7 @@ def lay_out(table: pd.DataFrame, meaning: Meaning, along: str | None) -> Layout:
     names = varying(keys)
     over_time = bool(meaning.time_label) and _ribbon_column(keys, meaning) == "time"
     axis = along or (_ribbon_column(keys, meaning) if over_time or not scattered else None)
-    kind = "ribbons" if axis and _is_number(keys, axis, meaning) else "rows"
+    kind = "ribbons" if axis and _is_followed_as_number(keys, axis, meaning, along) else "rows"
     if scattered and along and along != "time":
         kind = "points" if kind == "ribbons" else kind
         keys = keys if along == "rowid" else keys.drop(columns="rowid")
@@ -136,7 +148,7 @@ def lay_out(table: pd.DataFrame, meaning: Meaning, along: str | None) -> Layout:
     points["series"] = written(keys, series, bare=series)
     points["panel"] = written(keys, panels)
     has_order = (
-        axis is None or axis in SELF_EXPLAINING or not (axis in meaning.groups or keys[axis].dtype == object)
+        axis is None or axis in SELF_EXPLAINING or not (axis in meaning.groups or _is_text(keys[axis]))
     )
     return Layout(
         points if scattered else points.drop_duplicates(),

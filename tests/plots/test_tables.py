@@ -171,3 +171,10 @@ def test_a_rootogram_has_a_tick_at_zero(largest):
     fit = Model("n ~ 1", {"n": range(largest)}, "poisson").from_draws({"b_Intercept": 1 + SLOPE})
     (axes,) = fit.pp_check("rootogram", seed=1).axes
     assert (axes.get_xticks()[0], texts(axes.get_xticklabels())[0]) == (0, "0")
+
+
+def test_numbers_in_a_factor_get_a_numeric_axis_if_they_are_followed():
+    fit = scattered_fit(Model("y ~ factor(month) * d", DATA.assign(month=[2, 4, 8] * 10)))
+    means = fit.avg_predictions(variables=["month", "d"])
+    (axes,) = means.plot(along="month").axes
+    assert [line.get_xdata().tolist() for line in axes.get_lines()] == [[2, 4, 8]] * 2
