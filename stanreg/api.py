@@ -26,7 +26,7 @@ from stanreg.results.tables.formats import ModelTable
 from stanreg.storage.fits import load_state
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from stanreg.plots.style import Figure
 
 Compared = Fit | Criterion
 

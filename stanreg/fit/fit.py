@@ -54,7 +54,8 @@ from stanreg.storage.fits import write_fit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+
+    from stanreg.plots.style import Figure
 
 
 def _predicting(arguments: Mapping[str, Any], *more: str) -> dict[str, Any]:

@@ -20,7 +20,8 @@ from stanreg.results.digits import precise
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+
+    from stanreg.plots.style import Figure
 
 #: The methods of a fit that mean the same for a projection. The others need a posterior, which it is not.
 _PREDICTING = (

@@ -2,8 +2,9 @@
 
 import io
 import math
+from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from typing import Any, Self
 from weakref import WeakSet
 
 import matplotlib as mpl
@@ -14,6 +15,7 @@ from matplotlib.font_manager import get_font_names
 from matplotlib.text import Text
 
 from stanreg.core.errors import ArgumentError, LimitError
+from stanreg.plots.relabelling import relabel
 from stanreg.posterior.effects.grids import spelled
 
 #: Data and reference lines, and whatever should recede.
@@ -45,6 +47,22 @@ class Figure(matplotlib.figure.Figure):
             if not label.get_text().isascii():
                 label.set_fontfamily(list(dict.fromkeys([*label.get_fontfamily(), *_wide_fonts()])))
         super().draw(renderer)
+
+    def relabel(self, labels: Mapping[Any, Any]) -> Self:
+        """Put your own words in place of names, on the axes and in the titles and legends.
+
+        Args:
+            labels: New texts by old, as in `{"age": "Age (years)"}`. An old text is a whole label, or whole words
+                within one.
+
+        Returns:
+            The same figure.
+        """
+        if not isinstance(labels, Mapping) or not all(str(name).strip() for name in labels):
+            raise ArgumentError("relabel takes a dict of new texts by old, as in {'age': 'Age (years)'}.")
+        if labels:
+            relabel(self, {text(name): text(label) for name, label in labels.items()})
+        return self
 
     def show(self, warn: bool = True) -> None:
         """Open it in a window."""

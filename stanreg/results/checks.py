@@ -15,7 +15,8 @@ from stanreg.results.identities import Identities
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+
+    from stanreg.plots.style import Figure
 
 #: A true model has any check flagged at most this often.
 LEVEL = 0.05

@@ -14,7 +14,7 @@ from stanreg.results.tables.counts import GROUP
 from stanreg.results.term_names import term_names
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from stanreg.plots.style import Figure
 
 #: The options that some types of plot take.
 OF_MCMC = ("prob", "prob_outer", "point_est", "bins", "lags")

@@ -18,7 +18,7 @@ from stanreg.posterior.variance_shares import variance_shares
 from stanreg.terms.group import Group
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from stanreg.plots.style import Figure
 
 #: The most rows of a forest plot.
 MAX_STUDIES = 200
