@@ -10,6 +10,7 @@ import pandas as pd
 from stanreg.core.arguments import PathLike, entry_point, given
 from stanreg.fit.fit import Fit
 from stanreg.fit.model import Model
+from stanreg.fit.selection import Projection
 from stanreg.inference import averaging
 from stanreg.inference.comparison import ranking, weights_of
 from stanreg.inference.evidence import BayesFactor, probabilities, ratio
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from stanreg.plots.style import Figure
 
 Compared = Fit | Criterion
+Tabulated = Fit | Projection | pd.DataFrame
 
 
 @entry_point
@@ -140,13 +142,13 @@ def load(path: PathLike, family: FamilyLike | None = None) -> Fit:
     return Fit(load_state(path, family, Model))
 
 
-def _states(fits: Any) -> Any:
-    """The same dict, list or single item, with each fit's state in its place."""
+def _states(fits: Any, kinds: Any = Fit) -> Any:
+    """The same dict, list or single item, with the state of each item of these `kinds` in its place."""
     if isinstance(fits, Mapping):
-        return {name: _states(one) for name, one in fits.items()}
+        return {name: _states(one, kinds) for name, one in fits.items()}
     if isinstance(fits, list | tuple):
-        return [_states(one) for one in fits]
-    return fits._state if isinstance(fits, Fit) else fits
+        return [_states(one, kinds) for one in fits]
+    return fits._state if isinstance(fits, kinds) else fits
 
 
 @entry_point
@@ -299,7 +301,7 @@ def mcmc_plot(
 
 @entry_point
 def model_table(
-    fits: Fit | pd.DataFrame | Sequence[Fit | pd.DataFrame] | Mapping[Any, Fit | pd.DataFrame], *,
+    fits: Tabulated | Sequence[Tabulated] | Mapping[Any, Tabulated], *,
     keep: str | Sequence[str] | None = None, drop: str | Sequence[str] | None = None,
     exponentiate: bool | Sequence[bool] = False, labels: Mapping[Any, str] | None = None, digits: int | None = None,
     prob: float = 0.95, model_names: Sequence[Any] | None = None,
@@ -307,7 +309,7 @@ def model_table(
     """Set models or their effects side by side for a paper, with a column for each category.
 
     Args:
-        fits: A fit or a table of effects, such as that of `avg_comparisons`; or a dict or list of them.
+        fits: A fit, a projection, or a table of effects such as that of `avg_comparisons`; or a dict or list of them.
         keep: Show only the terms in which this regular expression, or one of several, is found.
         drop: Leave out the terms in which it is found.
         exponentiate: Show coefficients on a log or logit scale as odds, rate, hazard, time or other ratios, and
@@ -323,4 +325,5 @@ def model_table(
         >>> table.data.loc["Income", "Mode"].index.tolist()
         ['car', 'walk']
     """
-    return contents.model_table(_states(fits), exponentiate, labels, digits, prob, model_names, keep, drop)
+    sources = _states(fits, Fit | Projection)
+    return contents.model_table(sources, exponentiate, labels, digits, prob, model_names, keep, drop)

@@ -51,7 +51,7 @@ class Projection:
         if name in _PREDICTING:
             return getattr(self._fit, name)
         raise AttributeError(
-            f"A projection has no {name!r}. It has fixef, as_draws_df, summary, {', '.join(_PREDICTING)}."
+            f"A projection has no {name!r}. It has fixef, as_draws_df, summary, score, {', '.join(_PREDICTING)}."
         )
 
     def __dir__(self) -> list[str]:
@@ -66,6 +66,23 @@ class Projection:
 
     def _kept(self, names: Sequence[str]) -> list[str]:
         return [name for name in names if name not in self._state.dropped_parameters]
+
+    def score(self, newdata: Any = None, **options: Any) -> pd.Series:
+        """Score the predictions of held-out rows.
+
+        Args:
+            newdata: Rows to predict, with their responses.
+            options: Those of `Fit.score`.
+
+        Returns:
+            The scores of `Fit.score`.
+        """
+        if newdata is None:
+            raise ArgumentError(
+                "A projection cannot leave out its own rows. Give held-out rows as newdata, or see the selection's "
+                "summary() for cross-validated scores."
+            )
+        return self._fit.score(newdata, **options)
 
     def as_draws_df(self) -> pd.DataFrame:
         """The projected draws.

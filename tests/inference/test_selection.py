@@ -82,6 +82,18 @@ def test_a_projection_predicts_from_its_own_columns(selection):
         submodel.loo()
 
 
+def test_a_projection_is_scored_and_set_as_a_table(selection):
+    submodel = selection.project(["f", "x"])
+    new = pd.DataFrame({"x": [0, 1], "f": ["a", "c"], "y": [1.0, 2.0]})
+    errors = new.y - submodel.posterior_epred(new).mean(axis=0)
+    assert submodel.score(new)["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)))
+    with pytest.raises(ArgumentError, match="cannot leave out its own rows"):
+        submodel.score()
+    table = stanreg.model_table({"Small": submodel})
+    assert table.estimates["variable"].tolist() == ["b_Intercept", "b_fb", "b_fc", "b_x", "sigma"]
+    assert "Small: projected from" in table.note
+
+
 def test_the_plot_names_each_term(selection):
     labels = [label.get_text() for label in selection.plot().axes[-1].get_xticklabels()]
     assert labels[:3] == ["none (0)", "x (1)", "f (2)"]

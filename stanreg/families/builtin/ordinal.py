@@ -85,7 +85,7 @@ class Ordinal(Categories):
         return levels
 
     def notes(self) -> dict[str, str]:
-        return {"Levels": " < ".join(map(str, self.levels.labels))}
+        return {"Levels": " < ".join(self.levels.names)}
 
     def linear(self, p: Values) -> np.ndarray:
         return p.linear("mu") + p["cs"] if "cs" in p else p.linear("mu")

@@ -11,6 +11,7 @@ from stanreg.core.arguments import whole_number
 from stanreg.core.errors import ArgumentError, choose, warn
 from stanreg.core.parameter import COEFFICIENTS
 from stanreg.posterior.effects.meaning import Meaning
+from stanreg.posterior.selection.submodel import Submodel
 from stanreg.posterior.state import FitState
 from stanreg.posterior.summaries import interval_summariser
 from stanreg.results.coefficients import basis_weights, references
@@ -69,13 +70,15 @@ def _estimates(
     summariser = interval_summariser(prob, robust=True)
     first_category = _first_category(fit)
     category_names = list(categories_of(fit.model))
-    weights = basis_weights(fit.model)
+    hidden = set(basis_weights(fit.model))
+    if isinstance(fit, Submodel):
+        hidden.update(fit.dropped_parameters)
     for parameter in fit.model.parameters:
         part = "coefficient" if parameter.section.title == COEFFICIENTS else "parameter"
         group = GROUP.fullmatch(parameter.section.subtitle)
         lead = f"{group[1]}: " if group else ""
         for variable, label in zip(parameter.names, parameter.row_labels, strict=True):
-            if not parameter.section.title or variable not in fit.draws or variable in weights:
+            if not parameter.section.title or variable not in fit.draws or variable in hidden:
                 continue
             name = names.get(variable, TermName(label))
             median, error, low, high = np.ravel(summariser(fit.draws[variable]))

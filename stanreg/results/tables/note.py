@@ -6,6 +6,7 @@ import pandas as pd
 
 from stanreg.posterior.effects.group_effects import described
 from stanreg.posterior.effects.meaning import Meaning
+from stanreg.posterior.selection.submodel import Submodel
 from stanreg.posterior.state import FitState
 from stanreg.results.coefficients import basis_weights
 from stanreg.results.tables.cells import Source
@@ -76,6 +77,8 @@ def _on_intercepts(fits: Mapping[str, FitState], exponentiated: pd.DataFrame) ->
 def note(sources: Mapping[str, Source], cells: pd.DataFrame, prob: float) -> str:
     sentences = _what_is_shown(sources, prob)
     fits = {name: source for name, source in sources.items() if isinstance(source, FitState)}
+    if projections := [name for name, fit in fits.items() if isinstance(fit, Submodel)]:
+        sentences.append(f"{', '.join(projections)}: projected from a model with more terms.")
     exponentiated = cells.loc[cells["ratio"] != "", "model"].unique()
     if len(exponentiated):
         which = "" if len(exponentiated) == len(sources) else f" of {', '.join(exponentiated)}"
