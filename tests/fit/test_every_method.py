@@ -37,6 +37,7 @@ STRUCTURES = {
         "first ~ x + z + (0 + x + z | g)",
         "scale ~ I(s > 2)",
     ),
+    "probit of categories": (stanreg.categorical("probit"), "k ~ x + z"),
     "ordinal with groups and disc": ("cumulative", "k ~ x + z + (1 | g)", "disc ~ 0 + z"),
     "category-specific": ("acat", "k ~ x + cs(z)"),
     "varying thresholds": ("sratio", "k ~ x + z + (cs(1) | g)"),
@@ -237,7 +238,7 @@ def selected(case, method):
 
 def is_projectable(case):
     plain_terms = not re.search(r"\b(cs|mo|me|mi|se|car|wave|cens|sigma|disc)\b", str(case.fit.model.formula))
-    return plain_terms and case.family.name in LINKS_BY_FAMILY
+    return plain_terms and case.family.link in LINKS_BY_FAMILY.get(case.family.name, ())
 
 
 def survival(case, method):
@@ -358,7 +359,7 @@ MAY_REFUSE = {
     "expose_functions": lambda c: not c.fit.model.stanvars,
     **dict.fromkeys(["confusion_matrix", "predict_label", "predict_proba"], lambda c: not c.labelled),
     "pp_mixture": lambda c: not c.family.components,
-    "relevel": lambda c: not c.softmax or c.family.name == "logistic_normal",
+    "relevel": lambda c: not c.softmax or c.family.has_wholes,
     **dict.fromkeys(("elasticities", "market_shares", "wtp"), lambda c: not c.family.unit),
     **dict.fromkeys(("importances", "part_worths", "price_sweep"), lambda c: not c.family.unit),
     "surplus": lambda c: not c.family.unit or c.family.link == "probit",
