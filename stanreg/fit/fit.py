@@ -145,7 +145,7 @@ class Fit:
             >>> fit.nobs()
             60
         """
-        return len(self._state.prediction().case_index)
+        return self._state.model.observation_count
 
     def ndraws(self) -> int:
         """Count the draws.

@@ -363,6 +363,11 @@ class CheckedModel:
         return sorted(dict.fromkeys(parameters), key=lambda parameter: parameter.section.rank)
 
     @property
+    def observation_count(self) -> int:
+        """The number of rows or, in a choice model, of situations."""
+        return int(self.rows.frame[self.unit].nunique()) if self.unit else len(self.rows)
+
+    @property
     def has_joint_prior(self) -> bool:
         """Whether `horseshoe()` or `R2D2()` declares some predictor's coefficients."""
         return bool(self.joint_priors)

@@ -138,9 +138,8 @@ def _links_text(response: Response) -> str:
 
 
 def _observations_text(fit: FitState) -> str:
-    prediction = fit.prediction()
-    counts = observation_counts(prediction)
-    text = f"Number of observations: {len(prediction.case_index)}"
+    counts = observation_counts(fit.prediction())
+    text = f"Number of observations: {fit.model.observation_count}"
     if fit.model.unit:
         text += f" choice situations in {len(fit.model.rows)} rows"
     elif counts is not None:
