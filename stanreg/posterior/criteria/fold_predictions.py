@@ -78,8 +78,9 @@ class FoldFits:
                 result = np.full((len(values), self.size, *values.shape[2:]), np.nan)
             # Later folds overwrite the end of what this one fills in.
             first = np.round(len(values) * taken[fit.rows] / np.maximum(totals[fit.rows], 1))
-            filled = np.arange(len(values))[:, None] >= first
-            filled = filled.reshape(filled.shape + (1,) * (values.ndim - 2))
-            result[:, fit.rows] = np.where(filled, values, result[:, fit.rows])
+            for start in np.unique(first).astype(int):
+                chosen = slice(None) if (first == start).all() else first == start
+                result[start:, fit.rows[chosen]] = values[start:, chosen]
+            del values  # Or two folds' draws would be held at once.
             taken[fit.rows] += fit.counts
         return quantity, result
