@@ -39,12 +39,15 @@ parameters {
   vector[N] v_bounded;
   vector[N] v_free;
   vector[N] scalars;
+  vector[N] u;
 }
 transformed parameters {
   // Whitened coordinates and standardised effects.
   vector[N] r;
   vector[N] sds;
   matrix[N, N] rs;
+  matrix[N, N] L;
+  vector[N] coefficients;
   real log_weight = 0;
   {
     vector[N] bounded = y + X * v_bounded;
@@ -56,9 +59,25 @@ transformed parameters {
       log_weight += log(cosh(t)) + log_inv_logit(t) + log1m_inv_logit(t);
     }
     sds = bounded[K:N];
-    log_weight += free[K];
+    L = rep_matrix(0, N, N);
+    L[K, K] = sds[K] * sqrt(sigma);
+    // Coefficients that widen with the scales: as whole vectors, and for integrated effects by their elements.
+    vector[N] weakening = inv(y + X * square(bounded));
+    vector[N] widening = inv_sqrt(y + y .* weakening);
+    vector[N] w_free = widening .* (u + X * v_bounded + widening .* (y - y .* weakening));
+    free = y + X * w_free;
+    moved = X * w_free + X * v_bounded;
+    vector[N] each_weakening = inv(y + X * square(bounded));
+    vector[N] each_widening = inv_sqrt(y + y .* each_weakening);
+    vector[N] each_w = each_widening .* (scalars + X * sds + each_widening .* (y - y .* each_weakening));
+    vector[N] each_free = y + X * each_w;
+    coefficients = each_free[K:N];
+    log_weight += sum(log(widening)) + sum(log(each_widening)) + each_free[K];
     r = free[K:N];
     vector[N] h = y - X * moved;
+    h -= X * r;
+    h -= y .* r[J];
+    h -= csr_matrix_times_vector(N, N, y, J, J, r);
     vector[N] d = inv_sqrt(y + rep_vector(inv_square(sigma), N));
     vector[N] w = d .* h;
     vector[N] e = d .* (w + v_free);
@@ -70,6 +89,14 @@ transformed parameters {
     w = d .* (h[K:N]);
     w = d .* (h[K:N] - l .* w);
     e = d .* (w + v_free - l .* e);
+    l = d .* y;
+    l = d .* (y + rep_vector(sigma, N) - l .* w);
+    d = inv_sqrt(y + rep_vector(sigma, N) - l .* l - w .* w);
+    w = d .* (h[K:N] - l .* w - l .* w);
+    e = d .* (w + u - l .* e - l .* e);
+    e = d .* (w + sigma * u - l .* e);
+    e = X * e;
+    r[K:N] = e;
     log_weight += dot_product(e, w);
     rs[ : , 1] = sigma * e;
     rs[ : , 2] = e;
@@ -84,11 +111,26 @@ model {
   target += kernel(values, arguments);
 
   // A textbook regression.
-  y ~ normal_id_glm(Xc, Intercept, b, sigma);
+  y ~ normal_id_glm(Xc, sum(b), b, sigma);
 
   // Tallied rows.
   vector[N] log_mu = rep_vector(Intercept, N) + Xc * b + r[J];
   target += dot_product(y, log_mu) - dot_product(y, exp(log_mu));
+  vector[N] logit_mu = rep_vector(Intercept, N) + Xc * b;
+  logit_mu = rep_vector(Intercept, N) + Xc * b + y;
+  target += dot_self(square(logit_mu)) - dot_product(y, log(y + exp(logit_mu)));
+  vector[N] log_overdispersion = log1p_exp(log_mu - rep_vector(log(sigma), N));
+  target += dot_product(y, log_mu - log_overdispersion) + dot_product(y, log1p(y / sigma));
+
+  // Rows split by kind: zero-inflation, and a predicted sigma.
+  target += dot_product(y, log(ones_vector(N) + exp(logit_mu))) + dot_product(y, log1p_exp(logit_mu));
+  vector[N] logits = logit_mu[J];
+  vector[N] log_zero = -exp(logits);
+  target += dot_product(y, log(logits + exp(log_zero))) + dot_product(y, logits + log1p_exp(log_zero - logits));
+  target += dot_product(y, y .* logits + log_zero);
+  vector[N] precision = square(exp(-logits));
+  vector[N] squares = square(y - logits) + y;
+  target += dot_product(y, precision .* squares);
 
   // Rows side by side with one effect, and a textbook multilevel regression.
   vector[N] effects = r[J] + rep_vector(Intercept, N);
@@ -117,18 +159,20 @@ model {
   }
 
   // Sufficient statistics, and group effects integrated out.
-  vector[N] contrast = -append_row(append_row(Intercept, sds), -1);
+  vector[N] contrast = -append_row(append_row(coefficients, sds), -1);
   target += dot_self(X * contrast) / square(sigma);
   target += normal_lupdf(XY[1] * contrast | 0, sqrt(sigma + square(sigma) * square(y)));
   array[N] vector[N] V;
-  V[1] = XY[1] * append_row(scalars, -1) + sigma;
+  V[1] = XY[1] * contrast + sigma;
+  V[2] = XY[1] * contrast;
   vector[N] slope = V[1] ./ V[2];
   V[1] -= slope .* V[2];
   target += normal_lupdf(V[1] | 0, sqrt(V[2]));
 }
 generated quantities {
   // Intercepts at zero, and integrated effects drawn back.
-  real b_Intercept = Intercept - dot_product(y, b);
+  real b_Intercept = sum(b) - dot_product(y, b);
+  matrix[N, N] Cor = multiply_lower_tri_self_transpose(L);
   vector[N] b_Intercepts = b - slopes' * y;
   vector[N] loading = y * sigma / sigma;
   vector[N] precision = 1 + square(loading);
