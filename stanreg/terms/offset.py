@@ -15,6 +15,8 @@ from stanreg.formula.nodes import Call, Node, arguments, deparse
 from stanreg.terms.base import Share, Term
 from stanreg.terms.scope import Build, Request, Rows, Scope
 
+TEMPLATE = "terms/offset.stan.j2"
+
 
 def lone_call(factors: tuple[Node, ...]) -> Call:
     """The call of a special term that cannot be part of an interaction."""
@@ -50,7 +52,8 @@ class Offset(Term):
 
     def fragment(self, build: Build) -> Fragment:
         s = self.suffix
-        return Fragment("terms/offset.stan.j2", {"s": s}, {f"offsets{s}": self.values(build.rows.frame)})
+        data = {f"offsets{s}": self.values(build.rows.frame)}
+        return Fragment(TEMPLATE, {"s": s}, data)
 
     def bind(self, request: Request, so_far: Share) -> Share:
         offsets = self.values(request.rows.frame)[:, None]

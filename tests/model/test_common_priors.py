@@ -114,7 +114,28 @@ def test_a_model_shares_its_program_with_or_without_an_intercept(sim, response, 
     assert len({text(f"{response} ~ {side} {groups}", sim, family) for side in sides}) == 1
 
 
-def test_so_does_the_formula_of_a_further_parameter(sim):
+@pytest.mark.parametrize("groups", ["", "+ (1 | g) + (1 | a)"])
+def test_poisson_models_share_a_program_whatever_their_exposure(sim, groups):
+    formulas = ["count ~ x", "count ~ x + offset(log(w))", "count | rate(w) ~ x"]
+    assert len({text(formula + groups, sim, "poisson") for formula in formulas}) == 1
+
+
+@pytest.mark.parametrize(("shift", "in_program"), [(0, False), (-800, True)])
+def test_a_poisson_offset_has_scipys_density_at_any_size(sim, shift, in_program):
+    data = sim.assign(known=sim["x"] / 2 + shift)
+    model = Model("count | weights(wt) ~ 1 + offset(known)", data, "poisson", prior=prior("", "Intercept"))
+    program = Program(model, generic=True)
+    assert ("offsets" in render(program)) == in_program
+    stan = interpreted(program)
+    points = random_points(stan)
+    intercepts = at_points(program, stan, points)[0].as_draws_df()["b_Intercept"].to_numpy()
+    means = np.exp(intercepts[:, None] + data["known"].to_numpy())
+    expected = stats.poisson.logpmf(data["count"].to_numpy(), means) @ data["wt"].to_numpy()
+    found = [stan.log_prob_grad(q)[0] for q in points]
+    np.testing.assert_allclose(np.diff(found), np.diff(expected), atol=1e-6)
+
+
+def test_a_further_parameter_shares_its_program_with_or_without_an_intercept(sim):
     formulas = [
         bf("y ~ x", "sigma ~ a"),
         bf("y ~ 0 + x", "sigma ~ 0 + a"),

@@ -19,10 +19,12 @@ from stanreg.model.reformulations.base import (
     independent_rows,
     row_weights,
 )
+from stanreg.model.reformulations.least_squares import offsets
 from stanreg.model.reformulations.row_groups import RowGroups, covariate_patterns
 from stanreg.model.reformulations.softmax_glm import has_shared_design
 from stanreg.model.response import Response
 from stanreg.model.structure import is_linear
+from stanreg.terms import offset
 from stanreg.terms.base import Term
 from stanreg.terms.gaussian_process import Process
 from stanreg.terms.group import Group
@@ -48,6 +50,8 @@ MOST_THRESHOLDS = 30
 #: as Stan's own density calls `lgamma`, which is twice a row, and then a number that is negligible in any model.
 LOGARITHMS_A_ROW = 2
 NEGLIGIBLE_LOGARITHMS = 1000
+#: Offsets up to this size can be taken out of the predictor without bringing its `exp()` near overflow.
+LARGEST_LOG_EXPOSURE = 50
 #: The terms, besides linear ones, whose share of a row depends on that row's covariates alone.
 _OF_COVARIATES = (Thresholds, Group, Smooth, Car, IndependentEffects, Monotonic, Process, NonLinear)
 
@@ -192,7 +196,8 @@ class Tallies(TalliedRows):
         known = response.known(self.model.rows.frame)
         context: dict[str, Any] = {"form": self.form.name, "softmaxes": []}
         if self.form is Form.POISSON:
-            data = {"counts": self._tally(y), "totals": self._tally(known.get("rate", 1))}
+            tree, exposure = self._offsets_as_exposure(tree)
+            data = {"counts": self._tally(y), "totals": self._tally(exposure * known.get("rate", 1))}
         elif self.form is Form.NEGATIVE_BINOMIAL:
             data = {"counts": self._tally(y), "totals": self._tally(1), **self.exceedances(y)}
             context["shape"] = response.operands()[1].stan
@@ -207,6 +212,20 @@ class Tallies(TalliedRows):
                 data[f"totals_{number}"] = self._tally(softmax.totals)
                 context["softmaxes"].append((logits, softmax.has_reference))
         return self.with_likelihood(tree, "reformulations/tallies.stan.j2", context, data)
+
+    def _offsets_as_exposure(self, tree: Fragment) -> tuple[Fragment, np.ndarray | int]:
+        """The tree without the Poisson mean's offsets, and each row's exposure in their place.
+
+        The program is then that of the same model without offsets.
+        """
+        predictor = self.response.predictors["mu"]
+        log_exposure = offsets(predictor, self.model.rows)
+        if np.abs(log_exposure).max() > LARGEST_LOG_EXPOSURE:
+            return tree, 1
+        textbook: Any = tree.find(predictor.key)
+        terms = [term for term in textbook.parts["terms"] if term.template != offset.TEMPLATE]
+        without = replace(textbook, parts={**textbook.parts, "terms": terms})
+        return tree.substitute(predictor.key, without), np.exp(log_exposure)
 
     def _cumulative_data(self, y: np.ndarray) -> dict[str, Any]:
         """The tallies, and the indicator matrices that pick the thresholds on either side of each one's category."""
