@@ -85,6 +85,27 @@ def offers(rng, situations):
     return data, ((slope + r[who % 5]) * x).reshape(-1, 4), truth
 
 
+def multiplied_tastes(rng, kind):
+    """Five people's choices, with a log-normal factor on the taste for x ("signs"), or on all of utility."""
+    who, what = np.divmod(np.arange(100), 4)
+    g = who % 5
+    x, z = rng.normal(size=(2, 100))
+    b_x, b_z, b_scale = rng.normal(0, [1.5, 1.5, 0.5])
+    sd = rng.lognormal(-1, 0.3)
+    r = rng.normal(0, sd, 5)
+    data = pd.DataFrame({"x": x, "z": z, "who": who, "what": what, "g": g, "late": 1.0 * (who > 12)})
+    if kind == "scale":
+        truth = {"b_x": b_x, "b_z": b_z, "b_scale_late": b_scale, "sd_g__scale_Intercept": sd}
+        truth |= {f"r_g__scale[{j},Intercept]": r[j] for j in range(5)}
+        utilities = np.exp(b_scale * data.late.to_numpy() + r[g]) * (b_x * x + b_z * z)
+    else:
+        truth = {"b_x": -abs(b_x), "b_z": b_z, "sd_g__log_x": sd}
+        truth |= {f"r_g__log_x[{j},Intercept]": r[j] for j in range(5)}
+        weight = abs(b_x) * np.exp(r[g])
+        utilities = weight * (b_z * z - x) if kind == "price" else b_z * z - weight * x
+    return data.assign(y=what + 1 == draw_category(utilities.reshape(-1, 4), rng)[who]), truth
+
+
 def nested_choices(rng):
     """The first two alternatives share a nest. The branch is chosen first, and then an alternative within it."""
     data, utilities, truth = offers(rng, 25)
@@ -414,6 +435,9 @@ SHAPE = prior("lognormal(1, 0.5)", "shape")
 TWO_FACTORS = "y ~ x + (1 | g) + (1 | h)"
 TASTES, SUM = "y ~ x + (0 + x | g)", categorical(refcat="sum")
 NESTED = NORMAL[:1] + SCALES + prior("lognormal(-0.5, 0.5)", "lambda_a")
+MULTIPLIED = "y ~ x + z + (0 + x | g)"
+LOG_NORMAL = NORMAL[:1] + prior("lognormal(-1, 0.3)", "sd")
+SCALED = NORMAL[:1] + prior("normal(0, 0.5)", dpar="scale") + prior("lognormal(-1, 0.3)", "sd", dpar="scale")
 GENERATORS = [
     Generator("softmax", "y ~ x", "categorical", NORMAL, softmax, "softmax_glm"),
     Generator("tree, textbook", "y ~ x", "cond_log_2", NORMAL, tree, "none"),
@@ -433,6 +457,27 @@ GENERATORS = [
         choice("who", "what", nests={"a": [2, {"b": [0, 1]}]}),
         NESTED + prior("lognormal(-0.5, 0.5)", "lambda_b"),
         nests_in_nests,
+    ),
+    Generator(
+        "log-normal taste",
+        MULTIPLIED,
+        choice("who", "what", signs={"x": -1}),
+        LOG_NORMAL,
+        partial(multiplied_tastes, kind="signs"),
+    ),
+    Generator(
+        "willingness-to-pay space",
+        MULTIPLIED,
+        choice("who", "what", price="x"),
+        LOG_NORMAL,
+        partial(multiplied_tastes, kind="price"),
+    ),
+    Generator(
+        "scale of utility",
+        bf("y ~ x + z", "scale ~ late + (1 | g)"),
+        choice("who", "what"),
+        SCALED,
+        partial(multiplied_tastes, kind="scale"),
     ),
     Generator("probit choices", "y ~ x", choice("who", "what", link="probit"), NORMAL[:1], probit_choices),
     Generator("probit categories", "y ~ x", categorical(link="probit"), NORMAL, probit_categories),

@@ -1,4 +1,4 @@
-"""Time a hand-written NumPyro mixed logit on the conjoint workload, in its default single precision."""
+"""Time a hand-written NumPyro mixed logit, perhaps in willingness-to-pay space, in its default single precision."""
 
 import time
 
@@ -11,12 +11,19 @@ from numpyro import distributions
 from numpyro.infer import MCMC, NUTS
 
 numpyro.set_host_device_count(job["cores"])
-shape = (data["person"].nunique(), -1, data["alternative"].nunique())
-chosen = data["y"].to_numpy().reshape(shape).argmax(axis=2)
-X = data.filter(regex="^x").to_numpy()
-X = X.reshape(*chosen.shape, shape[2], -1)
+IN_MONEY = "price=" in job["family"]
+# In willingness-to-pay space the price comes last.
+X = data[["time", "change", "comfort", "price"]] if IN_MONEY else data.filter(regex="^x")
+alternatives = data["alternative"].nunique()
+X = X.to_numpy(float).reshape(-1, alternatives, X.shape[1])
+chosen = data["y"].to_numpy().reshape(-1, alternatives).argmax(axis=1)
+person = data["person"][::alternatives].factorize()[0]
+task = data[::alternatives].groupby("person").cumcount().to_numpy()
 # Differences from the chosen alternative, as attributes x alternatives x tasks x people, which XLA runs fastest.
-gaps = np.ascontiguousarray((X - np.take_along_axis(X, chosen[..., None, None], 2)).T, np.float32)
+# A task that someone did not have is all zeros, which adds a constant.
+gaps = np.zeros((X.shape[2], alternatives, task.max() + 1, person.max() + 1), np.float32)
+gaps[:, :, task, person] = (X - np.take_along_axis(X, chosen[:, None, None], 1)).T
+spreads = np.sqrt(X.var(axis=1).mean(axis=0))
 
 compiling = []
 jax.monitoring.register_event_duration_secs_listener(
@@ -25,14 +32,26 @@ jax.monitoring.register_event_duration_secs_listener(
 
 
 def model():
-    people, count = X.shape[0], X.shape[-1]
-    b = numpyro.sample("b", distributions.Normal(0, 10).expand([count]))
-    sd = numpyro.sample("sd", distributions.HalfNormal(2.5).expand([count]))
+    count, people = len(gaps), gaps.shape[-1]
+    centres = distributions.Normal(0, 10).expand([count])
+    scales = distributions.HalfNormal(2.5).expand([count])
+    if IN_MONEY:  # Normal priors of the widths of stanreg's. The last taste is the log of the price's weight.
+        money = spreads[-1] / spreads[:-1]
+        centres = distributions.Normal(0, np.append(5 * money, 2.5))
+        scales = distributions.HalfNormal(np.append(2.5 * money, 1))
+    b = numpyro.sample("b", centres)
+    sd = numpyro.sample("sd", scales)
     L = numpyro.sample("L", distributions.LKJCholesky(count))
     z = numpyro.sample("z", distributions.Normal().expand([people, count]))
     tastes = b + z @ L.T * sd
-    utilities = sum(gaps[k] * tastes[:, k] for k in range(count))
-    numpyro.factor("y", -jax.nn.logsumexp(utilities, axis=0).sum())
+    if IN_MONEY:
+        tastes = jax.numpy.exp(tastes[:, -1:]) * tastes.at[:, -1].set(-1)
+    if alternatives == 2:  # One of the two gaps is zero.
+        utility = sum(gaps[k].sum(axis=0) * tastes[:, k] for k in range(count))
+        numpyro.factor("y", -jax.nn.softplus(utility).sum())
+    else:
+        utilities = sum(gaps[k] * tastes[:, k] for k in range(count))
+        numpyro.factor("y", -jax.nn.logsumexp(utilities, axis=0).sum())
 
 
 def fit(seed, chains=4, warmup=1000, draws=1000):

@@ -14,7 +14,7 @@ class Structure:
     """A latent Gaussian model (Rue and others 2009): coefficients and Gaussian blocks, perhaps within curves."""
 
     blocks: Sequence[GaussianBlock]
-    #: Some term has a curve; and some curve is a non-linear formula, which may do anything away from the mode.
+    #: Some term has a curve; and some curve is the user's own formula, which may do anything away from the mode.
     curved: bool
     nonlinear: bool
 
@@ -54,4 +54,4 @@ def structure_of(model: CheckedModel) -> Structure | None:
             return None
         blocks += declared
     curved = any(term.curved_share(model.rows) for term in model.terms)
-    return Structure(blocks, curved, any(response.nlpars for response in model.responses))
+    return Structure(blocks, curved, any(response.syntax.nlpars for response in model.responses))

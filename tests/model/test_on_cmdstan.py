@@ -79,6 +79,12 @@ CASES = [
         CHOICES[CHOICES.task < 30],
         choice("task", "what", nests={"a": ["0", {"b": ["1", "2"]}]}),
     ),
+    Case(
+        "taste_panel",
+        bf("y ~ x + z", "scale ~ I(task > 14)"),
+        CHOICES[CHOICES.task < 30],
+        choice("task", "what", price="x"),
+    ),
     Case("softmax_glm", "mode ~ x + z", SIM, "categorical", reformulate=False),
     # Without an intercept, these share the executables above.
     Case(COUNTS.ids, "count ~ 0 + z + (x | g)", SIM, "poisson"),

@@ -19,6 +19,7 @@ from stanreg.model.reformulations.split_tallies import SplitTallies
 from stanreg.model.reformulations.standardised import Standardised
 from stanreg.model.reformulations.steps import BernoulliSteps
 from stanreg.model.reformulations.tallies import Tallies
+from stanreg.model.reformulations.taste_panel import TastePanel
 from stanreg.model.reformulations.vectorised_logits import VectorisedLogits
 from tests.support import at_points, interpreted, quick_fit, random_points, read_sim
 
@@ -48,6 +49,7 @@ EXTREMES = PAIRS_AND_MORE.assign(
     y=PAIRS_AND_MORE.groupby("task").w.transform(lambda w: 1 * (w == w.max()) - (w == w.min()))
 )
 BEST_WORST = choice("task", "what", best_worst=True)
+SIGNED_BEST_WORST = choice("task", "what", best_worst=True, signs={"x": 1})
 
 
 def program(model, piece, generic=True, **options):
@@ -74,6 +76,14 @@ SAME_PARAMETERS = [
     (Panel, "y | weights(wt) ~ what + x + offset(w) + (0 + x | who)", CHOICES, CHOICE),
     (Panel, "rank ~ x + z + (0 + what || who)", CHOICES, choice("task", "what", ranked=True)),
     (Panel, "y | weights(wt) ~ what + offset(z) + (0 + x | who)", EXTREMES, BEST_WORST),
+    (
+        TastePanel,
+        "y | weights(wt) ~ what + x + z + (0 + x + z | who)",
+        CHOICES,
+        choice("task", "what", price="x"),
+    ),
+    (TastePanel, "y ~ x + z + (0 + x | who) + (0 + z | who)", EXTREMES, SIGNED_BEST_WORST),
+    (TastePanel, bf("y ~ x + z", "scale ~ (1 | who)"), CHOICES, CHOICE),
     (Tallies, "bin | weights(wt) ~ a + (1 | site) + (1 | g)", SIM, "bernoulli"),
     (Tallies, "succ | trials(n) ~ x + s(z, k = 4)", SIM, "binomial"),
     (Tallies, "mode ~ b + (b | site)", SIM, family("categorical", refcat="walk")),
@@ -118,7 +128,9 @@ def test_density_equals_the_textbook_one(piece, formula, data, kind, generic):
     fast = interpreted(program(Model(formula, data, kind), piece, generic, without=[Standardised.id]))
     plain_program = Program(Model(formula, data, kind, reformulate=False), generic=generic)
     plain = interpreted(plain_program)
-    for radius in (1, 8) if piece in (SufficientStatistics, Collapse) else (1, 8, 400):
+    # At a radius of 2 the exponential of a group effect already makes logits that need the stable form.
+    radii = {SufficientStatistics: (1, 8), Collapse: (1, 8), TastePanel: (1, 2)}
+    for radius in radii.get(piece, (1, 8, 400)):
         if radius > 100 and (piece in (Tallies, Cells, Panel) or "(1 |" in str(formula)):
             continue  # A scale or a mean of exp(400) overflows in any form.
         points = random_points(plain, radius=radius) / (8 if re.search("cens|rate", str(formula)) else 1)

@@ -121,6 +121,9 @@ def _centred(problem: Problem, mode: Estimate) -> Estimate:
         for turn, estimate in enumerate(islice(steps(problem, mode.position, around=mode), _CENTRING_STEPS)):
             if turn and estimate.change < _CENTRED:
                 break
+    if any(response.nlpars for response in problem.model.responses):
+        # The mode overstates a factor on utility, since each level's effects then fit their rows. That is no ridge.
+        return estimate
     # Where a level's rows say little, larger scales go with larger coefficients, along a ridge that no normal
     # likelihood has. The way from the mode to the mean runs along it, and is the longer the flatter it is.
     shift = estimate.position.point - mode.position.point

@@ -216,6 +216,16 @@ class Chunk:
     def linearised(self, points: np.ndarray, steps: np.ndarray) -> tuple[float, np.ndarray, Any]:
         """The value, the gradient and the information in all effects and natural values, averaged over the points."""
         linear = self._linear(points)
+        batches = [linear]
+        if any(response.nlpars for response in self._model.responses):
+            # A product of predictors has quite other slopes at each point, so the chain rule comes before the average.
+            batches = np.split(linear, linear.shape[2], axis=2)
+        each = [self._by_layer(batch, steps) for batch in batches]
+        value, gradient, information = (sum(parts) / len(each) for parts in zip(*each, strict=True))
+        return value, self._transposed @ gradient.ravel(), self._transposed @ self._weighted(information)
+
+    def _by_layer(self, linear: np.ndarray, steps: np.ndarray) -> tuple[Any, Any, Any]:
+        """The value, and each observation's gradient and information in its layers, averaged over the points."""
         arguments = self._arguments(linear)
         centre = self._log_likelihood(arguments).mean(axis=1)
         gradient, information = self._exact(arguments) or self._differences(
@@ -227,11 +237,7 @@ class Chunk:
             slopes = self._curve_slopes(linear.mean(axis=2, keepdims=True))
             gradient = np.einsum("aln,an->ln", slopes, gradient)
             information = np.einsum("aln,amn->lmn", slopes, np.einsum("abn,bmn->amn", information, slopes))
-        return (
-            centre.sum(),
-            self._transposed @ gradient.ravel(),
-            self._transposed @ self._weighted(information),
-        )
+        return centre.sum(), gradient, information
 
     def _weighted(self, information: np.ndarray) -> Any:
         """Each observation's information times its rows of the design."""

@@ -17,6 +17,7 @@ from stanreg.model.reformulations.split_tallies import SplitTallies
 from stanreg.model.reformulations.standardised import Standardised
 from stanreg.model.reformulations.steps import BernoulliSteps
 from stanreg.model.reformulations.tallies import Tallies
+from stanreg.model.reformulations.taste_panel import TastePanel
 from stanreg.model.reformulations.threads import ThreadedRows
 from stanreg.model.reformulations.vectorised_logits import VectorisedLogits
 
@@ -28,6 +29,7 @@ REFORMULATIONS: tuple[type[Reformulation], ...] = (
     MarginalLatent,
     Cells,
     Panel,
+    TastePanel,
     PooledPicks,
     Tallies,
     SplitTallies,

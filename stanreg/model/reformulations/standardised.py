@@ -94,7 +94,7 @@ class Standardised(Reformulation):
             response.family.link in CDF_LINKS and not response.scalars for response in model.responses
         )
         plain = all(predictor.scope.dpar.main for predictor in model.predictors)
-        return categories and plain and not self._problem.structure.nonlinear
+        return categories and plain and not any(response.nlpars for response in model.responses)
 
     def _noise(self) -> str:
         """The name of `sigma` in Stan if the likelihood's information is proportional to 1 / sigma^2; else ""."""
