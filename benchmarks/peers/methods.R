@@ -4,12 +4,12 @@ source(file.path(Sys.getenv("PEERS"), "job.R"))
 Sys.setenv(TBB_INC = file.path(R.home(), "../../include"), TBB_LIB = dirname(R.home()), R_MAKEVARS_USER = file.path(getwd(), "Makevars"))
 writeLines("CPPFLAGS += -DTBB_INTERFACE_NEW", "Makevars")
 suppressMessages({library(brms); library(marginaleffects)})
-# R loads a package, and each of its functions, on first use. No call should pay for that.
-used <- c(
-  "brms", "marginaleffects", "posterior", "loo", "ggplot2", "bayesplot", "bayestestR", "modelsummary", "bridgesampling",
-  "insight", "datawizard", "parameters", "performance", "tinytable", "collapse", "ggfortify", "survival", "DHARMa", "metafor"
+# So that no call pays for loading them.
+lazy <- c(
+  "rstan", "loo", "ggplot2", "bayesplot", "bayestestR", "modelsummary", "bridgesampling", "insight", "datawizard", "parameters",
+  "performance", "tinytable", "collapse", "ggfortify", "survival", "DHARMa", "metafor"
 )
-for (package in used) invisible(eapply(suppressMessages(loadNamespace(package)), force))
+for (package in lazy) suppressMessages(loadNamespace(package))
 options(mc.cores = job$cores)
 
 to_png <- function(drawing) {
@@ -100,12 +100,13 @@ subject <- function(name) {
   data <- read.csv(paste0(name, ".csv"))
   draws <- read_draws(model)
   fit <- if (model$compiled) compiled(name, model, data, draws) else uncompiled(model, data, draws)
+  gc()  # Here, since in a call's own process it would count towards the limit.
   list(fit = fit, data = data)
 }
 
 # Elapsed seconds, and those of the processor, with any child processes.
 times <- function(code, subject) {
-  spent <- system.time(suppressWarnings(eval(str2lang(code), subject, globalenv())))
+  spent <- system.time(suppressWarnings(eval(str2lang(code), subject, globalenv())), gcFirst = FALSE)
   list(seconds = spent[["elapsed"]], cpu = sum(spent[-3]))
 }
 

@@ -128,6 +128,7 @@ REFERENCES: dict[str, tuple[str, ...]] = {
     "Fit.slopes": (_EFFECTS,),
     "Fit.summarise_draws": (_R_HAT,),
     "Fit.summary": (_R_HAT,),
+    "Fit.surplus": (_CHOICES,),
     "Fit.varsel": (_PROJECTION,),
     "Fit.waic": (_WAIC, _LOO),
     "Fit.wtp": (_CHOICES,),
