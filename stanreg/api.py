@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from stanreg.plots.style import Figure
 
 Compared = Fit | Criterion
-Tabulated = Fit | Projection | pd.DataFrame
+Tabulated: TypeAlias = Fit | Projection | pd.DataFrame
 
 
 @entry_point

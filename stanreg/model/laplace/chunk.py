@@ -221,7 +221,7 @@ class Chunk:
             # A product of predictors has quite other slopes at each point, so the chain rule comes before the average.
             batches = np.split(linear, linear.shape[2], axis=2)
         each = [self._by_layer(batch, steps) for batch in batches]
-        value, gradient, information = (sum(parts) / len(each) for parts in zip(*each, strict=True))
+        value, gradient, information = (np.mean(parts, axis=0) for parts in zip(*each, strict=True))
         return value, self._transposed @ gradient.ravel(), self._transposed @ self._weighted(information)
 
     def _by_layer(self, linear: np.ndarray, steps: np.ndarray) -> tuple[Any, Any, Any]:

@@ -29,7 +29,7 @@ class Likelihood:
         #: The coordinates of the parameters that the family reads as the same in every row.
         self.shared = [entry.place for entry in self._inputs if entry.place is not None and not entry.inner]
         #: The coordinates of the autoregressive coefficients.
-        self.serial = [entry.place for entry in self._inputs if entry.serial]
+        self.serial = [entry.place for entry in self._inputs if entry.serial and entry.place is not None]
         #: Those two kinds, and the bounded ones in curves: a normal spread around them could leave their range.
         self.not_spread = [
             entry.place
