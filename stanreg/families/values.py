@@ -106,3 +106,11 @@ class Values:
             for name, array in self._linear.items()
         }
         return Values(linear, self._links, (len(rows), self.shape[1]), self.code)
+
+    def tiled(self, count: int) -> "Values":
+        """All the rows, so many times over. Vectors that they share, such as a baseline's weights, are not copied."""
+        rows = np.tile(np.arange(self.shape[0]), count)
+        shared = {name: one for name, one in self._linear.items() if one.ndim > 2 and one.shape[-2] == 1}
+        own = {name: one for name, one in self._linear.items() if name not in shared}
+        tiled = Values(own, self._links, self.shape).take(rows)
+        return Values(tiled._linear | shared, self._links, tiled.shape, self.code)

@@ -26,6 +26,8 @@ MAX_TIMES = 2_000
 _DEFAULT_TIMES = 51
 #: Stands for zero where only the limit of a density exists there.
 _TINY = 1e-300
+#: One time for all rows, or rows x 1.
+Time = float | np.ndarray
 
 
 class Lifetime:
@@ -37,12 +39,12 @@ class Lifetime:
         self.last = np.minimum(self.upper, p["trials"] if "trials" in p else family.support.upper)  # noqa: SIM401
         self.log_total = truncation.log_mass(family, self.lower, self.upper, self.p)
 
-    def _at(self, time: float) -> np.ndarray:
+    def _at(self, time: Time) -> np.ndarray:
         """The time on each row, moved into the values that are possible there."""
         time = np.floor(time) if self.family.support.integer else time
         return np.minimum(np.maximum(time, self.lower), self.last)
 
-    def log_survival(self, time: float) -> np.ndarray:
+    def log_survival(self, time: Time) -> np.ndarray:
         """log P(T > time)."""
         at = self._at(time)
         over = at >= self.last
@@ -51,17 +53,18 @@ class Lifetime:
         beyond[over[:, 0]] = -np.inf
         return beyond
 
-    def survival(self, time: float) -> np.ndarray:
+    def survival(self, time: Time) -> np.ndarray:
         return np.exp(self.log_survival(time))
 
-    def log_hazard_parts(self, time: float) -> tuple[np.ndarray, np.ndarray]:
+    def log_hazard_parts(self, time: Time) -> tuple[np.ndarray, np.ndarray]:
         """The logs of the density, and of the chance of being at risk. A count is at risk at its own value."""
         support = self.family.support
         at_risk = self.log_survival(time - support.integer)
         possible = (time >= self.lower + support.integer) & (time <= self.last) & (time >= support.lower)
         if not possible.any():
             return np.full(self.p.shape, -np.inf), at_risk
-        at = _TINY if time == 0 == support.lower and not support.integer else time
+        starts_at_zero = support.lower == 0 and not support.integer
+        at = np.where((time == 0) & starts_at_zero, _TINY, time)
         density = self.family.log_density(np.minimum(at, self.last), self.p)
         return np.where(possible, density - self.log_total, -np.inf), at_risk
 
@@ -153,12 +156,16 @@ def curves(prediction: Prediction, times: np.ndarray, kind: str, averaged: bool)
     (response,) = prediction.responses
 
     def parts(chunk: Chunk) -> list[np.ndarray]:
-        lifetime = Lifetime(response.family, chunk.ps[0])
+        (p,) = chunk.ps
         if kind == "rmst":
-            return [np.array(list(lifetime.restricted_means(times)))]
+            return [np.array(list(Lifetime(response.family, p).restricted_means(times)))]
+        # A chunk has few rows, often one, so a call for each time would go mostly on overhead.
+        lifetime = Lifetime(response.family, p.tiled(len(times)))
+        row_times = times.repeat(p.shape[0])[:, None]
+        shape = (len(times), *p.shape)
         if kind == "survival":
-            return [np.array([lifetime.survival(time) for time in times])]
-        density, at_risk = np.array([lifetime.log_hazard_parts(time) for time in times]).swapaxes(0, 1)
+            return [lifetime.survival(row_times).reshape(shape)]
+        density, at_risk = (part.reshape(shape) for part in lifetime.log_hazard_parts(row_times))
         return [np.exp(density), np.exp(at_risk)] if averaged else [np.exp(density - at_risk)]
 
     finish: Any = np.divide if kind == "hazard" and averaged else np.asarray
