@@ -1,10 +1,11 @@
 """How one variable becomes columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from stanreg.core.learned import remembered
 from stanreg.design.contrast_matrices import SETTINGS, Contrasts, contrasts_of
 from stanreg.design.levels import MISSING
 from stanreg.design.variable import Variable
@@ -21,6 +22,11 @@ def written_name(node: Node) -> str:
     return deparse(node)
 
 
+def _centres(columns: np.ndarray) -> list[float]:
+    indicators = np.isin(columns, (0, 1)).all(axis=0)
+    return np.where(indicators, 0.0, columns.mean(axis=0)).tolist()
+
+
 @dataclass(frozen=True)
 class Coding:
     """A variable in a term. A factor has a column for every level if `full`, and contrasts otherwise."""
@@ -29,6 +35,8 @@ class Coding:
     full: bool
     #: None where each column marks one level.
     contrasts: Contrasts | None
+    #: What is subtracted from each column of a number.
+    centres: tuple[float, ...] = (0.0,)
 
     @classmethod
     def of(cls, variable: Variable, full: bool) -> "Coding":
@@ -38,6 +46,13 @@ class Coding:
             variable.node, variable.levels
         )  # Bad ones are refused even if they go unused.
         return cls(variable, full, None if full else contrasts)
+
+    def centred(self, frame: pd.DataFrame) -> "Coding":
+        """With a number measured from its mean in the frame. An indicator keeps its zero, as a factor does."""
+        if self.variable.levels is not None:
+            return self
+        centres = remembered("centres", self.variable.label, _centres, self.columns(frame))
+        return replace(self, centres=tuple(centres))
 
     @property
     def _first_level(self) -> int:
@@ -83,7 +98,7 @@ class Coding:
         levels = self.variable.levels
         values = self.variable.values(frame)
         if levels is None:
-            return values.data.astype(float).reshape(len(frame), self.variable.width)
+            return values.data.astype(float).reshape(len(frame), self.variable.width) - self.centres
         codes = values.codes(levels, self.variable.label)
         if self.contrasts:
             columns = self.contrasts.matrix[codes]

@@ -98,6 +98,11 @@ class Design:
         columns = tuple(self.columns[k] for k in kept)
         return replace(self, columns=columns, assign=tuple(self.assign[k] for k in kept), _kept=kept)
 
+    def centred(self, frame: pd.DataFrame) -> "Design":
+        """The design whose numbers are measured from their means in the frame, before they interact."""
+        blocks = tuple(tuple(coding.centred(frame) for coding in block) for block in self._blocks)
+        return replace(self, _blocks=blocks)
+
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
         """Rows by columns. A missing value gives NaN in its row; an unseen level is refused."""
         matrix = np.empty((len(frame), sum(map(_width, self._blocks))))

@@ -32,7 +32,7 @@ class Columns:
 
     def __init__(self, formula: Terms, scope: Scope, earlier: Sequence[Term]) -> None:
         self.formula = formula
-        self._adopt(scope.rows.design(formula), scope)
+        self._adopt(scope.design(formula), scope)
 
     @classmethod
     def learn(cls, formula: Terms, scope: Scope, earlier: Sequence[Term]) -> Sequence["Columns"]:

@@ -43,7 +43,7 @@ class Population(Term):
     def __init__(self, claimed: Terms, scope: Scope) -> None:
         self.scope = scope
         own_intercept = scope.intercept == "own"
-        self.design = scope.rows.design(claimed if own_intercept else replace(claimed, intercept=True))
+        self.design = scope.design(claimed if own_intercept else replace(claimed, intercept=True))
         has_intercept = claimed.intercept and own_intercept and scope.centred
         #: Columns that a choice model leaves out, since they are the same for all alternatives.
         self.cancelled: list[str] = []

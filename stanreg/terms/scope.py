@@ -82,6 +82,10 @@ class Scope:
         """The family's kind of intercept where it applies, else "own"."""
         return self.family.intercept if self.dpar.main and not self.nlpar else "own"
 
+    def design(self, terms: Terms) -> Design:
+        """The ordinary columns of some of its terms."""
+        return self.rows.design(terms)
+
     def label(self, coef: str) -> str:
         """A coefficient with its prefix."""
         return "_".join(filter(None, [self.prefix, coef]))

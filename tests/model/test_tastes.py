@@ -31,7 +31,7 @@ def times(draws, name, column):
 def signed(d):
     cost = times(d, "b_cost", DATA.cost) * np.exp(own(d, "r_person__log_cost[{},Intercept]"))
     hours = times(d, "b_hours", DATA.hours) + own(d, "r_person[{},hours]") * DATA.hours.to_numpy()
-    cost *= np.exp(times(d, "b_log_cost_income", DATA.income))
+    cost *= np.exp(times(d, "b_log_cost_income", DATA.income - DATA.income.mean()))
     return times(d, "b_public", DATA.public) + cost + hours
 
 
@@ -131,6 +131,26 @@ def test_the_scale_is_one_in_the_reference_and_has_a_mean_over_people():
     np.testing.assert_allclose(
         means, medians * np.exp(d[["sd_person__scale_Intercept"]].to_numpy() ** 2 / 2), 1e-4
     )
+
+
+@pytest.mark.parametrize(
+    ("formulas", "options"),
+    [
+        ([PLAIN, "scale ~ survey * income + (0 + income | person)"], {}),
+        ([f"{PLAIN} + cost:income"], {"signs": {"cost": -1}}),
+        ([f"{PLAIN} + cost:income"], {"price": "cost"}),
+    ],
+)
+def test_the_posterior_does_not_depend_on_where_a_trait_has_its_zero(formulas, options, tmp_path):
+    near = scattered_fit(model_of(*formulas, **options), 3)
+    shifted = DATA.assign(income=DATA.income + 1950)
+    model = model_of(*formulas, data=shifted, **options)
+    pd.testing.assert_frame_equal(model.default_prior(), near.model.default_prior())
+    model.from_draws(near.as_draws_df()).save(tmp_path / "far")
+    far = stanreg.load(tmp_path / "far")
+    np.testing.assert_allclose(far.log_lik(), near.log_lik())
+    np.testing.assert_allclose(far.log_lik(shifted[:6]), near.log_lik()[:, :2])
+    assert f"income at {shifted.income.mean():.0f}" in str(far)
 
 
 def test_default_priors_follow_the_units():

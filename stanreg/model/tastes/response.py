@@ -148,8 +148,9 @@ class TasteResponse(Response):
         return self.nlpars[scope.nlpar]
 
     def _log_part(self, terms: Terms, kind: type[scopes.LogScope], **own: Any) -> Predictor:
-        spreads = scopes.spreads_overall(terms, self.rows)
-        return self._part(terms, kind.like(self._shared, spreads=spreads, **own))
+        scope = kind.like(self._shared, **own)
+        scope.spreads = scopes.spreads_overall(terms, scope)
+        return self._part(terms, scope)
 
     def _linear_scope(self, **own: Any) -> Scope:
         if self._money != 1:
@@ -283,4 +284,19 @@ class TasteResponse(Response):
         notes = {"Tastes": textwrap.fill("; ".join(clauses), _NOTE_WIDTH)} if clauses else {}
         if self.log_scale:
             notes["Scale"] = "multiplies utility; it has a log link, and is 1 where its terms are zero"
+        if means := self._means():
+            where = ", ".join(f"{name} at {mean:.4g}" for name, mean in means.items())
+            notes["Centred"] = textwrap.fill(f"{where}, as a factor on a taste or on utility", _NOTE_WIDTH)
         return notes
+
+    def _means(self) -> dict[str, float]:
+        """The mean of each number that multiplies a taste or predicts the scale."""
+        logs = filter(None, [*(taste.log for taste in self.multiplied), self.log_scale])
+        designs = [term.design for log in logs for term in (log.population, *log.terms_of(Group))]
+        codings = [coding for design in designs for block in design.codings.values() for coding in block]
+        return {
+            label: centre
+            for coding in codings
+            for label, centre in zip(coding.labels(), coding.centres, strict=False)
+            if centre
+        }

@@ -1,12 +1,13 @@
 """The names and default priors of a utility's parts, which users know as the terms of one formula."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 import numpy as np
 
 from stanreg.core.parameter import Slot
+from stanreg.design.matrix import Design
 from stanreg.design.table import INTERCEPT
 from stanreg.families.pools import Pools
 from stanreg.formula.algebra import Terms, expand
@@ -20,20 +21,22 @@ from stanreg.terms.scope import Rows, Scope
 _UTILITY_PRIORS = {"b": 5.0, "sd": 2.5}
 
 
-def _columns(terms: Terms, rows: Rows) -> Iterator[tuple[str, np.ndarray]]:
+def _columns(
+    terms: Terms, rows: Rows, design_of: Callable[[Terms], Design]
+) -> Iterator[tuple[str, np.ndarray]]:
     """The ordinary columns of a formula and of its group-level terms, with their names."""
     by_kind = sort_terms(terms)
     formulas = [Terms(True, by_kind[Population].terms)]
     for bar in (bar for factors in by_kind[Group].terms for bar in read_bars(factors)):
         formulas.append(sort_terms(expand(bar.effects))[Population])
-    for design in map(rows.design, formulas):
+    for design in map(design_of, formulas):
         yield from zip(design.columns, rows.matrix(design).T, strict=True)
 
 
 def spreads_within(terms: Terms, rows: Rows, situations: Pools) -> dict[str, float]:
     """Each column's standard deviation within situations; 1 for one that is constant there."""
     spreads = {}
-    for name, column in _columns(terms, rows):
+    for name, column in _columns(terms, rows, rows.design):
         means = situations.reduce(np.add, column) / situations.sizes
         deviations = column - means[situations.of]
         differs = (column != column[situations.first][situations.of]).any()
@@ -41,9 +44,10 @@ def spreads_within(terms: Terms, rows: Rows, situations: Pools) -> dict[str, flo
     return spreads
 
 
-def spreads_overall(terms: Terms, rows: Rows) -> dict[str, float]:
+def spreads_overall(terms: Terms, scope: Scope) -> dict[str, float]:
     """Each column's standard deviation; 1 for a constant."""
-    return {name: spread_of(column[:, None], centred=True).item() for name, column in _columns(terms, rows)}
+    columns = _columns(terms, scope.rows, scope.design)
+    return {name: spread_of(column[:, None], centred=True).item() for name, column in columns}
 
 
 @dataclass(eq=False)
@@ -115,7 +119,12 @@ class PriceScope(UtilityScope):
 
 @dataclass(eq=False)
 class LogScope(PartScope):
-    """The logarithm of a factor that is 1 where its columns and group effects are zero."""
+    """The logarithm of a factor that is 1 at the first levels, the means of numbers, and group effects of zero."""
+
+    def design(self, terms: Terms) -> Design:
+        # The coefficients that the factor multiplies have their priors where it is 1. Far from the data, as at a
+        # year of birth of zero, those priors would decide the slope, and flat ones would pull it without limit.
+        return self.rows.design(terms).centred(self.rows.frame)
 
     def log_scale_prior(self, class_: str, coef: str) -> dict[str, Any]:
         """One standard deviation of a column, or of people, is unlikely to change the factor more than sevenfold."""
