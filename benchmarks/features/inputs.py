@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import stanreg
-from benchmarks.workloads import columns, grouped, softmax_large
+from benchmarks.workloads import columns, conjoint, grouped, softmax_large
 from stanreg.engine.job import Settings
 from stanreg.engine.run import prepare
 from stanreg.inference.sampling import prepared
@@ -20,6 +20,11 @@ SURVEY = "lost | weights(1 + t, survey = TRUE, strata = region, cluster = villag
 #: Marginal likelihoods need proper priors. methods.R states the same one.
 PRIOR = stanreg.prior("normal(0, 1)")
 QUIET = {"seed": 1, "silent": True}
+#: A conjoint study has a respondent for so many rows, which makes 1,000 at the larger size.
+ROWS_A_RESPONDENT = 20
+ATTRIBUTES = 6
+PRICE = "x1"
+DRAWS = 4000
 #: How brms holds each fit that R needs. Only a compiled model has a log density there, or can be refitted.
 BRMS_MODELS = {
     "softmax": {"formula": SOFTMAX, "family": "categorical", "compiled": True},
@@ -131,6 +136,21 @@ class Inputs:
     def studies(self) -> stanreg.Fit:
         """A forest plot holds at most 200 studies, so there is one for a hundred rows."""
         return _meta_analysis(max(self.rows // 100, 5))
+
+    @cached_property
+    def conjoint(self) -> stanreg.Fit:
+        """A mixed logit in willingness-to-pay space. Its draws are made up, which does not change the time."""
+        rng = _rng(7)
+        data = conjoint(rng, self.rows // ROWS_A_RESPONDENT, count=ATTRIBUTES)
+        data["segment"] = data["person"] % 3
+        formula = f"y ~ {columns(ATTRIBUTES)} + (0 + {columns(ATTRIBUTES)} | person)"
+        model = stanreg.Model(formula, data, stanreg.choice("situation", "alternative", price=PRICE))
+        names = [name for parameter in model.parameters for name in parameter.names if name]
+        usual = {"b": (-0.7, 0.03), "sd": (0.7, 0.03), "cor": (0.2, 0.03), "r": (0, 0.7)}
+        centres, spreads = np.transpose([usual[name.partition("_")[0]] for name in names])
+        return model.from_draws(
+            pd.DataFrame(rng.normal(centres, spreads, (DRAWS, len(names))), columns=names)
+        )
 
     @cached_property
     def saved(self) -> Path:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import stanreg
-from benchmarks.features.inputs import QUIET, SOFTMAX
+from benchmarks.features.inputs import ATTRIBUTES, PRICE, QUIET, SOFTMAX
 from stanreg.sklearn import BayesianClassifier
 
 
@@ -163,6 +163,38 @@ EFFECTS = [
     ),
 ]
 
+#: Four products, described by their attributes alone, and the same with one of them dearer.
+MARKET = pd.DataFrame(
+    np.random.default_rng(1).normal(size=(4, ATTRIBUTES)), columns=[f"x{k + 1}" for k in range(ATTRIBUTES)]
+).assign(alternative=range(4))
+DEARER = MARKET.assign(**{PRICE: MARKET[PRICE] + [0.5, 0, 0, 0]})
+SIMULATOR = [
+    Step(
+        "`market_shares` of one market for all respondents, conjoint, a respondent for 20 rows",
+        "conjoint",
+        lambda fit: fit.market_shares(newdata=MARKET, group_effects="include"),
+    ),
+    Step(
+        "`market_shares` of one market by segment, conjoint",
+        "conjoint",
+        lambda fit: fit.market_shares(newdata=MARKET, by="segment"),
+    ),
+    Step(
+        "`market_shares` of one market for the population, conjoint",
+        "conjoint",
+        lambda fit: fit.market_shares(newdata=MARKET),
+    ),
+    Step(
+        "`price_sweep` at 11 prices, conjoint",
+        "conjoint",
+        lambda fit: fit.price_sweep(PRICE, 0, newdata=MARKET),
+    ),
+    Step("`surplus`, conjoint", "conjoint", lambda fit: fit.surplus(DEARER, newdata=MARKET)),
+    Step("`wtp`, three quantiles, conjoint", "conjoint", lambda fit: fit.wtp(quantiles=[0.1, 0.5, 0.9])),
+    Step("`part_worths` of each respondent, conjoint", "conjoint", lambda fit: fit.part_worths("person")),
+    Step("`importances`, conjoint", "conjoint", lambda fit: fit.importances()),
+]
+
 CHECKS = [
     Step(
         "`pp_check`, bars",
@@ -268,4 +300,4 @@ FILES = [
     Step("`load`", "saved", stanreg.load),
 ]
 
-STEPS = [*FITTING, *ESTIMATES, *PREDICTIONS, *EFFECTS, *CHECKS, *VALIDATION, *FILES]
+STEPS = [*FITTING, *ESTIMATES, *PREDICTIONS, *EFFECTS, *SIMULATOR, *CHECKS, *VALIDATION, *FILES]
