@@ -85,6 +85,8 @@ CASES = [
         CHOICES[CHOICES.task < 30],
         choice("task", "what", price="x"),
     ),
+    # The probit's density is written in Stan, and stanc's optimiser must not change it.
+    Case("", "y ~ x", CHOICES[CHOICES.task < 30], choice("task", "what", link="probit")),
     Case("softmax_glm", "mode ~ x + z", SIM, "categorical", reformulate=False),
     # Without an intercept, these share the executables above.
     Case(COUNTS.ids, "count ~ 0 + z + (x | g)", SIM, "poisson"),
@@ -181,7 +183,7 @@ def test_every_reformulation_has_a_case():
 
 
 @pytest.mark.cmdstan
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.ids.replace(" ", "+"))
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.ids.replace(" ", "+") or "probit")
 def test_the_log_density_and_gradient_are_the_textbook_programs(case, tmp_path):
     program, settings = case.program()
     assert {reformulation.id for reformulation in program.reformulations} == set(case.ids.split())
