@@ -1258,7 +1258,7 @@ class Fit:
             like: For each new alternative, the fitted one whose constant, nest and tastes it takes.
 
         Returns:
-            A row for each alternative and each `term` ("baseline", "scenario" and "change"), with the posterior median
+            A row for each alternative and each `term` ("baseline", "scenario" and "change"), with the posterior mean
             `estimate`, `conf_low` and `conf_high`; with `summary=False`, an array of draws x those rows.
 
         Examples:
@@ -1269,7 +1269,8 @@ class Fit:
         return effect_table(self._market(locals()).shares(like))
 
     def price_sweep(
-        self, price: str, alternative: Any, values: Any = None, newdata: Any = None, *, by: Any = True,
+        self, price: str, alternative: Any, values: Any = None, newdata: Any = None, *,
+        like: Mapping[Any, Any] | None = None, by: Any = True,
         wts: Any = None, conf_level: float = 0.95, summary: bool = True,
         re_formula: Any = "auto", allow_new_levels: bool = False, sample_new_levels: str = "gaussian",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
@@ -1283,6 +1284,7 @@ class Fit:
             alternative: The alternative whose attribute is set, in every situation.
             values: By default 11, over the range that this alternative has in the data.
             newdata: The situations of the market; by default the model's own.
+            like: For each new alternative, the fitted one whose constant, nest and tastes it takes.
 
         Returns:
             A row for each value and each alternative, with `estimate`, `conf_low` and `conf_high`, whose `.plot()`
@@ -1292,7 +1294,7 @@ class Fit:
             >>> choices.price_sweep("cost", "car", [2, 4, 6]).columns.tolist()
             ['cost', 'mode', 'estimate', 'conf_low', 'conf_high']
         """
-        return effect_table(self._market(locals()).sweep(price, alternative, values))
+        return effect_table(self._market(locals()).sweep(price, alternative, values, like))
 
     def surplus(
         self, scenario: Any, price: str | None = None, newdata: Any = None, *,

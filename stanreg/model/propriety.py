@@ -13,8 +13,8 @@ from stanreg.families.base import Pull
 from stanreg.families.builtin.von_mises import VonMises
 from stanreg.model.angles import drifting_coefficients
 from stanreg.model.cancellation import refuse_cancelling_terms
+from stanreg.model.choice_errors import refuse_unidentified_errors
 from stanreg.model.exact_fit import refuse_exact_fit
-from stanreg.model.probit_errors import refuse_unidentified_errors
 from stanreg.model.response import Response
 from stanreg.model.separation import null_space, rules_out_separation, separable_rows, separating_direction
 from stanreg.model.symmetry import anchors

@@ -194,3 +194,14 @@ def test_travel_modes_agree_with_maximum_likelihood(name):
     draws = fit.as_draws_df()[best.index]
     # With 210 trips the posterior is skewed, so its median is not quite at the maximum.
     assert (abs(draws.median() - best) < 0.75 * draws.std()).all()
+
+
+def test_constants_alone_do_not_identify_a_nest():
+    data = pd.DataFrame({"trip": np.arange(90) // 3, "mode": ["bus", "car", "train"] * 30})
+    data["chosen"] = np.arange(90) % 3 == data.trip % 3
+    family = choice("trip", "mode", nests={"public": ["bus", "train"]})
+    with pytest.raises(FormulaError, match=r"2 distinct probabilities.* 3 parameters.*leave nests= out"):
+        Model("chosen ~ mode", data, family)
+    Model(bf("chosen ~ mode", lambda_public=0.5), data, family)
+    # Situations without the train show how the bus stands in for it.
+    Model("chosen ~ mode", data[(data["mode"] != "train") | (data.trip > 1)], family)

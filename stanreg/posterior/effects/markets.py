@@ -19,10 +19,10 @@ from stanreg.posterior.effects.grids import as_values
 from stanreg.posterior.effects.meaning import Meaning
 from stanreg.posterior.effects.people import require_choices
 from stanreg.posterior.effects.question import EffectQuestion
-from stanreg.posterior.effects.respondents import WEIGHT, Respondents, with_situations
+from stanreg.posterior.effects.respondents import MARKET, WEIGHT, Respondents, keyed_scenario, with_situations
 from stanreg.posterior.effects.situations import Situations
 from stanreg.posterior.effects.weights import row_weights
-from stanreg.posterior.population.integral import integrated
+from stanreg.posterior.population.integral import Population, integrated
 from stanreg.posterior.prediction import Prediction, model_columns
 from stanreg.posterior.quantities import Quantity
 from stanreg.posterior.state import FitState
@@ -46,7 +46,7 @@ class Market(EffectQuestion):
         #: The baseline's situations after a change, if there is one.
         self.scenario = None
         if isinstance(newdata, str | None):
-            self.scenario = None if scenario is None else model.keyed(scenario)
+            self.scenario = None if scenario is None else keyed_scenario(model, scenario)
         else:
             newdata = with_situations(model, newdata)
             respondents = Respondents(model, newdata, by, options.get("wts"), options.get("group_effects"))
@@ -55,7 +55,14 @@ class Market(EffectQuestion):
                 self.scenario = respondents.facing(with_situations(model, scenario))
             if respondents.crossed:
                 options["wts"] = WEIGHT
+                options["by"] = [MARKET if name == model.unit else name for name in by] or True
         super().__init__(fit, newdata, options, scenario=self.scenario)
+
+    def _reported(self, parts: Iterable[Estimates], meaning: Meaning) -> Any:
+        names = {MARKET: self.situations.unit}
+        return super()._reported(
+            (replace(one, keys=one.keys.rename(columns=names)) for one in parts), meaning
+        )
 
     def _estimand(
         self, change: Change, high: Quantity, low: Quantity, comparison: Any, slope: str
@@ -85,13 +92,14 @@ class Market(EffectQuestion):
                 "like is a dict that names a fitted alternative for each new one, as {'tram': 'train'}."
             )
         known, result = Levels(tuple(self.situations.labels)), labels.to_numpy(object).copy()
+        sides = [frame for frame in (self.frame, self.scenario) if frame is not None]
         for new, old in like.items():
-            rows = Levels((new,)).codes(labels) == 0
-            if known.position(new) is not None or not rows.any():
+            offered = any(self.situations.rows_of(new, frame).any() for frame in sides)
+            if known.position(new) is not None or not offered:
                 raise ArgumentError(f"like names {new!r}, which is not a new alternative of the scenario.")
             if (place := known.position(old)) is None:
                 raise ArgumentError(f"{old!r} is not a fitted alternative. {suggestion(old, known.names)}")
-            result[rows] = known.labels[place]
+            result[Levels((new,)).codes(labels) == 0] = known.labels[place]
         unseen = known.codes(result) == UNSEEN
         if unseen.any() and self.situations.alternative in self.covariates.predictors:
             raise DataError(
@@ -101,11 +109,19 @@ class Market(EffectQuestion):
         return result
 
     def _check_same_situations(self, frame: pd.DataFrame) -> None:
-        for name in {self.situations.unit, *(self.by or ())} - {self.situations.alternative}:
+        unit = self.situations.unit
+        for name in {unit, *(self.by or ())} - {self.situations.alternative}:
             if set(column(frame, name).dropna()) != set(column(self.frame, name).dropna()):
                 raise DataError(
                     f"The scenario and the baseline have other values of {name!r}, so their shares would differ for "
                     "that reason alone. Give the same situations, before the change, as newdata."
+                )
+        for name in frame.columns.intersection(self.frame.columns).intersection(self.covariates.predictors):
+            before, after = (set(side[unit][side[name].isna()]) for side in (self.frame, frame))
+            if before != after:
+                raise DataError(
+                    f"The scenario and the baseline lack {name!r} in different situations, so their shares would "
+                    "differ for that reason alone. Fill it in. To withdraw an alternative, leave its rows out."
                 )
 
     def _scenario_prediction(
@@ -123,20 +139,28 @@ class Market(EffectQuestion):
         prediction.request = replace(prediction.request, rows=Rows(seen))
         return prediction
 
-    def _in_scenario(self, frame: pd.DataFrame, like: Any) -> Estimates:
-        self._check_same_situations(frame)
+    def _shares_in(self, frame: pd.DataFrame, like: Any, population: Population) -> Estimates:
+        """The shares of rows that may hold new alternatives."""
         prediction = self._scenario_prediction(frame, like)
         weights = row_weights(self.wts, self.model, self.covariates.responses, frame)
-        estimand = Estimand.of(integrated(quantities.expectation(prediction), self._population(frame)))
+        estimand = Estimand.of(integrated(quantities.expectation(prediction), population))
         return averaged(estimand, frame, self.by or [], weights, self.situations)
+
+    def _baseline_shares(self, frame: pd.DataFrame, like: Any, population: Population) -> Estimates:
+        """The shares of the baseline's rows, perhaps with other attributes."""
+        labels = column(frame, self.situations.alternative)
+        if (Levels(tuple(self.situations.labels)).codes(labels) == UNSEEN).any():
+            return self._shares_in(frame, like, population)
+        if self.scenario is None and like is not None:
+            raise ArgumentError("like describes new alternatives, and there is none. Give the scenario too.")
+        return self._estimates(Estimand.of(self._quantity(frame, population=population)), frame)
 
     def shares(self, like: Any) -> Any:
         """The shares as they are; with a scenario, also those under it and their differences."""
-        if self.scenario is None and like is not None:
-            raise ArgumentError("like describes the new alternatives of a scenario. Give the scenario too.")
-        sides = [self._estimates(Estimand.of(self._quantity(self.frame)), self.frame)]
+        sides = [self._baseline_shares(self.frame, like, self._population(self.frame))]
         if self.scenario is not None:
-            sides.append(self._in_scenario(self.scenario, like))
+            self._check_same_situations(self.scenario)
+            sides.append(self._shares_in(self.scenario, like, self._population(self.scenario)))
         stacked = pd.concat([side.keys for side in sides], ignore_index=True)
         places = stacked.groupby(list(stacked), sort=False, observed=True).ngroup().to_numpy()
         keys = stacked.drop_duplicates(ignore_index=True)
@@ -148,7 +172,7 @@ class Market(EffectQuestion):
         parts = (Estimates.held(keys, own).labelled({"term": name}) for name, own in named)
         return self._shares_table(parts, Meaning("market share", null=0.0), "term")
 
-    def sweep(self, price: Any, alternative: Any, values: Any) -> Any:
+    def sweep(self, price: Any, alternative: Any, values: Any, like: Any) -> Any:
         """The shares as one alternative's attribute takes each value in turn."""
         situations = self.situations
         attributes = [name for name in self.covariates.predictors if situations.is_attribute(name)]
@@ -171,16 +195,14 @@ class Market(EffectQuestion):
         for value in values:
             prices = np.where(own, np.asarray(value, object), column(self.frame, price).to_numpy(object))
             frame = self.frame.assign(**{price: pd.Series(prices, self.frame.index).infer_objects()})
-            shares = self._estimates(Estimand.of(self._quantity(frame, population=population)), frame)
-            parts.append(shares.labelled({price: value}))
+            parts.append(self._baseline_shares(frame, like, population).labelled({price: value}))
         label = f"market share, by the {price} of {alternative}"
         return self._shares_table(parts, Meaning(label), situations.alternative)
 
     def _shares_table(self, parts: Iterable[Estimates], meaning: Meaning, series: str) -> Any:
-        if self.groups.factors or self.model.cluster:
-            # Where tastes vary, shares are uncertain enough for their medians to miss a sum of one.
-            asked = self.present.summariser
-            self.present.summariser = Summariser(asked.probs.tolist(), point="mean", interval=asked.interval)
+        # Means, unlike medians, sum to one.
+        asked = self.present.summariser
+        self.present.summariser = Summariser(asked.probs.tolist(), point="mean", interval=asked.interval)
         found = self._reported(parts, meaning)
         if not self.present.summary:
             return found

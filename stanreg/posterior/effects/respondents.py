@@ -20,16 +20,41 @@ from stanreg.terms.traits import attributes
 
 #: Columns that no formula can name.
 WEIGHT = "weight`"
+MARKET = "market`"
 _RESPONDENT = "respondent`"
 
 
 def with_situations(model: CheckedModel, data: Any) -> pd.DataFrame:
-    """The rows with the column of situations, made from those of its keys that they have. With none, they are one."""
+    """The rows with their situations, made from the keys and the person that they have. With none, they are one."""
     frame = as_frame(data)
-    if model.unit in frame:
+    family = model.responses[0].family
+    unit, *alternative = family.columns()
+    if alternative and alternative[0] not in frame:
+        raise DataError(f"The rows have no column {alternative[0]!r}. Add it, with a label for each product.")
+    if unit in frame:
         return frame
-    keys = [name for name in model.responses[0].family.unit_keys if name in frame]
-    return frame.assign(**{str(model.unit): with_key(frame, keys)[key_name(keys)] if keys else 1})
+    keys = [name for name in dict.fromkeys([*family.unit_keys, *chooser_columns(model)[:1]]) if name in frame]
+    frame = frame.assign(**{unit: with_key(frame, keys)[key_name(keys)] if keys else 1})
+    if alternative and (repeated := frame.duplicated([unit, *alternative])).any():
+        label = frame.loc[repeated.to_numpy(), alternative[0]].tolist()[0]
+        lacking = [name for name in family.unit_keys if name not in keys] or [unit]
+        raise DataError(
+            f"The rows offer {label!r} twice in one market. If they are several markets, number those in a column "
+            f"{lacking[-1]!r}. If it is a second product, give it a new label, and like={{'new label': {label!r}}}."
+        )
+    return frame
+
+
+def keyed_scenario(model: CheckedModel, scenario: Any) -> pd.DataFrame:
+    """A scenario whose baseline is the model's own situations."""
+    frame = as_frame(scenario)
+    lacking = [name for name in model.responses[0].family.unit_keys if name not in frame]
+    if lacking and model.unit not in frame:
+        raise DataError(
+            f"The scenario has no column {listing(lacking)}, so it is no change of the fitted situations. To simulate "
+            "one market, pass it as newdata=. To compare two, pass the market before the change as newdata= too."
+        )
+    return model.keyed(frame)
 
 
 class Respondents:
@@ -59,7 +84,7 @@ class Respondents:
         self.crossed = bool(self.columns) and self._person not in set(frame).intersection(choosers)
 
     def facing(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """The rows with those columns. If they are `crossed`, their weights are in the column `WEIGHT`."""
+        """The rows with those columns. If `crossed`, `WEIGHT` has their weights, and `MARKET` their situations."""
         if not self.columns:
             return frame
         frame = frame.drop(columns=self.columns, errors="ignore")
@@ -97,6 +122,7 @@ class Respondents:
         crossed = frame.iloc[row].reset_index(drop=True)
         crossed = crossed.assign(**{name: distinct[name].array[kind] for name in self.columns})
         crossed[WEIGHT] = np.bincount(kinds, of_respondents)[kind] * of_rows[row]
+        crossed[MARKET] = crossed[self._unit]
         keys = [_RESPONDENT, self._unit]
         crossed[self._unit] = with_key(crossed.assign(**{_RESPONDENT: kind}), keys)[key_name(keys)]
         return crossed

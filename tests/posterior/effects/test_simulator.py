@@ -70,6 +70,61 @@ def test_a_price_sweep_sets_one_alternatives_price_and_plots():
         fit.price_sweep("cost", "cra")
 
 
+def test_several_markets_keep_their_own_labels():
+    fit = known_fit(" + hours:income", {"b_cost": -1, "b_hours": -0.5, "b_hours:income": 0.4})
+    hurry = -0.5 + 0.4 * PEOPLE.income.to_numpy()
+    markets = pd.concat([OFFER.assign(trip="now"), DEARER.assign(trip="toll")])
+    table = fit.market_shares(newdata=markets, by="trip").set_index("trip")
+    np.testing.assert_allclose(table.estimate["now"], shares(hurry).mean(axis=0))
+    np.testing.assert_allclose(table.estimate["toll"], shares(hurry, DEARER.cost.to_numpy()).mean(axis=0))
+    table = fit.surplus(markets.assign(cost=markets.cost + 1), "cost", markets, by="trip")
+    assert table.set_index("trip").estimate.to_dict() == pytest.approx({"now": -1, "toll": -1})
+
+
+def test_each_person_that_the_rows_name_has_a_market():
+    fit = known_fit(" + (0 + hours | person)", HURRY)
+    table = fit.market_shares(newdata=pd.concat([OFFER.assign(person=k) for k in (1, 4)]), by="person")
+    np.testing.assert_allclose(table.estimate, shares(-0.5 + EFFECTS[[1, 4]]).ravel())
+
+
+def test_a_new_product_can_stand_in_a_market_and_have_its_price_swept():
+    fit = known_fit(" + mode", {"b_cost": -1, "b_hours": 0, "b_modecar": 0.5, "b_modetrain": -0.2})
+    market = pd.concat([OFFER, OFFER[2:].assign(mode="tram", cost=1.5)])
+    like = {"tram": "train"}
+    expected = special.softmax(np.array([0, 0.5, -0.2, -0.2]) - market.cost.to_numpy())
+    tables = [
+        fit.market_shares(newdata=market, like=like),
+        fit.market_shares(OFFER, newdata=market, like=like).query("term == 'baseline'"),
+        fit.price_sweep("cost", "tram", [1.5], market.assign(cost=[*COST, 9]), like=like),
+    ]
+    for table in tables:
+        np.testing.assert_allclose(table.set_index("mode").estimate[market["mode"]], expected)
+    with pytest.raises(DataError, match="no constant for 'tram'"):
+        fit.market_shares(newdata=market)
+
+
+def test_shares_sum_to_one_where_tastes_do_not_vary():
+    fit = scattered_fit(Model("y ~ cost + hours", DATA, FAMILY), 20)
+    assert fit.market_shares(newdata=OFFER).estimate.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"scenario": OFFER}, "pass it as newdata="),
+        ({"newdata": pd.concat([OFFER, DEARER])}, "number those in a column 'trip'"),
+        ({"newdata": OFFER.drop(columns="mode")}, "a label for each product"),
+        (
+            {"scenario": DATA.assign(cost=DATA.cost.mask(DATA.trip < 9))},
+            "lack 'cost' in different situations",
+        ),
+    ],
+)
+def test_markets_that_are_not_what_was_meant_are_refused(arguments, message):
+    with pytest.raises(DataError, match=message):
+        known_fit("", {"b_cost": -1, "b_hours": -0.5}).market_shares(**arguments)
+
+
 def gain(hurry, money=1.0):
     after, before = (special.logsumexp(-money * side.cost + hurry * HOURS) for side in (DEARER, OFFER))
     return (after - before) / money

@@ -1,4 +1,4 @@
-"""Refusing a multinomial probit whose data cannot identify the covariance of its errors."""
+"""Refusing a multinomial probit or a nested logit whose data cannot identify how alike its errors are."""
 
 from collections.abc import Mapping
 
@@ -20,15 +20,19 @@ from stanreg.terms.population import Population
 
 
 def refuse_unidentified_errors(response: Response, assigned: Mapping[Slot, Assigned]) -> None:
-    """Refuse a probit in which only the priors would decide some standard deviation or correlation."""
+    """Refuse a model in which only the priors would decide some standard deviation, correlation or nest's lambda."""
     family = response.family
     frame = response.rows.frame
+    if isinstance(family, Choice) and family.nests:
+        known = response.known(frame)
+        rows = _choice_rows(known["unit"], known["member"])
+        _refuse_too_few_patterns(response, rows, assigned, "its nests the logit", "leave nests= out")
+        return
     if isinstance(family, Choice) and family.probit:
         errors = family.probit.errors
         known = response.known(frame)
         _refuse_pairs_that_never_meet(errors, family.probit.rows(known) > 0, family.unit)
-        rows = pd.DataFrame({"observation": known["unit"], "alternative": known[PLACE]})
-        rows["free"] = rows.observation.duplicated()
+        rows = _choice_rows(known["unit"], known[PLACE])
     elif isinstance(family, Categorical) and family.errors:
         errors = family.errors
         rows = pd.DataFrame({"observation": np.arange(len(frame)), "alternative": 0, "free": len(errors) - 1})
@@ -36,7 +40,14 @@ def refuse_unidentified_errors(response: Response, assigned: Mapping[Slot, Assig
         return
     _refuse_effects_that_are_errors(response, rows)
     if len(errors) > 2:
-        _refuse_too_few_patterns(response, rows, assigned)
+        model = "its errors' covariance the probit"
+        _refuse_too_few_patterns(response, rows, assigned, model, "use the logit link")
+
+
+def _choice_rows(situations: np.ndarray, alternatives: np.ndarray) -> pd.DataFrame:
+    """Each row but the first of its situation adds a free probability."""
+    rows = pd.DataFrame({"observation": situations, "alternative": alternatives})
+    return rows.assign(free=rows.observation.duplicated())
 
 
 def _refuse_pairs_that_never_meet(errors: Probit, offered: np.ndarray, unit: str) -> None:
@@ -67,11 +78,12 @@ def _refuse_effects_that_are_errors(response: Response, rows: pd.DataFrame) -> N
 
 
 def _refuse_too_few_patterns(
-    response: Response, rows: pd.DataFrame, assigned: Mapping[Slot, Assigned]
+    response: Response, rows: pd.DataFrame, assigned: Mapping[Slot, Assigned], model: str, simpler: str
 ) -> None:
     """The distinct observations have so many free probabilities, which must not be fewer than the parameters.
 
-    `rows.free` is the number of free probabilities that each row adds to its observation.
+    `rows.free` is the number of free probabilities that each row adds to its observation. The message calls the
+    model `model`, and advises the `simpler` one.
     """
     terms = [term for predictor in response.all_predictors for term in predictor.terms]
     if response.nlpars or not all(isinstance(term, Population | Offset) for term in terms):
@@ -88,13 +100,13 @@ def _refuse_too_few_patterns(
     parameters = [*(one for term in terms for one in term.parameters), *set(response.scalars.values())]
     slots = [slot for parameter in parameters if not parameter.derived for slot in parameter.slots]
     count = sum(assigned[slot].name != "constant" for slot in slots)
-    _, correlations = response.wholes.parameters
-    count += sum(map(bool, correlations.names))
+    if response.wholes.parameters:
+        _, correlations = response.wholes.parameters
+        count += sum(map(bool, correlations.names))
     if probabilities < count:
         response_text = response.syntax.text
         raise FormulaError(
-            f"The predictors of {response_text!r} leave {probabilities} distinct probabilities, and with its errors' "
-            f"covariance the probit has {count} parameters, so it is not identified. Add a predictor with more "
-            f"values, as in '{response_text} ~ {response.syntax.main.text()} + x', or keep the formula and use the "
-            "logit link."
+            f"The predictors of {response_text!r} leave {probabilities} distinct probabilities, and with "
+            f"{model} has {count} parameters, so it is not identified. Add a predictor with more values, as in "
+            f"'{response_text} ~ {response.syntax.main.text()} + x', or keep the formula and {simpler}."
         )
