@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # The folder with brms's recorded answers and check.py, which is not part of this repository.
 REFERENCE ?= ../shared/brms-reference
 
-.PHONY: example test differential lint conformance calibrate bench docs
+.PHONY: example test differential lint conformance calibrate bench guides docs
 
 example: $(VENV)/installed
 	$(BIN)/python examples/softmax.py
@@ -33,6 +33,9 @@ calibrate: $(VENV)/installed-dev
 
 bench: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks.run $(SUITES)
+
+guides: $(VENV)/installed-dev
+	$(BIN)/python -m docs.guides.rerun $(GUIDES)
 
 docs: $(VENV)/installed-dev
 	$(BIN)/python -m pip install --quiet -e ".[docs]"

@@ -4,6 +4,7 @@ theme:
   highlightjs: false
 exclude_docs: |
   *.py
+  guides/answers.*
   __pycache__/
 extra_css: [style.css]
 hooks: [docs/table_bars.py, docs/changelog_page.py]
@@ -31,8 +32,19 @@ plugins:
             docstring_section_style: list
 nav:
   - Getting started: index.md
-  - Tutorial: tutorial.md
+  - Tutorial: guides/nominal.md
   - Coming from brms: from-brms.md
+  - Guides:
+      - Likert items: guides/likert.md
+      - A trial with dropout: guides/trial.md
+      - Reaction times: guides/reaction-times.md
+      - Survival: guides/survival.md
+      - Counts in ecology: guides/ecology.md
+      - Surveys: guides/surveys.md
+      - Meta-analysis: guides/meta-analysis.md
+      - Prediction: guides/prediction.md
+      - A choice study: guides/choices.md
+      - Many models: guides/many-models.md
   - Models:
       - formulas.md
       - families.md

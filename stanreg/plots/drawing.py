@@ -16,6 +16,8 @@ from stanreg.plots.style import USER_AXES, Figure, colours, text
 from stanreg.posterior.effects.grids import spelled
 
 BLUE, ALARM = colours(5)[0], colours(5)[4]
+#: A difference that is this small a share of its scale is taken for an error of rounding.
+_ROUNDING = 1e-6
 
 
 def check_options(kind: str, draw: Callable[..., Any], given: Iterable[str], common: Iterable[str]) -> None:
@@ -85,12 +87,25 @@ def density(
     return low + (high - low) * grid, heights * len(inside) / len(values) / (high - low)
 
 
+def _bin_edges(values: np.ndarray, bins: int) -> np.ndarray:
+    """The edges of at most so many equal bins."""
+    low, high = (values.min(), values.max()) if len(values) else (0.0, 0.0)
+    if high - low <= 1e-12 * abs(high):
+        return np.linspace(low - (0.1 * abs(low) or 0.5), high + (0.1 * abs(high) or 0.5), bins + 1)
+    # Counts and shares take evenly spaced values. Bins that held unequal numbers of those would show false dips.
+    gaps = np.diff(np.unique(values))
+    step = gaps[gaps > _ROUNDING * (high - low)].min(initial=high - low)
+    places = (values - low) / step
+    if not np.allclose(places, places.round(), rtol=0, atol=_ROUNDING):
+        return np.linspace(low, high, bins + 1)
+    possible = round(places.max()) + 1
+    per_bin = math.ceil(possible / bins)
+    return low + step * (per_bin * np.arange(math.ceil(possible / per_bin) + 1) - 0.5)
+
+
 def histogram(axes: Axes, values: np.ndarray, bins: int, **style: Any) -> None:
     finite = values[np.isfinite(values)]
-    low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
-    if high - low <= 1e-12 * abs(high):
-        low, high = low - (0.1 * abs(low) or 0.5), high + (0.1 * abs(high) or 0.5)
-    axes.stairs(*np.histogram(finite, bins, (low, high)), fill=True, color=BLUE, alpha=0.4, **style)
+    axes.stairs(*np.histogram(finite, _bin_edges(finite, bins)), fill=True, color=BLUE, alpha=0.4, **style)
     axes.use_sticky_edges = False
     axes.set_ylim(0, 1.05 * axes.dataLim.ymax or 1)
     hide_height(axes)

@@ -225,6 +225,14 @@ def test_stat_places_the_data_among_replicates():
     assert fit.pp_check("stat", stat=np.ptp).axes[0].lines[0].get_xdata()[0] == np.ptp(fit.data["y"])
 
 
+def test_each_bin_of_a_share_holds_equally_many_of_its_possible_values():
+    fit = fixed("y ~ 1", {"y": np.arange(403) % 3}, "poisson", b_Intercept=0.0)
+    (axes,) = fit.pp_check("stat", stat="prop_zero", seed=1).axes
+    heights, edges, _ = axes.patches[0].get_data()
+    assert heights.sum() == 1000
+    assert np.ptp(np.histogram(np.arange(404) / 403, edges)[0]) == 0
+
+
 def test_intervals_stand_at_x():
     (axes,) = normal(x=np.arange(100.0) * 2).pp_check("intervals", x="x", seed=1).axes
     outer = np.array(axes.collections[0].get_segments())
