@@ -19,6 +19,7 @@ from stanreg.model.response import Response
 from stanreg.model.separation import null_space, rules_out_separation, separable_rows, separating_direction
 from stanreg.model.symmetry import anchors
 from stanreg.model.syntax import chooser_advice
+from stanreg.model.tastes.contradiction import warn_of_contradicted_signs
 from stanreg.priors.matching import Assigned
 from stanreg.priors.prior import Prior
 from stanreg.terms.base import spread_of
@@ -234,6 +235,7 @@ def check_propriety(
             _Constraints(response, response.rows_in(rows), assigned).check()
             _refuse_drifting_angles(response, response.rows_in(rows), assigned)
             refuse_exact_fit(response, response.rows_in(rows), assigned)
+            warn_of_contradicted_signs(response)
     elif flat := [
         slot
         for slot, prior in assigned.items()

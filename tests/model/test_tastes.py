@@ -180,6 +180,26 @@ def test_willingness_to_pay_space_agrees_with_mlogit_on_real_data():
     assert ((table["Estimate"] - expected).abs() < 0.3 * table["Est.Error"]).all()
 
 
+def test_a_sign_that_the_choices_contradict_is_warned_of():
+    formula = "choice ~ price + time + change + comfort"
+    # mlogit's z values are -5.5 for change, and -19.9 for the price.
+    with pytest.warns(stanreg.StanregWarning, match=r"'change'.* 5\.5 standard errors below zero"):
+        Model(formula, train(), choice("situation", signs={"time": -1, "change": 1}))
+    with pytest.warns(
+        stanreg.StanregWarning, match=r"19\.9 standard errors above zero, so every willingness"
+    ):
+        Model(formula, train().eval("price = -price"), choice("situation", price="price"))
+
+
+def test_a_log_normal_taste_agrees_with_maximum_likelihood_on_real_data():
+    family = choice("situation", signs={"price": -1})
+    fit = quick_fit("choice ~ price + time + change + comfort + (0 + price | id)", train(), family)
+    # Maximum likelihood by quadrature in SciPy, and its standard errors.
+    expected = {"b_price": -0.2184, "b_time": -3.0007, "b_comfort": -1.4732, "sd_id__log_price": 1.243}
+    errors = np.array([0.023, 0.2056, 0.0848, 0.1131])
+    assert (np.abs(fit.as_draws_df()[list(expected)].mean() - pd.Series(expected)) < 0.5 * errors).all()
+
+
 @pytest.mark.parametrize(
     ("formulas", "options", "message"),
     [

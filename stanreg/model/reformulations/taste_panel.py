@@ -13,7 +13,6 @@ import numpy as np
 from stanreg.core.fragment import Fragment
 from stanreg.families.base import Form
 from stanreg.families.picks import Picks
-from stanreg.formula.algebra import Terms
 from stanreg.model.reformulations.base import Reformulation, has_form, only_terms, row_weights
 from stanreg.model.reformulations.panel import MOST_PADDING, WideTable
 from stanreg.model.reformulations.row_groups import RowGroups
@@ -89,7 +88,7 @@ class TastePanel(Reformulation):
         for number, term in enumerate(response.linear.terms_of(Group), 1):
             sources[f"group{number}"] = rows.matrix(term.design)
         for number, taste in enumerate(response.multiplied, 1):
-            sources[f"taste{number}"] = rows.matrix(rows.design(Terms(True, ((taste.factor,),))))[:, 1:]
+            sources[f"taste{number}"] = taste.column(rows)
         distinct: list[np.ndarray] = []
         places: dict[str, list[int]] = {}
         for source, matrix in sources.items():

@@ -14,6 +14,8 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
 
+import numpy as np
+
 from stanreg.core.errors import FamilyError, FormulaError, suggestion
 from stanreg.families.base import Dpar, Family
 from stanreg.families.pools import Pools
@@ -31,7 +33,7 @@ from stanreg.terms.group import Group, read_bars
 from stanreg.terms.nonlinear import as_terms
 from stanreg.terms.population import Population
 from stanreg.terms.predictor import Predictor
-from stanreg.terms.scope import Scope
+from stanreg.terms.scope import Rows, Scope
 
 SCALE = "scale"
 #: The names of two parts in the curve. With their spaces, they are unlike any column's.
@@ -66,6 +68,10 @@ class Multiplied:
     def name(self) -> str:
         """The public name of the median."""
         return self.median.population.slopes.names[0]
+
+    def column(self, rows: Rows) -> np.ndarray:
+        """Rows x 1: the attribute that it is the taste for."""
+        return rows.matrix(rows.design(Terms(True, ((self.factor,),))))[:, 1:]
 
 
 def _name_of(part: Predictor) -> Name:
@@ -215,7 +221,7 @@ class TasteResponse(Response):
             taste.median.population.matrix(rows) for taste in self.multiplied if taste is not self.price
         ]
         if self.price:
-            prices = rows.matrix(rows.design(Terms(True, ((self.price.factor,),))))[:, 1:]
+            prices = self.price.column(rows)
             identification.refuse_aliased_price(prices, columns, rows, self._unit)
             columns.append(prices)
         if self.log_scale is None:
@@ -291,8 +297,9 @@ class TasteResponse(Response):
 
     def _means(self) -> dict[str, float]:
         """The mean of each number that multiplies a taste or predicts the scale."""
-        logs = filter(None, [*(taste.log for taste in self.multiplied), self.log_scale])
-        designs = [term.design for log in logs for term in (log.population, *log.terms_of(Group))]
+        logs = list(filter(None, [*(taste.log for taste in self.multiplied), self.log_scale]))
+        designs = [log.population.design for log in logs]
+        designs += [term.design for log in logs for term in log.terms_of(Group)]
         codings = [coding for design in designs for block in design.codings.values() for coding in block]
         return {
             label: centre

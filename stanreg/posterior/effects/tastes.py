@@ -216,7 +216,7 @@ class Utility:
         rows = self._predictor.scope.rows
         columns = self._linear.columns.values(rows)
         for coef, taste in self._multiplied.items():
-            columns[coef] = rows.matrix(rows.design(Terms(True, ((taste.factor,),))))[:, 1]
+            columns[coef] = taste.column(rows)[:, 0]
         return columns
 
     def special_terms(self) -> list[str]:
