@@ -1,4 +1,4 @@
-"""Redraw the pictures of effects.md and survival.md from the models on those pages: python docs/figures.py"""
+"""Redraw the pictures of effects.md from the model on that page: python docs/figures.py"""
 
 import argparse
 from pathlib import Path
@@ -25,17 +25,7 @@ figures = {
     "comparisons": fit.avg_comparisons().plot(),
     "probabilities": fit.plot_probabilities(by="area"),
     "boundaries": fit.plot_boundaries("distance", "income", seed=1),
-    "tree": fit.plot_tree(),
 }
-
-rng = np.random.default_rng(1)
-d = pd.DataFrame({"arm": rng.choice(["control", "drug"], 200), "age": rng.normal(60, 8, 200)})
-event = rng.weibull(1.5, 200) * np.exp(2 + 0.5 * (d.arm == "drug") - 0.02 * (d.age - 60))
-followed = rng.uniform(6, 24, 200)
-d["months"], d["censored"] = np.minimum(event, followed), event > followed
-fit = brm("months | cens(censored) ~ arm + age", d, "weibull", seed=1, backend=backend)
-figures["survival"] = fit.survival_curves(fit.datagrid(arm=["control", "drug"])).plot()
-figures["km_overlay"] = fit.pp_check("km_overlay", group="arm", seed=1)
 
 for name, figure in figures.items():
     figure.savefig(Path(__file__).parent / "images" / f"{name}.png", dpi=80)

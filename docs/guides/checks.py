@@ -169,6 +169,10 @@ def choices(page: Page, claims: Claims) -> None:
     _coefficients_agree(claims, page.mixed, {"Mixed: hours": "hours", "Mixed: changes": "change"})
     claims.agrees("Mixed: SD of hours", page.mixed.draws["sd_person__hours"])
     claims.agrees("Mixed: SD of the price's log weight", page.mixed.draws["sd_person__log_price"])
+    swept = page.fares.query("ticket == 'fast'").set_index("price")["estimate"]
+    markets = (page.market.assign(price=[30, fare]) for fare in swept.index)
+    alone = [page.mixed.market_shares(newdata=one).set_index("ticket")["estimate"]["fast"] for one in markets]
+    claims.holds("as the fast one's fare rises", np.allclose(swept, alone, atol=0.005))
     hour = page.spread.query("term == 'hours'").set_index("quantile")
     claims.quotes("{}% of people prefer a longer", 100 * hour["share_positive"][0.5], within=1)
     claims.holds("three times as highly", 2.7 < hour["estimate"][0.25] / hour["estimate"][0.5] < 3.5)
