@@ -8,7 +8,7 @@ import time
 import stanreg
 from benchmarks import peers
 from benchmarks.record import Record, cell
-from benchmarks.workloads import SUITES, Workload
+from benchmarks.workloads import REAL_SUITES, SUITES, Workload
 from stanreg.engine.job import Settings
 from stanreg.engine.run import prepare
 from stanreg.inference.sampling import prepared
@@ -21,9 +21,11 @@ PATIENCE = 5
 DRAWS = 4000
 #: A peer's run is never cut off before the first of these seconds, and always at the second.
 SHORTEST, LONGEST = 10, 300
+#: Above this R-hat a peer's chains have not mixed, and their ESS says nothing about speed.
+MIXED = 1.1
 WATCHED = (
     r"^(b|bcs|bs|bsp|sd|cor|sds|sdgp|lscale|rescor|errcor|sigma|meanme|sdme)_"
-    r"|^(sigma\d*|theta\d+|sdcar|rhocar|car)$|^(ar|sbhaz)\["
+    r"|^(sigma\d*|theta\d+|sdcar|rhocar|car|ndt)$|^(ar|sbhaz)\["
 )
 TINY = {"chains": 2, "warmup": 10, "draws": 10}
 TRIAL = {"chains": 2, "iter": 20, "control": {"max_treedepth": 3}}
@@ -32,6 +34,10 @@ TRIAL = {"chains": 2, "iter": 20, "control": {"max_treedepth": 3}}
 def compile_program(workload: Workload) -> None:
     settings = Settings(silent=True)
     prepare(prepared(stanreg.Model(**workload.arguments(workload.data())), settings).job, settings)
+
+
+def compile_in_brms(workload: Workload) -> None:
+    list(peers.fit("brms", workload, workload.data()))
 
 
 def fit_once(arguments: dict, seed: int) -> dict:
@@ -52,6 +58,7 @@ def summarised(runs: list[dict]) -> dict:
         "rate": statistics.median(run["ess"] / run["seconds"] for run in runs),
         "seconds": statistics.median(run["seconds"] for run in runs),
         "divergences": statistics.mean(run["divergences"] for run in runs),
+        "rhat": statistics.median(run["rhat"] for run in runs),
         "runs": runs,
     }
 
@@ -67,10 +74,10 @@ def ours(workload: Workload, data, real: bool, trial: bool) -> dict:
     return summarised(runs)
 
 
-def theirs(peer: str, workload: Workload, data, limit: float | None, trial: bool) -> dict:
+def theirs(peer: str, workload: Workload, data, limit: float | None, real: bool, trial: bool) -> dict:
     """A peer's figures. If its first run is cut off, `rate` is the most that it could have reached."""
     # On real data R's packages take minutes. Two chains, one on each core, give the same rate in half of that.
-    settings = {"chains": 2} if workload in SUITES["real"] and peer != "Bambi" else workload.shorter
+    settings = {"chains": 2} if real and peer != "Bambi" else workload.shorter
     job = {"seeds": SEEDS[:1], "settings": TINY} if trial else {"seeds": SEEDS, "settings": settings}
     limit = limit and limit / (2 if settings == {"chains": 2} else 1)
     runs = []
@@ -84,30 +91,43 @@ def theirs(peer: str, workload: Workload, data, limit: float | None, trial: bool
     return summarised(runs)
 
 
+def mixed(result: dict) -> bool:
+    """A run that was cut off has no R-hat, and gets the benefit of the doubt."""
+    return result.get("rhat", 1) <= MIXED
+
+
 def measure(suite: str, workload: Workload, record: Record) -> None:
-    data, best, real = workload.data(), 0.0, suite == "real"
+    data, best, real = workload.data(), 0.0, suite in REAL_SUITES
     record.measure(suite, workload.name, "stanreg", ours, workload, data, real, record.trial)
     for peer in workload.peers if record.peers else ():
         limit = min(max(math.floor(DRAWS / best) + 1, SHORTEST), LONGEST) if best else LONGEST
         limit = None if record.trial or (real and peer == "brms") else limit
-        result = record.measure(suite, workload.name, peer, theirs, peer, workload, data, limit, record.trial)
-        if "runs" in result:
+        result = record.measure(
+            suite, workload.name, peer, theirs, peer, workload, data, limit, real, record.trial
+        )
+        if "runs" in result and mixed(result):
             best = max(best, result["rate"])
 
 
 def rate_cell(result: dict | None) -> str:
+    if result and not mixed(result):
+        return f"R-hat {result['rhat']:.2f}"
     shown = cell(result, "rate", ",.0f" if result and result.get("rate", 0) >= 10 else ".2g")
     return f"under {shown}" if result and "cut" in result else shown
 
 
-def ratio_of(results: dict[str, dict]) -> tuple[float, str] | None:
-    """Our rate over the best peer's, and how it is shown."""
+def ratio_of(results: dict[str, dict]) -> tuple[float | None, str]:
+    """Our rate over the best peer's, if that means something, and what the table shows."""
     others = [one for package, one in results.items() if package != "stanreg" and "rate" in one]
     if not others or "rate" not in results["stanreg"]:
-        return None
+        return None, ""
     best = max(others, key=lambda one: one["rate"])
+    if not mixed(results["stanreg"]):
+        return None, "stanreg did not mix"
+    if not mixed(best):
+        return None, "peer did not mix"
     ratio = results["stanreg"]["rate"] / best["rate"]
-    return ratio, f"{'over ' * ('cut' in best)}{ratio:.1f}×"
+    return ratio, f"**{'over ' * ('cut' in best)}{ratio:.1f}×**"
 
 
 def publish(suite: str, record: Record) -> None:
@@ -116,27 +136,25 @@ def publish(suite: str, record: Record) -> None:
     rows, ratios = [], {}
     for workload in workloads:
         results = {"stanreg": {}} | saved.get(workload.name, {})
-        row = [f"`{workload.name}`", *(rate_cell(results.get(package)) for package in packages), ""]
-        missed = ""
-        if found := ratio_of(results):
-            ratios[workload.name], row[-1] = found[0], f"**{found[1]}**"
-            missed = " (missed)" * (found[0] < workload.target)
-        row.append(f"{workload.target}×{missed}")
+        ratio, shown = ratio_of(results)
+        if ratio is not None:
+            ratios[workload.name] = ratio
+        row = [f"`{workload.name}`", *(rate_cell(results.get(package)) for package in packages), shown]
         for key, form in (("seconds", ".2f"), ("divergences", ".1f")):
             row.append(
                 " / ".join(
                     cell(results[one], key, form) or "–" for one in ("stanreg", "brms") if one in results
                 )
             )
-        if suite == "real":
+        if suite in REAL_SUITES:
             row.append(
                 f"{max(run['rhat'] for run in runs):.3f}" if (runs := results["stanreg"].get("runs")) else ""
             )
         rows.append(row if workload.name in saved else [row[0], "not run", *[""] * (len(row) - 2)])
     versus = ", ours / brms" * ("brms" in packages)
-    header = ["Workload", *packages, "Ratio", "Target", f"Seconds{versus}", f"Divergences{versus}"]
+    header = ["Workload", *packages, "Ratio", f"Seconds{versus}", f"Divergences{versus}"]
     notes = []
-    if suite == "real":
+    if suite in REAL_SUITES:
         header.append("Our largest R-hat")
         if ratios:
             worst = min(ratios, key=ratios.get)

@@ -10,7 +10,7 @@ from functools import partial
 import stanreg
 from benchmarks import batch, features, peers, rates, scale, waits
 from benchmarks.record import Record
-from benchmarks.workloads import REAL_MODELS, SUITES
+from benchmarks.workloads import SUITES
 
 #: Each suite's parts by name, and what writes its table.
 Suite = tuple[dict[str, Callable[[Record], None]], Callable[[Record], None]]
@@ -28,13 +28,19 @@ ALL: dict[str, Suite] = {
 }
 
 
-def compile_ahead(names: set[str]) -> None:
+def compile_ahead(names: set[str], with_peers: bool) -> None:
     """Compile the named workloads on every core, since nothing is being timed yet."""
     workloads = [one for suite in SUITES.values() for one in suite if one.name in names]
     print(f"Compiling for {len(workloads)} workloads", flush=True)
+    for_brms = [one for one in workloads if with_peers and "brms" in one.peers]
+    if for_brms:
+        rates.compile_in_brms(for_brms.pop())  # Alone, since it may install the peers and build their header.
+    # A failure in the pool comes again when the workload is measured.
     with ThreadPoolExecutor(peers.CORES) as pool:
+        for workload in for_brms:
+            pool.submit(rates.compile_in_brms, workload)
         for workload in workloads:
-            pool.submit(rates.compile_program, workload)  # A failure comes again when it is measured.
+            pool.submit(rates.compile_program, workload)
     if workloads:
         stanreg.brm("y ~ x", {"y": [1, 3, 2, 5], "x": [1, 2, 3, 4]}, silent=True)  # Pays for the imports.
 
@@ -60,9 +66,7 @@ def main() -> None:
         found = [
             (suite, part) for suite, (parts, _) in ALL.items() for part in parts if name in (suite, part)
         ]
-        if name == "real" and not found:
-            print(f"Skipping the real models: {REAL_MODELS} is absent.")
-        elif not found:
+        if not found:
             parser.error(f"{name} is no suite and no part of one; --help lists them")
         chosen += found
 
@@ -73,7 +77,7 @@ def main() -> None:
             if record.load(suite):
                 ALL[suite][1](record)
         return
-    compile_ahead({part for _, part in chosen})
+    compile_ahead({part for _, part in chosen}, record.peers)
     for suite, part in chosen:
         parts, publish = ALL[suite]
         try:

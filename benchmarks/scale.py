@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy import signal
 
 import stanreg
 from benchmarks import rates
@@ -29,7 +30,30 @@ def million(rng, share=1.0, outcome="real"):
     return grouped(rng, levels=int(share * 50_000), size=20, sd=0.7, outcome=outcome)
 
 
+def visits(share: float) -> tuple[int, np.ndarray, np.ndarray]:
+    """The number of people, and each row's person and visit: ten visits to each of 2,000 at the full size."""
+    people = int(share * 2000)
+    return people, *np.divmod(np.arange(10 * people), 10)
+
+
+def decays(rng, share=1.0):
+    people, g, visit = visits(share)
+    top = rng.normal(5, 0.7, people)
+    rate = rng.normal(0.5, 0.1, people)
+    z = 0.6 * (visit + rng.random(len(g)))
+    return pd.DataFrame({"y": rng.normal(top[g] * np.exp(-rate[g] * z), 0.25), "z": z, "g": g})
+
+
+def panels(rng, share=1.0):
+    people, g, visit = visits(share)
+    x = rng.normal(size=len(g))
+    errors = signal.lfilter([1], [1, -0.5], rng.normal(size=(people, 10))).ravel()
+    y = 0.4 + 0.5 * x + rng.normal(0, 0.8, people)[g] + errors
+    return pd.DataFrame({"y": y, "x": x, "visit": visit, "g": g})
+
+
 CROSSED = ("y ~ x + age + (1 | g) + (1 | h)",)
+DECAY_PRIORS = ({"prior": "normal(5, 2)", "nlpar": "top"}, {"prior": "normal(0.5, 0.5)", "nlpar": "k"})
 WORKLOADS = [
     Workload("ratings_gaussian", CROSSED, "gaussian", ratings),
     Workload("ratings_ordinal", CROSSED, "cumulative", partial(ratings, ordinal=True)),
@@ -41,6 +65,15 @@ WORKLOADS = [
         partial(million, outcome="count"),
         shorter={"chains": 2, "iter": 500},
     ),
+    Workload(
+        "nonlinear_groups",
+        ("y ~ top * exp(-k * z)", "top + k ~ 1 + (1 | g)"),
+        "gaussian",
+        decays,
+        priors=DECAY_PRIORS,
+        nl=True,
+    ),
+    Workload("serial_panel", ("y ~ x + ar(visit, g) + (1 | g)",), "gaussian", panels),
 ]
 SIZES = {"a tenth": 0.1, "full": 1.0}
 

@@ -36,7 +36,7 @@ def sitting_data(rng):
 
 
 def step(formula: str, family: str = "gaussian", **prior: str) -> Workload:
-    return Workload(formula, (formula,), family, sitting_data, 0, priors=(prior,) if prior else ())
+    return Workload(formula, (formula,), family, sitting_data, priors=(prior,) if prior else ())
 
 
 #: Ten small models as an analyst might try them, each new to brms's cache and to ours.
@@ -134,7 +134,8 @@ def methods(record: Record) -> None:
     for call, method in zip(calls, (fit.loo, fit.fitted), strict=True):
         wait(record, call["name"], partial(timed, method))
     if record.peers:
-        for answer in peers.methods({"softmax": (fit, LARGE.formulas[0], LARGE.family)}, calls):
+        models = {"softmax": {"formula": LARGE.formulas[0], "family": LARGE.family, "compiled": False}}
+        for answer in peers.methods({"softmax": fit}, models, calls):
             record.save("waits", answer.pop("name"), "brms", answer)
 
 

@@ -43,7 +43,12 @@ def fit(seed, chains=4, draws=1000, warmup=None):
     names = [name for name in result.posterior.data_vars if "|" not in name or name.endswith("_sigma")]
     ess = arviz.ess(result, var_names=names)
     least = min(float(ess[name].min()) for name in names)
-    return {"seconds": seconds, "ess": least, "divergences": int(result.sample_stats["diverging"].sum())}
+    rhat = None
+    if chains > 1:  # R-hat needs two chains, and the call that compiles has one.
+        rhats = arviz.rhat(result, var_names=names)
+        rhat = max(float(rhats[name].max()) for name in names)
+    divergences = int(result.sample_stats["diverging"].sum())
+    return {"seconds": seconds, "ess": least, "rhat": rhat, "divergences": divergences}
 
 
 nutpie.compile_pymc_model = compile_once

@@ -64,7 +64,10 @@ def fit(seed, chains=4, warmup=1000, draws=1000):
     cor = (posterior["L"] @ posterior["L"].swapaxes(2, 3))[:, :, *np.tril_indices(len(gaps), -1)]
     watched = np.concatenate([posterior["b"], posterior["sd"], cor], axis=2)
     least = min(float(arviz.ess(one)) for one in np.moveaxis(watched, 2, 0))
-    return {"seconds": seconds, "ess": least, "divergences": int(mcmc.get_extra_fields()["diverging"].sum())}
+    # R-hat needs two chains, and the call that compiles has one.
+    rhat = max(float(arviz.rhat(one)) for one in np.moveaxis(watched, 2, 0)) if chains > 1 else None
+    divergences = int(mcmc.get_extra_fields()["diverging"].sum())
+    return {"seconds": seconds, "ess": least, "rhat": rhat, "divergences": divergences}
 
 
 time_runs(fit)

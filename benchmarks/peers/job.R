@@ -16,8 +16,11 @@ time_runs <- function(fit_with, describe) {
     answer()
     elapsed <- seconds(fit <- fit_with(job$settings, seed))
     found <- describe(fit)
-    ess <- suppressWarnings(summarise_draws(found$draws, "ess_bulk")$ess_bulk)
-    answer(seconds = elapsed, ess = min(ess, na.rm = TRUE), divergences = found$divergences)
+    checks <- suppressWarnings(summarise_draws(found$draws, "ess_bulk", "rhat"))
+    ess <- min(checks$ess_bulk, na.rm = TRUE)
+    rhat <- max(checks$rhat, na.rm = TRUE)
+    # JSON has no infinity, which is the R-hat of chains that never moved.
+    answer(seconds = elapsed, ess = ess, rhat = min(rhat, 99), divergences = found$divergences)
     spent <- spent + elapsed
   }
 }

@@ -14,7 +14,7 @@ def answer(**values) -> None:
 
 
 def time_runs(fit) -> None:
-    """Answer with `fit(seed, **settings)` for each seed: its seconds, ESS and divergences."""
+    """Answer with `fit(seed, **settings)` for each seed: its seconds, ESS, R-hat and divergences."""
     answer(first=fit(1, **job["first"])["seconds"])
     spent = 0
     for seed in job["seeds"]:
