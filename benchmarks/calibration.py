@@ -1,6 +1,7 @@
-"""Simulation-based calibration: python -m benchmarks.calibration [replications] [backend].
+"""Simulation-based calibration: python -m benchmarks.calibration [replications] [backend] [row ...].
 
 If the truth is drawn from the prior and the posterior is right, the truth's rank among the draws is uniform.
+A run of all rows rewrites the manual's table and figure. A run of named rows only prints their table.
 """
 
 import sys
@@ -16,12 +17,16 @@ from scipy import stats
 
 import stanreg
 from benchmarks import pages
-from benchmarks.generators import GENERATORS, PLANTED, Generator
+from benchmarks.generators import GENERATORS
+from benchmarks.generators.common import Generator
+from benchmarks.generators.regressions import PLANTED
 from stanreg.model.reformulations.selection import REFORMULATIONS
 
 #: The chance that a correct package fails anywhere.
 LEVEL = 0.01
 THINNING = 8
+#: Four panels across keep the titles legible at the width of a page.
+PANELS_ACROSS = 4
 WARMUPS = ("Laplace", "pilot", "full")
 
 
@@ -78,9 +83,12 @@ def p_values(table: pd.DataFrame) -> pd.Series:
 
 
 def draw(tables: dict[str, pd.DataFrame]) -> None:
-    height = -(-len(tables) // 5)
-    figure, grid = Figure(figsize=(13, 2.2 * height), layout="constrained"), np.linspace(0, 1, 101)
-    panels = figure.subplots(height, 5, sharex=True, sharey=True).ravel()
+    height = -(-len(tables) // PANELS_ACROSS)
+    figure, grid = (
+        Figure(figsize=(2.6 * PANELS_ACROSS, 1.5 * height), layout="constrained"),
+        np.linspace(0, 1, 101),
+    )
+    panels = figure.subplots(height, PANELS_ACROSS, sharex=True, sharey=True).ravel()
     for axes, (name, table) in zip(panels, tables.items(), strict=False):
         low, high = np.array(stats.binom.interval(0.999, len(table), grid)) / len(table) - grid
         axes.fill_between(grid, low, high, color="0.9")
@@ -99,10 +107,19 @@ def draw(tables: dict[str, pd.DataFrame]) -> None:
     figure.savefig(pages.DOCS / "images" / "calibration.png", dpi=80)
 
 
-def main(count: int = 200, backend: str = "cmdstanpy") -> int:
+def named(names: tuple[str, ...]) -> list[Generator]:
+    """The rows of these names, or all rows if there are none."""
+    rows = {one.name: one for one in [PLANTED, *GENERATORS]}
+    for name in names:
+        if name not in rows:
+            sys.exit(f"No row is named {name!r}. The rows are: {', '.join(map(repr, rows))}.")
+    return [rows[name] for name in names or rows]
+
+
+def main(count: int = 200, backend: str = "cmdstanpy", *names: str) -> int:
     warnings.simplefilter("ignore", stanreg.StanregWarning)
     results = {}
-    for _, alike in groupby([PLANTED, *GENERATORS], key=lambda one: one.options):
+    for _, alike in groupby(named(names), key=lambda one: one.options):
         results |= refit(list(alike), count, backend)
     tests = {name: p_values(table) for name, (table, _) in results.items()}
     limit = LEVEL / sum(map(len, tests.values()))
@@ -117,8 +134,12 @@ def main(count: int = 200, backend: str = "cmdstanpy") -> int:
         )
     header = ["Model", "Quantities", f"Warm-ups: {' / '.join(WARMUPS)}", "Smallest p", "Ranks"]
     note = f"{count} replications a model on `{backend}`; a p-value under {limit:.1g} rejects."
-    pages.publish("validation.md", "calibration", f"{pages.table(header, rows)}\n\n{note}")
-    draw({name: table for name, (table, _) in results.items()})
+    report = f"{pages.table(header, rows)}\n\n{note}"
+    if names:
+        print(report)
+    else:
+        pages.publish("validation.md", "calibration", report)
+        draw({name: table for name, (table, _) in results.items()})
     return 0 if sound else 1
 
 
