@@ -71,6 +71,8 @@ class Parameter:
     scale: Any = 1.0
     #: The chains start at the centre, since the likelihood is zero at most random values.
     fragile: bool = False
+    #: It holds a random scale for each level, and keeps its own coordinates when the others are whitened.
+    mixing: bool = False
 
     @property
     def size(self) -> int:

@@ -65,9 +65,10 @@ class Declaration:
         #: Its priors that go in the program's table of common ones, by position; None if it has no place there.
         self.common: dict[int, Distribution] | None = None
         self.context: dict[str, Any] = {"p": parameter, "constraints": {}, "fixed": None, "statements": []}
-        self.context["declared"] = not build.whitened
+        whitened = build.whitened and not parameter.mixing
+        self.context["declared"] = not whitened
         self._check()
-        if build.whitened:
+        if whitened:
             self._state(np.flatnonzero([prior.name not in ("constant", *WHOLE) for prior in self.priors]))
         elif parameter.type in WHOLE.values():
             self._whole(self.priors[0] if self.priors else None)

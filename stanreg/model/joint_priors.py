@@ -11,10 +11,12 @@ from stanreg.core.parameter import Parameter, Slot
 from stanreg.design.options import Options
 from stanreg.formula.nodes import arguments, constant
 from stanreg.model.response import Response
+from stanreg.priors.distributions import Vocabulary, read
 from stanreg.priors.matching import Assigned
 from stanreg.terms.centring import information
+from stanreg.terms.gaussian_block import MOST_OVERLAPPING, Effect, GaussianBlock, Profile
 from stanreg.terms.predictor import Predictor
-from stanreg.terms.scope import Build, Scope
+from stanreg.terms.scope import Build, Rows, Scope
 
 
 def _residual_sd(scope: Scope) -> str:
@@ -83,8 +85,47 @@ class JointPrior:
             raise options.refusal(name, expected)
         return values if len(values) > 1 else float(values[0])
 
+    def _designs(self, rows: Rows) -> dict[Parameter, np.ndarray]:
+        """The columns of each covered parameter."""
+        by_names: dict[tuple[str, ...], np.ndarray] = {}
+        for term in self.predictor.terms:
+            by_names |= {tuple(effects.names): effects.matrix for effects in term.effects(rows)}
+        return {parameter: by_names[tuple(parameter.names)] for parameter in self.covered}
+
+    def gaussian_blocks(self, rows: Rows) -> list[GaussianBlock]:
+        """One for each covered parameter, which the Laplace approximation shrinks as ridge regression would.
+
+        There is none if they are too many to factorise, or if one of them is read by a curve.
+        """
+        curved = [term for term in self.predictor.terms if term.curved_share(rows)]
+        in_curves = any(parameter in self.covered for term in curved for parameter in term.parameters)
+        if in_curves or sum(parameter.size for parameter in self.covered) > MOST_OVERLAPPING:
+            return []
+        scope = self.predictor.scope
+        blocks = []
+        for parameter, design in self._designs(rows).items():
+            typical = float(np.median(parameter.elements(parameter.scale)))
+            slot = Slot("sd", coef=parameter.stan, lower=0)
+            ridge = Parameter(f"ridge_{parameter.stan}", slots=[slot], scale=typical)
+            text = f"cauchy(0, {typical!r})"
+            block = GaussianBlock(
+                [Effect(scope, design)],
+                parameter,
+                ridge,
+                (self.stem, scope.suffix),
+                self._scales,
+                profile=Profile.of_mixture(f"sd{parameter.stan}", overlapping=True),
+                stand_in=Assigned(text, read(text, Vocabulary({}, (), (), ())), 0, np.inf, None),
+            )
+            blocks.append(block)
+        return blocks
+
+    def _scales(self, build: Build) -> Fragment:
+        """What works out the prior standard deviations for the standardised program."""
+        return Fragment("priors/joint_scales.stan.j2", self.fragment(build).context)
+
     def fragment(self, build: Build) -> Fragment:
-        """What declares the covered coefficients and their scales, and gives them their priors."""
+        """What declares the scales and gives them their priors; and the coefficients, unless they are standardised."""
         scope = self.predictor.scope
         s = scope.suffix
         data: dict[str, Any] = {}
@@ -96,17 +137,19 @@ class JointPrior:
                 data[written[name]] = value
             else:
                 written[name] = float(np.max(value))
-
-        designs: dict[tuple[str, ...], np.ndarray] = {}
-        for term in self.predictor.terms:
-            designs |= {tuple(effects.names): effects.matrix for effects in term.effects(build.rows)}
-        for parameter in self.covered:
-            data[f"info_{parameter.stan}"] = information(designs[tuple(parameter.names)], scope, build)
-
-        size = " + ".join(parameter.dims[0] for parameter in self.covered)
-        law = Fragment(self.template, {"s": s, "n": written, "size": size, "sigma": self.sigma})
-        context = {"s": s, "covered": self.covered}
-        return Fragment("priors/joint.stan.j2", context, data, self.parameters, {"law": law})
+        if not build.whitened:
+            for parameter, design in self._designs(build.rows).items():
+                data[f"info_{parameter.stan}"] = information(design, scope, build)
+        context = {
+            "s": s,
+            "n": written,
+            "size": " + ".join(parameter.dims[0] for parameter in self.covered),
+            "sigma": self.sigma,
+            "law_template": self.template,
+            "covered": self.covered,
+            "standardised": build.whitened,
+        }
+        return Fragment("priors/joint.stan.j2", context, data, self.parameters)
 
 
 class Horseshoe(JointPrior):

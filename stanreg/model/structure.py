@@ -34,7 +34,7 @@ def _accounted_for(term: Term, rows: Rows, blocks: Sequence[GaussianBlock]) -> b
     of_blocks = {parameter for block in blocks for parameter in (*block.scales, *block.replaces)}
     declared = of_blocks | set(curve.parameters if curve else ())
     for parameter in term.parameters:
-        if parameter.derived or parameter in declared or not parameter.size:
+        if parameter.derived or parameter.mixing or parameter in declared or not parameter.size:
             continue
         if not parameter.slots or not coefficients.issuperset(map(id, parameter.slots)):
             return False
@@ -44,13 +44,18 @@ def _accounted_for(term: Term, rows: Rows, blocks: Sequence[GaussianBlock]) -> b
 def structure_of(model: CheckedModel) -> Structure | None:
     """None if any part of the model is of another kind, or is written in the user's own code."""
     user_code = model.stanvars or any(response.family.runs_user_code for response in model.responses)
-    if user_code or model.joint_priors or model.classes or model.latent:
+    if user_code or model.classes or model.latent:
         return None
     blocks: list[GaussianBlock] = []
     for term in model.terms:
         declared = term.gaussian_blocks(model.rows)
         undeclared_effects = term.hierarchical and term.parameters and not declared
         if undeclared_effects or not _accounted_for(term, model.rows, declared):
+            return None
+        blocks += declared
+    for prior in model.joint_priors:
+        declared = prior.gaussian_blocks(model.rows)
+        if not declared:
             return None
         blocks += declared
     curved = any(term.curved_share(model.rows) for term in model.terms)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from stanreg.core.fragment import Fragment
 from stanreg.core.parameter import Parameter
+from stanreg.priors.matching import Assigned
 from stanreg.terms.scope import Build, Scope
 
 #: Past this many overlapping levels, their factorisation costs a gradient more than it saves in steps.
@@ -51,6 +52,15 @@ class Profile:
     #: Of overlapping levels: a Stan vector that is to hold the effects over their standard deviations.
     standardised: Parameter | None = None
 
+    @classmethod
+    def of_mixture(cls, stan: str, shapes: Sequence[Parameter] = (), overlapping: bool = False) -> Self:
+        """For levels that each have a random scale of their own, as under Student's t or the horseshoe.
+
+        The Laplace approximation takes their effects to be normal, and so learns nothing of the `shapes` of the
+        scales' distribution. Stan conditions on the scales as they are.
+        """
+        return cls(shapes, lambda _: np.ones((1, 1)), stan, overlapping)
+
 
 @dataclass(frozen=True, eq=False)
 class GaussianBlock:
@@ -72,6 +82,9 @@ class GaussianBlock:
     levels: Hashable = None
     #: The parameters without a prior slot that the textbook program samples in place of `variable`.
     replaces: Sequence[Parameter] = ()
+    #: If `sd` is no parameter of the model, the prior under which the approximation estimates it. The profile's
+    #: Stan vector then holds the standard deviations themselves, which the macro `define` of `without_prior` declares.
+    stand_in: Assigned | None = None
 
     @property
     def scales(self) -> list[Parameter]:

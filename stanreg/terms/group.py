@@ -136,7 +136,11 @@ class Group(Term):
     @property
     def ordinary(self) -> bool:
         """Its effects are normal, and add to the predictor through the columns of `design`."""
-        return type(self.varying) in (Columns, MemberColumns) and not self.bar.group.heavy_tailed
+        return self._adds_columns and not self.bar.group.heavy_tailed
+
+    @property
+    def _adds_columns(self) -> bool:
+        return type(self.varying) in (Columns, MemberColumns)
 
     def _check_size(self) -> None:
         count = len(self.varying.names)
@@ -220,7 +224,7 @@ class Group(Term):
 
     def gaussian_blocks(self, rows: Rows) -> Sequence[GaussianBlock]:
         grouping = self.grouping
-        if self.places.start or not all(term.ordinary for term in self.joined):
+        if self.places.start or not all(term._adds_columns for term in self.joined):
             return []
         if grouping.covariance and not is_small_enough_for_dense(len(grouping), len(rows)):
             return []

@@ -93,11 +93,13 @@ class GroupBlock:
         return "group", self.id
 
     def gaussian_blocks(self, effects: Sequence[Effect]) -> list[GaussianBlock]:
-        """One for each stratum, given its terms' columns. Its levels must be normal.
+        """One for each stratum, given its terms' columns; none for heavy tails on top of strata or a covariance.
 
         Under strata or a known covariance the blocks hold independent effects, from which Stan makes `r`.
         """
         grouping = self.grouping
+        if self.tails and self._composed:
+            return []
         if grouping.root is not None:
             effects = [replace(effect, design=effect.design @ grouping.root) for effect in effects]
         blocks = []
@@ -117,6 +119,7 @@ class GroupBlock:
                 self.key,
                 self._without_prior,
                 self._root_or_identity(k),
+                self.tails.profile() if self.tails else None,
                 levels=(grouping.name, s) if self._composed else grouping.name,
                 replaces=[self.standardised],
             )

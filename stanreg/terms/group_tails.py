@@ -8,6 +8,7 @@ import numpy as np
 from stanreg.core.draws import Draws
 from stanreg.core.fragment import Fragment
 from stanreg.core.parameter import Namer, Parameter, Section, Slot
+from stanreg.terms.gaussian_block import Profile
 from stanreg.terms.latent import Latent
 
 
@@ -29,12 +30,19 @@ class Tails:
             scale=10.0,
         )
         comment = "standardised log precision of each level"
-        spread = Parameter(f"zdf_{self.id}", "vector", (f"Gdf_{self.id}",), (levels,), comment=comment)
+        dims = (f"Gdf_{self.id}",)
+        spread = Parameter(f"zdf_{self.id}", "vector", dims, (levels,), comment=comment, mixing=True)
         self.parameters = [self.df, spread]
+        # Standardised, the log precisions have about the same spread whatever df is, so no funnel arises.
+        self._log_precisions = f"{spread.stan} * sqrt(2 / {self.df.stan})"
+
+    def profile(self) -> Profile:
+        return Profile.of_mixture(f"exp(-0.5 * {self._log_precisions})", [self.df])
 
     def fragment(self) -> Fragment:
-        data, key = {f"Gdf_{self.id}": self.levels}, ("tails", self.id)
-        return Fragment("terms/group_tails.stan.j2", {"t": self.id}, data, self.parameters, key=key)
+        context = {"t": self.id, "log_precisions": self._log_precisions}
+        data = {f"Gdf_{self.id}": self.levels}
+        return Fragment("terms/group_tails.stan.j2", context, data, self.parameters, key=("tails", self.id))
 
     def sample(self, draws: Draws, rng: np.random.Generator) -> np.ndarray:
         """A new level's scale in each draw."""

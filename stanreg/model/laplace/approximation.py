@@ -62,7 +62,8 @@ def approximate(model: CheckedModel) -> Approximation | None:
         return None
     try:
         problem = Problem(model, structure)
-        elements = Elements(model, list(problem.coordinates.places), [block.sd for block in structure.blocks])
+        sds = [block.sd for block in structure.blocks]
+        elements = Elements(model, list(problem.coordinates.places), sds, problem.assigned)
         sources = Sources(model, elements)
         search = find_modes(LaplaceClimber(problem, elements, sources), _rounds(elements, sources))
     except (*FAILURES, NoModeError):

@@ -1,6 +1,6 @@
 """The parameters other than the effects as one unconstrained vector, with their priors."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 
@@ -8,11 +8,11 @@ import numpy as np
 from scipy import special
 
 from stanreg.core.constraints import Bounds, Ordered
-from stanreg.core.parameter import Parameter
-from stanreg.model.checked import CheckedModel
+from stanreg.core.parameter import Parameter, Slot
 from stanreg.model.declaration import inside_bounds, plausible_values
 from stanreg.model.starts.elements import COEFFICIENT_CLASSES
 from stanreg.priors.distributions import Distribution
+from stanreg.priors.matching import Assigned
 from stanreg.priors.wholes import CORRELATION, SIMPLEX, beta_shapes, whole_constraint
 
 #: The step of a difference, as a share of the quantity's plausible spread.
@@ -54,8 +54,8 @@ class Coordinates:
     Its natural values are the constraints' elements, except that ordered thresholds are summed up from their steps.
     """
 
-    def __init__(self, model: CheckedModel, parameters: Sequence[Parameter]) -> None:
-        self._model = model
+    def __init__(self, assigned: Mapping[Slot, Assigned], parameters: Sequence[Parameter]) -> None:
+        self._assigned = assigned
         self.places: dict[Parameter, np.ndarray] = {}
         entries: list[Coordinate] = []
         for parameter in parameters:
@@ -80,7 +80,7 @@ class Coordinates:
 
     def _of_whole(self, parameter: Parameter) -> list[Coordinate]:
         constraint = whole_constraint(parameter)
-        prior = self._model.assigned[parameter.slots[0]].distribution
+        prior = self._assigned[parameter.slots[0]].distribution
         arguments = prior.args if prior else (1.0,)
         if len(arguments) not in (1, parameter.size) or not isinstance(arguments[0], float):
             raise FloatingPointError("the prior is not one of numbers for this parameter")
@@ -93,7 +93,7 @@ class Coordinates:
         ]
 
     def _of_elements(self, parameter: Parameter) -> list[Coordinate]:
-        priors = [self._model.assigned[slot] for slot in parameter.slots]
+        priors = [self._assigned[slot] for slot in parameter.slots]
         centre, scale = plausible_values(parameter, priors)
         lower = np.array([prior.lower for prior in priors])
         upper = np.array([prior.upper for prior in priors])
@@ -122,7 +122,7 @@ class Coordinates:
         coefficient = np.zeros(len(self), bool)
         for parameter, places in self.places.items():
             for slot, place in zip(parameter.slots, places, strict=False):
-                prior = self._model.assigned[slot]
+                prior = self._assigned[slot]
                 coefficient[place] = slot.class_ in COEFFICIENT_CLASSES
                 if prior.distribution and prior.distribution.numeric:
                     if prior.text not in laws:

@@ -38,7 +38,8 @@ class Funnel:
 def funnel_scales(problem: Problem) -> list[int]:
     """The coordinates of the effects' standard deviations, and of each residual one."""
     coordinates = problem.coordinates
-    places = [place for factor in problem.factors for place in factor.sd_places(coordinates)]
+    factors = [factor for factor in problem.factors if not factor.members[0].block.stand_in]
+    places = [place for factor in factors for place in factor.sd_places(coordinates)]
     for response in problem.model.responses:
         if "sigma" in response.scalars:
             places += list(coordinates.places[response.scalars["sigma"]])

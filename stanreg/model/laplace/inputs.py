@@ -82,6 +82,8 @@ class Inputs:
                 curves.append(curve)
             else:
                 (by_threshold if term.channel else summed).extend(term.effects(rows))
+        # Coefficients under a joint prior are among the factors' effects.
+        summed = [one for one in summed if all(id(slot) in self._place_of_slot for slot in one.slots)]
         design = self._design([(self._places(one), one.matrix) for one in summed], predictor)
         offset = sum(term.known_share(rows) for term in predictor.terms)
         step = RELATIVE_STEP * predictor.scope.spread

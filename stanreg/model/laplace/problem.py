@@ -34,7 +34,15 @@ class Problem:
         self.model = model
         self.structure = structure
         sampled = [one for one in model.parameters if not one.derived and (one.slots or not one.size)]
-        self.coordinates = Coordinates(model, sampled)
+        stand_ins = [block for block in structure.blocks if block.stand_in]
+        shrunk = {block.variable for block in stand_ins}
+        sampled = [one for one in sampled if one not in shrunk] + [block.sd for block in stand_ins]
+        #: The prior of each slot among the coordinates.
+        self.assigned = {
+            **model.assigned,
+            **{one.sd.slots[0]: one.stand_in for one in stand_ins if one.stand_in},
+        }
+        self.coordinates = Coordinates(self.assigned, sampled)
         self.factors = factors_of(structure.blocks, self.coordinates)
         kind = HazardLikelihood if has_smooth_hazard(model) and not structure.curved else Likelihood
         self.likelihood = kind(model, self.coordinates, self.factors)

@@ -34,6 +34,8 @@ def precision_name(block: GaussianBlock) -> str:
 
 def _sd(member: Member) -> str:
     sd = member.block.sd
+    if member.block.stand_in:
+        return "1.0"
     return f"{sd.stan}[{member.effect.element + 1}]" if sd.dims else sd.stan
 
 

@@ -40,7 +40,9 @@ class MarginalGroups(Reformulation):
         )
 
     def pays(self) -> bool:
-        return len(self.term.places) <= MOST_EFFECTS
+        # Coefficients under a joint prior can be standardised only together with the effects.
+        shrunk = any(prior.gaussian_blocks(self.model.rows) for prior in self.model.joint_priors)
+        return len(self.term.places) <= MOST_EFFECTS and not shrunk
 
     def gives_mode(self) -> bool:
         return True

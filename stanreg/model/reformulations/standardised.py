@@ -37,6 +37,8 @@ class Standardised(Reformulation):
         self._written: dict[str, Parameter] = {}
         #: Another reformulation has integrated the effects out, which leaves only the rest to whiten.
         self._integrated = False
+        #: What works out the standard deviations of the coefficients under each joint prior.
+        self._joint_priors: list[Fragment] = []
 
     def applies(self) -> bool:
         return self._approximation.can_standardise
@@ -48,13 +50,15 @@ class Standardised(Reformulation):
         fragments = list(tree.walk())
         self._written = {one.stan: one for fragment in fragments for one in fragment.parameters}
         keys = {fragment.key for fragment in fragments}
-        self._integrated = any(block.key not in keys for block in self._blocks)
-        if not self._integrated:
-            # Blocks may share a fragment, which is replaced once. The new coordinates bring the effects' prior.
-            replacements = {block.key: block.without_prior for block in self._blocks}
-            for key, without_prior in replacements.items():
-                assert without_prior
-                tree = tree.substitute(key, without_prior(build))
+        self._integrated = any(block.key not in keys and not block.stand_in for block in self._blocks)
+        # Blocks may share a fragment, which is replaced once. The new coordinates bring the effects' prior.
+        by_key = {} if self._integrated else {block.key: block for block in self._blocks}
+        for key, block in by_key.items():
+            assert block.without_prior
+            if block.stand_in:
+                self._joint_priors.append(block.without_prior(build))
+            else:
+                tree = tree.substitute(key, block.without_prior(build))
         main_mode = self._approximation.centred[0]
         coordinates = self._fragment(main_mode)
         return replace(tree, parts={"size": tree.parts["size"], "coordinates": coordinates, **tree.parts})
@@ -82,6 +86,7 @@ class Standardised(Reformulation):
             "noise": noise,
         }
         parts: dict[str, Fragment | list[Fragment]] = {"whitening": whitening.fragment(), "factors": []}
+        parts["joint_priors"] = self._joint_priors
         if sampled:
             parts["factors"] = conditional_fragments(problem, estimate, whitening, bool(noise))
         data = {"usual_noise": problem.coordinates.values(estimate.position.point)[noise]} if noise else {}

@@ -7,6 +7,7 @@ import numpy as np
 from stanreg.core.parameter import Parameter, Slot
 from stanreg.model.checked import CheckedModel
 from stanreg.model.declaration import inside_bounds, plausible_values
+from stanreg.priors.matching import Assigned
 
 COEFFICIENT_CLASSES = ("b", "Intercept")
 _ELEMENTWISE_TYPES = ("real", "vector", "matrix")
@@ -16,9 +17,17 @@ class Elements:
     """A table with an entry for each such number. Its attributes are the columns."""
 
     def __init__(
-        self, model: CheckedModel, parameters: Sequence[Parameter], sds: Collection[Parameter] = ()
+        self,
+        model: CheckedModel,
+        parameters: Sequence[Parameter],
+        sds: Collection[Parameter] = (),
+        assigned: Mapping[Slot, Assigned] | None = None,
     ) -> None:
-        """`sds` are variance components, as is any hyperparameter whose class begins with "sd"."""
+        """`sds` are variance components, as is any hyperparameter whose class begins with "sd".
+
+        `assigned` takes the place of the model's priors.
+        """
+        assigned = assigned or model.assigned
         #: For each parameter, which of its elements are in the table, and their entries.
         self.places: dict[Parameter, tuple[np.ndarray, np.ndarray]] = {}
         self.slots: list[Slot] = []
@@ -26,7 +35,7 @@ class Elements:
         centres: list[float] = []
         scales: list[float] = []
         for parameter in parameters:
-            priors = [model.assigned[slot] for slot in parameter.slots]
+            priors = [assigned[slot] for slot in parameter.slots]
             free = np.flatnonzero([prior.name != "constant" for prior in priors])
             if parameter.type not in _ELEMENTWISE_TYPES or parameter.fragile or not free.size:
                 continue
@@ -36,7 +45,7 @@ class Elements:
             owners += [parameter] * len(free)
             centres += list(centre[free])
             scales += list(scale[free])
-        self.priors = [model.assigned[slot] for slot in self.slots]
+        self.priors = [assigned[slot] for slot in self.slots]
         self.centre = np.array(centres)
         self.scale = np.array(scales)
         self.lower = np.array([prior.lower for prior in self.priors])
@@ -51,7 +60,7 @@ class Elements:
         }
         #: The parameters of a prior that several effects share.
         self.hyperparameter = ~self.coefficient & np.isin(
-            [owner.stan for owner in owners], list(of_hierarchies)
+            [owner.stan for owner in owners], [*of_hierarchies, *(sd.stan for sd in sds)]
         )
         named_sd = np.array([slot.class_.startswith("sd") for slot in self.slots], bool)
         declared_sd = np.array([owner in sds for owner in owners], bool)
