@@ -43,8 +43,8 @@ def _standardised_search(approximation: Approximation, piece: Standardised) -> S
     """In its own coordinates each mode is nearly standard normal, so Stan's random starts and no metric suit it."""
     search = approximation.search
     starts = [Start()] * len(search.modes)
-    for rank, estimate in enumerate(approximation.centred[1:], 1):
-        starts[rank] = Start(data=piece.data_for(estimate))
+    for rank, stand_in in enumerate(approximation.centred[1:], 1):
+        starts[rank] = Start(data=piece.data_for(stand_in))
     modes = [replace(mode, metric=Metric(None)) for mode in map(_for_stan, search.modes, starts)]
     return replace(search, modes=modes)
 

@@ -13,6 +13,7 @@ from stanreg.model.laplace.climber import LaplaceClimber
 from stanreg.model.laplace.hazard import has_smooth_hazard
 from stanreg.model.laplace.newton import FAILURES, Estimate, steps
 from stanreg.model.laplace.problem import Problem
+from stanreg.model.laplace.ridge import Ridge, follow_ridge, held_at, ridge_place
 from stanreg.model.starts.elements import Elements
 from stanreg.model.starts.sources import Source, Sources
 from stanreg.model.structure import Structure, structure_of
@@ -39,6 +40,14 @@ _RIDGE_DAMPING = 20
 
 
 @dataclass(frozen=True)
+class StandIn:
+    """The normal distribution that stands in for one mode. With a `ridge`, that is given its parameter."""
+
+    estimate: Estimate
+    ridge: Ridge | None = None
+
+
+@dataclass(frozen=True)
 class Approximation:
     problem: Problem
     #: The detail of each mode's peak is its `Estimate`.
@@ -49,9 +58,17 @@ class Approximation:
         return all(block.can_be_standardised for block in self.problem.structure.blocks)
 
     @cached_property
-    def centred(self) -> list[Estimate]:
-        """For each mode that matters, the estimate that is centred on its mean."""
-        return [_centred(self.problem, mode.peak.detail) for mode in self.search.that_matter]
+    @np.errstate(all="ignore")
+    def centred(self) -> list[StandIn]:
+        """For each mode that matters, the stand-in that is centred on its mean. All have a ridge, or none."""
+        problem = self.problem
+        modes = [mode.peak.detail for mode in self.search.that_matter]
+        with suppress(*FAILURES):
+            if (place := ridge_place(problem, modes[0])) is not None:
+                held = held_at(problem, place)
+                ridges = [follow_ridge(problem, mode, place) for mode in modes]
+                return [StandIn(_centred(problem, estimate, held), ridge) for ridge, estimate in ridges]
+        return [StandIn(_centred(problem, mode)) for mode in modes]
 
 
 @np.errstate(all="ignore")
@@ -112,14 +129,13 @@ def _rounds(elements: Elements, sources: Sources) -> list[list[Source]]:
     ]
 
 
-@np.errstate(all="ignore")
-def _centred(problem: Problem, mode: Estimate) -> Estimate:
+def _centred(problem: Problem, mode: Estimate, held: np.ndarray | None = None) -> Estimate:
     """The same mode, centred on the posterior's mean, as far as its spread reaches no impossible values."""
-    if problem.structure.nonlinear:
-        return mode
     estimate = mode
     with suppress(*FAILURES):
-        for turn, estimate in enumerate(islice(steps(problem, mode.position, around=mode), _CENTRING_STEPS)):
+        for turn, estimate in enumerate(
+            islice(steps(problem, mode.position, held, around=mode), _CENTRING_STEPS)
+        ):
             if turn and estimate.change < _CENTRED:
                 break
     if any(response.nlpars for response in problem.model.responses):

@@ -231,6 +231,7 @@ class Chunk:
         gradient, information = self._exact(arguments) or self._differences(
             arguments, centre, steps[self._owner]
         )
+        self._steady_residual_sds(gradient, information)
         self._make_definite(information)
         if self._curves:
             # Gauss-Newton: the curve's own second derivatives are left out.
@@ -280,6 +281,20 @@ class Chunk:
             information[j, k] = information[k, j] = up[j] + up[k] - centre - both
         steps = steps[read]
         return (up - down) / (2 * steps[:, None]), information / np.outer(steps, steps)[..., None]
+
+    def _steady_residual_sds(self, gradient: np.ndarray, information: np.ndarray) -> None:
+        """Put the information in a predicted log(sigma) nearer to its expectation, as Fisher's scoring does.
+
+        A row's own is 2 z^2 for a standardised residual z, which vanishes where the mean fits well. Less the
+        gradient, whose expectation is zero, it is z^2 + 1. That between sigma and the mean is zero on average.
+        """
+        inputs = [self._inputs[k] for k in self._owner[self._read].tolist()]
+        means = [k for k, entry in enumerate(inputs) if entry.name == "mu"]
+        for k, entry in enumerate(inputs):
+            if entry.name == "sigma" and entry.predictor and entry.predictor.scope.dpar.link == "log":
+                information[k, k] -= gradient[k]
+                information[k, means] = 0
+                information[means, k] = 0
 
     def _make_definite(self, information: np.ndarray) -> None:
         """Where a row's log likelihood is not concave, it must not take information away from a level."""

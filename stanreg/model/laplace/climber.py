@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 
 from stanreg.engine.modes import Mode, Peak
-from stanreg.model.laplace.newton import FAILURES, Estimate, step, steps
+from stanreg.model.laplace.newton import FAILURES, Estimate, converged, step, steps
 from stanreg.model.laplace.problem import Position, Problem
 from stanreg.model.starts.elements import Elements
 from stanreg.model.starts.sources import Source, Sources
@@ -93,10 +92,7 @@ class LaplaceClimber:
     def _converged(
         self, position: Position, effort: _Effort, held: np.ndarray | None = None, flat: bool = False
     ) -> Estimate:
-        for estimate in islice(steps(self._problem, position, held, flat), effort.steps):
-            if estimate.change < effort.change:
-                break
-        return estimate
+        return converged(self._problem, position, effort.steps, effort.change, held, flat)
 
     def _placed(self, source: Source) -> Position:
         """Where the source alone would put the model."""

@@ -144,11 +144,14 @@ class Normal:
             later = np.concatenate([part - conditional.slopes @ later, later])
         return later[: -len(coordinates)]
 
-    def spread(self, noise: np.ndarray) -> Spread:
-        """The deviations that columns of unit noise give."""
+    def spread(self, noise: np.ndarray, given: Sequence[int] = ()) -> Spread:
+        """The deviations that columns of unit noise give, while the `given` coordinates stay where they are."""
         ends = np.cumsum([conditional.factor.size for conditional in self.conditionals], dtype=int)
         *of_factors, of_coordinates = np.split(noise, ends)
         given_later = [one.root @ z for one, z in zip(self.conditionals, of_factors, strict=True)]
+        if len(given):
+            moving_them = np.linalg.qr(self.root[given].T)[0]
+            of_coordinates = of_coordinates - moving_them @ (moving_them.T @ of_coordinates)
         coordinates = self.root @ of_coordinates
         effects = self._substituted_back(given_later, coordinates)
         covariances = []

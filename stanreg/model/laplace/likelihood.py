@@ -44,7 +44,7 @@ class Likelihood:
 
     def _is_dispersion(self, entry: Input) -> bool:
         if entry.inner:
-            return entry.serial
+            return entry.serial or entry.predictor is not None
         if entry.predictor:
             return not entry.predictor.scope.dpar.main
         return entry.place is not None and bool(self._coordinates.bounds.one_sided[entry.place])

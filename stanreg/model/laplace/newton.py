@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,8 @@ _LEAST_INFORMATION = 0.5
 _LINEAR_RANGE = 0.3
 #: Makes the effects' typical move, in standard deviations, comparable with the coordinates' largest.
 _LARGEST_OVER_TYPICAL = 3
+#: A user's curve may do anything far from the estimate, so it is probed at this share of the posterior's spread.
+_CURVE_REACH = 0.1
 
 #: A step's gain is partly extrapolated, so it counts toward the mass only if the step is under so many sds.
 _TRUSTED_CHANGE = 1.0
@@ -105,6 +108,21 @@ def steps(
         yield estimate
 
 
+def converged(
+    problem: Problem,
+    position: Position,
+    most_steps: int,
+    change: float,
+    held: np.ndarray | None = None,
+    flat: bool = False,
+) -> Estimate:
+    """The estimate after the first step of under `change` standard deviations, or after the most steps."""
+    for estimate in islice(steps(problem, position, held, flat), most_steps):
+        if estimate.change < change:
+            break
+    return estimate
+
+
 class _Step:
     def __init__(
         self, problem: Problem, start: Position, held: np.ndarray | None, flat: bool, around: Estimate | None
@@ -135,7 +153,7 @@ class _Step:
 
     def taken(self) -> Estimate:
         problem = self._problem
-        spread = self._normal.spread(problem.noise)
+        spread = self._normal.spread(problem.noise, given=problem.likelihood.not_spread)
         estimate = self._newton(self._deviations(spread))
         scales = problem.scales[self._moving[problem.scales]]
         if len(scales):
@@ -147,7 +165,6 @@ class _Step:
 
     def _deviations(self, spread: Spread) -> np.ndarray:
         of_values = self._normal.jacobian @ spread.coordinates
-        of_values[self._problem.likelihood.not_spread] = 0
         return np.vstack([spread.effects, of_values])[:, : self._problem.pairs]
 
     def _penalty(self, effects: np.ndarray) -> float:
@@ -165,11 +182,17 @@ class _Step:
         ):
             return np.zeros(len(deviations))
         centre = problem.column(self._start)
-        points = np.hstack([centre, centre + deviations, centre - deviations])
+        reach = _CURVE_REACH if problem.structure.nonlinear else 1.0
+        points = np.hstack([centre, centre + reach * deviations, centre - reach * deviations])
         gradients = likelihood.dispersion_gradients(points, self._start.point)
-        added = gradients[:, 1:].mean(axis=1) - gradients[:, 0]
+        added = (gradients[:, 1:].mean(axis=1) - gradients[:, 0]) / reach**2
         # The spread may reach values that the family does not allow.
-        return added if np.isfinite(added).all() else np.zeros(len(added))
+        if not np.isfinite(added).all():
+            return np.zeros(len(added))
+        # Each integrated quantity can account for about one squared standard deviation. More is an artefact.
+        of_effects, of_point = self._normal.solve(added)
+        squared_length = added @ np.concatenate([of_effects, self._normal.jacobian @ of_point])
+        return added / np.sqrt(max(1, squared_length / len(added)))
 
     def _newton(self, deviations: np.ndarray) -> Estimate:
         """The estimate after a Newton step at the same scales, cut short if it overshoots."""

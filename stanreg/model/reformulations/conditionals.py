@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from stanreg.core.fragment import Fragment
+from stanreg.model.laplace.approximation import StandIn
 from stanreg.model.laplace.elimination import Conditional, dense
 from stanreg.model.laplace.factors import Factor, Member
-from stanreg.model.laplace.newton import Estimate
 from stanreg.model.laplace.problem import Problem
+from stanreg.model.laplace.ridge import DEGREE
 from stanreg.model.reformulations.whitening import Whitening
 from stanreg.terms.gaussian_block import GaussianBlock
 
@@ -137,11 +138,13 @@ def _pairs(count: int) -> dict[tuple[int, int], tuple[int, int]]:
     return {(b + 1, a + 1): (a, b) for a, b in combinations_with_replacement(range(count), 2)}
 
 
-def _data(problem: Problem, estimate: Estimate, k: int, followed: np.ndarray) -> dict[str, Any]:
+def _data(problem: Problem, mode: StandIn, k: int, followed: np.ndarray) -> dict[str, Any]:
     """The kth factor's information `P`, its linear term `h`, and the matrices `C` by which `h` falls.
 
-    It falls as later factors' effects rise, and as the parameters at the coordinates `followed` do.
+    It falls as later factors' effects rise, and as the parameters at the coordinates `followed` do. Along a
+    ridge it rises by `H` times the path.
     """
+    estimate = mode.estimate
     conditional = estimate.normal.conditionals[k]
     factor = conditional.factor
     s = _suffix(k)
@@ -149,7 +152,9 @@ def _data(problem: Problem, estimate: Estimate, k: int, followed: np.ndarray) ->
     later_effects = problem.size - start
     information = conditional.within_levels
     slopes = conditional.slopes
-    effects = estimate.position.effects
+    effects = estimate.position.effects[:, None]
+    if mode.ridge:
+        effects = np.hstack([effects, mode.ridge.effects_path])
     mean = effects[problem.slices[k]] + slopes[:, :later_effects] @ effects[start:]
     rotation = _rotation(conditional, estimate.precisions[k], len(problem.model.rows))
     if rotation is not None:
@@ -170,11 +175,14 @@ def _data(problem: Problem, estimate: Estimate, k: int, followed: np.ndarray) ->
     data: dict[str, Any] = {
         **together,
         f"G{s}": factor.levels,
-        f"h{s}": precision @ mean,
+        f"h{s}": precision @ mean[:, 0],
         f"first{s}": factor.members[0].effect.position,
         f"rotated{s}": int(rotation is not None),
         f"E{s}": np.zeros((0, 0)) if rotation is None else rotation,
     }
+    if mode.ridge:
+        data[f"H{s}"] = precision @ mean[:, 1:]
+        data[f"noise_path{s}"] = mode.ridge.noise_paths[k]
     for (row, column), (a, b) in _pairs(len(factor.members)).items():
         data[f"P{s}_{row}_{column}"] = information[:, a, b]
     if len(followed):
@@ -185,7 +193,7 @@ def _data(problem: Problem, estimate: Estimate, k: int, followed: np.ndarray) ->
 
 
 def conditional_fragments(
-    problem: Problem, estimate: Estimate, whitening: Whitening, scaled_by_noise: bool
+    problem: Problem, mode: StandIn, whitening: Whitening, scaled_by_noise: bool
 ) -> list[Fragment]:
     """A fragment for each factor, the last first, since each is conditioned on those after it.
 
@@ -195,7 +203,8 @@ def conditional_fragments(
     for k, factor in enumerate(problem.factors):
         members = factor.members
         profile = members[0].block.profile
-        levels_may_correlate = k > 0 or factor.is_basis or not estimate.normal.conditionals[k].independent
+        independent = mode.estimate.normal.conditionals[k].independent
+        levels_may_correlate = k > 0 or factor.is_basis or not independent
         context = {
             "s": _suffix(k),
             "M": len(members),
@@ -215,8 +224,9 @@ def conditional_fragments(
             "rotatable": levels_may_correlate and not profile,
             "sliced": _is_slice(members[0]),
             "noise": scaled_by_noise,
+            "degree": DEGREE if mode.ridge else 0,
             "stretched": whitening.stretching is not None,
         }
-        data = _data(problem, estimate, k, whitening.followed)
+        data = _data(problem, mode, k, whitening.followed)
         fragments.append(Fragment("reformulations/conditional.stan.j2", context, data))
     return fragments[::-1]

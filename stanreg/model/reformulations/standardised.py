@@ -13,8 +13,7 @@ from stanreg.core.fragment import Fragment
 from stanreg.core.links import CDF_LINKS
 from stanreg.core.parameter import Parameter
 from stanreg.model.checked import CheckedModel
-from stanreg.model.laplace.approximation import Approximation
-from stanreg.model.laplace.newton import Estimate
+from stanreg.model.laplace.approximation import Approximation, StandIn
 from stanreg.model.reformulations.base import Reformulation
 from stanreg.model.reformulations.conditionals import conditional_fragments, precision_name
 from stanreg.model.reformulations.whitening import Whitening
@@ -63,18 +62,18 @@ class Standardised(Reformulation):
         coordinates = self._fragment(main_mode)
         return replace(tree, parts={"size": tree.parts["size"], "coordinates": coordinates, **tree.parts})
 
-    def data_for(self, estimate: Estimate) -> dict[str, Any]:
+    def data_for(self, mode: StandIn) -> dict[str, Any]:
         """The data that tune the rewritten program to another mode."""
-        fragments = self._fragment(estimate).walk()
+        fragments = self._fragment(mode).walk()
         return {name: value for fragment in fragments for name, value in fragment.data.items()}
 
-    def _fragment(self, estimate: Estimate) -> Fragment:
+    def _fragment(self, mode: StandIn) -> Fragment:
         """The change of variables around one mode, which defines every parameter and effect."""
         problem = self._problem
         sampled = [] if self._integrated else self._blocks
         # Categories hardly show how large an effect is, so their groups' effects get a unit that grows with the sds.
         stretched = self._has_latent_scale() and any(block.levels for block in sampled)
-        whitening = Whitening(problem, estimate, self._written, bool(sampled), stretched)
+        whitening = Whitening(problem, mode, self._written, bool(sampled), stretched)
         noise = self._noise() if sampled else ""
         variables = [block.variable for block in sampled]
         variables += [
@@ -88,8 +87,9 @@ class Standardised(Reformulation):
         parts: dict[str, Fragment | list[Fragment]] = {"whitening": whitening.fragment(), "factors": []}
         parts["joint_priors"] = self._joint_priors
         if sampled:
-            parts["factors"] = conditional_fragments(problem, estimate, whitening, bool(noise))
-        data = {"usual_noise": problem.coordinates.values(estimate.position.point)[noise]} if noise else {}
+            parts["factors"] = conditional_fragments(problem, mode, whitening, bool(noise))
+        point = mode.estimate.position.point
+        data = {"usual_noise": problem.coordinates.values(point)[noise]} if noise else {}
         return Fragment("reformulations/standardised.stan.j2", context, data, parts=parts)
 
     def _has_latent_scale(self) -> bool:

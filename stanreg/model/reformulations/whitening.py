@@ -8,9 +8,11 @@ import numpy as np
 
 from stanreg.core.fragment import Fragment
 from stanreg.core.parameter import Parameter
+from stanreg.model.laplace.approximation import StandIn
 from stanreg.model.laplace.funnel import funnel_of, funnel_scales
 from stanreg.model.laplace.newton import Estimate
 from stanreg.model.laplace.problem import Problem
+from stanreg.model.laplace.ridge import DEGREE, Ridge
 from stanreg.priors.wholes import CORRELATION
 
 #: In place of a coordinate, for an element that is fixed at zero.
@@ -74,14 +76,15 @@ class Whitening:
     def __init__(
         self,
         problem: Problem,
-        estimate: Estimate,
+        mode: StandIn,
         written: Mapping[str, Parameter],
         has_effects: bool,
         stretched: bool,
     ) -> None:
         """`written` holds the parameters that the program has. With `stretched` the effects' unit may grow."""
         self._problem = problem
-        self._estimate = estimate
+        self._estimate = estimate = mode.estimate
+        self._ridge = mode.ridge
         coordinates = problem.coordinates
         #: The parameters with bounds and those without, each with its coordinates.
         self._bounded, self._free = self._sorted_parameters(written)
@@ -89,6 +92,8 @@ class Whitening:
         self._free_places = np.concatenate([np.zeros(0, int), *self._free.values()])
         places = np.concatenate([self._bounded_places, self._free_places])
         sampled = places[(places != _ZERO) & coordinates.free[places]]
+        if mode.ridge:
+            sampled = sampled[sampled != mode.ridge.place]
         #: The number of whitened coordinates that go to bounded parameters.
         self._split = int(np.isin(sampled, self._bounded_places).sum())
         root = self._covariance_root(sampled)
@@ -212,11 +217,23 @@ class Whitening:
             "has_bounded": split > 0,
             "has_free": self._root.shape[1] > split,
             "has_moved": len(self.followed) > 0,
+            "degree": DEGREE if self._ridge else 0,
         }
         data = self._linear_map() | self._transforms() | self._funnel
         if self.stretching is not None:
             data["stretching"] = self.stretching
+        if self._ridge:
+            data |= self._paths(self._ridge)
         return Fragment("reformulations/whitening.stan.j2", context, data)
+
+    def _paths(self, ridge: Ridge) -> dict[str, Any]:
+        paths = np.vstack([ridge.point_path * self._scale.slope[:, None], np.zeros(DEGREE)])
+        return {
+            "on_ridge": self._bounded_places.tolist().index(ridge.place) + 1,
+            "ridge_sd": ridge.sd,
+            "path_bounded": paths[self._bounded_places],
+            "path_free": paths[np.append(self._free_places, _ZERO)],
+        }
 
     def _linear_map(self) -> dict[str, Any]:
         split = self._split
