@@ -106,7 +106,10 @@ class Interpreted:
 
     def public(self, points):
         """The public parameters at unconstrained points, as points x parameters."""
-        return at_points(self.program, self.stan, np.atleast_2d(points))[0].draws.values.T
+        fit, variables = at_points(self.program, self.stan, np.atleast_2d(points))
+        # A fit does not keep the precisions that give effects their heavy tails.
+        precisions = [values for name, values in variables.items() if name.startswith("log_precision")]
+        return np.hstack([fit.draws.values.T, *precisions])
 
     def jacobian(self, point):
         """Their derivatives, as parameters x coordinates."""
