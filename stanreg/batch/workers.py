@@ -14,6 +14,8 @@ from stanreg.core.termination import end_with_parent, private_folder
 
 #: Fits handed at one time to an executor that does not tell its size.
 _WINDOW = 256
+#: The workers fill the cores, so more threads for matrix products would only spin.
+_ONE_BLAS_THREAD = dict.fromkeys(["OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1")
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ def _own_processes(count: int) -> Iterator[Workers]:
 
         def start() -> Any:
             return loky.ProcessPoolExecutor(
-                count, initializer=_start_worker, initargs=(os.getpid(), str(scratch))
+                count, initializer=_start_worker, initargs=(os.getpid(), str(scratch)), env=_ONE_BLAS_THREAD
             )
 
         pool = start()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanreg.core.cores import available_cores
+from stanreg.core.cores import available_cores, one_blas_thread
 from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, warn
 from stanreg.engine.job import LARGEST_INT
@@ -144,7 +144,7 @@ def scores_of_refits(
         progress.done += 1
         return values, problems(state)
 
-    with progress, ThreadPoolExecutor(workers) as pool:
+    with progress, one_blas_thread(workers > 1), ThreadPoolExecutor(workers) as pool:
         results = list((pool.map if workers > 1 else map)(refit_and_score, folds, seeds))
     if troubled := [troubles for _, troubles in results if troubles]:
         warn(

@@ -13,7 +13,7 @@ import pandas as pd
 
 from stanreg.core.arguments import keywords, whole_number
 from stanreg.core.bars import progress_bar
-from stanreg.core.cores import available_cores
+from stanreg.core.cores import available_cores, one_blas_thread
 from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError, choose, suggestion, warn
 from stanreg.design.table import column, select
@@ -330,6 +330,7 @@ class Prediction:
 
         batches, cores = list(enumerate(self._batches())), available_cores()
         with (
+            one_blas_thread(threaded and len(batches) > 1),
             ThreadPoolExecutor(cores) as pool,
             progress_bar("Predicting", total=len(batches)) as bar,
         ):

@@ -135,7 +135,8 @@ def variance_shares(fit: FitState, resp: str | None) -> tuple[pd.DataFrame, np.n
     has_sigma = is_meta_analysis and bool(response.additions["se"].options.get("sigma"))
     if not (has_sigma or any(predictor.terms_of(Group) for predictor in predictors.values())):
         raise ArgumentError(
-            "icc() needs a group-level term, such as (1 | g), in the linear predictor of the mean."
+            "icc() needs a group-level term, such as (1 | g), that adds to the linear predictor of the mean. "
+            "One in a non-linear parameter, or in a taste that signs= or price= multiplies, has no such share."
         )
     if any(term.serial for predictor in predictors.values() for term in predictor.terms):
         raise ArgumentError("icc() needs independent residuals, and these are autocorrelated. See VarCorr().")

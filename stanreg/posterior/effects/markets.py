@@ -189,13 +189,13 @@ class Market(EffectQuestion):
             seen = seen if seen.nunique() > 1 else fitted
             values = np.linspace(seen.min(), seen.max(), _SWEEP)
         values = as_values(values, fitted)
-        # One rule for all values makes the curves smooth.
-        population = self._population(self.frame)
         parts = []
         for value in values:
             prices = np.where(own, np.asarray(value, object), column(self.frame, price).to_numpy(object))
             frame = self.frame.assign(**{price: pd.Series(prices, self.frame.index).infer_objects()})
-            parts.append(self._baseline_shares(frame, like, population).labelled({price: value}))
+            # Tastes matter more as the prices draw apart, so each value needs a rule of integration of its own.
+            shares = self._baseline_shares(frame, like, self._population(frame))
+            parts.append(shares.labelled({price: value}))
         label = f"market share, by the {price} of {alternative}"
         return self._shares_table(parts, Meaning(label), situations.alternative)
 

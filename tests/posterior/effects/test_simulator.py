@@ -70,6 +70,14 @@ def test_a_price_sweep_sets_one_alternatives_price_and_plots():
         fit.price_sweep("cost", "cra")
 
 
+def test_a_sweep_from_equal_prices_still_integrates_over_the_taste_for_price():
+    tastes = {"b_cost": -1, "b_hours": -0.5, "sd_person__cost": 1.2}
+    fit = known_fit(" + (0 + cost | person)", tastes | {f"r_person[{k},cost]": 0 for k in range(6)})
+    table = fit.price_sweep("cost", "car", [1, 4], OFFER.assign(cost=1.0))
+    expected = over_normal(lambda taste: special.softmax(taste * np.array([1, 4, 1]) - 0.5 * HOURS), -1, 1.2)
+    np.testing.assert_allclose(table.estimate[table.cost == 4], expected, atol=1e-3)
+
+
 def test_several_markets_keep_their_own_labels():
     fit = known_fit(" + hours:income", {"b_cost": -1, "b_hours": -0.5, "b_hours:income": 0.4})
     hurry = -0.5 + 0.4 * PEOPLE.income.to_numpy()
