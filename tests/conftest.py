@@ -12,3 +12,9 @@ from tests.support import read_sim
 @pytest.fixture
 def sim():
     return read_sim()
+
+
+@pytest.fixture
+def coarse_integration(monkeypatch):
+    """Few nodes for the integrals over group effects, in tests that do not depend on their accuracy."""
+    monkeypatch.setattr("stanreg.posterior.population.integral.MOST_NODES", 64)

@@ -10,6 +10,7 @@ import pytest
 from stanreg import LimitError, Model, model_matrix
 from stanreg.core import limits
 from stanreg.families.custom.family import MAX_TRIALS
+from stanreg.families.probit import MOST_ALTERNATIVES
 from stanreg.plots.categories import MAX_GROUPS
 from stanreg.plots.style import MAX_PANELS
 from stanreg.posterior.effects.contrasts import MAX_PAIRWISE_ROWS
@@ -43,6 +44,7 @@ ROWS = {
     "Distinct points": limits.MAX_EXACT_GP_POINTS,
     "Categories of a response": limits.MAX_CATEGORIES,
     "Components": limits.MAX_COMPONENTS,
+    "Categories or alternatives": MOST_ALTERNATIVES,
     "Categories for": limits.MAX_SEARCHED_CATEGORIES,
     "Trials": MAX_TRIALS,
     "Unpacked size, in GiB": limits.MAX_FIT_BYTES / 2**30,

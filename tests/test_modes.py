@@ -146,9 +146,10 @@ def test_a_smooth_finds_the_seasons(backend, seed):
     assert "modes" not in warned
 
 
-def test_a_smooth_beside_serial_errors_finds_the_seasons(backend):
+@every_seed
+def test_a_smooth_beside_serial_errors_finds_the_seasons(backend, seed):
     temperatures = real_data("datasets", "nottem").iloc[48:]
-    fit, _ = fitted("value ~ s(time, k = 38) + ar()", temperatures, backend=backend, seed=1)
+    fit, _ = fitted("value ~ s(time, k = 38) + ar()", temperatures, backend=backend, seed=seed)
     # Where the errors alone carry the seasons sigma is 5, and by quadrature that holds 3% of the mass.
     assert fit.as_draws_df()["sigma"].median() == pytest.approx(3.06, abs=0.15)
 

@@ -11,7 +11,7 @@ from tests.differential.models import case_ids, random_case
 from tests.support import assert_stan_matches_numpy, scattered_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanreg.StanregWarning")
-QUICK = ["student-1", "binomial-2", "sratio-2", "choice-2"]
+QUICK = ["student-1", "binomial-2", "sratio-0", "choice-2"]
 RADIUS = 0.3
 BOUNDS = ["estimate", "conf_low", "conf_high"]
 #: Averages by hand are over the sampled groups.

@@ -60,7 +60,7 @@ def test_the_order_of_the_labels_changes_no_prediction(terms, priors):
         own = over_categories(fits[0], pattern)
         assert own.shape[1] == 3
         np.testing.assert_allclose(own.sum(axis=1), 0, atol=1e-12)
-    assert ("standardised_effects" in fits[0].reformulations) == ("g" in terms)
+    assert ("standardised_effects" in fits[0].reformulations) == ("g" in terms or "horseshoe" in str(priors))
 
 
 @pytest.mark.parametrize(

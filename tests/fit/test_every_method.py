@@ -22,6 +22,7 @@ from tests.families.recipes import NAMES, recipe
 from tests.support import scattered_fit
 from tests.terms.special import chain
 
+pytestmark = pytest.mark.usefixtures("coarse_integration")
 DRAWS = 30
 SUMMARY = ["Estimate", "Est.Error", "Q2.5", "Q97.5"]
 REFITS = {"backend": "stanli", "chains": 1, "iter": 20, "warmup": 10, "seed": 1, "silent": True}

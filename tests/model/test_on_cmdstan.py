@@ -55,7 +55,7 @@ class Case:
 
     def for_stanli(self, program):
         """A program with the same coordinates that stanli can read: it misreads an empty vector of intercepts."""
-        if program.data.get("n_Intercept") != 0:
+        if all(value for name, value in program.data.items() if name.startswith("n_Intercept")):
             return program
         model = self.model(self.reformulate)
         return Program(model, generic=True, padded=True, approximation=approximate(model), named_starts=True)
@@ -81,8 +81,8 @@ CASES = [
     ),
     Case(
         "taste_panel",
-        bf("y ~ x + z", "scale ~ I(task > 14)"),
-        CHOICES[CHOICES.task < 30],
+        bf("y ~ x + z", "scale ~ late"),
+        CHOICES[CHOICES.task < 30].assign(late=lambda rows: rows.task > 14),
         choice("task", "what", price="x"),
     ),
     # The probit's density is written in Stan, and stanc's optimiser must not change it.
