@@ -226,5 +226,5 @@ def test_as_the_parameter_of_a_curve(case, fit):
     curve = scattered_fit(model, 25, RADIUS)
     for name in filter(case.uses, "xz"):
         before, after = (by_hand(case, curve, **{name: case.data[name] + step}) for step in (-1e-4, 1e-4))
-        slopes = curve.avg_slopes(variables=name, seed=1)
+        slopes = curve.avg_slopes(variables=name, **SAMPLED)
         close(slopes["estimate"], np.median(after - before, axis=0) / 2e-4, 2e-3)
