@@ -24,8 +24,8 @@ SHORTEST, LONGEST = 10, 300
 #: Above this R-hat a peer's chains have not mixed, and their ESS says nothing about speed.
 MIXED = 1.1
 WATCHED = (
-    r"^(b|bcs|bs|bsp|sd|cor|sds|sdgp|lscale|rescor|errcor|sigma|meanme|sdme)_"
-    r"|^(sigma\d*|theta\d+|sdcar|rhocar|car|ndt)$|^(ar|sbhaz)\["
+    r"^(b|bcs|bs|bsp|sd|df|cor|sds|sdgp|lscale|rescor|errcor|sigma|meanme|sdme)_"
+    r"|^(sigma\d*|theta\d+|sdcar|rhocar|car|ndt)$|^(ar|ma|sbhaz)\["
 )
 TINY = {"chains": 2, "warmup": 10, "draws": 10}
 TRIAL = {"chains": 2, "iter": 20, "control": {"max_treedepth": 3}}

@@ -386,6 +386,97 @@ HARD = [
     ),
 ]
 
+BATTING = ("AtBat", "Hits", "HmRun", "Runs", "RBI", "Walks")
+RECORDS = [*BATTING, *(f"C{record}" for record in BATTING), "Years", "PutOuts", "Assists", "Errors"]
+#: These show how the speed on HARD carries over, so nothing may be tuned on them.
+UNSEEN = [
+    real(
+        "logistic_growth",
+        (
+            "weight ~ Asym / (1 + exp((xmid - Time) / scal))",
+            "Asym ~ Variety + (1 | p | Plot)",
+            "xmid ~ 1 + (1 | p | Plot)",
+            "scal ~ 1",
+        ),
+        "gaussian",
+        datasets.soybeans,
+        priors=(
+            {"prior": "normal(20, 5)", "nlpar": "Asym", "coef": "Intercept"},
+            {"prior": "normal(0, 5)", "nlpar": "Asym"},
+            {"prior": "normal(55, 10)", "nlpar": "xmid"},
+            {"prior": "normal(8, 3)", "nlpar": "scal", "lb": "0"},
+        ),
+        nl=True,
+    ),
+    real(
+        "item_loadings",
+        (
+            "correct ~ easiness + exp(logalpha) * theta",
+            "easiness ~ 0 + item",
+            "logalpha ~ 0 + item",
+            "theta ~ 0 + (1 | person)",
+        ),
+        "bernoulli",
+        datasets.admission_test,
+        priors=(
+            {"prior": "normal(0, 3)", "nlpar": "easiness"},
+            {"prior": "normal(0, 0.5)", "nlpar": "logalpha"},
+            {"prior": "constant(1)", "class_": "sd", "nlpar": "theta"},
+        ),
+        nl=True,
+    ),
+    real(
+        "monotonic_probit",
+        "y ~ mo(baseline) + drug + month + (1 | id)",
+        stanreg.family("cumulative", "probit"),
+        datasets.arthritis,
+        r_family='cumulative("probit")',
+    ),
+    real(
+        "exposure_process",
+        "deaths ~ gp(uvb, k = 15, c = 1.5) + offset(log(expected)) + (1 | nation) + (1 | region)",
+        "poisson",
+        datasets.melanoma,
+    ),
+    real(
+        "arma_panel",
+        "protein ~ Diet + Time + (1 | Cow) + arma(time = Time, gr = Cow, p = 1, q = 1)",
+        "gaussian",
+        datasets.milk,
+    ),
+    real(
+        "student_slopes",
+        'vsae ~ years * language + (1 + years | gr(childid, dist = "student"))',
+        "lognormal",
+        datasets.socialisation,
+    ),
+    real(
+        "collinear_r2d2",
+        f"pay ~ {' + '.join(RECORDS)}",
+        "gaussian",
+        datasets.salaries,
+        priors=({"prior": "R2D2(mean_R2 = 0.5, prec_R2 = 2)"},),
+    ),
+    real(
+        "inflated_counts",
+        ("fruits ~ fertilised * amd + rack + (1 | popu) + (1 | gen)", "zi ~ fertilised + (1 | gen)"),
+        "zero_inflated_negbinomial",
+        datasets.fruits,
+    ),
+    real(
+        "location_scale",
+        ("Weight ~ week * Cu + (1 + week | Pig)", "sigma ~ week + (1 | Pig)"),
+        "gaussian",
+        datasets.pigs,
+    ),
+    real(
+        "truncated_counts",
+        "los | trunc(lb = 1) ~ hmo + white + admission + (1 | provnum)",
+        "poisson",
+        datasets.hospital_stays,
+    ),
+]
+
 HEADLINE = [
     Workload("softmax_small", ("y ~ x1 + x2",), "categorical", softmax_small),
     Workload("sratio_cs", ("y ~ cs(x1) + cs(x2)",), "sratio", sequential),
@@ -523,10 +614,11 @@ NOMINAL = [
 SUITES = {
     "real": list(map(with_every_peer, REAL)),
     "hard": HARD,
+    "unseen": UNSEEN,
     "headline": list(map(with_every_peer, HEADLINE)),
     "nominal": NOMINAL,
     "latent": LATENT,
     "terms": TERMS,
     "untuned": list(map(with_every_peer, UNTUNED)),
 }
-REAL_SUITES = ("real", "hard")
+REAL_SUITES = ("real", "hard", "unseen")
