@@ -61,18 +61,28 @@ def monotonic(rng):
     return observed(rng, truth, mean, x=x, dose=dose)
 
 
-def waves(rng):
+def process(rng, truth, z):
     """The Hilbert-space process of Riutort-Mayol and others (2023), on a covariate of range one and mean zero."""
-    x, z = rng.normal(size=ROWS), np.linspace(-0.5, 0.5, VISITS)[VISIT]
     sd, length, weights = rng.lognormal(0, 0.5), rng.lognormal(-1, 0.5), rng.normal(size=WAVES)
-    truth = {"sdgp_gpz": sd, "lscale_gpz": length}
+    truth |= {"sdgp_gpz": sd, "lscale_gpz": length}
     truth |= {f"zgp_gpz[{k + 1}]": weight for k, weight in enumerate(weights)}
     frequencies = np.pi * np.arange(1, WAVES + 1) / (2 * BOUNDARY)
     basis = np.sin(np.outer(z + BOUNDARY, frequencies)) / np.sqrt(BOUNDARY)
     spectral_density = sd**2 * np.sqrt(2 * np.pi) * length * np.exp(-0.5 * (length * frequencies) ** 2)
-    process = basis @ (np.sqrt(spectral_density) * weights)
-    mean = line(rng, x, truth) + process + intercepts(rng, truth, "g", GROUP)
+    return basis @ (np.sqrt(spectral_density) * weights)
+
+
+def waves(rng):
+    x, z, truth = rng.normal(size=ROWS), np.linspace(-0.5, 0.5, VISITS)[VISIT], {}
+    mean = process(rng, truth, z) + line(rng, x, truth) + intercepts(rng, truth, "g", GROUP)
     return observed(rng, truth, mean, x=x, z=z)
+
+
+def waves_in_varying_noise(rng):
+    x, z, truth = rng.normal(0, 0.5, ROWS), np.linspace(-0.5, 0.5, ROWS), {}
+    mean = process(rng, truth, z) + line(rng, x, truth)
+    sigma = np.exp(line(rng, x, truth, "sigma_"))
+    return pd.DataFrame({"y": rng.normal(mean, sigma), "x": x, "z": z}), truth
 
 
 def series(rng):
@@ -188,6 +198,16 @@ GENERATORS = [
         "gaussian",
         GAUSSIAN + KERNEL,
         waves,
+    ),
+    Generator(
+        "gp(k =), varying noise",
+        bf(f"y ~ x + gp(z, k = {WAVES}, c = {BOUNDARY})", "sigma ~ x"),
+        "gaussian",
+        NORMAL
+        + KERNEL
+        + prior("normal(0, 1.5)", dpar="sigma")
+        + prior("normal(0, 1.5)", "Intercept", dpar="sigma"),
+        waves_in_varying_noise,
     ),
     Generator(
         "ar(), groups",

@@ -19,6 +19,7 @@ MODELS = {
     "process": ("y ~ gp(z, k = 6)", "gaussian"),
     "process beside groups": ('bin ~ gp(z, k = 5, cov = "matern32") + (1 | g)', "bernoulli"),
     "two processes": (bf("y ~ gp(x, z, k = 3, iso = FALSE)", "sigma ~ gp(x, k = 4)"), "gaussian"),
+    "process in varying noise": (bf("y ~ x + gp(z, k = 6) + offset(pos)", "sigma ~ x"), "gaussian"),
     "strata": ("count ~ x + (x | gr(g, by = half))", "poisson"),
     "uncorrelated strata": ("count ~ x + (x || gr(g, by = half))", "poisson"),
     "known covariance": ("y ~ x + (x | gr(g, cov = A))", "gaussian"),
@@ -49,6 +50,15 @@ def test_the_density_is_the_textbook_one_times_the_jacobian(name):
     program = tuned_program(model_of(name))
     assert program.build.whitened
     assert_same_density(program, model_of(name, reformulate=False))
+
+
+@pytest.mark.parametrize("name", ["two processes", "process in varying noise"])
+def test_waves_in_varying_noise_are_standard_normal_given_all_else(name):
+    program = tuned_program(model_of(name))
+    stan = Reference(program, Program(model_of(name, reformulate=False), without=IDS)).reformulated
+    point = np.random.default_rng(1).uniform(-1, 1, stan.size)
+    waves = slice(-program.data["G_f1"], None)
+    np.testing.assert_allclose(stan.stan.log_prob_grad(point)[1][waves], -point[waves], atol=1e-6)
 
 
 def reaction_times():

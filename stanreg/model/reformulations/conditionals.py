@@ -15,6 +15,7 @@ from stanreg.model.laplace.elimination import Conditional, dense
 from stanreg.model.laplace.factors import Factor, Member
 from stanreg.model.laplace.problem import Problem
 from stanreg.model.laplace.ridge import DEGREE
+from stanreg.model.reformulations.varying_noise import is_weighted_regression, regression_data
 from stanreg.model.reformulations.whitening import Whitening
 from stanreg.terms.gaussian_block import GaussianBlock
 
@@ -205,6 +206,7 @@ def conditional_fragments(
         profile = members[0].block.profile
         independent = mode.estimate.normal.conditionals[k].independent
         levels_may_correlate = k > 0 or factor.is_basis or not independent
+        weighted = k == 0 and _is_overlapping(factor) and not mode.ridge and is_weighted_regression(problem)
         context = {
             "s": _suffix(k),
             "M": len(members),
@@ -217,6 +219,7 @@ def conditional_fragments(
             "conditional_sds": [_conditional_sd(member) for member in members],
             "profile": profile.stan if profile else "",
             "overlapping": _is_overlapping(factor),
+            "weighted": weighted,
             "standardised": profile and profile.standardised,
             # Earlier factors read its effects.
             "needed": k > 0,
@@ -228,5 +231,7 @@ def conditional_fragments(
             "stretched": whitening.stretching is not None,
         }
         data = _data(problem, mode, k, whitening.followed)
+        if weighted:
+            data |= regression_data(problem, mode, whitening.followed)
         fragments.append(Fragment("reformulations/conditional.stan.j2", context, data))
     return fragments[::-1]
