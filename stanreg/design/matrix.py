@@ -17,7 +17,7 @@ from stanreg.core.learned import remembered
 from stanreg.core.limits import MAX_BASIS_SIZE, MAX_DESIGN_COLUMNS, MAX_FACTOR_LEVELS
 from stanreg.design.contrasts import Coding
 from stanreg.design.dates import ISO_DATE, date_refusal
-from stanreg.design.matrix_predictors import spelled_by_column, with_matrices
+from stanreg.design.matrix_predictors import matrix_of, spelled_by_column, with_matrices
 from stanreg.design.names import brms_name, unique_names
 from stanreg.design.reading import Reading, current_reading, reading
 from stanreg.design.table import (
@@ -189,12 +189,12 @@ def _codings(terms: Terms, learned: dict[Node, Variable], intercept: bool) -> li
 def _full_factors(terms: Terms, learned: dict[Node, Variable], intercept: bool) -> list[dict[str, bool]]:
     """Whether each factor of each term keeps every level. As in R, not where an earlier term holds the rest."""
     # brms orders the factors of a term by their first place among these terms, not in the formula.
-    places = {node: place for place, node in enumerate(learned)}
+    places = {node: place for place, node in enumerate(dict.fromkeys(map(matrix_of, learned)))}
     holders = dict.fromkeys(learned, 0)  # for each factor, a bit for each earlier term that holds it
     blocks = []
     for index, term in enumerate(terms.terms):
         block = {}
-        for node in sorted(term, key=places.__getitem__):
+        for node in sorted(term, key=lambda node: places[matrix_of(node)]):
             variable = learned[node]
             full = variable.levels is not None and not reduce(
                 operator.and_, (holders[other] for other in term if other != node), -1
@@ -239,9 +239,10 @@ def model_matrix(
     """
     left, right = sides(formula)
     frame = with_matrices(as_frame(data), [right], data2 or {})
-    right = spelled_by_column(right, frame)
     responses = variables(left) if left else []
-    terms = expand(right, [name for name in frame.columns if name not in responses])
+    dot = [name for name in frame.columns if name not in responses]
+    right = spelled_by_column(right, frame, dot)
+    terms = expand(right, dot)
     kept = tuple(term for term in terms.terms if len(term) > 1 or not _is_left_out(term[0]))
     used = [name for term in kept for node in term for name in variables(node)]
     # A misspelt name is refused even where it is only taken away.

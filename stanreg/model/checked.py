@@ -13,7 +13,7 @@ from stanreg.core.errors import ArgumentError, DataError, FamilyError, PriorErro
 from stanreg.core.learned import learned_so_far, learning
 from stanreg.core.parameter import Namer, Parameter, Slot
 from stanreg.design.keys import with_key
-from stanreg.design.matrix_predictors import with_matrices
+from stanreg.design.matrix_predictors import with_fitted_labels, with_matrices
 from stanreg.design.reading import Reading, reading
 from stanreg.design.table import as_frame, drop_missing, missing_cells, narrow_columns, select
 from stanreg.families.additions.base import REMAINING_COUNTS, Weights
@@ -115,7 +115,7 @@ class CheckedModel:
         #: The column whose rows share a latent class. They then form one observation, in place of a unit's.
         self.cluster = next(filter(None, (syntax.family.cluster for syntax in syntaxes)), None)
 
-        frame = self.keyed(frame)
+        frame = with_key(frame, syntaxes[0].family.unit_keys)
 
         unobserved = without_response(syntaxes, frame) if self.sample_prior == "only" else []
         absent = {name for syntax in unobserved for name in syntax.response_columns}
@@ -140,7 +140,8 @@ class CheckedModel:
 
     def keyed(self, data: Any) -> pd.DataFrame:
         """A user's table as a frame, with the column `unit` if several columns name a choice situation."""
-        return with_key(as_frame(data), self._syntaxes[0].family.unit_keys)
+        frame = with_fitted_labels(as_frame(data), self.rows.frame, self.data2)
+        return with_key(frame, self._syntaxes[0].family.unit_keys)
 
     def _learn_responses(self) -> None:
         """Learn each response with its terms, and then what joins them."""

@@ -204,13 +204,15 @@ class ResponseSyntax:
         if formula.nl:
             self.main = _curve(right)
         else:
-            self.main = _terms(spelled_by_column(right, frame), dot, formula.cmc is not False)
+            self.main = _terms(spelled_by_column(right, frame, dot), dot, formula.cmc is not False)
         self.further: dict[str, Terms] = {}
         for name, side in formula.by_parameter().items():
             if name in formula.curves:
                 self.further[name] = _curve(side)
             else:
-                self.further[name] = _terms(spelled_by_column(side, frame), dot, self._has_cell_means(name))
+                self.further[name] = _terms(
+                    spelled_by_column(side, frame, dot), dot, self._has_cell_means(name)
+                )
 
         #: Parameters that a non-linear formula names, each after those that its own formula names.
         self.nlpars = formula.nonlinear_parameters()

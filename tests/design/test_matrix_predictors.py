@@ -23,6 +23,44 @@ def test_columns_are_named_as_in_brms():
     assert list(stanreg.model_matrix("~ 0 + X", DATA, data2={"X": X})) == ["X1", "X2", "X3"]
 
 
+@pytest.mark.parametrize(
+    ("formula", "columns"),
+    [  # R's model.matrix, with a matrix of two columns and a factor of two levels
+        ("~ (X + z)^2", "X1 X2 z X1:z X2:z"),
+        ("~ X * X", "X1 X2"),
+        ("~ X / f", "X1 X2 X1:fb X2:fb"),
+        ("~ X / z + f", "X1 X2 fb X1:z X2:z"),
+        ("~ z + z %in% X", "z z:X1 z:X2"),
+        ("~ X:f", "X1:fa X2:fa X1:fb X2:fb"),
+        ("~ . * X - X:f", "z fb X1 X2 z:X1 z:X2"),
+    ],
+)
+def test_it_is_one_factor_in_the_algebra_of_terms(formula, columns):
+    data = pd.DataFrame({"z": DATA.z, "f": ["a", "b"] * 20})
+    design = stanreg.model_matrix(formula, data, data2={"X": X[:, :2]})
+    assert set(design) == {"Intercept", *columns.split()}
+
+
+def test_it_is_one_factor_before_a_bar():
+    model = Model("y ~ (0 + X / z || g)", DATA, data2={"X": X[:, :2]})
+    assert set(model.default_prior()["coef"]) == {"", "X1", "X2", "X1:z", "X2:z"}
+
+
+@pytest.mark.parametrize("names", [["b", "a", "c"], ["1", "2", "3"]])
+def test_a_new_array_is_matched_by_position_and_needs_the_same_width(names):
+    model = Model("y ~ 0 + X", DATA, data2={"X": pd.DataFrame(X, columns=names)})
+    fit = model.from_draws({f"b_X{name}": [k + 2.0] for k, name in enumerate(names)} | {"sigma": [1.0]})
+    np.testing.assert_allclose(fit.posterior_epred({"X": X[:2]})[0], X[:2] @ [2, 3, 4])
+    with pytest.raises(DataError, match="has 4 columns, and the model's has 3"):
+        fit.posterior_epred({"X": np.c_[np.ones(40), X]})
+
+
+def test_a_matrix_in_the_data_takes_the_place_of_that_in_data2():
+    model = Model("y ~ 0 + X", {"y": DATA.y, "X": X}, data2={"X": pd.DataFrame(X, columns=list("abc"))})
+    fit = model.from_draws({"b_X1": [2.0], "b_X2": [3.0], "b_X3": [4.0], "sigma": [1.0]})
+    np.testing.assert_allclose(fit.posterior_epred({"X": X[:2]})[0], X[:2] @ [2, 3, 4])
+
+
 def test_it_is_not_mistaken_for_columns_of_like_names():
     design = stanreg.model_matrix("~ 0 + X", DATA.assign(X1=0.0, X2=0.0, X3=0.0), data2={"X": X})
     np.testing.assert_array_equal(design, X)
