@@ -2,13 +2,17 @@
 
 import os
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
 
-from stanreg import CompileError, StanregWarning, bf, brm, family, prior, stanvar
+from stanreg import CompileError, Model, StanregWarning, bf, brm, family, prior, stanvar
+from stanreg.core.draws import Draws
+from stanreg.engine.job import RunInfo
+from stanreg.results.health import problems
 from tests.support import real_data
 
 SEEDS = range(int(os.environ.get("STANREG_TEST_SEEDS", "1")))
@@ -88,6 +92,17 @@ def test_two_modes_of_a_hierarchical_model(backend, seed):
     fit, warned = fitted(*model, prior=priors, backend=backend, seed=seed)
     assert set(np.round(chain_means(fit, "b_a_Intercept"))) == {-2, 2}
     assert "several modes" in warned
+
+
+@pytest.mark.parametrize(("gap", "message"), [(0.4, "R-hat is"), (5, "several modes")])
+def test_chains_that_overlap_are_not_said_to_stay_in_their_modes(gap, message):
+    quantiles = np.random.default_rng(0).permutation(stats.norm.ppf(np.linspace(0.001, 0.999, 500)))
+    values = np.array([np.r_[quantiles, quantiles + gap], np.exp(np.r_[quantiles, quantiles])])
+    names = ["b_Intercept", "sigma"]
+    fit = Model("y ~ 1", {"y": [1.0, 2.0, 4.0]}).from_draws(dict(zip(names, values, strict=True)))
+    info = RunInfo(mode_shares=[0.7, 0.3], chain_modes=[0, 1])
+    (problem,) = problems(replace(fit._state, draws=Draws(pd.Index(names), values, chains=2), info=info))
+    assert message in problem
 
 
 def test_a_mode_without_a_chain_is_still_reported():

@@ -7,6 +7,8 @@ from stanreg.posterior.state import FitState
 
 #: Chains that started in different modes move between them if no R-hat is above this.
 _MIXED = 1.01
+#: They do so too, if slowly, where no median differs between them by this many sds.
+_APART = 0.5
 #: The most parameters by which a mode is described.
 _SHOWN = 3
 
@@ -37,13 +39,17 @@ def search_text(fit: FitState) -> str:
     return f"{text};\na search can miss a mode that few starts lead to"
 
 
-def _telling_parameters(draws: np.ndarray, medians: np.ndarray) -> list[int]:
-    """The positions of the few parameters that differ most between the modes, in sds within a chain.
+def _gaps(draws: np.ndarray, medians: np.ndarray) -> np.ndarray:
+    """How far each parameter differs between the modes, in sds within a chain.
 
     `draws` is parameters x chains x draws, and `medians` is modes x parameters.
     """
     sds = draws.std(axis=2).mean(axis=1).clip(1e-300)
-    gaps = np.ptp(medians, axis=0) / sds
+    return np.ptp(medians, axis=0) / sds
+
+
+def _telling_parameters(gaps: np.ndarray) -> list[int]:
+    """The positions of the few parameters that differ most between the modes."""
     widest = np.argsort(-gaps, kind="stable")[:_SHOWN]
     return [k for k in widest if gaps[k] >= min(1, gaps.max())]
 
@@ -62,7 +68,10 @@ def mode_problems(fit: FitState) -> list[str]:
     draws = fit.draws.by_chain(fit.headline)
     chains_of_mode = [np.flatnonzero(mode_of_chain == mode) for mode in range(sampled)]
     medians = np.array([np.median(draws[:, chains], axis=(1, 2)) for chains in chains_of_mode])
-    shown = _telling_parameters(draws, medians)
+    gaps = _gaps(draws, medians)
+    if not missed and gaps.max() < _APART:  # R-hat has its own warning, whose remedy is the right one.
+        return []
+    shown = _telling_parameters(gaps)
     parts = []
     for mode, share in enumerate(info.mode_shares[:sampled]):
         place = ", ".join(f"{fit.headline[k]} = {medians[mode, k]:.3g}" for k in shown)
