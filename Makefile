@@ -5,17 +5,26 @@ BIN := $(VENV)/bin
 # The folder with brms's recorded answers and check.py, which is not part of this repository.
 REFERENCE ?= ../shared/brms-reference
 
-.PHONY: example test differential lint conformance calibrate bench guides docs
+.PHONY: example cmdstan test exhaustive differential lint conformance calibrate bench guides docs
 
 example: $(VENV)/installed
 	$(BIN)/python examples/softmax.py
 
+cmdstan: $(VENV)/installed
+	$(BIN)/stanreg install
+
+# Many tests start another Python, so bytecode is kept even where the environment turns that off.
+PYTEST := PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX="$(abspath $(VENV))/pycache" $(BIN)/pytest -n 2 --dist worksteal
+
 test: $(VENV)/installed-dev
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(PYTEST)
+
+exhaustive: $(VENV)/installed-dev
+	STANREG_EXHAUSTIVE=1 $(PYTEST)
 
 SEEDS ?= 0 3
 differential: $(VENV)/installed-dev
-	STANREG_SEEDS="$(SEEDS)" $(BIN)/pytest -n 2 --dist worksteal tests/differential
+	STANREG_SEEDS="$(SEEDS)" $(PYTEST) tests/differential
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

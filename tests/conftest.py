@@ -1,3 +1,4 @@
+import gc
 import os
 
 # Tests run side by side, so each keeps to one thread.
@@ -7,6 +8,14 @@ os.environ.setdefault("MPLBACKEND", "Agg")
 import pytest
 
 from tests.support import read_sim
+
+# At Python's own threshold, looking for cycles takes a fifteenth of the time.
+gc.set_threshold(20_000)
+
+
+def pytest_collection_finish():
+    """The modules and the tests last for the whole run, so the garbage collector need not visit them."""
+    gc.freeze()
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """What many tests share: data, quick fits, and Stan's own evaluation of a model at random points."""
 
+import os
 import warnings
 from pathlib import Path
 
@@ -20,6 +21,9 @@ from stanreg.posterior.density.joint import total_log_likelihood
 
 DATA = Path(__file__).parent / "data"
 SHARED = Path(__file__).parents[2] / "shared"
+#: Whether to run every combination, and the slow tests that mostly repeat others.
+EXHAUSTIVE = bool(os.environ.get("STANREG_EXHAUSTIVE"))
+exhaustive = pytest.mark.skipif(not EXHAUSTIVE, reason="make exhaustive runs this")
 
 
 def read_sim():

@@ -9,6 +9,7 @@ from docs.guides.checks import CHECKS
 from docs.guides.pages import BLOCK, GUIDES, PICTURE, ROOT, blocks_of, run_blocks
 from stanreg.engine.job import Settings
 
+pytestmark = pytest.mark.usefixtures("coarse_integration")
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 GUIDE_PAGES = sorted(GUIDES.glob("*.md"))
 #: `make guides` runs the guides whole and checks their numbers. Here they have few draws, and these savings.
@@ -21,6 +22,8 @@ SAVINGS = {
     "surveys": {"sample(3000": "sample(300"},
     "survival": {'"gbsg")': '"gbsg").iloc[::4]'},
 }
+#: The pages with many fits or slow ones, which have few draws too.
+SLOW_PAGES = {"choices.md", "effects.md", "mixtures.md", "nominal.md"}
 
 
 def run_on_stanli(blocks, folder, monkeypatch, **overrides):
@@ -40,7 +43,8 @@ def run_on_stanli(blocks, folder, monkeypatch, **overrides):
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
 )
 def test_page_runs(page, tmp_path, monkeypatch):
-    run_on_stanli(blocks_of(page.read_text()), tmp_path, monkeypatch)
+    settings = QUICK if page.name in SLOW_PAGES else {}
+    run_on_stanli(blocks_of(page.read_text()), tmp_path, monkeypatch, **settings)
 
 
 @pytest.mark.parametrize("page", GUIDE_PAGES, ids=lambda page: page.stem)

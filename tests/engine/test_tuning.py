@@ -15,6 +15,7 @@ from stanreg.engine.cmdstan.build import Builder
 from stanreg.engine.data import write_data
 from stanreg.engine.job import Settings
 from stanreg.inference.sampling import prepared
+from tests.support import exhaustive
 
 pytestmark = pytest.mark.cmdstan
 
@@ -105,5 +106,6 @@ def check_optimiser(model, folder):
     np.testing.assert_allclose(*found, rtol=1e-8, atol=1e-8)
 
 
+@exhaustive
 def test_the_optimiser_keeps_a_multilevel_models_gradient(sim, tmp_path):
     check_optimiser(Model("ord ~ x + (1 + x | g)", sim, "cumulative"), tmp_path)

@@ -11,7 +11,7 @@ import stanreg
 from stanreg.engine import toolchain
 from stanreg.model.program import Program
 from tests.families.recipes import NAMES, RESPONSES, formula_name, recipe, with_addition
-from tests.support import assert_stan_matches_numpy, at_points, interpreted, random_points
+from tests.support import EXHAUSTIVE, assert_stan_matches_numpy, at_points, interpreted, random_points
 
 pytestmark = pytest.mark.filterwarnings("ignore:stanli. parts of this model")
 
@@ -72,6 +72,13 @@ def other_links(name):
     return links if not hasattr(family, "around") and name not in ("student", "skew_normal") else links[:1]
 
 
+def taken_alone(name):
+    """Families take turns at censoring and truncation alone. Each has both in the test with all its additions."""
+    left_to_others = None if EXHAUSTIVE else ("cens", "trunc")[KNOWN.index(name) % 2]
+    both = {"cens", "trunc"} <= set(taken(name))
+    return [one for one in taken(name) if not (both and one == left_to_others)]
+
+
 def test_every_family_has_a_recipe():
     assert sorted(NAMES) == sorted(RESPONSES)
 
@@ -91,7 +98,7 @@ def test_with_each_link(name, link):
     assert_stan_matches_numpy(model_of(name, link=link), generated=())
 
 
-@pytest.mark.parametrize(("name", "addition"), [(name, one) for name in KNOWN for one in taken(name)])
+@pytest.mark.parametrize(("name", "addition"), [(name, one) for name in KNOWN for one in taken_alone(name)])
 def test_with_each_addition(name, addition):
     assert_stan_matches_numpy(model_of(name, ADDITIONS[addition]), generated=())
 

@@ -15,6 +15,7 @@ from stanreg.model.program import Program
 from tests.support import (
     assert_stan_matches_numpy,
     at_points,
+    exhaustive,
     interpreted,
     outside_data,
     quick_fit,
@@ -77,7 +78,9 @@ def d():
     return pd.DataFrame(columns | {"size": size, "k": rng.binomial(size, 0.4), "label": list("abcd") * 6})
 
 
-@pytest.mark.parametrize("backend", ["stanli", pytest.param("cmdstanpy", marks=pytest.mark.cmdstan)])
+@pytest.mark.parametrize(
+    "backend", ["stanli", pytest.param("cmdstanpy", marks=[pytest.mark.cmdstan, exhaustive])]
+)
 @pytest.mark.filterwarnings("ignore:p_waic")
 def test_a_density_alone_gives_the_published_waic(backend):
     priors = [

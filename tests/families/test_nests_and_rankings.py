@@ -11,7 +11,7 @@ from stanreg.cli.description import Description
 from stanreg.engine.cmdstan.output import read_csv
 from stanreg.model.laplace.approximation import approximate
 from tests.storage.test_export import run_export
-from tests.support import assert_stan_matches_numpy, outside_data, quick_fit
+from tests.support import assert_stan_matches_numpy, exhaustive, outside_data, quick_fit
 
 MODES = ["air", "bike", "bus", "car", "train", "walk"]
 NESTS = {"public": ["train", "bus", "air"], "slow": ["bike", "walk"]}
@@ -120,7 +120,9 @@ def test_the_command_line_takes_nests_and_ranks_as_json():
 
 
 @pytest.mark.filterwarnings("ignore::stanreg.StanregWarning")
-@pytest.mark.parametrize(("response", "family"), [("chosen", NESTED), ("rank", RANKED)])
+@pytest.mark.parametrize(
+    ("response", "family"), [pytest.param("chosen", NESTED, marks=exhaustive), ("rank", RANKED)]
+)
 def test_a_fit_with_tastes_is_scored_saved_and_asked(response, family, tmp_path):
     fit = quick_fit(f"{response} ~ cost + (0 + cost | person)", trips(200), family)
     assert "Laplace" in fit.info.adaptation

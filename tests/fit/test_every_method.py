@@ -1,4 +1,7 @@
-"""Every public method of `Fit`, on every family and kind of term: a right-shaped answer, or a refusal where due."""
+"""Every public method of `Fit`, on every family and kind of term: a right-shaped answer, or a refusal where due.
+
+The slowest methods take turns, except under `make exhaustive`.
+"""
 
 import inspect
 import re
@@ -19,7 +22,7 @@ from stanreg.posterior.checks.cumulative import has_cdf
 from stanreg.posterior.selection.support import LINKS_BY_FAMILY
 from stanreg.terms.group import Group
 from tests.families.recipes import NAMES, recipe
-from tests.support import scattered_fit
+from tests.support import EXHAUSTIVE, scattered_fit
 from tests.terms.special import chain
 
 pytestmark = pytest.mark.usefixtures("coarse_integration")
@@ -376,6 +379,23 @@ NOT_FOR_SURVEYS = {
     "waic",
 }  # fmt: skip
 
+MODELS = [*NAMES, *STRUCTURES]
+#: Slow methods, in sets. Each model gets one of each set.
+TURNS = [
+    ("kfold", "reloo", "lfo", "update"),
+    ("avg_comparisons", "avg_slopes", "comparisons", "slopes"),
+    ("report", "pp_check", "conditional_effects"),
+    ("bridge_sampler", "check"),
+]
+
+
+def left_to_others(name):
+    """The methods whose turn it is not, on this model."""
+    if EXHAUSTIVE:
+        return set()
+    place = MODELS.index(name)
+    return {method for methods in TURNS for method in methods if method != methods[place % len(methods)]}
+
 
 def may_refuse(method, case):
     if case.survey and method in NOT_FOR_SURVEYS:
@@ -388,19 +408,21 @@ def test_every_public_method_has_a_call():
     assert {name for name, _ in methods if not name.startswith("_")} == set(CALLS)
 
 
-@pytest.mark.parametrize("name", [*NAMES, *STRUCTURES])
+@pytest.mark.parametrize("name", MODELS)
 def test_every_method_answers_or_refuses(name, tmp_path, monkeypatch):
     warnings.simplefilter("ignore", stanreg.StanregWarning)
-    try_every_method(Case(model_of(name), tmp_path), monkeypatch)
+    try_every_method(Case(model_of(name), tmp_path), monkeypatch, left_to_others(name))
 
 
-def try_every_method(case, monkeypatch):
+def try_every_method(case, monkeypatch, without=()):
     # Rasterising the report's figures and tracing every parameter would take most of the time.
     monkeypatch.setitem(mcmc.TYPES, "combo", replace(mcmc.TYPES["combo"], usual=1))
     monkeypatch.setattr(Figure, "savefig", lambda _, file, **options: file.write(b"picture"))
     warnings.simplefilter("ignore", stanreg.StanregWarning)
     faults = []
     for method, call in CALLS.items():
+        if method in without:
+            continue
         try:
             call(case, getattr(case.fit, method))
         except Exception as error:

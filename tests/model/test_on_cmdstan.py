@@ -69,7 +69,8 @@ CASES = [
     Case("marginal_process", "y ~ x + gp(z)", SIM.iloc[:12]),
     Case("marginal_latent", "y ~ me(x, 0.3) + z", SIM.iloc[:12]),
     Case("rotated_cells standardised_effects", "y ~ x + (1 | g) + (1 | h)", SIM),
-    Case("tallied_rows standardised_effects", "ord ~ x + (1 | g)", SIM, "cumulative"),
+    # tests/engine/test_tuning.py uses the same executable.
+    Case("tallied_rows standardised_effects", "ord ~ x + (x | g)", SIM, "cumulative"),
     Case("split_rows", bf("ord ~ b", "disc ~ 0 + a"), SIM, family("cumulative", "probit")),
     Case("collapsed_rows vectorised_softmax threaded_rows", "mode ~ a + b", LARGE, "categorical", threads=2),
     Case("bernoulli_steps", "ord ~ z + cs(x)", SIM, "sratio"),

@@ -14,6 +14,7 @@ import stanreg
 from stanreg import FileError, Model, bf, prior
 from stanreg.engine import toolchain
 from stanreg.engine.cmdstan.output import read_csv
+from tests.support import exhaustive
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanreg.StanregWarning")
 BOTH = ("log_lik", "y_rep")
@@ -194,7 +195,7 @@ def assert_read_back(model, folder, draws):
 
 
 @pytest.mark.cmdstan
-@pytest.mark.parametrize("kind", ["softmax", "tree"])
+@pytest.mark.parametrize("kind", ["softmax", pytest.param("tree", marks=exhaustive)])
 def test_round_trip_by_the_manuals_commands(sim, tmp_path, kind):
     formula, family = {
         "softmax": ("mode ~ x + z", "categorical"),
