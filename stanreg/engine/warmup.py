@@ -7,6 +7,8 @@ run's, and Stan's full warm-up. After a divergence the same one is tried with sm
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from stanreg.engine.acceptance import MOST_STEPS, AbandonedError, Fault, Rule, judge_mixing
 from stanreg.engine.backend import Backend, Plan, StartError
 from stanreg.engine.job import Run, Settings
@@ -30,6 +32,11 @@ _FEW_PARAMETERS = range(6, 13)
 _CROSSING_LENGTHENING = 8
 #: Stan's full warm-up would cost about as many steps a draw as the pilot run did. This many times that is too costly.
 _COST_OVER_PILOT = 4
+#: Divergences in up to this share of the draws come from a corner that the chains seldom visit. The step size is
+#: adapted to the mean acceptance, which such a corner hardly moves, so no `adapt_delta` makes it small enough.
+_RARE_DIVERGENCES = 0.01
+#: The step size is then divided by this, which makes it stable under sixteen times the curvature.
+_STEP_DIVISOR = 4
 
 
 @dataclass(frozen=True)
@@ -145,13 +152,30 @@ class Chains:
             plan = self._short_plan(strategy, adapt_delta, adapt_delta == adapt_deltas[-1])
             outcome = self._attempt(plan, strategy)
             if isinstance(outcome, Run):
-                return outcome
+                return self._with_shorter_steps(outcome, plan, strategy) or outcome
             self._faults.append(outcome)
             self._failures.append(f"the short one {outcome.value}")
             if outcome is not Fault.DIVERGED:
                 break
             self._diverged_at = adapt_delta
         return None
+
+    def _with_shorter_steps(self, run: Run, plan: Plan, strategy: Strategy) -> Run | None:
+        """In place of a run with a few divergences, one at a fraction of its step size, if that has none."""
+        if not 0 < run.stats["divergent__"].mean() <= _RARE_DIVERGENCES:
+            return None
+        if self._control.keys() & {"adapt_delta", "step_size"}:
+            return None
+        if run.stats["n_leapfrog__"].mean() > MOST_STEPS:
+            return None
+        self._faults.append(Fault.DIVERGED)
+        step_size = float(np.median(run.stats["stepsize__"])) / _STEP_DIVISOR
+        rule = Rule(most_steps=_STEP_DIVISOR * MOST_STEPS)
+        # The starts are the ends of the pilot chains, so they need no further warm-up.
+        shorter = self._as_stated(replace(plan, warmup=0, step_size=step_size, rule=rule))
+        name = f"{strategy.name}; step size divided by {_STEP_DIVISOR}, since a few transitions diverged"
+        outcome = self._attempt(shorter, replace(strategy, name=name))
+        return outcome if isinstance(outcome, Run) else None
 
     def _short_plan(self, strategy: Strategy, adapt_delta: float, smallest_steps: bool) -> Plan:
         covariance = strategy.metric.covariance

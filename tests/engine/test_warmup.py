@@ -49,10 +49,13 @@ class Scripted:
         b = np.random.default_rng(1).normal(size=(4, 1000))
         divergent = np.zeros(1000)
         divergent[7] = flaw == "divergence" or (flaw == "mild divergence" and plan.adapt_delta < 0.95)
+        if flaw in ("corner", "funnel") and not plan.step_size < 0.1:
+            divergent[: 1 if flaw == "corner" else 50] = 1
         steps = np.full(1000, 255 if flaw == "costly" else 7)
         if plan.rule and (fault := plan.rule.chain_fault(divergent, steps)):
             raise AbandonedError(fault)
-        stats = {"lp__": b, "treedepth__": np.full_like(b, 3)}
+        stats = {"lp__": b, "treedepth__": np.full_like(b, 3), "stepsize__": np.full_like(b, 0.2)}
+        stats |= {"divergent__": np.tile(divergent, (4, 1)), "n_leapfrog__": np.tile(steps, (4, 1))}
         b[0] += flaw == "apart"
         return Run({"b": np.tile(np.repeat(b[1, :25], 40), (4, 1)) if flaw == "sticky" else b}, stats)
 
@@ -135,7 +138,7 @@ def test_a_pilot_finds_a_normal_covariance_from_few_draws():
     ("flaw", "pilot_steps", "control", "deltas", "label"),
     [
         ("", 7, None, [0.9], "short warm-up from a pilot run"),
-        ("divergence", 7, None, [0.9, 0.99], "short warm-up from a pilot run"),
+        ("divergence", 7, None, [0.9, 0.99, 0.99], "short warm-up from a pilot run"),
         ("divergence", 7, {"adapt_delta": 0.85}, [0.85], "short warm-up from a pilot run"),
         ("apart", 7, None, [0.9, 0.8], "full warm-up (the short one left a high R-hat)"),
         ("costly", 7, None, [0.9, 0.8], "full warm-up (the short one needed long trajectories)"),
@@ -200,3 +203,18 @@ def test_a_running_chain_is_stopped_at_its_fault_and_so_are_later_ones(tmp_path,
     assert (watching.gave_up_before(1), watching.gave_up_before(3)) == (False, True)
     with pytest.raises(AbandonedError, match="diverged"):
         watching.raise_first_fault()
+
+
+def test_a_few_divergences_at_the_last_adapt_delta_bring_a_quarter_of_the_step_size():
+    backend = Scripted("corner", normal_pilot(), WITHOUT_MODE)
+    run = sampler.sample(backend)
+    assert (backend.plans[-1].step_size, backend.plans[-1].warmup) == (0.05, 0)
+    assert not run.stats["divergent__"].any()
+    assert "step size divided by 4" in run.info.adaptation
+
+
+@pytest.mark.parametrize(("flaw", "control"), [("funnel", None), ("corner", {"adapt_delta": 0.99})])
+def test_many_divergences_or_a_stated_adapt_delta_leave_the_step_size_alone(flaw, control):
+    backend = Scripted(flaw, normal_pilot(), WITHOUT_MODE, control=control)
+    assert sampler.sample(backend).stats["divergent__"].any()
+    assert all(plan.warmup for plan in backend.plans)
