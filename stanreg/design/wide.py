@@ -1,8 +1,8 @@
 """Choices as surveys store them, one row a situation, turned into one row an alternative."""
 
 import re
-from collections.abc import Mapping, Sequence
-from itertools import chain
+from collections.abc import Collection, Mapping, Sequence
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ class _Names:
         self.columns = columns
         self.labels = Levels(tuple(dict.fromkeys(map(_whole, labels))))
         self.sep = "[_.]" if sep is None else re.escape(sep)
+        self.joint = "_" if sep is None else sep
 
     def _label(self, text: str) -> Any:
         """The known alternative that a part of a name spells, in any letter case; or else that part."""
@@ -100,10 +101,21 @@ class _Names:
             elif columns:
                 attributes[name] = columns
             else:
-                raise DataError(
-                    f"No column is named like '{name}_<alternative>'. {suggestion(name, self.columns)}"
-                )
+                raise DataError(self._not_found(name))
         return attributes
+
+    def _not_found(self, stem: str) -> str:
+        """The message for a stem without columns, with the `sep` that would find some."""
+        problem = f"No column is named like '{stem}{self.joint}<alternative>'."
+        by_hand = f"name each column, as in varying={{{stem!r}: {{<alternative>: <column>, ...}}}}."
+        for name, label in product(self.columns, self.labels.names):
+            start, end = re.escape(stem), re.escape(label)
+            if joined := re.fullmatch(rf"{start}([\W_]*)(?i:{end})|(?i:{end})([\W_]*){start}", name):
+                sep = joined[1] or joined[2] or ""
+                # Without a separator, any column that begins with the stem would pass for an alternative's.
+                listed = "" if sep else " and list the alternatives as alternatives="
+                return f"{problem} For columns such as {name!r}, pass sep={sep!r}{listed}, or {by_hand}"
+        return f"{problem} {suggestion(stem, self.columns)} If the names follow another pattern, {by_hand}"
 
 
 def _offered(frame: pd.DataFrame, name: str) -> np.ndarray:
@@ -181,6 +193,22 @@ def _alternatives(labels: Sequence[Any]) -> pd.Series:
     if pd.api.types.is_numeric_dtype(alternatives):  # Numbers name the alternatives, and are no amounts.
         return alternatives.astype("category")
     return alternatives
+
+
+def _clash(clashes: Sequence[str], roles: Mapping[str, Collection[str | None]]) -> str:
+    """The message for a name that two columns of the result would have, from the names that each argument gives."""
+    givers = [[argument for argument, names in roles.items() if name in names] for name in clashes]
+    arguments = givers[0]
+    alike = [name for name, own in zip(clashes, givers, strict=True) if own == arguments]
+    problem = f"The result would have two columns named {listing(alike)}"
+    if len(arguments) > 1:
+        return f"{problem}, from {' and '.join(arguments)}. Give one of them another name."
+    mend = "Drop or rename the table's"
+    if arguments == ["alternative="]:
+        mend += ", or pass another name as alternative="
+    elif arguments == ["varying="]:
+        mend += ", or give the attribute another name, as a key of a dict in varying="
+    return f"{problem}: the table's own, and the one that {arguments[0]} makes. {mend}."
 
 
 def _marks(chosen: np.ndarray, places: np.ndarray) -> Any:
@@ -261,8 +289,12 @@ def choice_data(
         used |= {name for label, name in columns.items() if label in labels}
     new += [(name, column(frame, name).array[rows]) for name in frame if name not in used]
     if (taken := pd.Index([name for name, _ in new])).has_duplicates:
-        raise DataError(
-            f"The result would have two columns named {listing(taken[taken.duplicated()])}. Rename the one in the "
-            "table, or pass another name as alternative=."
-        )
+        roles: dict[str, Collection[str | None]] = {
+            "situation=": [situation],
+            "alternative=": [alternative],
+            "choice=": [choice],
+            "varying=": attributes,
+            "opt_out=": [] if opt_out is None else [_OPT_OUT],
+        }
+        raise DataError(_clash(taken[taken.duplicated()].unique().tolist(), roles))
     return pd.DataFrame(dict(new))

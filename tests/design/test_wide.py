@@ -73,6 +73,11 @@ def test_a_missing_choice_drops_its_situation_from_the_model():
     assert model.data.cost.tolist() == [2, 5]
 
 
+def test_names_without_a_separator_are_read_as_the_message_says():
+    wide = {"took": ["bus", "car"], "pbus": [1, 2], "pcar": [3, 4], "price": [1, 4]}
+    assert choice_data(wide, "took", ["p"], sep="", alternatives=["bus", "car"]).p.tolist() == [1, 3, 2, 4]
+
+
 def test_an_attribute_that_one_alternative_lacks_is_filled_on_request():
     assert choice_data(WIDE.drop(columns="time_car"), "took", STEMS, fill=0).time.tolist() == [40, 0, 35, 0]
 
@@ -87,7 +92,10 @@ def test_an_attribute_that_one_alternative_lacks_is_filled_on_request():
         (WIDE.assign(av_car=[1, np.nan]), {"available": "av"}, "must say whether"),
         (WIDE.assign(av_cab=1), {"available": "av"}, "available names 'cab'"),
         (WIDE.assign(situation=1), {}, "missing or repeated"),
-        (WIDE.assign(cost=1), {}, "two columns named 'cost'"),
+        (WIDE.assign(cost=1), {}, "two columns named 'cost': .* varying= makes. Drop or rename"),
+        (WIDE.assign(alternative=1), {}, "pass another name as alternative="),
+        (WIDE, {"situation": "cost"}, "from situation= and varying="),
+        (WIDE.assign(pbus=1, pcar=2), {"varying": ["p"]}, "'pbus', pass sep='' and list the alternatives"),
     ],
 )
 def test_tables_that_would_be_misread_are_refused(wide, options, message):
