@@ -198,7 +198,7 @@ class Mixture(Family, listed=False):
         if self.unit and (pd.Series(codes).groupby(parts).nunique() > 1).any():
             raise DataError(
                 f"The rows of one {self.unit} belong to more than one {self.cluster}. "
-                f"Give each situation a {self.unit} of its own, and one {self.cluster}."
+                f"Give each situation its own {self.unit}, and one {self.cluster}."
             )
         return known | {"cluster": np.where(codes < 0, np.nan, codes)}
 
@@ -224,7 +224,7 @@ class Mixture(Family, listed=False):
             whole = self.cluster or self.unit
             raise DataError(
                 f"weights() differs between the rows of one {whole}, which are one observation. "
-                f"Give all rows of a {whole} its weight."
+                f"Give all rows of each {whole} its weight."
             )
         return weights[leads]
 

@@ -32,7 +32,7 @@ def refuse_cancelling_terms(response: Response, frame: pd.DataFrame) -> None:
 
 
 def _cause(family: Family) -> str:
-    return f"is the same for all alternatives of a {family.unit}, so it cancels and the data say nothing about it."
+    return f"is the same for all alternatives of each {family.unit}, so it cancels and the data say nothing about it."
 
 
 def _refuse_special_terms(predictor: Predictor, family: Family, frame: pd.DataFrame) -> None:

@@ -164,7 +164,7 @@ class _Constraints:
             if self.family.unit:
                 raise ImproperPosteriorError(
                     f"{cause.format(listing(self.names[k] for k in self.involved(flat, aliases)))}, since only "
-                    f"differences within a {self.family.unit} count. Drop a column. "
+                    f"differences within each {self.family.unit} count. Drop a column. "
                     + chooser_advice(self.family)
                 )
             self.refuse(self.involved(flat, aliases), cause, "drop a column")

@@ -174,7 +174,7 @@ def _header(fit: FitState) -> list[tuple[str, str]]:
         f"{name} by {term.grouping.name}" for term in model.terms_of(Group) for name in term.cancelled
     ]
     if cancelled:
-        text = f"{', '.join(dict.fromkeys(cancelled))}, since only differences within a {model.unit} count"
+        text = f"{', '.join(dict.fromkeys(cancelled))}, since only differences within each {model.unit} count"
         header.append(("Dropped", textwrap.fill(text, 90)))
     if fit.reformulations:
         header.append(("Speed", describe(fit.reformulations)))

@@ -113,7 +113,7 @@ def test_what_cancels_of_a_trait_is_dropped_and_named(terms, kept, dropped):
     fit = scattered_fit(Model(f"y ~ {terms}", trips(200), FAMILY), 4)
     assert list(fit.fixef().index) == kept
     said = dict(fit.summary().header).get("Dropped")
-    assert said == (dropped and f"{dropped}, since only differences within a trip count")
+    assert said == (dropped and f"{dropped}, since only differences within each trip count")
 
 
 def test_a_trait_acts_against_the_first_alternative_on_new_rows_too():

@@ -23,7 +23,7 @@ def check_scale_formula(terms: Terms, frame: pd.DataFrame, unit: str) -> None:
     varying = attributes(frame, unit)
     for name in (name for name in columns_of(terms) if name in varying):
         raise FormulaError(
-            f"{name!r} differs between the alternatives of a {unit}, which share one scale, so it cannot predict "
+            f"{name!r} differs between the alternatives of one {unit}, which share one scale, so it cannot predict "
             f"the scale. Use traits of the chooser or of the {unit}, as in 'scale ~ survey + (1 | person)'."
         )
 
@@ -84,6 +84,6 @@ def refuse_aliased_price(price: np.ndarray, others: Sequence[np.ndarray], rows: 
     differences = columns - columns[first_rows(rows.frame, unit)]
     if _dependent(differences[:, :1], differences[:, 1:]):
         raise FormulaError(
-            f"Within a {unit}, the price follows from the other terms, so the choices do not show what money is "
+            f"Within each {unit}, the price follows from the other terms, so the choices do not show what money is "
             "worth. Drop one of those terms, such as the constants of alternatives whose prices never change."
         )

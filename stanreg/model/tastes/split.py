@@ -93,7 +93,7 @@ class Split:
         for taste in tastes.values():
             if self._attributes.isdisjoint(variables(taste.factor)):
                 raise FormulaError(
-                    f"{taste.text} is the same for all alternatives of a {self._unit}, so there is no taste for it. "
+                    f"{taste.text} is the same for all alternatives of each {self._unit}, so there is no taste for it. "
                     "Name an attribute of the alternatives."
                 )
         return list(tastes.values())
