@@ -1163,9 +1163,11 @@ class Fit:
     ) -> EffectTable | Any:  # fmt: skip
         """Willingness to pay: minus each coefficient of a choice model over that of the price, draw by draw.
 
+        A term that interacts with the chooser's traits is valued at their means, and the interactions stay slopes.
+
         Args:
             price: The price's column, or the name of its coefficient; by default that of `choice(price=)`.
-            by: A grouping factor, such as "person", for each of its levels' own tastes, given their traits.
+            by: A grouping factor such as "person", or the situations' column, for each one's own tastes and traits.
             quantiles: Probabilities such as `[0.1, 0.5, 0.9]`, for the spread across the population.
 
         Returns:
@@ -1187,7 +1189,7 @@ class Fit:
         """The utility of one unit of each attribute of a choice model, or of each level against the first.
 
         Args:
-            by: A grouping factor, such as "person", for each of its levels' own tastes, given their traits.
+            by: A grouping factor such as "person", or the situations' column, for each one's own tastes and traits.
 
         Returns:
             A table with `term`, the posterior median `estimate`, `conf_low` and `conf_high`; with `summary=False`,

@@ -9,6 +9,7 @@ from pandas.plotting import PlotAccessor
 
 from stanreg.core.errors import ArgumentError, suggestion
 from stanreg.posterior.effects.group_effects import described
+from stanreg.posterior.effects.meaning import Meaning
 
 #: With any of these, the user asks for a plot of pandas.
 _OF_PANDAS = {"x", "y", "kind"}
@@ -76,12 +77,15 @@ class EffectTable(pd.DataFrame):
         """For each grouping factor, "integrate", "include" or "exclude"."""
         return dict(self.attrs.get("group_effects", {}))
 
+    def _note(self) -> str:
+        return " ".join(filter(None, [Meaning.of(self).conditions, described(self.group_effects)]))
+
     def __repr__(self) -> str:
-        return "\n".join(filter(None, [super().__repr__(), described(self.group_effects)]))
+        return "\n".join(filter(None, [super().__repr__(), self._note()]))
 
     def _repr_html_(self) -> str | None:
         html = super()._repr_html_()
-        note = described(self.group_effects)
+        note = self._note()
         return f"{html}<p>{escape(note)}</p>" if html and note else html
 
 

@@ -1,6 +1,7 @@
 """Drawing a table of effects: intervals by term, or ribbons along a number."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -138,11 +139,20 @@ def _panel_size(layout: Layout, count: int, lines_below: int) -> tuple[float, fl
     width += (series > 1) * (0.6 + 0.07 * points["series"].str.len().max()) / min(count, 2)
     if layout.kind != "rows":
         return width, (4.0 if count == 1 else 3.0) + lines_below * _LINE / _POINTS_AN_INCH
-    rows = points.groupby("panel")["place"].nunique().max()
+    rows = points.groupby(["panel", "measure"])["place"].nunique().max()
     if rows > _LABELLED_ROWS:
         return width, 4.0
     width += 0.06 * min(_LONGEST_LABEL, points["place"].str.len().max())
     return width, 1.3 + min(9.0, rows * (0.17 + 0.11 * series))
+
+
+def _share_scales(grid: Sequence[Axes], measures: list[str], rows: bool) -> None:
+    """Give the panels of each measure one scale."""
+    for axes, measure in zip(grid, measures, strict=True):
+        first = grid[measures.index(measure)]
+        if axes is not first:
+            share = axes.sharex if rows else axes.sharey
+            share(first)
 
 
 def draw_table(
@@ -160,24 +170,30 @@ def draw_table(
     labels = layout.points["series"].unique().tolist()
     check_groups(len(labels))
     shades = dict(zip(labels, colours(len(labels), meaning.ordered and meaning.series in table), strict=True))
-    parts = list(layout.points.groupby("panel", sort=False))
+    if ax is not None and layout.points["measure"].nunique() > 1:  # The user has asked for one axis.
+        layout = replace(layout, points=layout.points.assign(measure=meaning.label))
+    parts = list(layout.points.groupby(["panel", "measure"], sort=False))
+    one_measure = layout.points["measure"].nunique() == 1
     over_time = layout.kind == "ribbons" and layout.axis_title == meaning.time_label
     strata = _strata_at_risk(table, meaning) if at_risk and over_time and meaning.at_risk else {}
     rows = layout.kind == "rows"
     size = _panel_size(layout, len(parts), len(strata) + bool(strata))
-    shared = {"sharex" if rows else "sharey": layout.shares_scale}
+    shared = {"sharex" if rows else "sharey": layout.shares_scale and one_measure}
     figure, grid = panels(len(parts), ncol, size, ax=ax, **shared)
-    for axes, (title, points) in zip(grid, parts, strict=True):
+    if layout.shares_scale and not one_measure:
+        _share_scales(grid, [measure for (_, measure), _ in parts], rows)
+    for axes, ((title, measure), points) in zip(grid, parts, strict=True):
+        heading = replace(meaning, label=measure).heading
         if meaning.null is not None:
             mark = axes.axvline if rows else axes.axhline
             mark(meaning.null, color=GREY, linewidth=0.8, zorder=1)
         if rows:
             _draw_rows(axes, points, layout, shades)
-            axes.set_xlabel(wrapped(meaning.heading, 60 if len(parts) == 1 else 36))
+            axes.set_xlabel(wrapped(heading, 60 if len(parts) == 1 else 36))
             axes.locator_params(axis="x", nbins=6)
         else:
             _draw_along(axes, points, layout, shades)
-            axes.set_ylabel(wrapped(meaning.heading, 45 if len(parts) == 1 else 32))
+            axes.set_ylabel(wrapped(heading, 45 if len(parts) == 1 else 32))
             if meaning.unit_range:
                 axes.set_ylim(-0.02, 1.02)
         axes.set_title(wrapped(_minus(str(title)), 40), fontsize=10)
@@ -186,5 +202,5 @@ def draw_table(
     if len(labels) > 1:
         shared_legend(figure, grid, grid[0], layout.legend_title)
     if ax is None:
-        footnote(figure, f"{meaning.intervals().capitalize()}.")
+        footnote(figure, f"{meaning.intervals().capitalize()}. {meaning.conditions}".strip())
     return figure

@@ -25,7 +25,7 @@ _MOST_UNSORTED = 15
 class Layout:
     """A figure's content."""
 
-    #: The `ESTIMATES`, with each one's `place` along the axis, and the labels of its `series` and its `panel`.
+    #: The `ESTIMATES`, with each one's `place` along the axis, and the labels of its `series`, `panel` and `measure`.
     points: pd.DataFrame
     #: "ribbons" or "points" along a number, or "rows" with a label each.
     kind: str
@@ -110,6 +110,7 @@ def _series_columns(keys: pd.DataFrame, names: list[str], axis: str | None, mean
 def _title(names: list[str], meaning: Meaning) -> str:
     """What some columns are called on an axis or over a legend."""
     titles = {"rowid": "row", "changed": "alternative changed", "time": meaning.time_label or "time"}
+    titles |= meaning.titles
     return ", ".join(titles.get(name, name) for name in names if name not in SELF_EXPLAINING)
 
 
@@ -147,6 +148,9 @@ def lay_out(table: pd.DataFrame, meaning: Meaning, along: str | None) -> Layout:
     points["place"] = written(keys, axes, bare=axes) if kind == "rows" else keys[axes[0]]
     points["series"] = written(keys, series, bare=series)
     points["panel"] = written(keys, panels)
+    points["measure"] = meaning.label
+    if "term" in keys:
+        points["measure"] = [meaning.measures.get(term, meaning.label) for term in keys["term"]]
     has_order = (
         axis is None or axis in SELF_EXPLAINING or not (axis in meaning.groups or _is_text(keys[axis]))
     )

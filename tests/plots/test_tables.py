@@ -118,7 +118,11 @@ def test_the_tables_of_choices_plot():
     fit = model.from_draws({"b_modecar": SLOPE, "b_modewalk": -SLOPE, "b_cost": 0 * SLOPE - 0.5})
     np.testing.assert_allclose(fit.wtp("cost").plot().axes[0].lines[1].get_xdata(), [2, -2])
     assert legends(fit.elasticities("cost").plot()) == [["bus", "car", "walk"]]
-    assert legends(fit.market_shares(trips).plot()) == [["baseline", "scenario", "change"]]
+    shares = fit.market_shares(trips).plot()
+    assert legends(shares) == [["baseline", "scenario", "change"]]
+    assert [axes.get_xlabel() for axes in shares.axes] == ["Market share", "Change in market share"]
+    (sweep,) = fit.price_sweep("cost", "car", [1, 2, 3]).plot().axes
+    assert (sweep.get_xlabel(), sweep.get_ylabel()) == ("cost of car", "Market share")
 
 
 def at_risk(figure):

@@ -170,7 +170,8 @@ class Market(EffectQuestion):
             values[k, own] = sides[k].reduced(np.asarray, sides[k].ndraws)
         named = zip(("baseline", "scenario", "change"), [*values, *np.diff(values, axis=0)], strict=False)
         parts = (Estimates.held(keys, own).labelled({"term": name}) for name, own in named)
-        return self._shares_table(parts, Meaning("market share", null=0.0), "term")
+        meaning = Meaning("market share", null=0.0, measures={"change": "change in market share"})
+        return self._shares_table(parts, meaning, "term")
 
     def sweep(self, price: Any, alternative: Any, values: Any, like: Any) -> Any:
         """The shares as one alternative's attribute takes each value in turn."""
@@ -196,8 +197,12 @@ class Market(EffectQuestion):
             # Tastes matter more as the prices draw apart, so each value needs a rule of integration of its own.
             shares = self._baseline_shares(frame, like, self._population(frame))
             parts.append(shares.labelled({price: value}))
-        label = f"market share, by the {price} of {alternative}"
-        return self._shares_table(parts, Meaning(label), situations.alternative)
+        meaning = Meaning(
+            "market share",
+            conditions=f"The {price} is that of {alternative}.",
+            titles={price: f"{price} of {alternative}"},
+        )
+        return self._shares_table(parts, meaning, situations.alternative)
 
     def _shares_table(self, parts: Iterable[Estimates], meaning: Meaning, series: str) -> Any:
         # Means, unlike medians, sum to one.

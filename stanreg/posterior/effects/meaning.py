@@ -59,6 +59,12 @@ class Meaning:
     unit_range: bool = False
     #: The `contrast` column names the logarithm of a ratio, and `transform` has turned that back into the ratio.
     unlogged: bool = False
+    #: Sentences without which the numbers would be misread, such as the values at which they hold.
+    conditions: str = ""
+    #: The label of any `term` that is in other units than the rest, and so needs an axis of its own.
+    measures: dict[str, str] = field(default_factory=dict)
+    #: What a column is called on an axis, if its name does not say enough.
+    titles: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, table: pd.DataFrame) -> Self:

@@ -16,7 +16,7 @@ from stanreg.model.checked import CheckedModel
 from stanreg.posterior.effects.estimates import Presentation
 from stanreg.posterior.effects.people import crowd, named_people
 from stanreg.posterior.effects.tastes import Utility, utilities_of
-from stanreg.posterior.effects.worths import Worths, reported
+from stanreg.posterior.effects.worths import Worths, meaning_of, reported
 from stanreg.posterior.summaries import Summariser, interval_summariser
 
 #: The range of a curve in a numeric attribute is found among so many of its values.
@@ -26,13 +26,15 @@ _MOST_LEVELS = 41
 def part_worths(
     model: CheckedModel, draws: Draws, by: Any, conf_level: float, summary: bool, interval: str
 ) -> Any:
-    """Each coefficient in units of utility, for each of some people or for a person with median tastes."""
+    """Each coefficient in units of utility, for each of some people or for one of median tastes and mean traits."""
     present = Presentation(interval_summariser(conf_level, True, "conf_level", interval), summary)
     people = named_people(model, by)
+    utilities = utilities_of(model, draws, people)
     worths = {}
-    for name, utility in utilities_of(model, draws, people).items():
+    for name, utility in utilities.items():
         worths[name] = Worths(utility.keys, utility.coefs, utility.part_worth)
-    return reported(model, draws, worths, people, present, "part-worth, in units of utility")
+    meaning = meaning_of(model, "part-worth, in units of utility", list(utilities.values()))
+    return reported(model, draws, worths, people, present, meaning)
 
 
 def _by_attribute(utility: Utility) -> dict[str, list[str]]:
@@ -117,4 +119,5 @@ def importances(
         if people is None:
             each = replace(each, keys=pd.DataFrame(index=[0]), values=partial(_mean_of, each))
         worths[name] = each
-    return reported(model, draws, worths, people, present, "share of the range of utility", null=None)
+    meaning = replace(meaning_of(model, "share of the range of utility"), null=None)
+    return reported(model, draws, worths, people, present, meaning)

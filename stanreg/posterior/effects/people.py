@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from stanreg.core.draws import Draws
-from stanreg.core.errors import ArgumentError, FamilyError, choose
+from stanreg.core.errors import FamilyError, choose
 from stanreg.design.levels import Levels
 from stanreg.model.checked import CheckedModel
 from stanreg.posterior.effects.weights import row_weights
 from stanreg.posterior.population.rules import sobol_rule
 from stanreg.terms.group import Group
 from stanreg.terms.grouping import Grouping
-from stanreg.terms.traits import attributes
+from stanreg.terms.traits import attributes, first_rows
 
 #: The members of a crowd. Their effects are spread evenly, which puts a quantile within about half a percentile.
 CROWD = 2048
@@ -86,7 +86,7 @@ def _of_column(model: CheckedModel, name: str) -> People:
 
 
 def named_people(model: CheckedModel, by: Any) -> People | None:
-    """Those whose own tastes are asked for: the members of latent classes, or the levels of a grouping factor."""
+    """Those whose own tastes are asked for: latent classes' members, a grouping factor's levels, or situations."""
     if by is None or by is False:
         return None
     require_choices(model)
@@ -94,13 +94,10 @@ def named_people(model: CheckedModel, by: Any) -> People | None:
     groupings = {group.grouping.name: group.grouping for group in groups if group.varying.formula.terms}
     # The person of (1 | person:mode) is no grouping factor alone.
     names = list(dict.fromkeys([*filter(None, [model.cluster]), *groupings, *chooser_columns(model)]))
-    if not names:
-        raise ArgumentError(
-            "by= needs a group-level taste, such as (0 + x | person). Add one, or leave by out."
-        )
-    if by is True and (model.cluster or len(groupings or names) == 1):
-        by = names[0]
-    choose("by", by, names)
+    options = list(dict.fromkeys([*names, str(model.unit)]))
+    if by is True and (model.cluster or len(groupings or names) <= 1):
+        by = options[0]
+    choose("by", by, options)
     if by in groupings and by != model.cluster:
         return People.of_grouping(groupings[by], model.rows.frame, str(model.unit))
     return _of_column(model, by)
@@ -118,6 +115,43 @@ def crowd(model: CheckedModel) -> People:
     chosen = np.searchsorted(ends, (np.arange(CROWD) + 0.5) / CROWD * ends[-1])
     labels = [sampled.labels[place] for place in chosen]
     return replace(sampled, labels=labels, leads=sampled.leads[chosen], simulated=True)
+
+
+class Choosers:
+    """The sample's situations, for averaging over the traits that are not fixed for those who are asked about."""
+
+    def __init__(self, model: CheckedModel, people: People | None) -> None:
+        self._frame = frame = model.rows.frame
+        self._people = people
+        unit = str(model.unit)
+        #: The first row of each situation.
+        self.leads = np.unique(first_rows(frame, unit))
+        self._traits = frozenset(frame) - attributes(frame, unit)
+        #: The columns that have one value in each situation, but several for one of the people.
+        self.loose = self._traits - (people.traits if people else frozenset())
+        chooser = [*chooser_columns(model), unit][0]
+        codes = pd.factorize(frame[chooser])[0][self.leads]
+        weights = row_weights(None, model, model.responses, frame)[0][self.leads]
+        # A person counts once, however many choices they made.
+        self._weights = weights / np.bincount(codes)[codes]
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """From situations x columns, each person's means; or one row of everyone's."""
+        people = self._people
+        overall = np.average(values, axis=0, weights=self._weights)
+        if people is None:
+            return overall[None]
+        if people.name not in self._traits:  # No situation is one level's own.
+            return overall + people.unknown()
+        codes = pd.factorize(self._frame[people.name])[0]
+        owners = codes[self.leads]
+        # Someone whose choices all have no weight still has traits.
+        weighed = np.bincount(owners, self._weights)[owners] > 0
+        weights = np.where(weighed, self._weights, 1.0)
+        sums = np.zeros((codes.max() + 1, values.shape[1]))
+        np.add.at(sums, owners, weights[:, None] * values)
+        own = codes[people.leads]
+        return sums[own] / np.bincount(owners, weights)[own, None] + people.unknown()
 
 
 class GroupTastes:

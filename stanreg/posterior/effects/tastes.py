@@ -16,7 +16,7 @@ from stanreg.formula.algebra import Terms, expand
 from stanreg.formula.nodes import Binary, Literal, Name, Node, deparse, variables
 from stanreg.model.checked import CheckedModel
 from stanreg.model.tastes.response import Multiplied, TasteResponse
-from stanreg.posterior.effects.people import GroupTastes, People, require_choices
+from stanreg.posterior.effects.people import Choosers, GroupTastes, People, require_choices
 from stanreg.posterior.utilities import UtilityColumns, combination
 from stanreg.terms.base import sort_terms
 from stanreg.terms.group import Group
@@ -44,11 +44,12 @@ class Tastes:
     """One utility's coefficients, for each of some people or else for a person with average tastes.
 
     A person's coefficient holds their own effects, those of the groups that they belong to, and the
-    interactions with their traits.
+    interactions with their traits. A trait that is not fixed for them is averaged over, and keeps its own slope.
     """
 
-    def __init__(self, predictor: Predictor, draws: Draws, people: People | None) -> None:
+    def __init__(self, predictor: Predictor, draws: Draws, people: People | None, choosers: Choosers) -> None:
         self.draws = draws
+        self._choosers = choosers
         self.frame = predictor.scope.rows.frame
         groups = predictor.terms_of(Group)
         self.columns = UtilityColumns(
@@ -70,6 +71,8 @@ class Tastes:
                 self._effects += self._effects_by_alternative(group, people)
             self.interactions = self._interactions(people)
         self.coefs = [coef for coef in self.columns.coefs if coef not in self.interactions]
+        #: For each coefficient, the mean that one unit of each interaction adds to it, as people x 1.
+        self.averaged = self._averaged()
 
     def _group_effects(self, group: Group) -> list[_Effect]:
         assert self.group_tastes
@@ -129,30 +132,57 @@ class Tastes:
         )
         return offered - first
 
-    def _interactions(self, people: People) -> dict[str, pd.DataFrame]:
-        """The columns that, for one person, are a combination of columns without traits, as `hours:income` is."""
-        personal = []
-        for coef in self.columns.coefs:
-            if any(people.traits.intersection(variables(factor)) for factor in self.columns.terms[coef]):
-                personal.append(coef)
-        plain = [coef for coef in self.columns.coefs if coef not in personal]
+    def _read(self, coef: str, traits: frozenset[str]) -> frozenset[str]:
+        """Those of the traits that a coefficient's column reads."""
+        return traits.intersection(name for factor in self.columns.terms[coef] for name in variables(factor))
+
+    def _restated(
+        self, coefs: Sequence[str], traits: frozenset[str], leads: np.ndarray
+    ) -> dict[str, pd.DataFrame]:
+        """The columns that, at one row's traits, are a combination of those without them, as `hours:income` is.
+
+        Each has its weights, as leads x columns.
+        """
+        personal = [coef for coef in coefs if self._read(coef, traits)]
+        plain = [coef for coef in coefs if coef not in personal]
         if not (personal and plain):
             return {}
         rows = self._telling_rows()
         basis = self.columns.differences[plain].to_numpy()[rows]
         parts: dict[str, list[Any]] = {coef: [] for coef in personal}
-        for start in range(0, len(people.leads), _PEOPLE_AT_ONCE):
-            differences = self._differences_for(
-                people.leads[start : start + _PEOPLE_AT_ONCE], rows, people.traits
-            )
+        for start in range(0, len(leads), _PEOPLE_AT_ONCE):
+            differences = self._differences_for(leads[start : start + _PEOPLE_AT_ONCE], rows, traits)
             for coef in personal:
                 parts[coef].append(combination(basis, differences[coef].to_numpy().reshape(-1, len(rows)).T))
-        interactions = {}
+        restated = {}
         for coef, chunks in parts.items():
             if all(chunk is not None for chunk in chunks):
                 weights = pd.DataFrame(np.hstack(chunks).T, columns=plain)
-                interactions[coef] = weights.loc[:, weights.any()] + people.unknown()
-        return interactions
+                restated[coef] = weights.loc[:, weights.any()]
+        return restated
+
+    def _interactions(self, people: People) -> dict[str, pd.DataFrame]:
+        restated = self._restated(self.columns.coefs, people.traits, people.leads)
+        return {coef: weights + people.unknown() for coef, weights in restated.items()}
+
+    def _averaged(self) -> dict[str, dict[str, np.ndarray]]:
+        """Each is averaged over the traits that it does not read: `hours:income` over age, `hours` over both."""
+        choosers = self._choosers
+        read = {coef: self._read(coef, choosers.loose) for coef in self.coefs}
+        loose = frozenset().union(*read.values())
+        averaged: dict[str, dict[str, np.ndarray]] = {}
+        for own in dict.fromkeys(read.values()):
+            if not (others := loose - own):
+                continue
+            situations = self.frame.iloc[choosers.leads]
+            settings = situations.groupby(sorted(others), observed=True, dropna=False).ngroup().to_numpy()
+            distinct = choosers.leads[np.unique(settings, return_index=True)[1]]
+            for interaction, weights in self._restated(self.coefs, others, distinct).items():
+                for coef in weights:
+                    if read[coef] == own:
+                        mean = choosers.mean(weights[[coef]].to_numpy()[settings])
+                        averaged.setdefault(coef, {})[interaction] = mean
+        return averaged
 
     def _without_traits(self, coef: str) -> np.ndarray:
         total = np.zeros((len(self.keys), len(self.draws)))
@@ -161,12 +191,18 @@ class Tastes:
                 total += effect.weights[coef] * effect.draws()
         return total
 
-    def __getitem__(self, coef: str) -> np.ndarray:
-        """People x draws."""
+    def _with_own_traits(self, coef: str) -> np.ndarray:
         total = self._without_traits(coef)
         for interaction, weights in self.interactions.items():
             if coef in weights:
                 total += weights[[coef]].to_numpy() * self._without_traits(interaction)
+        return total
+
+    def __getitem__(self, coef: str) -> np.ndarray:
+        """People x draws."""
+        total = self._with_own_traits(coef)
+        for interaction, mean in self.averaged.get(coef, {}).items():
+            total += mean * self._with_own_traits(interaction)
         return total
 
 
@@ -186,11 +222,12 @@ class Utility:
     """
 
     def __init__(
-        self, predictor: Predictor, draws: Draws, people: People | None,
+        self, predictor: Predictor, draws: Draws, people: People | None, choosers: Choosers,
         multiplied: Sequence[Multiplied] = (), price: Multiplied | None = None,
     ) -> None:  # fmt: skip
         self._predictor = predictor
-        self._linear = linear = Tastes(predictor, draws, people)
+        self._linear = linear = Tastes(predictor, draws, people, choosers)
+        self.choosers = choosers
         self._multiplied = {taste.coef: taste for taste in multiplied}
         self._price = price
         self.people = people
@@ -245,24 +282,33 @@ class Utility:
                 return factors
         return term if list(self.terms.values()).count(term) > 1 else ()
 
+    def averaged_terms(self) -> list[tuple[Node, ...]]:
+        """The interactions whose mean is part of another coefficient."""
+        terms = [self.terms[name] for means in self._linear.averaged.values() for name in means]
+        for taste in self._multiplied.values():
+            if taste.log:
+                terms += sort_terms(taste.log.formula)[Population].terms
+        return terms
+
+    def _mean_columns(self, design: Design) -> np.ndarray:
+        """People x the columns of a design of traits."""
+        situations = Rows(self.frame.iloc[self.choosers.leads])
+        return self.choosers.mean(situations.matrix(design))
+
     def _signed(self, taste: Multiplied) -> np.ndarray:
-        """People x draws. A column that is not one of their traits counts as zero."""
+        """People x draws. The logarithm is averaged over any trait that is not fixed for them."""
         draws = self._linear.draws
         people = self.people
         log = np.zeros((len(self.keys), len(draws)))
-        if taste.log and people and self._linear.group_tastes:
-            rows = Rows(self.frame.iloc[people.leads])
-
-            def of_traits(design: Design, terms: Terms) -> np.ndarray:
-                known = [people.traits.issuperset(Population.columns(factors)) for factors in terms.terms]
-                columns = rows.matrix(design) * np.array([*known, True])[list(design.assign)]
-                return columns + people.unknown() * np.greater_equal(design.assign, 0)
-
+        if taste.log and taste.log.population.coefs:
             population = taste.log.population
-            traits = of_traits(population.design, sort_terms(taste.log.formula)[Population])
+            traits = self._mean_columns(population.design)
             log += traits[:, population.places] @ draws.take(population.slopes.names)
+        if taste.log and people and self._linear.group_tastes:
             for group in filter(people.includes, taste.log.terms_of(Group)):
-                columns = of_traits(group.design, group.varying.formula)
+                # Someone without rows has no traits, but still has an intercept.
+                is_intercept = np.less(group.design.assign, 0)
+                columns = np.where(is_intercept, 1.0, self._mean_columns(group.design))
                 for column, place in zip(columns.T, group.places, strict=True):
                     log += column[:, None] * self._linear.group_tastes.of(group, place)
         return draws[taste.name] * np.exp(log)
@@ -285,8 +331,9 @@ def utilities_of(model: CheckedModel, draws: Draws, people: People | None) -> di
     """The model's utility, or that of each latent class, by the name of its parameter."""
     require_choices(model)
     response = model.responses[0]
+    choosers = Choosers(model, people)
     if isinstance(response, TasteResponse):
-        return {"mu": Utility(response.linear, draws, people, response.multiplied, response.price)}
+        return {"mu": Utility(response.linear, draws, people, choosers, response.multiplied, response.price)}
     if response.nlpars:
         raise FormulaError(
             "A non-linear utility has no one coefficient for each attribute; fixef() and coef() give its parameters. "
@@ -294,4 +341,4 @@ def utilities_of(model: CheckedModel, draws: Draws, people: People | None) -> di
             "choice(..., signs=) or choice(..., price=)."
         )
     predictors = {name: one for name, one in response.predictors.items() if one.scope.dpar.main}
-    return {name: Utility(predictor, draws, people) for name, predictor in predictors.items()}
+    return {name: Utility(predictor, draws, people, choosers) for name, predictor in predictors.items()}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from numbers import Real
 from typing import Any
 
@@ -10,12 +11,15 @@ import pandas as pd
 
 from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError
+from stanreg.design.contrasts import written_name  # (node: Node) -> str:
 from stanreg.families.mixture import Mixture
+from stanreg.formula.nodes import Name, deparse, variables
 from stanreg.model.checked import CheckedModel
 from stanreg.posterior import quantities, summaries
 from stanreg.posterior.effects.estimates import ESTIMATES, Estimates, Presentation
 from stanreg.posterior.effects.meaning import Meaning
 from stanreg.posterior.effects.people import People
+from stanreg.posterior.effects.tastes import Utility
 from stanreg.posterior.membership import membership
 from stanreg.posterior.prediction import Prediction
 
@@ -77,17 +81,67 @@ def _by_utility(utilities: Mapping[str, Worths]) -> Iterator[Estimates]:
             yield Estimates.held(worths.keys, worths[term]).labelled(labels | {"term": term})
 
 
-def _meaning(model: CheckedModel, label: str, present: Presentation) -> Meaning:
+def _mean_traits(utility: Utility) -> list[str]:
+    """Each trait that was averaged over, with its mean where that is one number."""
+    choosers = utility.choosers
+    texts = []
+    for factor in dict.fromkeys(factor for term in utility.averaged_terms() for factor in term):
+        for name in filter(choosers.loose.__contains__, variables(factor)):
+            values = utility.frame[name].iloc[choosers.leads]
+            if factor != Name(name):
+                texts.append(deparse(factor))
+            elif values.dtype.kind not in "iuf":
+                texts.append(f"the shares of {name}")
+            elif utility.people:
+                texts.append(name)
+            else:
+                mean = choosers.mean(values.to_numpy(float)[:, None]).item()
+                texts.append(f"{name} = {float(f'{mean:.4g}'):,.10g}")
+    return texts
+
+
+def _conditions(model: CheckedModel, utilities: Sequence[Utility]) -> str:
+    """The reference levels, and the traits at which the terms are valued."""
+    references = []
+    for predictor in model.predictors:
+        if predictor.scope.dpar.main:
+            codings = chain(*predictor.population.design.codings.values())
+            references += [
+                f"{written_name(one.variable.node)} = {one.reference}" for one in codings if one.reference
+            ]
+    sentences = []
+    if references:
+        sentences.append(f"Levels are against {', '.join(dict.fromkeys(references))}.")
+    if traits := dict.fromkeys(chain(*map(_mean_traits, utilities))):
+        people = utilities[0].people
+        whose = f"each {people.name}'s" if people else "the choosers'"
+        sentences.append(f"Valued at {whose} means: {', '.join(traits)}.")
+    return " ".join(sentences)
+
+
+def meaning_of(model: CheckedModel, label: str, utilities: Sequence[Utility] = ()) -> Meaning:
+    """What a table of terms is about. With `utilities`, its rows are their coefficients."""
     terms: dict[str, str] = {}
+    levelled: dict[str, frozenset[str]] = {}
     for predictor in model.predictors:
         design = predictor.population.design
-        terms |= {coef: text for coef, (text, _) in zip(design.columns, design.labels(), strict=True)}
-    return Meaning(label, null=0.0, terms=terms).presented(present)
+        for coef, (text, factors) in zip(design.columns, design.labels(), strict=True):
+            terms[coef] = text
+            levelled[coef] = factors
+    measures = {}
+    for utility in utilities:
+        for coef in utility.coefs:
+            numbers = utility.choosers.loose - levelled.get(coef, frozenset())
+            per = [deparse(one) for one in utility.terms[coef] if numbers.issuperset(variables(one))]
+            if per:
+                measures[terms.get(coef, coef)] = f"{label}, per unit of {' and of '.join(per)}"
+    conditions = _conditions(model, utilities) if utilities else ""
+    return Meaning(label, null=0.0, terms=terms, conditions=conditions, measures=measures)
 
 
 def reported(
     model: CheckedModel, draws: Draws, utilities: Mapping[str, Worths], people: People | None,
-    present: Presentation, label: str, null: float | None = 0.0,
+    present: Presentation, meaning: Meaning,
 ) -> Any:  # fmt: skip
     """A row for each term and each of the people, or else each latent class."""
     if people and people.name == model.cluster:
@@ -97,7 +151,7 @@ def reported(
     if not present.summary:
         return result
     factors = [people.name] if people else []
-    meaning = replace(_meaning(model, label, present), null=null, factors=factors, groups=factors)
+    meaning = replace(meaning.presented(present), factors=factors, groups=factors)
     return meaning.attached(result.drop(columns="pd"))
 
 
@@ -121,7 +175,7 @@ def _classes_of_crowd(model: CheckedModel, draws: Draws, crowd: People) -> np.nd
 
 def spread(
     model: CheckedModel, draws: Draws, utilities: Mapping[str, Worths], crowd: People, probs: Sequence[float],
-    present: Presentation, label: str,
+    present: Presentation, meaning: Meaning,
 ) -> Any:  # fmt: skip
     """Each term's quantiles across the crowd, within each draw, and the share of the crowd that is above zero."""
     classes = list(utilities.values())
@@ -141,5 +195,5 @@ def spread(
         return result
     shares = present.table(Estimates.held(pd.DataFrame(index=range(len(positive))), np.array(positive)))
     result[POSITIVE] = shares[ESTIMATES].to_numpy().repeat(len(probs), axis=0)
-    meaning = replace(_meaning(model, label, present), factors=["quantile"], bystanders=POSITIVE)
+    meaning = replace(meaning.presented(present), factors=["quantile"], bystanders=POSITIVE)
     return replace(meaning, series="quantile", ordered=True).attached(result.drop(columns="pd"))

@@ -22,6 +22,8 @@ def _about_effects(name: str, table: pd.DataFrame) -> list[str]:
         statements.append(f"{meaning.label} ({change}).")
     elif meaning.label != Meaning().label and name != meaning.heading:
         statements.append(f"{meaning.label}.")
+    if meaning.conditions:
+        statements.append(meaning.conditions[0].lower() + meaning.conditions[1:])
     if groups := described(table.attrs.get("group_effects", {})):
         statements.append(groups[0].lower() + groups[1:])
     return statements

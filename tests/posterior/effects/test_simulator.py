@@ -65,7 +65,7 @@ def test_a_price_sweep_sets_one_alternatives_price_and_plots():
     table = fit.price_sweep("cost", "car", [3, 4, 5], OFFER)
     expected = over_normal(lambda hurry: shares(hurry, DEARER.cost.to_numpy()), -0.5, 0.8)
     np.testing.assert_allclose(table.estimate[table.cost == 4], expected, atol=1e-4)
-    assert table.plot().axes[0].get_xlabel() == "cost"
+    assert table.plot().axes[0].get_xlabel() == "cost of car"
     with pytest.raises(ArgumentError, match="'cra' is not on offer"):
         fit.price_sweep("cost", "cra")
 

@@ -125,6 +125,67 @@ def test_the_households_of_the_yogurt_data():
     np.testing.assert_allclose(table.estimate, np.median((dannon - yoplait).T / fit.draws["b_price"], axis=1))
 
 
+def one_draw(terms, data=DATA, family=FAMILY):
+    """A fit, and its coefficients in the first draw."""
+    fit = scattered_fit(Model(f"y ~ {terms}", data, family, prior=prior("normal(0, 3)")), 1)
+    return fit, fit.as_draws_df().iloc[0].rename(lambda name: name.removeprefix("b_"))
+
+
+#: The first person made one trip, and the others eight. The mean of their ages is 45.
+UNEVEN = DATA[DATA.trip > 6].assign(age=lambda d: 20 + 10 * d.person, wet=lambda d: 1.0 * (d.trip % 4 == 0))
+
+
+def test_a_term_is_valued_at_the_choosers_mean_trait_and_says_so():
+    fit, b = one_draw("mode * age + cost + (0 + cost | person)", UNEVEN)
+    table = fit.wtp("cost")
+    slopes = b[["modecar:age", "modetrain:age"]].to_numpy()
+    worths = np.r_[b[["modecar", "modetrain"]] + 45 * slopes, slopes]
+    np.testing.assert_allclose(table.estimate, worths / -b["cost"])
+    np.testing.assert_allclose(fit.part_worths().query("term != 'cost'").estimate, worths)
+    figure = table.plot()
+    for text in (repr(table), stanreg.model_table(table).to_markdown(), figure_texts(figure)):
+        assert "against mode = bus. Valued at the choosers' means: age = 45." in " ".join(text.split())
+    assert [len(axes.get_yticks()) for axes in figure.axes] == [2, 2]
+    assert figure.axes[1].get_xlabel().endswith("per unit of age")
+
+
+def figure_texts(figure):
+    return " ".join(text.get_text() for text in figure.findobj(lambda artist: hasattr(artist, "get_text")))
+
+
+def test_slopes_and_people_are_averaged_over_the_traits_that_they_leave_open():
+    fit, b = one_draw("cost + hours * factor(region) * wet", DATA.assign(wet=1.0 * (DATA.trip % 4 == 0)))
+    main, region, wet, both = b.filter(like="hours")
+    expected = [main + region / 2 + wet / 4 + both / 8, region + both / 4, wet + both / 2, both]
+    np.testing.assert_allclose(fit.wtp("cost").estimate * -b["cost"], expected)
+    fit, b = one_draw("cost + hours * wet + (0 + cost | person)", UNEVEN)
+    own = fit.part_worths("person").query("term == 'hours'").estimate
+    np.testing.assert_allclose(own, b["hours"] + b["hours:wet"] * np.r_[0, [0.25] * 5])
+
+
+def test_a_signed_taste_is_at_the_mean_of_an_indicator_too():
+    fit, b = one_draw("cost + hours + hours:region", family=choice("trip", "mode", signs={"hours": -1}))
+    expected = b["hours"] * np.exp(b["log_hours_region"] / 2) / -b["cost"]
+    assert fit.wtp("cost").estimate.item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("price", ["cost", "cost:income"])
+def test_a_price_that_differs_by_trait_names_calls_that_work(price):
+    fit, b = one_draw("hours + cost + cost:income")
+    with pytest.raises(FormulaError, match=r"'cost', quantiles=\[0.5\]\) or wtp\(price='cost', by='trip'\)"):
+        fit.wtp(price)
+    each = -b["hours"] / (b["cost"] + b["cost:income"] * DATA.income[::3])
+    np.testing.assert_allclose(fit.wtp("cost", by="trip").estimate, each)
+    middle = np.sort(each)[[23, 24]]
+    assert middle[0] - 1e-9 <= fit.wtp("cost", quantiles=[0.5]).estimate.item() <= middle[1] + 1e-9
+
+
+@pytest.mark.parametrize("price", ["cost", "modecar:cost"])
+def test_a_price_that_differs_by_alternative_names_no_call(price):
+    with pytest.raises(FormulaError, match="Refit with one coefficient"):
+        one_draw("mode + mode:cost")[0].wtp(price)
+
+
 def test_a_price_on_another_scale_is_not_taken_for_money():
     fit = scattered_fit(Model("y ~ log(cost) + hours", DATA, FAMILY), 3)
     with pytest.raises(FormulaError, match="not linear in 'cost'"):
