@@ -310,7 +310,8 @@ def model_table(
 
     Args:
         fits: A fit, a projection, or a table of effects such as that of `avg_comparisons`; or a dict or list of them.
-        keep: Show only the terms in which this regular expression, or one of several, is found.
+        keep: Show only the terms in which this regular expression, or one of several, is found. A Cox model's
+            intercept is shown only if `keep` finds it.
         drop: Leave out the terms in which it is found.
         exponentiate: Show coefficients on a log or logit scale as odds, rate, hazard, time or other ratios, and
             say which; for all fits, or for each.

@@ -83,7 +83,7 @@ def test_what_cannot_be_shown_is_refused():
     ],
 )
 def test_only_levels_that_others_are_compared_with_are_references(formula, references):
-    cells = model_table(scattered_fit(Model(formula, DATA))).data["model1"]
+    cells = model_table(scattered_fit(Model(formula, DATA))).data["Estimate"]
     assert cells.index[cells == "Reference"].tolist() == references
 
 
@@ -96,13 +96,13 @@ def test_basis_weights_are_left_out_and_the_note_says_so():
 def test_events_and_groups_are_counted():
     # coxph(Surv(time, status) ~ karno, veteran) prints n = 137 and 128 events.
     cox = Model("time | cens(1 - status) ~ karno + (1 | celltype)", real_data("survival", "veteran"), "cox")
-    assert model_table(scattered_fit(cox)).data["model1"].tail(3).to_dict() == {
+    assert model_table(scattered_fit(cox)).data["Estimate"].tail(3).to_dict() == {
         "Observations": "137",
         "Events": "128",
         "Levels of celltype": "4",
     }
     counts = Model("y | trials(n) + weights(w) ~ 1", {"y": [1, 2], "n": [3, 4], "w": [1, 10]}, "binomial")
-    assert model_table(scattered_fit(counts)).data["model1"].tail(2).to_dict() == {
+    assert model_table(scattered_fit(counts)).data["Estimate"].tail(2).to_dict() == {
         "Trials": "43",
         "Events": "21",
     }
@@ -162,3 +162,9 @@ def test_a_change_that_all_rows_share_is_named_once_in_the_note():
     table = model_table({"A": effects, "B": effects})
     assert table.data.index.tolist() == ["age = mid", "age = old", "age = young"]
     assert table.note.endswith("intervals. A, B: difference in y (arm: drug - control).")
+
+
+def test_a_cox_model_has_the_rows_of_coxph():
+    fit = scattered_fit(Model("time | cens(1 - status) ~ karno", real_data("survival", "veteran"), "cox"))
+    assert model_table(fit, exponentiate=True).estimates["variable"].tolist() == ["b_karno"]
+    assert model_table(fit, keep=".").estimates["variable"].tolist() == ["b_Intercept", "b_karno"]

@@ -86,7 +86,7 @@ def with_slope(data, family, low, high):
 )
 def test_digits_follow_the_error_in_every_format(data, low, high, exponentiate, text, tmp_path):
     table = stanreg.model_table(with_slope(data, "bernoulli", low, high), exponentiate=exponentiate)
-    assert table.data.loc["x", "model1"] == text
+    assert table.data.loc["x", "Estimate"] == text
     estimate = text.split()[0].replace("-", "−")
     word = [cell.text for cell in docx.Document(table.to_docx(tmp_path / "t.docx")).tables[0]._cells]
     assert estimate in word and estimate in table.to_html() and estimate in table.to_markdown()
@@ -207,7 +207,7 @@ def test_a_term_is_relabelled_by_either_spelling(survey):
 
 def test_a_softmax_has_a_column_for_each_category(softmax):
     found = stanreg.model_table(softmax)
-    assert set(found.data["model1"]) == {"b", ODD} and "Reference category: a." in found.note
+    assert set(found.data["Estimate"]) == {"b", ODD} and "Reference category: a." in found.note
     assert found.data.index.tolist() == [
         *(
             "Intercept",
@@ -221,7 +221,7 @@ def test_a_softmax_has_a_column_for_each_category(softmax):
     ]
     for term, name in (("x", "b_mub_x"), ("g: sd(x)", "sd_g__mub_x")):
         ends = softmax.as_draws_df()[name].quantile([0.5, 0.025, 0.975])
-        assert found.data.loc[term, ("model1", "b")] == "{:.2f} [{:.2f}, {:.2f}]".format(*ends)
+        assert found.data.loc[term, ("Estimate", "b")] == "{:.2f} [{:.2f}, {:.2f}]".format(*ends)
 
 
 def test_labels_stay_text_in_html_and_word(table, tmp_path):

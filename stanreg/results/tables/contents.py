@@ -10,6 +10,7 @@ import pandas as pd
 from stanreg.core.arguments import whole_number
 from stanreg.core.errors import ArgumentError, choose, warn
 from stanreg.core.parameter import COEFFICIENTS
+from stanreg.families.builtin.cox import Cox
 from stanreg.posterior.effects.meaning import Meaning
 from stanreg.posterior.selection.submodel import Submodel
 from stanreg.posterior.state import FitState
@@ -28,6 +29,9 @@ from stanreg.results.term_names import TermName, categories_of, predictor_name, 
 
 _UNCHANGED = "not exponentiated"
 _REFERENCE = "Reference"
+#: The heading of a single fit without a name.
+_ALONE = "Estimate"
+_INTERCEPT = re.compile(r"(.+: )?Intercept")
 
 
 def _named(sources: Any, model_names: Sequence[Any] | None) -> dict[str, Source]:
@@ -37,6 +41,8 @@ def _named(sources: Any, model_names: Sequence[Any] | None) -> dict[str, Source]
         headings = [
             Meaning.of(source).heading if isinstance(source, pd.DataFrame) else "" for source in listed
         ]
+        if len(listed) == 1 and isinstance(listed[0], FitState):
+            headings = [_ALONE]
         sources = {
             heading if heading and headings.count(heading) == 1 else f"model{k}": source
             for k, (heading, source) in enumerate(zip(headings, listed, strict=True), 1)
@@ -155,6 +161,24 @@ def _fit_cells(
     return [*_with_references(fit, estimates), *dict.fromkeys([*ratios, *_facts(fit)])]
 
 
+def _without_baselines(cells: pd.DataFrame, sources: Mapping[str, Source]) -> pd.DataFrame:
+    """Without the intercepts of Cox models: the level of a baseline hazard is no ratio, and depends on time's unit."""
+    for model, source in sources.items():
+        if not isinstance(source, FitState):
+            continue
+        intercepts = [
+            variable
+            for variable, name in term_names(source.model).items()
+            if name.effect_on and isinstance(name.effect_on.family, Cox) and _INTERCEPT.fullmatch(name.term)
+        ]
+        estimates = (cells["model"] == model) & cells["part"].isin(ESTIMATE_PARTS)
+        hidden = estimates & cells["variable"].isin(intercepts)
+        # A model with nothing else keeps it.
+        if (estimates & ~hidden).any():
+            cells = cells[~hidden]
+    return cells
+
+
 def _flags(exponentiate: Any, sources: Mapping[str, Source]) -> list[bool]:
     """For each source, whether to exponentiate it. One True is for all fits."""
     are_fits = [isinstance(source, FitState) for source in sources.values()]
@@ -188,7 +212,7 @@ def model_table(
     for (model, source), flag in zip(sources.items(), flags, strict=True):
         if isinstance(source, FitState):
             if doubts := problems(source):
-                warn(f"{model}: {doubts[0]}")
+                warn(doubts[0] if list(sources) == [_ALONE] else f"{model}: {doubts[0]}")
             rows += [(model, *cell) for cell in _fit_cells(source, flag, any(flags), prob, digits)]
             continue
         if prob not in (USUAL_MASS, Meaning.of(source).mass):
@@ -197,7 +221,10 @@ def model_table(
             )
         rows += [(model, *cell) for cell in effect_cells(source, digits)]
     cells = pd.DataFrame(rows, columns=["model", *Cell._fields])
-    cells = chosen_cells(relabelled_cells(cells, labels).assign(written=cells["term"]), keep, drop)
+    cells = relabelled_cells(cells, labels).assign(written=cells["term"])
+    if keep is None:
+        cells = _without_baselines(cells, sources)
+    cells = chosen_cells(cells, keep, drop)
     wide = _side_by_side(cells)
     has_numbers = cells["part"].isin(ESTIMATE_PARTS) & ~cells["compared"].map(bool)
     numbers = cells[has_numbers].drop(columns=["part", "text", "alias", "compared", "written"])
