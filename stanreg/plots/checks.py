@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from stanreg.plots.drawing import ALARM, BLUE, footnote, label_ticks, wrapped
 from stanreg.plots.style import GREY, INK, Figure, panels
@@ -19,8 +20,12 @@ def plot_checks(
 ) -> Figure:
     """A panel for each check, with its note in the title."""
     shown = np.sort(np.argsort([result.p for result in results], kind="stable")[:MAX_CHECKS])
-    size = (3.2, 2.7) if len(shown) > 1 else None
+    size = (3.4, 2.7) if len(shown) > 1 else None
     figure, grid = panels(len(shown), 2 if len(shown) == 4 else 3, size, ax=ax)
+    layout = figure.get_layout_engine()
+    if ax is None and isinstance(layout, ConstrainedLayoutEngine):
+        # Each panel has a label of its own, which must not seem to belong to its neighbour.
+        layout.set(w_pad=0.12)
     for axes, place in zip(grid, shown, strict=True):
         result = results[place]
         _draw(axes, result.panel, ALARM if flagged[place] else BLUE)

@@ -14,6 +14,7 @@ from stanreg.core.errors import ArgumentError, choose
 from stanreg.core.indexes import evenly_spaced
 from stanreg.design.dates import days, is_dated
 from stanreg.plots.drawing import footnote, label_ticks, wrapped
+from stanreg.plots.held import held_note
 from stanreg.plots.style import INK, MARKERS, USER_AXES, Figure, colours, panels, text
 from stanreg.posterior.effects.conditional import Effect
 from stanreg.posterior.effects.grids import spelled
@@ -308,9 +309,12 @@ def draw_effects(
             top = min(1, 1.04 * max(axes.dataLim.ymax for axes in row)) if effect.ranks else 1
             row[0].set_ylim(-0.02 * top, 1.02 * top)
     _draw_legends(figure, grid, lasts)
-    notes = []
+    held = held_note([effect.held for effect in effects])
+    notes = [held] if held else []
     if points and any("cats__" in effect.table and not effect.surface for effect in effects):
         notes.append("Open circles: shares in the data, over all values of the predictors not shown.")
+    elif points and held:
+        notes.append("The points are the data, whatever their other predictors.")
     if any(effect.surface for effect in effects):
         notes.append("Colours fade far from the data.")
     if notes:

@@ -40,6 +40,7 @@ def _meaning(effects: Sequence[Effect], table: pd.DataFrame, summariser: Summari
     meaning = Meaning(
         first.label if len(effects) == 1 else "estimate",
         bystanders=[str(name) for name in table if name not in shown],
+        held=list(dict.fromkeys(name for effect in effects for name in effect.held)),
         factors=list(first.variables[not first.discrete :]),
         ordered=bool(first.ranks),
     )

@@ -13,11 +13,12 @@ from stanreg.core.errors import choose
 from stanreg.plots.categories import check_groups
 from stanreg.plots.curves import dodge, shared_legend
 from stanreg.plots.drawing import footnote, wrapped
+from stanreg.plots.held import held_note
 from stanreg.plots.layout import Layout, lay_out
 from stanreg.plots.style import GREY, INK, MARKERS, Figure, colours, panels, text
 from stanreg.posterior.effects.estimates import ESTIMATES
 from stanreg.posterior.effects.meaning import Meaning
-from stanreg.posterior.effects.row_keys import row_keys, with_usual_names, written
+from stanreg.posterior.effects.row_keys import row_keys, single_values, with_usual_names, written
 
 #: More rows than this share the height, and go without labels.
 _LABELLED_ROWS = 60
@@ -202,5 +203,8 @@ def draw_table(
     if len(labels) > 1:
         shared_legend(figure, grid, grid[0], layout.legend_title)
     if ax is None:
-        footnote(figure, f"{meaning.intervals().capitalize()}. {meaning.conditions}".strip())
+        # A comparison changes its term, whatever value the row has for it.
+        held = {} if "term" in table else single_values(table, [*meaning.held, *meaning.predictors])
+        notes = [f"{meaning.intervals().capitalize()}.", meaning.conditions, held_note([held])]
+        footnote(figure, " ".join(filter(None, notes)))
     return figure

@@ -20,6 +20,7 @@ from stanreg.posterior.effects.cells import Cells
 from stanreg.posterior.effects.grids import Covariates, as_values, check_size, crossed, spelled
 from stanreg.posterior.effects.group_effects import INCLUDE, GroupEffects
 from stanreg.posterior.effects.points import at_exposure, observed_shares
+from stanreg.posterior.effects.row_keys import single_values
 from stanreg.posterior.effects.situations import Situations
 from stanreg.posterior.population.closed_forms import Outcome
 from stanreg.posterior.population.curves import integrated_along
@@ -63,6 +64,8 @@ class Effect:
     points: Callable[[], pd.DataFrame] | None = None
     #: What was done with the effects of each grouping factor.
     group_effects: Mapping[str, str] = field(default_factory=dict)
+    #: The values of the other columns that the estimates depend on, where all panels share them.
+    held: Mapping[str, Any] = field(default_factory=dict)
 
 
 def check_resolution(resolution: Any) -> None:
@@ -415,11 +418,24 @@ class Conditional:
             ":".join(names), names, table, self._label(shares, per_trial), legend,
             labelled[0], self.surface and len(names) == 2 and not any(labelled), shares,
             ranks=(family.categories or ()) if ordinal else (), draws=draws if self.kept else None,
-            data=self._rows_shown, group_effects=groups.treatments,
+            data=self._rows_shown, group_effects=groups.treatments, held=self._held(table, names),
             unordered_groups=unordered and names[0] in covariates.groups - set(self.int_conditions),
         )  # fmt: skip
         has_points = own_scale and not self.situations
         return replace(effect, points=lambda: self._points(effect)) if has_points else effect
+
+    def _held(self, table: pd.DataFrame, names: Sequence[str]) -> dict[str, Any]:
+        """What the grid holds still and no title names. Exposures come first, since they set the scale."""
+        covariates = self.covariates
+        silent = {*names, *covariates.likelihood_only, *covariates.unused}
+        silent |= covariates.groups - covariates.in_terms
+        if self._per_trial(names):
+            silent |= covariates.trials - covariates.in_terms
+        if self.situations:
+            silent |= {self.situations.unit, self.situations.alternative}
+        others = [name for name in covariates.inputs if name in table and name not in silent]
+        others.sort(key=lambda name: name in covariates.predictors)
+        return single_values(table, others)
 
     def _rows_shown(self, shown: pd.Series) -> pd.DataFrame:
         """The rows whose factors match a panel's conditions, and of the alternative that it changes."""

@@ -42,6 +42,8 @@ class Meaning:
     #: The columns that repeat the data: those that the estimates depend on, and the others.
     predictors: list[str] = field(default_factory=list)
     bystanders: list[str] = field(default_factory=list)
+    #: Those of the others at whose one value a conditional effect is computed.
+    held: list[str] = field(default_factory=list)
     #: Columns whose values are labels even if they are numbers.
     factors: list[str] = field(default_factory=list)
     #: Those of them that name groups or people, whose order means nothing.

@@ -85,6 +85,12 @@ def varying(keys: pd.DataFrame) -> list[str]:
     return [name for name in keys if keys[name].nunique(dropna=False) > 1]
 
 
+def single_values(table: pd.DataFrame, names: Sequence[str]) -> dict[str, Any]:
+    """The value of each of these columns that has the same one in every row."""
+    known = [name for name in names if name in table and table[name].notna().all()]
+    return {name: table[name].iloc[0] for name in known if table[name].nunique() == 1}
+
+
 def written(keys: pd.DataFrame, names: Sequence[str], bare: Collection[str] = ()) -> np.ndarray:
     """Each row's values of some columns, as in `arm = drug, age = 60`. Those in `bare` go without their names."""
     columns = []
