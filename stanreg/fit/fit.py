@@ -1070,7 +1070,7 @@ class Fit:
         re_formula: Any = "auto", allow_new_levels: bool = False, sample_new_levels: str = "gaussian",
         ndraws: int | None = None, draw_ids: Sequence[int] | None = None, seed: int | None = None,
         resp: str | None = None, incl_autocor: bool | None = None, backend: str | None = None,
-        group_effects: str | None = None, interval: str = "eti",
+        group_effects: str | None = None, interval: str = "eti", id: str | None = None,
     ) -> EffectTable | Any:  # fmt: skip
         """Survival over time, for any family that takes `cens()`.
 
@@ -1081,6 +1081,8 @@ class Fit:
                 survival time, which is the area under the curve up to then. "median" gives the time at which the
                 curve falls to one half; it is infinite past the end of follow-up, or past one time given as `times`.
             hypothesis: Contrasts, as in `predictions`. "pairwise" and its kin compare rows at the same time.
+            id: The column that says whose each row is, under `trunc(lb = start)`. A person's rows are chained into
+                one curve, each from its start to the next. Without it, a row's predictors hold at all times.
 
         Returns:
             A table with `time`, the posterior median `estimate`, `conf_low` and `conf_high` for each row and time,

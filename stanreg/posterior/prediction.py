@@ -184,6 +184,12 @@ class Prediction:
         """A copy in which every row has the widest bounds that `trunc()` gives any of them."""
         return self._copy(_shared_bounds=True)
 
+    def with_cases(self, codes: np.ndarray) -> "Prediction":
+        """A copy in which rows with the same code, from 0 up, share a chunk and are complete only together."""
+        index = pd.RangeIndex(codes.max() + 1)
+        wanted = np.ones(len(index), bool)
+        return self._copy(cases=codes, units=codes, case_index=index, unit_index=index, wanted=wanted)
+
     @cached_property
     def uses_history(self) -> bool:
         """Whether people's latent classes are given their fitted rows, as `KnownPeople` can do for new rows."""

@@ -22,6 +22,8 @@ def _at_risk(question: EffectQuestion, table: pd.DataFrame) -> dict[str, Any]:
     data = question.frame if has_own_rows else response.rows.frame
     curves = row_keys(table[table["time"] == table["time"].iloc[0]], Meaning.of(table))
     names = [name for name in varying(curves) if name in data and name not in ("time", "rowid")]
+    if question.by is None:
+        names = [name for name in names if name != question.id]
     averaged_by = question.by if has_own_rows and question.by else []
     by = [name for name in names if name in averaged_by or has_levels(name, covariates)]
     return numbers_at_risk(response, table["time"].to_numpy(), curves, by, data)

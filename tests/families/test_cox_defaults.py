@@ -111,9 +111,11 @@ def test_averages_under_delayed_entry_are_those_of_kaplan_meier():
     data = real_data("survival", "heart")
     fit = quick_fit("stop | cens(1 - event) + trunc(lb = start) ~ transplant", data, "cox")
     # summary(survfit(Surv(start, stop, event) ~ 1, heart), times = c(30, 100), rmean = 1800)
-    curve = fit.survival_curves(times=[30, 100], by=True)
+    # The rows are episodes. Without their ends, they stand for people who enter late.
+    entrants = data.drop(columns="stop")
+    curve = fit.survival_curves(entrants, times=[30, 100], by=True)
     np.testing.assert_allclose(curve["estimate"], [0.7756, 0.4940], atol=0.025)
-    assert fit.avg_predictions()["estimate"].item() == pytest.approx(494.3, abs=35)
+    assert fit.avg_predictions(entrants)["estimate"].item() == pytest.approx(494.3, abs=35)
     assert (fit.conditional_effects()["transplant"]["start"] == 0).all()
 
 

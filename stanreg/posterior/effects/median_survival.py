@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stanreg.core.errors import ArgumentError, LimitError
 from stanreg.model.response import Response
@@ -21,7 +22,8 @@ _NEAR_ZERO = 1e-15
 class MedianSurvival:
     """Finds medians on a grid of times. One that lies past the end of the grid is infinite."""
 
-    def __init__(self, end: Any, response: Response) -> None:
+    def __init__(self, end: Any, response: Response, bends: ArrayLike = ()) -> None:
+        """`bends` are times at which the hazard may jump."""
         recorded = response.y[np.isfinite(response.y)]
         ends = read_times(recorded.max() if end is None else end, response, "median")
         start = min(0, recorded.min())
@@ -40,6 +42,10 @@ class MedianSurvival:
             start -= np.ptp(recorded)
         quantiles = np.quantile(recorded, np.linspace(0, 1, _QUANTILES))
         self.times = np.union1d(quantiles[quantiles < self.end], np.linspace(start, self.end, _EVEN_STEPS))
+        # Interpolation would cut the corner at a jump. Many jumps are thinned, to bound the work.
+        inner = np.unique(bends)
+        inner = inner[(inner > start) & (inner < self.end)]
+        self.times = np.union1d(self.times, inner[:: 1 + len(inner) // _QUANTILES])
 
     def _crossing(self, survival: np.ndarray) -> np.ndarray:
         """The medians of curves that have the times along their first axis."""

@@ -23,6 +23,7 @@ from stanreg.posterior.effects.conditional import mean_score
 from stanreg.posterior.effects.contrasts import contrasted
 from stanreg.posterior.effects.datagrid import is_balanced, named_grid, unnamed_groups
 from stanreg.posterior.effects.derivatives import Stepper
+from stanreg.posterior.effects.episodes import Paths, refuse_episodes
 from stanreg.posterior.effects.estimates import Estimates, Presentation
 from stanreg.posterior.effects.grids import Covariates, as_values, check_size, crossed
 from stanreg.posterior.effects.group_effects import GroupEffects
@@ -41,7 +42,7 @@ from stanreg.posterior.summaries import interval_summariser
 #: The options of a question, besides those of the predictor.
 OWN_OPTIONS = (
     "by", "wts", "conf_level", "type", "dpar", "nlpar", "categorical", "summary", "hypothesis", "transform", "rope",
-    "variables", "comparison", "interval",
+    "variables", "comparison", "interval", "id",
 )  # fmt: skip
 
 
@@ -69,6 +70,11 @@ class EffectQuestion:
         self.hypothesis, by, wts = own["hypothesis"], own["by"], own["wts"]
         self.scores = self._wants_scores(own["categorical"])
         self.by, self.wts, self.own_rows = by_columns(by), wts, newdata is None
+        self.id = own["id"]
+        if not isinstance(self.id, str | None):
+            raise ArgumentError(
+                "id is the name of the column that says whose each row is, such as 'patient'."
+            )
         if self.by is None and isinstance(own["comparison"], str) and own["comparison"].endswith("avg"):
             self.by = []
         if self.by is None and wts is not None:
@@ -86,6 +92,7 @@ class EffectQuestion:
         series = as_observed and (self.groups.by_formula or not self.groups.integrated_terms)
         self.options: dict[str, Any] = {"incl_autocor": series or None} | self.groups.for_predictor(options)
         self._lay_out_rows(newdata, columns)
+        self.paths = self._paths(self.id) if self.id else None
         # Decided once, so that every version of the rows knows the same about people's latent classes.
         named_people = model.cluster in columns - (self.groups.columns - self.groups.included_columns)
         self.uses_history = (
@@ -108,7 +115,7 @@ class EffectQuestion:
         if groups.by_formula:
             unused = set()
         newdata = named_grid(model, self.covariates, newdata, self.options.get("re_formula"), unused)
-        self.frame = rows_to_average(model, newdata, self.by, self.wts)
+        self.frame = rows_to_average(model, newdata, [*(self.by or ()), *filter(None, [self.id])], self.wts)
         if self.own_rows and model.latent:
             self.frame = model.latent.rows_of(self.covariates.responses, self.frame, self.fit.draws)
         if not len(self.frame):
@@ -117,6 +124,14 @@ class EffectQuestion:
         if not self.own_rows:
             # A level that only fills a grid's column would suggest that the answer is about it.
             self.frame = self.frame.drop(columns=list(unused & unnamed_groups(self.frame)))
+
+    def _paths(self, name: str) -> Paths:
+        paths = Paths(name, self.model.response(self.options.get("resp")), self.frame)
+        paths.require_constant(self.by or (), "be in by")
+        if self.groups.integrated_terms:
+            unnamed = sorted(self.groups.columns - self.groups.included_columns)
+            paths.require_constant(unnamed, "be integrated over. Pass group_effects='include'")
+        return paths
 
     def _wants_scores(self, categorical: Any) -> bool:
         choose("categorical", categorical, (None, True, False))
@@ -136,7 +151,7 @@ class EffectQuestion:
         prediction = self.fit.prediction(newdata, **self.options).with_history(self.uses_history)
         return self.groups.applied(prediction.with_true_values())
 
-    def _from_one_origin(self, prediction: Prediction) -> Prediction:
+    def _from_one_origin(self, prediction: Prediction, of_lifetimes: bool = True) -> Prediction:
         """The predictor for an average of lifetimes, all of which start at the earliest entry.
 
         From their own entries, the rows that enter late would count as certain to live until then.
@@ -145,10 +160,14 @@ class EffectQuestion:
         columns = {name for addition in bounding for name in addition.columns()}
         if self.by is None or columns.issubset(self.by):
             return prediction
+        for response in prediction.responses if of_lifetimes else ():
+            refuse_episodes(response, self.frame)
         return prediction.with_shared_bounds()
 
     def _weights(self, frame: pd.DataFrame) -> np.ndarray:
         weights = row_weights(self.wts, self.model, self.covariates.responses, frame)
+        if self.paths:
+            return self.paths.weights(weights)
         return weights * self.cells.weights(frame) if self.cells and self.wts is None else weights
 
     def _population(self, frame: pd.DataFrame) -> Population:
@@ -161,7 +180,8 @@ class EffectQuestion:
         """On some rows, which stay in the groups that the columns `keeping_groups` first gave them."""
         prediction = self._prediction(frame)
         if all(math.isfinite(response.family.horizon) for response in prediction.responses):
-            prediction = self._from_one_origin(prediction)
+            of_lifetimes = not (self.scale == "link" or self.dpar or self.nlpar)
+            prediction = self._from_one_origin(prediction, of_lifetimes)
         if keeping_groups:
             first = {name: column(self.frame, name).array for name in keeping_groups}
             prediction = prediction.with_groups_of(self.groups.with_outer_levels(frame).assign(**first))
@@ -190,6 +210,8 @@ class EffectQuestion:
     ) -> Estimates:
         """The estimand by row or averaged. `sides` are the rows that it compares, if not those of `frame`."""
         unknown = self._unknown(sides or [frame])
+        if self.by is None and self.paths:
+            return self.paths.by_person(estimand)
         if self.by is None:
             return averages.by_row(estimand, frame).without(unknown.repeat(math.prod(estimand.lead)))
         # An absent alternative has a probability, zero, but no utility and no elasticity.
@@ -208,6 +230,9 @@ class EffectQuestion:
         covariates = self.covariates
         inputs = set(covariates.inputs) - covariates.likelihood_only
         factors = {name for name in inputs if covariates.discrete(name)}
+        if self.id:
+            inputs.add(self.id)
+            factors.add(self.id)
         data = table.columns[table.columns.get_loc(self.present.columns[-1]) + 1 :]
         # A column of the data gets a `_` where a result takes its name.
         read = inputs | {f"{name}_" for name in inputs}
@@ -243,9 +268,13 @@ class EffectQuestion:
 
     def _curves(self, times: np.ndarray, kind: str) -> Estimand:
         population = self._population(self.frame)
-        prediction = self._from_one_origin(self._prediction(self.frame))
-        estimand = curves(prediction, times, kind, self.by is not None or bool(population.terms))
-        return estimand.integrated(population)
+        prediction = self._prediction(self.frame)
+        averaged = self.by is not None or bool(population.terms)
+        if not self.paths:
+            return curves(self._from_one_origin(prediction), times, kind, averaged).integrated(population)
+        self.paths.require_complete(self.covariates.predictors, times.max())
+        self.paths.require_same_effects(prediction, population.terms)
+        return self.paths.curves(prediction, times, kind, averaged).integrated(population)
 
     def _median_survival(self, median: MedianSurvival) -> Any:
         """The median of each row's curve, or of each averaged curve."""
@@ -262,7 +291,8 @@ class EffectQuestion:
         """Survival, hazard or restricted mean at some times. Named contrasts compare rows at the same time."""
         response = self.model.response(self.options.get("resp"))
         if kind == "median":
-            return self._median_survival(MedianSurvival(times, response))
+            bends = self.paths.starts if self.paths else ()
+            return self._median_survival(MedianSurvival(times, response, bends))
         times = read_times(times, response, kind)
         check_size(len(times) * (len(self.frame) if self.by is None else 1))
         estimand = self._curves(times, kind)
