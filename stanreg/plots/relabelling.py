@@ -1,6 +1,7 @@
 """Putting a reader's words in place of the names of columns and levels in a finished figure."""
 
 import re
+import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -15,6 +16,8 @@ from stanreg.core.errors import ArgumentError, suggestion
 
 #: A text of the figure, and the function that replaces it.
 Caption = tuple[str, Callable[[str], Any]]
+#: The names and values in the sentence of `held_note`.
+_HELD = re.compile(r"\b[Hh]eld\sat\s(.+?)\.(?:\s|$)", re.DOTALL)
 
 
 def _set_tick(axis: Axis, place: int, label: str) -> None:
@@ -23,8 +26,15 @@ def _set_tick(axis: Axis, place: int, label: str) -> None:
     axis.set_ticklabels(labels)
 
 
+def _set_held(note: Text, held: re.Match[str], settings: str) -> None:
+    whole = held.string[: held.start(1)] + settings + held.string[held.end(1) :]
+    # Longer names need new lines.
+    width = max(map(len, held.string.splitlines()))
+    note.set_text(textwrap.fill(whole, max(width, 80), break_long_words=False))
+
+
 def _captions(figure: Figure) -> Iterator[Caption]:
-    """The titles, the labels of axes, the legends, the names along axes, and the notes within panels."""
+    """The titles, the labels of axes, the legends, the names along axes, the notes within panels, and what is held."""
     texts: list[Text] = []
     for legend in figure.findobj(Legend):
         texts += [legend.get_title(), *legend.get_texts()]
@@ -37,6 +47,10 @@ def _captions(figure: Figure) -> Iterator[Caption]:
                     yield tick.get_text(), partial(_set_tick, axis, place)
     for caption in texts:
         yield caption.get_text(), caption.set_text
+    for note in figure.texts:
+        # The rest of a footnote is prose, whose words might equal a name by chance.
+        if held := _HELD.search(note.get_text()):
+            yield held[1], partial(_set_held, note, held)
 
 
 def _one_line(caption: str) -> str:

@@ -21,6 +21,7 @@ def test_means_first_levels_and_exposures_are_named():
     fit = model.from_draws(pd.DataFrame([{"b_Intercept": -2, "b_x": 0.1, "b_fb": 0}] * 2))
     effects = fit.conditional_effects("x", resolution=3)
     assert note(effects.plot()) == "Held at n = 25.5, f = a."
+    assert note(effects.plot().relabel({"n": "Holders", "a": "none"})) == "Held at Holders = 25.5, f = none."
     assert note(effects["x"].plot()).endswith("Held at n = 25.5, f = a.")
     assert note(fit.predictions({"x": [1, 2], "f": ["b", "b"], "n": [7, 7]}).plot()).endswith("f = b, n = 7.")
 
