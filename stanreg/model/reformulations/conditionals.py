@@ -169,7 +169,7 @@ def _data(problem: Problem, mode: StandIn, k: int, followed: np.ndarray) -> dict
     together = {}
     if _is_overlapping(factor):
         whole = dense(conditional.information)
-        together = {f"P{s}": (whole + whole.T) / 2, f"I{s}": np.eye(factor.levels)}
+        together = {f"P{s}": (whole + whole.T) / 2}
         precision = whole + factor.matrix(estimate.precisions[k]).toarray()
     coupling = precision @ slopes
 
