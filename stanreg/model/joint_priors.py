@@ -18,6 +18,22 @@ from stanreg.terms.gaussian_block import MOST_OVERLAPPING, Effect, GaussianBlock
 from stanreg.terms.predictor import Predictor
 from stanreg.terms.scope import Build, Rows, Scope
 
+#: Up to this many coefficients, factorising their precision adds little to a gradient.
+_FEW_COEFFICIENTS = 10
+#: Past this condition number of the columns' correlations, it saves more steps than it costs.
+_COLLINEAR = 25
+
+
+def _repay_factorising(design: np.ndarray) -> bool:
+    """Whether to standardise the coefficients of these columns together, and not one by one."""
+    if design.shape[1] <= _FEW_COEFFICIENTS:
+        return True
+    centred = design - design.mean(axis=0)
+    lengths = np.linalg.norm(centred, axis=0)
+    units = centred / np.where(lengths > 0, lengths, 1)
+    spectrum = np.linalg.eigvalsh(units.T @ units)
+    return bool(spectrum[-1] > _COLLINEAR * spectrum[0])
+
 
 def _residual_sd(scope: Scope) -> str:
     """The Stan code for `sigma`, if it is one number in the units of this predictor; otherwise ""."""
@@ -114,7 +130,7 @@ class JointPrior:
                 ridge,
                 (self.stem, scope.suffix),
                 self._scales,
-                profile=Profile.of_mixture(f"sd{parameter.stan}", overlapping=True),
+                profile=Profile.of_mixture(f"sd{parameter.stan}", overlapping=_repay_factorising(design)),
                 stand_in=Assigned(text, read(text, Vocabulary({}, (), (), ())), 0, np.inf, None),
             )
             blocks.append(block)

@@ -61,6 +61,18 @@ def test_waves_in_varying_noise_are_standard_normal_given_all_else(name):
     np.testing.assert_allclose(stan.stan.log_prob_grad(point)[1][waves], -point[waves], atol=1e-6)
 
 
+@pytest.mark.parametrize(("shared", "together"), [(0, False), (3, True)], ids=["independent", "collinear"])
+@pytest.mark.parametrize("shrinkage", ["horseshoe(1)", "R2D2(0.3, 3)"])
+def test_many_shrunk_coefficients_are_factorised_together_only_if_collinear(shrinkage, shared, together):
+    rng = np.random.default_rng(1)
+    X = pd.DataFrame(rng.normal(size=(80, 12)) + shared * rng.normal(size=(80, 1))).add_prefix("x")
+    arguments = f"y ~ {' + '.join(X)}", X.assign(y=rng.normal(X.x0))
+    program = tuned_program(Model(*arguments, prior=prior(shrinkage)))
+    assert program.build.whitened
+    assert ("P_f1" in program.data) == together
+    assert_same_density(program, Model(*arguments, prior=prior(shrinkage), reformulate=False))
+
+
 def reaction_times():
     sleep = real_data("lme4", "sleepstudy")
     return sleep.assign(rt=sleep.Reaction / 1000)
