@@ -18,7 +18,7 @@ from stanreg.terms.gaussian_block import MOST_OVERLAPPING, Effect, GaussianBlock
 from stanreg.terms.predictor import Predictor
 from stanreg.terms.scope import Build, Rows, Scope
 
-#: Up to this many coefficients, factorising their precision adds little to a gradient.
+#: Up to this many coefficients, or the square root of the rows, factorising their precision adds little to a gradient.
 _FEW_COEFFICIENTS = 10
 #: Past this condition number of the columns' correlations, it saves more steps than it costs.
 _COLLINEAR = 25
@@ -26,7 +26,8 @@ _COLLINEAR = 25
 
 def _repay_factorising(design: np.ndarray) -> bool:
     """Whether to standardise the coefficients of these columns together, and not one by one."""
-    if design.shape[1] <= _FEW_COEFFICIENTS:
+    rows, coefficients = design.shape
+    if coefficients <= max(_FEW_COEFFICIENTS, np.sqrt(rows)):
         return True
     centred = design - design.mean(axis=0)
     lengths = np.linalg.norm(centred, axis=0)
