@@ -29,7 +29,7 @@ from stanreg.posterior.summaries import interval_summariser
 from stanreg.priors.table import used_table
 from stanreg.results import figures
 from stanreg.results.checks import check_table
-from stanreg.results.effects import conditional_effects
+from stanreg.results.effects import ConditionalEffects, conditional_effects
 from stanreg.results.health import ESS_A_CHAIN, RHAT_LIMIT
 from stanreg.results.heterogeneity import icc
 from stanreg.results.identities import Identities
@@ -109,6 +109,15 @@ def _diagnostics(fit: FitState) -> Iterator[tuple[str, str]]:
         yield "At the largest tree depth", f"{deepest} of {total}"
 
 
+def _effects_figure(compute: Callable[[], ConditionalEffects], identities: Identities) -> Any:
+    """The figure, whose footnote of held values names no member of a grouping."""
+    computed = compute()
+    for place, effect in enumerate(computed.effects):
+        held = {name: value for name, value in effect.held.items() if name not in identities.columns}
+        computed.effects[place] = replace(effect, held=held)
+    return computed.plot()
+
+
 def _effects(fit: FitState, identities: Identities, seed: int) -> Iterator[Plan]:
     """Each response's conditional effects, for the population of any groups."""
     for response in fit.model.responses:
@@ -129,7 +138,7 @@ def _effects(fit: FitState, identities: Identities, seed: int) -> Iterator[Plan]
             caption += " " + described(treatments)
         if many:
             caption += f" These are the first {MAX_EFFECTS} of {len(effects)} effects."
-        yield caption, partial(lambda compute: compute().plot(), compute)
+        yield caption, partial(_effects_figure, compute, identities)
 
 
 def _checks(fit: FitState, seed: int) -> Iterator[Plan]:
