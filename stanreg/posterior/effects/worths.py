@@ -11,7 +11,7 @@ import pandas as pd
 
 from stanreg.core.draws import Draws
 from stanreg.core.errors import ArgumentError
-from stanreg.design.contrasts import written_name  # (node: Node) -> str:
+from stanreg.design.contrasts import written_name
 from stanreg.families.mixture import Mixture
 from stanreg.formula.nodes import Name, deparse, variables
 from stanreg.model.checked import CheckedModel
