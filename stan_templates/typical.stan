@@ -1,5 +1,6 @@
 // Never run. Clang precompiles stanc's output for it, and so instantiates once the templates that most
-// programs need. Its statements follow those of the tuned programs, since each type of expression counts.
+// programs need. Its statements follow those of the tuned programs, since each type of expression counts. Each value
+// must be used, or stanc drops its statement.
 functions {
   real kernel(real x, data real a) {
     return -0.5 * (a + 1) * log1p(square((x - a) / a)) - a * log(x) + a / x + log1m(x) - log1p_exp(abs(x));
@@ -53,6 +54,7 @@ transformed parameters {
     vector[N] bounded = y + X * v_bounded;
     vector[N] free = y + X * v_free + X * v_bounded;
     vector[N] moved = X * v_free + X * v_bounded;
+    log_weight += dot_product(free, moved);
     for (k in 1:N) {
       real t = bounded[J[k]];
       bounded[J[k]] = y[k] + y[k] * sinh(log1p_exp(t)) * inv_logit(t);
@@ -74,6 +76,7 @@ transformed parameters {
     coefficients = each_free[K:N];
     log_weight += sum(log(widening)) + sum(log(each_widening)) + each_free[K];
     r = free[K:N];
+    log_weight += sum(r);
     vector[N] h = y - X * moved;
     h -= X * r;
     h -= y .* r[J];
@@ -81,20 +84,26 @@ transformed parameters {
     vector[N] d = inv_sqrt(y + rep_vector(inv_square(sigma), N));
     vector[N] w = d .* h;
     vector[N] e = d .* (w + v_free);
-    e = d .* (w + sigma * v_free);
+    e = d .* (e + sigma * v_free);
     log_weight += sum(log(d)) - N * log(sigma) - 0.5 * sigma * dot_self(e);
     r = e;
     vector[N] l = d .* (y + rep_vector(sigma, N));
+    l = l .* y;
     d = inv_sqrt(y + rep_vector(sigma, N) - l .* l);
-    w = d .* (h[K:N]);
+    w = w .* (h[K:N]);
     w = d .* (h[K:N] - l .* w);
     e = d .* (w + v_free - l .* e);
-    l = d .* y;
     l = d .* (y + rep_vector(sigma, N) - l .* w);
+    l = d .* (y - l .* w);
     d = inv_sqrt(y + rep_vector(sigma, N) - l .* l - w .* w);
     w = d .* (h[K:N] - l .* w - l .* w);
     e = d .* (w + u - l .* e - l .* e);
     e = d .* (w + sigma * u - l .* e);
+    l = d .* (y + rep_vector(sigma, N) - l .* w - l .* w);
+    l = d .* (y - l .* w - l .* w);
+    d = inv_sqrt(y + rep_vector(sigma, N) - l .* l - w .* w - e .* e);
+    w = d .* (h[K:N] - l .* w - l .* w - l .* w);
+    e = d .* (w + u - l .* e - l .* e - l .* e);
     e = X * e;
     r[K:N] = e;
     log_weight += dot_product(e, w);
@@ -116,8 +125,8 @@ model {
   // Tallied rows.
   vector[N] log_mu = rep_vector(Intercept, N) + Xc * b + r[J];
   target += dot_product(y, log_mu) - dot_product(y, exp(log_mu));
-  vector[N] logit_mu = rep_vector(Intercept, N) + Xc * b;
-  logit_mu = rep_vector(Intercept, N) + Xc * b + y;
+  vector[N] plain_mu = rep_vector(Intercept, N) + Xc * b;
+  vector[N] logit_mu = rep_vector(Intercept, N) + Xc * plain_mu + y;
   target += dot_self(square(logit_mu)) - dot_product(y, log(y + exp(logit_mu)));
   vector[N] log_overdispersion = log1p_exp(log_mu - rep_vector(log(sigma), N));
   target += dot_product(y, log_mu - log_overdispersion) + dot_product(y, log1p(y / sigma));
@@ -137,13 +146,17 @@ model {
   vector[N] eta = Z[1, 1] .* effects + log_mu[K:N];
   target += dot_product(Z[1, 1], log(Z[1, 1] + exp(eta))) + dot_self(square(y .* square(effects)));
   target += dot_product(y, abs(eta)) + dot_product(Z[1, 1], eta + Z[1, 1] .* log1p_exp(eta - effects));
+  vector[N] fixed = X * b[K:N];
+  eta = eta + fixed[K:N];
+  vector[N] theta = y + y .* rep_vector(sum(eta), N) + X * b;
+  y ~ normal_id_glm(Xc, rep_vector(Intercept, N) + r[J], theta, sigma);
   y ~ normal_id_glm(Xc, rep_vector(Intercept, N) + (columns * b + columns * r)[J], b, sigma);
 
   // Several effects for each level.
   matrix[N, N] by_record = rs[J] + diag_post_multiply(X, b[K:N]);
   eta = rows_dot_product(XY[1], by_record);
-  eta = rep_vector(Intercept, N) + Xc * b + rows_dot_product(X, rs[J]);
-  target += sum(X .* by_record) + dot_self(square(rows_dot_product(X, square(by_record))));
+  eta = rep_vector(Intercept, N) + Xc * eta + rows_dot_product(X, rs[J]);
+  target += sum(eta) + sum(X .* by_record) + dot_self(square(rows_dot_product(X, square(by_record))));
 
   // The vectorised softmax.
   matrix[N, N] B = to_first_row * b' + to_other_rows * slopes;
@@ -161,13 +174,15 @@ model {
   // Sufficient statistics, and group effects integrated out.
   vector[N] contrast = -append_row(append_row(coefficients, sds), -1);
   target += dot_self(X * contrast) / square(sigma);
-  target += normal_lupdf(XY[1] * contrast | 0, sqrt(sigma + square(sigma) * square(y)));
-  array[N] vector[N] V;
-  V[1] = XY[1] * contrast + sigma;
-  V[2] = XY[1] * contrast;
-  vector[N] slope = V[1] ./ V[2];
-  V[1] -= slope .* V[2];
-  target += normal_lupdf(V[1] | 0, sqrt(V[2]));
+  vector[N] whole = zeros_vector(N);
+  whole += contrast;
+  vector[N] residuals = X * whole;
+  array[N, N] vector[N] factor;
+  vector[N] covariance = residuals[K:N];
+  covariance -= factor[1, 1] .* factor[1, 2];
+  factor[2, 1] = factor[1, 1] .* covariance;
+  factor[2, 2] = inv_sqrt(covariance + sigma);
+  target += sum(log(factor[2, 2]));
 }
 generated quantities {
   // Intercepts at zero, and integrated effects drawn back.
@@ -176,6 +191,6 @@ generated quantities {
   vector[N] b_Intercepts = b - slopes' * y;
   vector[N] loading = y * sigma / sigma;
   vector[N] precision = 1 + square(loading);
-  vector[N] centre = loading .* (XY[1] * b) ./ precision / sigma;
+  vector[N] centre = loading .* (X * b) ./ precision / sigma;
   vector[N] drawn = sigma * to_vector(normal_rng(centre, inv_sqrt(precision)));
 }

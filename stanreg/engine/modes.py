@@ -136,13 +136,21 @@ def find_modes(climber: Climber[S_contra], rounds: Iterable[Sequence[S_contra]])
         peaks = sorted(filter(None, ends), key=lambda peak: -peak.log_density)
         modes = _distinct_modes(climber, peaks, measured)
         most_arrived = 2 * len(peaks) > len(ends)
-        if most_arrived and len(modes) <= 1 and peaks[0].log_density - peaks[-1].log_density < SAME_HEIGHT:
+        if most_arrived and _ended_alike(peaks, modes):
             break
     if not any(ends):
         raise NoModeError("no mode was found")
     if not modes:
         raise NoModeError("the Hessian at the mode was unusable")
     return Search(sorted(modes, key=lambda mode: -mode.log_mass), len(ends), climber.doubt)
+
+
+def _ended_alike(peaks: Sequence[Peak], modes: Sequence[Mode]) -> bool:
+    """Whether all peaks, which are given highest first, are equally high or lie in the one mode."""
+    if len(modes) > 1:
+        return False
+    in_the_mode = bool(modes) and all(map(modes[0].contains, peaks))
+    return in_the_mode or peaks[0].log_density - peaks[-1].log_density < SAME_HEIGHT
 
 
 def _distinct_modes(climber: Climber, peaks: Sequence[Peak], measured: dict[Peak, Mode | None]) -> list[Mode]:

@@ -10,7 +10,7 @@ import stan_templates
 from stanreg.core.cores import available_cores
 from stanreg.core.errors import CompileError
 from stanreg.core.termination import sigterm_handled
-from stanreg.engine.cmdstan import cache, tuning
+from stanreg.engine.cmdstan import cache, library, tuning
 from stanreg.engine.cmdstan.installation import EXE, Installation, text_of
 from stanreg.engine.cmdstan.make import BuildError, Make
 from stanreg.engine.cmdstan.processes import Processes
@@ -18,6 +18,8 @@ from stanreg.engine.program import may_optimise
 from stanreg.engine.progress import Progress, say
 
 _TYPICAL = Path(stan_templates.__file__).with_name("typical.stan")
+#: The one variable in stanc's output, which a program and the library cannot both define.
+_PROFILES = "stan::math::profile_map profiles__;"
 #: How GCC and Clang say that a precompiled header no longer suits the system.
 _STALE_HEADER = re.compile(r"invalid-pch\]|precompiled (header|file)|(PCH|AST) file")
 #: stanc's optimiser fails on a few valid programs, or writes invalid C++ for them.
@@ -30,7 +32,9 @@ class Builder:
     """Compiles with one toolchain: with the flags that tune it, or with plain ones if it refuses those."""
 
     def __init__(self, installation: Installation, *, threads: bool = False, silent: bool = False) -> None:
-        self._tuned = _Build(installation, tuned=True, threads=threads, silent=silent)
+        # Few programs have threads, too few to repay a second library.
+        kind = _LibraryBuild if library.is_possible(installation) and not threads else _Build
+        self._tuned = kind(installation, tuned=True, threads=threads, silent=silent)
         self._plain = _Build(installation, tuned=False, threads=threads, silent=silent)
 
     def executable(self, code: str, *, optimise: bool = True) -> Path:
@@ -60,6 +64,9 @@ class Builder:
 class _Build:
     """The programs of one set of flags, which share a folder of the cache and a precompiled header."""
 
+    #: Further flags, for the header alone.
+    _HEADER_FLAGS: tuple[str, ...] = ()
+
     def __init__(self, installation: Installation, *, tuned: bool, threads: bool, silent: bool) -> None:
         self._installation = installation
         self._silent = silent
@@ -69,7 +76,7 @@ class _Build:
         if threads:
             variables["STAN_THREADS"] = "true"
         processor = tuned and tuning.is_native(installation) and tuning.processor()
-        key = cache.digest(installation.key(), variables, text_of(_TYPICAL), processor)
+        key = cache.digest(installation.key(), variables, text_of(_TYPICAL), processor, self._HEADER_FLAGS)
         self._folder = cache.cache_folder() / "builds" / key
         self._header = self._folder / f"header.hpp.{'pch' if installation.is_clang else 'gch'}"
         self._idle_flags = self._folder / "idle"
@@ -98,19 +105,26 @@ class _Build:
 
     def header(self) -> Path:
         """The precompiled header, which is built if it is not in the cache."""
+        self._precompile()
+        return self._header
+
+    def _precompile(self) -> None:
         self._prepare()
+        flags = " ".join([self._flags, *self._HEADER_FLAGS])
         with cache.making(self._header, self._silent) as scratch:
             if scratch:
                 with self._waiting("Precompiling Stan's header", "once; it speeds up every compile"):
-                    self._make.part("stanreg-header", scratch / "made")
+                    self._make.part("stanreg-header", scratch / "made", CXXFLAGS_PROGRAM=flags)
                 cache.publish(scratch / "made", self._header)
-        return self._header
+
+    def _discard_header(self) -> None:
+        self._header.unlink(missing_ok=True)
 
     def _build(self, code: str, optimise: bool, made: Path) -> None:
         self._prepare()
         if self._installation.is_clang:  # Its header repays its time by the second program.
             is_first = len(list(self._folder.glob("programs/*"))) == 1
-            header_beside = is_first and not self.has_header() and available_cores() > 1
+            header_beside = is_first and not self._header.exists() and available_cores() > 1
             header_before = not header_beside
         else:
             header_beside = False
@@ -134,10 +148,10 @@ class _Build:
         with ThreadPoolExecutor(1) as pool:
             try:
                 compiling = pool.submit(self._compile, code, optimise, made, cancel)
-                self.header()
+                self._precompile()
                 compiling.result()
             except BuildError:
-                if not self.has_header():
+                if not self._header.exists():
                     raise
                 self._compile_with_repairs(code, optimise, made)
             finally:
@@ -151,7 +165,7 @@ class _Build:
                 return self._compile(code, optimise, made)
             except BuildError as error:
                 if not header_is_fresh and _STALE_HEADER.search(error.output):
-                    self._header.unlink(missing_ok=True)
+                    self._discard_header()
                     self.header()
                     header_is_fresh = True
                 elif optimise and _OPTIMISER_FAULT.search(error.output):
@@ -160,11 +174,16 @@ class _Build:
                     raise
 
     def _compile(self, code: str, optimise: bool, made: Path, cancel: threading.Event | None = None) -> None:
-        flags = f'{self._flags} -include "$$STANREG_BUILD/header.hpp"'
-        if self._idle_flags.exists():
-            flags += ' "@$$STANREG_BUILD/idle"'
-        variables = {"CXXFLAGS_PROGRAM": flags, "CMDSTAN_MAIN_O": "", "LDLIBS": '"$$STANREG_BUILD/main.o"'}
+        variables = {"CMDSTAN_MAIN_O": "", "LDLIBS": _in_build("main.o")} | self._program_variables()
         self._make.program(code, made, variables, optimise, cancel)
+
+    def _program_variables(self) -> dict[str, str]:
+        return {"CXXFLAGS_PROGRAM": f"{self._optimising_flags()} -include {_in_build('header.hpp')}"}
+
+    def _optimising_flags(self) -> str:
+        if self._idle_flags.exists():
+            return f"{self._flags} @{_in_build(self._idle_flags.name)}"
+        return self._flags
 
     def _prepare(self) -> None:
         """Write the header's source, and make CmdStan's main program, unless that has been done."""
@@ -175,7 +194,7 @@ class _Build:
             header = text_of(self._installation.home / "stan/src/stan/model/model_header.hpp")
             if self._installation.is_clang:  # GCC would instantiate its templates again in each program.
                 typical = self._translate(text_of(_TYPICAL), scratch / "typical.stan", "--O1")
-                header += typical.partition("using stan_model")[0]
+                header += typical.partition("using stan_model")[0].replace(_PROFILES, "")
             (self._folder / "header.hpp").write_text(header, encoding="utf-8")
             with Progress("Compiling CmdStan's main program", silent=self._silent):
                 self._make.part("stanreg-main", scratch / "made")
@@ -193,3 +212,59 @@ class _Build:
         if not self._silent:
             say(f"{label} ({note})")
         return Progress(label, silent=self._silent)
+
+
+class _LibraryBuild(_Build):
+    """Programs that link with the header's compiled code, which `library.py` explains."""
+
+    _HEADER_FLAGS = library.HEADER_FLAGS
+
+    @property
+    def _library(self) -> Path:
+        """The object file. It appears last, so the rest is there if it is."""
+        return self._folder / "library.o"
+
+    def has_header(self) -> bool:
+        return super().has_header() and self._library.exists()
+
+    def header(self) -> Path:
+        self._precompile()
+        with cache.making(self._library, self._silent) as scratch:
+            if scratch:
+                with self._waiting("Compiling Stan's library", "once; it speeds up every compile"):
+                    self._compile_library(scratch)
+                cache.publish(scratch / "inlinable.bc", self._folder / "inlinable.bc")
+                cache.publish(scratch / "library.o", self._library)
+        return self._header
+
+    def _compile_library(self, scratch: Path) -> None:
+        def step(source: Path, made: str, *flags: str) -> None:
+            arguments = " ".join([*flags, _in_build(source.relative_to(self._folder).as_posix())])
+            self._make.part("stanreg-library", scratch / made, STANREG_STEP=arguments)
+
+        step(self._header, "header.ll", *library.TEXT_FLAGS)
+        parts = library.split((scratch / "header.ll").read_text(encoding="utf-8"))
+        (scratch / "inlinable.ll").write_text(parts.inlinable, encoding="utf-8")
+        (scratch / "library.ll").write_text(parts.compiled, encoding="utf-8")
+        step(scratch / "inlinable.ll", "inlinable.bc", *library.BITCODE_FLAGS)
+        step(scratch / "library.ll", "library.o", "-ffunction-sections")
+
+    def _discard_header(self) -> None:
+        self._library.unlink(missing_ok=True)
+        super()._discard_header()
+
+    def _program_variables(self) -> dict[str, str]:
+        if not self.has_header():  # The first program, which is compiled beside the header.
+            return {"CXXFLAGS_PROGRAM": self._optimising_flags()}
+        reading = [self._flags, *library.PROGRAM_FLAGS, "-include", _in_build("header.hpp")]
+        inlinable = ["-Xclang", "-mlink-bitcode-file", "-Xclang", _in_build("inlinable.bc")]
+        return {
+            "CXXFLAGS_PROGRAM": " ".join(reading),
+            "STANREG_OPTIMISER": " ".join([self._optimising_flags(), *library.OPTIMISER_FLAGS, *inlinable]),
+            "LDLIBS": f"{_in_build('main.o')} {_in_build(self._library.name)} -Wl,--gc-sections",
+        }
+
+
+def _in_build(name: str) -> str:
+    """A file in a build's folder, as a makefile names it to the shell."""
+    return f'"$$STANREG_BUILD/{name}"'

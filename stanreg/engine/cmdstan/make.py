@@ -25,11 +25,16 @@ from stanreg.engine.program import without_needless_inlining
 _COMPILE_SCRIPT = Path(__file__).with_name("compile_script.py")
 #: With these, make spends no time on lists of dependencies and writes none into CmdStan's folder.
 _NO_DEPENDENCIES = {"PRECOMPILED_HEADERS": "false", "STAN_TARGETS": ""}
-#: CmdStan's own rules for the header and the main program would write into its folder.
+#: CmdStan's own rules for the header and the main program would write into its folder. A program that links with
+#: the library is compiled in two steps.
 _RULES = """
 include makefile
 stanreg-header: ; $(COMPILE.cpp) $(CXXFLAGS_PROGRAM) -x c++-header "$$STANREG_BUILD/header.hpp" -o "$$MADE"
 stanreg-main: ; cp $(CMDSTAN_MAIN_O) "$$MADE" || $(COMPILE.cpp) $(CMDSTAN_MAIN) -o "$$MADE"
+stanreg-library: ; $(CXX) -c -w $(CXXFLAGS_PROGRAM) $(STANREG_STEP) -o "$$MADE"
+ifdef STANREG_OPTIMISER
+%.o: %.hpp ; $(COMPILE.cpp) $(CXXFLAGS_PROGRAM) -x c++ -o $*.bc $< && $(CXX) -c -w $(STANREG_OPTIMISER) -o $@ $*.bc
+endif
 """
 _COMPLAINT = re.compile(r"\berror:|undefined|cannot find|not found|No such|[Uu]nknown|\*\*\*")
 #: An error quotes so many of the compiler's lines, each up to this length. Those about templates run to pages.
@@ -53,9 +58,9 @@ class Make:
         self._variables = _NO_DEPENDENCIES | dict(variables)
         self._build_folder = build_folder
 
-    def part(self, goal: str, made: Path) -> None:
-        """Make `stanreg-header` or `stanreg-main` as the file `made`."""
-        with self._makefile(made.parent, {}) as makefile:
+    def part(self, goal: str, made: Path, **variables: str) -> None:
+        """Make one of stanreg's own goals as the file `made`, with further variables."""
+        with self._makefile(made.parent, variables) as makefile:
             arguments = [f"--file={makefile.as_posix()}", "--old-file=src/cmdstan/main.d", goal]
             self._run([self._installation.make, *arguments], makefile.parent, made)
 

@@ -202,15 +202,19 @@ class Chunk:
         linear = self._linear(points)
         arguments = self._arguments(linear)
         steps = steps[self._owner]
+        wanted = np.isin(self._owner, inputs)
+        through_curves = wanted[self._inner].any()
+        exact = self._exact(arguments) if through_curves else None
         slopes = np.zeros(arguments.shape)
-        for layer in np.flatnonzero(np.isin(self._owner, inputs)).tolist():
-            if layer in self._inner:
-                step = (steps * (np.arange(len(steps)) == layer))[:, None, None]
-                above = self._log_likelihood(self._arguments(linear + step))
-                rise = above - self._log_likelihood(self._arguments(linear - step))
-            else:
+        if exact:
+            slopes[self._read] = exact[0]
+        else:
+            for layer in self._read[wanted[self._read] | through_curves].tolist():
                 rise = self._moved(arguments, steps, layer) - self._moved(arguments, -steps, layer)
-            slopes[layer] = rise / (2 * steps[layer])
+                slopes[layer] = rise / (2 * steps[layer])
+        if through_curves:
+            slopes = np.einsum("alnp,anp->lnp", self._curve_slopes(linear), slopes[self._read])
+        slopes[~wanted] = 0
         return self._transposed @ slopes.reshape(-1, points.shape[1])
 
     def linearised(self, points: np.ndarray, steps: np.ndarray) -> tuple[float, np.ndarray, Any]:
@@ -228,14 +232,15 @@ class Chunk:
         """The value, and each observation's gradient and information in its layers, averaged over the points."""
         arguments = self._arguments(linear)
         centre = self._log_likelihood(arguments).mean(axis=1)
-        gradient, information = self._exact(arguments) or self._differences(
-            arguments, centre, steps[self._owner]
-        )
+        if exact := self._exact(arguments):
+            gradient, information = (part.mean(axis=-1) for part in exact)
+        else:
+            gradient, information = self._differences(arguments, centre, steps[self._owner])
         self._steady_residual_sds(gradient, information)
         self._make_definite(information)
         if self._curves:
             # Gauss-Newton: the curve's own second derivatives are left out.
-            slopes = self._curve_slopes(linear.mean(axis=2, keepdims=True))
+            slopes = self._curve_slopes(linear.mean(axis=2, keepdims=True))[..., 0]
             gradient = np.einsum("aln,an->ln", slopes, gradient)
             information = np.einsum("aln,amn->lmn", slopes, np.einsum("abn,bmn->amn", information, slopes))
         return centre.sum(), gradient, information
@@ -253,7 +258,7 @@ class Chunk:
         return sparse.csr_array((entries, *_pattern(layers, self._count))) @ self._design
 
     def _exact(self, arguments: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-        """The family's own derivatives, if it has them."""
+        """The family's own derivatives at each point, if it has them."""
         response, *others = self._model.responses
         if others or not set(response.additions) <= {"weights"}:
             return None
@@ -261,9 +266,11 @@ class Chunk:
         derivatives = response.family.derivatives(self._ys[0], p)
         if derivatives is None:
             return None
-        weights = response.family.observation_weights(p["weights"], p)[:, 0] if "weights" in p else 1
+        if "weights" not in p:
+            return derivatives
+        weights = response.family.observation_weights(p["weights"], p)[:, :1]
         gradient, information = derivatives
-        return gradient.mean(axis=-1) * weights, information.mean(axis=-1) * weights
+        return gradient * weights, information * weights
 
     def _differences(
         self, arguments: np.ndarray, centre: np.ndarray, steps: np.ndarray
@@ -306,12 +313,20 @@ class Chunk:
         information[among] = information[among].clip(-limit, limit)
 
     def _curve_slopes(self, linear: np.ndarray) -> np.ndarray:
-        """The derivatives at one point, as the layers that the family reads x all layers x observations."""
-        slopes = np.repeat(np.eye(len(self._owner))[self._read, :, None], self._count, axis=2)
-        for layer in self._inner:
+        """The derivatives, as the layers that the family reads x all layers x observations x points."""
+        slopes = np.zeros((len(self._read), *linear.shape))
+        slopes[range(len(self._read)), self._read] = 1
+        positions = np.concatenate([np.arange(layers.stop - layers.start) for layers in self._layers])
+        for k in np.unique(self._owner[self._inner]).tolist():
+            # A curve reads one row at a time, so all of an input's positions can move at once.
+            layers = self._layers[k]
             step = np.zeros(linear.shape)
-            step[layer] = _CURVE_STEP * (np.abs(linear[layer]) + _CURVE_FLOOR)
+            step[layers] = _CURVE_STEP * (np.abs(linear[layers]) + _CURVE_FLOOR)
             rise = self._arguments(linear + step)[self._read] - self._arguments(linear - step)[self._read]
             # A threshold at infinity does not move.
-            slopes[:, layer] = np.nan_to_num(rise / (2 * step[layer]))[..., 0]
+            rise[np.isnan(rise)] = 0
+            in_every_row = self._inputs[k].place is not None
+            for layer in range(layers.start, layers.stop):
+                reached = in_every_row | (positions[self._read] == positions[layer])
+                slopes[reached, layer] = rise[reached] / (2 * step[layer])
         return slopes

@@ -55,6 +55,8 @@ class LaplaceClimber:
         #: Every point that a climb has passed, and the peak that it led to.
         self._passed = np.empty((0, len(coordinates)))
         self._led_to: list[Peak] = []
+        #: The peaks of climbs whose last step was still a long one.
+        self._unfinished: list[Peak] = []
         self._usual = Position(np.zeros(problem.size), self._moved(coordinates.start, sources.usual))
 
     def climb(self, starts: Sequence[Source]) -> list[Peak | None]:
@@ -64,7 +66,10 @@ class LaplaceClimber:
                 peaks.append(self._followed(self._placed(source)))
             except FAILURES:
                 peaks.append(None)
-        return peaks
+        # A climb that is still under way, and far below, has lost itself and shows no mode.
+        least = max((peak.log_density for peak in self._led_to), default=0) - _HOPELESS
+        lost = {peak for peak in self._unfinished if peak.log_density < least}
+        return [None if peak in lost else peak for peak in peaks]
 
     def measure(self, peak: Peak) -> Mode | None:
         estimate: Estimate = peak.detail
@@ -158,7 +163,10 @@ class LaplaceClimber:
                 near = np.where(
                     self._hyperparameters, near, _NEAR_SDS * np.sqrt(estimate.covariance.diagonal())
                 )
-        peak = peak or self._peak(estimate)
+        if peak is None:
+            peak = self._peak(estimate)
+            if not estimate.change < _ROUGH.change:
+                self._unfinished.append(peak)
         self._passed = np.vstack([self._passed, *passed])
         self._led_to += [peak] * len(passed)
         return peak
