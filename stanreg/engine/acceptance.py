@@ -19,6 +19,10 @@ MOST_RHAT = 1.02
 _RHAT_NOISE = 40
 #: The least bulk ESS, as a share of the draws. With less, Stan's full warm-up usually does better.
 LEAST_RELATIVE_ESS = 0.05
+#: What Vehtari and others ask of a run, and the default number of draws, from which a user expects as much.
+_GOOD_RHAT = 1.01
+_GOOD_ESS = 400
+_USUAL_DRAWS = 4000
 
 
 class Fault(Enum):
@@ -69,6 +73,8 @@ class Verdict:
     fault: Fault | None
     #: The smallest bulk ESS.
     effective_draws: float = np.inf
+    #: The run has the usual number of draws, but its diagnostics would still be warned of.
+    falls_short: bool = False
 
 
 def judge_mixing(run: Run, watched: Collection[str]) -> Verdict:
@@ -80,8 +86,10 @@ def judge_mixing(run: Run, watched: Collection[str]) -> Verdict:
     series = np.moveaxis(np.concatenate(arrays, axis=2), 2, 0)
     total = chains * draws
     effective_draws = np.nanmin(diagnostics.ess_bulk(series), initial=np.inf)
-    if (diagnostics.rhat(series) > max(MOST_RHAT, 1 + _RHAT_NOISE / total)).any():
+    rhat = np.nanmax(diagnostics.rhat(series), initial=1)
+    if rhat > max(MOST_RHAT, 1 + _RHAT_NOISE / total):
         return Verdict(Fault.HIGH_RHAT, effective_draws)
     if effective_draws < LEAST_RELATIVE_ESS * total:
         return Verdict(Fault.LOW_ESS, effective_draws)
-    return Verdict(None, effective_draws)
+    is_good = rhat <= _GOOD_RHAT and effective_draws >= _GOOD_ESS
+    return Verdict(None, effective_draws, falls_short=total >= _USUAL_DRAWS and not is_good)

@@ -72,6 +72,8 @@ class Plan:
     rule: Rule | None = None
     #: The run is this many times as long as the settings ask, and thinned that much more.
     lengthening: int = 1
+    #: A pilot run keeps this many draws of each chain, whatever the settings ask.
+    draws: int | None = None
     #: The number of its first chain among the fit's, which decides the chains' random numbers.
     first_chain: int = 1
     #: What the progress line says.
@@ -109,6 +111,12 @@ class Backend(ABC):
 
         If chains break the plan's rule, the fault that is raised must not depend on their timing.
         """
+
+    def _length(self, plan: Plan) -> tuple[int, int]:
+        """The iterations after the warm-up, and the thinning."""
+        if plan.draws:
+            return plan.draws, 1
+        return self.settings.samples * plan.lengthening, self.settings.thin * plan.lengthening
 
     def _progress(self, label: str, total: int | None = None) -> Progress:
         return Progress(label, total, silent=self.settings.silent)

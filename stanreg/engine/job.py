@@ -40,6 +40,13 @@ class Conflict(Protocol):
         """From the parameters at the peak, the most by which the log posterior can dip between two points."""
 
 
+class Retuning(Protocol):
+    """For a program whose data set its coordinates: better ones, from draws of the posterior."""
+
+    def data_from(self, draws: Mapping[str, np.ndarray]) -> Mapping[str, Any] | None:
+        """Data that replace some of the job's, if the draws give any. Each kept variable has draws first."""
+
+
 @dataclass(frozen=True)
 class Job:
     """A Stan program with its data, and what is known of its posterior."""
@@ -55,8 +62,10 @@ class Job:
     has_mode: bool = True
     #: About the number of multiply-adds in one gradient.
     work: float = 0.0
-    #: The modes, if the Laplace approximation has found them. The fields below then go unused.
+    #: The modes, if the Laplace approximation has found them, and a way to improve on its coordinates.
+    #: The fields below those then go unused.
     search: Search | None = None
+    retuning: Retuning | None = None
     #: Why the posterior has one mode, if its form proves that; and what may prove it once the data are fitted.
     one_mode: str = ""
     conflict: Conflict | None = None

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stanreg.engine.backend import Backend
+from stanreg.engine.backend import Backend, Plan, StartError
 from stanreg.engine.job import Job, Settings
 from stanreg.engine.modes import Mode, NoModeError, Peak, Search, Start, find_modes
 from stanreg.engine.optimiser import ITERATIONS, Optimiser
-from stanreg.engine.pilot_chains import PILOT_WARMUP, PilotChains
+from stanreg.engine.pilot_chains import PILOT_DRAWS, PILOT_TREEDEPTH, PILOT_WARMUP, PilotChains
 
 #: A valley of this depth in the log density is one that chains cross freely.
 SHALLOW_VALLEY = 2.0
@@ -30,6 +30,10 @@ _HIERARCHICAL_ITERATIONS = 200
 _HOPELESS = 50
 #: Peaks get a pilot chain each if a coefficient differs by this share of its range among the starts.
 _DIFFERENT = 0.05
+#: A chain whose step size is under this share of another's is stuck.
+_STUCK_STEP = 0.1
+#: Chains start within so many standard deviations in retuned coordinates. Such a posterior has cliffs further out.
+_RETUNED_RADIUS = 1.0
 
 
 @dataclass(frozen=True)
@@ -183,3 +187,19 @@ def piloted(backend: Backend, starts: Sequence[Start]) -> Mode:
     # Chains that have parted stay apart, so that R-hat shows it.
     ends = [start for mode in search.that_matter for start in mode.starts]
     return replace(search.modes[0], starts=ends)
+
+
+def retuned(backend: Backend, starts: Sequence[Start]) -> list[Start] | None:
+    """Starts in the coordinates that a pilot run from these suggests, if the job's can be changed."""
+    retuning = backend.job.retuning
+    if retuning is None or backend.settings.init is not None:
+        return None
+    plan = Plan(starts, PILOT_WARMUP, max_treedepth=PILOT_TREEDEPTH, draws=PILOT_DRAWS, label="Pilot run")
+    try:
+        run = backend.sample(plan)
+    except StartError:
+        return None
+    step_sizes = run.stats["stepsize__"][:, 0]
+    moving = step_sizes > _STUCK_STEP * step_sizes.max()
+    data = retuning.data_from({name: np.concatenate(draws[moving]) for name, draws in run.variables.items()})
+    return None if data is None else [Start(radius=_RETUNED_RADIUS, data=data)] * len(starts)

@@ -4,7 +4,7 @@ There are three, in this order: a short one with the Laplace approximation's met
 run's, and Stan's full warm-up. After a divergence the same one is tried with smaller steps.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,7 +14,7 @@ from stanreg.engine.backend import Backend, Plan, StartError
 from stanreg.engine.job import Run, Settings
 from stanreg.engine.modes import Metric, Mode, NoModeError, Start
 from stanreg.engine.pilot_chains import PILOT_DRAWS, PILOT_WARMUP
-from stanreg.engine.search import piloted, usual_starts
+from stanreg.engine.search import piloted, retuned, usual_starts
 
 #: These iterations adapt the step size alone. Stan leaves the metric as it is under 150, which stanli relies on.
 SHORT_WARMUP = 100
@@ -131,8 +131,13 @@ class Chains:
             return None
         mode = self._mode
         if not (mode and mode.metric and mode.metric.pilot_steps is not None):
+            starts = self._first_starts()
+            if better := retuned(self._backend, starts):
+                starts = better
+                # Divergences in the old coordinates say nothing of the new.
+                self._diverged_at = 0.0
             try:
-                mode = piloted(self._backend, self._first_starts())
+                mode = piloted(self._backend, starts)
             except NoModeError as error:
                 self._failures.append(str(error))
                 return None
@@ -152,7 +157,8 @@ class Chains:
             plan = self._short_plan(strategy, adapt_delta, adapt_delta == adapt_deltas[-1])
             outcome = self._attempt(plan, strategy)
             if isinstance(outcome, Run):
-                return self._with_shorter_steps(outcome, plan, strategy) or outcome
+                improved = self._with_shorter_steps(outcome, plan, strategy)
+                return improved or self._twice_as_long(outcome, plan, strategy) or outcome
             self._faults.append(outcome)
             self._failures.append(f"the short one {outcome.value}")
             if outcome is not Fault.DIVERGED:
@@ -176,6 +182,25 @@ class Chains:
         name = f"{strategy.name}; step size divided by {_STEP_DIVISOR}, since a few transitions diverged"
         outcome = self._attempt(shorter, replace(strategy, name=name))
         return outcome if isinstance(outcome, Run) else None
+
+    def _twice_as_long(self, run: Run, plan: Plan, strategy: Strategy) -> Run | None:
+        """In place of a sound run that mixed a little too slowly, every other draw of it and of a second."""
+        if strategy.metric.pilot_steps is None or run.stats["divergent__"].any():
+            return None
+        if not judge_mixing(run, self._backend.job.watch).falls_short:
+            return None
+        step_size = float(np.median(run.stats["stepsize__"]))
+        rule = plan.rule and replace(plan.rule, allows_divergences=False)
+        # Other numbers give the chains other random numbers.
+        first_chain = plan.first_chain + self._settings.chains
+        label = "Sampling on, for more effective draws"
+        second = replace(plan, warmup=0, step_size=step_size, rule=rule, first_chain=first_chain, label=label)
+        try:
+            more = self._backend.sample(second)
+        except (AbandonedError, StartError):
+            return None
+        info = replace(run.info, adaptation=f"{strategy.name}; one draw in 2 kept, since the chains mix slowly")
+        return Run(_every_other(run.variables, more.variables), _every_other(run.stats, more.stats), info)
 
     def _short_plan(self, strategy: Strategy, adapt_delta: float, smallest_steps: bool) -> Plan:
         covariance = strategy.metric.covariance
@@ -240,6 +265,11 @@ class Chains:
         if self._failures and allows_short_warmup(self._settings):
             name += f" ({self._failures[0]})"
         return _described(run, plan, name)
+
+
+def _every_other(first: Mapping[str, np.ndarray], second: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Each chain's draws in two runs, thinned to the length of one."""
+    return {name: np.concatenate([first[name], second[name]], axis=1)[:, ::2] for name in first}
 
 
 def _described(run: Run, plan: Plan, adaptation: str) -> Run:

@@ -27,7 +27,11 @@ def with_starts(job: Job, program: Program, approximation: Approximation | None,
     """The job with the modes that the approximation has found, or else with what Stan needs to search for them."""
     for piece in program.reformulations:
         if approximation and isinstance(piece, Standardised):
-            return replace(job, search=_standardised_search(approximation, piece))
+            job = replace(job, search=_standardised_search(approximation, piece))
+            # stanli may run in a child process, to which the approximation cannot be sent.
+            if program.build.padded and (variables := piece.variables_to_retune()):
+                return replace(job, retuning=piece, keep=tuple(dict.fromkeys([*job.keep, *variables])))
+            return job
     if not searching:
         return job
     if approximation and not job.has_mode:

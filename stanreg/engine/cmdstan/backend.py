@@ -114,8 +114,7 @@ class CmdStan(Backend):
         return [Start({name: draws[name][k] for name in draws}) for k in range(self.settings.chains)]
 
     def sample(self, plan: Plan) -> Run:
-        samples = self.settings.samples * plan.lengthening
-        return to_run(self._chains(plan, samples, self.settings.thin * plan.lengthening, self._wanted))
+        return to_run(self._chains(plan, *self._length(plan), self._wanted))
 
     def explore(self, plan: Plan, draws: int) -> Pilot:
         tables = self._chains(plan, draws, 1, self._parameters, diagnose=True)

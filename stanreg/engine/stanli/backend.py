@@ -126,8 +126,7 @@ class Stanli(Backend):
         return self._unconstrain({name: draws[index] for name, draws in values.items()})
 
     def sample(self, plan: Plan) -> Run:
-        samples = self.settings.samples * plan.lengthening
-        thin = self.settings.thin * plan.lengthening
+        samples, thin = self._length(plan)
         first = thin * math.ceil(_FIRST_LEG / thin)
         if plan.rule is None or samples < 2 * first:
             first = samples

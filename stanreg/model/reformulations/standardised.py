@@ -6,14 +6,19 @@ scale is near zero and centred where the data are strong, and it is an exact cha
 approximation says.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from stanreg.core.fragment import Fragment
 from stanreg.core.links import CDF_LINKS
 from stanreg.core.parameter import Parameter
 from stanreg.model.checked import CheckedModel
 from stanreg.model.laplace.approximation import Approximation, StandIn
+from stanreg.model.laplace.from_draws import fitted_to, variables_of
+from stanreg.model.laplace.newton import FAILURES
 from stanreg.model.reformulations.base import Reformulation
 from stanreg.model.reformulations.conditionals import conditional_fragments, precision_name
 from stanreg.model.reformulations.whitening import Whitening
@@ -66,6 +71,23 @@ class Standardised(Reformulation):
         """The data that tune the rewritten program to another mode."""
         fragments = self._fragment(mode).walk()
         return {name: value for fragment in fragments for name, value in fragment.data.items()}
+
+    def variables_to_retune(self) -> list[str]:
+        """The Stan variables that `data_from` reads; none if draws cannot improve on the approximation."""
+        main_mode, *others = self._approximation.centred
+        plain = not any(block.profile for block in self._blocks) and not main_mode.ridge
+        if others or self._integrated or not self._blocks or not plain:
+            return []
+        return variables_of(self._problem)
+
+    @np.errstate(all="ignore")
+    def data_from(self, draws: Mapping[str, np.ndarray]) -> dict[str, Any] | None:
+        """The data that tune the rewritten program to some draws of its posterior, if those give a stand-in."""
+        try:
+            estimate = fitted_to(self._problem, draws, self._approximation.centred[0].estimate)
+            return self.data_for(StandIn(estimate))
+        except FAILURES:
+            return None
 
     def _fragment(self, mode: StandIn) -> Fragment:
         """The change of variables around one mode, which defines every parameter and effect."""
