@@ -59,6 +59,8 @@ class Metric:
     covariance: np.ndarray | None
     #: If a pilot run gave it, the leapfrog steps that a draw took there. None if the Laplace approximation did.
     pilot_steps: float | None = None
+    #: With the identity: how many standardised effects are among the coordinates.
+    effects: int = 0
 
 
 @dataclass(frozen=True, eq=False)

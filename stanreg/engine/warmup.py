@@ -28,6 +28,12 @@ _ADAPT_DELTAS = (0.8, 0.95, 0.99)
 #: There a draw takes seven steps at 0.8 or at 0.9, and on the benchmarks 0.9 gave 13 to 28% more effective draws.
 _SMALLER_ADAPT_DELTAS = (0.9, 0.99)
 _FEW_PARAMETERS = range(6, 13)
+#: Among more effects than this, 15 steps fall just short of turning back. NUTS would double them, for few more
+#: effective draws in the tails, so the steps are made bolder and their number is capped.
+_MANY_EFFECTS = 3000
+_BOLD_ADAPT_DELTA = 0.65
+#: Steps shrink with the fourth root of the dimension. This many times that root make a path of 2.5 sds or more.
+_STEPS_BY_ROOT = 1.26
 #: Chains that cross a valley between modes run this many times as long.
 _CROSSING_LENGTHENING = 8
 #: Stan's full warm-up would cost about as many steps a draw as the pilot run did. This many times that is too costly.
@@ -51,6 +57,7 @@ class Strategy:
     adapt_deltas: Sequence[float]
     #: The run is this many times as long, and thinned that much more.
     lengthening: int = 1
+    max_treedepth: int = _SHORT_TREEDEPTH
 
 
 def allows_short_warmup(settings: Settings) -> bool:
@@ -78,7 +85,8 @@ class Chains:
     def sample(self) -> Run:
         if not allows_short_warmup(self._settings):
             return self._after_full_warmup()
-        for make in (self._laplace_strategy, self._crossing_strategy, self._pilot_strategy):
+        makers = self._bold_strategy, self._laplace_strategy, self._crossing_strategy, self._pilot_strategy
+        for make in makers:
             strategy = make()
             if strategy and (run := self._after_short_warmup(strategy)):
                 return run
@@ -113,6 +121,15 @@ class Chains:
             adapt_deltas = _SMALLER_ADAPT_DELTAS
         name = "short warm-up from the Laplace approximation"
         return Strategy(name, self._first_starts(), metric, adapt_deltas)
+
+    def _bold_strategy(self) -> Strategy | None:
+        """The Laplace approximation's, with shorter paths, for a posterior of very many effects."""
+        strategy = self._laplace_strategy()
+        if not strategy or strategy.metric.effects <= _MANY_EFFECTS or self._control:
+            return None
+        depth = int(np.ceil(np.log2(_STEPS_BY_ROOT * strategy.metric.effects**0.25 + 1)))
+        name = f"{strategy.name}, and paths of at most {2**depth - 1} steps"
+        return replace(strategy, name=name, adapt_deltas=[_BOLD_ADAPT_DELTA], max_treedepth=depth)
 
     def _crossing_strategy(self) -> Strategy | None:
         """Chains of one among several modes mix poorly when they cross to another now and then. More crossings help."""
@@ -206,7 +223,7 @@ class Chains:
         covariance = strategy.metric.covariance
         pilot_steps = strategy.metric.pilot_steps
         rule = Rule()
-        depth = _SHORT_TREEDEPTH
+        depth = strategy.max_treedepth
         if pilot_steps is not None:
             # Only the full warm-up is left, which would neither diverge less nor be much cheaper than the pilot was.
             rule = Rule(max(MOST_STEPS, _COST_OVER_PILOT * pilot_steps), allows_divergences=smallest_steps)

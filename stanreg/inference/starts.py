@@ -49,7 +49,8 @@ def _standardised_search(approximation: Approximation, piece: Standardised) -> S
     starts = [Start()] * len(search.modes)
     for rank, stand_in in enumerate(approximation.centred[1:], 1):
         starts[rank] = Start(data=piece.data_for(stand_in))
-    modes = [replace(mode, metric=Metric(None)) for mode in map(_for_stan, search.modes, starts)]
+    metric = Metric(None, effects=piece.effect_count)
+    modes = [replace(mode, metric=metric) for mode in map(_for_stan, search.modes, starts)]
     return replace(search, modes=modes)
 
 

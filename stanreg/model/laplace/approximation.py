@@ -7,6 +7,7 @@ from itertools import islice
 
 import numpy as np
 
+from stanreg.core.cores import one_blas_thread
 from stanreg.engine.modes import NoModeError, Search, find_modes
 from stanreg.model.checked import CheckedModel
 from stanreg.model.laplace.climber import LaplaceClimber
@@ -28,6 +29,9 @@ MOST_PARAMETERS = 1000
 MOST_ROWS_AN_OBSERVATION = 30
 MOST_THRESHOLDS = 40
 MOST_SHARED_ELEMENTS = 10
+#: Only a later factor of this many effects has matrices that repay threads. Smaller products gain nothing from
+#: them, and take ten times as long when other work holds the cores.
+_THREADED_SIZE = 500
 #: Centring stops after so many averaged steps, or at one of under so many standard deviations.
 _CENTRING_STEPS = 20
 _CENTRED = 0.25
@@ -82,7 +86,8 @@ def approximate(model: CheckedModel) -> Approximation | None:
         sds = [block.sd for block in structure.blocks]
         elements = Elements(model, list(problem.coordinates.places), sds, problem.assigned)
         sources = Sources(model, elements)
-        search = find_modes(LaplaceClimber(problem, elements, sources), _rounds(elements, sources))
+        with one_blas_thread(max((factor.size for factor in problem.factors[1:]), default=0) < _THREADED_SIZE):
+            search = find_modes(LaplaceClimber(problem, elements, sources), _rounds(elements, sources))
     except (*FAILURES, NoModeError):
         return None
     return Approximation(problem, search)

@@ -72,11 +72,16 @@ class Standardised(Reformulation):
         fragments = self._fragment(mode).walk()
         return {name: value for fragment in fragments for name, value in fragment.data.items()}
 
+    @property
+    def effect_count(self) -> int:
+        """How many effects the rewritten program samples."""
+        return 0 if self._integrated else self._problem.size
+
     def variables_to_retune(self) -> list[str]:
         """The Stan variables that `data_from` reads; none if draws cannot improve on the approximation."""
         main_mode, *others = self._approximation.centred
         plain = not any(block.profile for block in self._blocks) and not main_mode.ridge
-        if others or self._integrated or not self._blocks or not plain:
+        if others or not self.effect_count or not plain:
             return []
         return variables_of(self._problem)
 
