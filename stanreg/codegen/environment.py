@@ -3,14 +3,17 @@
 import math
 import textwrap
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from jinja2.bccache import Bucket
 
 from stanreg.core.fragment import Operand
+from stanreg.engine.cmdstan.cache import cache_folder, digest
 from stanreg.engine.program import USER_CODE_NOTE
 
 
@@ -96,6 +99,24 @@ def legend(context: Any, title: str, labels: Iterable[Any]) -> str:
     return "\n".join(f"// {line}".replace("\xa0", " ") for line in lines)
 
 
+class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
+    """Compiling the templates is a quarter of a small first fit. Where the cache is not writable, it is repeated."""
+
+    def __init__(self) -> None:
+        # Jinja's key covers each template's text, and this file holds the settings under which they are compiled.
+        settings = digest(Path(__file__).read_bytes(), jinja2.__version__)
+        super().__init__(str(cache_folder() / "templates" / settings))
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):
+            Path(self.directory).mkdir(parents=True, exist_ok=True)
+            super().dump_bytecode(bucket)
+
+
 @cache
 def environment() -> jinja2.Environment:
     made = jinja2.Environment(
@@ -104,6 +125,7 @@ def environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
+        bytecode_cache=_CompiledTemplates(),
     )
     made.globals.update(expr=expr, operands=operands, remark=remark, legend=legend)
     made.globals.update(user_code_note=USER_CODE_NOTE)

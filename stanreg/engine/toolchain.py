@@ -99,7 +99,8 @@ def list_cache() -> list[dict[str, Any]]:
 def clear_cache(*, toolchain: bool = False) -> int:
     """Delete compiled programs and headers, and on request stanreg's own CmdStan. Returns the bytes freed."""
     prefixes = _entries()["toolchain"] if toolchain else []
-    folders = [*cache.cache_folder().glob(f"builds/{cache.DIGEST_PATTERN}"), *prefixes]
+    glob = cache.cache_folder().glob
+    folders = [*glob(f"builds/{cache.DIGEST_PATTERN}"), *glob(f"templates/{cache.DIGEST_PATTERN}"), *prefixes]
     freed = sum(map(cache.size_of, folders))
     try:
         for prefix in prefixes:  # First, so that an interrupted deletion leaves nothing that looks installed.

@@ -1,7 +1,8 @@
 """The chains of one mode, after the cheapest warm-up that serves.
 
 There are three, in this order: a short one with the Laplace approximation's metric, a short one with a pilot
-run's, and Stan's full warm-up. After a divergence the same one is tried with smaller steps.
+run's, and Stan's full warm-up. After a divergence the same one is tried with smaller steps. Where the program's
+coordinates can be retuned, a first pilot run does that.
 """
 
 from collections.abc import Mapping, Sequence
@@ -79,6 +80,8 @@ class Chains:
         self._faults: list[Fault] = []
         #: The largest `adapt_delta` at which a transition has diverged.
         self._diverged_at = 0.0
+        #: The last finished run mixed well enough to be kept, but not well enough to go without a warning.
+        self._fell_short = False
         #: The runs that finished but mixed poorly, each after its smallest ESS.
         self._poor_runs: list[tuple[float, Run]] = []
 
@@ -202,21 +205,20 @@ class Chains:
 
     def _twice_as_long(self, run: Run, plan: Plan, strategy: Strategy) -> Run | None:
         """In place of a sound run that mixed a little too slowly, every other draw of it and of a second."""
-        if strategy.metric.pilot_steps is None or run.stats["divergent__"].any():
+        if run.stats["divergent__"].any() or not self._fell_short:
             return None
-        if not judge_mixing(run, self._backend.job.watch).falls_short:
-            return None
-        step_size = float(np.median(run.stats["stepsize__"]))
         rule = plan.rule and replace(plan.rule, allows_divergences=False)
         # Other numbers give the chains other random numbers.
         first_chain = plan.first_chain + self._settings.chains
         label = "Sampling on, for more effective draws"
-        second = replace(plan, warmup=0, step_size=step_size, rule=rule, first_chain=first_chain, label=label)
+        second = replace(plan, rule=rule, first_chain=first_chain, label=label)
         try:
             more = self._backend.sample(second)
         except (AbandonedError, StartError):
             return None
-        info = replace(run.info, adaptation=f"{strategy.name}; one draw in 2 kept, since the chains mix slowly")
+        info = replace(
+            run.info, adaptation=f"{strategy.name}; one draw in 2 kept, since the chains mix slowly"
+        )
         return Run(_every_other(run.variables, more.variables), _every_other(run.stats, more.stats), info)
 
     def _short_plan(self, strategy: Strategy, adapt_delta: float, smallest_steps: bool) -> Plan:
@@ -262,6 +264,7 @@ class Chains:
             plan = replace(plan, warmup=plan.warmup + PILOT_WARMUP + PILOT_DRAWS)
         run = _described(run, plan, strategy.name)
         verdict = judge_mixing(run, self._backend.job.watch)
+        self._fell_short = verdict.falls_short
         if verdict.fault is None:
             return run
         self._poor_runs.append((verdict.effective_draws, run))

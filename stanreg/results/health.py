@@ -76,6 +76,11 @@ def _has_low_bfmi(energy: np.ndarray) -> bool:
     return bool((np.square(np.diff(energy)).mean(axis=1) < _BFMI_LIMIT * energy.var(axis=1)).any())
 
 
+def tree_depth_limit(fit: FitState, info: RunInfo) -> int:
+    """The depth that it is a fault to reach. A lower one that the warm-up chose, it has also judged."""
+    return (fit.settings.control or {}).get("max_treedepth", max(_STANS_TREE_DEPTH, info.max_treedepth or 0))
+
+
 def _sampler_problems(fit: FitState, info: RunInfo) -> list[str]:
     stats = fit.stats
     total = len(fit.draws)
@@ -86,8 +91,7 @@ def _sampler_problems(fit: FitState, info: RunInfo) -> list[str]:
             f"{divergent} of {total} transitions diverged, so the estimates may be biased. "
             f"Refit with control={{'adapt_delta': {higher:.6g}}}, or with tighter priors."
         )
-    # A lower limit that the user did not state is one that the warm-up chose, and has judged.
-    limit = (fit.settings.control or {}).get("max_treedepth", max(_STANS_TREE_DEPTH, info.max_treedepth or 0))
+    limit = tree_depth_limit(fit, info)
     if deep := int(np.sum(stats.get("treedepth__", 0) >= limit)):
         messages.append(
             f"{deep} of {total} transitions reached the largest tree depth, which slows the chains. "

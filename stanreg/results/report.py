@@ -30,7 +30,7 @@ from stanreg.priors.table import used_table
 from stanreg.results import figures
 from stanreg.results.checks import check_table
 from stanreg.results.effects import ConditionalEffects, conditional_effects
-from stanreg.results.health import ESS_A_CHAIN, RHAT_LIMIT
+from stanreg.results.health import ESS_A_CHAIN, RHAT_LIMIT, tree_depth_limit
 from stanreg.results.heterogeneity import icc
 from stanreg.results.identities import Identities
 from stanreg.results.scores import Scored
@@ -105,7 +105,7 @@ def _diagnostics(fit: FitState) -> Iterator[tuple[str, str]]:
     else:
         yield "Divergent transitions", "unknown: the draws came without the sampler's statistics"
     if info and info.max_treedepth and "treedepth__" in fit.stats:
-        deepest = np.sum(fit.stats["treedepth__"] >= info.max_treedepth)
+        deepest = np.sum(fit.stats["treedepth__"] >= tree_depth_limit(fit, info))
         yield "At the largest tree depth", f"{deepest} of {total}"
 
 

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import signal
 
 from stanreg.core.errors import SamplingError
 from stanreg.engine import sampler
@@ -9,7 +10,7 @@ from stanreg.engine.acceptance import AbandonedError, Fault, Rule
 from stanreg.engine.backend import Laplace, StartError, covariance_at
 from stanreg.engine.cmdstan import watch
 from stanreg.engine.job import Job, Run, Settings
-from stanreg.engine.modes import Mode, Peak, Search, Start
+from stanreg.engine.modes import Metric, Mode, Peak, Search, Start, find_modes
 from stanreg.engine.pilot import Pilot
 
 CODE = "parameters { real b; }"
@@ -46,7 +47,9 @@ class Scripted:
         flaw = self.flaw if plan.rule else ""
         if flaw in ("start", "killed"):
             raise StartError if flaw == "start" else SamplingError("killed")
-        b = np.random.default_rng(1).normal(size=(4, 1000))
+        b = np.random.default_rng(plan.first_chain).normal(size=(4, 1000))
+        if flaw == "slow":  # About 350 effective draws.
+            b = signal.lfilter([1], [1, -0.83], b)
         divergent = np.zeros(1000)
         divergent[7] = flaw == "divergence" or (flaw == "mild divergence" and plan.adapt_delta < 0.95)
         if flaw in ("corner", "funnel") and not plan.step_size < 0.1:
@@ -218,3 +221,84 @@ def test_many_divergences_or_a_stated_adapt_delta_leave_the_step_size_alone(flaw
     backend = Scripted(flaw, normal_pilot(), WITHOUT_MODE, control=control)
     assert sampler.sample(backend).stats["divergent__"].any()
     assert all(plan.warmup for plan in backend.plans)
+
+
+def standardised_job(effects=10, **more):
+    mode = Mode(Peak(0.0, np.zeros(2), {}), 0.0, np.ones(2), [Start()], Metric(None, effects=effects))
+    return Job(CODE, {}, ("b",), ("b",), search=Search([mode]), **more)
+
+
+@pytest.mark.parametrize(
+    ("effects", "flaw", "control", "tried"),
+    [
+        (3000, "", None, [(0.8, 8)]),
+        (4000, "", None, [(0.65, 4)]),
+        (50_000, "", None, [(0.65, 5)]),
+        (4000, "", {"adapt_delta": 0.9}, [(0.9, 8)]),
+        (4000, "mild divergence", None, [(0.65, 4), (0.8, 8), (0.95, 8)]),
+    ],
+)
+def test_very_many_effects_first_take_short_bold_paths(effects, flaw, control, tried):
+    backend = Scripted(flaw, job=standardised_job(effects), control=control)
+    sampler.sample(backend)
+    assert [(plan.adapt_delta, plan.max_treedepth) for plan in backend.plans] == tried
+
+
+def test_a_sound_run_that_falls_short_is_doubled_and_thinned():
+    backend = Scripted("slow")
+    run = sampler.sample(backend)
+    first, second = backend.plans
+    # The same numbers would repeat the same draws, and double the ESS for nothing.
+    assert (first.first_chain, second.first_chain) == (1, 5)
+    whole = np.hstack([Scripted("slow").sample(plan).variables["b"] for plan in (first, second)])
+    np.testing.assert_array_equal(run.variables["b"], whole[:, ::2])
+    assert run.stats["lp__"].shape == (4, 1000)
+    assert "one draw in 2 kept" in run.info.adaptation
+
+
+class Retuner:
+    def __init__(self, data):
+        self.data = data
+        self.draws = None
+
+    def data_from(self, draws):
+        self.draws = draws
+        return self.data
+
+
+class WithStuckChain(Scripted):
+    def sample(self, plan):
+        run = super().sample(plan)
+        if plan.draws:
+            run.stats["stepsize__"][0] = 1e-6
+        return run
+
+    def explore(self, plan, draws):
+        self.explored_from = plan.starts
+        return self.pilot
+
+
+@pytest.mark.parametrize("data", [{"P": 2}, None])
+def test_a_pilot_run_retunes_the_coordinates_without_its_stuck_chain(data):
+    retuner = Retuner(data)
+    backend = WithStuckChain("costly", normal_pilot(200), standardised_job(retuning=retuner))
+    assert sampler.sample(backend).info.adaptation == "short warm-up from a pilot run"
+    assert retuner.draws["b"].shape == (3000,)
+    assert [start.data for start in backend.explored_from] == [data or {}] * 4
+
+
+class Given:
+    """A climber whose starts are their own peaks, as (height, place)."""
+
+    doubt = 0.0
+
+    def climb(self, starts):
+        return [Peak(height, np.array([place]), {}) for height, place in starts]
+
+    def measure(self, peak):
+        return Mode(peak, peak.log_density, np.ones(1))
+
+
+@pytest.mark.parametrize(("second", "tried"), [((-3, 0.5), 2), ((-3, 4), 3), ((0, 4), 3)])
+def test_a_second_round_of_starts_needs_a_peak_outside_the_mode(second, tried):
+    assert find_modes(Given(), [[(0, 0), second], [(0, 0)]]).tried == tried

@@ -89,10 +89,11 @@ CASES = [
     # The probit's density is written in Stan, and stanc's optimiser must not change it.
     Case("", "y ~ x", CHOICES[CHOICES.task < 30], choice("task", "what", link="probit")),
     Case("softmax_glm", "mode ~ x + z", SIM, "categorical", reformulate=False),
-    # Without an intercept, these share the executables above.
+    # Without an intercept, or with more effects, these share the executables above.
     Case(COUNTS.ids, "count ~ 0 + z + (x | g)", SIM, "poisson"),
     Case("sufficient_statistics", "y ~ 0 + Intercept + x", LARGE),
     Case("marginal_groups standardised_effects", "y ~ 0 + a + (x | g)", SIM),
+    Case("marginal_groups standardised_effects", "y ~ x + (x + z + b | g)", SIM),
     Case("rotated_cells standardised_effects", "y ~ 0 + x + (1 | g) + (1 | h)", SIM),
 ]
 

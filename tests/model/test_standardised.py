@@ -9,10 +9,11 @@ from stanreg.codegen.render import render
 from stanreg.engine.job import Settings
 from stanreg.engine.program import parameters
 from stanreg.inference.sampling import prepared
+from stanreg.model.laplace.approximation import approximate
 from stanreg.model.program import Program
 from stanreg.model.reformulations.selection import REFORMULATIONS
 from stanreg.results.health import problems
-from tests.support import at_points, interpreted, quick_fit, random_points, read_sim, tuned_program
+from tests.support import at_points, interpreted, quick_fit, random_points, read_sim, real_data, tuned_program
 
 SIM = read_sim().iloc[:72]
 SIM = SIM.assign(
@@ -207,3 +208,36 @@ def test_each_mode_gets_coordinates_of_its_own():
     assert first.b_a_Intercept == pytest.approx(-second.b_a_Intercept, abs=0.01)
     assert abs(first.b_a_Intercept) == pytest.approx(2, abs=0.15)
     assert max(np.abs(first_gradient).max(), np.abs(second_gradient).max()) < 2.5
+
+
+@pytest.mark.parametrize("name", ["three effects", "nested", "thresholds alone", "curve", "bounds", "choice"])
+def test_coordinates_retuned_to_draws_are_centred_on_them(name):
+    model = model_of(name)
+    ready = prepared(model, Settings(backend="cmdstanpy"))
+    (piece,) = (one for one in ready.program.reformulations if one is ready.job.retuning)
+    assert set(piece.variables_to_retune()) <= set(ready.job.keep)
+    program = tuned_program(model)
+    stan = interpreted(program)
+    # Draws that lie around a point far from the approximation's own centre.
+    rng = np.random.default_rng(1)
+    elsewhere = rng.uniform(-2, 2, stan.n_unconstrained)
+    fit, draws = at_points(program, stan, elsewhere + rng.normal(0, 0.01, (200, len(elsewhere))))
+    data = program.reformulations[-1].data_from(draws)
+
+    retuned = interpreted(program, **data)
+    centre = (
+        at_points(program, retuned, np.zeros((1, len(elsewhere))))[0]
+        .as_draws_df()
+        .filter(regex="^(b|sd|cor)_")
+    )
+    before = at_points(program, stan, np.zeros((1, len(elsewhere))))[0].as_draws_df()[centre.columns]
+    wanted = fit.as_draws_df()[centre.columns].mean()
+    np.testing.assert_allclose(centre.iloc[0], wanted, rtol=0.01, atol=0.01)
+    assert np.abs(before.iloc[0] - wanted).max() > 0.1
+
+
+def test_a_climb_that_loses_itself_is_not_reported_as_a_mode():
+    fish = real_data("pscl", "bioChemists").iloc[::4]
+    model = Model(bf("art ~ ment + (1 | kid5)", "zi ~ ment + (1 | kid5)"), fish, "zero_inflated_poisson")
+    modes = approximate(model).search.modes
+    assert all(mode.peak.detail.change < 3 for mode in modes)

@@ -30,7 +30,9 @@ OPTIMISER_FLAGS = ("-mllvm", "-force-remove-attribute=noinline")
 #: For the header's code as text. An alias of a constructor could not be copied into a program.
 TEXT_FLAGS = ("-S", "-emit-llvm", "-Xclang", "-mno-constructor-aliases")
 
-_SHARED_FUNCTION = re.compile(r"^define weak_odr (?P<head>.*) \{\n(?P<body>(?:(?!\}).*\n)*)\}\n", re.MULTILINE)
+_SHARED_FUNCTION = re.compile(
+    r"^define weak_odr (?P<head>.*) \{\n(?P<body>(?:(?!\}).*\n)*)\}\n", re.MULTILINE
+)
 #: A function or a variable that only the library can name.
 _INTERNAL = re.compile(
     r"^define internal [^@]*(?P<function>@[\w.]+).*\n(?:(?!\}).*\n)*\}\n|^(?P<variable>@[\w.]+) = internal .*\n",

@@ -86,7 +86,9 @@ def approximate(model: CheckedModel) -> Approximation | None:
         sds = [block.sd for block in structure.blocks]
         elements = Elements(model, list(problem.coordinates.places), sds, problem.assigned)
         sources = Sources(model, elements)
-        with one_blas_thread(max((factor.size for factor in problem.factors[1:]), default=0) < _THREADED_SIZE):
+        with one_blas_thread(
+            max((factor.size for factor in problem.factors[1:]), default=0) < _THREADED_SIZE
+        ):
             search = find_modes(LaplaceClimber(problem, elements, sources), _rounds(elements, sources))
     except (*FAILURES, NoModeError):
         return None

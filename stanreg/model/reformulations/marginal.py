@@ -70,7 +70,7 @@ class MarginalGroups(Reformulation):
         # Stan works on all levels at once, so they come after the index of the rotated row.
         leading, trailing = self._rotated_rows()
         effect_count = len(self.term.places)
-        XY = np.vstack(leading[:, :, effect_count:].swapaxes(0, 1))
+        XY = leading[:, :, effect_count:].swapaxes(0, 1).reshape(-1, trailing.shape[1])
         Z = np.moveaxis(leading[:, :, :effect_count], 0, 2)
         if block.single:
             Z = Z[0, 0]

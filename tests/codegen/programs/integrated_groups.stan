@@ -29,7 +29,7 @@ data {
   int<lower=1> P;  // number of coefficients, plus one
   // Each level's rows are rotated so that only the first few see its effects.
   vector[G_1] Z;  // group-level design of those rows
-  array[1] matrix[G_1, P] XY;  // their [centred design, response]
+  matrix[G_1, P] XY;  // their [centred design, response]
   matrix[P, P] R;  // triangular factor of the same for all other rows
   int data_checksum;  // identifies these data in the output
 }
@@ -77,7 +77,12 @@ model {
   real noise = square(sigma);
   // The rows that no effect reaches, and then those that do see the effects.
   target += -0.5 * ((N - G_1) * log(noise) + dot_self(R * contrast) / noise);
-  target += normal_lupdf(XY[1] * contrast | 0, sqrt(noise + square(sd_1) * square(Z)));
+  vector[P] whole_contrast = zeros_vector(P);  // a copy that stanc can vectorise
+  whole_contrast += contrast;
+  vector[rows(XY)] residuals = XY * whole_contrast;
+  vector[G_1] effect_variance = rep_vector(square(sd_1), G_1);
+  vector[G_1] inverse_sd = inv_sqrt(effect_variance .* square(Z) + noise);
+  target += sum(log(inverse_sd)) - 0.5 * dot_self(inverse_sd .* residuals);
 }
 generated quantities {
   real b_Intercept = Intercept - dot_product(means_X, b);  // intercept at zero
@@ -87,11 +92,11 @@ generated quantities {
     // In units of their standard deviation, the effects have a standard normal prior.
     vector[G_1] loading = Z * sd_1 / sigma;
     vector[G_1] precision = 1 + square(loading);
-    vector[G_1] centre = loading .* (XY[1] * contrast) ./ precision / sigma;
+    vector[G_1] centre = loading .* (XY * contrast) ./ precision / sigma;
     r_1 = sd_1 * to_vector(normal_rng(centre, inv_sqrt(precision)));
   }
   // Checksums by which stanreg's from_csv knows this output. Remove them if you edit the model.
-  int program_id = 29568;
+  int program_id = 398588;
   int data_id = data_checksum;
 }
 // Further columns of the output, with the names that stanreg gives them:
