@@ -10,6 +10,8 @@ from stanreg.engine.modes import Metric, Mode, NoModeError, Peak, Start
 
 #: The default of Stan's L-BFGS.
 ITERATIONS = 2000
+#: Peaks within so many standard deviations are one mode. Along a ridge, two real ones can be as near as one.
+_SAME_MODE = 0.4
 #: Copies of a mixture's mode are equally high, up to the optimiser's tolerance.
 _COPY_HEIGHT = 1e-4
 #: A climb from a poor peak's copy may end under yet other labels, so it is renumbered up to this often.
@@ -59,7 +61,7 @@ class Optimiser:
             return None
         log_volume = 0.5 * np.linalg.slogdet(laplace.covariance)[1]
         metric = Metric(laplace.covariance)
-        return Mode(peak, peak.log_density + log_volume, laplace.spread, laplace.starts, metric)
+        return Mode(peak, peak.log_density + log_volume, _SAME_MODE * laplace.spread, laplace.starts, metric)
 
     def _numbered_alike(self, ends: Sequence[Peak | None], iterations: int) -> list[Peak | None]:
         """For each peak, its copy in which a mixture's classes are numbered as in the pivot."""

@@ -10,6 +10,7 @@ from stanreg.engine.job import Run, RunInfo
 from stanreg.engine.modes import Start
 from stanreg.engine.program import parameters
 from stanreg.engine.search import Findings, search_for_modes
+from stanreg.engine.strays import modes_reached
 from stanreg.engine.warmup import Chains, allows_short_warmup
 
 
@@ -32,7 +33,11 @@ def sample(backend: Backend) -> Run:
         runs.append(Chains(backend, mode, range(first, first + count), findings.failure).sample())
         first += count
     run = _joined(runs)
-    return replace(run, info=with_findings(run.info, findings, counts))
+    info = with_findings(run.info, findings, counts)
+    # A pilot chain's peak is too rough to place a draw by, and a mixture's draws may number its classes otherwise.
+    if info.chain_modes and not search.doubt and not backend.job.labels:
+        info = replace(info, chain_modes=modes_reached(search, info.chain_modes, run.variables))
+    return replace(run, info=info)
 
 
 def with_findings(info: RunInfo, findings: Findings, counts: Sequence[int]) -> RunInfo:

@@ -40,12 +40,13 @@ def search_text(fit: FitState) -> str:
 
 
 def _gaps(draws: np.ndarray, medians: np.ndarray) -> np.ndarray:
-    """How far each parameter differs between the modes, in sds within a chain.
+    """How far each parameter differs between the modes, in sds within a chain; -1 for a constant.
 
     `draws` is parameters x chains x draws, and `medians` is modes x parameters.
     """
     sds = draws.std(axis=2).mean(axis=1).clip(1e-300)
-    return np.ptp(medians, axis=0) / sds
+    is_constant = np.ptp(draws, axis=(1, 2)) == 0
+    return np.where(is_constant, -1, np.ptp(medians, axis=0) / sds)
 
 
 def _telling_parameters(gaps: np.ndarray) -> list[int]:
@@ -59,25 +60,27 @@ def mode_problems(fit: FitState) -> list[str]:
     info = fit.info
     if info is None or not info.chain_modes:
         return []
-    # Modes are numbered from the largest, and those that got chains come first.
     mode_of_chain = np.array(info.chain_modes[: fit.draws.chains])
-    sampled = mode_of_chain.max() + 1
-    missed = [share for share in info.mode_shares[sampled:] if share >= LEAST_SHARE]
-    if not missed and (sampled == 1 or not (fit.convergence["rhat"] > _MIXED).any()):
+    sampled = [mode for mode in range(len(info.mode_shares)) if mode in mode_of_chain]
+    if not sampled:
+        return []
+    without_chain = np.delete(info.mode_shares, sampled)
+    missed = list(without_chain[without_chain >= LEAST_SHARE])
+    if not missed and (len(sampled) == 1 or not (fit.convergence["rhat"] > _MIXED).any()):
         return []
     draws = fit.draws.by_chain(fit.headline)
-    chains_of_mode = [np.flatnonzero(mode_of_chain == mode) for mode in range(sampled)]
+    chains_of_mode = [np.flatnonzero(mode_of_chain == mode) for mode in sampled]
     medians = np.array([np.median(draws[:, chains], axis=(1, 2)) for chains in chains_of_mode])
     gaps = _gaps(draws, medians)
     if not missed and gaps.max() < _APART:  # R-hat has its own warning, whose remedy is the right one.
         return []
     shown = _telling_parameters(gaps)
     parts = []
-    for mode, share in enumerate(info.mode_shares[:sampled]):
-        place = ", ".join(f"{fit.headline[k]} = {medians[mode, k]:.3g}" for k in shown)
-        part = f"{_percent(share)} of the mass at {place}"
-        if sampled > 1:
-            part += f" (chain {', '.join(map(str, chains_of_mode[mode] + 1))})"
+    for mode, chains, median in zip(sampled, chains_of_mode, medians, strict=True):
+        place = ", ".join(f"{fit.headline[k]} = {median[k]:.3g}" for k in shown)
+        part = f"{_percent(info.mode_shares[mode])} of the mass at {place}"
+        if len(sampled) > 1:
+            part += f" (chain {', '.join(map(str, chains + 1))})"
         parts.append(part)
     if missed:
         parts.append(f"{_percent(sum(missed))} in {len(missed)} without a chain")

@@ -12,6 +12,7 @@ from stanreg.engine.cmdstan import watch
 from stanreg.engine.job import Job, Run, Settings
 from stanreg.engine.modes import Metric, Mode, Peak, Search, Start, find_modes
 from stanreg.engine.pilot import Pilot
+from stanreg.engine.strays import modes_reached
 
 CODE = "parameters { real b; }"
 JOB = Job(CODE, {}, ("b",), ("b",), one_mode="it is normal")
@@ -302,3 +303,19 @@ class Given:
 @pytest.mark.parametrize(("second", "tried"), [((-3, 0.5), 2), ((-3, 4), 3), ((0, 4), 3)])
 def test_a_second_round_of_starts_needs_a_peak_outside_the_mode(second, tried):
     assert find_modes(Given(), [[(0, 0), second], [(0, 0)]]).tried == tried
+
+
+@pytest.mark.parametrize(
+    ("centres", "reached"),
+    [
+        ([5, 5, -5, -5], [0, 0, 1, 1]),
+        ([-5, -5, -5, -5], [1, 1, 1, 1]),
+        ([5, -5, -5, 5], [0, 1, 1, 0]),
+        (np.random.default_rng(0).choice([5, -5], (4, 500), p=[0.8, 0.2]), [0, 0, 1, 1]),
+    ],
+    ids=["stay", "all leave", "two swap", "move freely"],
+)
+def test_a_chain_counts_in_the_mode_where_its_draws_are(centres, reached):
+    modes = [Mode(Peak(0.0, np.zeros(1), {"b": np.array(place)}), 0.0, np.ones(1)) for place in (5.0, -5.0)]
+    draws = np.reshape(centres, (4, -1)) + np.random.default_rng(1).normal(size=(4, 500))
+    assert modes_reached(Search(modes), [0, 0, 1, 1], {"b": draws}) == reached
