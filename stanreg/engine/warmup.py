@@ -6,6 +6,7 @@ coordinates can be retuned, a first pilot run does that.
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -42,8 +43,11 @@ _COST_OVER_PILOT = 4
 #: Divergences in up to this share of the draws come from a corner that the chains seldom visit. The step size is
 #: adapted to the mean acceptance, which such a corner hardly moves, so no `adapt_delta` makes it small enough.
 _RARE_DIVERGENCES = 0.01
-#: The step size is then divided by this, which makes it stable under sixteen times the curvature.
-_STEP_DIVISOR = 4
+#: The step size is then divided by the first of these that keeps a draw within so many steps. A quarter is stable
+#: under sixteen times the curvature.
+_STEP_DIVISORS = (4, 2)
+_MOST_SHORTER_STEPS = 512
+_SECOND_RUN = "Sampling on, for more effective draws"
 
 
 @dataclass(frozen=True)
@@ -177,8 +181,8 @@ class Chains:
             plan = self._short_plan(strategy, adapt_delta, adapt_delta == adapt_deltas[-1])
             outcome = self._attempt(plan, strategy)
             if isinstance(outcome, Run):
-                improved = self._with_shorter_steps(outcome, plan, strategy)
-                return improved or self._twice_as_long(outcome, plan, strategy) or outcome
+                run, plan = self._with_shorter_steps(outcome, plan, strategy)
+                return self._twice_as_long(run, plan, strategy)
             self._faults.append(outcome)
             self._failures.append(f"the short one {outcome.value}")
             if outcome is not Fault.DIVERGED:
@@ -186,40 +190,45 @@ class Chains:
             self._diverged_at = adapt_delta
         return None
 
-    def _with_shorter_steps(self, run: Run, plan: Plan, strategy: Strategy) -> Run | None:
+    def _with_shorter_steps(self, run: Run, plan: Plan, strategy: Strategy) -> tuple[Run, Plan]:
         """In place of a run with a few divergences, one at a fraction of its step size, if that has none."""
         if not 0 < run.stats["divergent__"].mean() <= _RARE_DIVERGENCES:
-            return None
-        if self._control.keys() & {"adapt_delta", "step_size"}:
-            return None
-        if run.stats["n_leapfrog__"].mean() > MOST_STEPS:
-            return None
+            return run, plan
+        shorter = self._shorter_steps(run, plan, strategy)
+        if shorter is None:
+            return run, plan
         self._faults.append(Fault.DIVERGED)
-        step_size = float(np.median(run.stats["stepsize__"])) / _STEP_DIVISOR
-        rule = Rule(most_steps=_STEP_DIVISOR * MOST_STEPS)
-        # The starts are the ends of the pilot chains, so they need no further warm-up.
-        shorter = self._as_stated(replace(plan, warmup=0, step_size=step_size, rule=rule))
-        name = f"{strategy.name}; step size divided by {_STEP_DIVISOR}, since a few transitions diverged"
-        outcome = self._attempt(shorter, replace(strategy, name=name))
-        return outcome if isinstance(outcome, Run) else None
+        divisor = np.median(run.stats["stepsize__"]) / shorter.step_size
+        name = f"{strategy.name}; step size divided by {divisor:.0f}, since a few transitions diverged"
+        outcome = self._attempt(self._as_stated(shorter), replace(strategy, name=name))
+        return (outcome, shorter) if isinstance(outcome, Run) else (run, plan)
 
-    def _twice_as_long(self, run: Run, plan: Plan, strategy: Strategy) -> Run | None:
+    def _shorter_steps(self, run: Run, plan: Plan, strategy: Strategy) -> Plan | None:
+        """The plan at a fraction of its run's step size; None if the user has chosen that, or it costs too much."""
+        if strategy.metric.pilot_steps is None or self._control.keys() & {"adapt_delta", "step_size"}:
+            return None
+        steps = run.stats["n_leapfrog__"].mean()
+        divisor = next((one for one in _STEP_DIVISORS if one * steps <= _MOST_SHORTER_STEPS), None)
+        if divisor is None:
+            return None
+        step_size = float(np.median(run.stats["stepsize__"])) / divisor
+        # The starts are the ends of the pilot chains, so they need no further warm-up.
+        return replace(plan, warmup=0, step_size=step_size, rule=Rule(most_steps=2 * _MOST_SHORTER_STEPS))
+
+    def _twice_as_long(self, run: Run, plan: Plan, strategy: Strategy) -> Run:
         """In place of a sound run that mixed a little too slowly, every other draw of it and of a second."""
         if run.stats["divergent__"].any() or not self._fell_short:
-            return None
-        rule = plan.rule and replace(plan.rule, allows_divergences=False)
+            return run
+        strict = replace(plan, rule=replace(plan.rule or Rule(), allows_divergences=False))
         # Other numbers give the chains other random numbers.
-        first_chain = plan.first_chain + self._settings.chains
-        label = "Sampling on, for more effective draws"
-        second = replace(plan, rule=rule, first_chain=first_chain, label=label)
-        try:
-            more = self._backend.sample(second)
-        except (AbandonedError, StartError):
-            return None
-        info = replace(
-            run.info, adaptation=f"{strategy.name}; one draw in 2 kept, since the chains mix slowly"
-        )
-        return Run(_every_other(run.variables, more.variables), _every_other(run.stats, more.stats), info)
+        first_chain = self._numbers.start + self._settings.chains
+        for second in filter(None, (strict, self._shorter_steps(run, plan, strategy))):
+            with suppress(AbandonedError, StartError):
+                more = self._backend.sample(replace(second, first_chain=first_chain, label=_SECOND_RUN))
+                name = f"{run.info.adaptation}; one draw in 2 kept, since the chains mix slowly"
+                variables = _every_other(run.variables, more.variables)
+                return Run(variables, _every_other(run.stats, more.stats), replace(run.info, adaptation=name))
+        return run
 
     def _short_plan(self, strategy: Strategy, adapt_delta: float, smallest_steps: bool) -> Plan:
         covariance = strategy.metric.covariance

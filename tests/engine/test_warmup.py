@@ -319,3 +319,20 @@ def test_a_chain_counts_in_the_mode_where_its_draws_are(centres, reached):
     modes = [Mode(Peak(0.0, np.zeros(1), {"b": np.array(place)}), 0.0, np.ones(1)) for place in (5.0, -5.0)]
     draws = np.reshape(centres, (4, -1)) + np.random.default_rng(1).normal(size=(4, 500))
     assert modes_reached(Search(modes), [0, 0, 1, 1], {"b": draws}) == reached
+
+
+class DivergesLater(Scripted):
+    """Slow chains of 200 steps a draw, whose second run diverges unless its step size is under 0.15."""
+
+    def sample(self, plan):
+        run = super().sample(plan)
+        if plan.first_chain > 1 and plan.step_size > 0.15:
+            raise AbandonedError(Fault.DIVERGED)
+        run.stats["n_leapfrog__"][:] = 200
+        return run
+
+
+def test_a_second_run_that_diverges_is_tried_at_half_the_step_size():
+    backend = DivergesLater("slow", normal_pilot(200), WITHOUT_MODE)
+    assert "one draw in 2 kept" in sampler.sample(backend).info.adaptation
+    assert [(plan.first_chain, plan.step_size) for plan in backend.plans] == [(1, 0.5), (5, 0.5), (5, 0.1)]
