@@ -172,11 +172,12 @@ class Chains:
         name = "short warm-up from a pilot run"
         return Strategy(name, self._starts(mode.starts), mode.metric, [*untried, strictest])
 
+    def _adapt_deltas(self, strategy: Strategy) -> Sequence[float]:
+        return [self._control["adapt_delta"]] if "adapt_delta" in self._control else strategy.adapt_deltas
+
     def _after_short_warmup(self, strategy: Strategy) -> Run | None:
         """The first run that the rule keeps."""
-        adapt_deltas = strategy.adapt_deltas
-        if "adapt_delta" in self._control:
-            adapt_deltas = [self._control["adapt_delta"]]
+        adapt_deltas = self._adapt_deltas(strategy)
         for adapt_delta in adapt_deltas:
             plan = self._short_plan(strategy, adapt_delta, adapt_delta == adapt_deltas[-1])
             outcome = self._attempt(plan, strategy)
@@ -220,9 +221,13 @@ class Chains:
         if run.stats["divergent__"].any() or not self._fell_short:
             return run
         strict = replace(plan, rule=replace(plan.rule or Rule(), allows_divergences=False))
+        higher = [one for one in self._adapt_deltas(strategy) if one > plan.adapt_delta]
+        attempts = [strict, *(replace(strict, adapt_delta=one) for one in higher)]
+        if shorter := self._shorter_steps(run, plan, strategy):
+            attempts.append(shorter)
         # Other numbers give the chains other random numbers.
         first_chain = self._numbers.start + self._settings.chains
-        for second in filter(None, (strict, self._shorter_steps(run, plan, strategy))):
+        for second in attempts:
             with suppress(AbandonedError, StartError):
                 more = self._backend.sample(replace(second, first_chain=first_chain, label=_SECOND_RUN))
                 name = f"{run.info.adaptation}; one draw in 2 kept, since the chains mix slowly"

@@ -332,7 +332,8 @@ class DivergesLater(Scripted):
         return run
 
 
-def test_a_second_run_that_diverges_is_tried_at_half_the_step_size():
+def test_a_second_run_that_diverges_is_tried_with_smaller_steps():
     backend = DivergesLater("slow", normal_pilot(200), WITHOUT_MODE)
     assert "one draw in 2 kept" in sampler.sample(backend).info.adaptation
-    assert [(plan.first_chain, plan.step_size) for plan in backend.plans] == [(1, 0.5), (5, 0.5), (5, 0.1)]
+    tried = [(plan.first_chain, plan.adapt_delta, plan.step_size) for plan in backend.plans]
+    assert tried == [(1, 0.9, 0.5), (5, 0.9, 0.5), (5, 0.99, 0.5), (5, 0.9, 0.1)]
