@@ -25,6 +25,11 @@ _DOUBT = 2.0
 _DOUBT_BY_SIZE = 0.5
 
 
+def pilot_plan(starts: Sequence[Start]) -> Plan:
+    """A pilot run, with a chain from each start."""
+    return Plan(starts, PILOT_WARMUP, max_treedepth=PILOT_TREEDEPTH, draws=PILOT_DRAWS, label="Pilot run")
+
+
 class PilotChains:
     """A chain's peak is its mean, and its height the log mass around it. A chain that is stuck has none."""
 
@@ -37,9 +42,8 @@ class PilotChains:
         self.doubt = _DOUBT
 
     def climb(self, starts: Sequence[Start]) -> list[Peak | None]:
-        plan = Plan(starts, PILOT_WARMUP, max_treedepth=PILOT_TREEDEPTH, label="Pilot run")
         try:
-            self._pilot = self._backend.explore(plan, PILOT_DRAWS)
+            self._pilot = self._backend.explore(pilot_plan(starts), PILOT_DRAWS)
         except StartError:
             raise NoModeError("the pilot run could not start") from None
         self.doubt = _DOUBT + _DOUBT_BY_SIZE * np.sqrt(self._pilot.points.shape[2])

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stanreg.engine.backend import Backend, Plan, StartError
+from stanreg.engine.backend import Backend, StartError
 from stanreg.engine.job import Job, Settings
 from stanreg.engine.modes import Mode, NoModeError, Peak, Search, Start, find_modes
 from stanreg.engine.optimiser import ITERATIONS, Optimiser
-from stanreg.engine.pilot_chains import PILOT_DRAWS, PILOT_TREEDEPTH, PILOT_WARMUP, PilotChains
+from stanreg.engine.pilot_chains import PILOT_WARMUP, PilotChains, pilot_plan
 
 #: A valley of this depth in the log density is one that chains cross freely.
 SHALLOW_VALLEY = 2.0
@@ -194,9 +194,8 @@ def retuned(backend: Backend, starts: Sequence[Start]) -> list[Start] | None:
     retuning = backend.job.retuning
     if retuning is None or backend.settings.init is not None:
         return None
-    plan = Plan(starts, PILOT_WARMUP, max_treedepth=PILOT_TREEDEPTH, draws=PILOT_DRAWS, label="Pilot run")
     try:
-        run = backend.sample(plan)
+        run = backend.sample(pilot_plan(starts))
     except StartError:
         return None
     step_sizes = run.stats["stepsize__"][:, 0]

@@ -1,10 +1,10 @@
 """Stan's templates compiled once, as a library that every program links with.
 
-Four fifths of a program's compile goes to templates that other programs have compiled before. Clang can leave out
-of a program whatever its precompiled header has instantiated, and compile that apart. But small functions must
-still be inlined into the program's own loops, or its gradient takes up to three times as long. So the library is
-split by size: the long functions become an object file, and the short ones stay bitcode, from which each program
-takes those that it calls.
+Four fifths of the code in an ordinary compile is from templates that other programs have compiled before. Clang
+can leave out of a program whatever its precompiled header has instantiated, and compile that apart. But small
+functions must still be inlined into the program's own loops, or its gradient takes up to three times as long. So the
+library is split by size: the long functions become an object file, and the short ones stay bitcode, from which each
+program takes those that it calls.
 """
 
 import re

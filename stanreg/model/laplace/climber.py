@@ -55,8 +55,6 @@ class LaplaceClimber:
         #: Every point that a climb has passed, and the peak that it led to.
         self._passed = np.empty((0, len(coordinates)))
         self._led_to: list[Peak] = []
-        #: The peaks of climbs whose last step was still a long one.
-        self._unfinished: list[Peak] = []
         self._usual = Position(np.zeros(problem.size), self._moved(coordinates.start, sources.usual))
 
     def climb(self, starts: Sequence[Source]) -> list[Peak | None]:
@@ -67,15 +65,18 @@ class LaplaceClimber:
             except FAILURES:
                 peaks.append(None)
         # A climb that is still under way, and far below, has lost itself and shows no mode.
-        least = max((peak.log_density for peak in self._led_to), default=0) - _HOPELESS
-        lost = {peak for peak in self._unfinished if peak.log_density < least}
+        least = self._hopeless_height()
+        below = (peak for peak in peaks if peak and peak.log_density < least)
+        lost = {peak for peak in below if not peak.detail.change < _ROUGH.change}
         return [None if peak in lost else peak for peak in peaks]
+
+    def _hopeless_height(self) -> float:
+        return max((peak.log_density for peak in self._led_to), default=0) - _HOPELESS
 
     def measure(self, peak: Peak) -> Mode | None:
         estimate: Estimate = peak.detail
-        peaks = set(self._led_to)
-        highest = max(other.log_density for other in peaks)
-        contenders = [other for other in peaks if other.log_density > highest - _HOPELESS]
+        least = self._hopeless_height()
+        contenders = {other for other in self._led_to if other.log_density > least}
         if len(contenders) > 1 and peak in contenders:
             try:
                 estimate = self._converged(estimate.position, _PRECISE)
@@ -163,10 +164,7 @@ class LaplaceClimber:
                 near = np.where(
                     self._hyperparameters, near, _NEAR_SDS * np.sqrt(estimate.covariance.diagonal())
                 )
-        if peak is None:
-            peak = self._peak(estimate)
-            if not estimate.change < _ROUGH.change:
-                self._unfinished.append(peak)
+        peak = peak or self._peak(estimate)
         self._passed = np.vstack([self._passed, *passed])
         self._led_to += [peak] * len(passed)
         return peak

@@ -16,8 +16,8 @@ from stanreg.model.laplace.newton import Estimate
 from stanreg.model.laplace.problem import Position, Problem
 from stanreg.priors.wholes import CORRELATION, SIMPLEX, whole_constraint
 
-#: The likelihood's information is averaged over at most so many of the draws.
-_MOST_POINTS = 64
+#: The likelihood's information is averaged over about so many of the draws.
+_POINTS = 64
 #: A pilot run has few effective draws, so the coordinates' covariance keeps this share of the approximation's.
 _SHRINKAGE = 0.25
 
@@ -38,7 +38,7 @@ def fitted_to(problem: Problem, draws: Mapping[str, np.ndarray], earlier: Estima
     position = Position(effects.mean(axis=1), points.mean(axis=1))
 
     count = points.shape[1]
-    chosen = range(0, count, max(1, count // _MOST_POINTS))
+    chosen = range(0, count, max(1, count // _POINTS))
     columns = np.hstack([problem.column(Position(effects[:, k], points[:, k])) for k in chosen])
     information = problem.likelihood.linearised(columns, position.point)[2]
     precisions = problem.precisions(position.point)
